@@ -1,0 +1,34 @@
+"""The array functions that ops may call as `xp.<name>`. Every backend offers exactly these."""
+
+# Spelled and behaving as in NumPy. Ufuncs take only `out=` and `dtype=`.
+UFUNCS = (
+    "abs", "add", "arccos", "arcsin", "arctan", "arctan2", "ceil", "copysign", "cos", "cosh",
+    "divide", "equal", "exp", "expm1", "floor", "floor_divide", "fmod", "greater", "greater_equal",
+    "isfinite", "isinf", "isnan", "less", "less_equal", "log", "log10", "log1p", "log2",
+    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum",
+    "multiply", "negative", "not_equal", "power", "remainder", "rint", "sign", "sin", "sinh",
+    "sqrt", "square", "subtract", "tan", "tanh", "trunc",
+)  # fmt: skip
+GENERAL = (
+    "arange", "argsort", "asarray", "ascontiguousarray", "broadcast_to", "clip", "concatenate",
+    "cumprod", "cumsum", "diagonal", "einsum", "empty", "empty_like", "expand_dims", "eye", "flip",
+    "full", "full_like", "matmul", "moveaxis", "nonzero", "ones", "ones_like", "repeat", "roll",
+    "stack", "swapaxes", "take", "take_along_axis", "tile", "tril", "triu", "where", "zeros",
+    "zeros_like",
+)  # fmt: skip
+
+# Each backend writes these itself:
+#   add_at(target, index, values)  `target[index] += values`, counting repeated indices
+#   erf(x), expit(x)               SciPy's, keeping the dtype
+#   to_host(x)                     a NumPy array; waits for the device, so only to validate indices
+#   inv, solve, slogdet, cholesky  those of `numpy.linalg`, raising its LinAlgError
+ADAPTED = ("add_at", "erf", "expit", "to_host", "inv", "solve", "slogdet", "cholesky")
+
+FUNCTIONS = UFUNCS + GENERAL + ADAPTED
+
+# What an array offers, besides indexing and operators.
+ATTRIBUTES = ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "T")
+METHODS = (
+    "all", "any", "argmax", "argmin", "astype", "copy", "max", "mean", "min", "prod", "ravel",
+    "reshape", "squeeze", "sum", "swapaxes", "transpose",
+)  # fmt: skip

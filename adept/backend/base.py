@@ -1,0 +1,47 @@
+"""The seam between the engine and an array library."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # a NumPy, CuPy or simulated array
+ArrayModule: TypeAlias = Any  # the functions of `array_api.FUNCTIONS`, for one kind of array
+HostArray: TypeAlias = np.ndarray[Any, Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Backend(ABC):
+    """The arrays of one device."""
+
+    xp: ArrayModule
+    simulated = False
+
+    @abstractmethod
+    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Call `function(xp, *args)` on this device, with floating-point warnings off.
+
+        All array arithmetic goes through here.
+        """
+
+    @abstractmethod
+    def upload(self, host: HostArray) -> Array:
+        """The one way to the device. The result may share memory with `host`."""
+
+    @abstractmethod
+    def download(self, array: Array) -> HostArray:
+        """The one way to the host. The result may share memory with `array`."""
+
+    @abstractmethod
+    def allocation(self, array: Array) -> tuple[int, int]:
+        """The identity and size in bytes of the memory that `array` keeps alive."""
+
+    def copy(self, array: Array) -> Array:
+        """A C-contiguous copy that nobody else holds."""
+        return self.run(lambda xp: array.copy(order="C"))
+
+    def cast(self, array: Array, dtype: np.dtype[Any]) -> Array:
+        return array if array.dtype == dtype else self.run(lambda xp: array.astype(dtype))

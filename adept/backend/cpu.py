@@ -1,0 +1,62 @@
+"""Arrays in host memory, through NumPy."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from adept.backend.array_api import GENERAL, UFUNCS
+from adept.backend.base import Array, Backend, HostArray
+
+# NumPy keeps its error state in a context variable. Running in a copy of this context silences
+# its warnings at a fraction of the cost of entering `np.errstate` for each op.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
+
+
+def _special(name: str) -> Callable[[HostArray], HostArray]:
+    def function(x: HostArray) -> HostArray:
+        from scipy import special  # slow to import, and most programs never need it
+
+        return np.asarray(getattr(special, name)(x), dtype=x.dtype)
+
+    return function
+
+
+class CpuBackend(Backend):
+    xp = SimpleNamespace(
+        **{name: getattr(np, name) for name in UFUNCS + GENERAL},
+        add_at=np.add.at,
+        erf=_special("erf"),
+        expit=_special("expit"),
+        to_host=np.asarray,
+        inv=np.linalg.inv,
+        solve=np.linalg.solve,
+        slogdet=np.linalg.slogdet,
+        cholesky=np.linalg.cholesky,
+    )
+
+    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+        result = QUIET.copy().run(function, self.xp, *args)
+        if type(result) is np.ndarray:
+            return result
+        # NumPy hands back scalars from 0-d arithmetic.
+        if isinstance(result, np.generic):
+            return np.asarray(result)
+        if type(result) is tuple:
+            return tuple(np.asarray(r) if isinstance(r, np.generic) else r for r in result)
+        return result
+
+    def upload(self, host: HostArray) -> Array:
+        return host
+
+    def download(self, array: Array) -> HostArray:
+        return np.asarray(array)
+
+    def allocation(self, array: Array) -> tuple[int, int]:
+        owner = array.base if type(array.base) is np.ndarray else array
+        return id(owner), owner.nbytes

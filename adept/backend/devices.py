@@ -1,0 +1,77 @@
+"""Devices: their names, and the backend that serves each."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, ClassVar, TypeAlias
+
+from adept.backend.base import Array, Backend
+from adept.backend.cpu import CpuBackend
+
+
+class Device:
+    """Where a tensor lives: `device("cpu")`, `device("cuda")` or `device("cuda:1")`."""
+
+    __slots__ = ("backend", "index", "type")
+    _known: ClassVar[dict[tuple[str, int | None], Device]] = {}
+
+    type: str
+    index: int | None
+    backend: Backend  # set by `resolve_device`, so every tensor's device has one
+
+    def __new__(cls, type: str | int | Device, index: int | None = None) -> Device:
+        # One object per device, so that `apply` can compare them with `is`.
+        key = _parse(type, index)
+        if key not in cls._known:
+            device = super().__new__(cls)
+            device.type, device.index = key
+            cls._known.setdefault(key, device)
+        return cls._known[key]
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        index = "" if self.index is None else f", index={self.index}"
+        return f"device(type={self.type!r}{index})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Device, (self.type, self.index)
+
+    @property
+    def simulated(self) -> bool:
+        """Whether this GPU is only simulated."""
+        return hasattr(self, "backend") and self.backend.simulated
+
+    @property
+    def label(self) -> str:
+        """The name to show to people."""
+        return f"{self} (simulated)" if self.simulated else str(self)
+
+
+DeviceLike: TypeAlias = Device | str | int
+
+
+def _parse(spec: DeviceLike, index: int | None) -> tuple[str, int | None]:
+    text = f"cuda:{spec}" if type(spec) is int else str(spec)
+    if index is not None:
+        text = f"{text.removesuffix(':0')}:{index}"
+    match = re.fullmatch(r"(cpu)(?::0)?|(cuda)(?::(\d+))?", text)
+    if match is None:
+        raise RuntimeError(f"Unknown device {text!r}. Use 'cpu', 'cuda' or 'cuda:<index>'.")
+    return match[1] or match[2], None if match[3] is None else int(match[3])
+
+
+CPU = Device("cpu")
+CPU.backend = CpuBackend()
+
+
+def resolve_device(spec: DeviceLike | None) -> Device:
+    """The usable device that a `device=` argument means."""
+    if spec is None or spec is CPU or Device(spec) is CPU:
+        return CPU
+    raise RuntimeError(f"There is no backend for {spec}.")
+
+
+def transfer(array: Array, source: Device, target: Device) -> Array:
+    return array if source is target else target.backend.upload(source.backend.download(array))

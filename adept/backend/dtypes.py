@@ -1,0 +1,106 @@
+"""Element types, and PyTorch's rules for combining them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+BOOLEAN, INTEGER, FLOATING = range(3)
+
+_by_numpy: dict[np.dtype[Any], DType] = {}
+
+
+class DType:
+    """The type of a tensor's elements, such as `adept.float32`."""
+
+    __slots__ = ("category", "is_floating_point", "itemsize", "name", "numpy")
+
+    def __init__(self, name: str, category: int) -> None:
+        self.name = name
+        self.category = category
+        self.numpy: np.dtype[Any] = np.dtype(name)
+        self.itemsize = self.numpy.itemsize
+        self.is_floating_point = category == FLOATING
+        _by_numpy[self.numpy] = self
+
+    def __repr__(self) -> str:
+        return f"adept.{self.name}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_numpy_dtype, (self.numpy,)
+
+
+bool_ = DType("bool", BOOLEAN)
+uint8 = DType("uint8", INTEGER)
+int8 = DType("int8", INTEGER)
+int16 = DType("int16", INTEGER)
+int32 = DType("int32", INTEGER)
+int64 = DType("int64", INTEGER)
+float16 = DType("float16", FLOATING)
+float32 = DType("float32", FLOATING)
+float64 = DType("float64", FLOATING)
+
+_default = float32
+
+
+def get_default_dtype() -> DType:
+    """The dtype that Python floats become: float32, unless `set_default_dtype` changed it."""
+    return _default
+
+
+def set_default_dtype(dtype: DType) -> None:
+    """Choose the floating-point dtype that Python floats become."""
+    global _default
+    if not check_dtype(dtype).is_floating_point:
+        raise TypeError(f"The default dtype must be a floating-point type, not {dtype}.")
+    _default = dtype
+
+
+def from_numpy_dtype(dtype: np.dtype[Any]) -> DType:
+    try:
+        return _by_numpy[dtype]
+    except KeyError:
+        known = ", ".join(each.name for each in _by_numpy.values())
+        raise TypeError(f"adept has no dtype for {dtype}. Convert to one of: {known}.") from None
+
+
+def check_dtype(dtype: object) -> DType:
+    """The DType that a `dtype=` argument means. Python's bool, int and float are accepted."""
+    if isinstance(dtype, DType):
+        return dtype
+    for python_type, meant in ((bool, bool_), (int, int64), (float, float64)):
+        if dtype is python_type:
+            return meant
+    raise TypeError(f"dtype must be an adept dtype such as adept.float32, not {dtype!r}.")
+
+
+def scalar_dtype(number: float) -> DType:
+    if isinstance(number, bool):
+        return bool_
+    return int64 if isinstance(number, int) else _default
+
+
+def promote_types(a: DType, b: DType) -> DType:
+    """The smallest dtype of the higher category (bool, integer, floating) that holds both."""
+    if a.category != b.category:
+        return a if a.category > b.category else b
+    return a if a is b else _by_numpy[np.promote_types(a.numpy, b.numpy)]
+
+
+def common_dtype(operands: Iterable[Any]) -> DType:
+    """The dtype in which arrays and Python numbers are combined.
+
+    Arrays with dimensions outrank 0-d arrays, which outrank numbers. A lower rank has a say only
+    if it is of a higher category: float32 times a 0-d float64 is float32.
+    """
+    by_rank: list[DType | None] = [None, None, None]
+    for operand in operands:
+        if isinstance(operand, int | float):
+            rank, dtype = 2, scalar_dtype(operand)
+        else:
+            rank, dtype = (0 if operand.ndim else 1), _by_numpy[operand.dtype]
+        so_far = by_rank[rank]
+        by_rank[rank] = dtype if so_far is None else promote_types(so_far, dtype)
+    return max((dtype for dtype in by_rank if dtype), key=lambda dtype: dtype.category)

@@ -1,0 +1,201 @@
+"""The one backward engine: a generator that runs one node's derivative at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from adept.backend.base import Shape
+from adept.graph.gradients import Gradient, GradientTable, Patch, fit
+from adept.graph.hooks import GradientHooks, check_replacement, hook_name
+from adept.graph.node import Call, Node, reachable
+from adept.graph.recorder import PassListener, Recorder
+from adept.graph.state import changed_state, local
+from adept.graph.values import GradientKey, Identity, Value
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class FreedGraphError(RuntimeError):
+    """Backward needs arrays that an earlier backward has freed."""
+
+
+class Root(NamedTuple):
+    """A tensor from which a pass starts, and the gradient that it starts with."""
+
+    node: Node | None
+    key: GradientKey
+    value: Value
+    seed: Tensor
+
+
+class Step(NamedTuple):
+    """What one node did."""
+
+    node: Node
+    upstream: list[Tensor | None]  # per output
+    # Per input that got a gradient: its position, the gradient, and the shape that the gradient
+    # had before it was summed over broadcast axes.
+    sent: list[tuple[int, Gradient, Shape]]
+
+
+class BackwardPass:
+    """One pass. It writes no `.grad`: the caller takes `results` once `steps()` has ended."""
+
+    def __init__(
+        self,
+        roots: Sequence[Root],
+        *,
+        wanted: Collection[GradientKey] | None = None,
+        create_graph: bool = False,
+        retain_graph: bool = False,
+    ) -> None:
+        self.roots = roots
+        self.wanted = wanted  # None asks for every leaf
+        self.create_graph = create_graph
+        self.retain_graph = retain_graph
+        self.listeners: list[PassListener] = []
+        self.results: dict[GradientKey, Tensor] = {}
+        self.retained: list[tuple[Tensor, Tensor]] = []  # (tensor, gradient), for `retain_grad`
+        self.plan = _plan(reachable([root.node for root in roots]), wanted)
+        self._table = GradientTable()
+        for node, _ in self.plan:
+            if node.saved is None:
+                raise FreedGraphError(
+                    f"Backward has already run through this graph and freed what its "
+                    f"{node.call.op.name} saved. Run the forward pass again, or pass "
+                    "retain_graph=True to the first backward."
+                )
+
+    def announce(self, recorders: Sequence[Recorder]) -> None:
+        """Offer this pass to recorders."""
+        offered = [recorder.on_backward(self) for recorder in dict.fromkeys(recorders)]
+        self.listeners += [listener for listener in offered if listener is not None]
+
+    def steps(self) -> Iterator[Node]:
+        """Run the pass, pausing after each node."""
+        recorders = tuple(r for each in self.listeners for r in each.derivative_recorders)
+        running: Call | None = None
+        try:
+            with changed_state(grad_enabled=self.create_graph, recorders=recorders):
+                for root in self.roots:
+                    self._table.add(root.key, root.seed)
+            for node, needs in self.plan:
+                running = node.call
+                # Set for each node anew: while we are paused, the caller's own mode holds.
+                state = local.state
+                outside = state.grad_enabled, state.recorders, state.scope
+                try:
+                    state.grad_enabled, state.recorders = self.create_graph, recorders
+                    state.scope = running.scope
+                    self._run(node, needs)
+                finally:
+                    state.grad_enabled, state.recorders, state.scope = outside
+                yield node
+            running = None
+            with changed_state(grad_enabled=self.create_graph, recorders=recorders):
+                self._finish()
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self._end(running, error)
+            raise
+        self._end(None, None)
+
+    def run(self) -> None:
+        for _ in self.steps():
+            pass
+
+    def _run(self, node: Node, needs: Sequence[bool]) -> None:
+        """The chain rule: take the gradients of the outputs, and send each input its share."""
+        call = node.call
+        upstream = [self._complete(value, node) for value in call.outputs]
+        sent: list[tuple[int, Gradient, Shape]] = []
+        for arrived in upstream:
+            if arrived is not None:
+                if node.saved is None:
+                    raise FreedGraphError("Another backward freed this graph during the pass.")
+                saved = node.restore(arrived, self.create_graph)
+                for position, gradient in enumerate(call.op.backward(upstream, saved, needs)):
+                    target = node.targets[position]
+                    if gradient is None or target is None or not needs[position]:
+                        continue
+                    value = call.inputs[position]
+                    shape = value.shape
+                    if not isinstance(gradient, Patch):
+                        shape = gradient._array.shape
+                        gradient = fit(gradient, value)
+                    self._table.add(target, gradient)
+                    sent.append((position, gradient, shape))
+                break
+        for listener in self.listeners:
+            listener.on_step(Step(node, upstream, sent))
+        if not self.retain_graph:
+            node.free()
+
+    def _complete(self, value: Value, node: Node) -> Tensor | None:
+        """The gradient of a node's output, now that everything that adds to it has run."""
+        gradient = self._table.take(value)
+        if gradient is not None:
+            if node.hooks is not None and value in node.hooks:
+                gradient = self._call_hooks(node.hooks[value], value, gradient)
+            if self.wanted is not None and value in self.wanted:
+                self.results[value] = gradient
+        return gradient
+
+    def _finish(self) -> None:
+        """Collect the gradients of the leaves, and of wanted tensors whose nodes did not run."""
+        senders = [*(root.node for root in self.roots)]
+        if self.wanted is not None:
+            senders += [parent for node, _ in self.plan for parent in node.parents]
+        hooked = {v: h for node in senders if node and node.hooks for v, h in node.hooks.items()}
+        for key in self._table.remaining():
+            if self.wanted is not None and key not in self.wanted:
+                continue
+            gradient = self._table.take(key)
+            assert gradient is not None
+            if isinstance(key, Identity):
+                leaf = key.tensor()
+                hooks = None if leaf is None else leaf._hooks
+            else:
+                hooks = hooked.get(key)
+            self.results[key] = self._call_hooks(hooks, key, gradient) if hooks else gradient
+
+    def _call_hooks(self, hooks: GradientHooks, key: GradientKey, gradient: Tensor) -> Tensor:
+        for hook in list(hooks.functions.values()):
+            # Other tensors may share this gradient, so a hook that writes to it gets its own.
+            given = gradient._snapshot()
+            returned = hook(given)
+            after = check_replacement(hook, gradient, given if returned is None else returned)
+            after = after._snapshot()
+            if after._array is not gradient._array:
+                for listener in self.listeners:
+                    listener.on_change(key, hook_name(hook), gradient, after)
+            gradient = after
+        retainer = None if hooks.retainer is None else hooks.retainer()
+        if retainer is not None:
+            self.retained.append((retainer, gradient))
+        return gradient
+
+    def _end(self, failed_at: Call | None, error: BaseException | None) -> None:
+        listeners, self.listeners = self.listeners, []
+        for listener in listeners:
+            listener.on_end(failed_at, error)
+
+
+def _plan(
+    nodes: list[Node], wanted: Collection[GradientKey] | None
+) -> list[tuple[Node, Sequence[bool]]]:
+    """The nodes that lead to a wanted gradient, and which of their inputs do."""
+    if wanted is None:
+        return [(node, node.needs) for node in nodes]
+    useful: dict[Node | None, Sequence[bool]] = {}
+    for node in reversed(nodes):
+        needs = [
+            target is not None and (target in wanted or parent in useful)
+            for target, parent in zip(node.targets, node.parents)
+        ]
+        if any(needs):
+            useful[node] = needs
+    return [(node, useful[node]) for node in nodes if node in useful]

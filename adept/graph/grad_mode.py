@@ -1,0 +1,98 @@
+"""Switching the building of the gradient graph off and on."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar, cast
+
+from adept.graph.state import changed_state, local
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _GradMode:
+    enabled: bool
+
+    def __new__(cls, function: Any = None, **_: Any) -> Any:
+        mode = super().__new__(cls)
+        mode._outer = []
+        return mode(function) if callable(function) else mode  # `@no_grad` with no brackets
+
+    _outer: list[bool]
+
+    def __enter__(self) -> None:
+        self._outer.append(local.state.grad_enabled)
+        local.state.grad_enabled = self.enabled
+
+    def __exit__(self, *exception: object) -> None:
+        local.state.grad_enabled = self._outer.pop()
+
+    def __call__(self, function: Function) -> Function:
+        enabled = self.enabled
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with changed_state(grad_enabled=enabled):
+                return function(*args, **kwargs)
+
+        def iterate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            # The mode must not leak to the caller while the generator is paused.
+            generator = function(*args, **kwargs)
+            resume, sent = generator.send, None
+            while True:
+                try:
+                    with changed_state(grad_enabled=enabled):
+                        item = resume(sent)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, sent = generator.send, (yield item)
+                except BaseException as thrown:
+                    resume, sent = generator.throw, thrown
+
+        wrapper = iterate if inspect.isgeneratorfunction(function) else call
+        return cast(Function, functools.wraps(function)(wrapper))
+
+
+class no_grad(_GradMode):
+    """A block or decorator in which results need no gradient and no graph is built."""
+
+    enabled = False
+
+
+class enable_grad(_GradMode):
+    """A block or decorator that builds the graph again, inside `no_grad`."""
+
+    enabled = True
+
+
+class inference_mode(_GradMode):
+    """The same as `no_grad`; `inference_mode(False)` is `enable_grad`."""
+
+    enabled = False
+
+    def __init__(self, mode: bool = True) -> None:
+        self.enabled = not mode
+
+
+class set_grad_enabled(_GradMode):
+    """Set the grad mode now. Used as a block, it puts the old mode back at the end."""
+
+    def __init__(self, mode: bool) -> None:
+        self.enabled = bool(mode)
+        super().__enter__()
+
+    def __enter__(self) -> None:
+        if not self._outer:
+            super().__enter__()
+
+    def __call__(self, function: Function) -> Function:
+        if self._outer:
+            self.__exit__()
+        return super().__call__(function)
+
+
+def is_grad_enabled() -> bool:
+    """Whether ops on this thread build the gradient graph."""
+    return local.state.grad_enabled

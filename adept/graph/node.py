@@ -1,0 +1,112 @@
+"""The vertices of the gradient graph."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from adept.graph.op import Op
+from adept.graph.scopes import Scope
+from adept.graph.sites import Site
+from adept.graph.values import Deferred, GradientKey, Held, Value
+
+if TYPE_CHECKING:
+    from adept.graph.hooks import GradientHooks
+    from adept.graph.recorder import Recorder
+    from adept.tensors.tensor import Tensor
+
+clock = itertools.count()
+
+
+class Call:
+    """One use of an op: what went in, what came out and where. It holds no arrays."""
+
+    __slots__ = ("grad_enabled", "inputs", "op", "order", "outputs", "scope", "site")
+
+    def __init__(
+        self,
+        op: Op,
+        inputs: Sequence[Any],
+        outputs: Sequence[Value],
+        site: Site | None,
+        scope: Scope,
+        grad_enabled: bool,
+    ) -> None:
+        self.op = op
+        self.inputs = inputs  # a Value for a tensor; a number or None stands for itself
+        self.outputs = outputs  # the op's caches come last
+        self.site = site
+        self.scope = scope
+        self.grad_enabled = grad_enabled
+        self.order = next(clock)  # later than that of every call it depends on
+
+    @property
+    def results(self) -> Sequence[Value]:
+        """The outputs that the user received."""
+        return self.outputs[: len(self.outputs) - len(self.op.caches)]
+
+
+class Node:
+    """A call with what its derivative needs: saved arrays, and where to send the gradients."""
+
+    __slots__ = (
+        "__weakref__", "call", "hooks", "needs", "parents", "recorders", "saved", "targets",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        call: Call,
+        parents: Sequence[Node | None],
+        targets: Sequence[GradientKey | None],
+        held: Sequence[Held],
+        pack: Callable[[Held, Value], Held] | None = None,
+    ) -> None:
+        self.call = call
+        self.parents = parents  # per input, the node that made it
+        self.targets = targets  # per input, what its gradient is summed under, if it gets one
+        self.needs = tuple([target is not None for target in targets])
+        # By position among inputs then outputs. None once backward has freed them.
+        self.saved: dict[int, Held] | None = {at: held[at] for at in call.op.saves(self.needs)}
+        self.hooks: dict[Value, GradientHooks] | None = None
+        self.recorders: tuple[Recorder, ...] = ()  # kept alive, so that the viewer finds them
+        if pack is not None:
+            values = [*call.inputs, *call.outputs]
+            for at, array in self.saved.items():
+                if isinstance(values[at], Value):
+                    self.saved[at] = pack(array, values[at])
+
+    def restore(self, like: Tensor, with_history: bool) -> list[Any]:
+        """The inputs then outputs, with a tensor in place of each Value whose array was saved."""
+        assert self.saved is not None
+        restored = [*self.call.inputs, *self.call.outputs]
+        for at, array in self.saved.items():
+            value = restored[at]
+            if type(value) is not Value:
+                continue
+            if isinstance(array, Deferred):
+                array = array.fetch()
+            tensor = restored[at] = like._wrap(array, value.device)
+            tensor._value = value
+            if with_history and value.requires_grad:
+                tensor._requires_grad = True
+                tensor._node = self.parents[at] if at < len(self.parents) else self
+        return restored
+
+    def free(self) -> None:
+        """Let go of the saved arrays. A node that saved none can run again, as in PyTorch."""
+        if self.saved:
+            self.saved = None
+
+
+def reachable(roots: Sequence[Node | None]) -> list[Node]:
+    """The nodes behind `roots`, latest first: each comes after all that send it a gradient."""
+    found = {root for root in roots if root is not None}
+    nodes = list(found)
+    for node in nodes:  # grows as we go, so there is no recursion
+        for parent in node.parents:
+            if parent is not None and parent not in found:
+                found.add(parent)
+                nodes.append(parent)
+    nodes.sort(key=lambda node: -node.call.order)
+    return nodes

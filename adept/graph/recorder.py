@@ -1,0 +1,46 @@
+"""The hook through which traces and gradient managers see what the engine does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from adept.graph.node import Call
+from adept.graph.values import GradientKey, Held, Value
+
+if TYPE_CHECKING:
+    from adept.graph.backward import BackwardPass, Step
+    from adept.tensors.tensor import Tensor
+
+
+class PassListener:
+    """Follows one backward pass."""
+
+    # Recorders that see the ops which the derivatives run.
+    derivative_recorders: tuple[Recorder, ...] = ()
+
+    def on_step(self, step: Step) -> None:
+        """One node's derivative has run. The node has not been freed yet."""
+
+    def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
+        """A hook or callback replaced a complete gradient."""
+
+    def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
+        """The pass is over, or raised."""
+
+
+class Recorder:
+    """Sees every op on its thread while it is in `local.state.recorders`."""
+
+    def on_op(self, call: Call, held: Sequence[Held]) -> None:
+        """An op ran. `held` has its inputs then its outputs."""
+
+    def on_failure(self, call: Call, held: Sequence[Held], error: BaseException) -> None:
+        """An op raised, so `call` has no outputs."""
+
+    def on_escape(self, value: Value, how: str) -> None:
+        """A tensor's numbers left adept: `how` is "item", "bool", "numpy" or "tolist"."""
+
+    def on_backward(self, backward: BackwardPass) -> PassListener | None:
+        """A pass is about to start, on this thread or from a tensor that this recorder saw."""
+        return None

@@ -1,0 +1,53 @@
+"""What each thread is doing: its grad mode, scope and recorders."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from adept.graph.scopes import ROOT_SCOPE
+
+if TYPE_CHECKING:
+    from adept.graph.recorder import Recorder
+    from adept.graph.values import Deferred, Held, Value
+
+
+class ThreadState:
+    __slots__ = ("buffers_frozen", "grad_enabled", "pack", "recorders", "scope")
+
+    def __init__(self) -> None:
+        self.grad_enabled = True
+        self.buffers_frozen = False  # true while code runs again, so that it counts only once
+        self.scope = ROOT_SCOPE
+        self.recorders: tuple[Recorder, ...] = ()
+        # When set, nodes save what this returns instead of the array.
+        self.pack: Callable[[Held, Value], Deferred | Held] | None = None
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.state = ThreadState()
+
+
+local = _Local()
+
+
+@contextmanager
+def changed_state(**changes: Any) -> Iterator[None]:
+    """Set fields of this thread's state for the length of a block."""
+    state = local.state
+    before = {field: getattr(state, field) for field in changes}
+    try:
+        for field, value in changes.items():
+            setattr(state, field, value)
+        yield
+    finally:
+        for field, value in before.items():
+            setattr(state, field, value)
+
+
+def unobserved() -> Any:
+    """A block for adept's own arithmetic: it builds no graph and no recorder sees it."""
+    return changed_state(grad_enabled=False, recorders=(), pack=None)

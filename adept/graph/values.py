@@ -1,0 +1,84 @@
+"""Plain descriptions of tensors. Nodes and traces hold these and arrays, never tensors."""
+
+from __future__ import annotations
+
+import weakref
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from adept.backend.base import Array, Shape
+from adept.backend.devices import Device
+from adept.backend.dtypes import DType, from_numpy_dtype
+from adept.graph.scopes import Place
+from adept.graph.sites import Site
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class Identity:
+    """Who a tensor is. It outlives writes, optimizer steps and the tensor itself."""
+
+    __slots__ = ("name", "place", "site", "tensor")
+
+    def __init__(self, tensor: Tensor, site: Site | None = None) -> None:
+        self.tensor = weakref.ref(tensor)
+        self.site = site  # where it was made, unless an op made it
+        self.name: str | None = None
+        self.place: Place | None = None  # its attribute in a module
+
+
+class Value:
+    """One version of a tensor: a vertex of the graph. A write makes a new one."""
+
+    __slots__ = ("__weakref__", "array_dtype", "device", "identity", "requires_grad", "shape")
+
+    def __init__(
+        self, array: Array, device: Device, requires_grad: bool, identity: Identity | None
+    ) -> None:
+        self.shape: Shape = array.shape
+        self.array_dtype: np.dtype[Any] = array.dtype
+        self.device = device
+        self.requires_grad = requires_grad
+        self.identity = identity  # most intermediate results never need one
+
+    @property
+    def dtype(self) -> DType:
+        return from_numpy_dtype(self.array_dtype)
+
+
+class Deferred(ABC):
+    """Stands for an array that is rebuilt or fetched when someone needs it."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def fetch(self) -> Array:
+        """The array, on the device of the value that it stands for."""
+
+    @abstractmethod
+    def resident(self) -> list[tuple[Array, Device]]:
+        """The arrays that this object keeps alive meanwhile."""
+
+
+class _NotKept(Deferred):
+    def fetch(self) -> None:
+        return None
+
+    def resident(self) -> list[tuple[Array, Device]]:
+        return []
+
+
+NOT_KEPT = _NotKept()
+
+Held: TypeAlias = Any  # an array that will never change, or a Deferred
+
+# What gradients are summed under. A leaf's versions share one `.grad`, so it goes by identity.
+GradientKey: TypeAlias = Value | Identity
+
+
+def fetch(held: Held) -> Array | None:
+    """The array, or None if it was not kept."""
+    return held.fetch() if isinstance(held, Deferred) else held

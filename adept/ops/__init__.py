@@ -1,0 +1,1 @@
+"""Op definitions, one family a file: forward, derivative and formula side by side."""

@@ -1,0 +1,219 @@
+"""Reading and writing parts of a tensor with `[]`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.backend.devices import Device
+from adept.graph.gradients import Patch
+from adept.graph.op import Op, Promotion, View, derivative
+from adept.graph.values import Deferred
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def check_indices(xp: ArrayModule, indices: Array, size: int, *, wrap: bool = True) -> None:
+    """Raise if an index is out of range, which CuPy would silently wrap around."""
+    if indices.size:
+        low, high = xp.to_host(xp.stack([indices.min(), indices.max()]))
+        if high >= size or low < (-size if wrap else 0):
+            bad = high if high >= size else low
+            raise IndexError(f"index {bad} is out of range for a dimension of size {size}")
+
+
+class Region(NamedTuple):
+    """A part of a tensor: first `key` is applied, then any index tensors, as in PyTorch."""
+
+    key: tuple[Any, ...]  # ints, slices and None, ending in `...` so that the result is an array
+    picks: tuple[bool, ...] = ()  # then, per position: an index tensor (True) or `:` (False)
+
+    def locate(
+        self, xp: ArrayModule, x: Array, indices: Sequence[Array], *, check: bool = True
+    ) -> tuple[Array, Any]:
+        """A view of `x`, and the index that selects this region in that view."""
+        view = x[self.key]
+        selection: list[Any] = []
+        remaining = iter(indices)
+        for picked in self.picks:
+            index: Any = next(remaining) if picked else slice(None)
+            dim = len(selection)
+            if picked and index.dtype.kind == "b":
+                if index.shape != view.shape[dim : dim + index.ndim]:
+                    raise IndexError(
+                        f"a mask of shape {index.shape} does not fit dimension {dim} onward "
+                        f"of shape {view.shape}"
+                    )
+                selection += xp.nonzero(index)
+                continue
+            if picked and check and not isinstance(index, np.ndarray):  # NumPy checks by itself
+                check_indices(xp, index, view.shape[dim])
+            selection.append(index)
+        return view, tuple(selection) or ...
+
+    def read(self, x: Tensor, indices: Sequence[Tensor]) -> Tensor:
+        return x._apply(Index(self), x, *indices) if self.picks else x._apply(Slice(self.key), x)
+
+
+WHOLE = Region((...,))
+
+
+class Slice(View):
+    """Indexing with ints and slices."""
+
+    name = "index"
+    key: tuple[Any, ...]
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x[self.key]
+
+    @derivative("{grad} at the elements that were read, 0 elsewhere")
+    def grad_x(self, grad: Tensor, x_shape: Shape) -> Patch:
+        return RegionPatch(x_shape, Region(self.key), grad, ())
+
+
+class Index(Op):
+    """Indexing with tensors of indices, or masks."""
+
+    promotion = Promotion.NONE
+    partial = True
+    region: Region
+
+    def forward(self, xp: ArrayModule, x: Array, *indices: Array) -> Array:
+        view, selection = self.region.locate(xp, x, indices)
+        return view[selection]
+
+    def saves(self, needs: tuple[bool, ...]) -> tuple[int, ...]:
+        return tuple(range(1, len(needs)))
+
+    def backward(
+        self, grads: Sequence[Tensor | None], saved: Sequence[Any], needs: Sequence[bool]
+    ) -> list[Patch]:
+        assert grads[0] is not None
+        return [RegionPatch(saved[0].shape, self.region, grads[0], saved[1:-1])]
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        return "{grad} added up at the elements that were read, 0 elsewhere"
+
+
+class Unindex(Op):
+    """The transpose of indexing: zeros, with each part added to its region.
+
+    The inputs are each part followed by its region's index tensors.
+    """
+
+    promotion = Promotion.NONE
+    shape: Shape
+    regions: tuple[Region, ...]
+
+    def _spans(self) -> list[tuple[Region, int, int]]:
+        spans, start = [], 0
+        for region in self.regions:
+            spans.append((region, start, start + 1 + sum(region.picks)))
+            start = spans[-1][2]
+        return spans
+
+    def forward(self, xp: ArrayModule, *operands: Array) -> Array:
+        total = xp.zeros(self.shape, dtype=operands[0].dtype)
+        for region, start, stop in self._spans():
+            view, selection = region.locate(xp, total, operands[start + 1 : stop], check=False)
+            if region.picks:
+                xp.add_at(view, selection, operands[start])
+            else:
+                view += operands[start]
+        return total
+
+    def saves(self, needs: tuple[bool, ...]) -> tuple[int, ...]:
+        return tuple(at for _, start, stop in self._spans() for at in range(start + 1, stop))
+
+    def backward(
+        self, grads: Sequence[Tensor | None], saved: Sequence[Any], needs: Sequence[bool]
+    ) -> list[Tensor | None]:
+        assert grads[0] is not None
+        gradients: list[Tensor | None] = [None] * len(needs)
+        for region, start, stop in self._spans():
+            if needs[start]:
+                gradients[start] = region.read(grads[0], saved[start + 1 : stop])
+        return gradients
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        return "the part of {grad} where it was placed"
+
+
+class RegionPatch(Patch):
+    __slots__ = ("indices", "part", "region", "shape")
+
+    def __init__(
+        self, shape: Shape, region: Region, part: Tensor, indices: Sequence[Tensor]
+    ) -> None:
+        self.shape, self.region, self.part, self.indices = shape, region, part, indices
+
+    def assemble(self, patches: Sequence[Patch]) -> Tensor:
+        own = [patch for patch in patches if isinstance(patch, RegionPatch)]
+        operands = [tensor for patch in own for tensor in (patch.part, *patch.indices)]
+        return self.part._apply(Unindex(self.shape, tuple(p.region for p in own)), *operands)
+
+    def frozen(self) -> Deferred:
+        arrays = [tensor._held() for tensor in (self.part, *self.indices)]
+        return _FrozenPatch(Unindex(self.shape, (self.region,)), arrays, self.part._device)
+
+
+class _FrozenPatch(Deferred):
+    __slots__ = ("arrays", "device", "op")
+
+    def __init__(self, op: Unindex, arrays: list[Array], device: Device) -> None:
+        self.op, self.arrays, self.device = op, arrays, device
+
+    def fetch(self) -> Array:
+        return self.device.backend.run(self.op.forward, *self.arrays)
+
+    def resident(self) -> list[tuple[Array, Device]]:
+        return [(array, self.device) for array in self.arrays]
+
+
+def follow(xp: ArrayModule, array: Array, path: Sequence[View]) -> Array:
+    """The view of `array` that a chain of view ops leads to."""
+    for view in path:
+        array = view.forward(xp, array)
+    return array
+
+
+class Write(Op):
+    """`x` with a region replaced by `value`. The region is in the view that `path` leads to."""
+
+    promotion = Promotion.NONE
+    partial = True
+    path: tuple[View, ...]
+    region: Region
+
+    def forward(self, xp: ArrayModule, x: Array, value: Array, *indices: Array) -> Array:
+        written = x.copy(order="C")
+        view, selection = self.region.locate(xp, follow(xp, written, self.path), indices)
+        view[selection] = value
+        return written
+
+    def saves(self, needs: tuple[bool, ...]) -> tuple[int, ...]:
+        return tuple(range(2, len(needs)))
+
+    def backward(
+        self, grads: Sequence[Tensor | None], saved: Sequence[Any], needs: Sequence[bool]
+    ) -> list[Tensor | None]:
+        (grad,), indices = grads, saved[2:-1]
+        assert grad is not None
+        for_x = grad._apply(self, grad, 0.0, *indices) if needs[0] else None
+        if not needs[1]:
+            return [for_x, None]
+        for view in self.path:
+            grad = grad._apply(view, grad)
+        # A clone, because a small view would keep the whole of `grad` alive.
+        return [for_x, self.region.read(grad, indices)._compact()]
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        return (
+            "{grad}, with 0 at the elements that were overwritten",
+            "{grad} at the elements that were written",
+        )[position]

@@ -1,0 +1,44 @@
+"""Reading the dimension and size arguments that many functions share."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from adept.backend.base import Shape
+
+Dims: TypeAlias = int | Sequence[int] | None
+Sizes: TypeAlias = int | Sequence[int]
+
+
+def dimension(dim: int, ndim: int) -> int:
+    """`dim` counted from the left. As in PyTorch, a 0-d tensor takes 0 and -1."""
+    dim, count = operator.index(dim), ndim or 1
+    if not -count <= dim < count:
+        raise IndexError(
+            f"Dimension out of range (expected to be in range of [{-count}, {count - 1}], "
+            f"but got {dim})."
+        )
+    return dim % count
+
+
+def dimensions(dims: Dims, ndim: int) -> tuple[int, ...]:
+    """The sorted dimensions that a reduction collapses. None, or an empty list, means all."""
+    if dims is None:
+        return tuple(range(ndim))
+    listed = dims if isinstance(dims, Sequence) else (dims,)
+    found = sorted([dimension(dim, ndim) for dim in listed])
+    if len(set(found)) < len(found):
+        raise RuntimeError(f"A dimension appears more than once in {tuple(listed)}.")
+    return tuple(found) if found and ndim else tuple(range(ndim))
+
+
+def sizes(given: Sequence[Any]) -> Shape:
+    """The ints of `f(2, 3)` or `f((2, 3))`, from `f`'s `*args`."""
+    if len(given) == 1 and isinstance(given[0], tuple | list):
+        given = given[0]
+    try:
+        return tuple([operator.index(size) for size in given])
+    except TypeError:
+        raise TypeError(f"Sizes and dimensions must be integers, not {tuple(given)!r}.") from None

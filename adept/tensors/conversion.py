@@ -1,0 +1,162 @@
+"""Changing a tensor's dtype or device, and getting its numbers out."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adept.backend import dtypes
+from adept.backend.base import HostArray
+from adept.backend.devices import CPU, DeviceLike, resolve_device
+from adept.backend.dtypes import DType, check_dtype
+from adept.graph.state import local
+from adept.ops import conversion as ops
+from adept.tensors.core import TensorCore
+from adept.tensors.dispatch import apply
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+__all__ = ["clone", "detach"]
+
+
+def clone(input: Tensor) -> Tensor:
+    """A copy that shares no writes with `input`. Gradients flow back through it."""
+    return apply(ops.Clone(), input)
+
+
+def detach(input: Tensor) -> Tensor:
+    """A view of the same values through which no gradient flows."""
+    return apply(ops.Detach(), input)
+
+
+def to(
+    self: Tensor,
+    *targets: DeviceLike | DType | Tensor | type | None,
+    device: DeviceLike | None = None,
+    dtype: DType | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+) -> Tensor:
+    """The tensor on a device, in a dtype, or both: `to("cuda")`, `to(float64)`, `to(other)`.
+
+    If nothing changes it is the tensor itself, unless `copy`. Gradients flow back through it.
+    `non_blocking` is only ever a permission, and the copy has finished on return.
+    """
+    for target in targets:
+        if isinstance(target, TensorCore):
+            device, dtype = target._device, dtypes.from_numpy_dtype(target._array.dtype)
+        elif isinstance(target, DType | type):
+            dtype = check_dtype(target)
+        elif target is not None:
+            device = target
+    result = self
+    if device is not None and resolve_device(device) is not self._device:
+        result = apply(ops.Transfer(self._device, resolve_device(device)), result)
+    if dtype is not None and check_dtype(dtype).numpy != self._array.dtype:
+        result = apply(ops.Cast(check_dtype(dtype)), result)
+    return clone(self) if copy and result is self else result
+
+
+def cpu(self: Tensor) -> Tensor:
+    """The tensor in host memory."""
+    return to(self, CPU)
+
+
+def _caster(dtype: DType) -> Callable[[Tensor], Tensor]:
+    def cast(self: Tensor) -> Tensor:
+        return to(self, dtype)
+
+    cast.__doc__ = f"The tensor as {dtype.name}."
+    return cast
+
+
+def to_host(tensor: Tensor, how: str) -> HostArray:
+    """The tensor's numbers as a NumPy array, for use now. Recorders hear that they left."""
+    array = tensor._read()
+    for recorder in local.state.recorders:
+        recorder.on_escape(tensor._current(), how)
+    return tensor._device.backend.download(array)
+
+
+def _only_element(tensor: Tensor, how: str) -> Any:
+    if tensor._array.size != 1:
+        advice = "Use .any() or .all()" if how == "bool" else "Use .tolist(), or reduce it first"
+        raise RuntimeError(f"A tensor of shape {tensor._array.shape} is not one number. {advice}.")
+    return to_host(tensor, how).item()
+
+
+def item(self: Tensor) -> Any:
+    """The one element, as a Python number."""
+    return _only_element(self, "item")
+
+
+def tolist(self: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return to_host(self, "tolist").tolist()
+
+
+def numpy(self: Tensor, *, force: bool = False) -> HostArray:
+    """A read-only NumPy snapshot of the values. A GPU tensor needs `.cpu()` first, or `force`."""
+    if self._device is not CPU and not force:
+        raise TypeError(
+            f"A tensor on {self._device.label} cannot become a NumPy array. Call .cpu() first."
+        )
+    host = to_host(self, "numpy")
+    snapshot: HostArray = (self._held() if self._device is CPU else host).view()
+    snapshot.flags.writeable = False
+    return snapshot
+
+
+def _as_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> HostArray:
+    return np.array(numpy(self), dtype=dtype, copy=copy)
+
+
+def _as_bool(self: Tensor) -> bool:
+    return bool(_only_element(self, "bool"))
+
+
+def _as_float(self: Tensor) -> float:
+    return float(item(self))
+
+
+def _as_int(self: Tensor) -> int:
+    return int(item(self))
+
+
+def _as_index(self: Tensor) -> builtins.int:
+    if self._array.dtype.kind == "f" or self._array.size != 1:
+        raise TypeError("Only an integer tensor with one element can be used as an index.")
+    return int(item(self))
+
+
+class ConversionMethods:
+    __slots__ = ()
+
+    clone = clone
+    detach = detach
+    to = to
+    cpu = cpu
+    item = item
+    tolist = tolist
+    numpy = numpy
+
+    half = _caster(dtypes.float16)
+    float = _caster(dtypes.float32)
+    double = _caster(dtypes.float64)
+    byte = _caster(dtypes.uint8)
+    char = _caster(dtypes.int8)
+    short = _caster(dtypes.int16)
+    int = _caster(dtypes.int32)
+    long = _caster(dtypes.int64)
+    bool = _caster(dtypes.bool_)
+
+    __array_priority__ = 1000  # so that `numpy_number * tensor` comes to us
+    __array__ = _as_array
+    __bool__ = _as_bool
+    __float__ = _as_float
+    __int__ = _as_int
+    __index__ = _as_index

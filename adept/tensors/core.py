@@ -1,0 +1,139 @@
+"""What a tensor is made of. `Tensor` adds the methods."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast
+
+from adept.backend.base import Array
+from adept.backend.devices import Device
+from adept.graph.hooks import GradientHooks
+from adept.graph.node import Node
+from adept.graph.recorder import Recorder
+from adept.graph.sites import capture_site
+from adept.graph.values import GradientKey, Identity, Value
+
+if TYPE_CHECKING:
+    from adept.tensors.storage import Alias
+    from adept.tensors.tensor import Tensor
+
+Number: TypeAlias = float  # to a type checker this takes in int and bool
+Operand: TypeAlias = "Tensor | float"
+
+_new = object.__new__
+
+
+class Size(tuple[int, ...]):
+    """A tensor's shape: a tuple with a few more methods."""
+
+    __slots__ = ()
+
+    def __new__(cls, sizes: Iterable[int] = ()) -> Size:
+        return super().__new__(cls, sizes)
+
+    def numel(self) -> int:
+        """The number of elements."""
+        return math.prod(self)
+
+    def __repr__(self) -> str:
+        return f"adept.Size({list(self)})"
+
+
+class TensorCore:
+    __slots__ = (
+        "__dict__", "__weakref__", "_alias", "_array", "_device", "_grad", "_node", "_recorders",
+        "_requires_grad", "_value",
+    )  # fmt: skip
+
+    _plain: ClassVar[type[Tensor]]  # the class of every op's result
+
+    _array: Array  # may be out of date in a view: go through `_read` or `_held`
+    _device: Device
+    _requires_grad: bool
+    _node: Node | None  # None for a leaf
+    _value: Value | None  # made when a node or a recorder first needs it
+    _alias: Alias | None  # set once the tensor has, or is, a view, or is written to in part
+    _grad: Tensor | None
+    _recorders: tuple[Recorder, ...]  # those that saw it computed
+    _hooks: GradientHooks | None = None  # a leaf's; other tensors keep theirs on their node
+
+    @staticmethod
+    def _wrap(array: Array, device: Device) -> Tensor:
+        """A new leaf around an array that nobody will overwrite."""
+        tensor = _new(TensorCore._plain)
+        tensor._array = array
+        tensor._device = device
+        tensor._requires_grad = False
+        tensor._node = tensor._value = tensor._alias = tensor._grad = None
+        tensor._recorders = ()
+        return tensor
+
+    def _refresh(self) -> None:
+        """Catch up with a write that went through another view of the same values."""
+        raise NotImplementedError
+
+    def _read(self) -> Array:
+        """The current array, for use now: a later write may change it."""
+        alias = self._alias
+        if alias is not None and alias.version != alias.storage.version:
+            self._refresh()
+        return self._array
+
+    def _held(self) -> Array:
+        """The current values, as an array that will never change."""
+        if self._alias is None:
+            return self._array
+        return self._alias.storage.hold(self._read())
+
+    def _current(self) -> Value:
+        """This version of the tensor."""
+        if self._alias is not None:
+            self._read()
+        if self._value is None:
+            identity = Identity(cast("Tensor", self))
+            self._value = Value(self._array, self._device, self._requires_grad, identity)
+        return self._value
+
+    def _identity(self) -> Identity:
+        value = self._current()
+        if value.identity is None:
+            value.identity = Identity(cast("Tensor", self))
+        return value.identity
+
+    def _gradient_key(self) -> GradientKey:
+        value = self._current()
+        return value if self._node is not None else self._identity()
+
+    def _new_version(self) -> None:
+        """Note that a leaf's values, or its `requires_grad`, have changed."""
+        if self._value is not None and self._node is None:
+            identity = self._value.identity
+            self._value = Value(self._array, self._device, self._requires_grad, identity)
+
+    def _snapshot(self) -> Tensor:
+        """Another tensor with the same values and history, that shares no writes with this one."""
+        twin = self._wrap(self._held(), self._device)
+        twin._requires_grad, twin._node = self._requires_grad, self._node
+        twin._value, twin._recorders = self._value, self._recorders
+        return twin
+
+    def _compact(self) -> Tensor:
+        """A snapshot that keeps no larger array alive."""
+        twin = self._snapshot()
+        backend = self._device.backend
+        if backend.allocation(twin._array)[1] > 2 * twin._array.nbytes:
+            twin._array = backend.copy(twin._array)
+        return twin
+
+
+def is_tensor(obj: Any) -> bool:
+    """Whether `obj` is an adept tensor."""
+    return isinstance(obj, TensorCore)
+
+
+def new_leaf(array: Array, device: Device, requires_grad: bool = False) -> Tensor:
+    """A tensor that the user asked for here, around an array that nobody else holds."""
+    tensor = TensorCore._wrap(array, device)
+    tensor._identity().site = capture_site()
+    return tensor.requires_grad_() if requires_grad else tensor

@@ -1,0 +1,171 @@
+"""Starting a backward pass from tensors, and writing its results to `.grad`."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from adept.graph.backward import BackwardPass, Root
+from adept.graph.hooks import Hook, RemovableHandle
+from adept.graph.op import ShapeError
+from adept.graph.state import changed_state, local
+from adept.graph.values import Identity
+from adept.tensors.core import TensorCore
+from adept.tensors.writes import hooks_of, store
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def check_root(tensor: Any) -> None:
+    if not isinstance(tensor, TensorCore):
+        kind = f"{type(tensor).__module__}.{type(tensor).__name__}".removeprefix("builtins.")
+        hint = " Leave out .item() and .numpy()." if kind.startswith(("float", "numpy")) else ""
+        raise TypeError(f"Backward starts from an adept tensor, such as a loss, not {kind}.{hint}")
+    tensor._read()
+    if not tensor._requires_grad:
+        raise RuntimeError(
+            "This tensor does not require grad, so there is nothing to differentiate. Give an "
+            "input requires_grad=True, and compute it outside no_grad() and without detach()."
+        )
+
+
+def seed_for(tensor: Tensor, gradient: Tensor | None) -> Tensor:
+    """The gradient that a pass from `tensor` starts with."""
+    shape = tensor._array.shape
+    if gradient is None:
+        if tensor._array.size != 1:
+            raise RuntimeError(
+                f"Backward needs a scalar, but this tensor has shape {shape}. Reduce it, as with "
+                ".sum(), or pass gradient= (in a magic: -g) with that shape."
+            )
+        dtype = tensor._array.dtype
+        ones = tensor._device.backend.run(lambda xp: xp.ones(shape, dtype=dtype))
+        return tensor._wrap(ones, tensor._device)
+    if not isinstance(gradient, TensorCore):
+        raise TypeError(f"gradient= must be a tensor, not {type(gradient).__name__}.")
+    if gradient._array.shape != shape:
+        raise ShapeError(
+            f"gradient= has shape {gradient._array.shape}, but the tensor has shape {shape}."
+        )
+    gradient._current()
+    return gradient.to(tensor._device, tensor.dtype)._snapshot()
+
+
+def make_root(tensor: Tensor, gradient: Tensor | None) -> Root:
+    check_root(tensor)
+    return Root(tensor._node, tensor._gradient_key(), tensor._current(), seed_for(tensor, gradient))
+
+
+def start_pass(
+    tensors: Sequence[Tensor],
+    gradients: Sequence[Tensor | None],
+    inputs: Sequence[Tensor] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+) -> BackwardPass:
+    """A pass that the recorders know about, ready to run."""
+    if len(gradients) != len(tensors):
+        raise RuntimeError(f"Got {len(tensors)} tensors but {len(gradients)} gradients for them.")
+    for position, tensor in enumerate(inputs or ()):
+        if not isinstance(tensor, TensorCore):
+            raise TypeError(f"Input {position} must be a tensor, not {type(tensor).__name__}.")
+        if not tensor.requires_grad:
+            raise RuntimeError(f"Input {position} does not require grad, so it has no gradient.")
+    backward = BackwardPass(
+        [make_root(tensor, gradient) for tensor, gradient in zip(tensors, gradients)],
+        wanted=None if inputs is None else {tensor._gradient_key() for tensor in inputs},
+        create_graph=create_graph,
+        retain_graph=create_graph if retain_graph is None else retain_graph,
+    )
+    backward.announce([*local.state.recorders, *(r for t in tensors for r in t._recorders)])
+    return backward
+
+
+def commit(backward: BackwardPass, inputs: Sequence[Tensor] | None = None) -> None:
+    """Add a finished pass's results to `.grad`."""
+    if inputs is None:
+        leaves = [(k.tensor(), g) for k, g in backward.results.items() if isinstance(k, Identity)]
+        found = [(leaf, g) for leaf, g in leaves if leaf is not None and leaf._requires_grad]
+    else:
+        keyed = [(tensor, backward.results.get(tensor._gradient_key())) for tensor in inputs]
+        found = [(tensor, gradient) for tensor, gradient in keyed if gradient is not None]
+    add_to_grad(dict([*backward.retained, *found]).items(), backward.create_graph)
+
+
+def add_to_grad(gradients: Iterable[tuple[Tensor, Tensor]], with_history: bool) -> None:
+    """All the sums are made before any is written, so that an error changes nothing."""
+    recorders = local.state.recorders if with_history else ()
+    with changed_state(grad_enabled=with_history, recorders=recorders):
+        totals = [
+            (tensor, gradient if tensor._grad is None else tensor._grad + gradient)
+            for tensor, gradient in gradients
+        ]
+    for tensor, total in totals:
+        if with_history:
+            tensor._grad = total._snapshot()
+        elif tensor._grad is None or tensor._grad._requires_grad:
+            tensor._grad = tensor._wrap(total._held(), total._device)
+        else:
+            store(tensor._grad, total._held())  # in place, as whoever holds `.grad` expects
+
+
+def as_list(tensors: Any) -> list[Any]:
+    """One tensor, or several, as a list."""
+    several = isinstance(tensors, Iterable) and not hasattr(tensors, "shape")
+    return list(tensors) if several and not isinstance(tensors, str) else [tensors]
+
+
+def run_backward(
+    tensors: Sequence[Tensor],
+    gradients: Sequence[Tensor | None],
+    inputs: Tensor | Iterable[Tensor] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+) -> None:
+    listed = None if inputs is None else as_list(inputs)
+    if listed is not None and not listed:
+        raise RuntimeError("inputs= cannot be empty. Leave it out to reach every leaf.")
+    backward = start_pass(tensors, gradients, listed, retain_graph, create_graph)
+    backward.run()
+    commit(backward, listed)
+
+
+def backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor | Iterable[Tensor] | None = None,
+) -> None:
+    """Add this tensor's gradient with respect to each leaf to that leaf's `.grad`.
+
+    A tensor that is not a scalar needs `gradient`, of its own shape. Saved arrays are freed
+    unless `retain_graph`. With `create_graph` the gradients can be differentiated in turn.
+    `inputs` limits which tensors get a gradient.
+    """
+    run_backward([self], [gradient], inputs, retain_graph, create_graph)
+
+
+def register_hook(self: Tensor, hook: Hook) -> RemovableHandle:
+    """Call `hook(grad)` when this tensor's gradient is complete. It may return a replacement."""
+    if not self.requires_grad:
+        raise RuntimeError("A tensor that does not require grad has no gradient to hook.")
+    return RemovableHandle(hooks_of(self).functions, hook)
+
+
+def retain_grad(self: Tensor) -> None:
+    """Have backward write `.grad` on this tensor although it is not a leaf."""
+    if not self.requires_grad:
+        raise RuntimeError("A tensor that does not require grad has no gradient to retain.")
+    if self._node is not None:
+        hooks_of(self).retainer = weakref.ref(self)
+
+
+class DifferentiationMethods:
+    __slots__ = ()
+
+    backward = backward
+    register_hook = register_hook
+    retain_grad = retain_grad

@@ -1,0 +1,178 @@
+"""`apply`: the one door through which every op runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, cast
+
+from adept.graph.node import Call, Node
+from adept.graph.op import Op, View
+from adept.graph.sites import capture_site
+from adept.graph.state import ThreadState, local
+from adept.graph.values import GradientKey, Held, Identity, Value
+from adept.tensors.core import TensorCore
+from adept.tensors.operands import conform, explain, plain
+from adept.tensors.storage import Alias, alias_of, keep
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def apply(op: Op, *operands: Any) -> Tensor:
+    """Run `op` on tensors and numbers, and add it to the graph and to any recording."""
+    arrays = []
+    first: TensorCore | None = None
+    uniform = True  # one device and dtype, and only plain numbers besides
+    needs_grad = volatile = False
+    for operand in operands:
+        if isinstance(operand, TensorCore):
+            if operand._alias is not None:
+                operand._read()
+                volatile = volatile or operand._alias.storage.writable
+            array = operand._array
+            if first is None:
+                first, device, dtype = operand, operand._device, array.dtype
+            elif array.dtype is not dtype or operand._device is not device:
+                uniform = False
+            if operand._requires_grad:
+                needs_grad = True
+            arrays.append(array)
+        else:
+            if type(operand) is not float and type(operand) is not int and operand is not None:
+                uniform = False
+            arrays.append(operand)
+
+    state = local.state
+    if first is None or not uniform or dtype.kind != "f":
+        operands = tuple([plain(op, operand, first) for operand in operands])
+        if first is None:
+            raise TypeError(f"{op.name} needs a tensor. Make one with adept.tensor(...).")
+        try:
+            arrays, device = conform(op, operands)
+        except RuntimeError as error:
+            fail(op, operands, error)
+    try:
+        result = device.backend.run(op.forward, *arrays)
+    except Exception as error:
+        fail(op, operands, explain(op, operands, error))
+
+    device = op.result_device(device)
+    if type(result) is tuple:
+        outputs = [first._wrap(array, device) for array in result]
+    else:
+        outputs = [first._wrap(result, device)]
+    if isinstance(op, View):
+        _share_values(op, operands[0], outputs[0], state)
+    elif volatile:
+        _unshare_values(operands, outputs)
+
+    needs_grad = needs_grad and state.grad_enabled and op.differentiable
+    if needs_grad or state.recorders:
+        if volatile:
+            held = _hold(op, operands, arrays) + [keep(output) for output in outputs]
+        else:
+            held = [*arrays, *result] if type(result) is tuple else [*arrays, result]
+        connect(op, operands, outputs, held, needs_grad)
+    if len(op.outputs) == 1:
+        return outputs[0]
+    return cast("Tensor", tuple(outputs[: len(op.outputs)]))
+
+
+def apply_many(op: Op, *operands: Any) -> tuple[Tensor, ...]:
+    """`apply`, for an op with several outputs."""
+    return cast("tuple[Tensor, ...]", apply(op, *operands))
+
+
+def connect(
+    op: Op,
+    operands: Sequence[Any],
+    outputs: Sequence[Tensor],
+    held: Sequence[Held],
+    needs_grad: bool,
+) -> None:
+    """Give fresh `outputs` their history. `held` has the operands' arrays, then the outputs'."""
+    state = local.state
+    recorders = state.recorders
+    inputs: list[Any] = []
+    parents: list[Node | None] = []
+    targets: list[GradientKey | None] = []
+    for operand in operands:
+        parent = target = None
+        if isinstance(operand, TensorCore):
+            value = operand._value or operand._current()
+            if needs_grad and operand._requires_grad and op.takes_gradient(len(inputs)):
+                parent = operand._node
+                target = value if parent is not None else value.identity or operand._identity()
+            inputs.append(value)
+        else:
+            inputs.append(operand)
+        parents.append(parent)
+        targets.append(target)
+    needs_grad = needs_grad and any(targets)
+
+    values: list[Value] = []
+    results = len(outputs) - len(op.caches)
+    for output in outputs:
+        array = output._array
+        output._requires_grad = needs_grad and array.dtype.kind == "f" and len(values) < results
+        identity = Identity(output) if recorders else None
+        output._value = Value(array, output._device, output._requires_grad, identity)
+        output._recorders = recorders
+        values.append(output._value)
+
+    call = Call(op, inputs, values, capture_site(), state.scope, state.grad_enabled)
+    if needs_grad:
+        node = Node(call, parents, targets, held, state.pack)
+        node.recorders = recorders
+        for output in outputs:
+            if output._requires_grad:
+                output._node = node
+    for recorder in recorders:
+        recorder.on_op(call, held)
+
+
+def fail(op: Op, operands: Sequence[Any], error: Exception) -> NoReturn:
+    """Tell the recorders that an op raised, and raise."""
+    state = local.state
+    if state.recorders:
+        inputs = [x._current() if isinstance(x, TensorCore) else x for x in operands]
+        held = [keep(x) if isinstance(x, TensorCore) else x for x in operands]
+        call = Call(op, inputs, (), capture_site(), state.scope, state.grad_enabled)
+        for recorder in state.recorders:
+            recorder.on_failure(call, held, error)
+    try:
+        raise error from None
+    finally:
+        del error  # its traceback holds this frame, and a cycle would keep the operands alive
+
+
+def _share_values(op: View, parent: Tensor, view: Tensor, state: ThreadState) -> None:
+    alias = alias_of(parent)
+    if not op.differentiable:
+        view._alias = Alias(alias.storage, alias.path)
+    elif parent._requires_grad and not state.grad_enabled:
+        view._alias = Alias(alias.storage, (*alias.path, op))
+    else:
+        base = parent if alias.base is None else alias.base
+        view._alias = Alias(alias.storage, (*alias.path, op), base, (*alias.base_path, op))
+
+
+def _unshare_values(operands: Sequence[Any], outputs: Sequence[Tensor]) -> None:
+    """An op may hand back its operand's own memory, which a later write must not reach."""
+    for operand in operands:
+        if isinstance(operand, TensorCore) and operand._alias is not None:
+            storage = operand._alias.storage
+            allocation = storage.device.backend.allocation
+            for output in outputs:
+                same_device = output._device is storage.device
+                if same_device and allocation(output._array) == allocation(storage.array):
+                    output._array = storage.hold(output._array)
+
+
+def _hold(op: Op, operands: Sequence[Any], arrays: Sequence[Any]) -> list[Held]:
+    """`arrays`, safe from later writes to the operands that they came from."""
+    held = list(arrays)
+    for at, operand in enumerate(operands):
+        if isinstance(operand, TensorCore) and arrays[at] is operand._array:
+            held[at] = keep(operand) if op.partial and at == 0 else operand._held()
+    return held

@@ -1,0 +1,49 @@
+"""Turning Python and NumPy data into an array of our own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adept.backend.base import HostArray
+from adept.backend.dtypes import DType, from_numpy_dtype, get_default_dtype
+from adept.tensors.core import TensorCore
+
+
+def host_array(data: Any, dtype: DType | None) -> HostArray:
+    """A copy of `data`. Without `dtype`, Python floats become the default float, as in PyTorch."""
+    kinds: set[Any] = set()
+    unwrapped = _unwrap(data, kinds)
+    try:
+        array = np.array(unwrapped, order="C")
+    except ValueError as error:
+        raise ValueError(f"A tensor needs rows of equal length: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(
+            f"A tensor holds real numbers, but this {type(data).__name__} holds {array.dtype}."
+        )
+    if dtype is None:
+        typed = [kind for kind in kinds if kind.kind == "f"]
+        if array.dtype.kind == "f" and (not typed or array.dtype not in typed):
+            dtype = get_default_dtype()
+        else:
+            dtype = from_numpy_dtype(array.dtype.newbyteorder("="))
+    with np.errstate(all="ignore"):
+        return array.astype(dtype.numpy, copy=False)
+
+
+def _unwrap(data: Any, kinds: set[Any]) -> Any:
+    """`data` with its tensors as arrays. Notes the dtypes of whatever in it has one."""
+    if isinstance(data, list | tuple):
+        if set(map(type, data)) <= {float, int, bool}:
+            return data
+        return [_unwrap(item, kinds) for item in data]
+    if isinstance(data, TensorCore):
+        tensor: Any = data
+        data = tensor.numpy(force=True)
+    elif not isinstance(data, np.generic) and isinstance(data, int | float | range):
+        return data
+    array = np.asarray(data)
+    kinds.add(array.dtype.newbyteorder("="))
+    return array

@@ -1,0 +1,136 @@
+"""`tensor[key]` and `tensor[key] = value`, and the writes that fill a whole tensor."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adept.backend.devices import CPU
+from adept.ops.indexing import WHOLE, Region, Write
+from adept.tensors.core import Operand, TensorCore
+from adept.tensors.operands import plain
+from adept.tensors.writes import write
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+_ALL = slice(None)
+
+
+def _item(tensor: Tensor, item: Any) -> Any:
+    """One item of a key, as an int, a slice, None, `...`, a bool or an index tensor."""
+    if item is None or item is ... or isinstance(item, int):
+        return item
+    if isinstance(item, slice):
+        bounds = (item.start, item.stop, item.step)
+        return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+    if isinstance(item, list | tuple | range | np.ndarray | np.generic):
+        array = np.array(item)
+        item = tensor._wrap(array if array.size else array.astype(np.int64), CPU)
+    if not isinstance(item, TensorCore) or item._array.dtype.kind not in "biu":
+        kind = item._array.dtype if isinstance(item, TensorCore) else type(item).__name__
+        raise IndexError(
+            f"Index with integers, slices, None, ..., or integer or boolean tensors, not {kind}."
+        )
+    index: Any = item
+    if index._array.ndim == 0:
+        return index.item()
+    return index.to(tensor._device)
+
+
+def parse_key(tensor: Tensor, key: Any) -> tuple[Region, list[Tensor]]:
+    if type(key) is int and tensor._array.ndim:
+        return Region((key, ...)), []
+    items = [_item(tensor, item) for item in (key if isinstance(key, tuple) else (key,))]
+    spare = tensor._array.ndim - sum(map(_dimensions_used, items))
+    if spare < 0:
+        raise IndexError(f"Too many indices for a tensor of shape {tensor._array.shape}.")
+    basic: list[Any] = []
+    picks: list[bool] = []
+    indices: list[Any] = []
+    for item in items:
+        if isinstance(item, bool):  # a new dimension, kept or emptied
+            basic.append(None)
+            picks.append(True)
+            indices.append(tensor._wrap(np.array([item]), CPU).to(tensor._device))
+        elif isinstance(item, TensorCore):
+            basic += [_ALL] * _dimensions_used(item)
+            picks.append(True)
+            indices.append(item)
+        elif item is ...:
+            basic += [_ALL] * spare
+            picks += [False] * spare
+            spare = 0
+        else:
+            basic.append(item)
+            if not isinstance(item, int):
+                picks.append(False)
+    return Region((*basic, ...), tuple(picks) if indices else ()), indices
+
+
+def _dimensions_used(item: Any) -> int:
+    if isinstance(item, TensorCore):
+        return int(item._array.ndim) if item._array.dtype.kind == "b" else 1
+    return 0 if item is None or item is ... or isinstance(item, bool) else 1
+
+
+def _as_value(tensor: Tensor, value: Any, ndim: int | None = None) -> Any:
+    """What is written, as a number or as a tensor of the right device and dtype."""
+    value = plain(Write((), WHOLE), value, tensor)
+    if value is None:
+        raise TypeError("A tensor's elements cannot be set to None.")
+    if not isinstance(value, TensorCore):
+        return tensor._array.dtype.type(value).item()
+    source: Any = value
+    shape = source._array.shape
+    while shape and shape[0] == 1:  # leading 1s always fit, even beyond the region's dimensions
+        shape = shape[1:]
+    if ndim is None or len(source._array.shape) > ndim:
+        source = source if shape == source._array.shape else source.reshape(shape)
+    return source.to(tensor._device, tensor.dtype)
+
+
+def _get(self: Tensor, key: Any) -> Tensor:
+    region, indices = parse_key(self, key)
+    return region.read(self, indices)
+
+
+def _set(self: Tensor, key: Any, value: Any) -> None:
+    region, indices = parse_key(self, key)
+    write(self, region, _as_value(self, value), indices)
+
+
+def _rows(self: Tensor) -> Iterator[Tensor]:
+    return (self[row] for row in range(len(self)))
+
+
+def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
+    """Overwrite the values with those of `src`, which may broadcast or be on another device."""
+    write(self, WHOLE, _as_value(self, src, self.ndim))
+    return self
+
+
+def fill_(self: Tensor, value: Operand) -> Tensor:
+    """Set every element to one number."""
+    if getattr(value, "ndim", 0):
+        raise RuntimeError("fill_ takes a number or a 0-d tensor. Use copy_ for more.")
+    return copy_(self, value)
+
+
+def zero_(self: Tensor) -> Tensor:
+    """Set every element to 0."""
+    return copy_(self, 0)
+
+
+class IndexingMethods:
+    __slots__ = ()
+
+    __getitem__ = _get
+    __setitem__ = _set
+    __iter__ = _rows
+    copy_ = copy_
+    fill_ = fill_
+    zero_ = zero_

@@ -1,0 +1,249 @@
+"""The Tensor class. Its methods come from the modules beside this one, a family each."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any, Self, overload
+
+from adept.backend.devices import CPU, Device
+from adept.backend.dtypes import DType, from_numpy_dtype, get_default_dtype
+from adept.graph.node import Call, Node
+from adept.graph.sites import capture_site
+from adept.graph.state import local
+from adept.ops.conversion import Data, MakeLeaf
+from adept.tensors import dispatch, writes
+from adept.tensors.arguments import dimension
+from adept.tensors.conversion import ConversionMethods
+from adept.tensors.core import Size, TensorCore
+from adept.tensors.creation import CreationMethods
+from adept.tensors.differentiation import DifferentiationMethods
+from adept.tensors.ingest import host_array
+from adept.tensors.placement import PlacementMethods
+from adept.tensors.pointwise import PointwiseMethods
+from adept.tensors.printing import describe
+from adept.tensors.products import ProductMethods
+from adept.tensors.reductions import ReductionMethods
+from adept.tensors.release import ReleaseMethods
+from adept.tensors.storage import Alias, keep
+from adept.tensors.structure import StructureMethods
+
+
+class GradFn:
+    """The op that computed a tensor, as `tensor.grad_fn` shows it."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    def name(self) -> str:
+        """Such as "MulBackward"."""
+        words = self._node.call.op.name.split("_")
+        return "".join(word[:1].upper() + word[1:] for word in words) + "Backward"
+
+    @property
+    def next_functions(self) -> tuple[tuple[GradFn | None, int], ...]:
+        """Per tensor operand: the op that made it (None for a leaf), and which output it was."""
+        pairs = zip(self._node.parents, self._node.call.inputs)
+        return tuple(
+            (None, 0) if parent is None else (GradFn(parent), parent.call.outputs.index(value))
+            for parent, value in pairs
+            if hasattr(value, "shape")
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, GradFn) and other._node is self._node
+
+    def __hash__(self) -> int:
+        return hash(self._node)
+
+    def __repr__(self) -> str:
+        return f"<{self.name()}>"
+
+
+class Tensor(
+    ConversionMethods,
+    CreationMethods,
+    DifferentiationMethods,
+    PlacementMethods,
+    PointwiseMethods,
+    ProductMethods,
+    ReductionMethods,
+    ReleaseMethods,
+    StructureMethods,
+    TensorCore,
+):
+    """An array of numbers on a device, which can remember how it was computed.
+
+    Make one with `adept.tensor`. `Tensor(array)` copies and keeps the array's dtype;
+    `Tensor([1, 2])` and `Tensor(2, 3)` are float32.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, *data: Any) -> None:
+        if data and all(type(size) is builtins.int for size in data):
+            data = (Size(data),)
+        if len(data) > 1:
+            raise TypeError("Tensor takes one array or list, or sizes.")
+        source = data[0] if data else []
+        if isinstance(source, Size):
+            array = CPU.backend.xp.zeros(source, dtype=get_default_dtype().numpy)
+        else:
+            bare = isinstance(source, list | tuple)
+            array = host_array(source, get_default_dtype() if bare else None)
+        self._array, self._device, self._requires_grad = array, CPU, False
+        self._node = self._value = self._alias = self._grad = None
+        self._recorders = ()
+        self._identity().site = capture_site()
+
+    _apply = staticmethod(dispatch.apply)  # how a derivative reaches other ops
+    _refresh = writes.refresh
+    __hash__ = object.__hash__
+    __repr__ = describe
+
+    @property
+    def shape(self) -> Size:
+        """The size of each dimension."""
+        return tuple.__new__(Size, self._array.shape)
+
+    @property
+    def ndim(self) -> builtins.int:
+        """The number of dimensions."""
+        ndim: builtins.int = self._array.ndim
+        return ndim
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return from_numpy_dtype(self._array.dtype)
+
+    @property
+    def device(self) -> Device:
+        """Where the values live."""
+        return self._device
+
+    @overload
+    def size(self) -> Size: ...
+    @overload
+    def size(self, dim: builtins.int) -> builtins.int: ...
+    def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
+        """The shape, or the size of one dimension."""
+        return self.shape if dim is None else self.shape[dimension(dim, self.ndim)]
+
+    def dim(self) -> builtins.int:
+        """The number of dimensions."""
+        return self.ndim
+
+    def numel(self) -> builtins.int:
+        """The number of elements."""
+        return builtins.int(self._array.size)
+
+    def __len__(self) -> builtins.int:
+        if not self._array.shape:
+            raise TypeError("A 0-d tensor has no length. Use .item() for its number.")
+        return self.shape[0]
+
+    def __format__(self, spec: str) -> str:
+        if self.ndim == 0:
+            return format(self._device.backend.download(self._read()).item(), spec)
+        return object.__format__(self, spec)
+
+    @property
+    def name(self) -> str | None:
+        """A name for the viewer. Left at None, one is taken from the module or the source."""
+        identity = None if self._value is None else self._value.identity
+        return None if identity is None else identity.name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"A tensor's name is a string, not {type(name).__name__}.")
+        self._identity().name = name
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        """Whether backward computes a gradient for this tensor."""
+        if self._alias is not None:
+            self._catch_up()
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: builtins.bool) -> None:
+        self.requires_grad_(requires_grad)
+
+    def _catch_up(self) -> None:
+        """A view's history changes when its base is written to."""
+        if self._alias is not None and self._alias.base is not None:
+            self._read()
+
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
+        """Make this leaf ask for a gradient, or stop asking. Returns it."""
+        if self.requires_grad == requires_grad:
+            return self
+        if self._node is not None:
+            raise RuntimeError(
+                "Only a leaf's requires_grad can change. Use .detach() to cut a computed tensor "
+                "from its history."
+            )
+        if self._array.dtype.kind != "f":
+            raise RuntimeError(
+                f"Only floating-point tensors can require grad, and this one is {self.dtype.name}. "
+                "Write 2.0 rather than 2, or convert with .float()."
+            )
+        before, identity, state = self._current(), self._identity(), local.state
+        self._requires_grad = builtins.bool(requires_grad)
+        self._new_version()
+        if self._alias is not None:  # a leaf has no base to take its history from
+            self._alias = Alias(self._alias.storage, self._alias.path)
+        site = capture_site()
+        identity.site = identity.site or site
+        if state.recorders and self._recorders:
+            call = Call(MakeLeaf(), [before], [self._current()], site, state.scope, True)
+            for recorder in state.recorders:
+                recorder.on_op(call, [keep(self)] * 2)
+        return self
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        """Whether the tensor has no history: it was made directly, or needs no gradient."""
+        return self.grad_fn is None
+
+    @property
+    def grad_fn(self) -> GradFn | None:
+        """The op that computed this tensor; None for a leaf."""
+        self._catch_up()
+        return None if self._node is None else GradFn(self._node)
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of the gradients that backward passes have left here; None before the first."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, gradient: Tensor | None) -> None:
+        if gradient is not None:
+            if not isinstance(gradient, Tensor):
+                raise TypeError(f".grad takes a tensor or None, not {type(gradient).__name__}.")
+            for quality in ("shape", "dtype", "device"):
+                if getattr(gradient, quality) != getattr(self, quality):
+                    raise RuntimeError(
+                        f".grad must have the tensor's {quality}, {getattr(self, quality)}, "
+                        f"not {getattr(gradient, quality)}."
+                    )
+        self._grad = gradient
+
+    @property
+    def data(self) -> Tensor:
+        """A view of the values through which no gradient flows, and writes leave no history."""
+        return dispatch.apply(Data(), self)
+
+    @data.setter
+    def data(self, source: Tensor) -> None:
+        if not isinstance(source, Tensor):
+            raise TypeError(f".data takes a tensor, not {type(source).__name__}.")
+        if self._requires_grad and not source.dtype.is_floating_point:
+            raise RuntimeError("A tensor that requires grad needs floating-point .data.")
+        writes.rebind(self, source)
+
+
+# The modules that supply the methods cannot import this one, yet they make tensors.
+TensorCore._plain = Tensor

@@ -1,0 +1,119 @@
+"""The store behind a trace, and the recorder that fills it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from adept.graph.backward import BackwardPass, Step
+from adept.graph.gradients import Patch
+from adept.graph.node import Call, clock
+from adept.graph.recorder import PassListener, Recorder
+from adept.graph.sites import capture_site
+from adept.graph.values import GradientKey, Held, Value
+from adept.tracing.records import (
+    Change,
+    Escape,
+    Failure,
+    OpRecord,
+    PassRecord,
+    Sent,
+    StepRecord,
+    describe_error,
+)
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class Log:
+    """Every op that ran, with or without a gradient, and every backward pass."""
+
+    def __init__(self) -> None:
+        self.ops: deque[OpRecord] = deque()
+        self.producers: dict[Value, OpRecord] = {}
+        self.passes: deque[PassRecord] = deque()  # in the order in which they ended
+        self.escapes: deque[Escape] = deque()
+        self.failure: Failure | None = None  # of the latest forward op that raised
+        self.closed = False
+        self.overflow_advice: str | None = None  # set once something has fallen out
+
+    def add_op(self, record: OpRecord) -> None:
+        self.ops.append(record)
+        for value in record.call.outputs:
+            self.producers[value] = record
+
+    def add_step(self, backward: PassRecord, step: StepRecord) -> None:
+        backward.steps.append(step)
+
+    def add_pass(self, backward: PassRecord) -> None:
+        self.passes.append(backward)
+
+    def close(self) -> None:
+        """Let go of everything, although tensors may still point here."""
+        for store in (self.ops, self.producers, self.passes, self.escapes):
+            store.clear()
+        self.failure, self.closed = None, True
+
+
+class LogRecorder(Recorder):
+    """Writes to a log. Tensors hold this, and through it `owner`."""
+
+    def __init__(self, log: Log, owner: object = None) -> None:
+        self.log = log
+        self.owner = owner
+
+    def on_op(self, call: Call, held: Sequence[Held]) -> None:
+        self.log.add_op(OpRecord(call, held))
+
+    def on_failure(self, call: Call, held: Sequence[Held], error: BaseException) -> None:
+        self.log.failure = Failure(call, describe_error(error), held)
+
+    def on_escape(self, value: Value, how: str) -> None:
+        self.log.escapes.append(Escape(value, how, capture_site(), next(clock)))
+
+    def on_backward(self, backward: BackwardPass) -> PassListener | None:
+        if self.log.closed:
+            return None
+        writer = PassWriter(self.log, backward)
+        if backward.create_graph:  # these ops are the forward pass of a second derivative
+            writer.derivative_recorders = (self,)
+        return writer
+
+
+class PassWriter(PassListener):
+    """Turns a running pass into a PassRecord."""
+
+    def __init__(self, log: Log, backward: BackwardPass) -> None:
+        self.log = log
+        self._plan = backward.plan
+        self.record = PassRecord(
+            roots=[root.value for root in backward.roots],
+            seeds=[root.seed._held() for root in backward.roots],
+            order=next(clock),
+            site=capture_site(),
+            to_all_leaves=backward.wanted is None,
+        )
+
+    def on_step(self, step: Step) -> None:
+        upstream = [None if gradient is None else gradient._held() for gradient in step.upstream]
+        sent = [
+            Sent(position, g.frozen() if isinstance(g, Patch) else g._held(), shape)
+            for position, g, shape in step.sent
+        ]
+        node = step.node
+        self.log.add_step(self.record, StepRecord(node.call, upstream, sent, node.saved or {}))
+
+    def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
+        done = len(self.record.steps)
+        self.record.changes.append(Change(key, by, before._held(), after._held(), done))
+
+    def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
+        record = self.record
+        record.ended = True
+        if error is not None:
+            record.failure = Failure(failed_at, describe_error(error))
+            record.unreached = [node.call for node, _ in self._plan[len(record.steps) :]]
+        self._plan = []
+        self.log.add_pass(record)

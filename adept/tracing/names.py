@@ -1,0 +1,208 @@
+"""Finding a name for every tensor, without the user giving any."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from adept.graph.node import Call
+from adept.graph.sites import Site, user_frame
+from adept.graph.values import Identity, Value
+from adept.tensors.core import TensorCore
+from adept.tracing.source import SourceReader
+
+Variables = dict[Value | Identity, str]
+
+_OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign, ast.Attribute)
+_LONGEST_LIST = 1000
+
+
+def live_variables(namespace: Mapping[str, Any] | None = None) -> Variables:
+    """The tensors that variables hold right now: in `namespace`, or where adept was called."""
+    if namespace is None:
+        frame = user_frame()
+        namespace = {} if frame is None else {**frame.f_globals, **frame.f_locals}
+    public = [(name, held) for name, held in namespace.items() if not name.startswith("_")]
+    items = [
+        (f"{name}[{index}]", item)
+        for name, held in public
+        if type(held) in (list, tuple) and len(held) <= _LONGEST_LIST
+        for index, item in enumerate(held)
+        if isinstance(item, TensorCore)
+    ]
+    found: Variables = {}
+    for name, held in public + items:
+        if issubclass(type(held), TensorCore) and held._value is not None:
+            found.setdefault(held._value.identity or held._value, name)
+    return found
+
+
+class Namer:
+    """Names the values of some calls: by `.name`, module path, variable, expression, or op."""
+
+    def __init__(self, calls: Iterable[Call], variables: Variables) -> None:
+        self.sources = SourceReader()
+        self._variables = variables
+        self._makers: dict[Value, Call] = {}
+        self._users: dict[Value, list[Call]] = {}
+        self._names: dict[Value, str] = {}
+        for call in calls:
+            self._makers.update(dict.fromkeys(call.outputs, call))
+            for value in call.inputs:
+                if isinstance(value, Value):
+                    self._users.setdefault(value, []).append(call)
+
+    def name(self, value: Value) -> str:
+        if value not in self._names:
+            self._names[value] = self._given(value) or self._found(value)
+        return self._names[value]
+
+    def statement(self, value: Value) -> str:
+        """ "out = h * w" where the value was assigned; else just its name."""
+        name, call = self.name(value), self._makers.get(value)
+        expression = self._expression(call.site) if call and self._is_result(value, call) else None
+        return name if expression in (None, name) else f"{name} = {expression}"
+
+    def _given(self, value: Value) -> str | None:
+        identity = value.identity
+        if identity is None:
+            return None
+        return identity.name or (identity.place.path if identity.place else None)
+
+    def _found(self, value: Value) -> str:
+        call = self._makers.get(value)
+        live = self._variables.get(value.identity or value) or self._variables.get(value)
+        if call is None:
+            site = value.identity.site if value.identity else None
+            return (
+                self._assigned(site, 0, 1)
+                or live
+                or self._as_operand(value)
+                or self._made_by(site)
+                or ("leaf" if value.requires_grad else "constant")
+            )
+        if not self._is_result(value, call):
+            return live or call.op.name
+        assigned = self._assigned(call.site, call.outputs.index(value), len(call.results))
+        if self._is_direct(call):
+            return assigned or live or self._expression(call.site) or call.op.name
+        return live or assigned or self._expression(call.site) or call.op.name
+
+    def _is_direct(self, call: Call) -> bool:
+        """Whether the source spells out this very op, rather than something that runs several."""
+        node = self.sources.node(call.site)
+        if not isinstance(node, ast.Call):
+            return isinstance(node, _OPERATORS)
+        called = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+        return called.rstrip("_") == call.op.name.rstrip("_")
+
+    def _is_result(self, value: Value, call: Call) -> bool:
+        """Whether the expression at the site gave this value, and not a later one made from it."""
+        users = self._users.get(value, ())
+        return self._is_direct(call) or not any(user.site == call.site for user in users)
+
+    def _expression(self, site: Site | None) -> str | None:
+        node = self.sources.node(site)
+        if site is None or not isinstance(node, ast.expr):
+            return None
+        return self.sources.syntax(site).text_of(node)
+
+    def _assigned(self, site: Site | None, index: int, count: int) -> str | None:
+        """The variable to which the `index`th of the `count` results at `site` was assigned."""
+        node = self.sources.node(site)
+        if site is None or node is None:
+            return None
+        syntax = self.sources.syntax(site)
+        if isinstance(node, ast.AugAssign):
+            return syntax.text_of(node.target)
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+            return syntax.text_of(node.value)
+        node = _through_leaf_makers(node, syntax.parents)
+        parent = syntax.parents.get(node)
+        if isinstance(parent, ast.Tuple):  # a, b = first, second
+            index, count = parent.elts.index(node), len(parent.elts)  # type: ignore[arg-type]
+            node, parent = parent, syntax.parents.get(parent)
+        if not isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+            return None
+        target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
+        if isinstance(target, ast.Tuple | ast.List):
+            if len(target.elts) != count:
+                return None
+            target = target.elts[index]
+        elif count > 1:
+            return None
+        text = syntax.text_of(target)
+        return text if parent.value is node and text != "_" else None
+
+    def _as_operand(self, value: Value) -> str | None:
+        """What the code that uses a tensor calls it, if that is a plain variable."""
+        for call in self._users.get(value, ())[:8]:
+            node = self.sources.node(call.site)
+            if isinstance(node, ast.BinOp):
+                operands = [node.left, node.right]
+            elif isinstance(node, ast.Subscript):
+                operands = [node.value]
+            elif isinstance(node, ast.Call) and len(call.inputs) == 1 and self._is_direct(call):
+                receiver = getattr(node.func, "value", None)
+                operands = [receiver] if receiver and not node.args else []
+            else:
+                continue
+            for operand, used in zip(operands, call.inputs):
+                if used is value and isinstance(operand, ast.Name | ast.Attribute):
+                    return ast.unparse(operand)
+        return None
+
+    def _made_by(self, site: Site | None) -> str | None:
+        """ "weight()" for a tensor that a function returned; else the expression that made it."""
+        node = self.sources.node(site)
+        if site is None or node is None:
+            return None
+        parents = self.sources.syntax(site).parents
+        if isinstance(parents.get(_through_leaf_makers(node, parents)), ast.Return):
+            return f"{site[0].co_name}()"
+        return self._expression(site)
+
+
+def _through_leaf_makers(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> ast.AST:
+    """The whole of `tensor(...).requires_grad_()` from its first call: both are one tensor."""
+    parent = parents.get(node)
+    if isinstance(parent, ast.Attribute) and parent.attr == "requires_grad_":
+        return parents[parent]
+    return node
+
+
+def shorten(name: str, width: int) -> str:
+    """`name` in at most `width` characters. An expression loses its innermost parts first."""
+    if len(name) <= width:
+        return name
+    try:
+        tree = ast.parse(name, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        tree = None
+    if isinstance(tree, ast.BinOp | ast.Call | ast.UnaryOp | ast.Subscript | ast.Compare):
+        for depth in range(3, 0, -1):
+            text = ast.unparse(_pruned(tree, depth))
+            if len(text) <= width:
+                return text
+    tail = (width - 1) * 2 // 3  # the end of a dotted path says most
+    return f"{name[: width - 1 - tail]}…{name[len(name) - tail :]}"
+
+
+def _pruned(node: ast.expr, depth: int) -> ast.expr:
+    if isinstance(node, ast.Name | ast.Constant):
+        return node
+    if depth == 0:
+        return ast.Name("…")
+    pruned = copy.copy(node)
+    if isinstance(pruned, ast.Call):
+        arguments = [_pruned(argument, depth - 1) for argument in pruned.args]
+        elided = pruned.keywords or any(getattr(a, "id", "") == "…" for a in arguments)
+        pruned.args, pruned.keywords = [ast.Name("…")] if elided else arguments, []
+        pruned.func = _pruned(pruned.func, depth)
+        return pruned
+    for name, child in ast.iter_fields(pruned):
+        if isinstance(child, ast.expr):
+            setattr(pruned, name, _pruned(child, depth - 1))
+    return pruned

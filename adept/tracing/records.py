@@ -1,0 +1,92 @@
+"""The plain records of which a trace is made. They hold arrays, never tensors or nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from adept.backend.base import Shape
+from adept.graph.node import Call
+from adept.graph.sites import Site
+from adept.graph.values import NOT_KEPT, GradientKey, Held, Value
+
+
+class OpRecord(NamedTuple):
+    call: Call
+    held: Sequence[Held]  # the inputs, then the outputs
+
+
+class Sent(NamedTuple):
+    """The gradient that a step sent to one input."""
+
+    position: int
+    gradient: Held
+    shape: Shape  # before the sum over broadcast axes
+
+
+class StepRecord(NamedTuple):
+    """One op's turn in a backward pass."""
+
+    call: Call
+    upstream: Sequence[Held | None]  # per output; None where no gradient came
+    sent: Sequence[Sent]
+    saved: Mapping[int, Held]  # what the node had saved, by position
+    kept: bool = True
+
+    def without_arrays(self) -> StepRecord:
+        upstream = [None if held is None else NOT_KEPT for held in self.upstream]
+        sent = [each._replace(gradient=NOT_KEPT) for each in self.sent]
+        return StepRecord(self.call, upstream, sent, dict.fromkeys(self.saved, NOT_KEPT), False)
+
+
+class Change(NamedTuple):
+    """A hook or callback replaced a complete gradient."""
+
+    key: GradientKey
+    by: str
+    before: Held
+    after: Held
+    steps_done: int
+
+
+class Failure(NamedTuple):
+    """An error, as text: the exception itself would keep its frames' tensors alive."""
+
+    call: Call | None
+    message: str
+    held: Sequence[Held] = ()
+
+
+class Escape(NamedTuple):
+    """A tensor's numbers were taken out of adept."""
+
+    value: Value
+    how: str
+    site: Site | None
+    order: int
+
+
+@dataclass(eq=False)
+class PassRecord:
+    """One backward pass."""
+
+    roots: Sequence[Value]
+    seeds: Sequence[Held]
+    order: int  # on the same clock as the calls
+    site: Site | None
+    to_all_leaves: bool  # False when it was asked for certain inputs only
+    steps: list[StepRecord] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    ended: bool = False
+    failure: Failure | None = None
+    unreached: Sequence[Call] = ()  # the calls whose turn never came, because of the failure
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all its gradients are still here. The oldest steps go first."""
+        return not self.steps or self.steps[0].kept
+
+
+def describe_error(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

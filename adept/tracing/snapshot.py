@@ -1,0 +1,189 @@
+"""The part of a trace that lies behind one tensor, with one backward pass through it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from adept.backend.base import Array
+from adept.graph.backward import FreedGraphError, Root
+from adept.graph.node import Call, reachable
+from adept.graph.state import local, unobserved
+from adept.graph.values import NOT_KEPT, Held, Value, fetch
+from adept.ops.conversion import MakeLeaf, Transfer
+from adept.tensors.differentiation import check_root, make_root
+from adept.tensors.storage import keep
+from adept.tensors.tensor import Tensor
+from adept.tracing.log import Log, LogRecorder
+from adept.tracing.looking import dry_pass
+from adept.tracing.names import Namer, Variables, live_variables
+from adept.tracing.records import OpRecord, PassRecord
+
+# Ops that no gradient passes through are context. A little is shown whole. Of more, only what
+# explains something is: how a gradient was cut off, or how a tensor reached its device.
+_SMALL_CONTEXT = 24
+_MOST_CONTEXT = 2000
+
+_HOW_TO_RECORD = "Run `%load_ext adept` first, or compute it inside `with adept.record():`."
+
+
+class Snapshot:
+    """What the viewer and the diagnoses read. It holds its arrays, whatever the logs drop."""
+
+    def __init__(self, backward: PassRecord, logs: Sequence[Log], variables: Variables) -> None:
+        self.backward = dataclasses.replace(backward, steps=list(backward.steps))
+        self.roots = backward.roots
+        self.logs = logs
+        self._held: dict[Call, Sequence[Held]] = {}
+        self._arrays: dict[Value, Held] = {}
+
+        stepped = [*(step.call for step in backward.steps), *backward.unreached]
+        self.calls = sorted([*stepped, *self._context(stepped)], key=lambda call: call.order)
+        self.makers = {value: call for call in self.calls for value in call.outputs}
+        operands = (
+            value for call in self.calls for value in (*_values(call.inputs), *call.results)
+        )
+        self.values = list(dict.fromkeys([*operands, *self.roots]))
+        self._gather_arrays()
+        origins = [self.origin(value) for value in self.values if value not in self.makers]
+        self.namer = Namer([*self.calls, *(each.call for each in origins if each)], variables)
+
+    def origin(self, value: Value) -> OpRecord | None:
+        """The record of the op that made a value, if a log still has it."""
+        for log in self.logs:
+            if value in log.producers:
+                return log.producers[value]
+        return None
+
+    def held(self, value: Value) -> Held:
+        return self._arrays.get(value, NOT_KEPT)
+
+    def array(self, value: Value) -> Array | None:
+        """A value's numbers at the time of the forward pass, or None if they were not kept."""
+        return fetch(self.held(value))
+
+    def operand(self, call: Call, position: int) -> Any:
+        """An input or output as this call saw it: an array, a number, or None."""
+        item = (*call.inputs, *call.outputs)[position]
+        if not isinstance(item, Value):
+            return item
+        array = fetch(self._held[call][position])
+        return self.array(item) if array is None else array
+
+    @property
+    def advice(self) -> str:
+        """How to get the values that were not kept."""
+        overflows = [log.overflow_advice for log in self.logs if log.overflow_advice]
+        return overflows[0] if overflows else _HOW_TO_RECORD
+
+    def _context(self, stepped: Sequence[Call]) -> list[Call]:
+        if not stepped:
+            return []
+        # What ran before the previous backward belongs to an earlier iteration.
+        start = min(call.order for call in stepped)
+        earlier = (
+            next((p.order for p in reversed(log.passes) if p.order < start), -1)
+            for log in self.logs
+        )
+        horizon = max(earlier, default=-1)
+        context = self._history(stepped, lambda call: call.order > horizon)
+        if len(context) <= _SMALL_CONTEXT:
+            return context
+        telling: set[Call] = set()
+        downstream: set[Value] = set()
+        for call in sorted(context, key=lambda call: call.order):
+            inputs = list(_values(call.inputs))
+            if isinstance(call.op, Transfer) or any(
+                v.requires_grad or v in downstream for v in inputs
+            ):
+                telling.add(call)
+                downstream.update(call.outputs)
+        return self._history(stepped, telling.__contains__)
+
+    def _history(self, calls: Sequence[Call], accept: Any) -> list[Call]:
+        seen, queue = set(calls), list(calls)
+        for call in queue:
+            for value in _values(call.inputs):
+                record = self.origin(value)
+                if record is None or record.call in seen or isinstance(record.call.op, MakeLeaf):
+                    continue
+                if accept(record.call) and len(queue) - len(calls) < _MOST_CONTEXT:
+                    seen.add(record.call)
+                    queue.append(record.call)
+        return queue[len(calls) :]
+
+    def _gather_arrays(self) -> None:
+        saved = {step.call: step.saved for step in self.backward.steps}
+        for call in self.calls:
+            items = (*call.inputs, *call.outputs)
+            record = self.origin(call.outputs[0])
+            own = saved.get(call, {})
+            held = record.held if record else [own.get(at, NOT_KEPT) for at in range(len(items))]
+            self._held[call] = held
+            for item, array in zip(items, held):
+                if isinstance(item, Value) and array is not NOT_KEPT:
+                    self._arrays.setdefault(item, array)
+        for value in self.values:
+            tensor = None if value.identity is None else value.identity.tensor()
+            if value not in self._arrays and tensor is not None and tensor._current() is value:
+                self._arrays[value] = keep(tensor)
+
+
+def _values(operands: Iterable[Any]) -> Iterator[Value]:
+    return (operand for operand in operands if isinstance(operand, Value))
+
+
+def logs_behind(tensor: Tensor) -> list[Log]:
+    recorders = [*tensor._recorders, *local.state.recorders]
+    recorders += {each: None for node in reachable([tensor._node]) for each in node.recorders}
+    return list({each.log: None for each in recorders if isinstance(each, LogRecorder)})
+
+
+def take_snapshot(
+    tensor: Tensor, gradient: Tensor | None = None, variables: Variables | None = None
+) -> Snapshot:
+    """The pass from `tensor`: replayed if it was recorded, else run without side effects."""
+    check_root(tensor)
+    tensor._identity()  # so that its own value can be found, recorded or not
+    variables = live_variables() if variables is None else variables
+    logs = logs_behind(tensor)
+    with unobserved():
+        root = None if gradient is None else make_root(tensor, gradient)
+        recorded = sorted(_recorded_passes(tensor._current(), root, logs), key=lambda p: -p.order)
+        for backward in recorded:
+            if backward.to_all_leaves and backward.is_whole and len(backward.roots) == 1:
+                return Snapshot(backward, logs, variables)
+        try:
+            _check_not_freed(tensor, logs)
+        except FreedGraphError:
+            if not recorded:
+                raise
+            return Snapshot(recorded[0], logs, variables)
+        return Snapshot(dry_pass(root or make_root(tensor, None)), logs, variables)
+
+
+def _recorded_passes(value: Value, root: Root | None, logs: Sequence[Log]) -> Iterator[PassRecord]:
+    """The passes that started from `value`; with `root`, only those with its seed."""
+    for log in logs:
+        for backward in list(log.passes):
+            if value in backward.roots and any(step.kept for step in backward.steps[-1:]):
+                seed = backward.seeds[backward.roots.index(value)]
+                if root is None or bool((seed == root.seed._array).all()):
+                    yield backward
+
+
+def _check_not_freed(tensor: Tensor, logs: Sequence[Log]) -> None:
+    if all(node.saved is not None for node in reachable([tensor._node])):
+        return
+    overflows = [log.overflow_advice for log in logs if log.overflow_advice]
+    if overflows:
+        raise FreedGraphError(
+            "Backward has freed this graph, and its recording has fallen out of what is kept. "
+            f"Run the forward pass again. {overflows[0]}"
+        )
+    raise FreedGraphError(
+        "Backward has freed this graph, and no pass from this tensor with this gradient was "
+        "recorded. Run the forward pass again and look before backward, or record it. "
+        f"{_HOW_TO_RECORD}"
+    )

@@ -1,0 +1,157 @@
+"""Backward in slow motion."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from adept.graph.state import unobserved
+from adept.graph.values import GradientKey, Held, Value, fetch
+from adept.tensors.differentiation import commit, start_pass
+from adept.tensors.tensor import Tensor
+from adept.tracing.log import Log, PassWriter
+from adept.tracing.names import Namer, live_variables
+from adept.tracing.records import StepRecord
+from adept.tracing.source import Source
+
+
+def _as_tensor(held: Held, value: Value) -> Tensor:
+    return Tensor._wrap(fetch(held), value.device)
+
+
+class Step:
+    """One op's turn in a backward pass."""
+
+    def __init__(self, record: StepRecord, namer: Namer) -> None:
+        self._record, self._namer = record, namer
+        reached = [at for at, held in enumerate(record.upstream) if held is not None]
+        self._output = reached[0] if reached else 0
+
+    @property
+    def op(self) -> str:
+        """The op, such as "mul"."""
+        return self._record.call.op.name
+
+    @property
+    def name(self) -> str:
+        """The name of the tensor that the op computed."""
+        return self._namer.name(self._record.call.outputs[self._output])
+
+    @property
+    def scope(self) -> str:
+        """The scope that the op ran in; "" outside any."""
+        return self._record.call.scope.path
+
+    @property
+    def source(self) -> Source:
+        """Where the op was written: `.file`, `.line` and `.text`."""
+        return self._namer.sources.source(self._record.call.site)
+
+    @property
+    def upstream(self) -> Tensor | None:
+        """The gradient of the op's result (the first that got one, if it has several)."""
+        held = self._record.upstream[self._output]
+        return None if held is None else _as_tensor(held, self._record.call.outputs[self._output])
+
+    @property
+    def contributions(self) -> list[Tensor]:
+        """What each input that gets a gradient received. Each carries that input's `.name`."""
+        tensors = []
+        for sent in self._record.sent:
+            value = self._record.call.inputs[sent.position]
+            tensors.append(_as_tensor(sent.gradient, value))
+            tensors[-1].name = self._namer.name(value)
+        return tensors
+
+    def __repr__(self) -> str:
+        return f"<Step back through {self.name} ({self.op}) at {self.source}>"
+
+
+class Stepper:
+    """Runs backward from `root` one op at a time: `next(stepper)`, or `for step in stepper`.
+
+    No `.grad` changes until `commit()`. A root that is not a scalar needs `gradient`.
+    """
+
+    def __init__(self, root: Tensor, gradient: Tensor | None = None) -> None:
+        self._pass = start_pass([root], [gradient], None, retain_graph=True, create_graph=False)
+        writer = PassWriter(Log(), self._pass)
+        self._pass.listeners.append(writer)
+        self._record = writer.record
+        self._running = self._pass.steps()
+        self._namer = Namer([node.call for node, _ in self._pass.plan], live_variables())
+        # Per tensor: (steps done by then, gradient), in order. The seed is there from the start.
+        self._arrivals: dict[GradientKey, list[tuple[int, Held]]] = {
+            self._pass.roots[0].key: [(0, self._record.seeds[0])]
+        }
+        self._position = 0
+        self._committed = False
+
+    def __len__(self) -> int:
+        return len(self._pass.plan)
+
+    @property
+    def position(self) -> int:
+        """How many steps lie behind the cursor. At 0 only the root has a gradient."""
+        return self._position
+
+    def __iter__(self) -> Iterator[Step]:
+        return self
+
+    def __next__(self) -> Step:
+        if self._position == len(self):
+            raise StopIteration
+        self.seek(self._position + 1)
+        return Step(self._record.steps[self._position - 1], self._namer)
+
+    def back(self) -> None:
+        """Move the cursor back one step, if there is one."""
+        self.seek(max(self._position - 1, 0))
+
+    def seek(self, position: int) -> None:
+        """Move the cursor to just after step `position`. No step ever runs twice."""
+        if not 0 <= position <= len(self):
+            raise IndexError(f"There is no step {position}: this pass has 0 to {len(self)}.")
+        while len(self._record.steps) < position:
+            self._advance()
+        if position == len(self) and not self._record.ended:
+            next(self._running, None)  # the leaves' hooks
+        self._position = position
+
+    def _advance(self) -> None:
+        self._check_not_failed()
+        node = next(self._running)
+        for sent in self._record.steps[-1].sent:
+            target = node.targets[sent.position]
+            assert target is not None
+            self._arrivals.setdefault(target, []).append((len(self._record.steps), sent.gradient))
+
+    def _check_not_failed(self) -> None:
+        if self._record.failure is not None:
+            raise RuntimeError(f"This pass cannot go on, after {self._record.failure.message}")
+
+    def grad_of(self, tensor: Tensor) -> Tensor | None:
+        """The sum of the gradients that have reached `tensor` up to the cursor, or None."""
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"grad_of takes a tensor, not {type(tensor).__name__}.")
+        key, value = tensor._gradient_key(), tensor._current()
+        for change in reversed(self._record.changes):
+            if change.key is key and min(change.steps_done + 1, len(self)) <= self._position:
+                return _as_tensor(change.after, value)
+        total = None
+        with unobserved():
+            for done, held in self._arrivals.get(key, ()):
+                if done <= self._position:
+                    part = _as_tensor(held, value)
+                    total = part if total is None else total + part
+        return total
+
+    def commit(self) -> None:
+        """Finish the pass, add to `.grad` and free the graph, as `backward()` would. Only once."""
+        if self._committed:
+            return
+        self.seek(len(self))
+        self._check_not_failed()
+        commit(self._pass)
+        self._committed = True
+        for node, _ in self._pass.plan:
+            node.free()

@@ -1,0 +1,1 @@
+"""The viewer: the widget, figures and the notebook extension."""
