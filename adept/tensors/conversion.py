@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from adept.tensors.dispatch import apply
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
-__all__ = ["clone", "detach"]
+__all__ = ["clone", "detach", "is_floating_point", "numel"]
 
 
 def clone(input: Tensor) -> Tensor:
@@ -31,6 +31,16 @@ def clone(input: Tensor) -> Tensor:
 def detach(input: Tensor) -> Tensor:
     """A view of the same values through which no gradient flows."""
     return apply(ops.Detach(), input)
+
+
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return int(input._array.size)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is float16, float32 or float64."""
+    return input.dtype.is_floating_point
 
 
 def to(
@@ -64,6 +74,44 @@ def to(
 def cpu(self: Tensor) -> Tensor:
     """The tensor in host memory."""
     return to(self, CPU)
+
+
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    """The tensor in the dtype of `other`, and on its device."""
+    if not isinstance(other, TensorCore):
+        raise TypeError(f"type_as takes a tensor, not {type(other).__name__}.")
+    return to(self, other)
+
+
+_TYPE_NAMES = {
+    dtypes.bool_: "BoolTensor",
+    dtypes.uint8: "ByteTensor",
+    dtypes.int8: "CharTensor",
+    dtypes.int16: "ShortTensor",
+    dtypes.int32: "IntTensor",
+    dtypes.int64: "LongTensor",
+    dtypes.float16: "HalfTensor",
+    dtypes.float32: "FloatTensor",
+    dtypes.float64: "DoubleTensor",
+}
+
+
+@overload
+def _type(self: Tensor) -> str: ...
+@overload
+def _type(self: Tensor, dtype: DType | str, non_blocking: bool = False) -> Tensor: ...
+def _type(self: Tensor, dtype: DType | str | None = None, non_blocking: bool = False) -> Any:
+    """The type's name, such as "adept.FloatTensor". Given a dtype or such a name, a cast."""
+    if dtype is None:
+        return f"adept.{'' if self._device is CPU else 'cuda.'}{_TYPE_NAMES[self.dtype]}"
+    if not isinstance(dtype, str):
+        return to(self, dtype=dtype)
+    for meant, name in _TYPE_NAMES.items():
+        if dtype in (f"adept.{name}", f"torch.{name}"):
+            return to(self, CPU, meant)
+        if dtype in (f"adept.cuda.{name}", f"torch.cuda.{name}"):
+            return to(self, "cuda" if self._device is CPU else self._device, meant)
+    raise ValueError(f"Unknown tensor type {dtype!r}. Pass a dtype, such as adept.float32.")
 
 
 def _caster(dtype: DType) -> Callable[[Tensor], Tensor]:
@@ -138,7 +186,11 @@ class ConversionMethods:
 
     clone = clone
     detach = detach
+    numel = nelement = numel
+    is_floating_point = is_floating_point
     to = to
+    type = _type
+    type_as = type_as
     cpu = cpu
     item = item
     tolist = tolist

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, TypeAlias, cast, overload
 
 from adept.backend.base import Array
 from adept.backend.devices import Device
@@ -30,14 +31,56 @@ class Size(tuple[int, ...]):
     __slots__ = ()
 
     def __new__(cls, sizes: Iterable[int] = ()) -> Size:
-        return super().__new__(cls, sizes)
+        try:
+            return super().__new__(cls, map(operator.index, sizes))
+        except TypeError:
+            raise TypeError(f"A shape is a list of integers, not {sizes!r}.") from None
 
     def numel(self) -> int:
         """The number of elements."""
         return math.prod(self)
 
+    def dims(self) -> list[int]:
+        """The sizes, as a list."""
+        return list(self)
+
+    def dim(self, index: int) -> int:
+        """The size of one dimension."""
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"The shape {list(self)} has no dimension {index}.")
+        return self[index]
+
+    def __call__(self) -> Size:
+        """So that `tensor.shape()` is `tensor.shape`."""
+        return self
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> int: ...
+    @overload
+    def __getitem__(self, index: slice) -> Size: ...
+    def __getitem__(self, index: Any) -> Any:
+        found = tuple.__getitem__(self, index)
+        return tuple.__new__(Size, found) if type(index) is slice else found
+
+    def __add__(self, other: tuple[Any, ...]) -> Size:
+        return _sized(tuple.__add__(self, other)) if isinstance(other, tuple) else NotImplemented
+
+    def __radd__(self, other: tuple[Any, ...]) -> Size:
+        return _sized(tuple.__add__(other, self)) if isinstance(other, tuple) else NotImplemented
+
+    def __mul__(self, times: SupportsIndex) -> Size:
+        return _sized(tuple.__mul__(self, times))
+
+    __rmul__ = __mul__
+
     def __repr__(self) -> str:
         return f"adept.Size({list(self)})"
+
+
+def _sized(items: tuple[Any, ...]) -> Size:
+    """A Size if `items` can be one. A shape may also be joined to any other tuple."""
+    whole = all(type(item) is int for item in items)
+    return tuple.__new__(Size, items) if whole else cast(Size, items)
 
 
 class TensorCore:
@@ -68,6 +111,13 @@ class TensorCore:
         tensor._node = tensor._value = tensor._alias = tensor._grad = None
         tensor._recorders = ()
         return tensor
+
+    def _become_leaf(self, array: Array, device: Device) -> None:
+        """Start life as a leaf that the user made here. For constructors."""
+        self._array, self._device, self._requires_grad = array, device, False
+        self._node = self._value = self._alias = self._grad = None
+        self._recorders = ()
+        self._identity().site = capture_site()
 
     def _refresh(self) -> None:
         """Catch up with a write that went through another view of the same values."""

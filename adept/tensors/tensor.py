@@ -5,15 +5,18 @@ from __future__ import annotations
 import builtins
 from typing import Any, Self, overload
 
+import numpy as np
+
 from adept.backend.devices import CPU, Device
 from adept.backend.dtypes import DType, from_numpy_dtype, get_default_dtype
 from adept.graph.node import Call, Node
 from adept.graph.sites import capture_site
 from adept.graph.state import local
-from adept.ops.conversion import Data, MakeLeaf
+from adept.ops.conversion import Data, Detach, MakeLeaf
 from adept.tensors import dispatch, writes
 from adept.tensors.arguments import dimension
 from adept.tensors.conversion import ConversionMethods
+from adept.tensors.copying import CopyMethods
 from adept.tensors.core import Size, TensorCore
 from adept.tensors.creation import CreationMethods
 from adept.tensors.differentiation import DifferentiationMethods
@@ -59,8 +62,13 @@ class GradFn:
         return f"<{self.name()}>"
 
 
+def _is_size(x: object) -> bool:
+    return type(x) is int or isinstance(x, np.integer)
+
+
 class Tensor(
     ConversionMethods,
+    CopyMethods,
     CreationMethods,
     DifferentiationMethods,
     PlacementMethods,
@@ -80,20 +88,21 @@ class Tensor(
     __slots__ = ()
 
     def __init__(self, *data: Any) -> None:
-        if data and all(type(size) is builtins.int for size in data):
+        if data and all(_is_size(size) for size in data):
             data = (Size(data),)
         if len(data) > 1:
             raise TypeError("Tensor takes one array or list, or sizes.")
         source = data[0] if data else []
         if isinstance(source, Size):
+            if any(size < 0 for size in source):
+                raise RuntimeError(f"A tensor's sizes cannot be negative: {list(source)}.")
             array = CPU.backend.xp.zeros(source, dtype=get_default_dtype().numpy)
+        elif isinstance(source, builtins.float | builtins.bool) and not hasattr(source, "dtype"):
+            raise TypeError(f"Tensor takes a list or sizes. For a number, use tensor({source}).")
         else:
-            bare = isinstance(source, list | tuple)
+            bare = isinstance(source, list | tuple | range)
             array = host_array(source, get_default_dtype() if bare else None)
-        self._array, self._device, self._requires_grad = array, CPU, False
-        self._node = self._value = self._alias = self._grad = None
-        self._recorders = ()
-        self._identity().site = capture_site()
+        self._become_leaf(array, CPU)
 
     _apply = staticmethod(dispatch.apply)  # how a derivative reaches other ops
     _refresh = writes.refresh
@@ -127,20 +136,35 @@ class Tensor(
     def size(self, dim: builtins.int) -> builtins.int: ...
     def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
         """The shape, or the size of one dimension."""
-        return self.shape if dim is None else self.shape[dimension(dim, self.ndim)]
+        return self.shape if dim is None else self.shape[self._existing(dim)]
+
+    def _existing(self, dim: builtins.int) -> builtins.int:
+        if not self._array.shape:
+            raise IndexError(f"A 0-d tensor has no dimension {dim}.")
+        return dimension(dim, self.ndim)
 
     def dim(self) -> builtins.int:
         """The number of dimensions."""
         return self.ndim
 
-    def numel(self) -> builtins.int:
-        """The number of elements."""
-        return builtins.int(self._array.size)
+    ndimension = dim
+
+    def element_size(self) -> builtins.int:
+        """The size of one element, in bytes."""
+        return self.dtype.itemsize
+
+    itemsize = property(element_size)
+
+    @property
+    def nbytes(self) -> builtins.int:
+        """The size of all the elements, in bytes."""
+        return self.numel() * self.dtype.itemsize
 
     def __len__(self) -> builtins.int:
         if not self._array.shape:
             raise TypeError("A 0-d tensor has no length. Use .item() for its number.")
-        return self.shape[0]
+        length: builtins.int = self._array.shape[0]
+        return length
 
     def __format__(self, spec: str) -> str:
         if self.ndim == 0:
@@ -201,6 +225,20 @@ class Tensor(
             for recorder in state.recorders:
                 recorder.on_op(call, [keep(self)] * 2)
         return self
+
+    def detach_(self) -> Self:
+        """Cut this tensor from its history, so that it is a leaf that needs no gradient."""
+        if self._alias is not None and self._alias.base is not None:
+            raise RuntimeError("A view cannot be detached in place. Use .detach().")
+        writes._adopt_history(self, dispatch.apply(Detach(), self))
+        return self
+
+    @property
+    def retains_grad(self) -> builtins.bool:
+        """Whether `retain_grad()` was called on this computed tensor."""
+        value, node = self._current(), self._node
+        hooks = node.hooks.get(value) if node is not None and node.hooks else None
+        return hooks is not None and hooks.retainer is not None
 
     @property
     def is_leaf(self) -> builtins.bool:

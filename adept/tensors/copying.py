@@ -1,0 +1,87 @@
+"""`copy.copy`, `copy.deepcopy` and `pickle` for tensors.
+
+Each gives a leaf of the same class with an identity of its own. Hooks stay behind.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from adept.backend.base import Array, HostArray
+from adept.backend.devices import Device, resolve_device
+from adept.tensors.storage import Alias, Storage, alias_of
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+T = TypeVar("T", bound="Tensor")
+State = tuple[bool, str | None, "Tensor | None", dict[str, Any]]
+
+
+def blank(cls: type[T], array: Array, device: Device) -> T:
+    """A leaf of class `cls`, made without its constructor, which may take anything."""
+    tensor = object.__new__(cls)
+    tensor._become_leaf(array, device)
+    return tensor
+
+
+def state_of(tensor: Tensor) -> State:
+    """What a copy takes along besides the values."""
+    attributes = {key: value for key, value in vars(tensor).items() if key != "_hooks"}
+    return tensor.requires_grad, tensor.name, tensor._grad, attributes
+
+
+def set_state(self: Tensor, state: State) -> None:
+    self._requires_grad, self.name, self._grad, attributes = state
+    self._new_version()
+    vars(self).update(attributes)
+
+
+def shallow_copy(self: T) -> T:
+    """Another leaf that shares this tensor's values, and writes to them."""
+    alias = alias_of(self)
+    twin = blank(type(self), self._read(), self._device)
+    twin._alias = Alias(alias.storage, alias.path)
+    set_state(twin, state_of(self))
+    return twin
+
+
+def deep_copy(self: T, memo: dict[int, Any]) -> T:
+    """A leaf with values of its own. Views that are copied together stay views of each other."""
+    if not self.is_leaf:
+        raise RuntimeError(
+            "Only a leaf can be deep-copied, and this tensor was computed from others that "
+            "require grad. Copy its .detach(), or use .clone() to keep its history."
+        )
+    twin = memo[id(self)] = blank(type(self), self._read(), self._device)
+    if self._alias is not None:
+        storage = self._alias.storage
+        if id(storage) not in memo:
+            private = Storage(storage.hold(storage.array), storage.device)
+            memo[id(storage)] = private, storage  # kept alive, so that its id is not reused
+        twin._alias = Alias(memo[id(storage)][0], self._alias.path)
+        twin._refresh()
+    set_state(twin, copy.deepcopy(state_of(self), memo))
+    return twin
+
+
+def reduce(self: Tensor) -> tuple[Any, ...]:
+    # A host array, since a pickled CuPy array comes back on whichever device is current.
+    host = self._device.backend.download(self._held())
+    return rebuild, (type(self), host, self._device), state_of(self)
+
+
+def rebuild(cls: type[T], host: HostArray, device: Device) -> T:
+    device = resolve_device(device)
+    own = host if host.flags.owndata else host.copy()  # it may lie in the caller's buffer
+    return blank(cls, device.backend.upload(own), device)
+
+
+class CopyMethods:
+    __slots__ = ()
+
+    __copy__ = shallow_copy
+    __deepcopy__ = deep_copy
+    __reduce__ = reduce
+    __setstate__ = set_state

@@ -1,0 +1,19 @@
+"""Tools around training: `data` loads batches, and `checkpoint` trades time for memory."""
+
+import importlib as _importlib
+import typing as _typing
+
+_SUBMODULES = ("checkpoint", "data")  # loaded on first use
+
+if _typing.TYPE_CHECKING:
+    from adept.utils import checkpoint as checkpoint
+    from adept.utils import data as data
+else:
+
+    def __getattr__(name: str) -> _typing.Any:
+        if name in _SUBMODULES:
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_SUBMODULES})
