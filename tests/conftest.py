@@ -1,7 +1,10 @@
 import pytest
 
+import adept
 from adept.graph.state import local
 from tests.support.needs import need_module
+
+DEVICE_IDS = {"cpu": "cpu", "simulated": "cuda:0", "cuda": "real-cuda:0"}
 
 
 @pytest.fixture(scope="session")
@@ -12,9 +15,68 @@ def torch():
     return module
 
 
-@pytest.fixture(params=["cpu"])
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        action="append",
+        choices=list(DEVICE_IDS),
+        help="where tests that take `device` run; may be repeated (default: cpu and simulated)",
+    )
+
+
+def chosen_devices(config):
+    return config.getoption("--device") or ["cpu", "simulated"]
+
+
+def pytest_configure(config):
+    if "cuda" in chosen_devices(config):
+        try:
+            with adept.cuda.simulate(0):
+                adept.cuda.synchronize()
+        except RuntimeError as error:
+            raise pytest.UsageError(f"--device cuda needs a real GPU. {error}") from None
+
+
+def pytest_generate_tests(metafunc):
+    marks = metafunc.definition.iter_markers("parametrize")
+    own = {name.strip() for mark in marks for name in _names(mark.args[0])}
+    if "device" in metafunc.fixturenames and "device" not in own:
+        kinds = chosen_devices(metafunc.config)
+        metafunc.parametrize("device", kinds, ids=DEVICE_IDS.get, indirect=True)
+
+
+def _names(argnames):
+    return argnames.split(",") if isinstance(argnames, str) else argnames
+
+
+@pytest.fixture
 def device(request):
-    return request.param
+    """Each device in turn: "cpu", then "cuda:0", which is one of two simulated GPUs."""
+    if request.param == "cpu":
+        return "cpu"
+    adept.cuda.simulate(2 if request.param == "simulated" else 0)
+    return "cuda:0"
+
+
+@pytest.fixture
+def gpu(request):
+    """The name "cuda:0": real under `--device cuda`, else one of two simulated GPUs."""
+    if "cuda" not in chosen_devices(request.config):
+        adept.cuda.simulate(2)
+    return "cuda:0"
+
+
+@pytest.fixture
+def simulated_gpus():
+    """Two simulated GPUs, whatever hardware there is."""
+    adept.cuda.simulate(2)
+    return "cuda:0", "cuda:1"
+
+
+@pytest.fixture(autouse=True)
+def simulation_starts_and_ends_off():
+    with adept.cuda.simulate(0):
+        yield
 
 
 @pytest.fixture(autouse=True)

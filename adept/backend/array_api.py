@@ -32,3 +32,27 @@ METHODS = (
     "all", "any", "argmax", "argmin", "astype", "copy", "max", "mean", "min", "prod", "ravel",
     "reshape", "squeeze", "sum", "swapaxes", "transpose",
 )  # fmt: skip
+
+# The keywords that each function or method takes everywhere. The others take none.
+KEYWORDS: dict[str, set[str]] = {
+    name: set(keywords.split())
+    for names, keywords in {
+        " ".join(UFUNCS): "out dtype",
+        "empty full ones zeros asarray": "dtype order",
+        "empty_like full_like ones_like zeros_like": "dtype order shape",
+        "arange ascontiguousarray": "dtype",
+        "eye": "k dtype",
+        "tril triu": "k",
+        "expand_dims flip repeat roll squeeze take take_along_axis": "axis",
+        "concatenate stack cumprod cumsum": "axis dtype",
+        "argsort": "axis kind",
+        "diagonal": "offset axis1 axis2",
+        "einsum": "optimize",
+        "matmul": "out",
+        "all any argmax argmin max min": "axis keepdims",
+        "mean prod sum": "axis keepdims dtype",
+        "astype": "copy order",
+        "copy ravel reshape": "order",
+    }.items()
+    for name in names.split()
+}

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import gc
 import re
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast
 
+from adept.backend import gpus
 from adept.backend.base import Array, Backend
 from adept.backend.cpu import CpuBackend
+
+if TYPE_CHECKING:
+    from adept.backend.gpu import GpuBackend
 
 
 class Device:
@@ -68,9 +73,30 @@ CPU.backend = CpuBackend()
 
 def resolve_device(spec: DeviceLike | None) -> Device:
     """The usable device that a `device=` argument means."""
-    if spec is None or spec is CPU or Device(spec) is CPU:
+    if spec is None or spec is CPU:
         return CPU
-    raise RuntimeError(f"There is no backend for {spec}.")
+    device = spec if type(spec) is Device else Device(spec)
+    if device is CPU:
+        return CPU
+    index = device.index
+    if index is None:
+        index = gpus.selection.index
+        device = Device(index)
+    backend = gpus.backend(index)
+    if getattr(device, "backend", backend) is not backend:
+        _check_vacant(device)
+    device.backend = backend
+    return device
+
+
+def _check_vacant(device: Device) -> None:
+    """One name cannot serve a real and a simulated GPU at once."""
+    gc.collect()
+    if cast("GpuBackend", device.backend).allocated_bytes():
+        raise RuntimeError(
+            f"{device.label} still holds tensors, so it cannot change between real and simulated. "
+            "Delete them or move them to the CPU first."
+        )
 
 
 def transfer(array: Array, source: Device, target: Device) -> Array:

@@ -13,6 +13,8 @@ from adept.graph.op import Op
 from adept.graph.values import Value, fetch
 from tests.ops.table import Spy, gradients, load_rows, to_numpy, weighted_sum
 
+pytestmark = pytest.mark.usefixtures("gpu")  # some rows move tensors there
+
 ROWS = load_rows()
 every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 smooth_rows = pytest.mark.parametrize(
@@ -98,6 +100,10 @@ def test_operands_are_left_unchanged(row, device):
         np.testing.assert_array_equal(to_numpy(tensor), array)
 
 
+def on_host(value, held):
+    return value.device.backend.download(fetch(held))
+
+
 def calls_of(row):
     spy = Spy()
     with spy.watching():
@@ -122,7 +128,7 @@ def test_displayed_formulas_are_the_real_derivatives(row):
             assert fields <= {"grad", *names, *op.arguments()}
             if not op.elementwise:
                 continue
-            arrays = [fetch(a) if isinstance(i, Value) else i for i, a in zip(items, held)]
+            arrays = [on_host(i, a) if isinstance(i, Value) else i for i, a in zip(items, held)]
             scope = {**FORMULA_NAMES, **op.arguments(), **dict(zip(names, arrays))}
             with np.errstate(all="ignore"):
                 shown = eval(template.format(**{field: field for field in fields}), scope)

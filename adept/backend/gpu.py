@@ -1,0 +1,65 @@
+"""What the real and the simulated GPU have in common."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import abstractmethod
+
+from adept.backend.base import Backend
+
+
+class OutOfMemoryError(RuntimeError, MemoryError):
+    """A GPU has no room for an array."""
+
+
+@dataclasses.dataclass(slots=True)
+class Traffic:
+    """What has passed between the host and a GPU. Subtract two readings to measure some code."""
+
+    uploads: int = 0
+    uploaded_bytes: int = 0
+    downloads: int = 0
+    downloaded_bytes: int = 0
+    syncs: int = 0  # times that the host waited for the GPU, as it does for every download
+
+    def __sub__(self, earlier: Traffic) -> Traffic:
+        pairs = zip(dataclasses.astuple(self), dataclasses.astuple(earlier))
+        return Traffic(*(now - then for now, then in pairs))
+
+    def count_upload(self, nbytes: int) -> None:
+        self.uploads += 1
+        self.uploaded_bytes += nbytes
+
+    def count_download(self, nbytes: int) -> None:
+        self.downloads += 1
+        self.downloaded_bytes += nbytes
+        self.syncs += 1
+
+
+class GpuBackend(Backend):
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.traffic = Traffic()
+        self.peak_bytes = 0
+
+    @abstractmethod
+    def name(self) -> str:
+        """The model of the GPU."""
+
+    @abstractmethod
+    def allocated_bytes(self) -> int:
+        """The memory that live arrays take up."""
+
+    def synchronize(self) -> None:
+        """Wait for the work that has been queued."""
+        self.traffic.syncs += 1
+
+    def empty_cache(self) -> None:
+        """Hand back memory that is only being kept for reuse."""
+
+    def out_of_memory(self, detail: str) -> OutOfMemoryError:
+        label = f"cuda:{self.index}" + (" (simulated)" if self.simulated else "")
+        return OutOfMemoryError(
+            f"{label} is out of memory: {detail}. Use a smaller batch or model, or delete "
+            "tensors that you no longer need."
+        )

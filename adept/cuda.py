@@ -1,0 +1,131 @@
+"""The GPUs: how many there are, their memory, and a simulation for machines that have none."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import adept
+from adept.backend import gpus
+from adept.backend.devices import CPU, Device, DeviceLike
+from adept.backend.gpu import GpuBackend, OutOfMemoryError, Traffic
+
+__all__ = [
+    "OutOfMemoryError", "Traffic", "current_device", "device_count", "empty_cache",
+    "get_device_name", "is_available", "is_simulated", "manual_seed", "manual_seed_all",
+    "max_memory_allocated", "memory_allocated", "reset_peak_memory_stats", "set_device",
+    "simulate", "synchronize", "traffic",
+]  # fmt: skip
+
+
+class simulate:
+    """Switch on `count` simulated GPUs, each with room for `memory_limit` bytes if one is given.
+
+    They take the place of any real ones. Values are computed by NumPy, under a GPU's rules.
+    `simulate(0)` switches them off, and `with simulate():` does so at the end of the block.
+    Setting ADEPT_SIMULATE_GPUS=2 in the environment is like calling `simulate(2)` first.
+    """
+
+    def __init__(self, count: int = 1, *, memory_limit: int | None = None) -> None:
+        _check_amount("count", count)
+        if memory_limit is not None:
+            _check_amount("memory_limit", memory_limit)
+        self._before = gpus.simulation(), gpus.selection.index
+        self._count = count
+        gpus.set_simulation(gpus.Simulation(count, memory_limit))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        simulation, selected = self._before
+        gpus.set_simulation(simulation)
+        gpus.selection.index = selected
+
+    def __repr__(self) -> str:
+        return f"<simulated GPUs: {self._count}>"
+
+
+def is_simulated() -> bool:
+    """Whether the GPUs are simulated ones."""
+    return gpus.simulation().gpus > 0
+
+
+def is_available() -> bool:
+    """Whether there is a GPU to use, real or simulated. If not, `.cuda()` will say why."""
+    return gpus.count() > 0
+
+
+def device_count() -> int:
+    """The number of GPUs; 0 without CuPy or a driver."""
+    return gpus.count()
+
+
+def current_device() -> int:
+    """The index of the GPU that a bare "cuda" means in this thread."""
+    return _backend(None).index
+
+
+def set_device(device: DeviceLike) -> None:
+    """Choose the GPU that a bare "cuda" means in this thread."""
+    gpus.selection.index = _backend(device).index
+
+
+def get_device_name(device: DeviceLike | None = None) -> str:
+    """The model of a GPU; by default, of the current one."""
+    return _backend(device).name()
+
+
+def synchronize(device: DeviceLike | None = None) -> None:
+    """Wait until a GPU has finished its work. Call it before reading a clock."""
+    _backend(device).synchronize()
+
+
+def memory_allocated(device: DeviceLike | None = None) -> int:
+    """The bytes that arrays take up on a GPU, each rounded up to 512. With no GPU it is 0."""
+    return _backend(device).allocated_bytes() if is_available() else 0
+
+
+def max_memory_allocated(device: DeviceLike | None = None) -> int:
+    """The most that `memory_allocated` has been since `reset_peak_memory_stats`."""
+    return max(_backend(device).peak_bytes, memory_allocated(device)) if is_available() else 0
+
+
+def reset_peak_memory_stats(device: DeviceLike | None = None) -> None:
+    """Start `max_memory_allocated` again from what is in use now."""
+    backend = _backend(device)
+    backend.peak_bytes = backend.allocated_bytes()
+
+
+def empty_cache() -> None:
+    """Give back to the driver the memory that is only being kept for reuse."""
+    for index in range(gpus.count()):
+        gpus.backend(index).empty_cache()
+
+
+def traffic(device: DeviceLike | None = None) -> Traffic:
+    """The copies to and from a GPU so far, and the waits for it. Subtract an earlier reading."""
+    return dataclasses.replace(_backend(device).traffic)
+
+
+def manual_seed(seed: int) -> None:
+    """The same as `adept.manual_seed`: one generator, on the host, serves every device."""
+    adept.manual_seed(seed)
+
+
+def manual_seed_all(seed: int) -> None:
+    """The same as `adept.manual_seed`: one generator, on the host, serves every device."""
+    adept.manual_seed(seed)
+
+
+def _backend(spec: DeviceLike | None) -> GpuBackend:
+    device = Device("cuda" if spec is None else spec)
+    if device is CPU:
+        raise ValueError("Expected a GPU, such as 0 or 'cuda:0', but got the CPU.")
+    return gpus.backend(gpus.selection.index if device.index is None else device.index)
+
+
+def _check_amount(name: str, amount: object) -> None:
+    if type(amount) is not int:
+        raise TypeError(f"{name} must be an int, not {type(amount).__name__}.")
+    if amount < 0:
+        raise ValueError(f"{name} cannot be negative, and it is {amount}.")
