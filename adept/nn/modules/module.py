@@ -1,0 +1,248 @@
+"""The base class of layers and models."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, Self
+
+from adept.backend import dtypes
+from adept.backend.devices import CPU, DeviceLike
+from adept.backend.dtypes import DType
+from adept.graph.hooks import RemovableHandle
+from adept.graph.scopes import Scope
+from adept.graph.state import local, unobserved
+from adept.nn.modules import state
+from adept.nn.modules.hooks import ModuleHook, call_with_hooks
+from adept.nn.modules.tree import ModuleTree
+from adept.tensors.creation import zeros
+from adept.tensors.tensor import Tensor
+from adept.tensors.writes import store
+
+
+class Module(ModuleTree):
+    """A layer or a model. Assign its parts in `__init__`, and compute in `forward`.
+
+    Call the module itself rather than its `forward`: that runs its hooks, and lets the viewer
+    group its ops under its name.
+    """
+
+    training: bool
+    forward: Callable[..., Any]  # so that each subclass may have its own signature
+    _module_hooks: dict[object, ModuleHook]
+    _repr_format: ClassVar[str] = ""  # what `extra_repr` fills in with the attributes
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.training = True
+        self._module_hooks = {}
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[no-redef]
+        """The computation. Every subclass that is called defines its own."""
+        raise NotImplementedError(f"{type(self).__name__} needs a forward method to be called.")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        thread = local.state
+        outer = thread.scope
+        try:
+            thread.scope = Scope(outer, self._place)
+            if self._module_hooks:
+                return call_with_hooks(self, args, kwargs)
+            return self.forward(*args, **kwargs)
+        finally:
+            thread.scope = outer
+
+    def _add_hook(self, hook: ModuleHook, prepend: bool) -> RemovableHandle:
+        if not callable(hook.function):
+            raise TypeError(f"A hook must be callable, and {hook.function!r} is not.")
+        table = self._module_hooks
+        earlier = list(table)
+        handle = RemovableHandle(table, hook)  # type: ignore[arg-type]
+        if prepend:
+            for key in earlier:
+                table[key] = table.pop(key)
+        return handle
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before each forward. It may return other arguments."""
+        return self._add_hook(ModuleHook("before", hook, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self,
+        hook: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """Call `hook(module, args, output)` after each forward. It may return another output."""
+        return self._add_hook(ModuleHook("after", hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_pre_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, grad_output)` as backward enters. It may return a replacement."""
+        return self._add_hook(ModuleHook("before_backward", hook), prepend)
+
+    def register_full_backward_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)` as backward leaves the module.
+
+        It may return a replacement for `grad_input`.
+        """
+        return self._add_hook(ModuleHook("after_backward", hook), prepend)
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on every module inside this one, then on this one; as to initialise them."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout, batch norm and the like to their behaviour in training."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"train takes True or False, not {type(mode).__name__}.")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """`train(False)`. Gradients are still computed: `no_grad` turns those off."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or unfreeze all the parameters."""
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the parameters' gradients, which backward would otherwise add to."""
+        clear_gradients(self.parameters(), set_to_none)
+
+    def to(
+        self,
+        *targets: DeviceLike | DType | Tensor | None,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+        non_blocking: bool = False,
+    ) -> Self:
+        """Move the parameters, their gradients and the buffers; `dtype` converts those of floats.
+
+        Parameters stay the same objects, so an optimizer still has them. If memory runs out,
+        nothing has moved.
+        """
+        for target in targets:
+            if isinstance(target, Tensor):
+                device, dtype = target.device, target.dtype
+            elif isinstance(target, DType | type):
+                dtype = target
+            elif target is not None:
+                device = target
+        if dtype is not None and not dtypes.check_dtype(dtype).is_floating_point:
+            raise TypeError(f"Module.to takes only floating-point dtypes, not {dtype}.")
+        parameters = list(self.parameters())
+        in_place = dict.fromkeys([*parameters, *(p.grad for p in parameters if p.grad is not None)])
+        with unobserved():
+            moved = {
+                tensor: tensor.to(device, dtype if tensor.dtype.is_floating_point else None)
+                for tensor in (*in_place, *self.buffers())
+            }
+        for tensor in in_place:
+            if moved[tensor] is not tensor:
+                tensor._node = None  # a gradient's history belongs to the old device and dtype
+                tensor.data = moved[tensor]
+                tensor._alias = None  # nobody shares the new values
+        for module in self.modules():
+            for name, buffer in module._buffers.items():
+                if buffer is not None and buffer not in in_place:
+                    setattr(module, name, moved.get(buffer, buffer))
+        return self
+
+    def cpu(self) -> Self:
+        """Move to host memory."""
+        return self.to(CPU)
+
+    def cuda(self, device: DeviceLike | None = None) -> Self:
+        """Move to a GPU."""
+        return self.to("cuda" if device is None else device)
+
+    def half(self) -> Self:
+        """Convert the floating-point parameters and buffers to float16."""
+        return self.to(dtypes.float16)
+
+    def float(self) -> Self:
+        """Convert the floating-point parameters and buffers to float32."""
+        return self.to(dtypes.float32)
+
+    def double(self) -> Self:
+        """Convert the floating-point parameters and buffers to float64."""
+        return self.to(dtypes.float64)
+
+    def state_dict(
+        self,
+        *,
+        destination: dict[str, Any] | None = None,
+        prefix: str = "",
+        keep_vars: bool = False,
+    ) -> dict[str, Any]:
+        """The parameters and persistent buffers by dotted path, detached unless `keep_vars`.
+
+        They share their values with the module: `copy.deepcopy` keeps them as they are now.
+        """
+        destination = OrderedDict() if destination is None else destination
+        with unobserved():
+            for entry in state.entries(self):
+                tensor = entry.tensor
+                destination[prefix + entry.key] = tensor if keep_vars else tensor.detach()
+        return destination
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> state.IncompatibleKeys:
+        """Copy values in, by key. If this raises, the module is unchanged.
+
+        Without `strict`, keys that do not match are returned rather than refused. With `assign`
+        the module takes the given tensors themselves, with their dtypes and devices.
+        """
+        return state.load(self, state_dict, strict, assign)
+
+    def extra_repr(self) -> str:
+        """The settings to show when the module is printed."""
+        return self._repr_format.format_map(vars(self))
+
+    def _changed(self, **defaults: Any) -> str:
+        """For `extra_repr`: ", name=value" for each setting that is not at its default."""
+        settings = {name: getattr(self, name) for name in defaults}
+        return "".join(f", {k}={value}" for k, value in settings.items() if value != defaults[k])
+
+    def _get_name(self) -> str:
+        return type(self).__name__
+
+    def _child_reprs(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in self._modules.items()]
+
+    def __repr__(self) -> str:
+        children = self._child_reprs()
+        lines = "\n".join([*self.extra_repr().splitlines(), *children]).splitlines()
+        if children or len(lines) > 1:
+            return "\n".join([f"{self._get_name()}(", *(f"  {line}" for line in lines), ")"])
+        return f"{self._get_name()}({''.join(lines)})"
+
+
+def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    for parameter in parameters:
+        grad = parameter._grad
+        if set_to_none or grad is None:
+            parameter._grad = None
+            continue
+        cleared = zeros(grad.shape, dtype=grad.dtype, device=grad.device)
+        if grad.requires_grad:
+            parameter._grad = cleared  # and so its graph is let go
+        else:
+            store(grad, cleared._held())

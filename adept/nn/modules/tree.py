@@ -1,0 +1,243 @@
+"""What a module holds: parameters, buffers and other modules, each under a name."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, cast
+
+from adept.graph.scopes import Place
+from adept.nn.parameter import Parameter
+from adept.tensors.tensor import Tensor
+
+if TYPE_CHECKING:
+    from adept.nn.modules.module import Module
+
+_TABLES = ("_parameters", "_buffers", "_modules")
+
+
+class _ModulePlace(Place):
+    __slots__ = ("module",)
+
+    def __init__(self, module: ModuleTree) -> None:
+        super().__init__(type(module).__name__)
+        self.module = weakref.ref(module)  # traces hold places, and must not keep models alive
+
+
+def _is_held_at(place: Place | None, member: object) -> bool:
+    """Whether the module that gave `member` its place still exists, and still has it there."""
+    if place is None or not isinstance(place.parent, _ModulePlace):
+        return False
+    holder = place.parent.module()
+    return holder is not None and any(
+        vars(holder).get(table, {}).get(place.name) is member for table in _TABLES
+    )
+
+
+def dotted(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+class ModuleTree:
+    """The part of `Module` that registers members and walks through them."""
+
+    _parameters: dict[str, Parameter | None]
+    _buffers: dict[str, Tensor | None]
+    _modules: dict[str, Any]  # modules, or None
+    _non_persistent_buffers_set: set[str]
+
+    def __init__(self) -> None:
+        vars(self).update(_parameters={}, _buffers={}, _modules={})
+        self._non_persistent_buffers_set = set()
+
+    @functools.cached_property
+    def _place(self) -> Place:
+        return _ModulePlace(self)
+
+    def _adopt(self, name: str, member: ModuleTree | Tensor | None) -> None:
+        """Give a member the name that the viewer shows, unless it already has one elsewhere."""
+        if isinstance(member, Tensor):
+            identity = member._identity()
+            if not _is_held_at(identity.place, member):
+                identity.place = Place("", self._place, name)
+        elif member is not None and not _is_held_at(member._place, member):
+            ancestor: Place | None = self._place
+            while ancestor is not None and ancestor is not member._place:
+                ancestor = ancestor.parent
+            if ancestor is None:  # else this would close a circle
+                member._place.parent, member._place.name = self._place, name
+
+    def _register(self, table: str, name: str, member: Any, kind: type[Any]) -> None:
+        what = table.strip("_s")
+        if table not in vars(self):
+            raise AttributeError(
+                f"Call super().__init__() in {type(self).__name__}.__init__ before assigning "
+                f"the {what} {name!r}."
+            )
+        if not isinstance(name, str):
+            raise TypeError(f"A {what}'s name is a string, not {type(name).__name__}.")
+        if not name or "." in name:
+            raise KeyError(f"A {what}'s name cannot be empty or contain '.', as {name!r} does.")
+        if member is not None and not isinstance(member, kind):
+            wanted = {Parameter: "an nn.Parameter", Tensor: "a tensor"}.get(kind, "an nn.Module")
+            raise TypeError(
+                f"The {what} {name!r} must be {wanted} or None, not {type(member).__name__}."
+            )
+        if name not in vars(self)[table] and hasattr(self, name):
+            raise KeyError(f"{type(self).__name__} already has an attribute {name!r}.")
+        vars(self)[table][name] = member
+        self._adopt(name, member)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter, as assigning it does. None reserves the name."""
+        self._register("_parameters", name, param, Parameter)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add a tensor that is not trained but moves with the module; saved if `persistent`."""
+        self._register("_buffers", name, tensor, Tensor)
+        if persistent:
+            self._non_persistent_buffers_set.discard(name)
+        else:
+            self._non_persistent_buffers_set.add(name)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Add a submodule, as assigning it does."""
+        self._register("_modules", name, module, ModuleTree)
+
+    register_module = add_module
+
+    def __getattr__(self, name: str) -> Any:
+        attributes = self.__dict__
+        if "_modules" in attributes:
+            for table in _TABLES:
+                if name in attributes[table]:
+                    return attributes[table][name]
+        forgot = "" if "_modules" in attributes else ". Does its __init__ call super().__init__()?"
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{forgot}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes = vars(self)
+        if isinstance(value, Parameter):
+            self._vacate(name, keep=("_parameters",))
+            self.register_parameter(name, value)
+        elif name in attributes.get("_parameters", ()):
+            self.register_parameter(name, value)
+        elif isinstance(value, ModuleTree):
+            self._vacate(name, keep=("_modules",))
+            self.add_module(name, cast("Module", value))
+        elif name in attributes.get("_modules", ()):
+            self.add_module(name, value)
+        elif name in attributes.get("_buffers", ()):
+            self._register("_buffers", name, value, Tensor)
+        else:
+            object.__setattr__(self, name, value)
+
+    def _vacate(self, name: str, keep: tuple[str, ...] = ()) -> None:
+        vars(self).pop(name, None)
+        vars(self).get("_non_persistent_buffers_set", set()).discard(name)
+        for table in _TABLES:
+            if table not in keep:
+                vars(self).get(table, {}).pop(name, None)
+
+    def __delattr__(self, name: str) -> None:
+        if any(name in vars(self).get(table, ()) for table in _TABLES):
+            self._vacate(name)
+        else:
+            object.__delattr__(self, name)
+
+    def __dir__(self) -> list[str]:
+        members = [name for table in _TABLES for name in vars(self).get(table, ())]
+        return sorted({*super().__dir__(), *filter(str.isidentifier, members)})
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy is the root of a tree of its own.
+        return {name: value for name, value in vars(self).items() if name != "_place"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for table in _TABLES:
+            for name, member in state.get(table, {}).items():
+                self._adopt(name, member)
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The immediate submodules, each once, with their names."""
+        seen = {id(None)}
+        for name, child in self._modules.items():
+            if id(child) not in seen:
+                seen.add(id(child))
+                yield name, child
+
+    def children(self) -> Iterator[Module]:
+        """The immediate submodules, each once."""
+        return (child for _, child in self.named_children())
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module and all those inside it, outermost first, with their dotted paths."""
+        memo, module = set() if memo is None else memo, cast("Module", self)
+        if module in memo:
+            return
+        if remove_duplicate:
+            memo.add(module)
+        yield prefix, module
+        for name, child in self._modules.items():
+            if child is not None:
+                yield from child.named_modules(memo, dotted(prefix, name), remove_duplicate)
+
+    def modules(self) -> Iterator[Module]:
+        """This module and all those inside it, each once."""
+        return (module for _, module in self.named_modules())
+
+    def _named_tensors(
+        self, table: str, prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        seen: set[Tensor] = set()
+        owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
+        for path, module in owners:
+            for name, tensor in getattr(module, table).items():
+                if tensor is not None and tensor not in seen:
+                    if remove_duplicate:
+                        seen.add(tensor)
+                    yield dotted(path, name), tensor
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """The parameters with their dotted paths. A tied one appears once."""
+        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """The parameters, as an optimizer takes them. A tied one appears once."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """The buffers with their dotted paths."""
+        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """The buffers, such as a batch norm's running statistics."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def _find(self, target: str, table: str) -> Any:
+        path, _, name = target.rpartition(".")
+        owner = self.get_submodule(path)
+        member = getattr(owner, table).get(name)
+        if member is None:
+            raise AttributeError(f"{type(owner).__name__} has no {table.strip('_s')} {name!r}.")
+        return member
+
+    def get_submodule(self, target: str) -> Module:
+        """The module at a dotted path such as "blocks.0.attn"."""
+        return cast("Module", self._find(target, "_modules") if target else self)
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter at a dotted path such as "head.weight"."""
+        return cast(Parameter, self._find(target, "_parameters"))
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer at a dotted path such as "norm.running_mean"."""
+        return cast(Tensor, self._find(target, "_buffers"))
