@@ -3,20 +3,24 @@
 # ruff: noqa: F401
 import importlib as _importlib
 import typing as _typing
+from math import e, inf, nan, pi
 
 from adept import autograd
 from adept.backend.devices import Device as device
 from adept.backend.dtypes import DType as dtype
 from adept.backend.dtypes import bool_ as bool
 from adept.backend.dtypes import (
+    finfo,
     float16,
     float32,
     float64,
     get_default_dtype,
+    iinfo,
     int8,
     int16,
     int32,
     int64,
+    promote_types,
     set_default_dtype,
     uint8,
 )
@@ -42,6 +46,7 @@ __version__ = "0.1.0"
 
 half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
+newaxis = None
 
 # Loaded on first use, so that `import adept` stays quick.
 _SUBPACKAGES = ("cuda", "linalg", "nn", "onnx", "optim", "utils", "viz")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,7 +16,9 @@ _by_numpy: dict[np.dtype[Any], DType] = {}
 class DType:
     """The type of a tensor's elements, such as `adept.float32`."""
 
-    __slots__ = ("category", "is_floating_point", "itemsize", "name", "numpy")
+    __slots__ = ("category", "is_floating_point", "is_signed", "itemsize", "name", "numpy")
+
+    is_complex = False
 
     def __init__(self, name: str, category: int) -> None:
         self.name = name
@@ -23,6 +26,7 @@ class DType:
         self.numpy: np.dtype[Any] = np.dtype(name)
         self.itemsize = self.numpy.itemsize
         self.is_floating_point = category == FLOATING
+        self.is_signed = self.numpy.kind in "if"
         _by_numpy[self.numpy] = self
 
     def __repr__(self) -> str:
@@ -104,3 +108,65 @@ def common_dtype(operands: Iterable[Any]) -> DType:
         so_far = by_rank[rank]
         by_rank[rank] = dtype if so_far is None else promote_types(so_far, dtype)
     return max((dtype for dtype in by_rank if dtype), key=lambda dtype: dtype.category)
+
+
+class finfo:
+    """The limits of a floating-point dtype: `bits`, `eps`, `min`, `max`, `tiny`, `resolution`."""
+
+    def __init__(self, type: DType | None = None) -> None:
+        dtype = _default if type is None else check_dtype(type)
+        if not dtype.is_floating_point:
+            raise TypeError(f"finfo needs a floating-point dtype. For {dtype.name}, use iinfo.")
+        limits = np.finfo(dtype.numpy)
+        self.dtype, self.bits = dtype.name, limits.bits
+        self.eps, self.resolution = float(limits.eps), 10.0**-limits.precision
+        self.min, self.max = float(limits.min), float(limits.max)
+        self.tiny = self.smallest_normal = float(limits.smallest_normal)
+
+    def __repr__(self) -> str:
+        fields = ("resolution", "min", "max", "eps", "smallest_normal", "tiny")
+        shown = ", ".join(f"{field}={getattr(self, field):g}" for field in fields)
+        return f"finfo({shown}, dtype={self.dtype})"
+
+
+class iinfo:
+    """The limits of an integer dtype: `bits`, `min` and `max`."""
+
+    def __init__(self, type: DType) -> None:
+        dtype = check_dtype(type)
+        if dtype.category != INTEGER:
+            raise TypeError(f"iinfo needs an integer dtype, not {dtype.name}. Floats have finfo.")
+        limits = np.iinfo(dtype.numpy)
+        self.dtype, self.bits = dtype.name, limits.bits
+        self.min, self.max = limits.min, limits.max
+
+    def __repr__(self) -> str:
+        return f"iinfo(min={self.min}, max={self.max}, dtype={self.dtype})"
+
+
+_LARGEST = {dtype: finfo(dtype).max for dtype in (float16, float32, float64)} | {
+    dtype: iinfo(dtype).max for dtype in (uint8, int8, int16, int32, int64)
+}
+
+
+def wrap_integer(number: int, dtype: DType) -> int:
+    """`number` in an integer dtype's range, as overflow would leave it."""
+    span = 1 << 8 * dtype.itemsize
+    lowest = -span // 2 if dtype.is_signed else 0
+    return (number - lowest) % span + lowest
+
+
+def fit_number(number: float, dtype: DType) -> float:
+    """`number` as an element of `dtype`, to fill a tensor with. One that is too large raises."""
+    if dtype is bool_:
+        return bool(number)
+    largest = _LARGEST[dtype]
+    if dtype.is_floating_point:
+        if not largest < abs(number) < math.inf:
+            return float(number)
+    elif -largest - dtype.is_signed <= number <= largest:
+        return wrap_integer(int(number), dtype)  # as in PyTorch, -1 is 255 to uint8
+    raise RuntimeError(
+        f"{number} cannot be converted to {dtype.name} without overflow. "
+        f"Use a wider dtype, or a number no larger in size than {largest}."
+    )

@@ -30,6 +30,16 @@ def plain(op: Op, operand: Any, like: TensorCore | None) -> Any:
     )
 
 
+def number(value: Any, what: str) -> float:
+    """An argument as a Python number. A NumPy scalar or a tensor of one element will do."""
+    if type(value) is float or type(value) is int:
+        return value
+    plain_value = value.item() if hasattr(value, "item") else value
+    if not isinstance(plain_value, int | float):
+        raise TypeError(f"{what} must be a number, not {type(value).__name__}.")
+    return plain_value
+
+
 def conform(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device]:
     """The arguments for `op.forward`, and the device that it runs on."""
     device = common_device(op, operands)

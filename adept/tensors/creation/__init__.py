@@ -1,9 +1,100 @@
 """Making tensors."""
 
-from adept.tensors.creation.filled import FilledMethods, full, ones, tensor, zeros
+from adept.tensors.creation.data import (
+    BoolTensor,
+    ByteTensor,
+    CharTensor,
+    DataMethods,
+    DoubleTensor,
+    FloatTensor,
+    HalfTensor,
+    IntTensor,
+    LongTensor,
+    ShortTensor,
+    as_tensor,
+    from_numpy,
+    tensor,
+)
+from adept.tensors.creation.filled import (
+    FilledMethods,
+    empty,
+    empty_like,
+    full,
+    full_like,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
+from adept.tensors.creation.generator import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
+from adept.tensors.creation.ranges import arange, eye, linspace, logspace, meshgrid
+from adept.tensors.creation.sampling import (
+    SamplingMethods,
+    bernoulli,
+    multinomial,
+    normal,
+    rand,
+    rand_like,
+    randint,
+    randint_like,
+    randn,
+    randn_like,
+    randperm,
+)
 
-__all__ = ["full", "ones", "tensor", "zeros"]
+__all__ = [
+    "BoolTensor",
+    "ByteTensor",
+    "CharTensor",
+    "DoubleTensor",
+    "FloatTensor",
+    "Generator",
+    "HalfTensor",
+    "IntTensor",
+    "LongTensor",
+    "ShortTensor",
+    "arange",
+    "as_tensor",
+    "bernoulli",
+    "default_generator",
+    "empty",
+    "empty_like",
+    "eye",
+    "from_numpy",
+    "full",
+    "full_like",
+    "get_rng_state",
+    "initial_seed",
+    "linspace",
+    "logspace",
+    "manual_seed",
+    "meshgrid",
+    "multinomial",
+    "normal",
+    "ones",
+    "ones_like",
+    "rand",
+    "rand_like",
+    "randint",
+    "randint_like",
+    "randn",
+    "randn_like",
+    "randperm",
+    "seed",
+    "set_rng_state",
+    "tensor",
+    "zeros",
+    "zeros_like",
+]
 
 
-class CreationMethods(FilledMethods):
+class CreationMethods(DataMethods, FilledMethods, SamplingMethods):
     __slots__ = ()

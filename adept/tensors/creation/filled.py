@@ -1,89 +1,172 @@
-"""Making tensors from data, and from a shape."""
+"""Making tensors that hold one number throughout."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from adept.backend.devices import DeviceLike, resolve_device
-from adept.backend.dtypes import DType, check_dtype, get_default_dtype, scalar_dtype
-from adept.ops.conversion import Rewrap
-from adept.tensors.arguments import Sizes, sizes
-from adept.tensors.core import TensorCore, new_leaf
-from adept.tensors.dispatch import apply
-from adept.tensors.ingest import host_array
+from adept.backend.devices import DeviceLike
+from adept.backend.dtypes import DType, fit_number, scalar_dtype
+from adept.tensors.arguments import Sizes
+from adept.tensors.core import Operand
+from adept.tensors.creation.leaves import built, dtype_or, like, shape_of
+from adept.tensors.operands import number
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-def tensor(
-    data: Any,
-    dtype: DType | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """A new leaf with a copy of `data`: a number, nested lists, a NumPy array or a tensor."""
-    dtype = None if dtype is None else check_dtype(dtype)
-    if isinstance(data, TensorCore):
-        return apply(Rewrap(), data).to(device, dtype).requires_grad_(requires_grad)
-    target = resolve_device(device)
-    return new_leaf(target.backend.upload(host_array(data, dtype)), target, requires_grad)
-
-
 def full(
     size: Sizes,
-    fill_value: float,
+    fill_value: Operand,
     *,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """A tensor of shape `size`, filled with one number."""
-    shape, target = sizes([size]), resolve_device(device)
-    kind = scalar_dtype(fill_value) if dtype is None else check_dtype(dtype)
-    array = target.backend.run(lambda xp: xp.full(shape, fill_value, dtype=kind.numpy))
-    return new_leaf(array, target, requires_grad)
+    """A tensor of shape `size`, filled with one number, whose type decides the default dtype."""
+    shape, given = shape_of([size]), number(fill_value, "fill_value")
+    kind = dtype_or(dtype, scalar_dtype(given))
+    fill = fit_number(given, kind)
+    return built(lambda xp: xp.full(shape, fill, dtype=kind.numpy), device, requires_grad)
 
 
 def zeros(
-    *size: Sizes,
+    *sizes: Sizes,
+    size: Sizes | None = None,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """A tensor of zeros."""
-    dtype = dtype or get_default_dtype()
-    return full(sizes(size), 0, dtype=dtype, device=device, requires_grad=requires_grad)
+    """A tensor of zeros: `zeros(2, 3)` or `zeros((2, 3))`."""
+    shape, kind = shape_of(sizes, size), dtype_or(dtype)
+    return built(lambda xp: xp.zeros(shape, dtype=kind.numpy), device, requires_grad)
 
 
 def ones(
-    *size: Sizes,
+    *sizes: Sizes,
+    size: Sizes | None = None,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """A tensor of ones."""
-    dtype = dtype or get_default_dtype()
-    return full(sizes(size), 1, dtype=dtype, device=device, requires_grad=requires_grad)
+    """A tensor of ones: `ones(2, 3)` or `ones((2, 3))`."""
+    shape = shape_of(sizes, size)
+    return full(shape, 1, dtype=dtype_or(dtype), device=device, requires_grad=requires_grad)
+
+
+def empty(
+    *sizes: Sizes,
+    size: Sizes | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor to be filled later. It starts as zeros, so that stale memory never shows as NaN."""
+    return zeros(*sizes, size=size, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def full_like(
+    input: Tensor,
+    fill_value: Operand,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor filled with one number, with the shape, dtype and device of `input`."""
+    options = like(input, dtype, device, requires_grad)
+    return full(input.shape, fill_value, **options)
 
 
 def new_full(
     self: Tensor,
     size: Sizes,
-    fill_value: float,
+    fill_value: Operand,
     *,
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor filled with one number, by default of this one's dtype and device."""
-    device = self._device if device is None else device
-    return full(
-        size, fill_value, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad
-    )
+    return full(size, fill_value, **like(self, dtype, device, requires_grad))
+
+
+def zeros_like(
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor of zeros, with the shape, dtype and device of `input`."""
+    options = like(input, dtype, device, requires_grad)
+    return zeros(input.shape, **options)
+
+
+def new_zeros(
+    self: Tensor,
+    *sizes: Sizes,
+    size: Sizes | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor of zeros, by default of this one's dtype and device."""
+    return zeros(*sizes, size=size, **like(self, dtype, device, requires_grad))
+
+
+def ones_like(
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor of ones, with the shape, dtype and device of `input`."""
+    options = like(input, dtype, device, requires_grad)
+    return ones(input.shape, **options)
+
+
+def new_ones(
+    self: Tensor,
+    *sizes: Sizes,
+    size: Sizes | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor of ones, by default of this one's dtype and device."""
+    return ones(*sizes, size=size, **like(self, dtype, device, requires_grad))
+
+
+def empty_like(
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor to be filled later, with the shape, dtype and device of `input`."""
+    options = like(input, dtype, device, requires_grad)
+    return empty(input.shape, **options)
+
+
+def new_empty(
+    self: Tensor,
+    *sizes: Sizes,
+    size: Sizes | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor to be filled later, by default of this one's dtype and device."""
+    return empty(*sizes, size=size, **like(self, dtype, device, requires_grad))
 
 
 class FilledMethods:
     __slots__ = ()
 
     new_full = new_full
+    new_zeros = new_zeros
+    new_ones = new_ones
+    new_empty = new_empty

@@ -1,0 +1,108 @@
+"""Making tensors from numbers that exist already."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adept.backend import dtypes
+from adept.backend.base import HostArray
+from adept.backend.devices import CPU, DeviceLike
+from adept.backend.dtypes import DType, check_dtype
+from adept.ops.conversion import Rewrap
+from adept.tensors.core import Size, TensorCore
+from adept.tensors.creation.filled import zeros
+from adept.tensors.creation.leaves import like, uploaded
+from adept.tensors.dispatch import apply
+from adept.tensors.ingest import host_array
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def tensor(
+    data: Any,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A new leaf with a copy of `data`: a number, nested lists, an array or a tensor."""
+    dtype = None if dtype is None else check_dtype(dtype)
+    if isinstance(data, TensorCore):
+        return apply(Rewrap(), data).to(device, dtype).requires_grad_(requires_grad)
+    return uploaded(host_array(data, dtype), device, requires_grad)
+
+
+def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+    """`data` as a tensor. One that already is keeps its history; anything else is copied."""
+    if isinstance(data, TensorCore):
+        given: Any = data
+        moved: Tensor = given.to(device, dtype)
+        return moved
+    return tensor(data, dtype, device)
+
+
+def from_numpy(ndarray: HostArray) -> Tensor:
+    """A tensor with a copy of a NumPy array, in its dtype. The two share no memory."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(
+            f"from_numpy takes a NumPy array, not {type(ndarray).__name__}. Use adept.tensor(...)."
+        )
+    return tensor(ndarray)
+
+
+def new_tensor(
+    self: Tensor,
+    data: Any,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A new leaf with a copy of `data`, by default of this tensor's dtype and device."""
+    return tensor(data, **like(self, dtype, device, requires_grad))
+
+
+class TensorType(type):
+    """The older spelling of a dtype, such as `FloatTensor`: call it, or test with `isinstance`."""
+
+    dtype: DType
+
+    def __call__(cls, *data: Any) -> Tensor:
+        if data and all(isinstance(size, int | np.integer) for size in data):
+            return zeros(*data, dtype=cls.dtype)
+        if len(data) > 1 or (data and isinstance(data[0], float)):
+            raise TypeError(f"{cls.__name__} takes one list or array, or sizes.")
+        source = data[0] if data else []
+        return (
+            zeros(source, dtype=cls.dtype)
+            if isinstance(source, Size)
+            else tensor(source, cls.dtype)
+        )
+
+    def __instancecheck__(cls, other: object) -> bool:
+        on_cpu = isinstance(other, TensorCore) and other._device is CPU
+        return on_cpu and getattr(other, "dtype", None) is cls.dtype
+
+
+def _tensor_type(name: str, dtype: DType) -> TensorType:
+    doc = f"A {dtype.name} tensor on the CPU, from a list, an array or sizes."
+    return TensorType(name, (), {"dtype": dtype, "__doc__": doc, "__module__": "adept"})
+
+
+BoolTensor = _tensor_type("BoolTensor", dtypes.bool_)
+ByteTensor = _tensor_type("ByteTensor", dtypes.uint8)
+CharTensor = _tensor_type("CharTensor", dtypes.int8)
+ShortTensor = _tensor_type("ShortTensor", dtypes.int16)
+IntTensor = _tensor_type("IntTensor", dtypes.int32)
+LongTensor = _tensor_type("LongTensor", dtypes.int64)
+HalfTensor = _tensor_type("HalfTensor", dtypes.float16)
+FloatTensor = _tensor_type("FloatTensor", dtypes.float32)
+DoubleTensor = _tensor_type("DoubleTensor", dtypes.float64)
+
+
+class DataMethods:
+    __slots__ = ()
+
+    new_tensor = new_tensor

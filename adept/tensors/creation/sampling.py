@@ -1,0 +1,288 @@
+"""Making tensors of random numbers, and filling tensors with them."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adept.backend import dtypes
+from adept.backend.base import HostArray
+from adept.backend.devices import CPU, Device, DeviceLike
+from adept.backend.dtypes import DType
+from adept.graph.state import local
+from adept.ops import sampling as ops
+from adept.ops.indexing import WHOLE
+from adept.tensors.arguments import Sizes
+from adept.tensors.core import Operand, TensorCore
+from adept.tensors.creation import draws
+from adept.tensors.creation.generator import Generator, stream
+from adept.tensors.creation.leaves import dtype_or, like, shape_of, uploaded
+from adept.tensors.dispatch import apply
+from adept.tensors.operands import common_device, number
+from adept.tensors.writes import assign, write
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def rand(
+    *sizes: Sizes,
+    size: Sizes | None = None,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Random numbers, uniform from 0 up to but not including 1."""
+    host = draws.uniform(shape_of(sizes, size), dtype_or(dtype), generator)
+    return uploaded(host, device, requires_grad)
+
+
+def randn(
+    *sizes: Sizes,
+    size: Sizes | None = None,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Random numbers from the normal distribution with mean 0 and standard deviation 1."""
+    host = draws.normal(shape_of(sizes, size), dtype_or(dtype), generator)
+    return uploaded(host, device, requires_grad)
+
+
+def randint(
+    low: int = 0,
+    high: Sizes | None = None,
+    size: Sizes | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Random integers from `low` up to but not including `high`.
+
+    Call it as `randint(high, size)` or `randint(low, high, size)`.
+    """
+    if size is None:
+        high, size = None, high
+    if not isinstance(size, tuple | list):
+        raise TypeError("randint needs a size that is a tuple, as in randint(0, 10, (3,)).")
+    host = draws.integers(
+        shape_of([size]), dtype_or(dtype, dtypes.int64), generator, *_bounds(low, high)
+    )
+    return uploaded(host, device, requires_grad)
+
+
+def _bounds(low: Any, high: Any) -> tuple[int, int]:
+    """As for `range`, a single bound is the upper one."""
+    return (0, operator.index(low)) if high is None else (operator.index(low), operator.index(high))
+
+
+def randperm(
+    n: int,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """The integers from 0 to `n - 1`, in random order."""
+    (count,), kind = shape_of([n]), dtype_or(dtype, dtypes.int64)
+    if count > draws.whole_numbers(kind).stop:
+        raise RuntimeError(f"The integers up to {count - 1} do not fit {kind.name}.")
+    return uploaded(stream(generator).permutation(count).astype(kind.numpy), device, requires_grad)
+
+
+def rand_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`rand`, with the shape, dtype and device of `input`."""
+    options = like(input, dtype, device, requires_grad)
+    return rand(input.shape, generator=generator, **options)
+
+
+def randn_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`randn`, with the shape, dtype and device of `input`."""
+    options = like(input, dtype, device, requires_grad)
+    return randn(input.shape, generator=generator, **options)
+
+
+def randint_like(
+    input: Tensor,
+    low: int = 0,
+    high: int | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`randint`, with the shape, dtype and device of `input`."""
+    options = like(input, dtype, device, requires_grad)
+    return randint(low, high, input.shape, generator=generator, **options)
+
+
+def normal(
+    mean: Operand = 0.0,
+    std: Operand = 1.0,
+    size: Sizes | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Normal random numbers: `normal(0, 1, size)`, or one for each element of `mean` and `std`.
+
+    No gradient passes through them. To train `mean` and `std`, write `mean + std * randn(...)`.
+    """
+    if size is not None:
+        moments = number(mean, "mean"), number(std, "std")
+        host = draws.normal(shape_of([size]), dtype_or(dtype), generator, *moments)
+        return uploaded(host, device, requires_grad)
+    given = [each._array for each in (mean, std) if isinstance(each, TensorCore)]
+    if not given or dtype is not None or device is not None or requires_grad:
+        raise TypeError(
+            "normal takes either two numbers and a size, or a tensor mean or std alone."
+        )
+    if not _within(std, 0, np.inf):
+        raise RuntimeError("A standard deviation cannot be negative.")
+    op = ops.Normal()
+    shapes = [array.shape for array in given]
+    if mismatch := op.explain_shapes(*shapes):
+        raise RuntimeError(f"normal cannot take this mean and std: {mismatch}.")
+    noise = draws.normal(np.broadcast_shapes(*shapes), dtypes.common_dtype(given), generator)
+    return apply(op, mean, std, _on(common_device(op, (mean, std)), noise))
+
+
+def bernoulli(
+    input: Tensor, p: float | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Ones and zeros: each is 1 with the probability in `input`, or with `p` if that is given."""
+    if p is not None:
+        return uploaded(
+            draws.coins(input.shape, input.dtype, generator, number(p, "p")), input._device
+        )
+    if not input.dtype.is_floating_point or not _within(input, 0, 1):
+        raise RuntimeError("bernoulli needs floating-point probabilities between 0 and 1.")
+    noise = draws.uniform(input.shape, dtypes.promote_types(input.dtype, dtypes.float32), generator)
+    return apply(ops.Bernoulli(), input, _on(input._device, noise))
+
+
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """`num_samples` indices for each row of `input`, drawn in proportion to its weights."""
+    if input.ndim not in (1, 2) or not input.dtype.is_floating_point or not input.shape[-1]:
+        raise RuntimeError("multinomial needs a vector or matrix of floating-point weights.")
+    count, choices = operator.index(num_samples), input.shape[-1]
+    if count < 1 or (count > choices and not replacement):
+        advice = "" if count < 1 else " without replacement=True"
+        raise RuntimeError(f"multinomial cannot draw {count} of {choices} categories{advice}.")
+    weights = input._device.backend.download(input._read()).reshape(-1, choices)
+    drawn = draws.categories(weights, count, replacement, generator)
+    return apply(
+        ops.Multinomial(), input, _on(input._device, drawn.reshape(*input.shape[:-1], count))
+    )
+
+
+def uniform_(
+    self: Tensor,
+    a: float = 0,
+    b: float = 1,
+    *,
+    to: float | None = None,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Fill with random numbers, uniform from `a` up to but not including `b` (also called `to`)."""
+    bounds = number(a, "a"), number(b if to is None else to, "b")
+    return _fill(self, draws.uniform(self.shape, self.dtype, generator, *bounds))
+
+
+def normal_(
+    self: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with random numbers from a normal distribution."""
+    moments = number(mean, "mean"), number(std, "std")
+    return _fill(self, draws.normal(self.shape, self.dtype, generator, *moments))
+
+
+def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with random numbers from the exponential distribution whose mean is `1 / lambd`."""
+    return _fill(self, draws.exponential(self.shape, self.dtype, generator, number(lambd, "lambd")))
+
+
+def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill with ones and zeros: each is 1 with probability `p`, a number or a tensor."""
+    if isinstance(p, TensorCore):
+        drawn = bernoulli(p.detach().expand(self.shape), generator=generator)
+        return _become(self, drawn.to(self._device, self.dtype))
+    return _fill(self, draws.coins(self.shape, self.dtype, generator, number(p, "p")))
+
+
+def random_(
+    self: Tensor,
+    low: int | None = None,
+    to: int | None = None,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Fill with random integers, as `randint` would. With no bounds, from 0 to the dtype's most."""
+    if low is None and to is None:
+        to = draws.whole_numbers(self.dtype).stop
+    return _fill(self, draws.integers(self.shape, self.dtype, generator, *_bounds(low or 0, to)))
+
+
+def _within(operand: Operand, low: float, high: float) -> bool:
+    if not isinstance(operand, TensorCore):
+        return low <= operand <= high
+    array, backend = operand._read(), operand._device.backend
+    if operand._device is not CPU:
+        return True  # finding out would make the host wait for the GPU
+    return bool(backend.run(lambda xp: ((array >= low) & (array <= high)).all()))
+
+
+def _on(device: Device, host: HostArray) -> Tensor:
+    return TensorCore._wrap(device.backend.upload(host), device)
+
+
+def _fill(tensor: Tensor, host: HostArray) -> Tensor:
+    return _become(tensor, _on(tensor._device, host))
+
+
+def _become(tensor: Tensor, drawn: Tensor) -> Tensor:
+    if tensor.requires_grad and local.state.grad_enabled:
+        write(tensor, WHOLE, drawn)  # it stays in the graph, and its old values get gradient 0
+        return tensor
+    return assign(tensor, drawn)
+
+
+class SamplingMethods:
+    __slots__ = ()
+
+    bernoulli, bernoulli_ = bernoulli, bernoulli_
+    multinomial = multinomial
+    uniform_ = uniform_
+    normal_ = normal_
+    exponential_ = exponential_
+    random_ = random_
