@@ -62,6 +62,11 @@ class Region(NamedTuple):
 WHOLE = Region((...,))
 
 
+def along(dim: int) -> Region:
+    """The region that one index tensor picks along `dim`."""
+    return Region((...,), (False,) * dim + (True,))
+
+
 class Slice(View):
     """Indexing with ints and slices."""
 
@@ -74,6 +79,27 @@ class Slice(View):
     @derivative("{grad} at the elements that were read, 0 elsewhere")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Patch:
         return RegionPatch(x_shape, Region(self.key), grad, ())
+
+
+# The same op, under the names by which people ask for it. Each piece of a split is one of these.
+class Select(Slice):
+    pass
+
+
+class Narrow(Slice):
+    pass
+
+
+class Split(Slice):
+    pass
+
+
+class Chunk(Slice):
+    pass
+
+
+class Unbind(Slice):
+    pass
 
 
 class Index(Op):

@@ -30,6 +30,27 @@ class Reshape(ReshapeCopy, View):
     pass
 
 
+# The same op, under the names by which people ask for it.
+class ViewShape(Reshape):
+    name = "view"
+
+
+class Flatten(Reshape):
+    pass
+
+
+class FlattenCopy(ReshapeCopy):
+    name = "flatten"
+
+
+class Squeeze(Reshape):
+    pass
+
+
+class Unsqueeze(Reshape):
+    pass
+
+
 class Permute(View):
     dims: tuple[int, ...]
 
@@ -65,3 +86,57 @@ class Expand(View):
     @derivative("{grad}")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad  # the engine sums every gradient over its broadcast axes
+
+
+class Contiguous(Op):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x.copy(order="C")
+
+    @derivative("{grad}")
+    def grad_x(self, grad: Tensor) -> Tensor:
+        return grad
+
+
+class Unfold(View):
+    """Sliding windows. Unless they tile the dimension they are gathered, so cannot be written."""
+
+    dim: int
+    size: int
+    step: int
+
+    def positions(self, xp: ArrayModule, length: int) -> Array:
+        starts = xp.arange(0, length - self.size + 1, self.step)
+        return starts[:, None] + xp.arange(self.size)
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        dim, shape = self.dim, x.shape
+        if self.size == self.step:
+            count = shape[dim] // self.size
+            used = x[(slice(None),) * dim + (slice(count * self.size),)]
+            windows = used.reshape((*shape[:dim], count, self.size, *shape[dim + 1 :]))
+        else:
+            windows = xp.take(x, self.positions(xp, shape[dim]), axis=dim)
+        return xp.moveaxis(windows, dim + 1, -1)
+
+    @derivative("each window of {grad}, added up where it came from")
+    def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
+        return grad._apply(UnfoldBackward(self.dim, self.size, self.step, x_shape), grad)
+
+
+class UnfoldBackward(Op):
+    dim: int
+    size: int
+    step: int
+    shape: Shape
+
+    def forward(self, xp: ArrayModule, windows: Array) -> Array:
+        total = xp.zeros(self.shape, dtype=windows.dtype)
+        before, span = (slice(None),) * self.dim, windows.shape[self.dim] * self.step
+        for offset in range(self.size):
+            part = total[(*before, slice(offset, offset + span, self.step))]
+            part += windows[..., offset]
+        return total
+
+    @derivative("the windows of {grad}")
+    def grad_windows(self, grad: Tensor) -> Tensor:
+        return grad.unfold(self.dim, self.size, self.step)

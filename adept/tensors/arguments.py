@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from adept.backend.base import Shape
+from adept.graph.op import ShapeError
 
 Dims: TypeAlias = int | Sequence[int] | None
 Sizes: TypeAlias = int | Sequence[int]
@@ -21,6 +22,13 @@ def dimension(dim: int, ndim: int) -> int:
             f"but got {dim})."
         )
     return dim % count
+
+
+def real_dimension(name: str, dim: int, ndim: int) -> int:
+    """`dimension`, for a function that has no meaning on a 0-d tensor."""
+    if not ndim:
+        raise ShapeError(f"{name} needs a tensor with at least one dimension, not a 0-d one.")
+    return dimension(dim, ndim)
 
 
 def dimensions(dims: Dims, ndim: int) -> tuple[int, ...]:

@@ -77,7 +77,7 @@ def _dimensions_used(item: Any) -> int:
     return 0 if item is None or item is ... or isinstance(item, bool) else 1
 
 
-def _as_value(tensor: Tensor, value: Any, ndim: int | None = None) -> Any:
+def as_value(tensor: Tensor, value: Any, ndim: int | None = None) -> Any:
     """What is written, as a number or as a tensor of the right device and dtype."""
     value = plain(Write((), WHOLE), value, tensor)
     if value is None:
@@ -100,16 +100,26 @@ def _get(self: Tensor, key: Any) -> Tensor:
 
 def _set(self: Tensor, key: Any, value: Any) -> None:
     region, indices = parse_key(self, key)
-    write(self, region, _as_value(self, value), indices)
+    write(self, region, as_value(self, value), indices)
 
 
 def _rows(self: Tensor) -> Iterator[Tensor]:
     return (self[row] for row in range(len(self)))
 
 
+def _reversed(self: Tensor) -> Tensor:
+    return self.flip(0)
+
+
+def _contains(self: Tensor, element: Operand) -> bool:
+    if not isinstance(element, TensorCore | int | float | np.number):
+        raise RuntimeError(f"`in` looks for a number or a tensor, not {type(element).__name__}.")
+    return bool((self == element).any())
+
+
 def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite the values with those of `src`, which may broadcast or be on another device."""
-    write(self, WHOLE, _as_value(self, src, self.ndim))
+    write(self, WHOLE, as_value(self, src, self.ndim))
     return self
 
 
@@ -131,6 +141,8 @@ class IndexingMethods:
     __getitem__ = _get
     __setitem__ = _set
     __iter__ = _rows
+    __reversed__ = _reversed
+    __contains__ = _contains
     copy_ = copy_
     fill_ = fill_
     zero_ = zero_

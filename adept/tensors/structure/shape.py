@@ -6,10 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from adept.backend.base import Shape
 from adept.graph.op import ShapeError
 from adept.ops import shape as ops
-from adept.tensors.arguments import Dims, Sizes, dimension, dimensions, sizes
+from adept.tensors import arguments
+from adept.tensors.arguments import Dims, Sizes, dimension, dimensions, real_dimension, sizes
+from adept.tensors.core import Size
 from adept.tensors.dispatch import apply
 from adept.tensors.writes import layout
 
@@ -17,17 +21,21 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
+def _resolve(count: int, shape: Shape) -> Shape | None:
+    """`shape`, with a -1 replaced by the size that gives it `count` elements. None if none does."""
+    if shape.count(-1) == 1:
+        known = -math.prod(shape)
+        if known > 0:
+            shape = tuple([count // known if size == -1 else size for size in shape])
+    return shape if math.prod(shape) == count and min(shape, default=0) >= 0 else None
+
+
 def _fill_in(input: Tensor, shape: Shape) -> Shape:
-    """`shape`, with a -1 replaced by the size that makes it fit."""
-    count = input._array.size
-    known = math.prod([size for size in shape if size != -1])
-    filled = shape
-    if shape.count(-1) == 1 and known > 0:
-        filled = tuple([count // known if size == -1 else size for size in shape])
-    if min(filled, default=0) < 0 or math.prod(filled) != count:
+    filled = _resolve(input._array.size, shape)
+    if filled is None:
         raise ShapeError(
-            f"reshape cannot turn shape {input._array.shape}, which has {count} elements, "
-            f"into shape {shape}."
+            f"reshape cannot turn shape {input._array.shape}, which has {input._array.size} "
+            f"elements, into shape {shape}."
         )
     return filled
 
@@ -47,38 +55,92 @@ def reshape(input: Tensor, *sizes_: Sizes, shape: Sequence[int] | None = None) -
     return apply(op, input)
 
 
-def view(input: Tensor, *shape: Sizes) -> Tensor:
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    """`reshape`, to the shape of `other`."""
+    return reshape(input, other._array.shape)
+
+
+def view(input: Tensor, *shape: Sizes, size: Sequence[int] | None = None) -> Tensor:
     """Like `reshape`, but always a view: it raises where `reshape` would copy."""
-    wanted = _fill_in(input, sizes(shape))
+    wanted = _fill_in(input, sizes(shape if size is None else size))
     if not _can_view(input, wanted):
         raise RuntimeError(
             f"view cannot show this non-contiguous tensor of shape {input._array.shape} as "
             f"{wanted}. Use .reshape(...), or .contiguous() first."
         )
-    return apply(ops.Reshape(wanted), input)
+    return apply(ops.ViewShape(wanted), input)
+
+
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    """`view`, with the shape of `other`."""
+    return view(input, other._array.shape)
+
+
+def is_contiguous(input: Tensor) -> bool:
+    """Whether the elements lie in order with no gaps, which a transpose or a slice may undo."""
+    strided = layout(input)
+    return strided is None or strided.flags.c_contiguous
+
+
+def contiguous(input: Tensor) -> Tensor:
+    """The tensor itself if it is contiguous, else a copy that is."""
+    return input if is_contiguous(input) else apply(ops.Contiguous(), input)
+
+
+def stride(input: Tensor, dim: int | None = None) -> Shape | int:
+    """How many elements apart the neighbours along each dimension, or along `dim`, lie."""
+    strided, shape = layout(input), input._array.shape
+    if strided is None:
+        strides = tuple([math.prod(shape[at + 1 :]) for at in range(len(shape))])
+    else:
+        strides = strided.strides
+    return strides if dim is None else strides[dimension(dim, len(shape))]
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    """Merge the dimensions from `start_dim` to `end_dim` into one."""
+    """Merge the dimensions from `start_dim` to `end_dim` into one. A view where possible."""
     shape = input._array.shape
     start, end = dimension(start_dim, len(shape)), dimension(end_dim, len(shape))
     if start > end:
         raise RuntimeError("flatten needs start_dim to come no later than end_dim.")
-    return reshape(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+    if start == end and shape:
+        return input
+    wanted = (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
+    op = ops.Flatten(wanted) if _can_view(input, wanted) else ops.FlattenCopy(wanted)
+    return apply(op, input)
 
 
-def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
+def ravel(input: Tensor) -> Tensor:
+    """All the elements in one dimension. A view if `input` is contiguous."""
+    op = ops.Flatten if is_contiguous(input) else ops.FlattenCopy
+    return apply(op((input._array.size,)), input)
+
+
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split dimension `dim` into several of these sizes; one may be -1."""
+    shape = input._array.shape
+    at = real_dimension("unflatten", dim, len(shape))
+    parts = _resolve(shape[at], arguments.sizes(sizes))
+    if not parts:
+        raise ShapeError(
+            f"unflatten cannot split dimension {at} of shape {shape} into {tuple(sizes)}."
+        )
+    return apply(ops.Reshape((*shape[:at], *parts, *shape[at + 1 :])), input)
+
+
+def squeeze(input: Tensor, dim: Dims = None, *more: int) -> Tensor:
     """Drop the dimensions of size 1: all of them, or those among `dim`."""
-    dims = dimensions(dim, input.ndim)
+    listed = sizes((dim, *more)) if more else dim
+    dims = () if listed in ((), []) else dimensions(listed, input.ndim)
     kept = [size for at, size in enumerate(input._array.shape) if size != 1 or at not in dims]
-    return apply(ops.Reshape(tuple(kept)), input)
+    return apply(ops.Squeeze(tuple(kept)), input)
 
 
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Add a dimension of size 1 at `dim`."""
     shape = input._array.shape
     at = dimension(dim, len(shape) + 1)
-    return apply(ops.Reshape((*shape[:at], 1, *shape[at:])), input)
+    return apply(ops.Unsqueeze((*shape[:at], 1, *shape[at:])), input)
 
 
 def permute(input: Tensor, *order: Sizes, dims: Sequence[int] | None = None) -> Tensor:
@@ -97,13 +159,87 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     return apply(ops.Transpose(dimension(dim0, input.ndim), dimension(dim1, input.ndim)), input)
 
 
-def expand(input: Tensor, *shape: Sizes) -> Tensor:
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """Swap two dimensions: NumPy's name for `transpose`."""
+    return transpose(input, axis0, axis1)
+
+
+def t(input: Tensor) -> Tensor:
+    """The transpose of a matrix. A vector or a 0-d tensor stays as it is."""
+    if input.ndim > 2:
+        raise RuntimeError(
+            f"t takes at most 2 dimensions, not shape {input._array.shape}. "
+            "Use .transpose(dim0, dim1)."
+        )
+    return transpose(input, 0, -1)
+
+
+def movedim(input: Tensor, source: Sizes, destination: Sizes) -> Tensor:
+    """Move dimensions to new positions. The others keep their order."""
+    ndim = input.ndim
+    moved, places = ([dimension(d, ndim) for d in sizes([dims])] for dims in (source, destination))
+    if not len(moved) == len(places) == len(set(moved)) == len(set(places)):
+        raise RuntimeError(
+            f"movedim needs as many sources as destinations, and none twice, but got {source} "
+            f"and {destination}."
+        )
+    order = [dim for dim in range(ndim) if dim not in moved]
+    for place, dim in sorted(zip(places, moved)):
+        order.insert(place, dim)
+    return apply(ops.Permute(tuple(order[:ndim])), input)
+
+
+swapdims, moveaxis = transpose, movedim
+
+
+def expand(input: Tensor, *shape: Sizes, size: Sequence[int] | None = None) -> Tensor:
     """Repeat dimensions of size 1 without copying; -1 keeps a size."""
-    wanted, own = sizes(shape), input._array.shape
+    wanted, own = sizes(shape if size is None else size), input._array.shape
     added = len(wanted) - len(own)
     if added >= 0 and -1 in wanted:
         wanted = (*wanted[:added], *(o if w == -1 else w for o, w in zip(own, wanted[added:])))
     return apply(ops.Expand(wanted), input)
+
+
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    """`expand`, to the shape of `other`."""
+    return expand(input, other._array.shape)
+
+
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    """Repeat dimensions of size 1 without copying: NumPy's name for `expand`."""
+    return expand(input, size)
+
+
+def broadcast_shapes(*shapes: Sizes) -> Size:
+    """The shape that tensors of these shapes have once they are broadcast together."""
+    listed = [sizes([shape]) for shape in shapes]
+    try:
+        return Size(np.broadcast_shapes(*listed))
+    except ValueError:
+        raise ShapeError(
+            f"Shapes {', '.join(map(str, listed))} do not broadcast. "
+            "Counted from the right, sizes must be equal or 1."
+        ) from None
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, all expanded to one shape."""
+    shape = broadcast_shapes(*[tensor._array.shape for tensor in tensors])
+    return tuple([expand(tensor, shape) for tensor in tensors])
+
+
+def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """Windows of `size` elements, `step` apart, along `dimension`; each is in a new last one."""
+    at, (size, step) = arguments.dimension(dimension, input.ndim), sizes((size, step))
+    length = input._array.shape[at] if input.ndim else 1
+    if not 0 <= size <= length or step < 1:
+        raise RuntimeError(
+            f"unfold needs a size from 0 to {length} and a positive step, not {size} and {step}."
+        )
+    if not input.ndim:
+        return unsqueeze(input, 0)[:size]
+    return apply(ops.Unfold(at, size, step), input)
 
 
 def _reverse_dimensions(input: Tensor) -> Tensor:
@@ -120,13 +256,26 @@ class ShapeMethods:
     __slots__ = ()
 
     reshape = reshape
+    reshape_as = reshape_as
     view = view
+    view_as = view_as
+    is_contiguous = is_contiguous
+    contiguous = contiguous
+    stride = stride
     flatten = flatten
+    ravel = ravel
+    unflatten = unflatten
     squeeze = squeeze
     unsqueeze = unsqueeze
     permute = permute
-    transpose = transpose
+    transpose = swapdims = transpose
+    swapaxes = swapaxes
+    t = t
+    movedim = moveaxis = movedim
     expand = expand
+    expand_as = expand_as
+    broadcast_to = broadcast_to
+    unfold = unfold
     if TYPE_CHECKING:
         T: Tensor
         mT: Tensor
