@@ -1,0 +1,104 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING
+
+from adept.backend.dtypes import DType
+from adept.nn.functional.arguments import written
+from adept.ops import activations as ops
+from adept.ops.gelu import Gelu, TanhGelu
+from adept.tensors.dispatch import apply
+from adept.tensors.writes import in_place
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`max(input, 0)`, element by element."""
+    return written(input, input.relu(), inplace)
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """The input, clamped between 0 and 6."""
+    return written(input, apply(ops.Relu6(0, 6), input), inplace)
+
+
+def hardtanh(
+    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    """The input, clamped between `min_val` and `max_val`."""
+    if min_val > max_val:
+        raise ValueError(f"min_val ({min_val}) cannot be greater than max_val ({max_val}).")
+    number = float if input.dtype.is_floating_point else int
+    return written(input, apply(ops.Hardtanh(number(min_val), number(max_val)), input), inplace)
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """The input where it is positive, and `negative_slope * input` elsewhere."""
+    return written(input, apply(ops.LeakyRelu(float(negative_slope)), input), inplace)
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """The input where it is positive, and `alpha * (exp(input) - 1)` elsewhere."""
+    return written(input, apply(ops.Elu(float(alpha)), input), inplace)
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """The input times the standard normal CDF of it. `approximate="tanh"` is GPT-2's form."""
+    if approximate not in ("none", "tanh"):
+        raise RuntimeError(f'approximate must be "none" or "tanh", not {approximate!r}.')
+    return apply(Gelu() if approximate == "none" else TanhGelu(), input)
+
+
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * sigmoid(input)`, also called swish."""
+    return written(input, apply(ops.Silu(), input), inplace)
+
+
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log(1 + exp(beta * input)) / beta`, or just the input where `beta * input > threshold`."""
+    return apply(ops.Softplus(float(beta), float(threshold)), input)
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """`log(sigmoid(input))`, accurate also far from 0."""
+    return apply(ops.LogSigmoid(), input)
+
+
+def tanh(input: Tensor) -> Tensor:
+    """The hyperbolic tangent of each element."""
+    return input.tanh()
+
+
+def sigmoid(input: Tensor) -> Tensor:
+    """`1 / (1 + exp(-input))`, element by element."""
+    return input.sigmoid()
+
+
+def softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
+) -> Tensor:
+    """`exp(input)`, scaled to sum to 1 along `dim`."""
+    return input.softmax(_softmax_dim(input, dim, _stacklevel), dtype=dtype)
+
+
+def log_softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
+) -> Tensor:
+    """The logarithm of `softmax`, accurate also where that is nearly 0."""
+    return input.log_softmax(_softmax_dim(input, dim, _stacklevel), dtype=dtype)
+
+
+def _softmax_dim(input: Tensor, dim: int | None, stacklevel: int) -> int:
+    if dim is None:
+        dim = 0 if input.ndim in (0, 1, 3) else 1
+        message = f"No dim was given, so dim={dim} is used. Pass dim= to be sure of it."
+        warnings.warn(message, stacklevel=stacklevel)
+    return dim
+
+
+relu_, hardtanh_ = in_place(relu), in_place(hardtanh)
+leaky_relu_, elu_ = in_place(leaky_relu), in_place(elu)

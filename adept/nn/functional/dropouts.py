@@ -1,0 +1,51 @@
+"""Zeroing elements or channels at random."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import adept
+from adept.backend.base import Shape
+from adept.graph.op import ShapeError
+from adept.graph.state import unobserved
+from adept.nn.functional.arguments import written
+from adept.ops.activations import Dropout
+from adept.tensors.dispatch import apply
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """In training, zero each element with probability `p` and divide the rest by `1 - p`."""
+    return _drop(input, input.shape, p, training, inplace)
+
+
+def dropout1d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` of whole channels, for an input (N, C, L) or (C, L)."""
+    if input.ndim not in (2, 3):
+        raise ShapeError(f"dropout1d needs (N, C, L) or (C, L), but got {tuple(input.shape)}.")
+    return _drop(input, (*input.shape[:-1], 1), p, training, inplace)
+
+
+def dropout2d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` of whole channels, for an input (N, C, H, W). The channels are dimension 1."""
+    if input.ndim < 2:
+        raise ShapeError(f"dropout2d needs (N, C, H, W), but got {tuple(input.shape)}.")
+    return _drop(input, (*input.shape[:2], *[1] * (input.ndim - 2)), p, training, inplace)
+
+
+def _drop(input: Tensor, mask_shape: Shape, p: float, training: bool, inplace: bool) -> Tensor:
+    if not 0 <= p <= 1:
+        raise ValueError(f"The dropout probability must be between 0 and 1, not {p}.")
+    if not training or p == 0:
+        return input
+    with unobserved():
+        mask = adept.rand(mask_shape, dtype=adept.float32, device=input.device) >= p
+    mask.name = "mask"
+    scale = 0.0 if p == 1 else 1 / (1 - float(p))
+    return written(input, apply(Dropout(scale), input, mask), inplace)

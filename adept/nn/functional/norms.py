@@ -1,0 +1,119 @@
+"""Normalization layers."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from adept.backend.base import Shape
+from adept.backend.dtypes import float32, promote_types
+from adept.graph.op import ShapeError
+from adept.graph.state import local, unobserved
+from adept.nn.functional.arguments import check_constants, check_shapes, check_tensors
+from adept.ops import normalization as ops
+from adept.tensors.arguments import Sizes, sizes
+from adept.tensors.dispatch import apply, apply_many
+from adept.tensors.operands import common_device
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sizes,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give the last dimensions, of `normalized_shape`, mean 0 and variance 1; scale and shift."""
+    shape = _last_dimensions("layer_norm", input, normalized_shape)
+    check_shapes("layer_norm", shape, weight=weight, bias=bias)
+    return apply(ops.LayerNorm(float(eps), shape), input, weight, bias)
+
+
+def rms_norm(
+    input: Tensor, normalized_shape: Sizes, weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """Divide the last dimensions, of `normalized_shape`, by their root mean square; then scale."""
+    shape = _last_dimensions("rms_norm", input, normalized_shape)
+    check_shapes("rms_norm", shape, weight=weight)
+    if eps is None:
+        eps = float(np.finfo(promote_types(input.dtype, float32).numpy).eps)
+    return apply(ops.RmsNorm(float(eps), shape), input, weight, None)
+
+
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalize each of `num_groups` groups of channels, in each sample of (N, C, ...)."""
+    channels = _channels("group_norm", input)
+    if num_groups < 1 or channels % num_groups:
+        raise ShapeError(f"group_norm cannot split {channels} channels into {num_groups} groups.")
+    check_shapes("group_norm", (channels,), weight=weight, bias=bias)
+    return apply(ops.GroupNorm(float(eps), num_groups), input, weight, bias)
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalize each channel of (N, C, ...), then scale and shift it.
+
+    In training it uses the statistics of the batch, and moves the running ones towards them by
+    the fraction `momentum`. Otherwise it uses the running ones.
+    """
+    running = {"running_mean": running_mean, "running_var": running_var}
+    channels = _channels("batch_norm", input)
+    check_shapes("batch_norm", (channels,), weight=weight, bias=bias, **running)
+    check_constants("batch_norm", **running)
+    if not training:
+        if running_mean is None or running_var is None:
+            raise RuntimeError("batch_norm needs running_mean and running_var unless training.")
+        return apply(ops.FixedBatchNorm(float(eps)), input, weight, bias, running_mean, running_var)
+
+    if input.shape[0] * math.prod(input.shape[2:]) == 1:
+        raise ValueError(
+            "batch_norm needs more than 1 value per channel when training, but got shape "
+            f"{tuple(input.shape)}. Use a larger batch, or call model.eval()."
+        )
+    op = ops.BatchNorm(float(eps))
+    common_device(op, (input, running_mean, running_var))
+    out = apply(op, input, weight, bias)
+    tracked = running_mean is not None or running_var is not None
+    if tracked and input.numel() and not local.state.buffers_frozen:
+        with unobserved():
+            for buffer, now in zip(running.values(), apply_many(ops.ChannelMoments(), input)):
+                if buffer is not None:
+                    buffer += momentum * (now - buffer)
+    return out
+
+
+def _channels(function: str, input: Tensor) -> int:
+    check_tensors(function, input=input)
+    if input.ndim < 2:
+        raise ShapeError(f"{function} needs an input (N, C, ...), but got {tuple(input.shape)}.")
+    return input.shape[1]
+
+
+def _last_dimensions(function: str, input: Tensor, normalized_shape: Sizes) -> Shape:
+    check_tensors(function, input=input)
+    shape = sizes([normalized_shape])
+    if not shape or input.shape[-len(shape) :] != shape:
+        raise ShapeError(
+            f"{function} needs an input whose shape ends in normalized_shape {shape}, "
+            f"but got {tuple(input.shape)}."
+        )
+    return shape

@@ -1,0 +1,113 @@
+"""Activation functions, and dropout. At a kink each takes the slope that PyTorch does."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from adept.backend.base import Array, ArrayModule
+from adept.graph.op import Elementwise, Promotion, derivative
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def log_sigmoid(xp: ArrayModule, x: Array) -> Array:
+    """Written so that `exp` never overflows."""
+    return xp.minimum(x, 0.0) - xp.log1p(xp.exp(-xp.abs(x)))
+
+
+class Activation(Elementwise):
+    promotion = Promotion.SAME_FLOAT
+
+
+class LeakyRelu(Activation):
+    negative_slope: float
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        leak = x * self.negative_slope
+        if 0 < self.negative_slope <= 1:
+            return xp.maximum(x, leak)  # several times quicker than `where`
+        return xp.where(x > 0, x, leak)
+
+    @derivative("where({x} > 0, 1, {negative_slope})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad.where(x > 0, grad * self.negative_slope)
+
+
+class Elu(Activation):
+    alpha: float
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.maximum(x, 0.0) + self.alpha * xp.expm1(xp.minimum(x, 0.0))
+
+    @derivative("where({x} > 0, 1, {alpha} * exp({x}))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        positive = x > 0
+        return grad * (self.alpha * x.masked_fill(positive, 0).exp()).masked_fill(positive, 1)
+
+
+class Hardtanh(Elementwise):
+    min_val: float
+    max_val: float
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.minimum(xp.maximum(x, self.min_val), self.max_val)
+
+    @derivative("({x} > {min_val}) * ({x} < {max_val})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad.masked_fill(x <= self.min_val, 0).masked_fill(x >= self.max_val, 0)
+
+
+class Relu6(Hardtanh):
+    pass
+
+
+class Silu(Activation):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x / (1 + xp.exp(-x))
+
+    @derivative("sigmoid({x}) * (1 + {x} * (1 - sigmoid({x})))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        gate = x.sigmoid()
+        return grad * (gate * (1 + x * (1 - gate)))
+
+
+class Softplus(Activation):
+    beta: float
+    threshold: float
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        scaled = x * self.beta
+        return xp.where(scaled > self.threshold, x, log_sigmoid(xp, -scaled) / -self.beta)
+
+    @derivative("where({beta} * {x} > {threshold}, 1, sigmoid({beta} * {x}))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        scaled = x * self.beta
+        return grad * scaled.sigmoid().masked_fill(scaled > self.threshold, 1)
+
+
+class LogSigmoid(Activation):
+    name = "logsigmoid"
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return log_sigmoid(xp, x)
+
+    @derivative("sigmoid(-{x})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * (-x).sigmoid()
+
+
+class Dropout(Activation):
+    """The random `mask` is an operand, so the op gives the same result whenever it is run."""
+
+    unpromoted = ("mask",)
+    scale: float
+
+    def forward(self, xp: ArrayModule, x: Array, mask: Array) -> Array:
+        out = x * mask
+        out *= self.scale
+        return out
+
+    @derivative("{mask} * {scale}")
+    def grad_x(self, grad: Tensor, mask: Tensor) -> Tensor:
+        return grad._apply(self, grad, mask)

@@ -1,0 +1,199 @@
+"""Losses over classes. The classes lie along dimension 1, or 0 if there is no batch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.graph.op import Op, Promotion, derivative
+from adept.ops.indexing import check_indices
+from adept.ops.precision import narrowed, widened
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def class_dim(ndim: int) -> int:
+    return 1 if ndim > 1 else 0
+
+
+def _log_softmax(xp: ArrayModule, scores: Array) -> tuple[Array, Array]:
+    """The log-probabilities, and the probabilities."""
+    dim, scores = class_dim(scores.ndim), widened(scores)
+    shifted = scores - scores.max(axis=dim, keepdims=True)
+    probs = xp.exp(shifted)
+    total = probs.sum(axis=dim, keepdims=True)
+    probs /= total
+    shifted -= xp.log(total)
+    return shifted, probs
+
+
+def _through_log_softmax(grad: Tensor, scores: Tensor, probs: Tensor) -> Tensor:
+    """The gradient of the scores, given that of their log-probabilities."""
+    dim = class_dim(scores.ndim)
+    if scores.requires_grad:  # for a second derivative; the cached `probs` has no history
+        probs = scores.softmax(dim)
+    return grad - probs * grad.sum(dim, keepdim=True)
+
+
+class LabelLoss(Op):
+    """A loss whose target is one class index per sample."""
+
+    promotion = Promotion.SAME_FLOAT
+    unpromoted = ("target",)
+    reduction: str
+    ignore_index: int
+    label_smoothing: float
+
+    def labels(self, target: Array, weight: Array) -> tuple[Array, Array, Array]:
+        """Flat, per sample: its class (0 if ignored), whether it counts, and how much."""
+        target = target.ravel().astype("int64", copy=False)
+        counted = target != self.ignore_index
+        labels = target * counted
+        return labels, counted, counted if weight is None else widened(weight)[labels] * counted
+
+    def loss(self, xp: ArrayModule, log_probs: Array, target: Array, weight: Array) -> Array:
+        dim = class_dim(log_probs.ndim)
+        classes = log_probs.shape[dim]
+        try:
+            check_indices(xp, target * (target != self.ignore_index), classes, wrap=False)
+        except IndexError as error:
+            raise IndexError(f"targets must be classes from 0 to {classes - 1}: {error}") from None
+        labels, counted, shares = self.labels(target, weight)
+        rows = xp.moveaxis(log_probs, dim, -1) if log_probs.ndim > 2 else log_probs
+        rows = rows.reshape(labels.size, classes)
+        gains = rows[xp.arange(labels.size), labels] * shares
+        if self.label_smoothing:
+            spread = (rows if weight is None else rows * weight).sum(axis=1) / classes
+            gains = (1 - self.label_smoothing) * gains + self.label_smoothing * spread
+        losses = xp.where(counted, -gains, 0.0)
+        if self.reduction == "none":
+            return losses.reshape(target.shape)
+        total = losses.sum()
+        return total / shares.sum(dtype=total.dtype) if self.reduction == "mean" else total
+
+    def spread(self, grad: Tensor, target: Tensor, weight: Tensor, shape: Shape) -> Tensor:
+        """The gradient of the log-probabilities."""
+        op = NllLossBackward(self.reduction, self.ignore_index, self.label_smoothing, shape)
+        return grad._apply(op, grad, target, weight)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        formula = super().formula(position, shapes)
+        if self.label_smoothing:
+            formula = formula.replace("one_hot", "smoothed_one_hot")
+        if self.reduction == "mean":
+            formula += " / n"
+        return formula + (", weighted by class" if len(shapes) > 2 and shapes[2] else "")
+
+
+class NllLoss(LabelLoss):
+    def forward(self, xp: ArrayModule, input: Array, target: Array, weight: Array) -> Array:
+        return narrowed(self.loss(xp, widened(input), target, weight), input)
+
+    @derivative("-{grad} * one_hot({target})")
+    def grad_input(
+        self, grad: Tensor, target: Tensor, weight: Tensor, input_shape: Shape
+    ) -> Tensor:
+        return self.spread(grad, target, weight, input_shape)
+
+
+class NllLossBackward(LabelLoss):
+    """The transpose of `NllLoss`, which is linear in its input."""
+
+    shape: Shape
+
+    def forward(self, xp: ArrayModule, upstream: Array, target: Array, weight: Array) -> Array:
+        dim = class_dim(len(self.shape))
+        classes = self.shape[dim]
+        labels, counted, shares = self.labels(target, weight)
+        pull = -widened(upstream).ravel()
+        if self.reduction == "mean":
+            pull = pull / shares.sum(dtype=pull.dtype)
+        pull = xp.where(counted, pull, 0.0)
+        rows = xp.zeros((labels.size, classes), dtype=pull.dtype)
+        rows[xp.arange(labels.size), labels] = pull * shares
+        if self.label_smoothing:
+            rows *= 1 - self.label_smoothing
+            evenly = pull[:, None] * (self.label_smoothing / classes)
+            rows += evenly if weight is None else evenly * weight
+        rows = narrowed(rows, upstream).reshape(*self.shape[:dim], *self.shape[dim + 1 :], classes)
+        return xp.moveaxis(rows, -1, dim) if rows.ndim > 2 else rows
+
+    @derivative("-{grad} at each sample's {target}")
+    def grad_upstream(self, grad: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+        op = NllLoss(self.reduction, self.ignore_index, self.label_smoothing)
+        return grad._apply(op, grad, target, weight)
+
+
+class CrossEntropy(LabelLoss):
+    """`NllLoss` of the log-softmax."""
+
+    caches = ("probs",)
+
+    def forward(
+        self, xp: ArrayModule, input: Array, target: Array, weight: Array
+    ) -> tuple[Array, Array]:
+        log_probs, probs = _log_softmax(xp, input)
+        return narrowed(self.loss(xp, log_probs, target, weight), input), narrowed(probs, input)
+
+    @derivative("{grad} * (softmax({input}) - one_hot({target}))")
+    def grad_input(
+        self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
+    ) -> Tensor:
+        return _through_log_softmax(self.spread(grad, target, weight, input.shape), input, probs)
+
+
+class SoftCrossEntropy(Op):
+    """Cross-entropy whose target holds a probability for each class."""
+
+    name = "cross_entropy"
+    caches = ("probs",)
+    promotion = Promotion.FLOAT
+    reduction: str
+    label_smoothing: float
+
+    def _wanted(self, target: Array, weight: Array) -> Array:
+        """How much each log-probability counts. It takes arrays or tensors."""
+        if self.label_smoothing:
+            classes = target.shape[class_dim(target.ndim)]
+            target = target * (1 - self.label_smoothing) + self.label_smoothing / classes
+        return self._weighted(target, weight)
+
+    def _weighted(self, values: Array, weight: Array) -> Array:
+        return values if weight is None else values * weight.reshape(-1, *[1] * (values.ndim - 2))
+
+    def _divisor(self, shape: Shape) -> int:
+        return math.prod(shape) // shape[class_dim(len(shape))] if self.reduction == "mean" else 1
+
+    def _per_sample(self, grad: Tensor, shape: Shape) -> Tensor:
+        if self.reduction == "none":
+            return grad.unsqueeze(class_dim(len(shape)))
+        return grad / self._divisor(shape)
+
+    def forward(
+        self, xp: ArrayModule, input: Array, target: Array, weight: Array
+    ) -> tuple[Array, Array]:
+        log_probs, probs = _log_softmax(xp, input)
+        losses = -(log_probs * self._wanted(target, weight)).sum(axis=class_dim(input.ndim))
+        if self.reduction != "none":
+            losses = losses.sum() / self._divisor(input.shape)
+        return narrowed(losses, input), narrowed(probs, input)
+
+    @derivative("{grad} * (softmax({input}) * sum({target}) - {target})")
+    def grad_input(
+        self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
+    ) -> Tensor:
+        pull = -self._per_sample(grad, input.shape) * self._wanted(target, weight)
+        return _through_log_softmax(pull, input, probs)
+
+    @derivative("-{grad} * log_softmax({input})")
+    def grad_target(self, grad: Tensor, input: Tensor, weight: Tensor) -> Tensor:
+        pull = self._per_sample(grad, input.shape) * (self.label_smoothing - 1)
+        return pull * self._weighted(input.log_softmax(class_dim(input.ndim)), weight)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        formula = super().formula(position, shapes) + (" / n" if self.reduction == "mean" else "")
+        formula += ", after label smoothing" if self.label_smoothing else ""
+        return formula + (", weighted by class" if len(shapes) > 2 and shapes[2] else "")

@@ -1,0 +1,20 @@
+"""Rows of the op table that call `nn.functional`."""
+
+from tests.ops.table import Data, Row
+
+
+def row(name, *arguments, smooth=True, **keywords):
+    """A row that calls the function named before the first "-". Each `Data` becomes a tensor."""
+    data = [each for each in (*arguments, *keywords.values()) if isinstance(each, Data)]
+
+    def call(T, *tensors):
+        remaining = iter(tensors)
+
+        def filled(each):
+            return next(remaining) if isinstance(each, Data) else each
+
+        function = getattr(T.nn.functional, name.split("-")[0])
+        given = [filled(each) for each in arguments]
+        return function(*given, **{k: filled(v) for k, v in keywords.items()})
+
+    return Row(f"F.{name}", call, *data, smooth=smooth)
