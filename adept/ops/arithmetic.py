@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Promotion, derivative
+from adept.ops.precision import widened
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -26,6 +27,8 @@ class Add(Elementwise):
 
 class Sub(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
+        if (a if hasattr(a, "dtype") else b).dtype.kind == "b":
+            raise RuntimeError("Booleans cannot be subtracted. Use a ^ b, or ~mask to invert one.")
         return a - b
 
     @derivative("1")
@@ -39,7 +42,8 @@ class Sub(Elementwise):
 
 class Mul(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
-        return a * b
+        out = a * b
+        return out if out.itemsize > 2 else widened(xp.multiply, a, b)  # b may exceed float16
 
     @derivative("{b}")
     def grad_a(self, grad: Tensor, b: Tensor) -> Tensor:
@@ -54,7 +58,8 @@ class Div(Elementwise):
     promotion = Promotion.FLOAT
 
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
-        return a / b
+        out = a / b
+        return out if out.itemsize > 2 else widened(xp.divide, a, b)
 
     @derivative("1 / {b}")
     def grad_a(self, grad: Tensor, b: Tensor) -> Tensor:
@@ -67,12 +72,20 @@ class Div(Elementwise):
 
 class Pow(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
+        if not hasattr(b, "dtype"):
+            if b < 0 and a.dtype.kind != "f":
+                raise RuntimeError("Integers cannot be raised to a negative power. Use .float().")
+            return a * a * a if b == 3 and a.itemsize > 2 else a**b  # a general power is slow
+        if b.dtype.kind == "i":  # negative powers truncate to 0, except those of 1 and -1
+            return a ** xp.where(b < 0, b % 2, b) * ((b >= 0) | (a == 1) | (a == -1))
         return a**b
 
     @derivative("{b} * {a}**({b} - 1)")
     def grad_a(self, grad: Tensor, a: Tensor, b: Any) -> Tensor:
         if isinstance(b, int | float):
-            return grad * 0 if b == 0 else grad * (b * (a if b == 2 else a ** (b - 1)))
+            if b == 0:
+                return grad.new_zeros(grad.shape)
+            return grad * (b * (a if b == 2 else a ** (b - 1)))
         # a**0 is flat, even at a = 0 where the formula would give 0 * inf.
         slope: Tensor = b * a ** (b - 1).masked_fill((b == 0) & (a == 0), 0)
         return grad * slope
@@ -86,8 +99,90 @@ class Pow(Elementwise):
 
 class Neg(Elementwise):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
+        if x.dtype.kind == "b":
+            raise RuntimeError("Booleans cannot be negated. To invert a mask, use ~mask.")
         return -x
 
     @derivative("-1")
     def grad_x(self, grad: Tensor) -> Tensor:
         return -grad
+
+
+class Addcmul(Elementwise):
+    value: float
+
+    def forward(self, xp: ArrayModule, x: Array, a: Array, b: Array) -> Array:
+        return widened(lambda x, a, b: x + self.value * a * b, x, a, b)
+
+    @derivative("1")
+    def grad_x(self, grad: Tensor) -> Tensor:
+        return grad
+
+    @derivative("{value} * {b}")
+    def grad_a(self, grad: Tensor, b: Tensor) -> Tensor:
+        return grad * (b * self.value)
+
+    @derivative("{value} * {a}")
+    def grad_b(self, grad: Tensor, a: Tensor) -> Tensor:
+        return grad * (a * self.value)
+
+
+class Addcdiv(Elementwise):
+    promotion = Promotion.FLOAT
+    value: float
+
+    def forward(self, xp: ArrayModule, x: Array, a: Array, b: Array) -> Array:
+        return widened(lambda x, a, b: x + self.value * a / b, x, a, b)
+
+    @derivative("1")
+    def grad_x(self, grad: Tensor) -> Tensor:
+        return grad
+
+    @derivative("{value} / {b}")
+    def grad_a(self, grad: Tensor, b: Tensor) -> Tensor:
+        return grad * (self.value / b)
+
+    @derivative("-{value} * {a} / {b}**2")
+    def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return grad * (a / b / b * -self.value)
+
+
+class Lerp(Elementwise):
+    promotion = Promotion.SAME_FLOAT
+
+    def forward(self, xp: ArrayModule, start: Array, end: Array, weight: Array) -> Array:
+        def blend(start: Array, end: Array, weight: Array) -> Array:
+            # Measured from the nearer end, so that weights of 0 and 1 are exact.
+            gap, near = end - start, abs(weight) < 0.5
+            if isinstance(near, bool):
+                return start + weight * gap if near else end - (1 - weight) * gap
+            return xp.where(near, start + weight * gap, end - (1 - weight) * gap)
+
+        return widened(blend, start, end, weight)
+
+    @derivative("1 - {weight}")
+    def grad_start(self, grad: Tensor, weight: Tensor) -> Tensor:
+        return grad * (1 - weight)
+
+    @derivative("{weight}")
+    def grad_end(self, grad: Tensor, weight: Tensor) -> Tensor:
+        return grad * weight
+
+    @derivative("{end} - {start}")
+    def grad_weight(self, grad: Tensor, start: Tensor, end: Tensor) -> Tensor:
+        return grad * (end - start)
+
+
+class Logaddexp(Elementwise):
+    promotion = Promotion.FLOAT
+
+    def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
+        return xp.logaddexp(a, b)
+
+    @derivative("sigmoid({a} - {b})")
+    def grad_a(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return grad * (a - b).sigmoid()
+
+    @derivative("sigmoid({b} - {a})")
+    def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return grad * (b - a).sigmoid()

@@ -1,15 +1,18 @@
-"""float16 overflows early and rounds coarsely, so fused ops work in float32 and round once."""
+"""Doing float16 arithmetic in float32, as PyTorch does, so that only the result can overflow."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
 
 from adept.backend.base import Array
 
 
-def widened(x: Array) -> Array:
-    """`x`, in float32 if it is float16."""
-    return x.astype("float32") if x.dtype.kind == "f" and x.dtype.itemsize == 2 else x
-
-
-def narrowed(result: Array, like: Array) -> Array:
-    """`result`, back in the dtype of the operand `like`."""
-    return result if result.dtype == like.dtype else result.astype(like.dtype)
+def widened(function: Callable[..., Array], *operands: Array) -> Array:
+    """`function(*operands)`, on numbers and on arrays of one dtype."""
+    for operand in operands:
+        if hasattr(operand, "dtype") and operand.dtype.char != "e":
+            return function(*operands)
+    wide = [x.astype(np.float32) if hasattr(x, "dtype") else x for x in operands]
+    return function(*wide).astype(np.float16)

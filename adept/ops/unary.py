@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from adept.backend.base import Array, ArrayModule
+from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Elementwise, Promotion, derivative
+from adept.ops.precision import widened
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -19,7 +22,7 @@ class RealFunction(Elementwise):
 
 class Square(Elementwise):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        return x * x
+        return x.astype("int64") if x.dtype.kind == "b" else x * x
 
     @derivative("2 * {x}")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
@@ -64,7 +67,8 @@ class Tanh(RealFunction):
 
 class Sigmoid(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        return 1 / (1 + xp.exp(-x))  # where exp overflows this gives 0, which is right
+        # Where exp overflows this gives 0, which is right.
+        return widened(lambda x: 1 / (1 + xp.exp(-x)), x)
 
     @derivative("{out} * (1 - {out})")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
@@ -78,3 +82,108 @@ class Relu(Elementwise):
     @derivative("({out} > 0)")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad.masked_fill(out <= 0, 0)  # not a product: inf * 0 would be NaN
+
+
+class Abs(Elementwise):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.abs(x)
+
+    @derivative("sign({x})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * x.sign()
+
+
+class Reciprocal(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return 1 / x
+
+    @derivative("-{out}**2")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return -grad * (out * out)
+
+
+class Rsqrt(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return 1 / xp.sqrt(x)
+
+    @derivative("-{out}**3 / 2")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad * (-0.5 * out**3)
+
+
+class Exp2(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return 2.0**x
+
+    @derivative("{out} * log(2)")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad * (out * math.log(2))
+
+
+class Expm1(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.expm1(x)
+
+    @derivative("{out} + 1")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad * (out + 1)
+
+
+class Log1p(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.log1p(x)
+
+    @derivative("1 / (1 + {x})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad / (1 + x)
+
+
+class Log2(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.log2(x)
+
+    @derivative("1 / ({x} * log(2))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad / (x * math.log(2))
+
+
+class Log10(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.log10(x)
+
+    @derivative("1 / ({x} * log(10))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad / (x * math.log(10))
+
+
+class Erf(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.erf(x)
+
+    @derivative("2 / sqrt(pi) * exp(-{x}**2)")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * (2 / math.sqrt(math.pi) * (-(x * x)).exp())
+
+
+class Logit(RealFunction):
+    eps: float | None = None
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        def log_odds(p: Array) -> Array:
+            if self.eps is not None:
+                p = xp.minimum(xp.maximum(p, self.eps), 1 - self.eps)
+            return xp.log(p / (1 - p))
+
+        return widened(log_odds, x)
+
+    @derivative("1 / ({x} * (1 - {x}))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        edge, outside = (0.0, math.nan) if self.eps is None else (self.eps, 0.0)
+        beyond = ~((x >= edge) & (x <= 1 - edge))
+        inner = x.masked_fill(beyond, 0.5)  # keeps the second derivative free of 0 * inf
+        return (grad / (inner * (1 - inner))).masked_fill(beyond, outside)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        if self.eps is None:
+            return super().formula(position, shapes)
+        return "where(({x} < {eps}) | ({x} > 1 - {eps}), 0, 1 / ({x} * (1 - {x})))"

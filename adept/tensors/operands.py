@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from adept.backend.devices import CPU, Device, transfer
-from adept.backend.dtypes import DType, common_dtype, from_numpy_dtype, get_default_dtype
+from adept.backend.dtypes import (
+    INTEGER,
+    DType,
+    common_dtype,
+    from_numpy_dtype,
+    get_default_dtype,
+    wrap_integer,
+)
 from adept.graph.op import Op, Promotion, ShapeError
 from adept.tensors.core import TensorCore
 
@@ -40,6 +47,20 @@ def number(value: Any, what: str) -> float:
     return plain_value
 
 
+def result_type(*operands: Any) -> DType:
+    """The dtype in which tensors and numbers would be added together."""
+    return common_dtype(
+        [
+            x._array
+            if isinstance(x, TensorCore)
+            else x
+            if isinstance(x, np.ndarray)
+            else number(x, "An operand")
+            for x in operands
+        ]
+    )
+
+
 def conform(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device]:
     """The arguments for `op.forward`, and the device that it runs on."""
     device = common_device(op, operands)
@@ -52,12 +73,16 @@ def conform(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device]:
     positions = [at for at, x in enumerate(arrays) if x is not None and at not in exempt]
     if not positions:
         return arrays, device
-    dtype = _dtype_for(op, [arrays[at] for at in positions]).numpy
+    common = _dtype_for(op, [arrays[at] for at in positions])
+    dtype = common.numpy
     only_numbers = not any(isinstance(operands[at], TensorCore) for at in positions)
     for at in positions:
         if isinstance(operands[at], TensorCore):
             arrays[at] = device.backend.cast(arrays[at], dtype)
-        elif only_numbers:
+            continue
+        if common.category == INTEGER:  # NumPy would refuse a number outside the dtype's range
+            arrays[at] = wrap_integer(arrays[at], common)
+        if only_numbers:
             arrays[at] = device.backend.run(lambda xp, n: xp.full((), n, dtype=dtype), arrays[at])
     return arrays, device
 

@@ -2,81 +2,128 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from adept.graph.op import Op
+from adept.backend import dtypes
 from adept.ops import arithmetic as ops
+from adept.ops import rounding
 from adept.tensors.core import Number, Operand, TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.writes import assign, in_place
+from adept.tensors.operands import number, result_type
+from adept.tensors.pointwise.forms import into, operators
+from adept.tensors.pointwise.forms import operator as operator
+from adept.tensors.pointwise.forms import reflected as reflected
+from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-_OPERAND_TYPES = (TensorCore, float, int, np.number, np.bool_, np.ndarray)
+def _scaled(input: Operand, other: Operand, alpha: Number) -> Operand:
+    alpha = number(alpha, "alpha")
+    dtype = result_type(input, other)
+    if isinstance(alpha, float) and not dtype.is_floating_point:
+        raise RuntimeError(f"For {dtype.name} operands, alpha cannot be a float.")
+    return (other.to(dtype) if isinstance(other, TensorCore) else other) * alpha
 
 
-def operator(op: Op) -> Callable[[Tensor, Operand], Tensor]:
-    """The method behind `tensor <op> other`."""
-
-    def method(self: Tensor, other: Operand) -> Any:
-        return apply(op, self, other) if isinstance(other, _OPERAND_TYPES) else NotImplemented
-
-    return method
-
-
-def reflected(op: Op) -> Callable[[Tensor, Operand], Tensor]:
-    """The method behind `other <op> tensor`."""
-
-    def method(self: Tensor, other: Operand) -> Any:
-        return apply(op, other, self) if isinstance(other, _OPERAND_TYPES) else NotImplemented
-
-    return method
-
-
-def augmented(op: Op) -> Callable[[Tensor, Operand], Tensor]:
-    """The method behind `tensor <op>= other`."""
-
-    def method(self: Tensor, other: Operand) -> Any:
-        if not isinstance(other, _OPERAND_TYPES):
-            return NotImplemented
-        return assign(self, apply(op, self, other))
-
-    return method
-
-
-def add(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+def add(input: Tensor, other: Operand, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """`input + alpha * other`, with broadcasting."""
-    return apply(ops.Add(), input, other if alpha == 1 else other * alpha)
+    return into(out, apply(ops.Add(), input, other if alpha == 1 else _scaled(input, other, alpha)))
 
 
-def sub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+def sub(input: Tensor, other: Operand, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """`input - alpha * other`, with broadcasting."""
-    return apply(ops.Sub(), input, other if alpha == 1 else other * alpha)
+    return into(out, apply(ops.Sub(), input, other if alpha == 1 else _scaled(input, other, alpha)))
 
 
-def mul(input: Tensor, other: Operand) -> Tensor:
+def mul(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input * other`, element by element, with broadcasting."""
-    return apply(ops.Mul(), input, other)
+    return into(out, apply(ops.Mul(), input, other))
 
 
-def div(input: Tensor, other: Operand) -> Tensor:
-    """`input / other`, element by element, with broadcasting."""
-    return apply(ops.Div(), input, other)
+_DIVISIONS = {None: ops.Div(), "floor": rounding.FloorDivide(), "trunc": rounding.TruncDivide()}
 
 
-def pow(input: Tensor, exponent: Operand) -> Tensor:
+def div(
+    input: Tensor, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None
+) -> Tensor:
+    """`input / other`. `rounding_mode` "floor" rounds it down, and "trunc" towards zero."""
+    if rounding_mode not in _DIVISIONS:
+        raise RuntimeError(f"rounding_mode is None, 'floor' or 'trunc', not {rounding_mode!r}.")
+    return into(out, apply(_DIVISIONS[rounding_mode], input, other))
+
+
+def floor_divide(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input // other`: the quotient, rounded down."""
+    return into(out, apply(rounding.FloorDivide(), input, other))
+
+
+def remainder(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input % other`, which has the sign of `other`."""
+    return into(out, apply(rounding.Remainder(), input, other))
+
+
+def fmod(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """The remainder of `input / other` that has the sign of `input`."""
+    return into(out, apply(rounding.Fmod(), input, other))
+
+
+def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input ** exponent`, element by element, with broadcasting."""
-    return apply(ops.Pow(), input, exponent)
+    return into(out, apply(ops.Pow(), input, exponent))
 
 
-def neg(input: Tensor) -> Tensor:
+def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`-input`."""
-    return apply(ops.Neg(), input)
+    return into(out, apply(ops.Neg(), input))
+
+
+def positive(input: Tensor) -> Tensor:
+    """`+input`: the tensor itself."""
+    if input.dtype is dtypes.bool_:
+        raise RuntimeError("Booleans have no sign. Convert with .long() or .float().")
+    return input
+
+
+def _factor(value: Number, *operands: Tensor) -> Number:
+    """`value` as the kind of number that leaves the operands' dtype as it is."""
+    floating = any(operand._array.dtype.kind == "f" for operand in operands)
+    return number(value, "value") if floating else int(value)
+
+
+def addcmul(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Tensor | None = None
+) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
+    operands = input, tensor1, tensor2
+    return into(out, apply(ops.Addcmul(_factor(value, *operands)), *operands))
+
+
+def addcdiv(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Tensor | None = None
+) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+    return into(out, apply(ops.Addcdiv(number(value, "value")), input, tensor1, tensor2))
+
+
+def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input + weight * (end - input)`: `input` at weight 0, and `end` at weight 1."""
+    if isinstance(weight, TensorCore) and weight.ndim == 0:
+        weight = weight.to(input.dtype)
+    return into(out, apply(ops.Lerp(), input, end, weight))
+
+
+def logaddexp(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`log(exp(input) + exp(other))`, without overflow."""
+    return into(out, apply(ops.Logaddexp(), input, other))
+
+
+subtract = sub
+multiply = mul
+divide = div
+true_divide = div
+negative = neg
 
 
 class ArithmeticMethods:
@@ -86,14 +133,27 @@ class ArithmeticMethods:
     sub, sub_ = sub, in_place(sub)
     mul, mul_ = mul, in_place(mul)
     div, div_ = div, in_place(div)
+    floor_divide, floor_divide_ = floor_divide, in_place(floor_divide)
+    remainder, remainder_ = remainder, in_place(remainder)
+    fmod, fmod_ = fmod, in_place(fmod)
     pow, pow_ = pow, in_place(pow)
     neg, neg_ = neg, in_place(neg)
+    positive = positive
+    addcmul, addcmul_ = addcmul, in_place(addcmul)
+    addcdiv, addcdiv_ = addcdiv, in_place(addcdiv)
+    lerp, lerp_ = lerp, in_place(lerp)
+    logaddexp = logaddexp
+    subtract, subtract_ = sub, sub_
+    multiply, multiply_ = mul, mul_
+    divide, divide_ = div, div_
+    true_divide, true_divide_ = div, div_
+    negative, negative_ = neg, neg_
 
-    __add__, __radd__, __iadd__ = operator(ops.Add()), reflected(ops.Add()), augmented(ops.Add())
-    __sub__, __rsub__, __isub__ = operator(ops.Sub()), reflected(ops.Sub()), augmented(ops.Sub())
-    __mul__, __rmul__, __imul__ = operator(ops.Mul()), reflected(ops.Mul()), augmented(ops.Mul())
-    __pow__, __rpow__, __ipow__ = operator(ops.Pow()), reflected(ops.Pow()), augmented(ops.Pow())
-    __truediv__ = operator(ops.Div())
-    __rtruediv__ = reflected(ops.Div())
-    __itruediv__ = augmented(ops.Div())
-    __neg__ = neg
+    __add__, __radd__, __iadd__ = operators(ops.Add())
+    __sub__, __rsub__, __isub__ = operators(ops.Sub())
+    __mul__, __rmul__, __imul__ = operators(ops.Mul())
+    __truediv__, __rtruediv__, __itruediv__ = operators(ops.Div())
+    __floordiv__, __rfloordiv__, __ifloordiv__ = operators(rounding.FloorDivide())
+    __mod__, __rmod__, __imod__ = operators(rounding.Remainder())
+    __pow__, __rpow__, __ipow__ = operators(ops.Pow())
+    __neg__, __pos__ = neg, positive

@@ -4,56 +4,165 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from adept.ops import rounding
 from adept.ops import unary as ops
 from adept.tensors.dispatch import apply
+from adept.tensors.operands import number
+from adept.tensors.pointwise.forms import into
 from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-def square(input: Tensor) -> Tensor:
+def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The size of each element, without its sign. Its gradient at 0 is 0."""
+    return into(out, apply(ops.Abs(), input))
+
+
+def sign(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """-1, 0 or 1, by the sign of each element."""
+    return into(out, apply(rounding.Sign(), input))
+
+
+def reciprocal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`1 / input`."""
+    return into(out, apply(ops.Reciprocal(), input))
+
+
+def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Each element times itself."""
-    return apply(ops.Square(), input)
+    return into(out, apply(ops.Square(), input))
 
 
-def sqrt(input: Tensor) -> Tensor:
+def sqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The square root of each element."""
-    return apply(ops.Sqrt(), input)
+    return into(out, apply(ops.Sqrt(), input))
 
 
-def exp(input: Tensor) -> Tensor:
+def rsqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`1 / sqrt(input)`."""
+    return into(out, apply(ops.Rsqrt(), input))
+
+
+def exp(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """e to the power of each element."""
-    return apply(ops.Exp(), input)
+    return into(out, apply(ops.Exp(), input))
 
 
-def log(input: Tensor) -> Tensor:
+def exp2(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """2 to the power of each element."""
+    return into(out, apply(ops.Exp2(), input))
+
+
+def expm1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`exp(input) - 1`, accurate near 0."""
+    return into(out, apply(ops.Expm1(), input))
+
+
+def log(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The natural logarithm of each element."""
-    return apply(ops.Log(), input)
+    return into(out, apply(ops.Log(), input))
 
 
-def tanh(input: Tensor) -> Tensor:
+def log1p(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`log(1 + input)`, accurate near 0."""
+    return into(out, apply(ops.Log1p(), input))
+
+
+def log2(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The base-2 logarithm of each element."""
+    return into(out, apply(ops.Log2(), input))
+
+
+def log10(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The base-10 logarithm of each element."""
+    return into(out, apply(ops.Log10(), input))
+
+
+def erf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The error function of each element."""
+    return into(out, apply(ops.Erf(), input))
+
+
+def tanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The hyperbolic tangent of each element."""
-    return apply(ops.Tanh(), input)
+    return into(out, apply(ops.Tanh(), input))
 
 
-def sigmoid(input: Tensor) -> Tensor:
+def sigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`1 / (1 + exp(-input))`, element by element."""
-    return apply(ops.Sigmoid(), input)
+    return into(out, apply(ops.Sigmoid(), input))
+
+
+def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None) -> Tensor:
+    """The inverse of sigmoid. With `eps`, the input is first clamped to `[eps, 1 - eps]`."""
+    return into(out, apply(ops.Logit(None if eps is None else number(eps, "eps")), input))
 
 
 def relu(input: Tensor) -> Tensor:
-    """`max(input, 0)`, element by element."""
+    """`max(input, 0)`, element by element. Its gradient at 0 is 0."""
     return apply(ops.Relu(), input)
+
+
+def floor(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Each element rounded down."""
+    return into(out, apply(rounding.Floor(), input))
+
+
+def ceil(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Each element rounded up."""
+    return into(out, apply(rounding.Ceil(), input))
+
+
+def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Each element rounded towards zero."""
+    return into(out, apply(rounding.Trunc(), input))
+
+
+def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
+    """Each element rounded to `decimals` places. A half goes to the even neighbour."""
+    return into(out, apply(rounding.Round(decimals), input))
+
+
+def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """What `trunc` cuts off each element."""
+    return into(out, apply(rounding.Frac(), input))
+
+
+absolute = abs
+sgn = sign
+fix = trunc
 
 
 class UnaryMethods:
     __slots__ = ()
 
+    abs, abs_ = abs, in_place(abs)
+    sign, sign_ = sign, in_place(sign)
+    reciprocal, reciprocal_ = reciprocal, in_place(reciprocal)
     square, square_ = square, in_place(square)
     sqrt, sqrt_ = sqrt, in_place(sqrt)
+    rsqrt, rsqrt_ = rsqrt, in_place(rsqrt)
     exp, exp_ = exp, in_place(exp)
+    exp2, exp2_ = exp2, in_place(exp2)
+    expm1, expm1_ = expm1, in_place(expm1)
     log, log_ = log, in_place(log)
+    log1p, log1p_ = log1p, in_place(log1p)
+    log2, log2_ = log2, in_place(log2)
+    log10, log10_ = log10, in_place(log10)
+    erf, erf_ = erf, in_place(erf)
     tanh, tanh_ = tanh, in_place(tanh)
     sigmoid, sigmoid_ = sigmoid, in_place(sigmoid)
+    logit, logit_ = logit, in_place(logit)
     relu, relu_ = relu, in_place(relu)
+    floor, floor_ = floor, in_place(floor)
+    ceil, ceil_ = ceil, in_place(ceil)
+    trunc, trunc_ = trunc, in_place(trunc)
+    round, round_ = round, in_place(round)
+    frac, frac_ = frac, in_place(frac)
+    absolute, absolute_ = abs, abs_
+    sgn, sgn_ = sign, sign_
+    fix, fix_ = trunc, trunc_
+
+    __abs__ = abs

@@ -1,0 +1,112 @@
+"""Circular and hyperbolic functions. Angles are in radians."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from adept.backend.base import Array, ArrayModule
+from adept.graph.op import derivative
+from adept.ops.unary import RealFunction
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class Sin(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.sin(x)
+
+    @derivative("cos({x})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * x.cos()
+
+
+class Cos(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.cos(x)
+
+    @derivative("-sin({x})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * -x.sin()
+
+
+class Tan(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.tan(x)
+
+    @derivative("1 + {out}**2")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad * (1 + out * out)
+
+
+class Asin(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.arcsin(x)
+
+    @derivative("1 / sqrt(1 - {x}**2)")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * (1 - x * x).rsqrt()
+
+
+class Acos(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.arccos(x)
+
+    @derivative("-1 / sqrt(1 - {x}**2)")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * -(1 - x * x).rsqrt()
+
+
+class Atan(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.arctan(x)
+
+    @derivative("1 / (1 + {x}**2)")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad / (1 + x * x)
+
+
+class Sinh(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.sinh(x)
+
+    @derivative("cosh({x})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * x.cosh()
+
+
+class Cosh(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.cosh(x)
+
+    @derivative("sinh({x})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * x.sinh()
+
+
+class Atanh(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return (xp.log1p(x) - xp.log1p(-x)) / 2
+
+    @derivative("1 / (1 - {x}**2)")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad / (1 - x * x)
+
+
+class Atan2(RealFunction):
+    def forward(self, xp: ArrayModule, y: Array, x: Array) -> Array:
+        return xp.arctan2(y, x)
+
+    @derivative("{x} / ({x}**2 + {y}**2)")
+    def grad_y(self, grad: Tensor, y: Tensor, x: Tensor) -> Tensor:
+        return grad * x * _inverse_square_radius(y, x)
+
+    @derivative("-{y} / ({x}**2 + {y}**2)")
+    def grad_x(self, grad: Tensor, y: Tensor, x: Tensor) -> Tensor:
+        return grad * -y * _inverse_square_radius(y, x)
+
+
+def _inverse_square_radius(y: Tensor, x: Tensor) -> Tensor:
+    """0 at the origin, where the angle has no slope."""
+    square = x * x + y * y
+    return square.masked_fill(square == 0, float("inf")).reciprocal()

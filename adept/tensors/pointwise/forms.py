@@ -1,0 +1,77 @@
+"""The forms in which an op is offered besides a plain call: operators, and `out=`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adept.graph.op import Op
+from adept.graph.state import local
+from adept.tensors.core import Operand, TensorCore
+from adept.tensors.dispatch import apply
+from adept.tensors.writes import assign, rebind
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+_OPERAND_TYPES = (TensorCore, float, int, np.number, np.bool_, np.ndarray)
+
+
+def operator(op: Op) -> Callable[[Tensor, Operand], Tensor]:
+    """The method behind `tensor <op> other`."""
+
+    def method(self: Tensor, other: Operand) -> Any:
+        return apply(op, self, other) if isinstance(other, _OPERAND_TYPES) else NotImplemented
+
+    return method
+
+
+def reflected(op: Op) -> Callable[[Tensor, Operand], Tensor]:
+    """The method behind `other <op> tensor`."""
+
+    def method(self: Tensor, other: Operand) -> Any:
+        return apply(op, other, self) if isinstance(other, _OPERAND_TYPES) else NotImplemented
+
+    return method
+
+
+def augmented(op: Op) -> Callable[[Tensor, Operand], Tensor]:
+    """The method behind `tensor <op>= other`."""
+
+    def method(self: Tensor, other: Operand) -> Any:
+        if not isinstance(other, _OPERAND_TYPES):
+            return NotImplemented
+        return assign(self, apply(op, self, other))
+
+    return method
+
+
+def operators(
+    op: Op,
+) -> tuple[
+    Callable[[Tensor, Operand], Tensor],
+    Callable[[Tensor, Operand], Tensor],
+    Callable[[Tensor, Operand], Tensor],
+]:
+    """The plain, reflected and augmented methods."""
+    return operator(op), reflected(op), augmented(op)
+
+
+def into(out: Tensor | None, result: Tensor) -> Tensor:
+    """`result`, written to `out` if there is one. An empty `out` takes the result's shape."""
+    if out is None:
+        return result
+    if not isinstance(out, TensorCore):
+        raise TypeError(f"out must be a tensor, not {type(out).__name__}.")
+    if local.state.grad_enabled and (result.requires_grad or out.requires_grad):
+        raise RuntimeError("out= takes no part in gradients. Write `out = f(...)` instead.")
+    if out.shape != result.shape:
+        if out.numel() or result.dtype.category > out.dtype.category:
+            raise RuntimeError(
+                f"A {result.dtype.name} result of shape {tuple(result.shape)} does not fit its "
+                f"{out.dtype.name} out= tensor of shape {tuple(out.shape)}."
+            )
+        rebind(out, out.new_zeros(result.shape))
+    return assign(out, result)

@@ -1,0 +1,104 @@
+"""Circular and hyperbolic functions. Angles are in radians."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from adept.ops import trigonometry as ops
+from adept.tensors.core import Operand
+from adept.tensors.dispatch import apply
+from adept.tensors.pointwise.forms import into
+from adept.tensors.writes import in_place
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def sin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The sine of each element."""
+    return into(out, apply(ops.Sin(), input))
+
+
+def cos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The cosine of each element."""
+    return into(out, apply(ops.Cos(), input))
+
+
+def tan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The tangent of each element."""
+    return into(out, apply(ops.Tan(), input))
+
+
+def asin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The angle, from -pi/2 to pi/2, whose sine is each element."""
+    return into(out, apply(ops.Asin(), input))
+
+
+def acos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The angle, from 0 to pi, whose cosine is each element."""
+    return into(out, apply(ops.Acos(), input))
+
+
+def atan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The angle, from -pi/2 to pi/2, whose tangent is each element."""
+    return into(out, apply(ops.Atan(), input))
+
+
+def atan2(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """The angle, from -pi to pi, of the point with y = `input` and x = `other`."""
+    return into(out, apply(ops.Atan2(), input, other))
+
+
+def sinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The hyperbolic sine of each element."""
+    return into(out, apply(ops.Sinh(), input))
+
+
+def cosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The hyperbolic cosine of each element."""
+    return into(out, apply(ops.Cosh(), input))
+
+
+def atanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse of tanh, element by element."""
+    return into(out, apply(ops.Atanh(), input))
+
+
+def deg2rad(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Degrees as radians."""
+    return into(out, input * (math.pi / 180))
+
+
+def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Radians as degrees."""
+    return into(out, input * (180 / math.pi))
+
+
+arcsin = asin
+arccos = acos
+arctan = atan
+arctan2 = atan2
+arctanh = atanh
+
+
+class TrigonometryMethods:
+    __slots__ = ()
+
+    sin, sin_ = sin, in_place(sin)
+    cos, cos_ = cos, in_place(cos)
+    tan, tan_ = tan, in_place(tan)
+    asin, asin_ = asin, in_place(asin)
+    acos, acos_ = acos, in_place(acos)
+    atan, atan_ = atan, in_place(atan)
+    atan2, atan2_ = atan2, in_place(atan2)
+    sinh, sinh_ = sinh, in_place(sinh)
+    cosh, cosh_ = cosh, in_place(cosh)
+    atanh, atanh_ = atanh, in_place(atanh)
+    deg2rad, deg2rad_ = deg2rad, in_place(deg2rad)
+    rad2deg, rad2deg_ = rad2deg, in_place(rad2deg)
+    arcsin, arcsin_ = asin, asin_
+    arccos, arccos_ = acos, acos_
+    arctan, arctan_ = atan, atan_
+    arctan2, arctan2_ = atan2, atan2_
+    arctanh, arctanh_ = atanh, atanh_
