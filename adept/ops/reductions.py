@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
+from adept.ops.accumulation import narrow, total, wide, widened
+from adept.ops.scans import products_before
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -29,8 +31,9 @@ class Reduction(Op):
 
 class Sum(Reduction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        dtype = None if x.dtype.kind == "f" else "int64"
-        return x.sum(axis=self.dims, keepdims=self.keepdim, dtype=dtype)
+        if x.dtype.kind != "f":
+            return x.sum(axis=self.dims, keepdims=self.keepdim, dtype="int64")
+        return narrow(total(xp, wide(x), self.dims, self.keepdim), x)
 
     @derivative("{grad}, copied to each element that was summed")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
@@ -41,10 +44,44 @@ class Mean(Reduction):
     promotion = Promotion.SAME_FLOAT
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        wide = "float32" if x.dtype.itemsize == 2 else None  # a float16 sum overflows early
-        total = x.sum(axis=self.dims, keepdims=self.keepdim, dtype=wide)
-        return (total / self.count(x.shape)).astype(x.dtype, copy=False)
+        return narrow(total(xp, wide(x), self.dims, self.keepdim) / self.count(x.shape), x)
 
     @derivative("{grad} / n, copied to each of the n elements that were averaged")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
-        return self.aligned(grad / self.count(x_shape), x_shape).expand(x_shape)
+        return self.aligned(widened(grad) / self.count(x_shape), x_shape).expand(x_shape)
+
+
+class Prod(Reduction):
+    """Over one dimension, or all of them."""
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        dtype = None if x.dtype.kind == "f" else "int64"
+        return narrow(wide(x).prod(axis=self.dims, keepdims=self.keepdim, dtype=dtype), x)
+
+    @derivative("{grad} * the product of the other elements")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        # Not out / x, which is NaN at a zero.
+        lines, dim = (x, self.dims[0]) if len(self.dims) == 1 else (x.flatten(), 0)
+        lines = widened(lines)
+        others = products_before(lines, dim) * products_before(lines.flip(dim), dim).flip(dim)
+        return self.aligned(grad, x.shape) * others.reshape(x.shape)
+
+
+class Any(Reduction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return _truth(x.any(axis=self.dims, keepdims=self.keepdim), x)
+
+
+class All(Reduction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return _truth(x.all(axis=self.dims, keepdims=self.keepdim), x)
+
+
+def _truth(result: Array, x: Array) -> Array:
+    """PyTorch answers in uint8 when it is asked in uint8."""
+    return result.astype(x.dtype) if x.dtype.kind == "u" else result
+
+
+class CountNonzero(Reduction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return (x != 0).sum(axis=self.dims, keepdims=self.keepdim, dtype="int64")

@@ -1,0 +1,142 @@
+"""Variances and norms."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import TYPE_CHECKING
+
+from adept.backend.dtypes import DType
+from adept.ops import spread as ops
+from adept.tensors.arguments import Dims, dimensions
+from adept.tensors.dispatch import apply
+from adept.tensors.reductions.spelling import numpy_spelling
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def _spread(
+    kind: type[ops.Spread],
+    input: Tensor,
+    dim: Dims,
+    unbiased: bool | None,
+    keepdim: bool,
+    correction: float | None,
+) -> ops.Spread:
+    if isinstance(dim, bool):  # var(input, False) means unbiased=False
+        dim, unbiased = None, dim
+    if correction is None:
+        correction = 1 if unbiased is None else int(unbiased)
+    elif unbiased is not None:
+        raise TypeError(f"{kind.name} takes unbiased= or correction=, not both.")
+    op = kind(dimensions(dim, input.ndim), keepdim, _number(correction))
+    if op.freedom(input.shape) == 0:
+        warnings.warn(
+            f"{kind.name} of {op.count(input.shape)} element(s) with correction={correction} has "
+            "no degrees of freedom, so it is not finite. Pass correction=0 to divide by the count.",
+            stacklevel=4,
+        )
+    return op
+
+
+def _with_mean(op: ops.Spread, input: Tensor) -> tuple[Tensor, Tensor]:
+    return apply(op, input), input.mean(op.dims, op.keepdim)
+
+
+@numpy_spelling
+def var(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The variance over `dim`, or over everything.
+
+    It divides by `n - correction`, which is `n - 1` by default. `unbiased=False` is `correction=0`.
+    """
+    return apply(_spread(ops.Var, input, dim, unbiased, keepdim, correction), input)
+
+
+@numpy_spelling
+def std(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The standard deviation: the square root of `var`, with the same arguments."""
+    return apply(_spread(ops.Std, input, dim, unbiased, keepdim, correction), input)
+
+
+@numpy_spelling
+def var_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The pair `(var, mean)`."""
+    return _with_mean(_spread(ops.Var, input, dim, unbiased, keepdim, correction), input)
+
+
+@numpy_spelling
+def std_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The pair `(std, mean)`."""
+    return _with_mean(_spread(ops.Std, input, dim, unbiased, keepdim, correction), input)
+
+
+def _number(given: float) -> float:
+    """A Python number, since a NumPy scalar would widen a float32 result."""
+    number = float(given)
+    return int(number) if number.is_integer() else number
+
+
+@numpy_spelling
+def norm(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+) -> Tensor:
+    """`sum(abs(input)**p)**(1/p)` over `dim`, or over everything; by default `p` is 2.
+
+    `p=inf` gives the largest size, `-inf` the smallest, and 0 counts the nonzero elements.
+    """
+    if p == "nuc":
+        raise NotImplementedError("The nuclear norm needs singular values, which adept lacks.")
+    if isinstance(p, str) and p != "fro":
+        raise RuntimeError(f"norm takes a number or 'fro' for p, not {p!r}.")
+    power = 2 if p is None or isinstance(p, str) else _number(p)
+    op = ops.Norm(dimensions(dim, input.ndim), keepdim, power)
+    if (power < 0 or power == math.inf) and op.count(input.shape) == 0:
+        raise RuntimeError(f"The norm with p={power} has no value over no elements.")
+    return apply(op, input if dtype is None else input.to(dtype))
+
+
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """The `p`-norm of `input - other`."""
+    return norm(input - other, p)
+
+
+class SpreadMethods:
+    __slots__ = ()
+
+    var = var
+    std = std
+    norm = norm
+    dist = dist
