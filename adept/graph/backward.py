@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+import copy
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.backend.base import Shape
 from adept.graph.gradients import Gradient, GradientTable, Patch, fit
@@ -50,11 +52,20 @@ class BackwardPass:
         wanted: Collection[GradientKey] | None = None,
         create_graph: bool = False,
         retain_graph: bool = False,
+        looking: bool = False,
     ) -> None:
         self.roots = roots
         self.wanted = wanted  # None asks for every leaf
         self.create_graph = create_graph
-        self.retain_graph = retain_graph
+        self.to_all_leaves = wanted is None
+        outer = local.state.running  # a hook or a custom backward may start a pass of its own
+        self.looking: bool = looking or (outer is not None and outer.looking)  # leave no mark
+        self.retain_graph = retain_graph or self.looking
+        self.recorders: tuple[Recorder, ...] = ()  # those that see the ops of the derivatives
+        self.scratch: dict[object, Any] = {}  # recomputed arrays, until their nodes need them
+        # Takes back what inner passes wrote to `.grad`, if the outermost fails or only looks.
+        self.undo: list[Callable[[], None]] = [] if outer is None else outer.undo
+        self._undo_from = len(self.undo)
         self.listeners: list[PassListener] = []
         self.results: dict[GradientKey, Tensor] = {}
         self.retained: list[tuple[Tensor, Tensor]] = []  # (tensor, gradient), for `retain_grad`
@@ -73,33 +84,37 @@ class BackwardPass:
         offered = [recorder.on_backward(self) for recorder in dict.fromkeys(recorders)]
         self.listeners += [listener for listener in offered if listener is not None]
 
+    def inside(self) -> AbstractContextManager[None]:
+        """A block whose arithmetic counts as part of this pass."""
+        return changed_state(grad_enabled=self.create_graph, recorders=self.recorders, running=self)
+
     def steps(self) -> Iterator[Node]:
         """Run the pass, pausing after each node."""
-        recorders = tuple(r for each in self.listeners for r in each.derivative_recorders)
-        running: Call | None = None
+        self.recorders += tuple(r for each in self.listeners for r in each.derivative_recorders)
+        call: Call | None = None
         try:
-            with changed_state(grad_enabled=self.create_graph, recorders=recorders):
+            with self.inside():
                 for root in self.roots:
                     self._table.add(root.key, root.seed)
             for node, needs in self.plan:
-                running = node.call
+                call = node.call
                 # Set for each node anew: while we are paused, the caller's own mode holds.
                 state = local.state
-                outside = state.grad_enabled, state.recorders, state.scope
+                outside = state.grad_enabled, state.recorders, state.scope, state.running
                 try:
-                    state.grad_enabled, state.recorders = self.create_graph, recorders
-                    state.scope = running.scope
+                    state.grad_enabled, state.recorders = self.create_graph, self.recorders
+                    state.scope, state.running = call.scope, self
                     self._run(node, needs)
                 finally:
-                    state.grad_enabled, state.recorders, state.scope = outside
+                    state.grad_enabled, state.recorders, state.scope, state.running = outside
                 yield node
-            running = None
-            with changed_state(grad_enabled=self.create_graph, recorders=recorders):
+            call = None
+            with self.inside():
                 self._finish()
         except GeneratorExit:
             raise
         except BaseException as error:
-            self._end(running, error)
+            self._end(call, error)
             raise
         self._end(None, None)
 
@@ -116,15 +131,17 @@ class BackwardPass:
             if arrived is not None:
                 if node.saved is None:
                     raise FreedGraphError("Another backward freed this graph during the pass.")
-                saved = node.restore(arrived, self.create_graph)
-                for position, gradient in enumerate(call.op.backward(upstream, saved, needs)):
+                for position, gradient in enumerate(call.op.derive(node, upstream, needs)):
                     target = node.targets[position]
                     if gradient is None or target is None or not needs[position]:
                         continue
                     value = call.inputs[position]
                     shape = value.shape
                     if not isinstance(gradient, Patch):
-                        shape = gradient._array.shape
+                        shape, parent = gradient._array.shape, node.parents[position]
+                        if parent is not None and not parent.call.op.casts_gradients:
+                            value = copy.copy(value)
+                            value.array_dtype = gradient._array.dtype
                         gradient = fit(gradient, value)
                     self._table.add(target, gradient)
                     sent.append((position, gradient, shape))
@@ -164,21 +181,31 @@ class BackwardPass:
 
     def _call_hooks(self, hooks: GradientHooks, key: GradientKey, gradient: Tensor) -> Tensor:
         for hook in list(hooks.functions.values()):
-            # Other tensors may share this gradient, so a hook that writes to it gets its own.
-            given = gradient._snapshot()
-            returned = hook(given)
-            after = check_replacement(hook, gradient, given if returned is None else returned)
-            after = after._snapshot()
-            if after._array is not gradient._array:
-                for listener in self.listeners:
-                    listener.on_change(key, hook_name(hook), gradient, after)
-            gradient = after
+            gradient = self.call_hook(hook, key, gradient)
         retainer = None if hooks.retainer is None else hooks.retainer()
         if retainer is not None:
             self.retained.append((retainer, gradient))
         return gradient
 
+    def call_hook(
+        self, hook: Callable[..., Any], key: GradientKey, gradient: Tensor, *first: Any
+    ) -> Tensor:
+        """The gradient as `hook(*first, gradient)` leaves it."""
+        # Other tensors may share this gradient, so a hook that writes to it gets its own.
+        given = gradient._snapshot()
+        returned = hook(*first, given)
+        after = check_replacement(hook, gradient, given if returned is None else returned)
+        after = after._snapshot()
+        if after._array is not gradient._array:
+            for listener in self.listeners:
+                listener.on_change(key, hook_name(hook), gradient, after)
+        return after
+
     def _end(self, failed_at: Call | None, error: BaseException | None) -> None:
+        self.scratch.clear()
+        if error is not None or (self.looking and local.state.running is None):
+            while len(self.undo) > self._undo_from:
+                self.undo.pop()()
         listeners, self.listeners = self.listeners, []
         for listener in listeners:
             listener.on_end(failed_at, error)

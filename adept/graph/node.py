@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from adept.graph.op import Op
 from adept.graph.scopes import Scope
 from adept.graph.sites import Site
+from adept.graph.state import local
 from adept.graph.values import Deferred, GradientKey, Held, Value
 
 if TYPE_CHECKING:
@@ -51,7 +52,8 @@ class Node:
     """A call with what its derivative needs: saved arrays, and where to send the gradients."""
 
     __slots__ = (
-        "__weakref__", "call", "hooks", "needs", "parents", "recorders", "saved", "targets",
+        "__weakref__", "call", "context", "hooks", "needs", "parents", "recorders", "saved",
+        "targets",
     )  # fmt: skip
 
     def __init__(
@@ -60,7 +62,7 @@ class Node:
         parents: Sequence[Node | None],
         targets: Sequence[GradientKey | None],
         held: Sequence[Held],
-        pack: Callable[[Held, Value], Held] | None = None,
+        context: Any = None,
     ) -> None:
         self.call = call
         self.parents = parents  # per input, the node that made it
@@ -70,28 +72,30 @@ class Node:
         self.saved: dict[int, Held] | None = {at: held[at] for at in call.op.saves(self.needs)}
         self.hooks: dict[Value, GradientHooks] | None = None
         self.recorders: tuple[Recorder, ...] = ()  # kept alive, so that the viewer finds them
-        if pack is not None:
-            values = [*call.inputs, *call.outputs]
-            for at, array in self.saved.items():
-                if isinstance(values[at], Value):
-                    self.saved[at] = pack(array, values[at])
+        self.context = context  # a custom function's own objects, which traces must not hold
 
-    def restore(self, like: Tensor, with_history: bool) -> list[Any]:
+    def restore(self, grads: Sequence[Tensor | None]) -> list[Any]:
         """The inputs then outputs, with a tensor in place of each Value whose array was saved."""
-        assert self.saved is not None
         restored = [*self.call.inputs, *self.call.outputs]
-        for at, array in self.saved.items():
-            value = restored[at]
-            if type(value) is not Value:
-                continue
-            if isinstance(array, Deferred):
-                array = array.fetch()
-            tensor = restored[at] = like._wrap(array, value.device)
-            tensor._value = value
-            if with_history and value.requires_grad:
-                tensor._requires_grad = True
-                tensor._node = self.parents[at] if at < len(self.parents) else self
+        if self.saved:
+            like = grads[0] if grads[0] is not None else next(g for g in grads if g is not None)
+            with_history = local.state.grad_enabled
+            for at in self.saved:
+                if type(restored[at]) is Value:
+                    restored[at] = self.restore_one(at, like, with_history)
         return restored
+
+    def restore_one(self, at: int, like: Tensor | type[Tensor], with_history: bool) -> Tensor:
+        """One saved array as a tensor. `like` is any tensor: this layer cannot import the class."""
+        assert self.saved is not None
+        array, inputs = self.saved[at], self.call.inputs
+        value = inputs[at] if at < len(inputs) else self.call.outputs[at - len(inputs)]
+        tensor = like._wrap(array.fetch() if isinstance(array, Deferred) else array, value.device)
+        tensor._value = value
+        if with_history and value.requires_grad:
+            tensor._requires_grad = True
+            tensor._node = self.parents[at] if at < len(inputs) else self
+        return tensor
 
     def free(self) -> None:
         """Let go of the saved arrays. A node that saved none can run again, as in PyTorch."""

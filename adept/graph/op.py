@@ -26,6 +26,7 @@ from adept.backend.base import Shape
 if TYPE_CHECKING:
     from adept.backend.devices import Device
     from adept.graph.gradients import Gradient
+    from adept.graph.node import Node
     from adept.tensors.tensor import Tensor
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -86,6 +87,8 @@ class Op:
     elementwise: ClassVar[bool] = False
     # Whether it touches only part of its first input, so that holding all of it would be a waste.
     partial: ClassVar[bool] = False
+    constant_outputs: ClassVar[tuple[int, ...]] = ()  # floating-point, yet without a gradient
+    casts_gradients: ClassVar[bool] = True  # whether they arrive in the dtypes of the outputs
 
     forward: ClassVar[Callable[..., Any]]
     _rules: ClassVar[tuple[Rule | None, ...]] = ()
@@ -150,6 +153,12 @@ class Op:
             else:
                 gradients.append(None)
         return gradients
+
+    def derive(
+        self, node: Node, grads: Sequence[Tensor | None], needs: Sequence[bool]
+    ) -> Sequence[Gradient | None]:
+        """`backward`, on what `node` saved. At least one of `grads` is a tensor."""
+        return self.backward(grads, node.restore(grads), needs)
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         """The template shown for one input; see `derivative`. `shapes` are the inputs'."""

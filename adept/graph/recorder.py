@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from adept.graph.node import Call
 from adept.graph.values import GradientKey, Held, Value
@@ -34,6 +34,21 @@ class Recorder:
 
     def on_op(self, call: Call, held: Sequence[Held]) -> None:
         """An op ran. `held` has its inputs then its outputs."""
+
+    def on_node(self, call: Call, held: Sequence[Held], context: Any) -> None:
+        """As `on_op`, with all that a Node needs, for a recorder that builds its own graph."""
+        self.on_op(call, held)
+
+    def follows(self, value: Value) -> bool:
+        """Whether this recorder's own graph wants a gradient for `value`."""
+        return False
+
+    def will_save(self, call: Call) -> Sequence[int]:
+        """The positions that this recorder's own node for `call` is about to save."""
+        return ()
+
+    def on_release(self, value: Value) -> None:
+        """A tensor has given up its memory, so only nodes should still hold it."""
 
     def on_failure(self, call: Call, held: Sequence[Held], error: BaseException) -> None:
         """An op raised, so `call` has no outputs."""

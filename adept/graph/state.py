@@ -3,27 +3,38 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from adept.graph.scopes import ROOT_SCOPE
 
 if TYPE_CHECKING:
+    from adept.graph.backward import BackwardPass
     from adept.graph.recorder import Recorder
-    from adept.graph.values import Deferred, Held, Value
+    from adept.graph.saving import Packer
 
 
 class ThreadState:
-    __slots__ = ("buffers_frozen", "grad_enabled", "pack", "recorders", "scope")
+    __slots__ = (
+        "buffers_frozen",
+        "grad_enabled",
+        "intercept",
+        "pack",
+        "recorders",
+        "running",
+        "scope",
+    )
 
     def __init__(self) -> None:
         self.grad_enabled = True
         self.buffers_frozen = False  # true while code runs again, so that it counts only once
         self.scope = ROOT_SCOPE
         self.recorders: tuple[Recorder, ...] = ()
-        # When set, nodes save what this returns instead of the array.
-        self.pack: Callable[[Held, Value], Deferred | Held] | None = None
+        self.pack: Packer | None = None
+        self.running: BackwardPass | None = None  # the innermost pass, during its own steps
+        # When set, every op takes its operands through this.
+        self.intercept: Callable[[Sequence[Any]], tuple[Any, ...]] | None = None
 
 
 class _Local(threading.local):

@@ -54,6 +54,11 @@ class Deferred(ABC):
 
     __slots__ = ()
 
+    @property
+    def how(self) -> str:
+        """For a saved array: "kept", "packed", "offloaded" or "recomputed"."""
+        return "kept"
+
     @abstractmethod
     def fetch(self) -> Array:
         """The array, on the device of the value that it stands for."""
@@ -63,7 +68,13 @@ class Deferred(ABC):
         """The arrays that this object keeps alive meanwhile."""
 
 
+class NotKeptError(RuntimeError):
+    """Something that was asked for needs values that nobody kept."""
+
+
 class _NotKept(Deferred):
+    how = "not kept"
+
     def fetch(self) -> None:
         return None
 

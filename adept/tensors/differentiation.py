@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 from adept.graph.backward import BackwardPass, Root
 from adept.graph.hooks import Hook, RemovableHandle
 from adept.graph.op import ShapeError
+from adept.graph.saving import with_room
 from adept.graph.state import changed_state, local
 from adept.graph.values import Identity
 from adept.tensors.core import TensorCore
@@ -18,17 +19,27 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-def check_root(tensor: Any) -> None:
+def as_root(tensor: Any) -> Tensor:
+    """The tensor that a user means: itself, or the one behind a handle such as a Variable."""
+    if not isinstance(tensor, TensorCore) and hasattr(tensor, "_as_tensor"):
+        tensor = tensor._as_tensor()
     if not isinstance(tensor, TensorCore):
         kind = f"{type(tensor).__module__}.{type(tensor).__name__}".removeprefix("builtins.")
         hint = " Leave out .item() and .numpy()." if kind.startswith(("float", "numpy")) else ""
         raise TypeError(f"Backward starts from an adept tensor, such as a loss, not {kind}.{hint}")
-    tensor._read()
-    if not tensor._requires_grad:
+    tensor._current()
+    return cast("Tensor", tensor)
+
+
+def check_root(tensor: Any) -> Tensor:
+    """`as_root`, for a tensor that must have a graph behind it."""
+    root = as_root(tensor)
+    if not root._requires_grad:
         raise RuntimeError(
             "This tensor does not require grad, so there is nothing to differentiate. Give an "
             "input requires_grad=True, and compute it outside no_grad() and without detach()."
         )
+    return root
 
 
 def seed_for(tensor: Tensor, gradient: Tensor | None) -> Tensor:
@@ -41,8 +52,10 @@ def seed_for(tensor: Tensor, gradient: Tensor | None) -> Tensor:
                 ".sum(), or pass gradient= (in a magic: -g) with that shape."
             )
         dtype = tensor._array.dtype
-        ones = tensor._device.backend.run(lambda xp: xp.ones(shape, dtype=dtype))
+        ones = with_room(tensor._device.backend.run, lambda xp: xp.ones(shape, dtype=dtype))
         return tensor._wrap(ones, tensor._device)
+    if hasattr(gradient, "_as_tensor"):
+        gradient = as_root(gradient)
     if not isinstance(gradient, TensorCore):
         raise TypeError(f"gradient= must be a tensor, not {type(gradient).__name__}.")
     if gradient._array.shape != shape:
@@ -50,11 +63,12 @@ def seed_for(tensor: Tensor, gradient: Tensor | None) -> Tensor:
             f"gradient= has shape {gradient._array.shape}, but the tensor has shape {shape}."
         )
     gradient._current()
-    return gradient.to(tensor._device, tensor.dtype)._snapshot()
+    cast_it = tensor._node is None or tensor._node.call.op.casts_gradients
+    return gradient.to(tensor._device, tensor.dtype if cast_it else None)._snapshot()
 
 
 def make_root(tensor: Tensor, gradient: Tensor | None) -> Root:
-    check_root(tensor)
+    tensor = check_root(tensor)
     return Root(tensor._node, tensor._gradient_key(), tensor._current(), seed_for(tensor, gradient))
 
 
@@ -68,6 +82,7 @@ def start_pass(
     """A pass that the recorders know about, ready to run."""
     if len(gradients) != len(tensors):
         raise RuntimeError(f"Got {len(tensors)} tensors but {len(gradients)} gradients for them.")
+    tensors = [as_root(tensor) for tensor in tensors]
     for position, tensor in enumerate(inputs or ()):
         if not isinstance(tensor, TensorCore):
             raise TypeError(f"Input {position} must be a tensor, not {type(tensor).__name__}.")
@@ -102,13 +117,36 @@ def add_to_grad(gradients: Iterable[tuple[Tensor, Tensor]], with_history: bool) 
             (tensor, gradient if tensor._grad is None else tensor._grad + gradient)
             for tensor, gradient in gradients
         ]
+    write_grads(totals, with_history)
+
+
+def write_grads(totals: Iterable[tuple[Tensor, Tensor]], with_history: bool) -> None:
+    """Make each total its tensor's `.grad`."""
+    outer = local.state.running
     for tensor, total in totals:
+        if outer is not None:
+            outer.undo.append(_grad_restorer(tensor))
         if with_history:
             tensor._grad = total._snapshot()
         elif tensor._grad is None or tensor._grad._requires_grad:
             tensor._grad = tensor._wrap(total._held(), total._device)
         else:
             store(tensor._grad, total._held())  # in place, as whoever holds `.grad` expects
+
+
+def _grad_restorer(tensor: Tensor) -> Callable[[], None]:
+    """A function that puts `.grad` back as it is now."""
+    reference, grad = weakref.ref(tensor), tensor._grad
+    array = None if grad is None else grad._held()
+
+    def restore() -> None:
+        owner = reference()
+        if owner is not None:
+            owner._grad = grad
+        if grad is not None and grad._array is not array:
+            store(grad, array)
+
+    return restore
 
 
 def as_list(tensors: Any) -> list[Any]:

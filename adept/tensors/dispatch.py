@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
+from adept.backend.devices import Device
 from adept.graph.node import Call, Node
 from adept.graph.op import Op, View
+from adept.graph.saving import make_room
 from adept.graph.sites import capture_site
 from adept.graph.state import ThreadState, local
 from adept.graph.values import GradientKey, Held, Identity, Value
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
 
 def apply(op: Op, *operands: Any) -> Tensor:
     """Run `op` on tensors and numbers, and add it to the graph and to any recording."""
+    state = local.state
+    if state.intercept is not None:
+        operands = state.intercept(operands)
     arrays = []
     first: TensorCore | None = None
     uniform = True  # one device and dtype, and only plain numbers besides
@@ -42,21 +47,20 @@ def apply(op: Op, *operands: Any) -> Tensor:
                 uniform = False
             arrays.append(operand)
 
-    state = local.state
     if first is None or not uniform or dtype.kind != "f":
         operands = tuple([plain(op, operand, first) for operand in operands])
         if first is None:
             raise TypeError(f"{op.name} needs a tensor. Make one with adept.tensor(...).")
         try:
             arrays, device = conform(op, operands)
-        except RuntimeError as error:
-            fail(op, operands, error)
+        except (RuntimeError, MemoryError) as error:
+            return _try_again(op, operands, error)
     try:
         result = device.backend.run(op.forward, *arrays)
     except Exception as error:
-        fail(op, operands, explain(op, operands, error))
+        return _try_again(op, operands, explain(op, operands, error))
 
-    device = op.result_device(device)
+    ran_on, device = device, op.result_device(device)
     if type(result) is tuple:
         outputs = [first._wrap(array, device) for array in result]
     else:
@@ -72,6 +76,8 @@ def apply(op: Op, *operands: Any) -> Tensor:
             held = _hold(op, operands, arrays) + [keep(output) for output in outputs]
         else:
             held = [*arrays, *result] if type(result) is tuple else [*arrays, result]
+        if not uniform:
+            _hold_at_home(operands, held, ran_on)
         connect(op, operands, outputs, held, needs_grad)
     if len(op.outputs) == 1:
         return outputs[0]
@@ -89,6 +95,7 @@ def connect(
     outputs: Sequence[Tensor],
     held: Sequence[Held],
     needs_grad: bool,
+    context: Any = None,
 ) -> None:
     """Give fresh `outputs` their history. `held` has the operands' arrays, then the outputs'."""
     state = local.state
@@ -111,28 +118,35 @@ def connect(
     needs_grad = needs_grad and any(targets)
 
     values: list[Value] = []
-    results = len(outputs) - len(op.caches)
+    results, constants = len(outputs) - len(op.caches), op.constant_outputs
     for output in outputs:
-        array = output._array
-        output._requires_grad = needs_grad and array.dtype.kind == "f" and len(values) < results
+        array, at = output._array, len(values)
+        differentiable = array.dtype.kind == "f" and at < results and at not in constants
+        output._requires_grad = needs_grad and differentiable
         identity = Identity(output) if recorders else None
         output._value = Value(array, output._device, output._requires_grad, identity)
         output._recorders = recorders
         values.append(output._value)
 
     call = Call(op, inputs, values, capture_site(), state.scope, state.grad_enabled)
+    node = None
     if needs_grad:
-        node = Node(call, parents, targets, held, state.pack)
+        node = Node(call, parents, targets, held, context)
         node.recorders = recorders
         for output in outputs:
             if output._requires_grad:
                 output._node = node
+    if state.pack is not None:
+        own = (node and node.saved) or {}
+        saved = {*own, *(at for recorder in recorders for at in recorder.will_save(call))}
+        held = state.pack.pack_call(call, held, [*operands, *outputs], saved)
+        own.update({at: held[at] for at in own})
     for recorder in recorders:
-        recorder.on_op(call, held)
+        recorder.on_node(call, held, context)
 
 
-def fail(op: Op, operands: Sequence[Any], error: Exception) -> NoReturn:
-    """Tell the recorders that an op raised, and raise."""
+def report_failure(op: Op, operands: Sequence[Any], error: Exception) -> None:
+    """Tell the recorders that an op raised."""
     state = local.state
     if state.recorders:
         inputs = [x._current() if isinstance(x, TensorCore) else x for x in operands]
@@ -140,10 +154,33 @@ def fail(op: Op, operands: Sequence[Any], error: Exception) -> NoReturn:
         call = Call(op, inputs, (), capture_site(), state.scope, state.grad_enabled)
         for recorder in state.recorders:
             recorder.on_failure(call, held, error)
+
+
+def fail(op: Op, operands: Sequence[Any], error: Exception) -> NoReturn:
+    """Tell the recorders that an op raised, and raise."""
+    report_failure(op, operands, error)
     try:
         raise error from None
     finally:
         del error  # its traceback holds this frame, and a cycle would keep the operands alive
+
+
+def _try_again(op: Op, operands: Sequence[Any], error: Exception) -> Tensor:
+    """Raise an op's error, unless it ran out of memory and offloading can free some."""
+    try:
+        if isinstance(error, MemoryError) and make_room():
+            error.__traceback__ = None  # its frames hold what the op had allocated so far
+            return apply(op, *operands)
+        fail(op, operands, error)
+    finally:
+        del error
+
+
+def _hold_at_home(operands: Sequence[Any], held: list[Held], ran_on: Device) -> None:
+    """A 0-d CPU operand visited the op's device, but what is held lives where its Value says."""
+    for at, operand in enumerate(operands):
+        if isinstance(operand, TensorCore) and operand._device is not ran_on:
+            held[at] = operand._device.backend.cast(operand._held(), held[at].dtype)
 
 
 def _share_values(op: View, parent: Tensor, view: Tensor, state: ThreadState) -> None:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from adept.graph.backward import BackwardPass, Step
 from adept.graph.gradients import Patch
 from adept.graph.node import Call, clock
 from adept.graph.recorder import PassListener, Recorder
 from adept.graph.sites import capture_site
-from adept.graph.values import GradientKey, Held, Value
+from adept.graph.values import NOT_KEPT, Deferred, GradientKey, Held, Value
 from adept.tracing.records import (
     Change,
     Escape,
@@ -50,6 +50,16 @@ class Log:
     def add_pass(self, backward: PassRecord) -> None:
         self.passes.append(backward)
 
+    def forget(self, value: Value) -> None:
+        """Stop holding a value's array, other than through what backward steps saved."""
+        for record in reversed(self.ops):
+            call = record.call
+            for at, item in enumerate((*call.inputs, *call.outputs)):
+                if item is value and not isinstance(record.held[at], Deferred):
+                    cast("list[Held]", record.held)[at] = NOT_KEPT
+            if value in call.outputs:
+                break
+
     def close(self) -> None:
         """Let go of everything, although tensors may still point here."""
         for store in (self.ops, self.producers, self.passes, self.escapes):
@@ -70,6 +80,9 @@ class LogRecorder(Recorder):
     def on_failure(self, call: Call, held: Sequence[Held], error: BaseException) -> None:
         self.log.failure = Failure(call, describe_error(error), held)
 
+    def on_release(self, value: Value) -> None:
+        self.log.forget(value)
+
     def on_escape(self, value: Value, how: str) -> None:
         self.log.escapes.append(Escape(value, how, capture_site(), next(clock)))
 
@@ -77,7 +90,8 @@ class LogRecorder(Recorder):
         if self.log.closed:
             return None
         writer = PassWriter(self.log, backward)
-        if backward.create_graph:  # these ops are the forward pass of a second derivative
+        # Then the derivatives' ops are the forward pass of a second derivative.
+        if backward.create_graph or backward.recorders:
             writer.derivative_recorders = (self,)
         return writer
 
@@ -93,7 +107,7 @@ class PassWriter(PassListener):
             seeds=[root.seed._held() for root in backward.roots],
             order=next(clock),
             site=capture_site(),
-            to_all_leaves=backward.wanted is None,
+            to_all_leaves=backward.to_all_leaves,
         )
 
     def on_step(self, step: Step) -> None:

@@ -13,6 +13,7 @@ from adept.graph.state import local, unobserved
 from adept.graph.values import NOT_KEPT, Held, Value, fetch
 from adept.ops.conversion import MakeLeaf, Transfer
 from adept.tensors.differentiation import check_root, make_root
+from adept.tensors.release import is_released
 from adept.tensors.storage import keep
 from adept.tensors.tensor import Tensor
 from adept.tracing.log import Log, LogRecorder
@@ -119,14 +120,19 @@ class Snapshot:
             items = (*call.inputs, *call.outputs)
             record = self.origin(call.outputs[0])
             own = saved.get(call, {})
-            held = record.held if record else [own.get(at, NOT_KEPT) for at in range(len(items))]
+            recorded = record.held if record else [NOT_KEPT] * len(items)
+            held = [
+                own.get(at, each) if each is NOT_KEPT else each for at, each in enumerate(recorded)
+            ]
             self._held[call] = held
             for item, array in zip(items, held):
                 if isinstance(item, Value) and array is not NOT_KEPT:
                     self._arrays.setdefault(item, array)
         for value in self.values:
             tensor = None if value.identity is None else value.identity.tensor()
-            if value not in self._arrays and tensor is not None and tensor._current() is value:
+            if value in self._arrays or tensor is None or is_released(tensor):
+                continue
+            if tensor._current() is value:
                 self._arrays[value] = keep(tensor)
 
 
@@ -144,7 +150,7 @@ def take_snapshot(
     tensor: Tensor, gradient: Tensor | None = None, variables: Variables | None = None
 ) -> Snapshot:
     """The pass from `tensor`: replayed if it was recorded, else run without side effects."""
-    check_root(tensor)
+    tensor = check_root(tensor)
     tensor._identity()  # so that its own value can be found, recorded or not
     variables = live_variables() if variables is None else variables
     logs = logs_behind(tensor)
@@ -169,8 +175,13 @@ def _recorded_passes(value: Value, root: Root | None, logs: Sequence[Log]) -> It
         for backward in list(log.passes):
             if value in backward.roots and any(step.kept for step in backward.steps[-1:]):
                 seed = backward.seeds[backward.roots.index(value)]
-                if root is None or bool((seed == root.seed._array).all()):
+                if root is None or _is_seed_of(root, seed):
                     yield backward
+
+
+def _is_seed_of(root: Root, seed: Array) -> bool:
+    own = root.seed._array
+    return root.value.device.backend.run(lambda xp: bool((seed == own).all())) is True
 
 
 def _check_not_freed(tensor: Tensor, logs: Sequence[Log]) -> None:

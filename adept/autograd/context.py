@@ -1,0 +1,135 @@
+"""`ctx`: what a custom function's forward tells its backward."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from adept.autograd.nesting import reachable_from
+from adept.graph.backward import FreedGraphError
+from adept.graph.node import Node
+from adept.graph.values import Value, fetch
+from adept.tensors.release import is_released, refill
+from adept.tensors.tensor import Tensor
+
+
+class Noted(NamedTuple):
+    """A tensor that forward wants kept, and a snapshot in case forward goes on to release it."""
+
+    tensor: Tensor
+    snapshot: Tensor
+
+
+class Kept(NamedTuple):
+    """Where the node has a saved tensor."""
+
+    position: int
+    history: tuple[Node | None, Value] | None  # its own, if it is neither input nor output
+
+
+class Notes:
+    """What forward has asked for. It holds tensors, so it goes when forward has ended."""
+
+    def __init__(self) -> None:
+        self.saved: list[Noted | None] = []
+        self.held: list[Noted] = []
+        self.dirty: tuple[Tensor, ...] = ()
+        self.not_inplace: tuple[Tensor, ...] = ()
+        self.constant: tuple[Tensor, ...] = ()
+
+
+class FunctionCtx:
+    """Passed from `forward` to `backward`. Set any attribute on it to pass on other things."""
+
+    def __init__(self, name: str, needs_input_grad: tuple[bool, ...]) -> None:
+        self.needs_input_grad = needs_input_grad  # per argument; for a list, whether any does
+        self._name = name
+        self._notes: Notes | None = Notes()
+        self._kept: list[Kept | None] = []
+        self._refills: list[tuple[weakref.ref[Tensor], int]] = []
+        self._running: weakref.ref[Node] | None = None  # the node whose turn it is
+        self._materialize = True
+        self._cast_gradients = True
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for `saved_tensors`. A second call replaces those of the first."""
+        notes = self._in_forward("save_for_backward", [t for t in tensors if t is not None])
+        notes.saved = [None if t is None else Noted(t, t._snapshot()) for t in tensors]
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """What `save_for_backward` was given, with the values it had when forward ended."""
+        if self._notes is not None:
+            return tuple(noted and noted.tensor for noted in self._notes.saved)
+        return tuple(None if kept is None else self._restore(kept) for kept in self._kept)
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """These inputs were changed in place. Return them: their history runs through here."""
+        self._in_forward("mark_dirty", tensors).dirty += tensors
+
+    def mark_not_inplace(self, *tensors: Tensor) -> None:
+        """These inputs come out as new tensors and keep their own history, as unmarked ones do."""
+        self._in_forward("mark_not_inplace", tensors).not_inplace += tensors
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """These outputs need no gradient. They still have their places in `backward`."""
+        self._in_forward("mark_non_differentiable", tensors).constant += tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """With False, an output that got no gradient sends None to `backward` instead of zeros."""
+        self._materialize = bool(value)
+
+    def set_grad_in_dtype_consistent(self, value: bool) -> None:
+        """With False, incoming gradients are not cast to the dtypes of the outputs."""
+        self._in_forward("set_grad_in_dtype_consistent", ())
+        self._cast_gradients = bool(value)
+
+    def hold_tensors(self, obj: Any) -> None:
+        """Keep the values of the tensors in lists, tuples, dicts and closures from being lost.
+
+        After `release_data()` on them, `restore_held_tensors()` puts the values back.
+        """
+        found = [item for item in reachable_from(obj) if isinstance(item, Tensor)]
+        self._in_forward("hold_tensors", ()).held += [Noted(t, t._snapshot()) for t in found]
+
+    def restore_held_tensors(self) -> None:
+        """Refill those tensors of `hold_tensors` whose data has been released."""
+        for noted in self._notes.held if self._notes else ():
+            if is_released(noted.tensor):
+                refill(noted.tensor, noted.snapshot._array)
+        for reference, position in self._refills:
+            tensor = reference()
+            if tensor is not None and is_released(tensor):
+                saved = self._node().saved
+                assert saved is not None
+                refill(tensor, fetch(saved[position]))
+
+    def _in_forward(self, method: str, tensors: Any) -> Notes:
+        if self._notes is None:
+            raise RuntimeError(f"{self._name} can call ctx.{method} only in its forward.")
+        for tensor in tensors:
+            if not isinstance(tensor, Tensor):
+                raise TypeError(
+                    f"{self._name} gave ctx.{method} a {type(tensor).__name__}, but it takes only "
+                    "tensors. Keep other things as attributes of ctx."
+                )
+        return self._notes
+
+    def _node(self) -> Node:
+        node = None if self._running is None else self._running()
+        if node is None or node.saved is None:
+            raise FreedGraphError(f"What {self._name} saved can be read only in its backward.")
+        return node
+
+    def _restore(self, kept: Kept) -> Tensor:
+        # Always with history: a backward may switch the grad mode on and differentiate.
+        tensor = self._node().restore_one(kept.position, Tensor, with_history=True)
+        if kept.history is not None:
+            tensor._node, tensor._value = kept.history
+            tensor._requires_grad = tensor._value.requires_grad
+        return tensor

@@ -1,0 +1,219 @@
+"""Ops whose forward and backward the user writes, on tensors."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from adept.autograd.context import FunctionCtx, Kept, Noted, Notes
+from adept.autograd.function_op import FunctionOp, Slot, needs_by_argument, outline
+from adept.autograd.nesting import leaves, map_nested
+from adept.graph.state import changed_state, local, unobserved
+from adept.tensors.dispatch import connect, report_failure
+from adept.tensors.release import is_released
+from adept.tensors.tensor import Tensor
+from adept.tensors.writes import assign, store
+
+__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+
+class Function:
+    """Subclass it with a static `forward(ctx, ...)` and `backward(ctx, *grads)`; call `.apply`.
+
+    `backward` takes one gradient per output, and returns one per argument of `forward`, with None
+    for those that are no tensors. With a static `setup_context(ctx, inputs, output)`, `forward`
+    takes no `ctx`.
+    """
+
+    forward: ClassVar[Callable[..., Any]]
+    setup_context: ClassVar[Callable[..., Any] | None] = None
+    _signature: ClassVar[inspect.Signature]  # of `apply`: that of `forward`, without `ctx`
+
+    def __init_subclass__(cls) -> None:
+        if "vjp" in vars(cls) and "backward" not in vars(cls):
+            cls.backward = vars(cls)["vjp"]  # type: ignore[method-assign]
+        if hasattr(cls, "forward"):
+            parameters = list(inspect.signature(cls.forward).parameters.values())
+            if cls.setup_context is None and parameters and not _is_variadic(parameters[0]):
+                del parameters[0]
+            cls._signature = inspect.Signature(parameters)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        name = type(self).__name__
+        raise RuntimeError(f"Write {name}.apply(...) rather than {name}()(...).")
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        raise NotImplementedError(f"{ctx._name} has no backward, so it cannot be differentiated.")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, as one op whose derivative is `backward`."""
+        if not hasattr(cls, "forward"):
+            raise NotImplementedError(f"{cls.__name__} needs a static method called forward.")
+        if kwargs or cls.setup_context is not None:
+            bound = cls._signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        return _Application(cls, args).run(kwargs)
+
+    @classmethod
+    def _argument_names(cls, count: int) -> tuple[str, ...]:
+        names: list[str] = []
+        for parameter in cls._signature.parameters.values():
+            if _is_variadic(parameter):
+                names += [f"{parameter.name}_{i}" for i in range(count - len(names))]
+            names.append(parameter.name)
+        return (*names, *(f"argument_{i}" for i in range(len(names), count)))[:count]
+
+
+def _is_variadic(parameter: inspect.Parameter) -> bool:
+    return parameter.kind is parameter.VAR_POSITIONAL
+
+
+def _find(tensor: Tensor, among: Sequence[Tensor]) -> int | None:
+    return next((at for at, each in enumerate(among) if each is tensor), None)
+
+
+class _Application:
+    """One call of `apply`: run forward unseen, then enter it in the graph as a single op."""
+
+    def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
+        self.function, self.args = function, args
+        self.inputs: list[Tensor] = []
+        arguments = outline(args, self.inputs)
+        self.op = FunctionOp(function, arguments)
+        state = local.state
+        seen = self.inputs if state.intercept is None else state.intercept(self.inputs)
+        values = [tensor._current() for tensor in seen]
+        self.before = [tensor._snapshot() for tensor in seen]  # forward may write to them
+        bases = [t._alias.base for t in self.inputs if t._alias and t._alias.base is not None]
+        self.bases = [(base, base._current()) for base in bases]
+        needs = [v.requires_grad or any(r.follows(v) for r in state.recorders) for v in values]
+        self.ctx = FunctionCtx(function.__name__, needs_by_argument(arguments, needs))
+        self.returned: list[Tensor] = []  # by forward
+        self.outputs: list[Tensor] = []  # new tensors, so that `ctx.out = out` makes no cycle
+        self.caches: list[Tensor] = []
+
+    def run(self, kwargs: dict[str, Any]) -> Any:
+        ctx, state = self.ctx, local.state
+        notes = ctx._notes
+        assert notes is not None
+        try:
+            with unobserved():
+                result = self._forward(kwargs)
+            results = outline(result, self.returned)
+            self._check_marks(notes)
+        except Exception as error:
+            report_failure(self.op, self.before, error)
+            raise
+        finally:
+            ctx._notes = None
+        if not self.returned:
+            return result
+        self.outputs = [Tensor._wrap(tensor._held(), tensor._device) for tensor in self.returned]
+        given = list(self.outputs)
+        dirty = {_find(tensor, self.returned) or 0: tensor for tensor in notes.dirty}
+        for at, tensor in dirty.items():
+            given[at] = tensor
+
+        needs_grad = state.grad_enabled and any(tensor._requires_grad for tensor in self.before)
+        if needs_grad or state.recorders:
+            self._describe(notes, results if isinstance(result, list | tuple) else [results], given)
+            outputs = [*self.outputs, *self.caches]
+            held = [tensor._array for tensor in (*self.before, *outputs)]
+            connect(self.op, self.before, outputs, held, needs_grad, (self.function, ctx))
+        if dirty:
+            for base, value in self.bases:
+                if not base._requires_grad:  # the write that counts for its history comes now
+                    base._read()
+                    base._value = value
+            for at, tensor in dirty.items():
+                assign(tensor, self.outputs[at])
+        return map_nested(Slot, lambda slot: given[slot.position], results)
+
+    def _forward(self, kwargs: dict[str, Any]) -> Any:
+        function = self.function
+        if function.setup_context is None:
+            return function.forward(self.ctx, *self.args, **kwargs)
+        result = function.forward(*self.args, **kwargs)
+        function.setup_context(self.ctx, self.args, result)
+        return result
+
+    def _check_marks(self, notes: Notes) -> None:
+        name = self.function.__name__
+        for tensor in notes.dirty:
+            at = _find(tensor, self.inputs)
+            if at is None or _find(tensor, self.returned) is None:
+                raise RuntimeError(f"{name} can mark_dirty only an input that it also returns.")
+            if _find(tensor, notes.not_inplace) is not None:
+                raise RuntimeError(f"{name} marked {self.op.inputs[at]} dirty and not in place.")
+            base = tensor if not tensor._alias or tensor._alias.base is None else tensor._alias.base
+            if base._requires_grad and base._node is None and local.state.grad_enabled:
+                store(tensor, self.before[at]._array)
+                raise RuntimeError(
+                    f"{name} changed {self.op.inputs[at]} in place, but that is a leaf that "
+                    "requires grad, or a view of one. Pass it a clone()."
+                )
+
+    def _describe(self, notes: Notes, results: Sequence[Any], given: Sequence[Tensor]) -> None:
+        """Tell the op and `ctx` where the node will have what forward asked to keep."""
+        ctx = self.ctx
+        ctx._kept = [noted and self._place(noted, notes) for noted in notes.saved]
+        for noted in notes.held:
+            position = self._place(noted, notes).position
+            at = _find(noted.tensor, self.returned)
+            holders = [noted.tensor] if at is None else [noted.tensor, given[at]]
+            ctx._refills += [(weakref.ref(tensor), position) for tensor in holders]
+        saved = [kept.position for kept in ctx._kept if kept] + [at for _, at in ctx._refills]
+        constants = [
+            at for at, out in enumerate(self.returned) if _find(out, notes.constant) is not None
+        ]
+        self.op.complete(results, len(self.caches), saved, constants, ctx._cast_gradients)
+
+    def _place(self, noted: Noted, notes: Notes) -> Kept:
+        tensor = noted.tensor
+        final = noted.snapshot if is_released(tensor) else tensor._snapshot()
+        at = _find(tensor, self.inputs)
+        if at is not None and _find(tensor, notes.dirty) is None:
+            # A write that was not marked leaves the history alone, but the values count.
+            if final._array is not self.before[at]._array and final._value is not None:
+                return self._cache(final)
+            return Kept(at, None)
+        at = _find(tensor, self.returned)
+        return self._cache(final) if at is None else Kept(len(self.inputs) + at, None)
+
+    def _cache(self, tensor: Tensor) -> Kept:
+        position = len(self.inputs) + len(self.outputs) + len(self.caches)
+        self.caches.append(Tensor._wrap(tensor._array, tensor._device))
+        return Kept(position, None if tensor._value is None else (tensor._node, tensor._value))
+
+
+class _NoSecondDerivative(Function):
+    @staticmethod
+    def forward(ctx: Any, name: str, gradients: Any, sources: Any) -> Any:
+        ctx.name = name
+        return gradients
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        raise RuntimeError(f"{ctx.name}.backward is marked once_differentiable.")
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a backward that cannot be differentiated, so that trying is an error, not a zero."""
+
+    @functools.wraps(backward)
+    def guarded(ctx: FunctionCtx, *grads: Any) -> Any:
+        state = local.state
+        if not state.grad_enabled and not state.recorders:
+            return backward(ctx, *grads)
+        with changed_state(grad_enabled=False, recorders=()):
+            gradients = backward(ctx, *grads)
+        sources = leaves(Tensor, [grads, ctx.saved_tensors])
+        return _NoSecondDerivative.apply(ctx._name, gradients, sources)
+
+    return guarded

@@ -1,0 +1,65 @@
+"""Tensors inside lists, tuples and other containers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from types import FunctionType, MethodType
+from typing import Any
+
+
+def map_nested(kind: type, change: Callable[[Any], Any], item: Any, dicts: bool = False) -> Any:
+    """`item` with each `kind` in it changed. A container without any is returned itself."""
+    if isinstance(item, kind):
+        return change(item)
+    if dicts and type(item) is dict and leaves(kind, item, dicts):
+        return {key: map_nested(kind, change, each, dicts) for key, each in item.items()}
+    if isinstance(item, list | tuple) and leaves(kind, item, dicts):
+        changed = [map_nested(kind, change, each, dicts) for each in item]
+        return getattr(type(item), "_make", type(item))(changed)  # a named tuple has `_make`
+    return item
+
+
+def leaves(kind: type, item: Any, dicts: bool = False) -> list[Any]:
+    """Each `kind` in `item`, in the order in which `map_nested` meets them."""
+    if isinstance(item, kind):
+        return [item]
+    if dicts and type(item) is dict:
+        item = list(item.values())
+    if isinstance(item, list | tuple):
+        return [leaf for each in item for leaf in leaves(kind, each, dicts)]
+    return []
+
+
+def reachable_from(root: Any, *, attributes: bool = False) -> Iterator[Any]:
+    """`root` and all that its containers and closures hold, each once."""
+    seen, queue = {id(root)}, [root]
+    for item in queue:
+        yield item
+        for part in _parts(item, attributes):
+            if id(part) not in seen:
+                seen.add(id(part))
+                queue.append(part)
+
+
+def _parts(item: Any, attributes: bool) -> list[Any]:
+    if isinstance(item, dict):
+        return list(item.values())
+    if isinstance(item, list | tuple | set | frozenset):
+        return list(item)
+    if isinstance(item, functools.partial):
+        return [item.func, item.args, item.keywords]
+    if isinstance(item, MethodType):
+        return [item.__func__, item.__self__]
+    if isinstance(item, FunctionType):
+        parts: list[Any] = [item.__defaults__, item.__kwdefaults__]
+        for cell in item.__closure__ or ():
+            try:
+                parts.append(cell.cell_contents)
+            except ValueError:  # a variable that has not been assigned yet
+                continue
+        return parts
+    is_own_object = type(item).__module__ != "builtins" and not isinstance(item, type)
+    if attributes and is_own_object and not hasattr(item, "shape"):
+        return list(getattr(item, "__dict__", {}).values())
+    return []
