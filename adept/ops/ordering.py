@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
@@ -69,7 +69,7 @@ def _middle(xp: ArrayModule, x: Array, dim: int) -> Array:
     """The index of the lower median, or of the first NaN."""
     rank = (x.shape[dim] - 1) // 2
     middle, missing = _part(sorting_order(xp, x, dim), dim, rank, rank + 1), x != x
-    first_missing = xp.expand_dims(missing.argmax(axis=dim), dim)
+    first_missing = missing.argmax(axis=dim, keepdims=True)
     return xp.where(missing.any(axis=dim, keepdims=True), first_missing, middle)
 
 
@@ -94,6 +94,11 @@ class Selection(Op):
         return grad._apply(PutAlong(self.dim, x_shape), grad, indices)
 
 
+def positions(xp: ArrayModule, shape: Shape, dim: int) -> Array:
+    """Each element's index along `dim`, in a shape that broadcasts to `shape`."""
+    return xp.arange(shape[dim]).reshape(shape[dim], *[1] * (len(shape) - dim - 1))
+
+
 class PutAlong(Op):
     """Zeros, with `x` placed at `indices`, which are known to be distinct and in range."""
 
@@ -103,9 +108,8 @@ class PutAlong(Op):
     shape: Shape
 
     def forward(self, xp: ArrayModule, x: Array, indices: Array) -> Array:
-        places: list[Any] = [
-            indices if dim == self.dim else xp.arange(size).reshape(size, *[1] * (x.ndim - dim - 1))
-            for dim, size in enumerate(self.shape)
+        places = [
+            indices if dim == self.dim else positions(xp, x.shape, dim) for dim in range(x.ndim)
         ]
         out = xp.zeros(self.shape, dtype=x.dtype)
         out[tuple(places)] = x
@@ -130,14 +134,14 @@ class MaxAlong(SelectOne):
     name = "max"
 
     def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
-        return self.take(xp, x, xp.expand_dims(at_least_1d(x).argmax(axis=self.dim), self.dim))
+        return self.take(xp, x, at_least_1d(x).argmax(axis=self.dim, keepdims=True))
 
 
 class MinAlong(SelectOne):
     name = "min"
 
     def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
-        return self.take(xp, x, xp.expand_dims(at_least_1d(x).argmin(axis=self.dim), self.dim))
+        return self.take(xp, x, at_least_1d(x).argmin(axis=self.dim, keepdims=True))
 
 
 class MedianAlong(SelectOne):
@@ -168,7 +172,7 @@ class Topk(Selection):
 
     def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
         if x.ndim == 0 or (self.k == 1 and self.largest):
-            return self.take(xp, x, xp.expand_dims(at_least_1d(x).argmax(axis=self.dim), self.dim))
+            return self.take(xp, x, at_least_1d(x).argmax(axis=self.dim, keepdims=True))
         order = sorting_order(xp, x, self.dim, self.largest)
         return self.take(xp, x, _part(order, self.dim, 0, self.k))
 
@@ -185,17 +189,12 @@ class Position(Op):
     dim: int | None  # None counts through the flattened input
     keepdim: bool
 
-    def shaped(self, xp: ArrayModule, found: Array, x: Array) -> Array:
-        if not self.keepdim:
-            return found
-        return found.reshape((1,) * x.ndim) if self.dim is None else xp.expand_dims(found, self.dim)
-
 
 class Argmax(Position):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        return self.shaped(xp, x.argmax(axis=self.dim), x)
+        return x.argmax(axis=self.dim, keepdims=self.keepdim)
 
 
 class Argmin(Position):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        return self.shaped(xp, x.argmin(axis=self.dim), x)
+        return x.argmin(axis=self.dim, keepdims=self.keepdim)

@@ -36,9 +36,7 @@ class Cumprod(Scan):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return self.scan(xp.cumprod, x)
 
-    @derivative(
-        "the sum, over the products that it is in, of {grad} * their other factors"
-    )
+    @derivative("the sum, over the products that it is in, of {grad} * their other factors")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         if x.ndim == 0:
             return grad

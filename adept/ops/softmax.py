@@ -21,7 +21,7 @@ def minus_largest(xp: ArrayModule, x: Array, dim: int) -> Array:
     """A new array, at least float32 and 1-d, whose largest element along `dim` is 0."""
     x = wide(at_least_1d(x))
     if x.size > 4096 and dim == x.ndim - 1:  # on many short rows, argmax is quicker than max
-        return x - xp.take_along_axis(x, x.argmax(axis=dim)[..., None], axis=dim)
+        return x - xp.take_along_axis(x, x.argmax(axis=dim, keepdims=True), axis=dim)
     return x - x.max(axis=dim, keepdims=True) if x.size else x.copy()
 
 

@@ -1,5 +1,6 @@
 """Functions that work along dimensions."""
 
+from adept.tensors.reductions.counting import CountingMethods, bincount, unique, unique_consecutive
 from adept.tensors.reductions.ordering import (
     OrderingMethods,
     amax,
@@ -33,12 +34,12 @@ from adept.tensors.reductions.sums import (
 )
 
 __all__ = [
-    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "argsort", "count_nonzero",
-    "cumprod", "cumsum", "diff", "dist", "kthvalue", "log_softmax", "logsumexp", "max", "mean",
-    "median", "min", "nanmean", "nansum", "norm", "prod", "softmax", "sort", "std", "std_mean",
-    "sum", "topk", "var", "var_mean",
+    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "argsort", "bincount",
+    "count_nonzero", "cumprod", "cumsum", "diff", "dist", "kthvalue", "log_softmax", "logsumexp",
+    "max", "mean", "median", "min", "nanmean", "nansum", "norm", "prod", "softmax", "sort", "std",
+    "std_mean", "sum", "topk", "unique", "unique_consecutive", "var", "var_mean",
 ]  # fmt: skip
 
 
-class ReductionMethods(OrderingMethods, SoftmaxMethods, SpreadMethods, SumMethods):
+class ReductionMethods(CountingMethods, OrderingMethods, SoftmaxMethods, SpreadMethods, SumMethods):
     __slots__ = ()

@@ -30,7 +30,7 @@ def _spread(
         correction = 1 if unbiased is None else int(unbiased)
     elif unbiased is not None:
         raise TypeError(f"{kind.name} takes unbiased= or correction=, not both.")
-    op = kind(dimensions(dim, input.ndim), keepdim, _number(correction))
+    op = kind(dimensions(dim, input.ndim), keepdim, python_number(correction))
     if op.freedom(input.shape) == 0:
         warnings.warn(
             f"{kind.name} of {op.count(input.shape)} element(s) with correction={correction} has "
@@ -99,7 +99,7 @@ def std_mean(
     return _with_mean(_spread(ops.Std, input, dim, unbiased, keepdim, correction), input)
 
 
-def _number(given: float) -> float:
+def python_number(given: float) -> float:
     """A Python number, since a NumPy scalar would widen a float32 result."""
     number = float(given)
     return int(number) if number.is_integer() else number
@@ -121,7 +121,7 @@ def norm(
         raise NotImplementedError("The nuclear norm needs singular values, which adept lacks.")
     if isinstance(p, str) and p != "fro":
         raise RuntimeError(f"norm takes a number or 'fro' for p, not {p!r}.")
-    power = 2 if p is None or isinstance(p, str) else _number(p)
+    power = 2 if p is None or isinstance(p, str) else python_number(p)
     op = ops.Norm(dimensions(dim, input.ndim), keepdim, power)
     if (power < 0 or power == math.inf) and op.count(input.shape) == 0:
         raise RuntimeError(f"The norm with p={power} has no value over no elements.")

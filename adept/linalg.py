@@ -1,0 +1,150 @@
+"""Linear algebra. Dimensions before the last two are a batch of matrices."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from adept.backend.dtypes import DType
+from adept.graph.op import ShapeError
+from adept.ops.linalg import LinAlgError, Solve
+from adept.tensors import products, reductions
+from adept.tensors.arguments import Dims, dimension, dimensions
+from adept.tensors.dispatch import apply
+from adept.tensors.products import matmul
+from adept.tensors.products.square import SignAndLog, square_matrices
+from adept.tensors.reductions.spelling import numpy_spelling
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+__all__ = [
+    "LinAlgError", "cholesky", "det", "inv", "matmul", "matrix_norm", "matrix_power", "norm",
+    "slogdet", "solve", "vector_norm",
+]  # fmt: skip
+
+
+def inv(A: Tensor) -> Tensor:
+    """The inverse matrix; LinAlgError if there is none. Prefer `solve(A, B)` to `inv(A) @ B`."""
+    return products.inverse(A)
+
+
+def det(A: Tensor) -> Tensor:
+    """The determinant. That of a large matrix easily overflows: see `slogdet`."""
+    return products.det(A)
+
+
+def slogdet(A: Tensor) -> SignAndLog:
+    """The determinant's sign and the log of its size, as `(sign, logabsdet)`."""
+    return products.slogdet(A)
+
+
+def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
+    """The lower triangle `L` with `L @ L.mT == A`; LinAlgError unless `A` is positive-definite."""
+    return products.cholesky(A, upper)
+
+
+def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    """The `X` with `A @ X == B`, or with `X @ A == B` if not `left`.
+
+    `B` counts as vectors if it has one dimension, or the shape of `A` less the last.
+    """
+    square_matrices("solve", A)
+    vectors = B.ndim == 1 or B.shape == A.shape[:-1]
+    if vectors and not left:
+        raise RuntimeError("solve with left=False needs matrices for B. Use B.unsqueeze(-2).")
+    if B.ndim == 0 or B.shape[-2 if left and not vectors else -1] != A.shape[-1]:
+        raise ShapeError(
+            f"solve cannot take shapes {tuple(A.shape)} and {tuple(B.shape)}: the second needs "
+            f"{A.shape[-1]} {'rows' if left else 'columns'}."
+        )
+    return apply(Solve(vectors), A, B) if left else apply(Solve(False), A.mT, B.mT).mT
+
+
+def matrix_power(A: Tensor, n: int) -> Tensor:
+    """`A @ A @ ...`, `n` times over. A negative `n` takes powers of the inverse."""
+    n = operator.index(n)
+    if A.ndim < 2 or A.shape[-1] != A.shape[-2]:
+        raise ShapeError(f"matrix_power needs square matrices, but got {tuple(A.shape)}.")
+    if n < 0:
+        return matrix_power(inv(A), -n)
+    if n < 2:
+        return A.clone() if n else A.new_full(A.shape, 1).tril().triu()
+    half = matrix_power(A, n // 2) if n > 3 else A
+    return half @ half @ A if n % 2 else half @ half
+
+
+@numpy_spelling
+def vector_norm(
+    x: Tensor,
+    ord: float = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
+    """`sum(abs(x)**ord)**(1/ord)` over `dim`, or over everything.
+
+    `ord=inf` gives the largest size, `-inf` the smallest, and 0 counts the nonzero elements.
+    """
+    if isinstance(ord, str):
+        raise TypeError(f"A vector norm takes a number for ord, not {ord!r}.")
+    return reductions.norm(x, ord, dim, keepdim, dtype)
+
+
+@numpy_spelling
+def matrix_norm(
+    A: Tensor,
+    ord: float | str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
+    """The norm of the matrices in the two dimensions `dim`.
+
+    "fro" is the root of the sum of squares. 1 is the largest sum of sizes in a column, and `inf`
+    in a row; -1 and `-inf` are the smallest.
+    """
+    if A.ndim < 2 or len(dim) != 2 or len(dimensions(dim, A.ndim)) != 2:
+        raise ShapeError(f"A matrix norm needs two dimensions, not {dim} of {tuple(A.shape)}.")
+    if ord == "fro":
+        return reductions.norm(A, 2, dim, keepdim, dtype)
+    if ord in ("nuc", 2, -2):
+        raise NotImplementedError(
+            f"The matrix norm with ord={ord!r} needs singular values, which adept lacks. "
+            "For the root of the sum of squares, leave ord out."
+        )
+    if isinstance(ord, str) or abs(ord) not in (1, math.inf):
+        raise RuntimeError(f"A matrix norm takes 'fro', 1, -1, inf or -inf for ord, not {ord!r}.")
+    summed = dimension(dim[0 if abs(ord) == 1 else 1], A.ndim)
+    sums = reductions.norm(A, 1, summed, True, dtype)
+    return sums.amax(dim, keepdim) if ord > 0 else sums.amin(dim, keepdim)
+
+
+@numpy_spelling
+def norm(
+    A: Tensor,
+    ord: float | str | None = None,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
+    """`vector_norm` over one dimension, or `matrix_norm` over two.
+
+    With no `ord` it is the root of the sum of squares, by default of all the elements.
+    """
+    if ord is None and dim is None:
+        return vector_norm(A, 2, None, keepdim, dtype=dtype)
+    dims = tuple(range(A.ndim)) if dim is None else dim if isinstance(dim, Sequence) else (dim,)
+    if len(dims) not in (1, 2):
+        raise ShapeError(
+            f"linalg.norm works over one or two dimensions, not {len(dims)}. Pass dim, or use "
+            "linalg.vector_norm."
+        )
+    if len(dims) == 2 or isinstance(ord, str):
+        return matrix_norm(A, "fro" if ord is None else ord, dims, keepdim, dtype=dtype)
+    return vector_norm(A, 2 if ord is None else ord, dims, keepdim, dtype=dtype)
