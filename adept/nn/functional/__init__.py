@@ -19,6 +19,15 @@ from adept.nn.functional.activations import (
     softplus,
     tanh,
 )
+from adept.nn.functional.attention import scaled_dot_product_attention
+from adept.nn.functional.convolutions import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
 from adept.nn.functional.dense import linear
 from adept.nn.functional.dropouts import dropout, dropout1d, dropout2d
 from adept.nn.functional.embeddings import embedding, one_hot
@@ -34,12 +43,31 @@ from adept.nn.functional.losses import (
     smooth_l1_loss,
 )
 from adept.nn.functional.norms import batch_norm, group_norm, layer_norm, rms_norm
+from adept.nn.functional.pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
+from adept.nn.functional.resizing import interpolate, pad
+from adept.nn.functional.similarity import cosine_similarity, normalize
 
 __all__ = [
-    "batch_norm", "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy",
-    "dropout", "dropout1d", "dropout2d", "elu", "elu_", "embedding", "gelu", "group_norm",
-    "hardtanh", "hardtanh_", "huber_loss", "kl_div", "l1_loss", "layer_norm", "leaky_relu",
-    "leaky_relu_", "linear", "log_softmax", "logsigmoid", "mse_loss", "nll_loss", "one_hot", "relu",
-    "relu6", "relu_", "rms_norm", "sigmoid", "silu", "smooth_l1_loss", "softmax", "softplus",
-    "tanh",
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
+    "adaptive_max_pool2d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "batch_norm",
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "conv1d", "conv2d", "conv3d",
+    "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "cosine_similarity",
+    "cross_entropy", "dropout", "dropout1d", "dropout2d", "elu", "elu_", "embedding", "gelu",
+    "group_norm", "hardtanh", "hardtanh_", "huber_loss", "interpolate", "kl_div", "l1_loss",
+    "layer_norm", "leaky_relu", "leaky_relu_", "linear", "log_softmax", "logsigmoid", "max_pool1d",
+    "max_pool2d", "max_pool3d", "mse_loss", "nll_loss", "normalize", "one_hot", "pad", "relu",
+    "relu6", "relu_", "rms_norm", "scaled_dot_product_attention", "sigmoid", "silu",
+    "smooth_l1_loss", "softmax", "softplus", "tanh",
 ]  # fmt: skip

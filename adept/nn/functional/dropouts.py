@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import adept
 from adept.backend.base import Shape
+from adept.backend.dtypes import float32
 from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
 from adept.nn.functional.arguments import written
 from adept.ops.activations import Dropout
+from adept.tensors.creation import rand
 from adept.tensors.dispatch import apply
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def _drop(input: Tensor, mask_shape: Shape, p: float, training: bool, inplace: b
     if not training or p == 0:
         return input
     with unobserved():
-        mask = adept.rand(mask_shape, dtype=adept.float32, device=input.device) >= p
+        mask = rand(mask_shape, dtype=float32, device=input.device) >= p
     mask.name = "mask"
     scale = 0.0 if p == 1 else 1 / (1 - float(p))
     return written(input, apply(Dropout(scale), input, mask), inplace)

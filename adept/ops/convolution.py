@@ -1,0 +1,139 @@
+"""Convolution, by unfolding the input's windows into columns and one large matrix product.
+
+There are three ops: the convolution, its transpose and the weight's gradient. Each is linear in
+each operand, and has the other two as its derivatives.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.graph.op import Op, Promotion, derivative
+from adept.ops.precision import narrowed, widened
+from adept.ops.windows import batch_first, batch_last, taps
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class Sliding(Op):
+    promotion = Promotion.SAME
+    stride: Shape
+    padding: Shape  # before the input; what comes after it follows from the sizes
+    dilation: Shape
+    groups: int
+    size: Shape  # the result's spatial size
+
+    def unfold(self, xp: ArrayModule, x: Array, kernel: Shape, out_size: Shape) -> Array:
+        """Per group, a matrix with a column for each window of each sample."""
+        x = batch_last(xp, widened(x), len(kernel))
+        channels, batch = x.shape[0], x.shape[-1]
+        columns = xp.zeros((channels, *kernel, *out_size, batch), dtype=x.dtype)
+        for tap in taps(x.shape[1:-1], out_size, kernel, self.stride, self.padding, self.dilation):
+            columns[(slice(None), *tap.position)][tap.feeds] = x[tap.reads]
+        return self.matrices(columns, 1 + len(kernel))
+
+    def matrices(self, x: Array, row_dims: int = 1) -> Array:
+        """One matrix per group. The first `row_dims` dimensions make up the groups and rows."""
+        rows, columns = math.prod(x.shape[:row_dims]), math.prod(x.shape[row_dims:])
+        return widened(x).reshape(self.groups, rows // self.groups, columns)
+
+    def finish(self, out: Array, bias: Array, x: Array) -> Array:
+        if bias is not None:
+            out += bias.reshape(*bias.shape, *[1] * (out.ndim - 1))
+        return batch_first(narrowed(out, x), x)
+
+    def run(self, kind: type[Sliding], shape: Shape, *operands: Any) -> Tensor:
+        """Another op of the family, with the same window and a result of this `shape`."""
+        size = tuple(shape[-len(self.size) :])
+        op = kind(self.stride, self.padding, self.dilation, self.groups, size)
+        result: Tensor = operands[0]._apply(op, *operands)
+        return result
+
+    @derivative("{grad}, summed for each channel")
+    def grad_bias(self, grad: Tensor) -> Tensor:
+        channels = grad.ndim - len(self.size) - 1
+        return grad.sum([dim for dim in range(grad.ndim) if dim != channels])
+
+
+class Conv2d(Sliding):
+    """Nothing here depends on there being two spatial dimensions."""
+
+    def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Array:
+        batch = x.shape[0] if x.ndim == weight.ndim else 1
+        out = xp.matmul(self.matrices(weight), self.unfold(xp, x, weight.shape[2:], self.size))
+        return self.finish(out.reshape(weight.shape[0], *self.size, batch), bias, x)
+
+    @derivative("conv_transpose({grad}, {weight})")
+    def grad_x(self, grad: Tensor, weight: Tensor, x_shape: Shape) -> Tensor:
+        return self.run(CONV_TRANSPOSE[len(self.size)], x_shape, grad, weight, None)
+
+    @derivative("each window of {x} times its element of {grad}, added up")
+    def grad_weight(self, grad: Tensor, x: Tensor, weight_shape: Shape) -> Tensor:
+        return self.run(ConvWeightBackward, weight_shape, x, grad)
+
+
+class ConvTranspose2d(Sliding):
+    """Each element adds a scaled copy of the kernel to the window that it would come from."""
+
+    def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Array:
+        kernel, channels = weight.shape[2:], weight.shape[1] * self.groups
+        source = batch_last(xp, x, len(kernel))
+        columns = xp.matmul(self.matrices(weight).swapaxes(1, 2), self.matrices(source))
+        columns = columns.reshape(channels, *kernel, *source.shape[1:])
+        out = xp.zeros((channels, *self.size, source.shape[-1]), dtype=columns.dtype)
+        window = (kernel, self.stride, self.padding, self.dilation)
+        for tap in taps(self.size, source.shape[1:-1], *window):
+            part = out[tap.reads]
+            part += columns[(slice(None), *tap.position)][tap.feeds]
+        return self.finish(out, bias, x)
+
+    @derivative("conv({grad}, {weight})")
+    def grad_x(self, grad: Tensor, weight: Tensor, x_shape: Shape) -> Tensor:
+        return self.run(CONV[len(self.size)], x_shape, grad, weight, None)
+
+    @derivative("each window of {grad} times its element of {x}, added up")
+    def grad_weight(self, grad: Tensor, x: Tensor, weight_shape: Shape) -> Tensor:
+        return self.run(ConvWeightBackward, weight_shape, grad, x)
+
+
+class ConvWeightBackward(Sliding):
+    """The gradient of a convolution's weight, given its input `x` and its result's gradient `g`."""
+
+    def forward(self, xp: ArrayModule, x: Array, g: Array) -> Array:
+        g = batch_last(xp, g, len(self.size))
+        columns = self.unfold(xp, x, self.size, g.shape[1:-1])
+        out = xp.matmul(self.matrices(g), columns.swapaxes(1, 2))
+        channels = x.shape[-1 - len(self.size)] // self.groups
+        return narrowed(out.reshape(g.shape[0], channels, *self.size), x)
+
+    @derivative("conv_transpose({g}, {grad})")
+    def grad_x(self, grad: Tensor, g: Tensor, x_shape: Shape) -> Tensor:
+        return self.run(CONV_TRANSPOSE[len(self.size)], x_shape, g, grad, None)
+
+    @derivative("conv({x}, {grad})")
+    def grad_g(self, grad: Tensor, x: Tensor, g_shape: Shape) -> Tensor:
+        return self.run(CONV[len(self.size)], g_shape, x, grad, None)
+
+
+class Conv1d(Conv2d):
+    pass
+
+
+class Conv3d(Conv2d):
+    pass
+
+
+class ConvTranspose1d(ConvTranspose2d):
+    pass
+
+
+class ConvTranspose3d(ConvTranspose2d):
+    pass
+
+
+# By the number of spatial dimensions.
+CONV = {1: Conv1d, 2: Conv2d, 3: Conv3d}
+CONV_TRANSPOSE = {1: ConvTranspose1d, 2: ConvTranspose2d, 3: ConvTranspose3d}
