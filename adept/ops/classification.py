@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
+from adept.ops.half import narrowed, widened
 from adept.ops.indexing import check_indices
-from adept.ops.precision import narrowed, widened
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -11,7 +11,7 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import derivative
 from adept.ops.activations import Activation
-from adept.ops.precision import narrowed, widened
+from adept.ops.half import narrowed, widened
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -11,7 +11,7 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Elementwise, Op, Promotion, derivative
 from adept.ops.activations import LogSigmoid, log_sigmoid
-from adept.ops.precision import narrowed, widened
+from adept.ops.half import narrowed, widened
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

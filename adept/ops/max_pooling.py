@@ -10,7 +10,7 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
-from adept.ops.precision import narrowed, widened
+from adept.ops.half import narrowed, widened
 from adept.ops.windows import batch_first, batch_last, taps
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
-from adept.ops.precision import narrowed, widened
+from adept.ops.half import narrowed, widened
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -14,7 +14,7 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.graph.op import Op, Promotion, derivative
-from adept.ops.precision import narrowed, widened
+from adept.ops.half import narrowed, widened
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
