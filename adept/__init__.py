@@ -36,6 +36,7 @@ from adept.tensors.core import Size, is_tensor
 from adept.tensors.creation import *
 from adept.tensors.placement import *
 from adept.tensors.pointwise import *
+from adept.tensors.printing import set_printoptions
 from adept.tensors.products import *
 from adept.tensors.reductions import *
 from adept.tensors.structure import *

@@ -75,7 +75,11 @@ class Pow(Elementwise):
         if not hasattr(b, "dtype"):
             if b < 0 and a.dtype.kind != "f":
                 raise RuntimeError("Integers cannot be raised to a negative power. Use .float().")
-            return a * a * a if b == 3 and a.itemsize > 2 else a**b  # a general power is slow
+            if b == 3 and a.itemsize > 2:  # a general power is slow
+                return a * a * a
+            if b == -0.5:
+                return 1 / xp.sqrt(a)
+            return (a**b).astype(a.dtype, copy=False)  # NumPy turns booleans into int8
         if b.dtype.kind == "i":  # negative powers truncate to 0, except those of 1 and -1
             return a ** xp.where(b < 0, b % 2, b) * ((b >= 0) | (a == 1) | (a == -1))
         return a**b
@@ -87,7 +91,7 @@ class Pow(Elementwise):
                 return grad.new_zeros(grad.shape)
             return grad * (b * (a if b == 2 else a ** (b - 1)))
         # a**0 is flat, even at a = 0 where the formula would give 0 * inf.
-        slope: Tensor = b * a ** (b - 1).masked_fill((b == 0) & (a == 0), 0)
+        slope: Tensor = b * a ** (b - 1).masked_fill((b == 0) & ((a == 0) | a.isnan()), 0)
         return grad * slope
 
     @derivative("{out} * log({a})")

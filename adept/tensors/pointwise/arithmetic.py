@@ -24,6 +24,8 @@ def _scaled(input: Operand, other: Operand, alpha: Number) -> Operand:
     dtype = result_type(input, other)
     if isinstance(alpha, float) and not dtype.is_floating_point:
         raise RuntimeError(f"For {dtype.name} operands, alpha cannot be a float.")
+    if dtype is dtypes.bool_:
+        alpha = bool(alpha)
     return (other.to(dtype) if isinstance(other, TensorCore) else other) * alpha
 
 
