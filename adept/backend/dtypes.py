@@ -77,6 +77,8 @@ def check_dtype(dtype: object) -> DType:
     for python_type, meant in ((bool, bool_), (int, int64), (float, float64)):
         if dtype is python_type:
             return meant
+    if isinstance(dtype, type) and isinstance(named := getattr(dtype, "dtype", None), DType):
+        return named  # FloatTensor and its kin
     raise TypeError(f"dtype must be an adept dtype such as adept.float32, not {dtype!r}.")
 
 

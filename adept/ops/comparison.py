@@ -133,4 +133,6 @@ class BitwiseRightShift(Bitwise):
 
 class BitwiseNot(Bitwise):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        return ~self.bits(x)
+        if x.dtype.kind == "f":
+            raise TypeError("~ inverts booleans and integers, not floats. Convert with .bool().")
+        return ~x

@@ -119,7 +119,7 @@ def _style(host: HostArray) -> tuple[Callable[[Any], str], int]:
     scientific = _options.sci_mode
     if scientific is None:
         scientific = high > 1000 * low or high > 1e8 or low < 1e-4
-    if scientific:
+    if scientific and telling:
         spec = f".{_options.precision}e"
     else:
         spec = "#.0f" if all(size.is_integer() for size in sizes) else f".{_options.precision}f"

@@ -133,7 +133,9 @@ def test_bad_input_raises_as_in_pytorch(call, torch):
         call(adept)
 
 
-@pytest.mark.parametrize("make", [adept.tensor, adept.as_tensor, adept.from_numpy, adept.DoubleTensor])
+@pytest.mark.parametrize(
+    "make", [adept.tensor, adept.as_tensor, adept.from_numpy, adept.DoubleTensor]
+)
 def test_arrays_are_copied(make):
     array = np.ones(2)
     x = make(array)

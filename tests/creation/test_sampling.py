@@ -31,7 +31,10 @@ DISCRETE = {
     "bernoulli_": (lambda x, **g: x.long().bernoulli_(0.9, **g), [0.1, 0.9]),
     "bernoulli_-tensor": (lambda x, **g: x.bernoulli_(x[:1] + 0.3, **g), [0.7, 0.3]),
     "multinomial": (lambda x, **g: x.new_tensor(WEIGHTS).multinomial(N, True, **g), WEIGHTS),
-    "multinomial-first": (lambda x, **g: (x[:, None] + x.new_tensor(WEIGHTS)).multinomial(2, **g)[:, 0], WEIGHTS),
+    "multinomial-first": (
+        lambda x, **g: (x[:, None] + x.new_tensor(WEIGHTS)).multinomial(2, **g)[:, 0],
+        WEIGHTS,
+    ),
 }
 SAMPLERS = {name: sampler for name, (sampler, _) in (CONTINUOUS | DISCRETE).items()}
 SAMPLERS["randperm"] = lambda x, **g: adept.randperm(N, device=x.device, **g)
@@ -46,7 +49,12 @@ def seeded():
 @pytest.mark.parametrize("dtype", [adept.float16, adept.float32, adept.float64], ids=str)
 def test_continuous_distributions(name, dtype):
     sampler, distribution = CONTINUOUS[name]
-    assert stats.kstest(to_numpy(sampler(adept.zeros(N, dtype=dtype)).double()), distribution.cdf).pvalue > 1e-3
+    assert (
+        stats.kstest(
+            to_numpy(sampler(adept.zeros(N, dtype=dtype)).double()), distribution.cdf
+        ).pvalue
+        > 1e-3
+    )
 
 
 @pytest.mark.parametrize("name", DISCRETE)
@@ -61,7 +69,9 @@ def test_discrete_distributions(name):
 def test_a_seed_decides_the_numbers_on_any_device(name, device):
     expected = SAMPLERS[name](adept.zeros(N))
     untouched = adept.get_rng_state()
-    found = SAMPLERS[name](adept.zeros(N, device=device), generator=adept.Generator().manual_seed(0))
+    found = SAMPLERS[name](
+        adept.zeros(N, device=device), generator=adept.Generator().manual_seed(0)
+    )
     assert str(found.device) == device
     np.testing.assert_allclose(to_numpy(found), to_numpy(expected), atol=1e-6)
     assert adept.get_rng_state().tolist() == untouched.tolist()
@@ -72,7 +82,10 @@ def test_a_saved_state_resumes_the_stream():
     adept.manual_seed(-5)
     adept.rand(3)  # an odd count leaves half of a 64-bit word unused
     state = adept.get_rng_state()
-    twins = [copy.deepcopy(adept.default_generator), pickle.loads(pickle.dumps(adept.default_generator))]
+    twins = [
+        copy.deepcopy(adept.default_generator),
+        pickle.loads(pickle.dumps(adept.default_generator)),
+    ]
     expected = adept.rand(4).tolist()
     assert adept.seed() == adept.initial_seed()
     adept.set_rng_state(state)
@@ -95,7 +108,14 @@ def test_draws_without_replacement_do_not_repeat():
 @pytest.mark.parametrize("shape", [(), (0, 2)])
 def test_small_shapes(shape):
     x = adept.zeros(shape)
-    made = [adept.rand(shape), adept.randn(shape), adept.randint(2, shape), x.bernoulli(), x.bernoulli(0.5), adept.normal(x)]
+    made = [
+        adept.rand(shape),
+        adept.randn(shape),
+        adept.randint(2, shape),
+        x.bernoulli(),
+        x.bernoulli(0.5),
+        adept.normal(x),
+    ]
     made += [x.uniform_(1, 2), x.normal_(1, 2), x.bernoulli_(), x.random_(), x.exponential_()]
     assert {each.shape for each in made} == {shape}
 

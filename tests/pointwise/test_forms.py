@@ -20,7 +20,11 @@ def operands(T, name, device="cpu"):
         if parameter.default is parameter.empty or (parameter.name == "min" and name[:2] == "cl")
     ]
     values = {"mask": [True, False, True], "value": 4.0}
-    rows = [[1, 6, 3], [2, 1, 3], [1, 2, 2]] if "bitwise" in name else [[0.2, 0.7, 0.5], [0.4, 0.3, 0.5], [1.0, 2, 3]]
+    rows = (
+        [[1, 6, 3], [2, 1, 3], [1, 2, 2]]
+        if "bitwise" in name
+        else [[0.2, 0.7, 0.5], [0.4, 0.3, 0.5], [1.0, 2, 3]]
+    )
     return {key: T.tensor(values.get(key, row), device=device) for key, row in zip(required, rows)}
 
 
@@ -49,7 +53,9 @@ def test_every_form_matches_pytorch(name, device, torch):
         same(view, getattr(y, f"{name}_")(*others)[1:])
 
 
-@pytest.mark.parametrize("name", ["add", "sub", "mul", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"])
+@pytest.mark.parametrize(
+    "name", ["add", "sub", "mul", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]
+)
 def test_reflected_and_augmented_operators(name, device):
     plain, augmented = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
     x = adept.tensor([1, 2, 5], device=device)

@@ -13,7 +13,20 @@ def default_options(torch):
 
 def samples():
     rng = np.random.default_rng(0)
-    shapes = [(), (0,), (0, 3), (1,), (5,), (11,), (40,), (3, 4), (2, 3, 2), (1001,), (40, 40), (9, 2, 70)]
+    shapes = [
+        (),
+        (0,),
+        (0, 3),
+        (1,),
+        (5,),
+        (11,),
+        (40,),
+        (3, 4),
+        (2, 3, 2),
+        (1001,),
+        (40, 40),
+        (9, 2, 70),
+    ]
     for shape in shapes:
         for dtype in ("float32", "float64", "float16", "int64", "uint8", "bool"):
             yield np.asarray(rng.uniform(0, 90, shape)).astype(dtype)
@@ -26,14 +39,23 @@ def samples():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"profile": "short"}, {"precision": 8, "linewidth": 40}, {"threshold": 5, "edgeitems": 1}, {"sci_mode": True}, {"sci_mode": False}],
+    [
+        {},
+        {"profile": "short"},
+        {"precision": 8, "linewidth": 40},
+        {"threshold": 5, "edgeitems": 1},
+        {"sci_mode": True},
+        {"sci_mode": False},
+    ],
     ids=str,
 )
 def test_tensors_print_as_in_pytorch(options, torch):
     for T in (adept, torch):
         T.set_printoptions(**options)
     for array in samples():
-        ours, theirs = (repr(T.tensor(array, requires_grad=array.dtype == np.float64)) for T in (adept, torch))
+        ours, theirs = (
+            repr(T.tensor(array, requires_grad=array.dtype == np.float64)) for T in (adept, torch)
+        )
         assert ours == theirs.replace("torch.", "adept.")
 
 

@@ -24,6 +24,8 @@ class Generator:
     Any generator serves tensors on any device.
     """
 
+    _started: np.random.Generator | None
+
     def __init__(self, device: DeviceLike = "cpu") -> None:
         self.device = Device(device)
         self.manual_seed(0)
@@ -37,7 +39,7 @@ class Generator:
     def manual_seed(self, seed: int) -> Self:
         """Start the stream again from `seed`. Returns the generator."""
         self._seed = int(seed) % 2**64
-        self._started: np.random.Generator | None = None
+        self._started = None
         return self
 
     def seed(self) -> int:

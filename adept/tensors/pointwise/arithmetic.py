@@ -25,7 +25,7 @@ def _scaled(input: Operand, other: Operand, alpha: Number) -> Operand:
     if isinstance(alpha, float) and not dtype.is_floating_point:
         raise RuntimeError(f"For {dtype.name} operands, alpha cannot be a float.")
     if dtype is dtypes.bool_:
-        alpha = bool(alpha)
+        return other if alpha else False
     return (other.to(dtype) if isinstance(other, TensorCore) else other) * alpha
 
 
