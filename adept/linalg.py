@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -11,9 +10,10 @@ from adept.backend.dtypes import DType
 from adept.graph.op import ShapeError
 from adept.ops.linalg import LinAlgError, Solve
 from adept.tensors import products, reductions
-from adept.tensors.arguments import Dims, dimension, dimensions
+from adept.tensors.arguments import Dims
 from adept.tensors.dispatch import apply
 from adept.tensors.products import matmul
+from adept.tensors.products.matrix_norms import matrix_norm, svdvals
 from adept.tensors.products.square import SignAndLog, square_matrices
 from adept.tensors.reductions.spelling import numpy_spelling
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "LinAlgError", "cholesky", "det", "inv", "matmul", "matrix_norm", "matrix_power", "norm",
-    "slogdet", "solve", "vector_norm",
+    "slogdet", "solve", "svdvals", "vector_norm",
 ]  # fmt: skip
 
 
@@ -92,36 +92,6 @@ def vector_norm(
     if isinstance(ord, str):
         raise TypeError(f"A vector norm takes a number for ord, not {ord!r}.")
     return reductions.norm(x, ord, dim, keepdim, dtype)
-
-
-@numpy_spelling
-def matrix_norm(
-    A: Tensor,
-    ord: float | str = "fro",
-    dim: Sequence[int] = (-2, -1),
-    keepdim: bool = False,
-    *,
-    dtype: DType | None = None,
-) -> Tensor:
-    """The norm of the matrices in the two dimensions `dim`.
-
-    "fro" is the root of the sum of squares. 1 is the largest sum of sizes in a column, and `inf`
-    in a row; -1 and `-inf` are the smallest.
-    """
-    if A.ndim < 2 or len(dim) != 2 or len(dimensions(dim, A.ndim)) != 2:
-        raise ShapeError(f"A matrix norm needs two dimensions, not {dim} of {tuple(A.shape)}.")
-    if ord == "fro":
-        return reductions.norm(A, 2, dim, keepdim, dtype)
-    if ord in ("nuc", 2, -2):
-        raise NotImplementedError(
-            f"The matrix norm with ord={ord!r} needs singular values, which adept lacks. "
-            "For the root of the sum of squares, leave ord out."
-        )
-    if isinstance(ord, str) or abs(ord) not in (1, math.inf):
-        raise RuntimeError(f"A matrix norm takes 'fro', 1, -1, inf or -inf for ord, not {ord!r}.")
-    summed = dimension(dim[0 if abs(ord) == 1 else 1], A.ndim)
-    sums = reductions.norm(A, 1, summed, True, dtype)
-    return sums.amax(dim, keepdim) if ord > 0 else sums.amin(dim, keepdim)
 
 
 @numpy_spelling

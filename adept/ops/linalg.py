@@ -1,4 +1,4 @@
-"""Inverses, determinants and factors of square matrices, or of batches of them."""
+"""Inverses, determinants and factors of matrices, or of batches of them."""
 
 from __future__ import annotations
 
@@ -154,3 +154,38 @@ class Cholesky(MatrixOp):
         if self.upper:
             return "inv({out}) @ S @ inv({out})ᵀ / 2, where S mirrors tril({out} @ {grad}ᵀ)"
         return super().formula(position, shapes)
+
+
+class Svd(MatrixOp):
+    """`x = u @ diag(s) @ vh`, with as few columns in `u` as will do. Only on the CPU."""
+
+    outputs = ("u", "s", "vh")
+
+    def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, ...]:
+        if not np.isfinite(x).all():
+            raise LinAlgError("Singular values need a matrix without NaN or inf.")
+        return tuple(np.linalg.svd(x, full_matrices=False))
+
+    @derivative("{u} @ diag(the {grad} of {s}) @ {vh}, plus terms for any gradient of {u} or {vh}")
+    def grad_x(self, grads: Sequence[Tensor | None], u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
+        for_u, for_s, for_vh = grads
+        s = s.unsqueeze(-2)
+        terms = []
+        if for_s is not None:
+            terms.append((u * for_s.unsqueeze(-2)) @ vh)
+        if for_u is not None:
+            terms.append(_through_singular_vectors(for_u, u, s) @ vh)
+        if for_vh is not None:
+            terms.append(u @ _through_singular_vectors(for_vh.mT, vh.mT, s).mT)
+        return sum(terms[1:], terms[0])
+
+
+def _through_singular_vectors(grad: Tensor, vectors: Tensor, s: Tensor) -> Tensor:
+    """The vectors can turn among themselves and, unless they are a basis, out of their span."""
+    overlap = vectors.mT @ grad
+    gaps = s * s - (s * s).mT
+    gaps = gaps + gaps.new_full(gaps.shape[-2:], 1).tril().triu()  # the diagonal would be 0 / 0
+    turning = vectors @ ((overlap - overlap.mT) / gaps * s)
+    if vectors.shape[-1] == vectors.shape[-2]:
+        return turning
+    return turning + (grad - vectors @ overlap) / s

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.accumulation import at_least_1d, widened
@@ -173,8 +175,26 @@ class Topk(Selection):
     def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
         if x.ndim == 0 or (self.k == 1 and self.largest):
             return self.take(xp, x, at_least_1d(x).argmax(axis=self.dim, keepdims=True))
-        order = sorting_order(xp, x, self.dim, self.largest)
-        return self.take(xp, x, _part(order, self.dim, 0, self.k))
+        finalists = self.finalists(x)
+        if finalists is None:
+            order = sorting_order(xp, x, self.dim, self.largest)
+            return self.take(xp, x, _part(order, self.dim, 0, self.k))
+        values = xp.take_along_axis(x, finalists, axis=self.dim)
+        order = sorting_order(xp, values, self.dim, self.largest)
+        return self.take(xp, x, xp.take_along_axis(finalists, order, axis=self.dim))
+
+    def finalists(self, x: Array) -> Array | None:
+        """The k winners' indices, found on the CPU without sorting. None if a tie is in the way."""
+        if not isinstance(x, np.ndarray) or x.size < 1024 or self.k == 0:
+            return None
+        lines = x.swapaxes(self.dim, -1)
+        rank = lines.shape[-1] - self.k if self.largest else self.k - 1
+        bar = np.partition(lines, rank)[..., rank, None]
+        passed = ~(lines < bar) if self.largest else lines <= bar  # NaN is above any bar
+        if (passed.sum(axis=-1) != self.k).any():
+            return None
+        found = np.flatnonzero(passed) % lines.shape[-1]
+        return found.reshape(*lines.shape[:-1], self.k).swapaxes(self.dim, -1)
 
 
 class Argsort(Op):

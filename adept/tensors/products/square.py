@@ -24,6 +24,11 @@ def square_matrices(name: str, input: Tensor) -> Tensor:
     shape = input._array.shape
     if len(shape) < 2 or shape[-1] != shape[-2]:
         raise ShapeError(f"{name} needs a square matrix, or a batch of them, but got {shape}.")
+    return full_precision(name, input)
+
+
+def full_precision(name: str, input: Tensor) -> Tensor:
+    """`input`, once it is known to have a dtype that LAPACK takes."""
     if input.dtype.name not in ("float32", "float64"):
         raise RuntimeError(
             f"{name} needs float32 or float64, but got {input.dtype.name}. Convert with .float()."

@@ -116,11 +116,14 @@ def norm(
     """`sum(abs(input)**p)**(1/p)` over `dim`, or over everything; by default `p` is 2.
 
     `p=inf` gives the largest size, `-inf` the smallest, and 0 counts the nonzero elements.
+    "nuc" is the sum of a matrix's singular values.
     """
     if p == "nuc":
-        raise NotImplementedError("The nuclear norm needs singular values, which adept lacks.")
+        from adept.tensors.products.matrix_norms import matrix_norm  # which builds on this module
+
+        return matrix_norm(input, p, dimensions(dim, input.ndim), keepdim, dtype=dtype)
     if isinstance(p, str) and p != "fro":
-        raise RuntimeError(f"norm takes a number or 'fro' for p, not {p!r}.")
+        raise RuntimeError(f"norm takes a number, 'fro' or 'nuc' for p, not {p!r}.")
     power = 2 if p is None or isinstance(p, str) else python_number(p)
     op = ops.Norm(dimensions(dim, input.ndim), keepdim, power)
     if (power < 0 or power == math.inf) and op.count(input.shape) == 0:

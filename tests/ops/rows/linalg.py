@@ -41,7 +41,7 @@ for n in (-2, 0, 1, 5):
             regular(2, 2, 2),
         )
     )
-for order in (None, "fro", 1, -1, math.inf, -math.inf):
+for order in (None, "fro", "nuc", 2, -2, 1, -1, math.inf, -math.inf):
     ROWS += [
         Row(f"linalg.norm-{order}", lambda T, x, o=order: T.linalg.norm(x, o), real(2, 3)),
         Row(
@@ -63,6 +63,8 @@ ROWS += [
     Row("cholesky-upper", lambda T, x: T.linalg.cholesky(x @ x.mT, upper=True), regular(3, 3)),
     Row("cholesky-one-triangle", lambda T, x: T.linalg.cholesky(x), regular(3, 3), smooth=False),
     Row("linalg.norm-vector", lambda T, x: T.linalg.norm(x, 3, axis=1), real(2, 3)),
+    Row("svdvals-square", lambda T, x: T.linalg.svdvals(x), real(2, 3, 3)),
+    Row("norm-nuc", lambda T, x: x.norm("nuc"), real(3, 2)),
     Row("vector_norm", lambda T, x: T.linalg.vector_norm(x, 1), real(2, 3, 2)),
     Row("matrix_norm", lambda T, x: T.linalg.matrix_norm(x), real(2, 3, 2)),
 ]
