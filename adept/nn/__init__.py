@@ -1,6 +1,19 @@
 """Layers, losses and the `Module` class that models are built from."""
 
+from adept.nn import functional as functional
 from adept.nn import init as init
+from adept.nn import utils as utils
+from adept.nn.modules.activations import *
+from adept.nn.modules.attention import *
+from adept.nn.modules.cells import *
 from adept.nn.modules.containers import *
+from adept.nn.modules.convolution import *
+from adept.nn.modules.linear import *
+from adept.nn.modules.losses import *
 from adept.nn.modules.module import Module as Module
+from adept.nn.modules.normalization import *
+from adept.nn.modules.pooling import *
+from adept.nn.modules.recurrent import *
+from adept.nn.modules.reshaping import *
+from adept.nn.modules.transformer import *
 from adept.nn.parameter import Parameter as Parameter

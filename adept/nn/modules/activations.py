@@ -1,0 +1,181 @@
+"""Nonlinearities and dropout, as layers."""
+
+from __future__ import annotations
+
+from adept.nn import functional as F
+from adept.nn.modules.module import Module
+from adept.tensors.tensor import Tensor
+
+__all__ = [
+    "ELU", "GELU", "Dropout", "Dropout1d", "Dropout2d", "Hardtanh", "LeakyReLU", "LogSigmoid",
+    "LogSoftmax", "ReLU", "ReLU6", "SiLU", "Sigmoid", "Softmax", "Softplus", "Tanh",
+]  # fmt: skip
+
+
+class _MaybeInPlace(Module):
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__()
+        self.inplace = inplace
+
+    def extra_repr(self) -> str:
+        return (super().extra_repr() + self._changed(inplace=False)).removeprefix(", ")
+
+
+class ReLU(_MaybeInPlace):
+    """max(x, 0)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.relu(input, self.inplace)
+
+
+class ReLU6(_MaybeInPlace):
+    """x, held between 0 and 6."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.relu6(input, self.inplace)
+
+
+class SiLU(_MaybeInPlace):
+    """x · sigmoid(x), also called swish."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.silu(input, self.inplace)
+
+
+class LeakyReLU(_MaybeInPlace):
+    """x above zero, and `negative_slope` · x below."""
+
+    _repr_format = "negative_slope={negative_slope}"
+
+    def __init__(self, negative_slope: float = 1e-2, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.negative_slope = negative_slope
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.leaky_relu(input, self.negative_slope, self.inplace)
+
+
+class ELU(_MaybeInPlace):
+    """x above zero, and `alpha` · (exp(x) − 1) below."""
+
+    _repr_format = "alpha={alpha}"
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.alpha = alpha
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.elu(input, self.alpha, self.inplace)
+
+
+class Hardtanh(_MaybeInPlace):
+    """x, held between `min_val` and `max_val`."""
+
+    _repr_format = "min_val={min_val}, max_val={max_val}"
+
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.min_val, self.max_val = min_val, max_val
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+
+class GELU(Module):
+    """x times the chance that a standard normal number is below x. `approximate` may be "tanh"."""
+
+    _repr_format = "approximate={approximate!r}"
+
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        self.approximate = approximate
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.gelu(input, approximate=self.approximate)
+
+
+class Softplus(Module):
+    """log(1 + exp(`beta` · x)) / `beta`: a smooth ReLU."""
+
+    _repr_format = "beta={beta}, threshold={threshold}"
+
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        super().__init__()
+        self.beta, self.threshold = beta, threshold
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softplus(input, self.beta, self.threshold)
+
+
+class Sigmoid(Module):
+    """1 / (1 + exp(−x)), between 0 and 1."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.sigmoid(input)
+
+
+class LogSigmoid(Module):
+    """log(sigmoid(x)), without overflow."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.logsigmoid(input)
+
+
+class Tanh(Module):
+    """The hyperbolic tangent, between −1 and 1."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.tanh(input)
+
+
+class _AlongDim(Module):
+    _repr_format = "dim={dim}"
+
+    def __init__(self, dim: int | None = None) -> None:
+        super().__init__()
+        self.dim = dim
+
+
+class Softmax(_AlongDim):
+    """exp(x), scaled to sum to 1 along `dim`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmax(input, self.dim)
+
+
+class LogSoftmax(_AlongDim):
+    """log(softmax(x)) along `dim`, without overflow. `NLLLoss` takes its result."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.log_softmax(input, self.dim)
+
+
+class _Dropout(Module):
+    _repr_format = "p={p}, inplace={inplace}"
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        if not 0 <= p <= 1:
+            raise ValueError(f"The dropout probability must be between 0 and 1, not {p}.")
+        self.p, self.inplace = p, inplace
+
+
+class Dropout(_Dropout):
+    """In training, zeroes each element with probability `p` and scales up the others."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout(input, self.p, self.training, self.inplace)
+
+
+class Dropout1d(_Dropout):
+    """Dropout of whole channels of a (batch, channels, length) tensor."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout1d(input, self.p, self.training, self.inplace)
+
+
+class Dropout2d(_Dropout):
+    """Dropout of whole channels of a (batch, channels, height, width) tensor."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout2d(input, self.p, self.training, self.inplace)

@@ -1,0 +1,167 @@
+"""One time step of a recurrent network: the arithmetic, and the layers that take a single step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeAlias
+
+from adept.backend.base import Shape
+from adept.backend.devices import DeviceLike
+from adept.backend.dtypes import DType
+from adept.graph.op import ShapeError
+from adept.nn import functional as F
+from adept.nn import init
+from adept.nn.modules.module import Module
+from adept.nn.parameter import new_parameter
+from adept.tensors.tensor import Tensor
+
+__all__ = ["GRUCell", "LSTMCell", "RNNCell"]
+
+State: TypeAlias = tuple[Tensor, ...]  # (hidden,), or for an LSTM (hidden, cell)
+
+
+class Recurrence(Module):
+    """What cells and whole recurrent layers share."""
+
+    _gates: ClassVar[int]
+    _repr_format = "{input_size}, {hidden_size}"
+
+    def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
+        super().__init__()
+        if input_size < 1 or hidden_size < 1:
+            raise ValueError(f"The sizes must be positive, not {input_size} and {hidden_size}.")
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        """The next state, given the input and the hidden state after their linear maps."""
+        raise NotImplementedError(f"{type(self).__name__} needs a _step method.")
+
+    def _state_widths(self) -> Sequence[int]:
+        return [self.hidden_size]
+
+    def _shapes(self, input_size: int) -> dict[str, Shape]:
+        rows = self._gates * self.hidden_size
+        weights = {"weight_ih": (rows, input_size), "weight_hh": (rows, self._state_widths()[0])}
+        return {**weights, **({"bias_ih": (rows,), "bias_hh": (rows,)} if self.bias else {})}
+
+    def reset_parameters(self) -> None:
+        """Draw all the parameters afresh, evenly from ±1/√hidden_size."""
+        bound = 1 / math.sqrt(self.hidden_size)
+        for parameter in self.parameters(recurse=False):
+            init.uniform_(parameter, -bound, bound)
+
+    def _check_input(self, input: Tensor, ndims: tuple[int, ...]) -> None:
+        got = f"but got shape {tuple(input.shape)}."
+        if input.ndim not in ndims:
+            counts = " or ".join(map(str, ndims))
+            raise ValueError(f"{type(self).__name__} takes {counts} dimensions, {got}")
+        if input.shape[-1] != self.input_size:
+            raise ShapeError(f"{type(self).__name__} takes {self.input_size} features last, {got}")
+
+    def _first_state(self, hx: Any, like: Tensor, leading: Shape) -> State:
+        """`hx` as a checked tuple; zeros if it is None."""
+        shapes = [(*leading, width) for width in self._state_widths()]
+        if hx is None:
+            return tuple(like.new_full(shape, 0.0) for shape in shapes)
+        state = (hx,) if isinstance(hx, Tensor) else tuple(hx)
+        given = [tuple(part.shape) for part in state]
+        if given != shapes:
+            raise ShapeError(
+                f"For this input, {type(self).__name__}'s state must have shape "
+                f"{' and '.join(map(str, shapes))}, not {' and '.join(map(str, given))}."
+            )
+        return state
+
+
+class PlainRecurrence(Recurrence):
+    _gates = 1
+
+    def _choose(self, nonlinearity: str) -> None:
+        if nonlinearity not in ("tanh", "relu"):
+            raise ValueError(f"nonlinearity is 'tanh' or 'relu', not {nonlinearity!r}.")
+        self.nonlinearity = nonlinearity
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        total = from_input + from_hidden
+        return (total.tanh() if self.nonlinearity == "tanh" else F.relu(total),)
+
+
+class LSTMRecurrence(Recurrence):
+    _gates = 4
+    proj_size: int = 0
+
+    def _state_widths(self) -> Sequence[int]:
+        return [self.proj_size or self.hidden_size, self.hidden_size]
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        write, keep, candidate, show = (from_input + from_hidden).chunk(4, -1)
+        cell = keep.sigmoid() * state[1] + write.sigmoid() * candidate.tanh()
+        return show.sigmoid() * cell.tanh(), cell
+
+
+class GRURecurrence(Recurrence):
+    _gates = 3
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        x_reset, x_keep, x_new = from_input.chunk(3, -1)
+        h_reset, h_keep, h_new = from_hidden.chunk(3, -1)
+        reset, keep = (x_reset + h_reset).sigmoid(), (x_keep + h_keep).sigmoid()
+        candidate = (x_new + reset * h_new).tanh()
+        return (candidate + keep * (state[0] - candidate),)
+
+
+class _Cell(Recurrence):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias)
+        for name, shape in self._shapes(input_size).items():
+            self.register_parameter(name, new_parameter(*shape, device=device, dtype=dtype))
+        if not bias:
+            self.register_parameter("bias_ih", None)
+            self.register_parameter("bias_hh", None)
+        self.reset_parameters()
+
+    def forward(self, input: Tensor, hx: Tensor | tuple[Tensor, Tensor] | None = None) -> Any:
+        """The state after one more input, of shape (batch, input_size) or (input_size,)."""
+        self._check_input(input, (1, 2))
+        state = self._first_state(hx, input, input.shape[:-1])
+        from_input = F.linear(input, self.weight_ih, self.bias_ih)
+        state = self._step(from_input, F.linear(state[0], self.weight_hh, self.bias_hh), state)
+        return state if len(state) > 1 else state[0]
+
+    def extra_repr(self) -> str:
+        return super().extra_repr() + self._changed(bias=True)
+
+
+class RNNCell(PlainRecurrence, _Cell):
+    """One step of `RNN`: `h = cell(x, h)`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, device, dtype)
+        self._choose(nonlinearity)
+
+    def extra_repr(self) -> str:
+        return super().extra_repr() + self._changed(nonlinearity="tanh")
+
+
+class LSTMCell(LSTMRecurrence, _Cell):
+    """One step of `LSTM`: `h, c = cell(x, (h, c))`."""
+
+
+class GRUCell(GRURecurrence, _Cell):
+    """One step of `GRU`: `h = cell(x, h)`."""

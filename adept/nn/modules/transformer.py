@@ -1,0 +1,253 @@
+"""The encoder and decoder of the original transformer. Masks are `MultiheadAttention`'s."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias
+
+from adept.backend.devices import DeviceLike
+from adept.backend.dtypes import DType
+from adept.nn import functional as F
+from adept.nn import init
+from adept.nn.modules.activations import Dropout
+from adept.nn.modules.attention import MultiheadAttention
+from adept.nn.modules.containers import ModuleList
+from adept.nn.modules.linear import Linear
+from adept.nn.modules.module import Module
+from adept.nn.modules.normalization import LayerNorm
+from adept.tensors.creation import full
+from adept.tensors.tensor import Tensor
+
+__all__ = [
+    "Transformer", "TransformerDecoder", "TransformerDecoderLayer", "TransformerEncoder",
+    "TransformerEncoderLayer",
+]  # fmt: skip
+
+Function: TypeAlias = Callable[[Tensor], Tensor]
+
+
+class _Layer(Module):
+    _attentions: ClassVar[tuple[str, ...]]
+
+    def __init__(
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: str | Function = F.relu,
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        if isinstance(activation, str) and activation not in ("relu", "gelu"):
+            raise RuntimeError(f"activation is 'relu', 'gelu' or a function, not {activation!r}.")
+        shared: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
+        for name in self._attentions:
+            heads = MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **shared)
+            self.add_module(name, heads)
+        self.linear1 = Linear(d_model, dim_feedforward, **shared)
+        self.dropout = Dropout(dropout)
+        self.linear2 = Linear(dim_feedforward, d_model, **shared)
+        self.norm_first = norm_first
+        blocks = range(1, len(self._attentions) + 2)
+        for block in blocks:
+            self.add_module(f"norm{block}", LayerNorm(d_model, layer_norm_eps, **shared))
+        for block in blocks:
+            self.add_module(f"dropout{block}", Dropout(dropout))
+        self.activation = getattr(F, activation) if isinstance(activation, str) else activation
+
+    def _residual(self, x: Tensor, block: Function, norm: Function, dropout: Function) -> Tensor:
+        return x + dropout(block(norm(x))) if self.norm_first else norm(x + dropout(block(x)))
+
+    def _feed_forward(self, x: Tensor) -> Tensor:
+        output: Tensor = self.linear2(self.dropout(self.activation(self.linear1(x))))
+        return output
+
+
+def _attending(
+    heads: Module, memory: Tensor | None, mask: Tensor | None, padding: Tensor | None, causal: bool
+) -> Function:
+    """The block in which a sequence attends to `memory`, or else to itself."""
+
+    def block(x: Tensor) -> Tensor:
+        source = x if memory is None else memory
+        masks = {"attn_mask": mask, "key_padding_mask": padding, "is_causal": causal}
+        output: Tensor = heads(x, source, source, need_weights=False, **masks)[0]
+        return output
+
+    return block
+
+
+class TransformerEncoderLayer(_Layer):
+    """Self-attention, then a two-layer network at each position; each is added to its input."""
+
+    _attentions = ("self_attn",)
+
+    def forward(
+        self,
+        src: Tensor,
+        src_mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        is_causal: bool = False,
+    ) -> Tensor:
+        attend = _attending(self.self_attn, None, src_mask, src_key_padding_mask, is_causal)
+        x = self._residual(src, attend, self.norm1, self.dropout1)
+        return self._residual(x, self._feed_forward, self.norm2, self.dropout2)
+
+
+class TransformerDecoderLayer(_Layer):
+    """An encoder layer that also attends to `memory`, the encoder's output."""
+
+    _attentions = ("self_attn", "multihead_attn")
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        tgt_is_causal: bool = False,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        attend = _attending(self.self_attn, None, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
+        consult = _attending(
+            self.multihead_attn, memory, memory_mask, memory_key_padding_mask, memory_is_causal
+        )
+        x = self._residual(tgt, attend, self.norm1, self.dropout1)
+        x = self._residual(x, consult, self.norm2, self.dropout2)
+        return self._residual(x, self._feed_forward, self.norm3, self.dropout3)
+
+
+class _Stack(Module):
+    def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
+        super().__init__()
+        self.layers = ModuleList(copy.deepcopy(layer) for _ in range(num_layers))
+        self.num_layers, self.norm = num_layers, norm
+
+    def _through(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        for layer in self.layers:
+            x = layer(x, *args, **kwargs)
+        return x if self.norm is None else self.norm(x)
+
+
+class TransformerEncoder(_Stack):
+    """Copies of `encoder_layer`, one after another, then `norm`.
+
+    `enable_nested_tensor` and `mask_check` permit a shortcut of PyTorch's that adept never takes.
+    """
+
+    def __init__(
+        self,
+        encoder_layer: Module,
+        num_layers: int,
+        norm: Module | None = None,
+        enable_nested_tensor: bool = True,
+        mask_check: bool = True,
+    ) -> None:
+        super().__init__(encoder_layer, num_layers, norm)
+
+    def forward(
+        self,
+        src: Tensor,
+        mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        is_causal: bool | None = None,
+    ) -> Tensor:
+        return self._through(
+            src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
+        )
+
+
+class TransformerDecoder(_Stack):
+    """Copies of `decoder_layer`, one after another, then `norm`."""
+
+    def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
+        super().__init__(decoder_layer, num_layers, norm)
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask
+        return self._through(tgt, memory, *masks, bool(tgt_is_causal), memory_is_causal)
+
+
+class Transformer(Module):
+    """An encoder for `src`, and a decoder for `tgt` that attends to its output."""
+
+    def __init__(
+        self,
+        d_model: int = 512,
+        nhead: int = 8,
+        num_encoder_layers: int = 6,
+        num_decoder_layers: int = 6,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: str | Function = F.relu,
+        custom_encoder: Module | None = None,
+        custom_decoder: Module | None = None,
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        layer = (
+            d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps, batch_first,
+            norm_first, bias, device, dtype,
+        )  # fmt: skip
+        norm = LayerNorm(d_model, layer_norm_eps, True, bias, device, dtype)
+        self.encoder = custom_encoder or TransformerEncoder(
+            TransformerEncoderLayer(*layer), num_encoder_layers, norm
+        )
+        self.decoder = custom_decoder or TransformerDecoder(
+            TransformerDecoderLayer(*layer), num_decoder_layers, copy.deepcopy(norm)
+        )
+        self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
+        for parameter in self.parameters():
+            if parameter.ndim > 1:
+                init.xavier_uniform_(parameter)
+
+    def forward(
+        self,
+        src: Tensor,
+        tgt: Tensor,
+        src_mask: Tensor | None = None,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        src_is_causal: bool | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        memory = self.encoder(src, src_mask, src_key_padding_mask, src_is_causal)
+        masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask
+        output: Tensor = self.decoder(tgt, memory, *masks, tgt_is_causal, memory_is_causal)
+        return output
+
+    @staticmethod
+    def generate_square_subsequent_mask(
+        sz: int, device: DeviceLike | None = None, dtype: DType | None = None
+    ) -> Tensor:
+        """The causal mask: −inf where a position would see a later one, and 0 elsewhere."""
+        return full((sz, sz), -math.inf, device=device, dtype=dtype).triu(1)

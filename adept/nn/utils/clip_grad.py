@@ -1,0 +1,84 @@
+"""Limiting the size of gradients, between `backward()` and `optimizer.step()`."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from adept.backend.base import Array, ArrayModule
+from adept.backend.devices import transfer
+from adept.backend.dtypes import promote_types
+from adept.tensors.creation import zeros
+from adept.tensors.tensor import Tensor
+from adept.tensors.writes import store
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    listed = [parameters] if isinstance(parameters, Tensor) else parameters
+    return list(dict.fromkeys(each.grad for each in listed if each.grad is not None))
+
+
+def _norm(xp: ArrayModule, x: Array, order: float) -> Array:
+    x = x.astype(np.float32) if x.dtype == np.float16 else x  # whose squares soon overflow
+    if order == 2:
+        return xp.sqrt(xp.square(x).sum())
+    if math.isinf(order):
+        return xp.abs(x).max() if order > 0 else xp.abs(x).min()
+    return (xp.abs(x) ** order).sum() ** (1 / order)
+
+
+def _shrunk(xp: ArrayModule, grad: Array, total: Array, max_norm: float) -> Array:
+    # Multiplying by 1 is quicker than asking a GPU whether it is needed.
+    return (grad * xp.minimum(max_norm / (total + 1e-6), 1.0)).astype(grad.dtype, copy=False)
+
+
+def _store_all(grads: list[Tensor], arrays: list[Array]) -> None:
+    """The arrays are all made before any is stored, so running out of memory changes nothing."""
+    for grad, array in zip(grads, arrays):
+        store(grad, array)
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Scale the gradients so that, as one long vector, their norm is at most `max_norm`.
+
+    Returns the norm that they had. Either value of `foreach` gives the same numbers.
+    """
+    order, max_norm = float(norm_type), float(max_norm)
+    if order == 0:
+        raise ValueError("norm_type=0 counts elements, which scaling cannot change.")
+    grads = [grad for grad in _gradients(parameters) if grad.numel()]
+    if not grads:
+        return zeros(())
+    home = grads[0].device
+    norms = [transfer(g.device.backend.run(_norm, g._read(), order), g.device, home) for g in grads]
+    total = home.backend.run(lambda xp: _norm(xp, xp.stack(norms), order))
+    if error_if_nonfinite and not np.isfinite(home.backend.download(total)):
+        raise RuntimeError("The gradients' norm is inf or NaN, so they cannot be clipped.")
+    dtype = functools.reduce(promote_types, [grad.dtype for grad in grads])
+    result = Tensor._wrap(home.backend.cast(total, dtype.numpy), home)
+    totals = {device: transfer(total, home, device) for device in {g.device for g in grads}}
+    _store_all(
+        grads, [g.device.backend.run(_shrunk, g._read(), totals[g.device], max_norm) for g in grads]
+    )
+    return result
+
+
+def clip_grad_value_(
+    parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None
+) -> None:
+    """Hold each element of the gradients between `-clip_value` and `clip_value`."""
+    limit, grads = float(clip_value), _gradients(parameters)
+
+    def clipped(xp: ArrayModule, grad: Array) -> Array:
+        return xp.clip(grad, -limit, limit)
+
+    _store_all(grads, [grad.device.backend.run(clipped, grad._read()) for grad in grads])
