@@ -1,0 +1,133 @@
+"""The optimizers' settings. Their arithmetic is in `rules`.
+
+`foreach` and `fused` choose among PyTorch's implementations of one rule. There is only one here,
+so either value gives the same numbers.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from adept.optim import rules
+from adept.optim.optimizer import Parameters
+from adept.optim.stepping import RuleOptimizer
+
+
+def _settings(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A constructor's `locals()`, less those that are not settings."""
+    return {k: v for k, v in arguments.items() if k not in ("self", "params", "__class__")}
+
+
+class SGD(RuleOptimizer):
+    """Gradient descent: `weight -= lr * grad`. With `momentum`, earlier steps carry on."""
+
+    _rule = rules.sgd
+    _state_names = ("momentum_buffer",)
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(params, _settings(locals()))
+
+
+class Adam(RuleOptimizer):
+    """Steps along the recent mean gradient, divided by the gradient's recent size."""
+
+    _rule = rules.adam
+    _state_names = ("step", "exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        super().__init__(params, _settings(locals()))
+
+
+class AdamW(Adam):
+    """Adam whose `weight_decay` shrinks the weights directly, not through the gradient."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(params, **_settings(locals()), decoupled_weight_decay=True)
+
+
+class RMSprop(RuleOptimizer):
+    """Steps along the gradient, divided by its recent size. `alpha` sets how recent."""
+
+    _rule = rules.rmsprop
+    _state_names = ("step", "square_avg", "grad_avg", "momentum_buffer")
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, _settings(locals()))
+
+
+class Adagrad(RuleOptimizer):
+    """Steps along the gradient, divided by the root of the sum of all its squares so far."""
+
+    _rule = rules.adagrad
+    _state_names = ("step", "sum")
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-2,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        initial_accumulator_value: float = 0,
+        eps: float = 1e-10,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(params, _settings(locals()))

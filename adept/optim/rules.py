@@ -1,0 +1,121 @@
+"""The update rules, on arrays.
+
+Each takes a parameter's values, its gradient, its state, the number of this step (from 1) and its
+group's settings. It returns the new values, and puts the new arrays in `state`. A rule writes only
+to arrays that it has made itself, since a graph or a trace may still hold the old ones.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from types import SimpleNamespace as Settings
+from typing import TypeAlias
+
+from adept.backend.base import Array, ArrayModule
+
+State: TypeAlias = dict[str, Array]
+Rule: TypeAlias = Callable[[ArrayModule, Array, Array, State, int, Settings], Array]
+
+
+def _plus_scaled(base: Array, factor: float, other: Array) -> Array:
+    """base + factor · other, in one new array."""
+    result = other * factor
+    result += base
+    return result
+
+
+def _effective(weight: Array, grad: Array, maximize: bool, weight_decay: float) -> Array:
+    grad = -grad if maximize else grad
+    return _plus_scaled(grad, weight_decay, weight) if weight_decay else grad
+
+
+def _running_mean(state: State, name: str, value: Array, decay: float) -> Array:
+    """mean ← decay · mean + (1 − decay) · value, from zero."""
+    old = state.get(name, 0.0)
+    state[name] = mean = value - old
+    mean *= 1 - decay
+    mean += old
+    return mean
+
+
+def _running_square(state: State, name: str, grad: Array, decay: float) -> tuple[Array, Array]:
+    """The same for grad², but so that an overflow stays inf. Also returns a spare array."""
+    spare = grad * (1 - decay)
+    spare *= grad
+    state[name] = _plus_scaled(spare, decay, state[name]) if name in state else spare.copy()
+    return state[name], spare
+
+
+def _descend(xp: ArrayModule, weight: Array, rate: float, direction: Array, scale: Array) -> Array:
+    """weight − rate · direction / scale, written over `scale`."""
+    result = xp.divide(direction, scale, out=scale)
+    result *= -rate
+    result += weight
+    return result
+
+
+def sgd(xp: ArrayModule, weight: Array, grad: Array, state: State, step: int, s: Settings) -> Array:
+    """velocity ← momentum · velocity + grad;  weight ← weight − lr · velocity."""
+    grad = _effective(weight, grad, s.maximize, s.weight_decay)
+    if s.momentum:
+        if "momentum_buffer" in state:
+            push = grad * (1 - s.dampening) if s.dampening else grad
+            velocity = _plus_scaled(push, s.momentum, state["momentum_buffer"])
+        else:
+            velocity = grad.copy()
+        state["momentum_buffer"] = velocity
+        grad = _plus_scaled(grad, s.momentum, velocity) if s.nesterov else velocity
+    return _plus_scaled(weight, -s.lr, grad)
+
+
+def adam(
+    xp: ArrayModule, weight: Array, grad: Array, state: State, step: int, s: Settings
+) -> Array:
+    """weight ← weight − lr · mean / (√square + eps), from running means of grad and grad²."""
+    beta1, beta2 = s.betas
+    grad = _effective(weight, grad, s.maximize, 0 if s.decoupled_weight_decay else s.weight_decay)
+    if s.decoupled_weight_decay and s.weight_decay:
+        weight = weight * (1 - s.lr * s.weight_decay)
+    mean = _running_mean(state, "exp_avg", grad, beta1)
+    square, spare = _running_square(state, "exp_avg_sq", grad, beta2)
+    if s.amsgrad:
+        square = state["max_exp_avg_sq"] = xp.maximum(square, state.get("max_exp_avg_sq", 0.0))
+    # The means start at zero, so they are too small by these factors. Correcting lr and eps
+    # instead of the arrays saves two passes.
+    mean_bias, root_bias = 1 - beta1**step, math.sqrt(1 - beta2**step)
+    scale = xp.sqrt(square, out=spare)
+    scale += s.eps * root_bias
+    return _descend(xp, weight, s.lr * root_bias / mean_bias, mean, scale)
+
+
+def rmsprop(
+    xp: ArrayModule, weight: Array, grad: Array, state: State, step: int, s: Settings
+) -> Array:
+    """weight ← weight − lr · grad / (√square + eps), from a running mean of grad²."""
+    grad = _effective(weight, grad, s.maximize, s.weight_decay)
+    square, spare = _running_square(state, "square_avg", grad, s.alpha)
+    if s.centered:
+        mean = _running_mean(state, "grad_avg", grad, s.alpha)
+        square = xp.subtract(square, xp.square(mean, out=spare), out=spare)
+    scale = xp.sqrt(square, out=spare)
+    scale += s.eps
+    if not s.momentum:
+        return _descend(xp, weight, s.lr, grad, scale)
+    velocity = xp.divide(grad, scale, out=scale)
+    velocity += s.momentum * state.get("momentum_buffer", 0.0)
+    state["momentum_buffer"] = velocity
+    return _plus_scaled(weight, -s.lr, velocity)
+
+
+def adagrad(
+    xp: ArrayModule, weight: Array, grad: Array, state: State, step: int, s: Settings
+) -> Array:
+    """weight ← weight − lr · grad / (√sum + eps), from the sum of every grad² so far."""
+    grad = _effective(weight, grad, s.maximize, s.weight_decay)
+    total = xp.square(grad)
+    total += state.get("sum", s.initial_accumulator_value)
+    state["sum"] = total
+    scale = xp.sqrt(total)
+    scale += s.eps
+    return _descend(xp, weight, s.lr / (1 + (step - 1) * s.lr_decay), grad, scale)

@@ -1,0 +1,131 @@
+"""Applying an update rule to every parameter, all or nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from adept.backend.base import Array
+from adept.backend.devices import CPU, transfer
+from adept.graph.grad_mode import enable_grad
+from adept.optim.optimizer import Optimizer
+from adept.optim.rules import Rule, State
+from adept.tensors.tensor import Tensor
+from adept.tensors.writes import store
+
+_NOT_NEGATIVE = (
+    "lr", "eps", "momentum", "weight_decay", "alpha", "lr_decay", "initial_accumulator_value",
+)  # fmt: skip
+
+
+class RuleOptimizer(Optimizer):
+    """An optimizer whose step is one of `rules`. It works on arrays, so nothing is recorded."""
+
+    _rule: ClassVar[Rule]
+    _state_names: ClassVar[tuple[str, ...]]  # what the rule may keep; "step" has steps counted
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. If memory runs out, nothing has changed.
+
+        `closure`, if given, is called first to compute the loss, which is returned.
+        """
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        updates = []
+        for group in self.param_groups:
+            settings = SimpleNamespace(**{name: _plain(value) for name, value in group.items()})
+            for parameter in group["params"]:
+                if parameter._grad is not None:
+                    updates.append((parameter, *self._update(parameter, settings)))
+        for parameter, values, state in updates:
+            store(parameter, values)
+            for name, array in state.items():
+                _keep(self.state[parameter], name, array, parameter)
+        return loss
+
+    def _update(self, parameter: Tensor, settings: SimpleNamespace) -> tuple[Array, State]:
+        """The parameter's new values and new state."""
+        assert parameter._grad is not None
+        weight, grad = parameter._read(), parameter._grad._read()
+        if (grad.shape, grad.dtype) != (weight.shape, weight.dtype):
+            raise RuntimeError(
+                f"A {weight.dtype} parameter of shape {weight.shape} has a {grad.dtype} gradient "
+                f"of shape {grad.shape}. After changing its .data, run backward afresh."
+            )
+        step, state = 1, {}
+        for name, kept in self.state.get(parameter, {}).items():
+            if name == "step":
+                step = int(kept._read() if isinstance(kept, Tensor) else kept) + 1
+            elif name in self._state_names and kept is not None:
+                state[name] = _beside(parameter, kept)
+        run, rule = parameter._device.backend.run, type(self)._rule
+        if weight.shape:
+            values = run(rule, weight, grad, state, step, settings)
+        else:
+            values = run(_on_one_number, rule, weight, grad, state, step, settings)
+        if "step" in self._state_names:
+            state["step"] = np.array(step, dtype=np.float32)
+        return values, state
+
+    def _check_settings(self, settings: dict[str, Any]) -> None:
+        for name in _NOT_NEGATIVE:
+            if name in self.defaults and not settings[name] >= 0:
+                raise ValueError(f"{name} must be 0 or more, not {settings[name]}.")
+        betas = settings.get("betas", (0, 0))
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"betas must be two numbers from 0 up to but not 1, not {betas}.")
+        if settings.get("nesterov") and (not settings["momentum"] or settings["dampening"]):
+            raise ValueError("nesterov=True needs a momentum, and no dampening.")
+        for name in ("capturable", "differentiable"):
+            if settings.get(name):
+                raise NotImplementedError(f"adept's optimizers do not support {name}=True.")
+
+    def _restored(self, saved: dict[str, Any], parameter: Tensor) -> dict[str, Any]:
+        if saved and not any(name in self._state_names for name in saved if name != "step"):
+            raise ValueError(
+                f"The state dict holds {', '.join(saved)}, which is not {type(self).__name__}'s "
+                "state. Load it into the kind of optimizer that saved it."
+            )
+        for name, value in saved.items():
+            if name != "step" and isinstance(value, Tensor) and value.shape != parameter.shape:
+                raise ValueError(
+                    f"The state dict has {name} of shape {tuple(value.shape)} for a parameter of "
+                    f"shape {tuple(parameter.shape)}. Give the parameters in the same order."
+                )
+        return super()._restored(saved, parameter)
+
+
+def _plain(setting: Any) -> Any:
+    """Python numbers only: a schedule may hand over NumPy's, which would widen the dtype."""
+    if type(setting) is tuple:
+        return [_plain(each) for each in setting]
+    return setting.item() if isinstance(setting, (np.generic, np.ndarray, Tensor)) else setting
+
+
+def _beside(parameter: Tensor, kept: Tensor) -> Array:
+    """The state's array, following a parameter that has been moved or converted since."""
+    array = transfer(kept._read(), kept._device, parameter._device)
+    return parameter._device.backend.cast(array, parameter._array.dtype)
+
+
+def _keep(state: dict[str, Any], name: str, array: Array, parameter: Tensor) -> None:
+    kept, device = state.get(name), CPU if name == "step" else parameter._device
+    if isinstance(kept, Tensor) and kept._device is device and kept._array.dtype == array.dtype:
+        store(kept, array)
+    else:
+        state[name] = Tensor._wrap(array, device)
+
+
+def _on_one_number(
+    xp: Any, rule: Rule, weight: Array, grad: Array, state: State, step: int, settings: Any
+) -> Array:
+    """NumPy turns 0-d results into scalars, which a rule could not write to."""
+    state.update({name: array.reshape(1) for name, array in state.items()})
+    values = rule(xp, weight.reshape(1), grad.reshape(1), state, step, settings)
+    state.update({name: array.reshape(()) for name, array in state.items()})
+    return values.reshape(())
