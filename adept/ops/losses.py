@@ -16,6 +16,8 @@ from adept.ops.half import narrowed, widened
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+LEAST_VARIANCE = float(np.float32(1e-12))  # keeps the slope finite at a probability of 0 or 1
+
 
 class Loss(Op):
     """A loss per element, then their "mean", their "sum" or "none" of the two."""
@@ -147,7 +149,8 @@ class BinaryCrossEntropy(BinaryLoss):
 
     @derivative("({input} - {target}) / ({input} * (1 - {input}))")
     def grad_input(self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-        return self.chain(grad, (input - target) / (input * (1 - input)).clamp(min=1e-12), weight)
+        variance = (input * (1 - input)).clamp(min=LEAST_VARIANCE)
+        return self.chain(grad, (input - target) / variance, weight)
 
     @derivative("log((1 - {input}) / {input})")
     def grad_target(self, grad: Tensor, input: Tensor, weight: Tensor) -> Tensor:
