@@ -191,7 +191,8 @@ class SoftCrossEntropy(Op):
     @derivative("-{grad} * log_softmax({input})")
     def grad_target(self, grad: Tensor, input: Tensor, weight: Tensor) -> Tensor:
         pull = self._per_sample(grad, input.shape) * (self.label_smoothing - 1)
-        return pull * self._weighted(input.log_softmax(class_dim(input.ndim)), weight)
+        log_probs: Tensor = self._weighted(input.log_softmax(class_dim(input.ndim)), weight)
+        return pull * log_probs
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         formula = super().formula(position, shapes) + (" / n" if self.reduction == "mean" else "")

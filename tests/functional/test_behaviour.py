@@ -36,10 +36,8 @@ def test_it_is_one_op_under_its_own_name(row):
 
 
 @each(PLAIN)
-def test_only_checking_indices_waits_for_the_gpu(row, device):
-    tensors = row.tensors(adept, row.arrays(), device)
-    if device == "cpu":
-        pytest.skip("there is nothing to wait for")
+def test_only_checking_indices_waits_for_the_gpu(row, simulated_gpus):
+    tensors = row.tensors(adept, row.arrays(), simulated_gpus[0])
     traffic = tensors[0].device.backend.traffic
     before = traffic.syncs
     gradients(adept, weighted_sum(adept, row.run(adept, tensors), 0), tensors)

@@ -128,7 +128,7 @@ def _convolve(
     stride, dilation, spans = _window(kind.name, count, input, weight, stride, dilation, groups)
     _check_channels(kind.name, input, weight, weight.shape[1] * groups)
     check_shapes(kind.name, weight.shape[:1], bias=bias)
-    size = input.shape[-count:]
+    size = tuple(input.shape[-count:])
     if padding == "same":
         if max(stride) > 1:
             raise RuntimeError('padding="same" needs a stride of 1. Give the padding as a number.')
