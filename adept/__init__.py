@@ -50,7 +50,7 @@ short, int, long = int16, int32, int64
 newaxis = None
 
 # Loaded on first use, so that `import adept` stays quick.
-_SUBPACKAGES = ("cuda", "linalg", "nn", "onnx", "optim", "utils", "viz")
+_SUBPACKAGES = ("cuda", "linalg", "nn", "onnx", "optim", "random", "utils", "viz")
 _LAZY_NAMES = {
     "save": "adept.serialization",
     "load": "adept.serialization",

@@ -153,6 +153,8 @@ _LARGEST = {dtype: finfo(dtype).max for dtype in (float16, float32, float64)} | 
 
 def wrap_integer(number: int, dtype: DType) -> int:
     """`number` in an integer dtype's range, as overflow would leave it."""
+    if not -(2**63) <= number < 2**64:
+        raise OverflowError(f"{number} is too large for any integer dtype. Write it as a float.")
     span = 1 << 8 * dtype.itemsize
     lowest = -span // 2 if dtype.is_signed else 0
     return (number - lowest) % span + lowest

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from adept.backend.base import Array, ArrayModule
 from adept.backend.dtypes import finfo, from_numpy_dtype
@@ -12,11 +15,25 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
+def _clears(x: Array, fill: Array) -> bool:
+    """Whether the choice is between a large host array and 0, as in the derivative of relu."""
+    is_zero = isinstance(fill, int | float) and fill == 0 and math.copysign(1, fill) > 0
+    return is_zero and isinstance(x, np.ndarray) and x.size > 1000
+
+
+def _kept(x: Array, keep: Array) -> Array:
+    """`where(keep, x, 0)` without NumPy's slow branch on each element.
+
+    It multiplies the bits as integers, since among floats inf * 0 would be NaN.
+    """
+    return (x.view(f"u{x.itemsize}") * keep).view(x.dtype)
+
+
 class MaskedFill(Elementwise):
     unpromoted = ("mask",)
 
     def forward(self, xp: ArrayModule, x: Array, mask: Array, fill: Array) -> Array:
-        return xp.where(mask, fill, x)
+        return _kept(x, ~mask) if _clears(x, fill) else xp.where(mask, fill, x)
 
     @derivative("1 - {mask}")
     def grad_x(self, grad: Tensor, mask: Tensor) -> Tensor:
@@ -31,7 +48,7 @@ class Where(Elementwise):
     unpromoted = ("condition",)
 
     def forward(self, xp: ArrayModule, condition: Array, a: Array, b: Array) -> Array:
-        return xp.where(condition, a, b)
+        return _kept(a, condition) if _clears(a, b) else xp.where(condition, a, b)
 
     @derivative("{condition}")
     def grad_a(self, grad: Tensor, condition: Tensor) -> Tensor:

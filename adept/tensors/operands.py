@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,27 +50,56 @@ def number(value: Any, what: str) -> float:
 
 def result_type(*operands: Any) -> DType:
     """The dtype in which tensors and numbers would be added together."""
-    return common_dtype(
-        [
-            x._array
-            if isinstance(x, TensorCore)
-            else x
-            if isinstance(x, np.ndarray)
-            else number(x, "An operand")
-            for x in operands
-        ]
-    )
+    arrays = [x._array if isinstance(x, TensorCore) else x for x in operands]
+    return common_dtype(x.item() if isinstance(x, np.generic) else x for x in arrays)
 
 
 def conform(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device]:
     """The arguments for `op.forward`, and the device that it runs on."""
+    return _as_they_are(op, operands) or _converted(op, operands)
+
+
+def _as_they_are(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device] | None:
+    """A shortcut for the usual case, in which nothing has to be moved, cast or refused."""
+    arrays: list[Any] = []
+    device = dtype = None
+    needs_float = op.promotion is Promotion.FLOAT or op.promotion is Promotion.SAME_FLOAT
+    has_number = False
+    exempt = _exempt(op.inputs, op.unpromoted)
+    for operand in operands:
+        if isinstance(operand, TensorCore):
+            if device is not None and operand._device is not device:
+                return None
+            device, operand = operand._device, operand._array
+            if len(arrays) not in exempt:
+                if dtype is not None and operand.dtype != dtype:
+                    return None
+                dtype = operand.dtype
+        elif operand is not None:
+            has_number = True
+            needs_float = needs_float or type(operand) is not int or not 0 <= operand <= 127
+        arrays.append(operand)
+    if device is None or dtype is None:
+        return None
+    if (needs_float and dtype.kind != "f") or (has_number and dtype.kind == "b"):
+        return None
+    return arrays, device
+
+
+@functools.cache
+def _exempt(inputs: tuple[str, ...], unpromoted: tuple[str, ...]) -> tuple[int, ...]:
+    """The positions of the inputs that keep their dtype."""
+    return tuple(inputs.index(name) for name in unpromoted)
+
+
+def _converted(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device]:
     device = common_device(op, operands)
     arrays = [
         transfer(x._array, x._device, device) if isinstance(x, TensorCore) else x for x in operands
     ]
     if op.promotion is Promotion.NONE:
         return arrays, device
-    exempt = [op.inputs.index(name) for name in op.unpromoted]
+    exempt = _exempt(op.inputs, op.unpromoted)
     positions = [at for at, x in enumerate(arrays) if x is not None and at not in exempt]
     if not positions:
         return arrays, device

@@ -76,7 +76,7 @@ REFUSED = [
     lambda T: T.ones(2, dtype=T.long, requires_grad=True),
     lambda T: T.zeros_like([1]),
     lambda T: T.full((1,), 300, dtype=T.uint8),
-    lambda T: T.full((1,), 1e9, dtype=T.half),
+    lambda T: T.full((2,), 1e9, dtype=T.half),
     lambda T: T.full((1,), "1"),
     lambda T: T.from_numpy([1]),
     lambda T: T.arange(0, 1, 0),
@@ -141,6 +141,11 @@ def test_arrays_are_copied(make):
     x = make(array)
     array[0], x[1] = 5, 7
     assert (x.tolist(), array.tolist()) == ([1, 7], [5, 1])
+
+
+def test_an_integer_range_needs_a_step_of_at_least_one():
+    with pytest.raises(ValueError, match="step"):
+        adept.arange(0, 2, 0.5, dtype=adept.long)
 
 
 def test_as_tensor_keeps_history_and_tensor_does_not():

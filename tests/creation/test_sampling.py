@@ -79,7 +79,7 @@ def test_a_seed_decides_the_numbers_on_any_device(name, device):
 
 
 def test_a_saved_state_resumes_the_stream():
-    adept.manual_seed(-5)
+    adept.random.manual_seed(-5)
     adept.rand(3)  # an odd count leaves half of a 64-bit word unused
     state = adept.get_rng_state()
     twins = [

@@ -10,7 +10,7 @@ import adept
 from adept.tensors import pointwise
 from tests.ops.table import to_numpy
 
-NAMES = sorted(set(pointwise.__all__) - {"result_type", "where"})
+NAMES = sorted(set(pointwise.__all__) - {"relu_", "result_type", "where"})
 
 
 def operands(T, name, device="cpu"):
@@ -78,6 +78,18 @@ def test_where_with_only_a_condition(device):
     assert [each.tolist() for each in found] == [[0, 1], [1, 0]]
 
 
+def test_numbers_beyond_a_dtype():
+    half = adept.ones(1, dtype=adept.half)
+    assert adept.where(half < 0, half, -1e9).item() == -adept.inf
+    with pytest.raises(OverflowError):
+        adept.arange(2) + 2**70
+
+
+def test_relu_in_place_as_a_function():
+    x = adept.tensor([-1.0, 2.0])
+    assert adept.relu_(x) is x and x.tolist() == [0, 2]
+
+
 def test_equal_looks_at_shapes():
     assert adept.equal(adept.ones(2), adept.ones(2))
     assert not adept.equal(adept.ones(2), adept.ones(1))
@@ -88,6 +100,19 @@ def test_a_masked_gradient_hides_inf_and_nan():
     upstream = adept.tensor([adept.inf, adept.nan, -2.0] * 2000)
     for y in (x.relu(), x.clamp(0), x.where(x > 0, 0), x.masked_fill(x < 0, 0)):
         assert adept.autograd.grad(y, x, upstream)[0].tolist() == [0, 0, -2] * 2000
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.int64, np.float16, np.float32, np.float64])
+def test_clearing_large_strided_tensors(dtype, device):
+    rng = np.random.default_rng(0)
+    array, mask = rng.uniform(-9, 9, (40, 60)).astype(dtype), rng.random((2, 1, 40)) < 0.5
+    x, m = adept.tensor(array, device=device).transpose(0, 1), adept.tensor(mask, device=device)
+    np.testing.assert_array_equal(
+        to_numpy(x.masked_fill(m, 0)), np.where(mask, dtype(0), array.T), strict=True
+    )
+    np.testing.assert_array_equal(
+        to_numpy(x.where(m, False)), np.where(mask, array.T, dtype(0)), strict=True
+    )
 
 
 REFUSED = {
@@ -116,6 +141,8 @@ REFUSED = {
     "isclose number": lambda T, x, n: T.isclose(x, 1.0),
     "tolerance": lambda T, x, n: T.isclose(x, x, -1),
     "broadcast": lambda T, x, n: T.maximum(x, T.ones(3)),
+    "eq None": lambda T, x, n: T.eq(x, None),
+    "logic on None": lambda T, x, n: T.logical_or(x, None),
     "list": lambda T, x, n: T.exp([1.0]),
     "out with a gradient": lambda T, x, n: T.exp(T.ones(2, requires_grad=True), out=x),
     "out of integers": lambda T, x, n: T.exp(x, out=n),

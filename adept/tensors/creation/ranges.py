@@ -44,6 +44,8 @@ def arange(
     kind = dtype_or(dtype, dtypes.int64 if whole else None)
     count = -((first - stop) // stride) if whole else math.ceil((stop - first) / stride)
     if not kind.is_floating_point:
+        if abs(stride) < 1:
+            raise ValueError(f"A step of {stride} needs a floating-point dtype, not {kind.name}.")
         first, stride = int(first), int(stride)
 
     def build(xp: ArrayModule) -> Array:

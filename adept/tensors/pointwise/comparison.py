@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from adept.ops import comparison as ops
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.pointwise.forms import into, operator
+from adept.tensors.pointwise.forms import into, operator, present
 from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 def eq(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input == other`, element by element."""
-    return into(out, apply(ops.Eq(), input, other))
+    return into(out, apply(ops.Eq(), present(input), present(other)))
 
 
 def ne(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input != other`, element by element."""
-    return into(out, apply(ops.Ne(), input, other))
+    return into(out, apply(ops.Ne(), present(input), present(other)))
 
 
 def lt(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:

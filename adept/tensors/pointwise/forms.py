@@ -59,6 +59,13 @@ def operators(
     return operator(op), reflected(op), augmented(op)
 
 
+def present(operand: Operand) -> Operand:
+    """Refuse None, which NumPy would compare, and take as false, without complaint."""
+    if operand is None:
+        raise TypeError("Expected a tensor or a number, not None.")
+    return operand
+
+
 def into(out: Tensor | None, result: Tensor) -> Tensor:
     """`result`, written to `out` if there is one. An empty `out` takes the result's shape."""
     if out is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from adept.ops import comparison as ops
 from adept.tensors.core import Operand
 from adept.tensors.dispatch import apply
-from adept.tensors.pointwise.forms import into, operators
+from adept.tensors.pointwise.forms import into, operators, present
 from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
@@ -16,17 +16,17 @@ if TYPE_CHECKING:
 
 def logical_and(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Whether both are other than zero, element by element."""
-    return into(out, apply(ops.LogicalAnd(), input, other))
+    return into(out, apply(ops.LogicalAnd(), present(input), present(other)))
 
 
 def logical_or(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Whether either is other than zero, element by element."""
-    return into(out, apply(ops.LogicalOr(), input, other))
+    return into(out, apply(ops.LogicalOr(), present(input), present(other)))
 
 
 def logical_xor(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Whether exactly one is other than zero, element by element."""
-    return into(out, apply(ops.LogicalXor(), input, other))
+    return into(out, apply(ops.LogicalXor(), present(input), present(other)))
 
 
 def logical_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from adept.backend import dtypes
 from adept.ops import selection as ops
@@ -23,10 +23,10 @@ def _check_mask(name: str, mask: Tensor) -> None:
         raise RuntimeError(f"{name} needs a boolean mask, not {mask.dtype.name}. Use .bool().")
 
 
-def _check_range(*operands: Operand | None) -> None:
+def _check_range(*operands: Operand | None, kinds: Any = (int, float)) -> None:
     """A number that is chosen must fit the result, whereas one that is added may wrap round."""
     for operand in operands:
-        if isinstance(operand, int | float) and not -128 <= operand <= 127:
+        if isinstance(operand, kinds) and not -128 <= operand <= 127:
             dtypes.fit_number(operand, result_type(*[x for x in operands if x is not None]))
 
 
@@ -64,7 +64,7 @@ def where(
     if input is None or other is None:
         raise TypeError("where takes a condition and two choices, or a condition alone.")
     _check_mask("where", condition)
-    _check_range(input, other)
+    _check_range(input, other, kinds=int)  # a float may round to infinity
     return into(out, apply(ops.Where(), condition, input, other))
 
 

@@ -130,6 +130,7 @@ def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return into(out, apply(rounding.Frac(), input))
 
 
+relu_ = in_place(relu)
 absolute = abs
 sgn = sign
 fix = trunc
@@ -155,7 +156,7 @@ class UnaryMethods:
     tanh, tanh_ = tanh, in_place(tanh)
     sigmoid, sigmoid_ = sigmoid, in_place(sigmoid)
     logit, logit_ = logit, in_place(logit)
-    relu, relu_ = relu, in_place(relu)
+    relu, relu_ = relu, relu_
     floor, floor_ = floor, in_place(floor)
     ceil, ceil_ = ceil, in_place(ceil)
     trunc, trunc_ = trunc, in_place(trunc)
