@@ -16,6 +16,7 @@ from adept.graph.state import local
 from adept.ops import conversion as ops
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply
+from adept.tensors.properties import numbered
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -50,19 +51,33 @@ def to(
     dtype: DType | None = None,
     non_blocking: bool = False,
     copy: bool = False,
+    device_id: int | None = None,
 ) -> Tensor:
     """The tensor on a device, in a dtype, or both: `to("cuda")`, `to(float64)`, `to(other)`.
 
+    An int after a device is its id, as is `device_id`: `to("cuda", 1)`.
     If nothing changes it is the tensor itself, unless `copy`. Gradients flow back through it.
     `non_blocking` is only ever a permission, and the copy has finished on return.
     """
+    flags = []
     for target in targets:
         if isinstance(target, TensorCore):
             device, dtype = target._device, dtypes.from_numpy_dtype(target._array.dtype)
         elif isinstance(target, DType | type):
             dtype = check_dtype(target)
+        elif isinstance(target, bool):
+            flags.append(target)  # non_blocking, then copy
+        elif isinstance(target, int) and device is not None and device_id is None:
+            device_id = target
         elif target is not None:
+            if device is not None:
+                raise TypeError(f"to takes one device, but got {device!r} and {target!r}.")
             device = target
+    copy = copy or flags[1:] == [True]
+    if device_id is not None:
+        if device is None:
+            raise TypeError("device_id needs a device, as in to('cuda', device_id=1).")
+        device = numbered(device, device_id)
     result = self
     if device is not None and resolve_device(device) is not self._device:
         result = apply(ops.Transfer(self._device, resolve_device(device)), result)
@@ -163,6 +178,10 @@ def _as_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Host
     return np.array(numpy(self), dtype=dtype, copy=copy)
 
 
+def _as_buffer(self: Tensor, flags: int) -> memoryview:
+    return numpy(self).data
+
+
 def _as_bool(self: Tensor) -> bool:
     return bool(_only_element(self, "bool"))
 
@@ -208,6 +227,7 @@ class ConversionMethods:
 
     __array_priority__ = 1000  # so that `numpy_number * tensor` comes to us
     __array__ = _as_array
+    __buffer__ = _as_buffer  # Python 3.12 and later
     __bool__ = _as_bool
     __float__ = _as_float
     __int__ = _as_int

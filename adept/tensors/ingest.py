@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adept.backend.base import HostArray
-from adept.backend.dtypes import DType, from_numpy_dtype, get_default_dtype
+from adept.backend.dtypes import INTEGER, DType, from_numpy_dtype, get_default_dtype
 from adept.tensors.core import TensorCore
 
 
@@ -29,8 +29,19 @@ def host_array(data: Any, dtype: DType | None) -> HostArray:
             dtype = get_default_dtype()
         else:
             dtype = from_numpy_dtype(array.dtype.newbyteorder("="))
+    if not kinds and dtype.category == INTEGER and array.dtype != dtype.numpy and array.size:
+        _check_range(array, dtype)
     with np.errstate(all="ignore"):
         return array.astype(dtype.numpy, copy=False)
+
+
+def _check_range(array: HostArray, dtype: DType) -> None:
+    """Numbers that were written out must fit. A cast from an array wraps, as in PyTorch."""
+    limits = np.iinfo(dtype.numpy)
+    lowest = limits.min or -limits.max  # so -1 may stand for 255
+    for number in (array.min().item(), array.max().item()):
+        if not lowest <= number <= limits.max:
+            raise RuntimeError(f"{number} does not fit in {dtype.name}. Use a wider dtype.")
 
 
 def _unwrap(data: Any, kinds: set[Any]) -> Any:
@@ -44,6 +55,6 @@ def _unwrap(data: Any, kinds: set[Any]) -> Any:
         data = tensor.numpy(force=True)
     elif not isinstance(data, np.generic) and isinstance(data, int | float | range):
         return data
-    array = np.asarray(data)
+    array = np.asarray(memoryview(data) if type(data) is bytes else data)
     kinds.add(array.dtype.newbyteorder("="))
     return array

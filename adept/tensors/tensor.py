@@ -25,10 +25,13 @@ from adept.tensors.placement import PlacementMethods
 from adept.tensors.pointwise import PointwiseMethods
 from adept.tensors.printing import describe
 from adept.tensors.products import ProductMethods
+from adept.tensors.properties import TensorProperties
 from adept.tensors.reductions import ReductionMethods
 from adept.tensors.release import ReleaseMethods
+from adept.tensors.sharing import SharingMethods
 from adept.tensors.storage import Alias, keep
 from adept.tensors.structure import StructureMethods
+from adept.tensors.variable_style import VariableStyleMethods, from_flat
 
 
 class GradFn:
@@ -76,22 +79,27 @@ class Tensor(
     ProductMethods,
     ReductionMethods,
     ReleaseMethods,
+    SharingMethods,
     StructureMethods,
+    VariableStyleMethods,
     TensorCore,
 ):
     """An array of numbers on a device, which can remember how it was computed.
 
     Make one with `adept.tensor`. `Tensor(array)` copies and keeps the array's dtype;
-    `Tensor([1, 2])` and `Tensor(2, 3)` are float32.
+    `Tensor([1, 2])` and `Tensor(2, 3)` are float32; `Tensor(flat_list, props)` is as `props` says.
     """
 
     __slots__ = ()
 
     def __init__(self, *data: Any) -> None:
+        if len(data) == 2 and isinstance(data[1], TensorProperties):
+            self._become_leaf(*from_flat(*data))
+            return
         if data and all(_is_size(size) for size in data):
             data = (Size(data),)
         if len(data) > 1:
-            raise TypeError("Tensor takes one array or list, or sizes.")
+            raise TypeError("Tensor takes one array or list, sizes, or a list and properties.")
         source = data[0] if data else []
         if isinstance(source, Size):
             if any(size < 0 for size in source):

@@ -1,0 +1,280 @@
+import copy
+import errno
+import multiprocessing
+import os
+import pickle
+import random
+import stat
+from multiprocessing.reduction import ForkingPickler
+
+import numpy as np
+import pytest
+
+import adept
+from adept import Tensor, TensorProperties, device_t, dtype_t
+from adept.backend import shared_memory
+from tests.variables.processes import PATIENCE, finish, run, start
+
+pytestmark = pytest.mark.usefixtures("segments")
+
+OPEN = """
+import sys, adept
+t = adept.Tensor.from_shared_mem_file(sys.argv[1], adept.TensorProperties([3]))
+"""
+
+
+def shared():
+    return adept.tensor([1.0, 2.0, 3.0]).share_memory()
+
+
+def reopened(x):
+    return Tensor.from_shared_mem_file(x.share_filename(), x.properties())
+
+
+def test_it_moves_in_place_with_its_views():
+    x = adept.tensor([[1, 2], [3, 4]])
+    row = x[1]
+    assert not x.is_shared()
+    assert x.share_memory() is x and x.is_shared() and row.is_shared()
+    name = x.share_filename()
+    reopened(x)[1, 0] = 9
+    assert row.tolist() == [9, 4] and x.share_memory_().share_filename() == name
+
+
+@pytest.mark.parametrize(
+    "method", ["share_filename", "inc_shared_refcounter", "dec_shared_refcounter"]
+)
+def test_a_private_tensor_has_no_segment(method):
+    with pytest.raises(RuntimeError, match="share_memory"):
+        getattr(adept.ones(1), method)()
+
+
+def test_a_gpu_tensor_cannot_be_shared(gpu):
+    with pytest.raises(RuntimeError, match=r"\.cpu\(\)"):
+        adept.ones(1, device=gpu).share_memory()
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (2, 0), (2, 3)])
+@pytest.mark.parametrize("dtype", [adept.bool, adept.int8, adept.float16, adept.int64], ids=str)
+def test_any_shape_and_dtype(shape, dtype):
+    x = adept.ones(shape, dtype=dtype).share_memory()
+    assert reopened(x).tolist() == np.ones(shape).tolist()
+
+
+def test_a_name_never_stands_for_a_rearranged_view():
+    x = adept.tensor([[1, 2], [3, 4]]).share_memory()
+    for view in (x.T, x[0]):
+        with pytest.raises(RuntimeError, match="view"):
+            view.share_filename()
+    assert reopened(x.transpose2d().share_memory()).tolist() == [[1, 3], [2, 4]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_kind_of_write_is_seen_by_every_holder_and_no_snapshot(seed):
+    rng, model = random.Random(seed), np.arange(12.0).reshape(3, 4)
+    first = adept.tensor(model).share_memory()
+    holders, snapshots = [first, reopened(first)], []
+    views = [lambda a: a, lambda a: a[1], lambda a: a.T, lambda a: a.reshape(2, 6)[:, ::2]]
+    for step in range(40):
+        view = rng.choice(views)
+        target, expected = view(rng.choice(holders)), view(model)
+        snapshots.append((rng.choice([Tensor.clone, Tensor.numpy])(target), expected.tolist()))
+        write = rng.choice([lambda a, n: a.__iadd__(n), lambda a, n: a.__setitem__(0, n)])
+        write(target, step), write(expected, step)
+        assert [holder.tolist() for holder in holders] == [model.tolist()] * 2
+    assert all(snapshot.tolist() == values for snapshot, values in snapshots)
+
+
+def test_copies_and_results_are_private(gpu):
+    x = shared()
+    copies = [x.clone(), copy.deepcopy(x), pickle.loads(pickle.dumps(x)), adept.tensor(x), x.gpu()]
+    reopened(x).zero_()
+    assert [(y.is_shared(), y.tolist()) for y in copies] == [(False, [1, 2, 3])] * 5
+
+
+def test_an_op_saves_a_copy():
+    x, w = shared(), adept.ones(3, requires_grad=True)
+    loss = (x * w).sum()
+    run(OPEN + "t.zero_()", x.share_filename())
+    loss.backward()
+    assert (x.tolist(), w.grad.tolist()) == ([0, 0, 0], [1, 2, 3])
+
+
+def test_a_parameter_stays_shared_through_training():
+    w = shared().requires_grad_()
+    other = reopened(w)
+    (w * w).sum().backward()
+    with adept.no_grad():
+        w -= w.grad
+    assert w.is_shared() and other.tolist() == [-1, -2, -3]
+
+
+def test_the_last_holder_removes_the_segment(segments):
+    x = shared()
+    name, view = x.share_filename(), x[1:]
+    other = start(OPEN + "print(); input(); print(t.tolist())", name)
+    other.stdout.readline()
+    del x
+    view += 10
+    del view
+    assert os.listdir(segments) == [name]
+    other.stdin.write("\n")
+    assert finish(other) == "[1.0, 12.0, 13.0]"
+    assert os.listdir(segments) == []
+
+
+def test_the_count_keeps_it_alive_after_its_sender_has_ended(segments):
+    name = run("""
+        import adept
+        t = adept.tensor([1.0, 2.0, 3.0]).share_memory()
+        t.inc_shared_refcounter()
+        print(t.share_filename())
+    """)
+    shared_memory.sweep()
+    x = Tensor.from_shared_mem_file(name, TensorProperties([3]))
+    assert (x.dec_shared_refcounter(), x.tolist()) == (0, [1, 2, 3])
+    with pytest.raises(RuntimeError, match="no inc_shared_refcounter"):
+        x.dec_shared_refcounter()
+    assert (segments / name).exists()
+
+
+def test_eight_processes_leave_the_count_right():
+    x = shared()
+    script = """
+print(); input()
+for _ in range(300):
+    t.inc_shared_refcounter(); t.inc_shared_refcounter(); t.dec_shared_refcounter()
+"""
+    processes = [start(OPEN + script, x.share_filename()) for _ in range(8)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    for process in processes:
+        finish(process)
+    assert [x.dec_shared_refcounter() for _ in range(2400)][::2399] == [2399, 0]
+
+
+def test_a_killed_holder_does_not_keep_the_segment(segments):
+    x = shared()
+    with start(OPEN + "print(); input()", x.share_filename()) as other:
+        other.stdout.readline()
+        other.kill()
+    del x
+    assert os.listdir(segments) == []
+
+
+def test_what_a_killed_last_holder_left_is_removed_by_the_next_program(segments):
+    script = "import adept; t = adept.ones(1).share_memory(); print(); "
+    with start(script + "input()") as other:
+        other.stdout.readline()
+        other.kill()
+    assert len(os.listdir(segments)) == 1
+    run(script)
+    assert os.listdir(segments) == []
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_multiprocessing_sends_names_both_ways(method, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(f"""
+import multiprocessing, adept
+kept = []
+
+def child(inherited, inbox, outbox):
+    inherited += 1
+    inbox.get().add_(10)
+    kept.append(adept.tensor([7]).share_memory())
+    outbox.put(kept[0])
+
+if __name__ == "__main__":
+    context = multiprocessing.get_context({method!r})
+    x, inbox, outbox = adept.zeros(3).share_memory(), context.Queue(), context.Queue()
+    process = context.Process(target=child, args=(x, inbox, outbox))
+    process.start()
+    inbox.put(x[1:])
+    process.join({PATIENCE})
+    back = outbox.get(timeout=1)
+    print(x.tolist(), back.tolist(), back.is_shared())
+""")
+    out = run("import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')", script)
+    assert out == "[1.0, 11.0, 11.0] [7] True"
+
+
+def test_the_message_is_small_and_keeps_the_class():
+    w = adept.nn.Parameter(adept.ones(100_000)).share_memory()
+    message = ForkingPickler.dumps(w)
+    back = pickle.loads(message)
+    assert len(message) < 1000
+    assert type(back) is adept.nn.Parameter and back.requires_grad
+    assert back.share_filename() == w.share_filename()
+    assert not pickle.loads(ForkingPickler.dumps(adept.ones(1))).is_shared()
+    with pytest.raises(RuntimeError, match="detach"):
+        ForkingPickler.dumps(w[1:])
+
+
+def test_only_the_owner_can_read_a_segment(segments):
+    mask = os.umask(0)
+    try:
+        x = shared()
+        x.inc_shared_refcounter(), x.dec_shared_refcounter()
+    finally:
+        os.umask(mask)
+    assert {stat.S_IMODE(file.stat().st_mode) for file in segments.iterdir()} == {0o600}
+
+
+@pytest.mark.parametrize("name", ["", "x", "../x", "adept_", "adept_" + "0" * 24 + "\n", "a\0"])
+def test_a_malformed_name(name):
+    with pytest.raises(ValueError, match="not a segment's name"):
+        Tensor.from_shared_mem_file(name, TensorProperties([3]))
+
+
+def test_an_unknown_name():
+    name = shared().share_filename()
+    with pytest.raises(FileNotFoundError, match="no shared segment"):
+        Tensor.from_shared_mem_file(name, TensorProperties([3]))
+
+
+@pytest.mark.parametrize("length", [0, 10, 70])
+def test_a_damaged_segment(segments, length):
+    x = shared()
+    damaged = segments / ("adept_" + "0" * 24)
+    damaged.write_bytes((segments / x.share_filename()).read_bytes()[:length])
+    with pytest.raises(ValueError, match="damaged"):
+        Tensor.from_shared_mem_file(damaged.name, x.properties())
+    damaged.unlink()
+
+
+def test_properties_that_do_not_fit():
+    x = shared()
+    for shape, dtype in [([2], x.dtype), ([10**6], x.dtype), ([3], dtype_t.Float64)]:
+        with pytest.raises(ValueError, match="segment has 12"):
+            Tensor.from_shared_mem_file(x.share_filename(), TensorProperties(shape, dtype=dtype))
+    with pytest.raises(ValueError, match="on the CPU"):
+        Tensor.from_shared_mem_file(x.share_filename(), TensorProperties([3], device_t.GPU))
+
+
+def test_full_shared_memory_raises_and_changes_nothing(monkeypatch):
+    def full(*args):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
+    x = adept.ones(3)
+    with pytest.raises(OSError, match=r"12 bytes of shared memory.*shm-size"):
+        x.share_memory()
+    assert not x.is_shared() and x.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("setup", ["pass", "vars(os).pop('posix_fallocate', None)"])
+def test_running_out_of_room_is_no_bus_error(setup):
+    out = run(f"""
+        import os, resource, adept
+        {setup}
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
+        print(adept.ones(1000).share_memory().sum().item())
+        try:
+            adept.ones(2**20).share_memory()
+        except OSError as error:
+            print(error)
+    """)
+    assert out.startswith("1000.0") and "Cannot get 4,194,304 bytes of shared memory" in out
