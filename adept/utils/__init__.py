@@ -6,8 +6,8 @@ import typing as _typing
 _SUBMODULES = ("checkpoint", "data")  # loaded on first use
 
 if _typing.TYPE_CHECKING:
-    from adept.utils import checkpoint as checkpoint
-    from adept.utils import data as data
+    from . import checkpoint as checkpoint
+    from . import data as data
 else:
 
     def __getattr__(name: str) -> _typing.Any:

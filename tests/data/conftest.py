@@ -1,0 +1,1 @@
+from tests.variables.processes import segments  # noqa: F401
