@@ -22,6 +22,11 @@ def pytest_addoption(parser):
         choices=list(DEVICE_IDS),
         help="where tests that take `device` run; may be repeated (default: cpu and simulated)",
     )
+    parser.addoption(
+        "--compile-kernels",
+        action="store_true",
+        help="have the CuPy dry run also compile every kernel, which is slow until they are cached",
+    )
 
 
 def chosen_devices(config):

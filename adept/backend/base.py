@@ -39,6 +39,10 @@ class Backend(ABC):
     def allocation(self, array: Array) -> tuple[int, int]:
         """The identity and size in bytes of the memory that `array` keeps alive."""
 
+    @abstractmethod
+    def from_dlpack(self, source: Any) -> Array:
+        """A copy of another library's array, which is on this device."""
+
     def copy(self, array: Array) -> Array:
         """A C-contiguous copy that nobody else holds."""
         return self.run(lambda xp: array.copy(order="C"))

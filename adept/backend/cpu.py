@@ -57,6 +57,9 @@ class CpuBackend(Backend):
     def download(self, array: Array) -> HostArray:
         return np.asarray(array)
 
+    def from_dlpack(self, source: Any) -> Array:
+        return np.from_dlpack(source).copy(order="C")
+
     def allocation(self, array: Array) -> tuple[int, int]:
         owner = array.base if type(array.base) is np.ndarray else array
         return id(owner), owner.nbytes

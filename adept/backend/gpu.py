@@ -20,7 +20,7 @@ class Traffic:
     uploaded_bytes: int = 0
     downloads: int = 0
     downloaded_bytes: int = 0
-    syncs: int = 0  # times that the host waited for the GPU, as it does for every download
+    syncs: int = 0  # times that the host waited for the GPU, as it does to download anything
 
     def __sub__(self, earlier: Traffic) -> Traffic:
         pairs = zip(dataclasses.astuple(self), dataclasses.astuple(earlier))
@@ -33,7 +33,7 @@ class Traffic:
     def count_download(self, nbytes: int) -> None:
         self.downloads += 1
         self.downloaded_bytes += nbytes
-        self.syncs += 1
+        self.syncs += nbytes > 0
 
 
 class GpuBackend(Backend):

@@ -30,7 +30,15 @@ _BLOCK = 512  # CuPy's memory pool hands out multiples of this
 _FROM_A_SHAPE = ("empty", "full", "ones", "zeros")
 _NEED_NO_ARRAY = (*_FROM_A_SHAPE, "arange", "asarray", "einsum", "eye")
 _JOINING = ("concatenate", "stack")
-_WAITING = ("nonzero", "inv", "solve", "cholesky")  # the host needs a size, or a status
+
+
+def _waits(name: str, args: tuple[Any, ...]) -> int:
+    """How often CuPy's function makes the host wait, for a size or for a solver's status."""
+    if name == "repeat":
+        return int(not isinstance(args[1], int))
+    if name == "solve":
+        return 1 if max(args[0].ndim, args[1].ndim) > 2 else 2
+    return {"nonzero": 1, "inv": 2, "cholesky": 1}.get(name, 0)
 
 
 def _gpu() -> SimulatedBackend:
@@ -55,8 +63,9 @@ def _function(name: str) -> Callable[..., Any]:
         elif name in _FROM_A_SHAPE:  # fail before the host tries to fill it
             count = math.prod(args[0]) if isinstance(args[0], tuple | list) else args[0]
             _gpu().check_room(count * np.dtype(kwargs.get("dtype") or bool).itemsize)
-        if name in _WAITING:
-            _gpu().traffic.syncs += 1
+        waits = _waits(name, args)
+        if waits and args[0].size:
+            _gpu().traffic.syncs += waits
         try:
             return call(name, function, *args, **kwargs)
         except IndexError as error:
@@ -121,6 +130,12 @@ class SimulatedBackend(GpuBackend):
 
     def allocation(self, array: Array) -> tuple[int, int]:
         return id(array._allocation), array._allocation.owner.nbytes
+
+    def from_dlpack(self, source: Any) -> Array:
+        raise BufferError(
+            "This array is on a real GPU, but the GPUs are being simulated. "
+            "Call adept.cuda.simulate(0), or move the array to the host first."
+        )
 
     def name(self) -> str:
         return "Simulated GPU"

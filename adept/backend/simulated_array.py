@@ -112,7 +112,7 @@ def call_indexed(name: str, function: Callable[..., Any], array: Any, key: Any, 
     arrays = [item for item in items if type(item) is SimulatedArray]
     for index in arrays:
         if index._data.dtype.kind == "b":  # the host must learn how many elements it selects
-            index._allocation.gpu.traffic.syncs += 1
+            index._allocation.gpu.traffic.syncs += index._data.size > 0
     try:
         return call(name, function, array, key, *rest)
     except IndexError as error:
@@ -173,7 +173,8 @@ def _method(name: str) -> Callable[..., Any]:
     function = getattr(np.ndarray, name)
 
     def method(self: SimulatedArray, *args: Any, **kwargs: Any) -> Any:
-        if "axis" in kwargs and not self._data.ndim and kwargs["axis"] not in (None, ()):
+        axis = args[0] if args and "axis" in KEYWORDS.get(name, ()) else kwargs.get("axis")
+        if not self._data.ndim and axis not in (None, ()):
             raise NotOnGpuError(f"On a GPU, {name} of a 0-d array takes no axis.")
         return call(name, function, self, *args, **kwargs)
 

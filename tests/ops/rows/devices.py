@@ -11,6 +11,7 @@ ROWS = [
     for name, shape in {"matrix": (2, 3), "0d": (), "empty": (0, 2)}.items()
 ]
 ROWS += [
+    Row("transfer-0d-operand", lambda T, x, s: x * s.cpu(), real(3), real()),
     Row(
         "transfer-view",
         lambda T, x: x.T[1:].cuda().cpu().to(x.device),

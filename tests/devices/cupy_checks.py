@@ -1,0 +1,155 @@
+"""Checks of the CuPy backend for the dry run, where copies move real bytes but kernels do not."""
+
+import gc
+import sys
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import adept
+from adept.backend.devices import resolve_device
+from adept.tensors.placement import from_foreign, is_gpu_array
+from tests.support import cupy_dry_run
+
+CHECKS = []
+VALUES = [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]
+
+
+def check(function):
+    CHECKS.append(function)
+    return function
+
+
+@check
+def devices_are_found_and_not_called_simulated():
+    assert (adept.cuda.device_count(), adept.cuda.get_device_name(1)) == (2, "dry run")
+    x = adept.tensor(VALUES, device="cuda:1")
+    assert x.device.label == "cuda:1"
+    assert not adept.cuda.is_simulated()
+    with pytest.raises(RuntimeError, match="no cuda:2: this machine has 2 GPUs"):
+        x.cuda(2)
+
+
+@check
+def values_survive_a_tour_of_the_devices():
+    assert adept.tensor(VALUES).cuda().cuda(1).cpu().tolist() == VALUES
+
+
+@check
+def results_and_gradients_stay_on_the_operands_device():
+    x = adept.tensor(VALUES, device="cuda:1", requires_grad=True)
+    y = (x @ x.T).tanh()
+    y.sum().backward()
+    assert (y._array.device.id, x.grad._array.device.id) == (1, 1)
+    assert cupy_dry_run.state.device == 0
+
+
+@check
+def synchronize_waits_for_the_device():
+    before = cupy_dry_run.calls["deviceSynchronize"]
+    adept.cuda.synchronize(1)
+    assert cupy_dry_run.calls["deviceSynchronize"] == before + 1
+
+
+@check
+def memory_is_counted_per_device():
+    gc.collect()
+    adept.cuda.reset_peak_memory_stats(1)
+    before = adept.cuda.memory_allocated(0), adept.cuda.memory_allocated(1)
+    x = adept.zeros(1000, device="cuda:1")
+    assert adept.cuda.memory_allocated(0) == before[0]
+    assert adept.cuda.memory_allocated(1) == before[1] + 4096
+    del x
+    assert adept.cuda.memory_allocated(1) == before[1]
+    assert adept.cuda.max_memory_allocated(1) == before[1] + 4096
+
+
+@check
+def the_cache_can_be_emptied():
+    import cupy
+
+    adept.zeros(1000, device="cuda:0")
+    assert cupy.get_default_memory_pool().free_bytes() > 0
+    gc.collect()
+    adept.cuda.empty_cache()
+    assert cupy.get_default_memory_pool().free_bytes() == 0
+
+
+@check
+def a_view_shares_its_allocation():
+    backend = resolve_device("cuda:0").backend
+    x = adept.zeros(10, 10, device="cuda:0")
+    for view in (x[3], x.T[1:], x[0].expand(4, 10), x.reshape(100)[:1]):
+        assert backend.allocation(view._array) == (backend.allocation(x._array)[0], 400)
+    assert backend.allocation((x + 1)._array) != backend.allocation(x._array)
+
+
+@check
+def running_out_of_memory_raises_our_error():
+    import cupy
+
+    pool = cupy.get_default_memory_pool()
+    pool.set_limit(size=pool.total_bytes() + 2**16)
+    try:
+        with pytest.raises(adept.cuda.OutOfMemoryError, match="cuda:0 is out of memory"):
+            adept.zeros(2**24, device="cuda")
+        with pytest.raises(adept.cuda.OutOfMemoryError):
+            adept.zeros(2**24).cuda()
+    finally:
+        pool.set_limit(size=0)
+
+
+@check
+def a_missing_library_is_explained():
+    from cupy_backends.cuda import libs
+
+    x = adept.tensor(VALUES, device="cuda")
+    with (
+        mock.patch.dict(sys.modules, {f"{libs.__name__}.cusolver": None}),
+        mock.patch.dict(vars(libs)),
+    ):
+        del libs.cusolver
+        with pytest.raises(RuntimeError, match=r"could not load a CUDA library(.|\n)*cuda13"):
+            x.device.backend.run(lambda xp: xp.cholesky(x._array[:, :2]))
+
+
+@check
+def cupy_arrays_come_in_as_copies():
+    import cupy
+
+    with cupy.cuda.Device(1):
+        theirs = cupy.asarray(np.array(VALUES))
+    assert is_gpu_array(theirs)
+    ours = adept.from_dlpack(theirs)
+    assert (str(ours.device), ours.dtype, ours.shape) == ("cuda:1", adept.float64, (2, 3))
+    assert ours._array.data.ptr != theirs.data.ptr
+    assert ours._array.device.id == 1
+    moved = from_foreign(theirs, adept.float32, "cuda:0", requires_grad=True)
+    assert (moved._array.device.id, moved.dtype, moved.is_leaf) == (0, adept.float32, True)
+    with adept.cuda.simulate(2), pytest.raises(RuntimeError, match="still holds tensors"):
+        adept.zeros(1, device="cuda:1")
+
+
+@check
+def tensors_go_out_as_copies():
+    import cupy
+
+    ours = adept.tensor(VALUES, device="cuda:1")
+    with cupy.cuda.Device(1):
+        theirs = cupy.from_dlpack(ours)
+    assert (theirs.device.id, theirs.dtype, theirs.shape) == (1, np.float32, (2, 3))
+    assert theirs.data.ptr != ours._array.data.ptr
+    assert np.from_dlpack(ours, device="cpu").tolist() == VALUES
+
+
+@check
+def a_recorded_training_step_never_waits():
+    w = adept.tensor(VALUES, device="cuda", requires_grad=True)
+    x = adept.ones(4, 2, device="cuda")
+    before = cupy_dry_run.calls["device_to_host"]
+    with adept.record():
+        (x @ w).relu().square().mean().backward()
+        with adept.no_grad():
+            w -= 0.1 * w.grad
+    assert cupy_dry_run.calls["device_to_host"] == before

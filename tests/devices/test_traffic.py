@@ -1,0 +1,59 @@
+import contextlib
+
+import pytest
+
+import adept
+from adept.cuda import Traffic
+from tests.devices.training import Classifier
+
+pytestmark = pytest.mark.usefixtures("simulated_gpus")
+
+
+def traffic_of(action, device=0):
+    before = adept.cuda.traffic(device)
+    action()
+    return adept.cuda.traffic(device) - before
+
+
+def test_copies_and_waits_are_counted():
+    x = adept.ones(10).cuda()
+    assert traffic_of(adept.ones(10).cuda) == Traffic(uploads=1, uploaded_bytes=40)
+    assert traffic_of(x.cpu) == Traffic(downloads=1, downloaded_bytes=40, syncs=1)
+    assert traffic_of(x.sum().item) == Traffic(downloads=1, downloaded_bytes=4, syncs=1)
+    assert traffic_of(adept.cuda.synchronize) == Traffic(syncs=1)
+    assert traffic_of(lambda: x[x > 0]) == Traffic(syncs=1)
+    assert traffic_of(lambda: x.cuda(1), device=1) == Traffic(uploads=1, uploaded_bytes=40)
+
+
+@pytest.mark.parametrize("context", [contextlib.nullcontext, adept.record])
+def test_a_step_without_indices_never_touches_the_host(context):
+    x, w = adept.ones(8, 4).cuda(), adept.ones(4, 2).cuda().requires_grad_()
+
+    def step():
+        with context():
+            ((x @ w).tanh()[1:] - 0.5).square().mean().backward()
+            w.data -= 0.1 * w.grad
+
+    assert traffic_of(step) == Traffic()
+
+
+@pytest.mark.parametrize("context", [contextlib.nullcontext, adept.record])
+def test_a_training_step_waits_only_to_validate_tokens_and_labels(context):
+    model = Classifier("cuda")
+    with context():
+        model.step()
+        # Each check fetches the least and the greatest index.
+        assert traffic_of(model.step) == Traffic(downloads=2, downloaded_bytes=32, syncs=2)
+
+
+def test_stepping_through_backward_never_touches_the_host():
+    with adept.record():
+        loss = Classifier("cuda").loss()
+    assert traffic_of(lambda: adept.Stepper(loss).commit()) == Traffic()
+
+
+def test_training_gives_the_same_losses_as_on_the_cpu():
+    here, there = Classifier("cpu"), Classifier("cuda:1")
+    losses = [(here.step().item(), there.step().item()) for _ in range(5)]
+    assert [a for a, _ in losses] == pytest.approx([b for _, b in losses], rel=1e-5)
+    assert losses[-1] < losses[0]
