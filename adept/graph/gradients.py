@@ -23,8 +23,8 @@ class Patch(ABC):
     __slots__ = ()
 
     @abstractmethod
-    def assemble(self, patches: Sequence[Patch]) -> Tensor:
-        """The sum of `patches`, of which this is one, as a whole tensor."""
+    def assemble(self, patches: Sequence[Patch], onto: Tensor | None = None) -> Tensor:
+        """The sum of `patches`, of which this is one, and of `onto`, as a whole tensor."""
 
     @abstractmethod
     def frozen(self) -> object:
@@ -51,7 +51,7 @@ class GradientTable:
     def take(self, key: GradientKey) -> Tensor | None:
         if self._patches and key in self._patches:
             patches = self._patches.pop(key)
-            self.add(key, patches[0].assemble(patches))
+            return patches[0].assemble(patches, self._sums.pop(key, None))
         return self._sums.pop(key, None)
 
     def remaining(self) -> list[GradientKey]:

@@ -20,6 +20,13 @@ def _coordinates(xp: ArrayModule, index: Array, dim: int) -> tuple[Array, ...]:
     )
 
 
+def _check_range(xp: ArrayModule, x: Array, index: Array, dim: int) -> None:
+    try:
+        check_indices(xp, index, x.shape[dim], wrap=False)
+    except IndexError as error:  # for these ops PyTorch raises a RuntimeError
+        raise RuntimeError(f"Along dimension {dim} of shape {x.shape}, {error}.") from None
+
+
 def _checked_coordinates(xp: ArrayModule, x: Array, index: Array, dim: int) -> tuple[Array, ...]:
     too_big = any(i > n for at, (i, n) in enumerate(zip(index.shape, x.shape)) if at != dim)
     if index.ndim != x.ndim or too_big:
@@ -27,10 +34,7 @@ def _checked_coordinates(xp: ArrayModule, x: Array, index: Array, dim: int) -> t
             "the index needs as many dimensions as the input, and may be larger only in "
             f"dimension {dim}"
         )
-    try:
-        check_indices(xp, index, x.shape[dim], wrap=False)
-    except IndexError as error:
-        raise RuntimeError(f"Along dimension {dim} of shape {x.shape}, {error}.") from None
+    _check_range(xp, x, index, dim)
     return _coordinates(xp, index, dim)
 
 
@@ -105,7 +109,7 @@ class IndexAdd(Op):
     dim: int
 
     def forward(self, xp: ArrayModule, x: Array, index: Array, source: Array) -> Array:
-        check_indices(xp, index, x.shape[self.dim], wrap=False)
+        _check_range(xp, x, index, self.dim)
         total = x.copy(order="C")
         xp.add_at(total, (slice(None),) * self.dim + (index,), source)
         return total

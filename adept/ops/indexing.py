@@ -11,6 +11,7 @@ from adept.backend.base import Array, ArrayModule, Shape
 from adept.backend.devices import Device
 from adept.graph.gradients import Patch
 from adept.graph.op import Op, Promotion, View, derivative
+from adept.graph.state import local
 from adept.graph.values import Deferred
 
 if TYPE_CHECKING:
@@ -55,6 +56,13 @@ class Region(NamedTuple):
             selection.append(index)
         return view, tuple(selection) or ...
 
+    def add(self, xp: ArrayModule, view: Array, selection: Any, value: Array) -> None:
+        """Add to what `locate` found. An element that is picked twice is added to twice."""
+        if self.picks:
+            xp.add_at(view, selection, value)
+        else:
+            view += value
+
     def read(self, x: Tensor, indices: Sequence[Tensor]) -> Tensor:
         return x._apply(Index(self), x, *indices) if self.picks else x._apply(Slice(self.key), x)
 
@@ -65,6 +73,22 @@ WHOLE = Region((...,))
 def along(dim: int) -> Region:
     """The region that one index tensor picks along `dim`."""
     return Region((...,), (False,) * dim + (True,))
+
+
+class Edit(NamedTuple):
+    """A change to a region of the view that `path` leads to, in terms of arrays."""
+
+    path: tuple[View, ...]
+    region: Region
+    value: Any
+    indices: Sequence[Array]
+    add: bool = False
+
+
+def _values_suffice() -> bool:
+    """Whether a derivative may skip `apply`: no graph is being built, and nobody is watching."""
+    state = local.state
+    return not (state.grad_enabled or state.recorders)
 
 
 class Slice(View):
@@ -147,10 +171,7 @@ class Unindex(Op):
         total = xp.zeros(self.shape, dtype=operands[0].dtype)
         for region, start, stop in self._spans():
             view, selection = region.locate(xp, total, operands[start + 1 : stop], check=False)
-            if region.picks:
-                xp.add_at(view, selection, operands[start])
-            else:
-                view += operands[start]
+            region.add(xp, view, selection, operands[start])
         return total
 
     def saves(self, needs: tuple[bool, ...]) -> tuple[int, ...]:
@@ -178,10 +199,17 @@ class RegionPatch(Patch):
     ) -> None:
         self.shape, self.region, self.part, self.indices = shape, region, part, indices
 
-    def assemble(self, patches: Sequence[Patch]) -> Tensor:
+    def assemble(self, patches: Sequence[Patch], onto: Tensor | None = None) -> Tensor:
         own = [patch for patch in patches if isinstance(patch, RegionPatch)]
+        if onto is not None and _values_suffice():
+            return onto._amended([patch._edit() for patch in own])
         operands = [tensor for patch in own for tensor in (patch.part, *patch.indices)]
-        return self.part._apply(Unindex(self.shape, tuple(p.region for p in own)), *operands)
+        total = self.part._apply(Unindex(self.shape, tuple(p.region for p in own)), *operands)
+        return total if onto is None else onto + total
+
+    def _edit(self) -> Edit:
+        indices = [index._held() for index in self.indices]
+        return Edit((), self.region, self.part._held(), indices, add=True)
 
     def frozen(self) -> Deferred:
         arrays = [tensor._held() for tensor in (self.part, *self.indices)]
@@ -230,13 +258,19 @@ class Write(Op):
     ) -> list[Tensor | None]:
         (grad,), indices = grads, saved[2:-1]
         assert grad is not None
-        for_x = grad._apply(self, grad, 0.0, *indices) if needs[0] else None
-        if not needs[1]:
-            return [for_x, None]
-        for view in self.path:
-            grad = grad._apply(view, grad)
-        # A clone, because a small view would keep the whole of `grad` alive.
-        return [for_x, self.region.read(grad, indices)._compact()]
+        for_value = None
+        if needs[1]:
+            part = grad
+            for view in self.path:
+                part = part._apply(view, part)
+            # Compact, because a small view would keep the whole of `grad` alive.
+            for_value = self.region.read(part, indices)._compact()
+        if not needs[0]:
+            return [None, for_value]
+        if _values_suffice():
+            erase = Edit(self.path, self.region, 0.0, [index._held() for index in indices])
+            return [grad._amended([erase]), for_value]
+        return [grad._apply(self, grad, 0.0, *indices), for_value]
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         return (

@@ -78,7 +78,13 @@ class Expand(View):
     shape: Shape
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        return x if x.shape == self.shape else xp.broadcast_to(x, self.shape)
+        if x.shape == self.shape:
+            return x
+        expanded = xp.broadcast_to(x, self.shape)
+        if expanded.size > x.size:
+            return expanded
+        # Nothing is repeated, so this view can be written to, which a broadcast one cannot.
+        return x.reshape(self.shape) if expanded.size else xp.empty(self.shape, dtype=x.dtype)
 
     def explain_shapes(self, *shapes: Shape) -> str:
         return f"only dimensions of size 1 can grow, so it cannot become {self.shape}"

@@ -14,7 +14,7 @@ from adept.backend.base import Array, ArrayModule
 from adept.backend.devices import Device
 from adept.graph.op import View
 from adept.graph.values import Deferred, Held
-from adept.ops.indexing import Region, follow
+from adept.ops.indexing import Edit, Region, follow
 
 if TYPE_CHECKING:
     from adept.tensors.core import TensorCore
@@ -24,14 +24,16 @@ Path = tuple[View, ...]
 
 
 class Storage:
-    __slots__ = ("_watcher", "array", "device", "version", "writable")
+    __slots__ = ("_undoable", "_watcher", "array", "device", "lent", "version", "writable")
 
     def __init__(self, array: Array, device: Device) -> None:
         self.array = array
         self.device = device
         self.version = 0
         self.writable = False  # true while nobody else holds `array`
+        self.lent: _Past | None = None  # the values, while another storage writes to `array`
         self._watcher: weakref.ref[_Past] | None = None
+        self._undoable = 0  # how many overwritten elements have been kept for watchers
 
     def hold(self, view: Array) -> Array:
         """`view`, a view of the current array, in a form that will never change."""
@@ -45,36 +47,81 @@ class Storage:
         """Like `hold`, but without forcing the next write to copy the whole array."""
         if not self.writable or self._is_small(view):
             return self.hold(view)
-        past = None if self._watcher is None else self._watcher()
-        if past is None:
-            past = _Past(self.array, self.device)
-            self._watcher = weakref.ref(past)
-        return _PastView(past, path) if path else past
+        return self._present().at(path)
 
     def replace(self, array: Array) -> None:
         """Change all the values to those of an array that will never change."""
-        self.array, self.writable, self._watcher = array, False, None
+        self.array, self.writable, self.lent = array, False, None
+        self._watcher, self._undoable = None, 0
         self.version += 1
 
     def write(self, path: Path, region: Region, value: Any, indices: Sequence[Array]) -> None:
         """Change some of the values. If this raises, none have changed."""
+        self.edit(path, region, value, indices)
+
+    def edit(
+        self,
+        path: Path,
+        region: Region,
+        value: Any,
+        indices: Sequence[Array],
+        *,
+        add: bool = False,
+        check: bool = True,
+    ) -> None:
+        """`write`, which may also add to the region, and take its indices on trust."""
         if not self.writable:
-            self.replace(self.device.backend.copy(self.array))
+            self.replace(self.device.backend.copy(self.current()))
             self.writable = True
-        self.device.backend.run(self._write, path, region, value, indices)
+        self.device.backend.run(self._edit, path, region, value, indices, add, check)
         self.version += 1
 
-    def _write(
-        self, xp: ArrayModule, path: Path, region: Region, value: Any, indices: Sequence[Array]
+    def _edit(
+        self,
+        xp: ArrayModule,
+        path: Path,
+        region: Region,
+        value: Any,
+        indices: Sequence[Array],
+        add: bool,
+        check: bool,
     ) -> None:
-        view, selection = region.locate(xp, follow(xp, self.array, path), indices)
+        view, selection = region.locate(xp, follow(xp, self.array, path), indices, check=check)
         past = None if self._watcher is None else self._watcher()
-        overwritten = None if past is None else view[selection].copy()
-        view[selection] = value
+        overwritten: Array = None if past is None else view[selection].copy()
+        if add:
+            region.add(xp, view, selection, value)
+        else:
+            view[selection] = value
         if past is not None:
             past.undo = path, region, indices, overwritten
             past.later = _Past(self.array, self.device)
             self._watcher = weakref.ref(past.later)
+            # Past this point a copy is cheaper, and an old trace stops growing with each write.
+            self._undoable += overwritten.size or 1
+            self.writable = self._undoable <= self.array.size
+
+    def lend(self) -> Storage:
+        """A storage that writes to this one's array. If this one is read again, it is rebuilt."""
+        heir = Storage(self.array, self.device)
+        self.lent = self._present()
+        heir.writable, heir._watcher, heir._undoable = True, self._watcher, self._undoable
+        self.writable, self._watcher = False, None
+        self.version += 1
+        return heir
+
+    def current(self) -> Array:
+        """The array, rebuilt first if it was lent."""
+        if self.lent is not None:
+            self.array, self.lent, self._undoable = self.lent.fetch(), None, 0
+        return self.array
+
+    def _present(self) -> _Past:
+        past = None if self._watcher is None else self._watcher()
+        if past is None:
+            past = _Past(self.array, self.device)
+            self._watcher = weakref.ref(past)
+        return past
 
     def _is_small(self, view: Array) -> bool:
         return bool(2 * view.size <= self.array.size)
@@ -89,6 +136,9 @@ class _Past(Deferred):
         self.array, self.device = array, device
         self.later: _Past | None = None
         self.undo: tuple[Path, Region, Sequence[Array], Array] | None = None
+
+    def at(self, path: Path) -> Deferred:
+        return _PastView(self, path) if path else self
 
     def fetch(self) -> Array:
         return self.device.backend.run(self._rewind)
@@ -148,4 +198,26 @@ def alias_of(tensor: TensorCore) -> Alias:
 def keep(tensor: TensorCore) -> Held:
     """The tensor's current values, for a trace."""
     alias = tensor._alias
-    return tensor._array if alias is None else alias.storage.keep(tensor._read(), alias.path)
+    if alias is None:
+        return tensor._array
+    if alias.storage.lent is not None:
+        return alias.storage.lent.at(alias.path)
+    return alias.storage.keep(tensor._read(), alias.path)
+
+
+def amended(self: TensorCore, edits: Sequence[Edit]) -> Tensor:
+    """A tensor with no history, that differs from this one by `edits`.
+
+    It takes over this one's memory where it can. So a gradient that passes back through a
+    table's many small writes is copied once, rather than once per write.
+    """
+    alias = self._alias
+    if alias and not alias.path and type(alias.storage) is Storage and alias.storage.writable:
+        storage = alias.storage.lend()
+    else:
+        storage = Storage(self._held(), self._device)
+    for path, region, value, indices, add in edits:
+        storage.edit(path, region, value, indices, add=add, check=False)
+    result = self._wrap(storage.array, self._device)
+    result._alias = Alias(storage)
+    return result

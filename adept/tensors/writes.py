@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-import numpy as np
-
-from adept.backend.cpu import CpuBackend
+from adept.backend.base import Array, ArrayModule
 from adept.graph.hooks import GradientHooks
 from adept.graph.op import ShapeError
 from adept.graph.state import changed_state, local
 from adept.graph.values import Value
-from adept.ops.indexing import WHOLE, Region, Write, follow
-from adept.ops.shape import Expand
+from adept.ops.indexing import WHOLE, Region, Write, along, follow
+from adept.ops.shape import Reshape
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply, connect, fail
+from adept.tensors.layout import check_distinct, depends_on_strides, way_back
 from adept.tensors.operands import explain
 from adept.tensors.storage import Alias, alias_of, keep
 
@@ -25,15 +23,17 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 Arguments = ParamSpec("Arguments")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def refresh(tensor: Tensor) -> None:
     """Derive a tensor afresh, after a write through another view of its values."""
     alias = tensor._alias
     assert alias is not None
+    _follow_base(alias)
     if alias.base is None:
         storage = alias.storage
-        tensor._array = storage.device.backend.run(follow, storage.array, alias.path)
+        tensor._array = storage.device.backend.run(follow, storage.current(), alias.path)
         tensor._new_version()
     else:
         view = alias.base
@@ -43,6 +43,22 @@ def refresh(tensor: Tensor) -> None:
         tensor._array = view._array
         _adopt_history(tensor, view)
     alias.version = alias.storage.version
+
+
+def _follow_base(alias: Alias) -> None:
+    """Mend a view's way from its base, if that has been reshaped in place or given new `.data`."""
+    if alias.base is None:
+        return
+    now, depth = alias.base._alias, len(alias.path) - len(alias.base_path)
+    if now is not None and now.storage is alias.storage and now.path[:depth] == alias.path[:depth]:
+        if len(now.path) == depth:
+            return
+        back = way_back(now, depth)
+        if back is not None:
+            alias.base_path = back + alias.base_path
+            alias.path = now.path + alias.base_path
+            return
+    alias.base, alias.base_path = None, ()  # the base shows other values now
 
 
 def assign(tensor: Tensor, result: Tensor) -> Tensor:
@@ -86,6 +102,7 @@ def write(tensor: Tensor, region: Region, value: Any, indices: Sequence[Tensor] 
     """Set a region of `tensor` to `value`: a number, or a tensor on the same device."""
     state = local.state
     alias = alias_of(tensor)
+    _follow_base(alias)
     base = tensor if alias.base is None else alias.base
     base._read()
     _check_writable(tensor, base)
@@ -94,17 +111,34 @@ def write(tensor: Tensor, region: Region, value: Any, indices: Sequence[Tensor] 
     sources = [x._held() if isinstance(x, TensorCore) else x for x in operands[1:]]
     needs_grad = state.grad_enabled and any(getattr(x, "_requires_grad", False) for x in operands)
     before = keep(base) if state.recorders else None
-    inputs = [_stand_in(x) if isinstance(x, TensorCore) else x for x in operands]
+    connected = needs_grad or state.recorders
+    inputs = [_stand_in(x) if connected and isinstance(x, TensorCore) else x for x in operands]
     try:
         alias.storage.write(alias.path, region, sources[0], sources[1:])
     except (ValueError, IndexError) as error:
         fail(op, operands, explain(op, (tensor, value), error))
     written = base._wrap(base._read(), base._device)
-    if needs_grad or state.recorders:
+    if connected:
         after = keep(base) if state.recorders else None
+        if depends_on_strides(alias):
+            op, positions = _by_position(op, base, sources[1:])
+            inputs[2:], sources[1:] = [positions], [positions._array]
         connect(op, inputs, [written], [before, *sources, after], needs_grad)
     if state.grad_enabled or not base._requires_grad:
         _adopt_history(base, written)
+
+
+def _by_position(op: Write, base: Tensor, indices: Sequence[Array]) -> tuple[Write, Tensor]:
+    """The same write, as one to the flattened base at the positions that are returned."""
+    shape, size = base._array.shape, base._array.size
+
+    def positions(xp: ArrayModule) -> Array:
+        numbered = follow(xp, xp.arange(size).reshape(shape), op.path)
+        view, selection = op.region.locate(xp, numbered, indices, check=False)
+        return view[selection]
+
+    flat = Write((Reshape((size,)),), along(0))
+    return flat, base._wrap(base._device.backend.run(positions), base._device)
 
 
 def rebind(tensor: Tensor, source: Tensor) -> None:
@@ -122,28 +156,44 @@ def rebind(tensor: Tensor, source: Tensor) -> None:
     tensor._new_version()
 
 
-def layout(tensor: Tensor) -> np.ndarray[Any, Any] | None:
-    """An empty array with the strides that PyTorch would give a view; None for a whole tensor.
-
-    Our own arrays' strides say nothing, since they may be shared or broadcast.
-    """
-    alias = tensor._alias
-    if alias is None or not alias.path:
-        return None
-    ghost = np.empty(alias.storage.array.shape, dtype=np.bool_)
-    strided: np.ndarray[Any, Any] = follow(CpuBackend.xp, ghost, alias.path)
-    return strided
-
-
 def in_place(
     function: Callable[Concatenate[Tensor, Arguments], Tensor],
 ) -> Callable[Concatenate[Tensor, Arguments], Tensor]:
     """The form of `function` that writes its result to its first argument, such as `add_`."""
 
-    @functools.wraps(function)
     def method(self: Tensor, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
         return assign(self, function(self, *args, **kwargs))
 
+    return _named_after(function, method)
+
+
+def reshaping_in_place(
+    function: Callable[Concatenate[Tensor, Arguments], Tensor],
+) -> Callable[Concatenate[Tensor, Arguments], Tensor]:
+    """The form of `function` that turns its first argument into that view, such as `t_`."""
+
+    def method(self: Tensor, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
+        self._read()
+        base = alias_of(self).base
+        _check_not_leaf(self, self if base is None else base)
+        stays_leaf = self._requires_grad and self._node is None
+        # A computed tensor's history must end in its new shape, whatever the mode.
+        with changed_state(grad_enabled=local.state.grad_enabled or self._node is not None):
+            view = function(self, *args, **kwargs)
+        alias = alias_of(view)
+        self._array = view._array
+        self._alias = Alias(alias.storage, alias.path) if base is None else alias
+        if stays_leaf:
+            self._new_version()
+        else:
+            _adopt_history(self, view)
+        return self
+
+    return _named_after(function, method)
+
+
+def _named_after(function: Callable[..., Any], method: Method) -> Method:
+    functools.update_wrapper(method, function)
     method.__name__ = method.__qualname__ = f"{function.__name__}_"
     method.__doc__ = f"In-place `{function.__name__}`. {function.__doc__}"
     return method
@@ -158,22 +208,18 @@ def _stand_in(tensor: TensorCore) -> Tensor:
 
 
 def _check_writable(tensor: Tensor, base: Tensor) -> None:
+    _check_not_leaf(tensor, base)
+    if tensor._alias is not None:
+        check_distinct(tensor._alias)
+
+
+def _check_not_leaf(tensor: Tensor, base: Tensor) -> None:
     if base._requires_grad and base._node is None and local.state.grad_enabled:
         what = "A leaf" if tensor is base else "A view of a leaf"
         raise RuntimeError(
             f"{what} that requires grad cannot be changed in place. "
             "Do it inside `with adept.no_grad():`, or change a clone()."
         )
-    alias = tensor._alias
-    if alias is not None and any(isinstance(op, Expand) for op in alias.path):
-        view = np.empty(alias.storage.array.shape, dtype=np.bool_)
-        for op in alias.path:
-            if isinstance(op, Expand) and math.prod(op.shape) > view.size:
-                raise RuntimeError(
-                    "An expanded tensor cannot be written to, since several of its elements "
-                    "are one and the same. Write to a clone()."
-                )
-            view = op.forward(CpuBackend.xp, view)
 
 
 def _adopt_history(tensor: Tensor, source: Tensor) -> None:

@@ -12,6 +12,7 @@ from adept.backend.devices import CPU
 from adept.ops.indexing import WHOLE, Region, Write
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.operands import plain
+from adept.tensors.storage import amended
 from adept.tensors.writes import write
 
 if TYPE_CHECKING:
@@ -27,7 +28,11 @@ def _item(tensor: Tensor, item: Any) -> Any:
     if isinstance(item, slice):
         bounds = (item.start, item.stop, item.step)
         return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
-    if isinstance(item, list | tuple | range | np.ndarray | np.generic):
+    if isinstance(item, np.integer):
+        return int(item)
+    if isinstance(item, list | tuple):
+        item = [each.tolist() if hasattr(each, "tolist") else each for each in item]
+    if isinstance(item, list | range | np.ndarray | np.generic):
         array = np.array(item)
         item = tensor._wrap(array if array.size else array.astype(np.int64), CPU)
     if not isinstance(item, TensorCore) or item._array.dtype.kind not in "biu":
@@ -36,6 +41,8 @@ def _item(tensor: Tensor, item: Any) -> Any:
             f"Index with integers, slices, None, ..., or integer or boolean tensors, not {kind}."
         )
     index: Any = item
+    if index._array.dtype == np.uint8:  # PyTorch's masks of old
+        index = index.bool()
     if index._array.ndim == 0:
         return index.item()
     return index.to(tensor._device)
@@ -77,13 +84,23 @@ def _dimensions_used(item: Any) -> int:
     return 0 if item is None or item is ... or isinstance(item, bool) else 1
 
 
+def _as_number(number: float, dtype: np.dtype[Any]) -> float:
+    if dtype.kind in "fb":
+        return float(number) if dtype.kind == "f" else bool(number)
+    try:
+        whole = int(number)
+        return int(dtype.type(whole + 256 if dtype.kind == "u" and whole < 0 else whole))
+    except (OverflowError, ValueError):
+        raise RuntimeError(f"{number} does not fit in a tensor of dtype {dtype}.") from None
+
+
 def as_value(tensor: Tensor, value: Any, ndim: int | None = None) -> Any:
     """What is written, as a number or as a tensor of the right device and dtype."""
     value = plain(Write((), WHOLE), value, tensor)
     if value is None:
         raise TypeError("A tensor's elements cannot be set to None.")
     if not isinstance(value, TensorCore):
-        return tensor._array.dtype.type(value).item()
+        return _as_number(value, tensor._array.dtype)
     source: Any = value
     shape = source._array.shape
     while shape and shape[0] == 1:  # leading 1s always fit, even beyond the region's dimensions
@@ -138,6 +155,7 @@ def zero_(self: Tensor) -> Tensor:
 class IndexingMethods:
     __slots__ = ()
 
+    _amended = amended  # for derivatives, which reach the tensors layer only through tensors
     __getitem__ = _get
     __setitem__ = _set
     __iter__ = _rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from adept.graph.op import ShapeError
 from adept.ops import joining as ops
@@ -19,7 +19,7 @@ def _check_list(name: str, tensors: Sequence[Tensor]) -> None:
     if not isinstance(tensors, list | tuple):
         raise TypeError(f"{name} takes a list of tensors, not {type(tensors).__name__}.")
     if not tensors:
-        raise RuntimeError(f"{name} needs at least one tensor.")
+        raise ShapeError(f"{name} needs at least one tensor.")
     for position, item in enumerate(tensors):
         if not isinstance(item, TensorCore):
             raise TypeError(f"{name} takes tensors, but item {position} is {type(item).__name__}.")
@@ -64,7 +64,7 @@ def _padded(tensor: Tensor, ndim: int) -> Tensor:
 def _at_least(ndim: int) -> Callable[..., Any]:
     def function(*tensors: Any) -> Tensor | tuple[Tensor, ...]:
         if len(tensors) == 1 and isinstance(tensors[0], TensorCore):
-            return _padded(tensors[0], ndim)
+            return _padded(cast("Tensor", tensors[0]), ndim)
         return tuple([_padded(x, ndim) for x in (tensors[0] if len(tensors) == 1 else tensors)])
 
     function.__name__ = function.__qualname__ = f"atleast_{ndim}d"

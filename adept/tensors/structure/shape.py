@@ -15,7 +15,8 @@ from adept.tensors import arguments
 from adept.tensors.arguments import Dims, Sizes, dimension, dimensions, real_dimension, sizes
 from adept.tensors.core import Size
 from adept.tensors.dispatch import apply
-from adept.tensors.writes import layout
+from adept.tensors.layout import layout
+from adept.tensors.writes import reshaping_in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -266,11 +267,16 @@ class ShapeMethods:
     ravel = ravel
     unflatten = unflatten
     squeeze = squeeze
+    squeeze_ = reshaping_in_place(squeeze)
     unsqueeze = unsqueeze
+    unsqueeze_ = reshaping_in_place(unsqueeze)
     permute = permute
     transpose = swapdims = transpose
+    transpose_ = swapdims_ = reshaping_in_place(transpose)
     swapaxes = swapaxes
+    swapaxes_ = reshaping_in_place(swapaxes)
     t = t
+    t_ = reshaping_in_place(t)
     movedim = moveaxis = movedim
     expand = expand
     expand_as = expand_as

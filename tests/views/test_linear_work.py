@@ -1,0 +1,154 @@
+"""Loops over a table's rows do work in proportion to the table. Work is counted in bytes."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import adept
+from adept.backend.simulated import SimulatedBackend
+from adept.graph.state import changed_state, unobserved
+from adept.graph.values import fetch
+from adept.tracing.bounded import BoundedLog
+from adept.tracing.log import LogRecorder
+
+ROWS, WIDTH = 120, 256
+ROW_BYTES = 4 * WIDTH
+# A quadratic loop allocates at least half a table, 60 rows, at each step.
+BUDGET = 25 * ROWS * ROW_BYTES
+
+
+@pytest.fixture
+def allocated(simulated_gpus, monkeypatch):
+    """The size of every array that the simulated GPU allocates."""
+    sizes, reserve = [], SimulatedBackend.reserve
+    monkeypatch.setattr(
+        SimulatedBackend, "reserve", lambda gpu, size: sizes.append(size) or reserve(gpu, size)
+    )
+    return sizes
+
+
+def bounded():
+    return changed_state(recorders=(LogRecorder(BoundedLog(40 * ROW_BYTES, 10_000, "")),))
+
+
+def roomy():
+    return changed_state(recorders=(LogRecorder(BoundedLog(1 << 28, 10_000, "")),))
+
+
+def plain(table, row):
+    for at in range(ROWS):
+        table[at] = row * at
+
+
+def from_earlier_rows(table, row):
+    for at in range(1, ROWS):
+        table[at] = table[at - 1] * row + row
+
+
+def by_adding(table, row):
+    for at in range(ROWS):
+        table[at] += row
+
+
+def by_row_views(table, row):
+    for each in table:
+        each.copy_(row)
+
+
+def by_index_tensors(table, row):
+    for at in range(1, ROWS):
+        table[[at]] = table[[at - 1, at - 1]].sum(0) * row / 2 + row
+
+
+def through_a_view(table, row):
+    columns = table.T
+    for at in range(ROWS):
+        columns[:, at] = row * at
+
+
+def through_a_reshape(table, row):
+    for at in range(ROWS):
+        table.view(-1)[at * WIDTH : (at + 1) * WIDTH] = row
+
+
+def through_data(table, row):
+    for at in range(1, ROWS):
+        table.data[at] = table.data[at - 1] + row.data
+
+
+def looking_at_each_row(table, row):
+    for at in range(ROWS):
+        table[at] = row
+        table[at].detach().cpu().numpy()
+
+
+FILLS = [
+    plain, from_earlier_rows, by_adding, by_row_views, by_index_tensors, through_a_view,
+    through_a_reshape, through_data, looking_at_each_row,
+]  # fmt: skip
+
+
+def filled(T, fill, device, requires_grad):
+    table = T.zeros(ROWS, WIDTH, device=device)
+    row = T.tensor(np.linspace(0, 1, WIDTH, dtype="f"), device=device, requires_grad=requires_grad)
+    if fill is by_row_views and T is not adept:  # PyTorch refuses writes to what iteration gives
+        fill = through_a_reshape
+    fill(table, row)
+    return table, row
+
+
+@pytest.mark.parametrize("fill", FILLS)
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("recording", [contextlib.nullcontext, adept.record, bounded, roomy])
+def test_filling_a_table(fill, requires_grad, recording, allocated):
+    with recording():
+        filled(adept, fill, "cuda:0", requires_grad)
+    assert sum(allocated) < BUDGET
+
+
+@pytest.mark.parametrize("fill", [fill for fill in FILLS if fill is not through_data])
+def test_backward_of_a_filled_table(fill, allocated, torch):
+    table, row = filled(adept, fill, "cuda:0", True)
+    loss = (table * table).sum()
+    allocated.clear()
+    loss.backward()
+    assert sum(allocated) < BUDGET
+    # With copies saved, PyTorch too lets a table be written to after an op has read a row.
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda saved: saved):
+        table, expected = filled(torch, fill, "cpu", True)
+    (table * table).sum().backward()
+    np.testing.assert_allclose(row.grad.cpu().numpy(), expected.grad.numpy(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("recording", [contextlib.nullcontext, adept.record, bounded])
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        lambda x: [x[at] for at in range(ROWS)],
+        lambda x: [x[at : at + 1, :] for at in range(ROWS)],
+        lambda x: [x[[at]] for at in range(ROWS)],
+        lambda x: [x.index_select(0, adept.tensor([at]).to(x.device)) for at in range(ROWS)],
+        lambda x: x.unbind(),
+        lambda x: x.split(1),
+        iter,
+    ],
+)
+def test_backward_of_a_loop_over_slices(pieces, recording, allocated):
+    x = adept.ones(ROWS, WIDTH, device="cuda:0", requires_grad=True)
+    with recording():
+        sum((piece * 2).sum() for piece in pieces(x * 1)).backward()
+    assert sum(allocated) < BUDGET
+    assert (x.grad.cpu().numpy() == 2).all()
+
+
+def test_an_old_recording_does_not_grow_with_later_writes(simulated_gpus):
+    table, log = adept.zeros(ROWS, WIDTH, device="cuda:0"), BoundedLog(1 << 28, 10_000, "")
+    with changed_state(recorders=(LogRecorder(log),)):
+        table[0] = 1
+    with unobserved():
+        for at in range(10 * ROWS):
+            table[at % ROWS] = at
+    assert table.device.backend.allocated_bytes() < 5 * ROWS * ROW_BYTES
+    recorded = table.device.backend.download(fetch(log.ops[-1].held[-1]))
+    assert recorded.sum(1).tolist() == [WIDTH] + [0] * (ROWS - 1)
