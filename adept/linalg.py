@@ -15,7 +15,7 @@ from adept.tensors.dispatch import apply
 from adept.tensors.products import matmul
 from adept.tensors.products.matrix_norms import matrix_norm, svdvals
 from adept.tensors.products.square import SignAndLog, square_matrices
-from adept.tensors.reductions.spelling import numpy_spelling
+from adept.tensors.reductions.spelling import need_tensors, numpy_spelling
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -51,7 +51,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 
     `B` counts as vectors if it has one dimension, or the shape of `A` less the last.
     """
-    square_matrices("solve", A)
+    need_tensors("solve", square_matrices("solve", A), B)
     vectors = B.ndim == 1 or B.shape == A.shape[:-1]
     if vectors and not left:
         raise RuntimeError("solve with left=False needs matrices for B. Use B.unsqueeze(-2).")
@@ -65,6 +65,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 
 def matrix_power(A: Tensor, n: int) -> Tensor:
     """`A @ A @ ...`, `n` times over. A negative `n` takes powers of the inverse."""
+    need_tensors("matrix_power", A)
     n = operator.index(n)
     if A.ndim < 2 or A.shape[-1] != A.shape[-2]:
         raise ShapeError(f"matrix_power needs square matrices, but got {tuple(A.shape)}.")

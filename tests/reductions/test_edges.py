@@ -57,6 +57,8 @@ def test_dtype_argument_casts_first(name, device, torch):
 
 
 REFUSED = [
+    "T.sum([v, v])", "T.max(1, 2)", "T.softmax(m.tolist(), 0)", "T.det([[1.0]])", "m.mv([1, 2, 3])",
+    "T.bincount([1])", "T.einsum('i,i', v, 2)", "T.linalg.solve(v.outer(v), [1, 2, 3])",
     "m.sum(2)", "m.sum((0, -2))", "m.sum(dim=0, axis=0)", "m.prod((0, 1))", "m.max((0, 1))",
     "m.max(keepdim=True)", "m.max(m, keepdim=True)", "m.median(keepdim=True)", "m.softmax(2)",
     "m.softmax()", "m.topk(4)", "m.topk(-1)", "m.kthvalue(0)", "m.diff(-1)", "m.sum().diff()",

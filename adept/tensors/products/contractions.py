@@ -15,6 +15,7 @@ from adept.ops.einsum import Einsum, Tensordot, einsum_op
 from adept.tensors.arguments import dimension
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply
+from adept.tensors.reductions.spelling import need_tensors
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -34,8 +35,7 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
         given = given[0]
     if not given:
         raise ValueError("einsum needs an equation and at least one tensor.")
-    if not all(isinstance(operand, TensorCore) for operand in given):
-        raise TypeError("einsum takes tensors. Convert with adept.tensor(...).")
+    need_tensors("einsum", *given)
     return apply(_parse(equation, tuple([operand.ndim for operand in given])), *given)
 
 
@@ -92,6 +92,7 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] | Tensor
 
     `dims=n` pairs the last n of `a` with the first n of `b`. Or give two lists: `([1], [0])`.
     """
+    need_tensors("tensordot", a, b)
     given: Any = dims.tolist() if isinstance(dims, TensorCore) else dims
     if not isinstance(given, Sequence):
         count = operator.index(given)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from adept.graph.op import Op, ShapeError
 from adept.ops import matmul as ops
 from adept.ops.distances import Cdist
-from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply
 from adept.tensors.pointwise.arithmetic import operator, reflected
+from adept.tensors.reductions.spelling import need_tensors
 from adept.tensors.reductions.spread import python_number
 from adept.tensors.writes import in_place
 
@@ -23,8 +23,7 @@ _KINDS = {1: "a vector", 2: "a matrix", 3: "a 3-d batch of matrices"}
 
 def _check_ranks(op: Op, ranks: tuple[int, ...], *operands: Tensor) -> None:
     """Unlike `matmul`, most products take operands with a set number of dimensions."""
-    if not all(isinstance(operand, TensorCore) for operand in operands):
-        raise TypeError(f"{op.name} takes tensors. Convert with adept.tensor(...).")
+    need_tensors(op.name, *operands)
     shapes = [operand._array.shape for operand in operands]
     if tuple(map(len, shapes)) != ranks:
         problem = "needs " + " and ".join(_KINDS[rank] for rank in ranks)
@@ -105,6 +104,7 @@ def cdist(
     For `p=2` and over 25 rows it uses a matrix product, which is less exact for close points.
     `compute_mode` can be "use_mm_for_euclid_dist" (always) or "donot_use_mm_for_euclid_dist".
     """
+    need_tensors("cdist", x1, x2)
     if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
         raise ShapeError(
             "cdist needs two matrices whose rows have one length, "

@@ -12,7 +12,7 @@ from adept.ops.linalg import Svd
 from adept.tensors.arguments import dimension, dimensions
 from adept.tensors.dispatch import apply_many
 from adept.tensors.products.square import full_precision
-from adept.tensors.reductions.spelling import numpy_spelling
+from adept.tensors.reductions.spelling import need_tensors, numpy_spelling
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 def svdvals(A: Tensor) -> Tensor:
     """The singular values, largest first. They are computed on the CPU, wherever `A` is."""
+    need_tensors("svdvals", A)
     if A.ndim < 2:
         raise ShapeError(f"svdvals needs a matrix, or a batch of them, but got {tuple(A.shape)}.")
     return apply_many(Svd(), full_precision("svdvals", A).cpu())[1].to(A.device)

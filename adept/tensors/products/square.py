@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from adept.graph.op import ShapeError
 from adept.ops import linalg as ops
 from adept.tensors.dispatch import apply, apply_many
+from adept.tensors.reductions.spelling import need_tensors
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -21,6 +22,7 @@ class SignAndLog(NamedTuple):
 
 def square_matrices(name: str, input: Tensor) -> Tensor:
     """`input`, once it is known to suit the function `name`."""
+    need_tensors(name, input)
     shape = input._array.shape
     if len(shape) < 2 or shape[-1] != shape[-2]:
         raise ShapeError(f"{name} needs a square matrix, or a batch of them, but got {shape}.")

@@ -9,6 +9,7 @@ from adept.graph.op import ShapeError
 from adept.ops import counting as ops
 from adept.tensors.arguments import dimension
 from adept.tensors.dispatch import apply, apply_many
+from adept.tensors.reductions.spelling import need_tensors
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 def _distinct(
     kind: type[ops.Unique], input: Tensor, dim: int | None, inverse: bool, counts: bool
 ) -> Any:
+    need_tensors(kind.name, input)
     if dim is not None and input.ndim == 0:
         raise IndexError(f"{kind.name} cannot take dim for a 0-d tensor.")
     results = apply_many(kind(None if dim is None else dimension(dim, input.ndim)), input)
@@ -48,6 +50,7 @@ def unique_consecutive(
 
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2... occurs in a vector of integers, or the sum of its `weights`."""
+    need_tensors("bincount", input, input if weights is None else weights)
     if input.ndim != 1 or input._array.dtype.kind not in "iu":
         raise RuntimeError(
             f"bincount needs a vector of integers, not {input.dtype.name} of shape "

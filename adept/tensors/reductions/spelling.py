@@ -1,4 +1,4 @@
-"""NumPy's names for `dim` and `keepdim`, which PyTorch accepts as well."""
+"""How a call may be written: on tensors only, but with NumPy's `axis` and `keepdims` too."""
 
 from __future__ import annotations
 
@@ -6,7 +6,18 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from adept.tensors.core import TensorCore
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def need_tensors(name: str, *operands: object) -> None:
+    for operand in operands:
+        if not isinstance(operand, TensorCore):
+            raise TypeError(
+                f"{name} takes tensors, not {type(operand).__name__}. Convert it with "
+                "adept.tensor(...), or join a list of tensors with adept.stack(...)."
+            )
 
 
 def numpy_spelling(function: Function) -> Function:
@@ -14,6 +25,8 @@ def numpy_spelling(function: Function) -> Function:
 
     @functools.wraps(function)
     def accepting(*args: Any, **kwargs: Any) -> Any:
+        if args:
+            need_tensors(function.__name__, args[0])
         if not kwargs:
             return function(*args)
         for theirs, ours in (("axis", "dim"), ("keepdims", "keepdim")):
