@@ -16,6 +16,7 @@ from adept.tensors.creation.filled import zeros
 from adept.tensors.creation.leaves import like, uploaded
 from adept.tensors.dispatch import apply
 from adept.tensors.ingest import host_array
+from adept.tensors.placement import from_foreign, is_gpu_array
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -27,10 +28,15 @@ def tensor(
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """A new leaf with a copy of `data`: a number, nested lists, an array or a tensor."""
+    """A new leaf with a copy of `data`: a number, nested lists, an array or a tensor.
+
+    A tensor, or an array from CuPy, stays on its device unless `device` is given.
+    """
     dtype = None if dtype is None else check_dtype(dtype)
     if isinstance(data, TensorCore):
         return apply(Rewrap(), data).to(device, dtype).requires_grad_(requires_grad)
+    if is_gpu_array(data):
+        return from_foreign(data, dtype, device, requires_grad)
     return uploaded(host_array(data, dtype), device, requires_grad)
 
 

@@ -5,28 +5,34 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.ops import comparison as ops
-from adept.tensors.core import Operand
+from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.pointwise.forms import into, operators, present
+from adept.tensors.operands import number
+from adept.tensors.pointwise.forms import into, operators
 from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
+def _truth(operand: Operand) -> Operand:
+    """A number as a bool, since CuPy refuses one that the other operand's dtype cannot hold."""
+    return operand if isinstance(operand, TensorCore) else bool(number(operand, "An operand"))
+
+
 def logical_and(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Whether both are other than zero, element by element."""
-    return into(out, apply(ops.LogicalAnd(), present(input), present(other)))
+    return into(out, apply(ops.LogicalAnd(), _truth(input), _truth(other)))
 
 
 def logical_or(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Whether either is other than zero, element by element."""
-    return into(out, apply(ops.LogicalOr(), present(input), present(other)))
+    return into(out, apply(ops.LogicalOr(), _truth(input), _truth(other)))
 
 
 def logical_xor(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Whether exactly one is other than zero, element by element."""
-    return into(out, apply(ops.LogicalXor(), present(input), present(other)))
+    return into(out, apply(ops.LogicalXor(), _truth(input), _truth(other)))
 
 
 def logical_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
