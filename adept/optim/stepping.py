@@ -11,8 +11,10 @@ import numpy as np
 from adept.backend.base import Array
 from adept.backend.devices import CPU, transfer
 from adept.graph.grad_mode import enable_grad
+from adept.ops.indexing import WHOLE, follow
 from adept.optim.optimizer import Optimizer
 from adept.optim.rules import Rule, State
+from adept.tensors.storage import Alias, Storage
 from adept.tensors.tensor import Tensor
 from adept.tensors.writes import store
 
@@ -37,21 +39,52 @@ class RuleOptimizer(Optimizer):
             with enable_grad():
                 loss = closure()
         updates = []
+        drafts: dict[Storage, Storage] = {}
         for group in self.param_groups:
             settings = SimpleNamespace(**{name: _plain(value) for name, value in group.items()})
             for parameter in group["params"]:
-                if parameter._grad is not None:
-                    updates.append((parameter, *self._update(parameter, settings)))
+                if parameter._grad is None:
+                    continue
+                if parameter._alias is None:
+                    values, state = self._update(parameter, parameter._array, settings)
+                else:
+                    values, state = None, self._draft(parameter, parameter._alias, drafts, settings)
+                updates.append((parameter, values, state))
+        for storage, draft in drafts.items():
+            storage.replace(draft.array)
         for parameter, values, state in updates:
-            store(parameter, values)
+            if values is not None:
+                store(parameter, values)
             for name, array in state.items():
                 _keep(self.state[parameter], name, array, parameter)
         return loss
 
-    def _update(self, parameter: Tensor, settings: SimpleNamespace) -> tuple[Array, State]:
+    def _draft(
+        self,
+        parameter: Tensor,
+        alias: Alias,
+        drafts: dict[Storage, Storage],
+        settings: SimpleNamespace,
+    ) -> State:
+        """Update a draft of values that may be shared, so that each sharer's update adds to it."""
+        if alias.storage not in drafts:
+            drafts[alias.storage] = Storage(alias.storage.array, parameter._device)
+        draft = drafts[alias.storage]
+        if not alias.path:
+            values, state = self._update(parameter, draft.array, settings)
+            draft.replace(values)
+        else:
+            weight = parameter._device.backend.run(follow, draft.array, alias.path)
+            values, state = self._update(parameter, weight, settings)
+            draft.write(alias.path, WHOLE, values, ())
+        return state
+
+    def _update(
+        self, parameter: Tensor, weight: Array, settings: SimpleNamespace
+    ) -> tuple[Array, State]:
         """The parameter's new values and new state."""
         assert parameter._grad is not None
-        weight, grad = parameter._read(), parameter._grad._read()
+        grad = parameter._grad._read()
         if (grad.shape, grad.dtype) != (weight.shape, weight.dtype):
             raise RuntimeError(
                 f"A {weight.dtype} parameter of shape {weight.shape} has a {grad.dtype} gradient "
