@@ -14,7 +14,7 @@ from adept.nn.modules.module import Module
 from adept.nn.parameter import new_parameter
 from adept.tensors.tensor import Tensor
 
-__all__ = ["Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d"]
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
 
 Sizes: TypeAlias = int | Sequence[int]  # one for all the dimensions, or one for each
 
@@ -119,6 +119,17 @@ class Conv2d(_Filters):
         return F.conv2d(input, self.weight, self.bias, *options)
 
 
+class Conv3d(_Filters):
+    """Convolution of volumes: (batch, in_channels, depth, height, width)."""
+
+    _dims = 3
+
+    def forward(self, input: Tensor) -> Tensor:
+        input, padding = self._padded(input)
+        options = self.stride, padding, self.dilation, self.groups
+        return F.conv3d(input, self.weight, self.bias, *options)
+
+
 class _TransposedFilters(_Filters):
     _transposed = True
 
@@ -172,3 +183,12 @@ class ConvTranspose2d(_TransposedFilters):
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         return F.conv_transpose2d(input, self.weight, self.bias, *self._options(input, output_size))
+
+
+class ConvTranspose3d(_TransposedFilters):
+    """The transpose of `Conv3d`: with a stride, it enlarges a volume."""
+
+    _dims = 3
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        return F.conv_transpose3d(input, self.weight, self.bias, *self._options(input, output_size))

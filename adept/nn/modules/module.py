@@ -172,6 +172,13 @@ class Module(ModuleTree):
         """Move to a GPU."""
         return self.to("cuda" if device is None else device)
 
+    def share_memory(self) -> Self:
+        """Move the parameters and buffers to memory that other processes can open."""
+        for tensor in (*self.parameters(), *self.buffers()):
+            if tensor.device is CPU:
+                tensor.share_memory_()
+        return self
+
     def half(self) -> Self:
         """Convert the floating-point parameters and buffers to float16."""
         return self.to(dtypes.float16)
@@ -194,12 +201,16 @@ class Module(ModuleTree):
         """The parameters and persistent buffers by dotted path, detached unless `keep_vars`.
 
         They share their values with the module: `copy.deepcopy` keeps them as they are now.
+        A module that defines `get_extra_state` and `set_extra_state` can add anything else.
         """
         destination = OrderedDict() if destination is None else destination
         with unobserved():
             for entry in state.entries(self):
                 tensor = entry.tensor
-                destination[prefix + entry.key] = tensor if keep_vars else tensor.detach()
+                if tensor is None:
+                    destination[prefix + entry.key] = entry.owner.get_extra_state()
+                else:
+                    destination[prefix + entry.key] = tensor if keep_vars else tensor.detach()
         return destination
 
     def load_state_dict(

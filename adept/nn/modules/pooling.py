@@ -11,8 +11,9 @@ from adept.nn.modules.module import Module
 from adept.tensors.tensor import Tensor
 
 __all__ = [
-    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d",
-    "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d",
+    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d", "AvgPool1d", "AvgPool2d", "AvgPool3d", "MaxPool1d", "MaxPool2d",
+    "MaxPool3d",
 ]  # fmt: skip
 
 
@@ -59,6 +60,14 @@ class MaxPool2d(_MaxPool):
         return F.max_pool2d(input, *window, self.ceil_mode, self.return_indices)
 
 
+class MaxPool3d(_MaxPool):
+    """The largest element of each window of a (batch, channels, depth, height, width) tensor."""
+
+    def forward(self, input: Tensor) -> Any:
+        window = self.kernel_size, self.stride, self.padding, self.dilation
+        return F.max_pool3d(input, *window, self.ceil_mode, self.return_indices)
+
+
 class AvgPool1d(_Windows):
     """The mean of each window of a (batch, channels, length) tensor."""
 
@@ -79,9 +88,7 @@ class AvgPool1d(_Windows):
         return F.avg_pool1d(input, *window, self.count_include_pad)
 
 
-class AvgPool2d(_Windows):
-    """The mean of each window of a (batch, channels, height, width) tensor."""
-
+class _AvgPool(_Windows):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -94,9 +101,21 @@ class AvgPool2d(_Windows):
         super().__init__(kernel_size, stride, padding, ceil_mode)
         self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
 
+
+class AvgPool2d(_AvgPool):
+    """The mean of each window of a (batch, channels, height, width) tensor."""
+
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
         return F.avg_pool2d(input, *window, self.count_include_pad, self.divisor_override)
+
+
+class AvgPool3d(_AvgPool):
+    """The mean of each window of a (batch, channels, depth, height, width) tensor."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        return F.avg_pool3d(input, *window, self.count_include_pad, self.divisor_override)
 
 
 class _Adaptive(Module):
@@ -119,6 +138,13 @@ class AdaptiveAvgPool2d(_Adaptive):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.adaptive_avg_pool2d(input, self.output_size)
+
+
+class AdaptiveAvgPool3d(_Adaptive):
+    """Means over whatever windows make the volume `output_size`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.adaptive_avg_pool3d(input, self.output_size)
 
 
 class _AdaptiveMax(_Adaptive):

@@ -34,7 +34,7 @@ class Entry(NamedTuple):
     key: str
     owner: Module
     name: str
-    tensor: Tensor
+    tensor: Tensor | None  # None for a module's extra state
 
 
 def entries(root: Module) -> Iterator[Entry]:
@@ -43,6 +43,8 @@ def entries(root: Module) -> Iterator[Entry]:
         for name, tensor in (*owner._parameters.items(), *owner._buffers.items()):
             if tensor is not None and name not in owner._non_persistent_buffers_set:
                 yield Entry(dotted(path, name), owner, name, tensor)
+        if hasattr(type(owner), "get_extra_state"):
+            yield Entry(dotted(path, "_extra_state"), owner, "_extra_state", None)
 
 
 def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
@@ -61,17 +63,23 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
         heading = f"Error(s) in loading state_dict for {type(root).__name__}, which is unchanged:"
         raise RuntimeError("\n\t".join([heading, *problems]))
     with unobserved():
-        if assign:
-            for entry, member in [(e, _like(e.tensor, value)) for e, value in found]:
-                setattr(entry.owner, entry.name, member)
-        else:
-            arrays = [value.to(entry.tensor)._held() for entry, value in found]
-            for (entry, _), array in zip(found, arrays):
-                store(entry.tensor, array)
+        ready = [(entry, _converted(entry.tensor, value, assign)) for entry, value in found]
+    for entry, value in ready:  # the users' code goes first, as only it can still fail
+        if entry.tensor is None:
+            entry.owner.set_extra_state(value)
+    for entry, value in ready:
+        if entry.tensor is not None and assign:
+            setattr(entry.owner, entry.name, value)
+        elif entry.tensor is not None:
+            store(entry.tensor, value)
     return keys
 
 
-def _like(old: Tensor, new: Tensor) -> Tensor:
+def _converted(old: Tensor | None, new: Any, assign: bool) -> Any:
+    if old is None:
+        return new
+    if not assign:
+        return new.to(old)._held()
     return Parameter(new, old.requires_grad) if isinstance(old, Parameter) else new
 
 
@@ -88,6 +96,8 @@ def _key_problems(keys: IncompatibleKeys, state: Mapping[str, Any]) -> list[str]
 
 
 def _value_problem(entry: Entry, value: Any) -> str | None:
+    if entry.tensor is None:
+        return None
     if not isinstance(value, Tensor):
         return f"{entry.key} must be a tensor, not {type(value).__name__}."
     if value.shape != entry.tensor.shape:

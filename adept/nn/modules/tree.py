@@ -158,7 +158,9 @@ class ModuleTree:
         vars(self).update(state)
         for table in _TABLES:
             for name, member in state.get(table, {}).items():
-                self._adopt(name, member)
+                # One that is not yet restored is an owner of ours, which we refer back to.
+                if not isinstance(member, ModuleTree) or "_modules" in vars(member):
+                    self._adopt(name, member)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The immediate submodules, each once, with their names."""
