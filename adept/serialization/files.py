@@ -70,7 +70,7 @@ def read(f: File) -> tuple[dict[str, HostArray], dict[str, str]]:
     if not isinstance(content, bytes):
         raise TypeError("A checkpoint is binary. Open the file with mode 'rb'.")
     try:
-        entries = dict(safetensors.deserialize(content))
+        entries = dict(safetensors.deserialize(content))  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
         raise CheckpointError(f"{label(f)} {_what_is_wrong(content, error)}") from None
     arrays = {name: _array(name, entries[name]) for name in sorted(entries)}

@@ -1,0 +1,177 @@
+import io
+import json
+import math
+import os
+import pickle
+from collections import OrderedDict
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import adept
+from adept import nn, optim
+from adept.serialization import FORMAT_VERSION, CheckpointError
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def described(obj):
+    """A form that compares equal only if types, order and values all match."""
+    if isinstance(obj, adept.Tensor):
+        content = obj.dtype, obj.device, obj.shape, obj.requires_grad, obj.tolist()
+    elif isinstance(obj, dict):
+        content = [(described(key), described(value)) for key, value in obj.items()]
+    elif isinstance(obj, list | tuple):
+        content = [described(item) for item in obj]
+    else:
+        content = repr(obj)
+    return type(obj), content
+
+
+def assortment(device="cpu"):
+    grid = adept.arange(6.0, device=device).reshape(2, 3)
+    kinds = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"]
+    return {
+        "dtypes": [grid.to(getattr(adept, kind)) for kind in kinds],
+        "views": (grid.T, grid[:, ::2], grid[0].expand(2, 3), grid[1, 1], grid[:0]),
+        "learned": OrderedDict(z=nn.Parameter(grid), a=grid.clone().requires_grad_()),
+        "a.b": grid + 1,
+        "a": {"b": grid + 2, 0: grid + 3, "0": grid + 4, (1, None): {"tensor": "not one"}},
+        "__metadata__": grid + 5,
+        "plain": [None, True, 2**70, -0.0, math.inf, math.nan, "héllo", b"\xff", {3}, (), {}],
+        "ours": [adept.float16, adept.device("cpu"), grid.shape, np.arange(6).reshape(2, 3).T],
+    }
+
+
+def test_round_trip(tmp_path, device):
+    for obj in (assortment(device), adept.ones(2, device=device), {}, None):
+        adept.save(obj, tmp_path / "file")
+        assert described(adept.load(str(tmp_path / "file"))) == described(obj)
+
+
+def test_there_is_a_sample_of_each_format():
+    expected = [f"format_{version + 1}.safetensors" for version in range(FORMAT_VERSION)]
+    assert sorted(path.name for path in SAMPLES.iterdir()) == expected
+
+
+def test_training_resumes_from_a_format_1_file():
+    """Saved after one step of Adam(lr=0.5) from weight [1, 2] and bias 3, on gradients of 1."""
+    saved = adept.load(SAMPLES / "format_1.safetensors")
+    assert described(saved["assortment"]) == described(assortment())
+    model = nn.Linear(2, 1)
+    optimizer = optim.Adam(model.parameters())
+    model.load_state_dict(saved["model"])
+    optimizer.load_state_dict(saved["optimizer"])
+    model(adept.ones(2)).backward()
+    optimizer.step()
+    assert [*model.weight[0].tolist(), model.bias.item()] == pytest.approx([0, 1, 2], abs=1e-5)
+
+
+def test_map_location(tmp_path, simulated_gpus):
+    path = tmp_path / "file"
+    adept.save([adept.ones(1, device=where) for where in ("cpu", "cuda:0")], path)
+    for where, expected in [
+        ("cpu", ["cpu", "cpu"]),
+        (adept.device("cuda:1"), ["cuda:1", "cuda:1"]),
+        ({"cuda:0": "cuda:1"}, ["cpu", "cuda:1"]),
+    ]:
+        assert [str(tensor.device) for tensor in adept.load(path, where)] == expected
+    adept.cuda.simulate(100)
+    adept.save(adept.ones(1, device="cuda:99"), path)
+    adept.cuda.simulate(0)
+    with pytest.raises(CheckpointError, match="map_location='cpu'"):
+        adept.load(path)
+
+
+def test_exchange_with_pytorch(tmp_path, torch):
+    import safetensors.torch
+
+    path, theirs, ours = tmp_path / "file", torch.nn.Linear(3, 2), nn.Linear(3, 2)
+    safetensors.torch.save_file(theirs.bfloat16().state_dict(), path)
+    assert adept.load(path)["bias"].dtype == adept.float32
+    ours.load_state_dict(adept.load(path))
+    assert ours.weight.tolist() == theirs.weight.tolist()
+    ours.reset_parameters()
+    adept.save(ours.state_dict(), path)
+    theirs.float().load_state_dict(safetensors.torch.load_file(path))
+    assert ours.weight.tolist() == theirs.weight.tolist()
+    torch.save(theirs.state_dict(), path)
+    with pytest.raises(CheckpointError, match="pickle"):
+        adept.load(path)
+
+
+def saved_bytes(obj):
+    file = io.BytesIO()
+    adept.save(obj, file)
+    return file.getvalue()
+
+
+def test_a_file_cut_anywhere_is_called_truncated():
+    content = saved_bytes({"weight": adept.ones(5), "epoch": 1})
+    for length in range(1, len(content)):
+        with pytest.raises(CheckpointError, match="truncated"):
+            adept.load(io.BytesIO(content[:length]))
+
+
+def with_notes(version, structure):
+    notes = {"adept.version": str(version), "adept.structure": json.dumps(structure)}
+    return safetensors.numpy.save({"x": np.ones(1)}, notes)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty"),
+        (pickle.dumps({"a": 1}), "pickle"),
+        (b"<html>404 Not Found</html>", "not a safetensors file"),
+        (with_notes(1, 1) + b"more", "damaged"),
+        (with_notes(1, {"tensor": {"name": "y"}}), "damaged"),
+        (with_notes(1, {"unknown": 1}), "damaged"),
+        (with_notes("one", 1), "damaged"),
+        (with_notes(FORMAT_VERSION + 1, {"unknown": 1}), "format 2.*Upgrade adept"),
+        (safetensors.numpy.save({"x": np.ones(1, np.uint16)}), "'x'.*uint16"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_is_named_with_the_cause(content, message, tmp_path):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(CheckpointError, match=message):
+        adept.load(tmp_path / "file")
+
+
+def test_a_failed_save_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
+    path, circle = tmp_path / "file", []
+    circle.append(circle)
+    adept.save("old", path)
+    with pytest.raises(TypeError, match=r"Linear at checkpoint\['model'\].*state_dict"):
+        adept.save({"model": nn.Linear(1, 1)}, path)
+    with pytest.raises(ValueError, match="contains itself"):
+        adept.save(circle, path)
+    with pytest.raises(TypeError, match=r"save\(obj, path\)"):
+        adept.save(path, {})
+    with pytest.raises(FileNotFoundError, match="folder"):
+        adept.save("new", tmp_path / "absent" / "file")
+
+    def interrupt(descriptor):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "fsync", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        adept.save("new", path)
+    assert (adept.load(path), list(tmp_path.iterdir())) == ("old", [path])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and permission bits")
+def test_saving_keeps_links_and_permissions(tmp_path):
+    path, link = tmp_path / "file", tmp_path / "latest"
+    adept.save("old", path)
+    path.chmod(0o640)
+    link.symlink_to(path)
+    adept.save("new", link)
+    assert (adept.load(path), link.is_symlink(), path.stat().st_mode & 0o777) == (
+        "new",
+        True,
+        0o640,
+    )
