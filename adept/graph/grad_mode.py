@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from adept.graph.state import changed_state, local
 
@@ -15,12 +16,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class _GradMode:
     enabled: bool
 
-    def __new__(cls, function: Any = None, **_: Any) -> Any:
+    def __new__(cls, function: Any = None, **_: Any) -> Self:
         mode = super().__new__(cls)
-        mode._outer = []
-        return mode(function) if callable(function) else mode  # `@no_grad` with no brackets
+        mode._by_thread = {}
+        # `@no_grad` with no brackets
+        return cast("Self", mode(function)) if callable(function) else mode
 
-    _outer: list[bool]
+    _by_thread: dict[int, list[bool]]
+
+    @property
+    def _outer(self) -> list[bool]:
+        """The modes to go back to. Several threads may be inside one block object."""
+        return self._by_thread.setdefault(threading.get_ident(), [])
 
     def __enter__(self) -> None:
         self._outer.append(local.state.grad_enabled)

@@ -47,6 +47,10 @@ class Recorder:
         """The positions that this recorder's own node for `call` is about to save."""
         return ()
 
+    def pass_from(self, tensor: Tensor, gradient: Tensor | None) -> BackwardPass | None:
+        """A pass just for looking, if this recorder's own graph has `tensor` in it."""
+        return None
+
     def on_release(self, value: Value) -> None:
         """A tensor has given up its memory, so only nodes should still hold it."""
 

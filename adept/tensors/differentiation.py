@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import math
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from adept.graph.backward import BackwardPass, Root
 from adept.graph.hooks import Hook, RemovableHandle
+from adept.graph.node import Node
 from adept.graph.op import ShapeError
 from adept.graph.saving import with_room
 from adept.graph.state import changed_state, local
-from adept.graph.values import Identity
+from adept.graph.values import Identity, Value
 from adept.tensors.core import TensorCore
 from adept.tensors.writes import hooks_of, store
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+_ADDING = threading.RLock()  # passes on several threads may add to one `.grad`
 
 
 def as_root(tensor: Any) -> Tensor:
@@ -42,34 +47,37 @@ def check_root(tensor: Any) -> Tensor:
     return root
 
 
-def seed_for(tensor: Tensor, gradient: Tensor | None) -> Tensor:
-    """The gradient that a pass from `tensor` starts with."""
-    shape = tensor._array.shape
+def ones_for(value: Value) -> Tensor:
+    shape, dtype = value.shape, value.array_dtype
+    ones = with_room(value.device.backend.run, lambda xp: xp.ones(shape, dtype=dtype))
+    return TensorCore._wrap(ones, value.device)
+
+
+def seed_for(value: Value, node: Node | None, gradient: Tensor | None) -> Tensor:
+    """The gradient that a pass from `value`, which `node` made, starts with."""
+    shape = value.shape
     if gradient is None:
-        if tensor._array.size != 1:
+        if math.prod(shape) != 1:
             raise RuntimeError(
                 f"Backward needs a scalar, but this tensor has shape {shape}. Reduce it, as with "
                 ".sum(), or pass gradient= (in a magic: -g) with that shape."
             )
-        dtype = tensor._array.dtype
-        ones = with_room(tensor._device.backend.run, lambda xp: xp.ones(shape, dtype=dtype))
-        return tensor._wrap(ones, tensor._device)
-    if hasattr(gradient, "_as_tensor"):
-        gradient = as_root(gradient)
-    if not isinstance(gradient, TensorCore):
+        return ones_for(value)
+    if not isinstance(gradient, TensorCore) and not hasattr(gradient, "_as_tensor"):
         raise TypeError(f"gradient= must be a tensor, not {type(gradient).__name__}.")
+    gradient = as_root(gradient)
     if gradient._array.shape != shape:
         raise ShapeError(
             f"gradient= has shape {gradient._array.shape}, but the tensor has shape {shape}."
         )
-    gradient._current()
-    cast_it = tensor._node is None or tensor._node.call.op.casts_gradients
-    return gradient.to(tensor._device, tensor.dtype if cast_it else None)._snapshot()
+    keeps_dtype = node is not None and not node.call.op.casts_gradients
+    return gradient.to(value.device, None if keeps_dtype else value.dtype)._snapshot()
 
 
 def make_root(tensor: Tensor, gradient: Tensor | None) -> Root:
     tensor = check_root(tensor)
-    return Root(tensor._node, tensor._gradient_key(), tensor._current(), seed_for(tensor, gradient))
+    node, value = tensor._node, tensor._current()
+    return Root(node, tensor._gradient_key(), value, seed_for(value, node, gradient))
 
 
 def start_pass(
@@ -111,27 +119,23 @@ def commit(backward: BackwardPass, inputs: Sequence[Tensor] | None = None) -> No
 
 def add_to_grad(gradients: Iterable[tuple[Tensor, Tensor]], with_history: bool) -> None:
     """All the sums are made before any is written, so that an error changes nothing."""
-    recorders = local.state.recorders if with_history else ()
-    with changed_state(grad_enabled=with_history, recorders=recorders):
-        totals = [
-            (tensor, gradient if tensor._grad is None else tensor._grad + gradient)
-            for tensor, gradient in gradients
-        ]
-    write_grads(totals, with_history)
-
-
-def write_grads(totals: Iterable[tuple[Tensor, Tensor]], with_history: bool) -> None:
-    """Make each total its tensor's `.grad`."""
-    outer = local.state.running
-    for tensor, total in totals:
-        if outer is not None:
-            outer.undo.append(_grad_restorer(tensor))
-        if with_history:
-            tensor._grad = total._snapshot()
-        elif tensor._grad is None or tensor._grad._requires_grad:
-            tensor._grad = tensor._wrap(total._held(), total._device)
-        else:
-            store(tensor._grad, total._held())  # in place, as whoever holds `.grad` expects
+    state = local.state
+    recorders = state.recorders if with_history else ()
+    with _ADDING:
+        with changed_state(grad_enabled=with_history, recorders=recorders):
+            totals = [
+                (tensor, gradient if tensor._grad is None else tensor._grad + gradient)
+                for tensor, gradient in gradients
+            ]
+        for tensor, total in totals:
+            if state.running is not None:
+                state.running.undo.append(_grad_restorer(tensor))
+            if with_history:
+                tensor._grad = total._snapshot()
+            elif tensor._grad is None or tensor._grad._requires_grad:
+                tensor._grad = tensor._wrap(total._held(), total._device)
+            else:
+                store(tensor._grad, total._held())  # in place, as whoever holds `.grad` expects
 
 
 def _grad_restorer(tensor: Tensor) -> Callable[[], None]:

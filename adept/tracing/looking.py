@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from adept.autograd.rehearsal import rehearsal
 from adept.graph.backward import BackwardPass, Root
 from adept.graph.state import unobserved
 from adept.tracing.log import Log, PassWriter
@@ -10,11 +11,15 @@ from adept.tracing.records import PassRecord
 
 def dry_pass(root: Root) -> PassRecord:
     """What backward from `root` would do. It frees nothing, and no recorder hears of it."""
-    backward = BackwardPass([root], retain_graph=True)
+    return look_at(BackwardPass([root], looking=True))
+
+
+def look_at(backward: BackwardPass) -> PassRecord:
+    """Run a pass that was made with `looking`, leaving random state and buffers as they were."""
     writer = PassWriter(Log(), backward)
     backward.listeners.append(writer)
     try:
-        with unobserved():
+        with unobserved(), rehearsal():
             backward.run()
     except Exception:
         if writer.record.failure is None:  # otherwise it is in the record, to be shown

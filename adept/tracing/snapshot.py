@@ -6,18 +6,19 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from adept.autograd.tape import Tape
 from adept.backend.base import Array
-from adept.graph.backward import FreedGraphError, Root
+from adept.graph.backward import BackwardPass, FreedGraphError
 from adept.graph.node import Call, reachable
 from adept.graph.state import local, unobserved
 from adept.graph.values import NOT_KEPT, Held, Value, fetch
 from adept.ops.conversion import MakeLeaf, Transfer
-from adept.tensors.differentiation import check_root, make_root
+from adept.tensors.differentiation import as_root, check_root, make_root, seed_for
 from adept.tensors.release import is_released
 from adept.tensors.storage import keep
 from adept.tensors.tensor import Tensor
 from adept.tracing.log import Log, LogRecorder
-from adept.tracing.looking import dry_pass
+from adept.tracing.looking import look_at
 from adept.tracing.names import Namer, Variables, live_variables
 from adept.tracing.records import OpRecord, PassRecord
 
@@ -147,41 +148,67 @@ def logs_behind(tensor: Tensor) -> list[Log]:
 
 
 def take_snapshot(
-    tensor: Tensor, gradient: Tensor | None = None, variables: Variables | None = None
+    tensor: Any, gradient: Tensor | None = None, variables: Variables | None = None
 ) -> Snapshot:
-    """The pass from `tensor`: replayed if it was recorded, else run without side effects."""
-    tensor = check_root(tensor)
+    """The pass from `tensor`: replayed if it was recorded, else run without side effects.
+
+    If a gradient manager is recording `tensor`, or has differentiated it, that is the pass.
+    """
+    tensor = as_root(tensor)
     tensor._identity()  # so that its own value can be found, recorded or not
     variables = live_variables() if variables is None else variables
     logs = logs_behind(tensor)
+    value = tensor._current()
     with unobserved():
-        root = None if gradient is None else make_root(tensor, gradient)
-        recorded = sorted(_recorded_passes(tensor._current(), root, logs), key=lambda p: -p.order)
+        seed = None if gradient is None else seed_for(value, tensor._node, gradient)
+        recorded = sorted(_recorded_passes(value, seed, logs), key=lambda p: -p.order)
         for backward in recorded:
             if backward.to_all_leaves and backward.is_whole and len(backward.roots) == 1:
                 return Snapshot(backward, logs, variables)
         try:
-            _check_not_freed(tensor, logs)
+            fresh = _managed_pass(tensor, gradient) or _plain_pass(tensor, gradient, logs, recorded)
         except FreedGraphError:
             if not recorded:
                 raise
             return Snapshot(recorded[0], logs, variables)
-        return Snapshot(dry_pass(root or make_root(tensor, None)), logs, variables)
+        return Snapshot(look_at(fresh), logs, variables)
 
 
-def _recorded_passes(value: Value, root: Root | None, logs: Sequence[Log]) -> Iterator[PassRecord]:
-    """The passes that started from `value`; with `root`, only those with its seed."""
+def _managed_pass(tensor: Tensor, gradient: Tensor | None) -> BackwardPass | None:
+    innermost_first = (each.pass_from(tensor, gradient) for each in reversed(tensor._recorders))
+    return next((backward for backward in innermost_first if backward is not None), None)
+
+
+def _plain_pass(
+    tensor: Tensor, gradient: Tensor | None, logs: Sequence[Log], recorded: Sequence[PassRecord]
+) -> BackwardPass:
+    managed = recorded or any(isinstance(each, Tape) for each in tensor._recorders)
+    if managed and not tensor._requires_grad:
+        raise FreedGraphError(
+            "No gradient manager holds a graph for this tensor: it depends on nothing attached, "
+            "or the manager has released it. Look before the manager's backward, or record that. "
+            f"{_HOW_TO_RECORD}"
+        )
+    check_root(tensor)
+    _check_not_freed(tensor, logs)
+    return BackwardPass([make_root(tensor, gradient)], looking=True)
+
+
+def _recorded_passes(
+    value: Value, seed: Tensor | None, logs: Sequence[Log]
+) -> Iterator[PassRecord]:
+    """The passes that started from `value`; with `seed`, only those that began with it."""
     for log in logs:
         for backward in list(log.passes):
             if value in backward.roots and any(step.kept for step in backward.steps[-1:]):
-                seed = backward.seeds[backward.roots.index(value)]
-                if root is None or _is_seed_of(root, seed):
+                used = backward.seeds[backward.roots.index(value)]
+                if seed is None or _has_values(seed, used):
                     yield backward
 
 
-def _is_seed_of(root: Root, seed: Array) -> bool:
-    own = root.seed._array
-    return root.value.device.backend.run(lambda xp: bool((seed == own).all())) is True
+def _has_values(tensor: Tensor, array: Array) -> bool:
+    backend = tensor._device.backend
+    return bool(backend.download(backend.run(lambda xp: (tensor._array == array).all())))
 
 
 def _check_not_freed(tensor: Tensor, logs: Sequence[Log]) -> None:

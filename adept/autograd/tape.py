@@ -1,0 +1,144 @@
+"""One recording of a gradient key: a second graph over the same ops, for the same engine."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import MutableMapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from adept.graph.backward import BackwardPass, Root
+from adept.graph.node import Call, Node, clock
+from adept.graph.recorder import PassListener, Recorder
+from adept.graph.state import local
+from adept.graph.values import GradientKey, Held, Identity, Value
+from adept.tensors.differentiation import add_to_grad, ones_for, seed_for
+from adept.tensors.tensor import Tensor
+
+
+class Attachment(NamedTuple):
+    """What happens to an attached tensor's gradient."""
+
+    callbacks: tuple[Any, ...] = ()  # `(tensor, grad) -> grad`, in order
+    receiver: Any = None  # `(grad)`, which takes it in place of `.grad`
+
+
+Attachments: TypeAlias = dict[Identity, Attachment]
+
+
+class Tape(Recorder):
+    """Builds a node for each op that depends on an attached tensor."""
+
+    def __init__(self, attachments: Attachments, group: object) -> None:
+        self.attachments = attachments
+        self.group = group  # tapes of one group do not see each other's backward
+        self.order = next(clock)
+        self.is_open = True
+        self.suppressed = 0
+        self.has_closures = False
+        self._nodes: MutableMapping[Value, Node] = {}
+        self._intermediates: dict[Identity, Value] = {}  # attached when they had a node already
+        self._thread = local.state
+        self._thread.recorders += (self,)
+
+    def close(self) -> None:
+        """Stop, and let go of the graph. A closure keeps the part that it needs."""
+        self.is_open = False
+        self._thread.recorders = tuple(r for r in self._thread.recorders if r is not self)
+        self._nodes = weakref.WeakValueDictionary(self._nodes if self.has_closures else {})
+
+    def note_attached(self, identity: Identity, value: Value) -> None:
+        if value in self._nodes:
+            self._intermediates.setdefault(identity, value)
+
+    def follows(self, value: Value) -> bool:
+        return value in self._nodes or value.identity in self.attachments
+
+    def will_save(self, call: Call) -> Sequence[int]:
+        targets = self._targets(call)
+        return call.op.saves(tuple(each is not None for each in targets)) if any(targets) else ()
+
+    def on_node(self, call: Call, held: Sequence[Held], context: Any) -> None:
+        targets = self._targets(call)
+        if any(targets):
+            parents = [self._nodes.get(each) if type(each) is Value else None for each in targets]
+            node = Node(call, parents, targets, held, context)
+            node.recorders = tuple(r for r in local.state.recorders if not isinstance(r, Tape))
+            for at, value in enumerate(call.results):
+                if value.array_dtype.kind == "f" and at not in call.op.constant_outputs:
+                    self._nodes[value] = node
+
+    def on_backward(self, backward: BackwardPass) -> PassListener | None:
+        """Gradients made with `create_graph` inside a recording are part of it."""
+        if not backward.create_graph or self not in local.state.recorders:
+            return None
+        listener = PassListener()
+        listener.derivative_recorders = (self,)
+        return listener
+
+    def pass_from(self, tensor: Tensor, gradient: Tensor | None) -> BackwardPass | None:
+        if tensor._current() not in self._nodes:
+            return None
+        return TapePass(self, [self.root(self.start(tensor), gradient)], looking=True)
+
+    def start(self, tensor: Tensor) -> tuple[Value, Node | None]:
+        value = tensor._current()
+        return value, self._nodes.get(value)
+
+    def root(self, start: tuple[Value, Node | None], gradient: Tensor | None) -> Root:
+        value, node = start
+        seed = ones_for(value) if gradient is None else seed_for(value, node, gradient)
+        return Root(node, value if node is not None else value.identity or value, value, seed)
+
+    def key_of(self, identity: Identity) -> GradientKey:
+        """What an attached tensor's gradient is summed under."""
+        return self._intermediates.get(identity, identity)
+
+    def _targets(self, call: Call) -> list[GradientKey | None]:
+        running = local.state.running
+        # The derivatives of an inner pass run with the grad mode off, and still count.
+        watching = call.grad_enabled or (running is not None and self in running.recorders)
+        if not (watching and self.is_open and not self.suppressed and call.op.differentiable):
+            return []
+        targets: list[GradientKey | None] = []
+        for at, value in enumerate(call.inputs):
+            if type(value) is Value and self.follows(value) and call.op.takes_gradient(at):
+                targets.append(value if value in self._nodes else value.identity)
+            else:
+                targets.append(None)
+        return targets
+
+
+class TapePass(BackwardPass):
+    """A pass over a tape's nodes, which ends by delivering the attached tensors' gradients."""
+
+    def __init__(self, tape: Tape, roots: Sequence[Root], *, looking: bool = False) -> None:
+        self._attached = {
+            tape.key_of(identity): (identity, attachment)
+            for identity, attachment in tape.attachments.items()
+        }
+        super().__init__(roots, wanted=self._attached, looking=looking)
+        self.to_all_leaves = True  # all of this graph's
+        if not looking:
+            others = [r for r in local.state.recorders if isinstance(r, Tape)]
+            self.recorders = tuple(
+                r for r in others if r.order < tape.order and r.group is not tape.group
+            )
+        self._delivers = not looking
+
+    def _finish(self) -> None:
+        super()._finish()
+        found, received = [], []
+        for key, (identity, attachment) in self._attached.items():
+            tensor, gradient = identity.tensor(), self.results.get(key)
+            if tensor is None or gradient is None:
+                continue
+            for callback in attachment.callbacks:
+                gradient = self.call_hook(callback, key, gradient, tensor)
+            if attachment.receiver is not None:
+                received.append((attachment.receiver, gradient))
+            else:
+                found.append((tensor, gradient))
+        if self._delivers:
+            for receiver, gradient in received:
+                receiver(gradient._snapshot())
+            add_to_grad(found, with_history=bool(self.recorders))

@@ -1,0 +1,293 @@
+"""Trading time for memory: computing activations again in backward instead of saving them."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from adept.autograd.nesting import leaves, map_nested
+from adept.autograd.rehearsal import rehearsal
+from adept.backend.base import Array
+from adept.backend.devices import Device
+from adept.graph.node import Call
+from adept.graph.recorder import Recorder
+from adept.graph.saving import Packer, is_parameter
+from adept.graph.state import changed_state, local
+from adept.graph.values import NOT_KEPT, Deferred, Held, Value, fetch
+from adept.tensors.creation.generator import get_rng_state
+from adept.tensors.release import is_released
+from adept.tensors.tensor import Tensor
+
+__all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
+
+Result = TypeVar("Result")
+Block: TypeAlias = contextlib.AbstractContextManager[Any]
+Key: TypeAlias = tuple[Any, int, int]  # a kind of call, which one of that kind, and a position
+
+_TAKEN = object()  # in place of a recomputed array that has been handed out
+
+
+class CheckpointError(RuntimeError):
+    """A checkpointed function did something else when it ran again."""
+
+
+def checkpoint(
+    function: Callable[..., Result],
+    *args: Any,
+    use_reentrant: bool | None = None,
+    context_fn: Callable[[], tuple[Block, Block]] | None = None,
+    preserve_rng_state: bool = True,
+    **kwargs: Any,
+) -> Result:
+    """`function(*args, **kwargs)`, saving nothing in between: backward runs it again.
+
+    The second run draws the same random numbers, updates no running statistics, and sees the
+    values that the first saw. Gradients also reach tensors that it captured. `use_reentrant`
+    chooses between two of PyTorch's methods; here both values give this one. `context_fn` returns
+    two context managers, for the first run and for the second.
+    """
+    if not callable(function):
+        raise TypeError(f"checkpoint takes a function first, not {type(function).__name__}.")
+    first, again = context_fn() if context_fn else (contextlib.nullcontext(),) * 2
+    if not local.state.grad_enabled:
+        return function(*args, **kwargs)
+    region = _Region(function, (args, kwargs), again, preserve_rng_state)
+    run = _FirstRun(region)
+    with changed_state(pack=run, intercept=run.note), first:
+        result = function(*args, **kwargs)
+    run.finish(leaves(Tensor, (args, kwargs, result), dicts=True))
+    return result
+
+
+def checkpoint_sequential(
+    functions: Iterable[Callable[[Any], Any]],
+    segments: int,
+    input: Any,
+    use_reentrant: bool | None = None,
+    *,
+    preserve_rng_state: bool = True,
+) -> Any:
+    """Run layers in order, in `segments` stretches. All but the last are checkpointed."""
+    layers = list(functions)
+    if not 1 <= segments <= len(layers):
+        raise ValueError(f"segments must be from 1 to the {len(layers)} layers, not {segments}.")
+
+    def run(start: int, stop: int, x: Any) -> Any:
+        for layer in layers[start:stop]:
+            x = layer(x)
+        return x
+
+    size = len(layers) // segments
+    last = size * (segments - 1)
+    for start in range(0, last, size):
+        input = checkpoint(run, start, start + size, input, preserve_rng_state=preserve_rng_state)
+    return run(last, len(layers), input)
+
+
+class _AsItWas(NamedTuple):
+    """What the second run needs of a tensor that the first was given."""
+
+    held: Held
+    device: Device
+    requires_grad: bool
+
+    def rebuild(self) -> Tensor:
+        tensor = Tensor._wrap(fetch(self.held), self.device)
+        if not self.requires_grad:
+            return tensor
+        with changed_state(grad_enabled=True, pack=None, intercept=None):
+            return tensor.requires_grad_().clone()  # not a leaf, as the function may write to it
+
+    def is_current(self, tensor: Tensor) -> bool:
+        if is_released(tensor):
+            return False
+        return tensor._read() is self.held and tensor._requires_grad == self.requires_grad
+
+
+class _Region:
+    """One checkpointed call, with all that is needed to make it again."""
+
+    def __init__(
+        self, function: Callable[..., Any], arguments: Any, block: Block, same_random: bool
+    ) -> None:
+        self.function, self.block = function, block
+        self.random_state = get_rng_state() if same_random else None
+        self.keys: set[Key] = set()
+        self.captured: dict[int, tuple[weakref.ref[Tensor], _AsItWas]] = {}
+        state, known = local.state, {}
+        for tensor in leaves(Tensor, arguments, dicts=True):
+            if id(tensor) not in known:
+                seen = tensor if state.intercept is None else state.intercept([tensor])[0]
+                held = seen._held() if state.pack is None else state.pack.pack(seen._held(), seen)
+                known[id(tensor)] = _AsItWas(held, seen._device, seen._requires_grad)
+        self.inputs = list(known.values())
+        self.arguments = map_nested(Tensor, lambda t: known[id(t)], arguments, dicts=True)
+
+    def recompute(self, keys: Collection[Key]) -> dict[Key, Array]:
+        run = _SecondRun(keys)
+        rebuilt = {id(each): each.rebuild() for each in self.inputs}
+        args, kwargs = map_nested(_AsItWas, lambda x: rebuilt[id(x)], self.arguments, dicts=True)
+        # Captured tensors that have changed since, as weights do at an optimizer's step.
+        stand_ins = {
+            id(tensor): (tensor, was.rebuild())
+            for tensor, was in self._changed()
+            if tensor is not None
+        }
+
+        def substitute(operands: Sequence[Any]) -> tuple[Any, ...]:
+            return tuple(stand_ins[id(x)][1] if id(x) in stand_ins else x for x in operands)
+
+        # With any recorder present, ops that need no gradient also come to the packer.
+        mode = changed_state(
+            grad_enabled=True, recorders=(Recorder(),), pack=run, intercept=substitute
+        )
+        with rehearsal(self.random_state), mode, self.block, contextlib.suppress(_Enough):
+            self.function(*args, **kwargs)
+        return run.found
+
+    def resident(self) -> list[tuple[Array, Device]]:
+        arrays: list[tuple[Array, Device]] = []
+        for was in (*self.inputs, *(was for _, was in self._changed())):
+            is_deferred = isinstance(was.held, Deferred)
+            arrays += was.held.resident() if is_deferred else [(was.held, was.device)]
+        return arrays
+
+    def _changed(self) -> list[tuple[Tensor | None, _AsItWas]]:
+        found = [(reference(), was) for reference, was in self.captured.values()]
+        return [(t, was) for t, was in found if t is None or not was.is_current(t)]
+
+
+class _Run(Packer):
+    """Names each saved array in a way that both runs agree on.
+
+    Calls are counted per kind, so that extra work in the first run, such as filling a cache,
+    does not shift the rest.
+    """
+
+    def __init__(self) -> None:
+        self._counts: Counter[Any] = Counter()
+
+    def _number(self, kind: Any) -> tuple[Any, int]:
+        self._counts[kind] += 1
+        return kind, self._counts[kind]
+
+    def _number_call(self, call: Call) -> tuple[Any, int]:
+        inputs = [(x.shape, x.requires_grad) for x in call.inputs if type(x) is Value]
+        return self._number((call.op.name, call.grad_enabled, *inputs))
+
+    def _key_of_argument(self, tensor: Tensor) -> Key:
+        """For an argument of a checkpoint inside this one."""
+        return *self._number(("checkpoint", tensor._array.shape)), 0
+
+
+class _FirstRun(_Run):
+    def __init__(self, region: _Region) -> None:
+        super().__init__()
+        self.region = region
+        self._outer = local.state.intercept
+        self._seen: dict[int, tuple[weakref.ref[Tensor], _AsItWas]] = {}
+
+    def pack(self, held: Held, tensor: Tensor) -> Held:
+        return self._defer(self._key_of_argument(tensor), held, tensor)
+
+    def pack_call(
+        self, call: Call, held: Sequence[Held], operands: Sequence[Any], saved: Collection[int]
+    ) -> list[Held]:
+        number = self._number_call(call)
+        packed = [NOT_KEPT if isinstance(x, Tensor) else each for x, each in zip(operands, held)]
+        for at in saved:
+            if isinstance(operands[at], Tensor):
+                packed[at] = self._defer((*number, at), held[at], operands[at])
+        return packed
+
+    def _defer(self, key: Key, held: Held, tensor: Tensor) -> Held:
+        if is_parameter(tensor):
+            return held
+        self.region.keys.add(key)
+        return _Recomputed(self.region, key, tensor._array.shape)
+
+    def note(self, operands: Sequence[Any]) -> tuple[Any, ...]:
+        """Remember each tensor as first used. Those that outlive the run came from outside it."""
+        used = tuple(operands) if self._outer is None else self._outer(operands)
+        for given, tensor in zip(operands, used):
+            if isinstance(tensor, Tensor) and id(given) not in self._seen:
+                was = _AsItWas(tensor._held(), tensor._device, tensor._requires_grad)
+                self._seen[id(given)] = weakref.ref(given, _forget(self, id(given))), was
+        return used
+
+    def finish(self, passed: Sequence[Tensor]) -> None:
+        results = {id(tensor) for tensor in passed}
+        for key, (reference, was) in list(self._seen.items()):
+            tensor = reference()
+            # One that the function itself writes to has no single value to put back.
+            if tensor is not None and key not in results and was.is_current(tensor):
+                self.region.captured[key] = weakref.ref(tensor), was
+        self._seen.clear()
+
+
+def _forget(run: _FirstRun, key: int) -> Callable[[Any], None]:
+    reference = weakref.ref(run)
+
+    def forget(_: Any) -> None:
+        alive = reference()
+        if alive is not None:
+            alive._seen.pop(key, None)
+
+    return forget
+
+
+class _Enough(BaseException):
+    """Ends the second run early. It is no Exception, which the function might catch."""
+
+
+class _SecondRun(_Run):
+    def __init__(self, keys: Collection[Key]) -> None:
+        super().__init__()
+        self.keys = keys
+        self.found: dict[Key, Array] = {}
+
+    def pack(self, held: Held, tensor: Tensor) -> Held:
+        self._take({self._key_of_argument(tensor): held})
+        return held
+
+    def pack_call(
+        self, call: Call, held: Sequence[Held], operands: Sequence[Any], saved: Collection[int]
+    ) -> list[Held]:
+        number = self._number_call(call)
+        self._take({(*number, at): each for at, each in enumerate(held)})
+        return list(held)
+
+    def _take(self, offered: dict[Key, Held]) -> None:
+        self.found.update({key: fetch(held) for key, held in offered.items() if key in self.keys})
+        if len(self.found) == len(self.keys):
+            raise _Enough
+
+
+class _Recomputed(Deferred):
+    how = "recomputed"
+
+    def __init__(self, region: _Region, key: Key, shape: tuple[int, ...]) -> None:
+        self.region, self.key, self.shape = region, key, shape
+
+    def fetch(self) -> Array:
+        """A pass runs the function once, and takes each array as its node's turn comes."""
+        running, region = local.state.running, self.region
+        if running is not None and region not in running.scratch:
+            running.scratch[region] = region.recompute(set(region.keys))
+        ready = {self.key: _TAKEN} if running is None else running.scratch[region]
+        array, ready[self.key] = ready.get(self.key), _TAKEN
+        if array is _TAKEN:
+            array = region.recompute([self.key]).get(self.key)
+        if getattr(array, "shape", None) != self.shape:
+            name = getattr(region.function, "__name__", type(region.function).__name__)
+            raise CheckpointError(
+                f"When checkpoint ran {name} again, it did not repeat its {self.key[0][0]} with a "
+                f"tensor of shape {self.shape}. It must run the same ops both times."
+            )
+        return array
+
+    def resident(self) -> list[tuple[Array, Device]]:
+        return self.region.resident()

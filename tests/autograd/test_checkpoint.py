@@ -1,0 +1,172 @@
+import contextlib
+import weakref
+
+import pytest
+
+import adept
+from adept.autograd import GradManager
+from adept.autograd.graph import save_on_cpu
+from adept.graph.state import local
+from adept.graph.values import Deferred
+from adept.tracing.snapshot import take_snapshot
+from adept.utils.checkpoint import CheckpointError, checkpoint, checkpoint_sequential
+from tests.autograd.helpers import assert_close, collector_off, function, leaf, ramp
+
+
+def directly(run, *args, **kwargs):
+    return run(*args, **kwargs)
+
+
+def random_masks(call, x, w):
+    def block(h):
+        return (h * w * (adept.rand_like(h) > 0.5)).tanh() * adept.rand_like(h)
+
+    return call(block, call(block, x)) * adept.rand_like(x)
+
+
+def captured_only(call, x, w):
+    h = x.exp()
+    return call(lambda: (h * w).tanh() * h)
+
+
+def nested(call, x, w):
+    return call(lambda a: call(lambda b: (b * w).tanh(), a.exp()).square() * a, x)
+
+
+def containers(call, x, w):
+    def block(parts, *, named):
+        return {"out": (parts[0] * parts[1]).tanh() * named["w"], "n": 3}
+
+    return call(block, [x, x], named={"w": w})["out"]
+
+
+def writes_inside(call, x, w):
+    def block(h):
+        h.mul_(w)
+        h[0] = h[1] * h[2]
+        return h.tanh()
+
+    return call(block, x * 2)
+
+
+def written_afterwards(call, x, w):
+    h, mask = x * 2, adept.ones_like(x) * 3
+    out = call(lambda a: (a * w * (mask + 1)).tanh(), h)
+    h.add_(1)
+    mask[0] = 0
+    w.data.mul_(5)
+    return out
+
+
+def lazy_cache(call, x, w):
+    cache = []
+
+    def block(h):
+        if not cache:
+            cache.append(adept.ones_like(h) * adept.ones_like(h) * 2)
+        return (h * cache[0] * w).tanh()
+
+    return call(block, x)
+
+
+def custom_inside(call, x, w):
+    def forward(ctx, a):
+        ctx.save_for_backward(a, a * 0 + 2)
+        return a * a
+
+    square = function(forward, lambda ctx, g: g * ctx.saved_tensors[0] * ctx.saved_tensors[1])
+    return call(lambda h: square.apply(h * w).tanh(), x)
+
+
+def gradient_inside(call, x, w):
+    def block(h):
+        return adept.autograd.grad((h * w).tanh().sum(), h, create_graph=True)[0].exp()
+
+    return call(block, x)
+
+
+@pytest.mark.parametrize("watching", [contextlib.nullcontext, adept.record, save_on_cpu])
+@pytest.mark.parametrize(
+    "program",
+    [random_masks, captured_only, nested, containers, writes_inside, written_afterwards,
+     lazy_cache, custom_inside, gradient_inside],
+)  # fmt: skip
+def test_same_first_and_second_derivatives(program, watching, device):
+    def run(call):
+        adept.manual_seed(0)
+        x, w = leaf(ramp(8), device), leaf(ramp(8)[::-1], device)
+        with watching():
+            out = program(call, x, w)
+        first = adept.autograd.grad(out.sum(), [x, w], create_graph=True)
+        (first[0] * first[1]).sum().backward()
+        return [out, *first, x.grad, w.grad, adept.rand(1)]
+
+    assert_close(run(checkpoint), run(directly))
+
+
+def test_runs_again_once_per_pass_with_buffers_frozen():
+    runs, x = [], leaf(ramp(3))
+
+    def block(h):
+        runs.append(local.state.buffers_frozen)
+        return h.exp().tanh().exp()
+
+    loss = checkpoint(block, x, use_reentrant=False).sum()
+    assert runs == [False]
+    loss.backward(retain_graph=True)
+    loss.backward()
+    assert runs == [False, True, True]
+
+
+def test_activations_are_dropped_and_the_viewer_recomputes_them_after_a_step():
+    arrays, x, w = [], leaf([1.0, 2.0]), leaf(2.0)
+
+    def block(h):
+        inner = (h * w).exp()
+        arrays.append(weakref.ref(inner._array))
+        return inner.sum()
+
+    with collector_off(), adept.record():
+        loss = checkpoint(block, x * 1)
+        assert arrays[0]() is None
+        loss.backward()
+        expected = (x * w).exp()
+        w.data.add_(1)
+        (held,) = take_snapshot(loss).backward.steps[1].saved.values()
+        assert isinstance(held, Deferred) and held.how == "recomputed"
+        assert_close(held.fetch(), expected)
+        assert [array() for array in arrays] == [None]
+        assert sorted(array.nbytes for array, _ in held.resident()) == [8, 16]  # old w, and x
+
+
+def test_makes_no_cycles():
+    with collector_off():
+        x = leaf(1.0)
+        y = checkpoint(lambda h, x=x: (h * x).exp(), x * 2)
+        y.backward(retain_graph=True)
+        references = [weakref.ref(each) for each in (x, y, y._node)]
+        del x, y
+        assert [reference() for reference in references] == [None] * 3
+
+
+def test_under_a_gradient_manager():
+    x = adept.tensor([0.5, 1.0], dtype=adept.float64)
+    with GradManager().attach(x) as manager:
+        manager.backward(checkpoint(lambda h: (h * h).exp(), x))
+    assert_close(x.grad, 2 * x * (x * x).exp())
+
+
+def test_a_function_that_does_something_else_the_second_time():
+    steps, x = [adept.tanh, adept.exp], leaf(1.0)
+    y = checkpoint(lambda h: steps.pop()(h), x)
+    with pytest.raises(CheckpointError, match="did not repeat its exp"):
+        y.backward()
+    assert x.grad is None
+
+
+def test_sequential():
+    x = leaf(0.5)
+    checkpoint_sequential([adept.tanh] * 5, 2, x).backward()
+    assert_close(x.grad, adept.autograd.grad(x.tanh().tanh().tanh().tanh().tanh(), x)[0])
+    with pytest.raises(ValueError, match="segments"):
+        checkpoint_sequential([adept.tanh], 2, x)

@@ -1,0 +1,247 @@
+import math
+import threading
+import weakref
+
+import pytest
+
+import adept
+from adept.autograd import GradKey, GradManager
+from adept.autograd.graph import saved_tensors_hooks
+from adept.graph.backward import FreedGraphError
+from adept.tracing.snapshot import take_snapshot
+from tests.autograd.helpers import assert_close, collector_off, explode, function, leaf, ramp
+
+
+def plain(values, device="cpu"):
+    return adept.tensor(values, dtype=adept.float64, device=device)
+
+
+def test_matches_backward_through_views_writes_and_broadcasting(device):
+    def model(x, w):
+        h = (x @ w).tanh() + w[0]
+        h[0] = h[1] * x[1, :2]
+        h[:, 1].mul_(3)
+        return (h * h.detach()).sum()
+
+    tracked = leaf(ramp(2, 3), device), leaf(ramp(3, 2), device)
+    model(*tracked).backward()
+    attached = plain(ramp(2, 3), device), plain(ramp(3, 2), device)
+    with GradManager().attach(attached) as manager:
+        loss = model(*attached)
+        assert not loss.requires_grad
+        manager.backward(loss)
+    assert_close([t.grad for t in attached], [t.grad for t in tracked])
+
+
+def test_only_attached_tensors_get_gradients_and_they_add_up():
+    x, other = plain([1.0, 2.0]), leaf(3.0)
+    manager = GradManager().attach([x])
+    for dy in (None, plain([10.0, 100.0])):
+        manager.record()
+        manager.backward(x * x * other, dy)
+        x -= 1
+    assert_close([x.grad, other.grad], [[6, 612], None])
+
+
+def test_attachments_are_weak_and_the_tape_is_freed():
+    with collector_off():
+        x = plain(1.0)
+        with GradManager().attach(x) as manager:
+            h = x.exp()
+            y = h + 1
+        references = [weakref.ref(x), weakref.ref(h._array)]
+        del x, h
+        assert [reference() for reference in references] == [None, None]
+        assert manager.attached_tensors() == [] and y.item() == math.e + 1
+
+
+def test_intermediates_and_earlier_work():
+    x = plain(2.0)
+    with GradManager() as manager:
+        constant = x * x
+        manager.attach(x)
+        y = x * x
+        manager.attach(y)
+        with adept.no_grad():
+            unseen = x * x
+        manager.backward(y * y + constant + unseen)
+    assert_close([y.grad, x.grad], [8, 32])
+
+
+def test_misuse():
+    x, manager = plain(1.0), GradManager()
+    with pytest.raises(TypeError, match="floating-point"):
+        manager.attach([x, adept.tensor(1)])
+    with pytest.raises(TypeError, match="callback"):
+        manager.attach(x, [3])
+    assert manager.attached_tensors() == []
+    with pytest.raises(RuntimeError, match="only while recording"):
+        manager.backward(x)
+    with manager.attach(x):
+        with pytest.raises(RuntimeError, match="already recording"):
+            manager.record()
+        with pytest.raises(RuntimeError, match="shape"):
+            manager.backward(x * 2, plain([1.0, 2.0]))
+        with pytest.raises(RuntimeError, match="only while recording"):
+            manager.backward(x * 2)
+
+
+def test_callbacks_chain_once_on_the_sum_and_change_only_grad():
+    seen, x = [], plain(2.0)
+
+    def double(tensor, grad):
+        seen.append((tensor is y, grad.item()))
+        return grad.mul_(2)
+
+    with adept.record(), GradManager().attach(x) as manager:
+        y = x * x
+        manager.attach(y, [double, lambda tensor, grad: grad + 1])
+        z = y * y
+        manager.backward(z)
+    assert seen == [(True, 8)]
+    assert_close([y.grad, x.grad], [17, 32])
+    changes = take_snapshot(z).backward.changes
+    assert [(c.by, c.before, c.after) for c in changes] == [("double", 8, 16), ("<lambda>", 16, 17)]
+
+
+@pytest.mark.parametrize("callback", [explode, lambda tensor, grad: grad.sum()])
+def test_a_failing_callback_releases_and_changes_no_grad(callback):
+    a, b = plain([1.0]), plain([2.0])
+    manager = GradManager().attach(a).attach(b, callback)
+    with adept.record():
+        manager.record()
+        y = a * b
+        with pytest.raises(Exception, match=r"boom|shape"):
+            manager.backward(y)
+    assert a.grad is None and b.grad is None
+    assert take_snapshot(y).backward.failure is not None
+    with manager:
+        pass
+
+
+def test_an_outer_manager_records_an_inner_backward(device):
+    x = plain(0.5, device)
+    outer, inner = GradManager().attach(x), GradManager().attach(x)
+    with outer:
+        with inner:
+            inner.backward(x.cos())
+        assert_close(x.grad, -math.sin(0.5))
+        outer.backward(x.grad)
+    assert_close(x.grad, -math.sin(0.5) - math.cos(0.5))
+
+
+def test_three_levels_through_a_custom_function():
+    def forward(ctx, x):
+        assert ctx.needs_input_grad == (True,)
+        ctx.save_for_backward(x)
+        return x**4
+
+    fourth = function(forward, lambda ctx, g: g * 4 * ctx.saved_tensors[0] ** 3)
+    x = plain(2.0)
+    managers, found = [GradManager().attach(x) for _ in range(3)], []
+    for manager in managers:
+        manager.record()
+    y = fourth.apply(x)
+    for manager in reversed(managers):
+        manager.backward(y)
+        y, x.grad = x.grad, None
+        found.append(y.item())
+    assert found == [32, 48, 48]
+
+
+def test_joined_managers_do_not_see_each_others_backward():
+    x = plain(3.0)
+    a, b, c = (GradManager().attach(x) for _ in range(3))
+    with a | b | c:
+        y = x * x
+        c.backward(y)
+        b.backward(y)
+        assert x.grad.item() == 12
+        a.backward(x.grad)
+    assert x.grad.item() == 12
+
+
+def test_a_gradient_penalty_inside_a_recording():
+    w, x = plain(3.0), leaf(2.0)
+    with GradManager().attach(w) as manager:
+        (slope,) = adept.autograd.grad(w * x * x, x, create_graph=True)
+        manager.backward(slope * slope)
+    assert_close(w.grad, 96)
+
+
+def test_saved_tensors_are_packed_once_for_all_graphs():
+    packed, x = [], leaf(1.0)
+    a, b = GradManager().attach(x), GradManager().attach(x)
+    with a | b:
+        with saved_tensors_hooks(lambda t: packed.append(t) or t, lambda t: t * 2):
+            y = x.exp()
+        a.backward(y)
+    assert len(packed) == 1
+    assert_close(x.grad, 2 * math.e)
+
+
+def test_threads_do_not_disturb_each_other():
+    shared, barrier, found = plain(5.0), threading.Barrier(2, timeout=30), {}
+
+    def work(n):
+        x = plain(n)
+        with GradManager().attach(x) as manager:
+            barrier.wait()
+            y = x * x * shared
+            barrier.wait()
+            manager.backward(y)
+        found[n] = x.grad.item()
+
+    threads = [threading.Thread(target=work, args=(n,)) for n in (1.0, 2.0)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert found == {1: 10, 2: 20}
+
+
+def test_a_key_with_suppression():
+    got, x, key = [], plain(2.0), GradKey("first")
+    key.name = "second"
+    assert "second" in repr(key) and not key.is_attached_to(x)
+    key.attach(x, got.append)
+    key.enter()
+    key.suppress()
+    key.suppress()
+    key.resume()
+    constant = x * x
+    key.resume()
+    with pytest.raises(RuntimeError, match="suppress"):
+        key.resume()
+    y = constant * x
+    assert [key.is_attached_to(t) for t in (x, y, constant)] == [True, True, False]
+    key.backward([y, x], [plain(10.0), plain(1.0)])
+    key.exit()
+    assert_close([got, x.grad], [[41], None])
+
+
+def test_a_closure_works_once_also_after_exit_and_after_looking():
+    got, x = [], plain(3.0)
+    with GradKey("key") as key:
+        key.attach(x, lambda grad: got.append(grad))
+        y = x * x
+        closure = key.get_backward_closure([y])
+    assert [step.call.op.name for step in take_snapshot(y).backward.steps] == ["mul"]
+    assert got == []
+    closure([plain(2.0)])
+    assert_close(got, [12])
+    with pytest.raises(RuntimeError, match="only once"):
+        closure([plain(2.0)])
+
+
+def test_the_viewer_opens_a_managers_pass():
+    x = plain([1.0, 2.0])
+    with GradManager().attach(x, lambda tensor, grad: grad * 2) as manager:
+        y = x.exp() * 3
+        before = take_snapshot(y).backward
+        assert [step.call.op.name for step in before.steps] == ["mul", "exp"]
+        assert x.grad is None and len(before.changes) == 1
+        manager.backward(y)
+    assert_close(x.grad, before.changes[0].after)
+    with pytest.raises(FreedGraphError, match="manager has released"):
+        take_snapshot(y)

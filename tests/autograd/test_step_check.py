@@ -1,0 +1,106 @@
+import pytest
+
+import adept
+from adept.autograd import GradManager
+from adept.tracing.snapshot import take_snapshot
+from adept.tracing.step_check import NotKeptError, check_step
+from tests.autograd.helpers import function, leaf, ramp
+
+
+def checks_of(compute):
+    with adept.record():
+        loss = compute()
+    snapshot = take_snapshot(loss)
+    steps = snapshot.backward.steps
+    return {(at, step.call.op.name): check_step(snapshot, at) for at, step in enumerate(steps)}
+
+
+def product(backward):
+    def forward(ctx, n, a, b):
+        ctx.save_for_backward(a, b)
+        return a * b * n
+
+    return function(forward, lambda ctx, g: (None, *backward(g, *ctx.saved_tensors)), "Product")
+
+
+def test_built_in_ops_agree_also_at_kinks(device):
+    x = adept.tensor([[0.0, 1.0, 1.0], [-2.0, 1e-5, 300.0]], device=device, requires_grad=True)
+    w = adept.tensor(ramp(3, 2), device=device, requires_grad=True)
+
+    def compute():
+        h = (x.relu() @ w).tanh().double() * leaf(2.0)
+        h[0] = x[1, 1:].log()
+        return h[[0, 0]].half().float().sum() + x.max(1).values.sum() + x.softmax(0).sum()
+
+    found = checks_of(compute)
+    assert len(found) > 12
+    for step, checks in found.items():
+        assert checks and all(check.agrees and check.checked for check in checks), (step, checks)
+
+
+def test_says_which_input_is_wrong_and_by_how_much():
+    wrong = product(lambda g, a, b: (g * b, g * a * 1.5))
+    a, b = adept.tensor([1.0, 4.0], requires_grad=True), adept.ones(2, requires_grad=True)
+    first, second = checks_of(lambda: wrong.apply(1, a, b).sum())[1, "Product"]
+    assert (first.position, first.agrees, first.dtype) == (0, True, "float64")
+    assert (second.position, second.agrees, second.element) == (1, False, (1,))
+    assert (second.analytic, second.numeric, second.absolute, second.relative) == pytest.approx(
+        (6, 4, 2, 1 / 3)
+    )
+    assert second.recorded_upstream and a.grad is None
+
+
+def test_finds_a_forgotten_upstream_and_a_missing_gradient():
+    wrong = product(lambda g, a, b: (b, None))
+    first, second = checks_of(lambda: wrong.apply(1, leaf(2.0), leaf(3.0)))[0, "Product"]
+    assert (first.agrees, first.recorded_upstream) == (False, False)
+    assert (second.agrees, second.analytic) == (False, 0)
+
+
+def test_a_random_function_that_writes_to_its_input_has_no_side_effects():
+    def forward(ctx, x):
+        ctx.mask = adept.rand_like(x)
+        ctx.mark_dirty(x)
+        return x.mul_(ctx.mask)
+
+    noisy = function(forward, lambda ctx, g: g * ctx.mask)
+    with adept.record() as trace:
+        snapshot = take_snapshot(noisy.apply(leaf(ramp(3)) * 1).sum())
+        before = len(trace), adept.get_rng_state().tolist()
+        assert check_step(snapshot, 1)[0].agrees
+        assert (len(trace), adept.get_rng_state().tolist()) == before
+
+
+def test_falls_back_to_float32():
+    w = adept.tensor(ramp(3, 3))
+    linear = function(lambda ctx, x: x @ w, lambda ctx, g: g @ w.T)
+    x = adept.ones(2, 3, requires_grad=True)
+    (check,) = checks_of(lambda: linear.apply(x).sum())[1, "Custom"]
+    assert (check.agrees, check.dtype) == (True, "float32")
+
+
+def test_a_large_input_is_sampled():
+    runs = []
+    triple = function(lambda ctx, x: runs.append(1) or x * 3, lambda ctx, g: g * 2)
+    with adept.record():
+        loss = triple.apply(adept.ones(1000, 1000, requires_grad=True)).sum()
+    (check,) = check_step(take_snapshot(loss), 1)
+    assert not check.agrees and 2 <= check.checked <= 5 and len(runs) <= 12
+
+
+def test_a_managers_step():
+    x = adept.tensor([1.0, 2.0])
+    with GradManager().attach(x):
+        (check,) = checks_of(lambda: x * x.detach())[0, "mul"]
+    assert (check.position, check.agrees) == (0, True)
+
+
+def test_values_that_were_not_kept():
+    snapshot = take_snapshot((leaf(1.0) * 2).exp())
+    with pytest.raises(NotKeptError, match=r"were not kept.*adept\.record"):
+        check_step(snapshot, 0)
+    with pytest.raises(IndexError, match="no step 2"):
+        check_step(snapshot, 2)
+    custom = function(lambda ctx, x, get: x * get(), lambda ctx, g: (g, None))
+    with pytest.raises(NotKeptError, match="a function that it needs"):
+        checks_of(lambda: custom.apply(leaf(1.0), lambda: 1))
