@@ -38,6 +38,11 @@ def _through_log_softmax(grad: Tensor, scores: Tensor, probs: Tensor) -> Tensor:
     return grad - probs * grad.sum(dim, keepdim=True)
 
 
+def _shares(labels: Array, counted: Array, weight: Array) -> Array:
+    """How much each sample counts."""
+    return counted if weight is None else widened(weight)[labels] * counted
+
+
 class LabelLoss(Op):
     """A loss whose target is one class index per sample."""
 
@@ -47,21 +52,21 @@ class LabelLoss(Op):
     ignore_index: int
     label_smoothing: float
 
-    def labels(self, target: Array, weight: Array) -> tuple[Array, Array, Array]:
-        """Flat, per sample: its class (0 if ignored), whether it counts, and how much."""
+    def labels(self, target: Array) -> tuple[Array, Array]:
+        """Flat, per sample: its class (0 if it is ignored), and whether it counts."""
         target = target.ravel().astype("int64", copy=False)
         counted = target != self.ignore_index
-        labels = target * counted
-        return labels, counted, counted if weight is None else widened(weight)[labels] * counted
+        return target * counted, counted
 
     def loss(self, xp: ArrayModule, log_probs: Array, target: Array, weight: Array) -> Array:
         dim = class_dim(log_probs.ndim)
         classes = log_probs.shape[dim]
+        labels, counted = self.labels(target)
         try:
-            check_indices(xp, target * (target != self.ignore_index), classes, wrap=False)
+            check_indices(xp, labels, classes, wrap=False)
         except IndexError as error:
             raise IndexError(f"targets must be classes from 0 to {classes - 1}: {error}") from None
-        labels, counted, shares = self.labels(target, weight)
+        shares = _shares(labels, counted, weight)
         rows = xp.moveaxis(log_probs, dim, -1) if log_probs.ndim > 2 else log_probs
         rows = rows.reshape(labels.size, classes)
         gains = rows[xp.arange(labels.size), labels] * shares
@@ -70,7 +75,7 @@ class LabelLoss(Op):
             gains = (1 - self.label_smoothing) * gains + self.label_smoothing * spread
         losses = xp.where(counted, -gains, 0.0)
         if self.reduction == "none":
-            return losses.reshape(target.shape)
+            return losses.reshape(target.shape if dim else ())
         total = losses.sum()
         return total / shares.sum(dtype=total.dtype) if self.reduction == "mean" else total
 
@@ -107,7 +112,8 @@ class NllLossBackward(LabelLoss):
     def forward(self, xp: ArrayModule, upstream: Array, target: Array, weight: Array) -> Array:
         dim = class_dim(len(self.shape))
         classes = self.shape[dim]
-        labels, counted, shares = self.labels(target, weight)
+        labels, counted = self.labels(target)
+        shares = _shares(labels, counted, weight)
         pull = -widened(upstream).ravel()
         if self.reduction == "mean":
             pull = pull / shares.sum(dtype=pull.dtype)

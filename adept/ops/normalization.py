@@ -33,6 +33,7 @@ class Normalization(Op):
     """`normalized * weight + bias`, where `normalized` is `(x - mean) * inv_std`."""
 
     promotion = Promotion.SAME_FLOAT
+    unpromoted = ("weight", "bias")  # they may be float32 for a float16 input
     caches = ("normalized", "inv_std")
     centers: ClassVar[bool] = True  # whether the mean is subtracted
     eps: float
@@ -201,6 +202,7 @@ class FixedBatchNorm(Op):
 
     name = "batch_norm"
     promotion = Promotion.SAME_FLOAT
+    unpromoted = ("weight", "bias", "mean", "var")
     eps: float
 
     def forward(

@@ -65,6 +65,23 @@ def test_float16_sums_do_not_overflow(device):
     assert F.adaptive_avg_pool1d(x.abs(), 1).item() == 300
 
 
+def test_norms_take_float32_parameters_for_a_float16_input(device):
+    x = adept.tensor([[1.0, 3.0], [3.0, 1.0]], dtype=adept.float16, device=device)
+    weight = adept.full((2,), 2.0, device=device, requires_grad=True)
+    x.requires_grad_()
+    mean, var = weight.detach().clone(), adept.ones(2, device=device)
+    for y in (
+        F.layer_norm(x, (2,), weight),
+        F.group_norm(x, 1, weight),
+        F.batch_norm(x, mean, var, weight),
+        F.batch_norm(x, mean, var, weight, training=True),
+    ):
+        assert (y.dtype, y.tolist()) == (adept.float16, [[-2, 2], [2, -2]])
+        assert adept.autograd.grad(y[0].sum(), (x, weight))[1].tolist() == pytest.approx(
+            [-1, 1], 1e-3
+        )
+
+
 @pytest.mark.parametrize("name", F.__all__)
 def test_parameters_are_spelled_as_in_pytorch(name, torch):
     def parameters(function):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from adept.backend.base import Shape
-from adept.backend.dtypes import float32, promote_types
+from adept.backend.dtypes import float16, float32, promote_types
 from adept.graph.op import ShapeError
 from adept.graph.state import local, unobserved
 from adept.nn.functional.arguments import check_constants, check_shapes, check_tensors
@@ -30,7 +30,7 @@ def layer_norm(
 ) -> Tensor:
     """Give the last dimensions, of `normalized_shape`, mean 0 and variance 1; scale and shift."""
     shape = _last_dimensions("layer_norm", input, normalized_shape)
-    check_shapes("layer_norm", shape, weight=weight, bias=bias)
+    _check_parameters("layer_norm", input, shape, weight=weight, bias=bias)
     return apply(ops.LayerNorm(float(eps), shape), input, weight, bias)
 
 
@@ -39,7 +39,7 @@ def rms_norm(
 ) -> Tensor:
     """Divide the last dimensions, of `normalized_shape`, by their root mean square; then scale."""
     shape = _last_dimensions("rms_norm", input, normalized_shape)
-    check_shapes("rms_norm", shape, weight=weight)
+    _check_parameters("rms_norm", input, shape, weight=weight)
     if eps is None:
         eps = float(np.finfo(promote_types(input.dtype, float32).numpy).eps)
     return apply(ops.RmsNorm(float(eps), shape), input, weight, None)
@@ -56,7 +56,7 @@ def group_norm(
     channels = _channels("group_norm", input)
     if num_groups < 1 or channels % num_groups:
         raise ShapeError(f"group_norm cannot split {channels} channels into {num_groups} groups.")
-    check_shapes("group_norm", (channels,), weight=weight, bias=bias)
+    _check_parameters("group_norm", input, (channels,), weight=weight, bias=bias)
     return apply(ops.GroupNorm(float(eps), num_groups), input, weight, bias)
 
 
@@ -77,7 +77,7 @@ def batch_norm(
     """
     running = {"running_mean": running_mean, "running_var": running_var}
     channels = _channels("batch_norm", input)
-    check_shapes("batch_norm", (channels,), weight=weight, bias=bias, **running)
+    _check_parameters("batch_norm", input, (channels,), weight=weight, bias=bias, **running)
     check_constants("batch_norm", **running)
     if not training:
         if running_mean is None or running_var is None:
@@ -99,6 +99,17 @@ def batch_norm(
                 if buffer is not None:
                     buffer += momentum * (now - buffer)
     return out
+
+
+def _check_parameters(function: str, input: Tensor, shape: Shape, **given: Tensor | None) -> None:
+    check_shapes(function, shape, **given)
+    allowed = (float16, float32) if input.dtype is float16 else (input.dtype,)
+    for name, parameter in given.items():
+        if parameter is not None and parameter.dtype not in allowed:
+            raise RuntimeError(
+                f"{function} needs operands of one dtype, but the input is {input.dtype.name} and "
+                f"its {name} {parameter.dtype.name}. Convert one of them with .to(dtype)."
+            )
 
 
 def _channels(function: str, input: Tensor) -> int:

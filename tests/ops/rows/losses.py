@@ -99,6 +99,7 @@ ROWS += [
         smooth=False,
     ),
     row("cross_entropy-all-ignored", real(2, 3), exactly([-100, -100], "int64"), smooth=False),
+    row("cross_entropy-one-label", real(5), integers(1), reduction="none"),
     row("cross_entropy-empty", real(0, 3), integers(0), smooth=False),
     row("cross_entropy-uint8", real(3, 5), integers(3, dtype="uint8")),
     row(f"{BCE}-ends", exactly([0, 1, 0, 1]), exactly([0, 0, 1, 1], constant=True), smooth=False),
