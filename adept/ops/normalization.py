@@ -229,14 +229,10 @@ class FixedBatchNorm(Op):
         return channel_sums(grad)
 
 
-class ChannelMoments(Op):
+def channel_moments(xp: ArrayModule, x: Array) -> tuple[Array, Array]:
     """The mean and the unbiased variance of each channel, for the running statistics."""
-
-    outputs = ("mean", "var")
-
-    def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
-        wide, dims = widened(x), (0, *range(2, x.ndim))
-        mean = _mean(wide, dims)
-        squares = wide - mean
-        squares *= squares
-        return mean.ravel(), squares.sum(axis=dims) / (x.size // x.shape[1] - 1)
+    wide, dims = widened(x), (0, *range(2, x.ndim))
+    mean = _mean(wide, dims)
+    squares = wide - mean
+    squares *= squares
+    return mean.ravel(), squares.sum(axis=dims) / (x.size // x.shape[1] - 1)

@@ -18,3 +18,16 @@ def row(name, *arguments, smooth=True, **keywords):
         return function(*given, **{k: filled(v) for k, v in keywords.items()})
 
     return Row(f"F.{name}", call, *data, smooth=smooth)
+
+
+def squared(rows, *names):
+    """These rows with their result squared, so that their backward ops are differentiated too."""
+
+    def square(each):
+        def call(T, *tensors):
+            return each.run(T, tensors)[0].square()
+
+        return Row(f"{each.name}-squared", call, *each.data)
+
+    by_name = {each.name: each for each in rows}
+    return [square(by_name[f"F.{name}"]) for name in names]

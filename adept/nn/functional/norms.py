@@ -14,7 +14,7 @@ from adept.graph.state import local, unobserved
 from adept.nn.functional.arguments import check_constants, check_shapes, check_tensors
 from adept.ops import normalization as ops
 from adept.tensors.arguments import Sizes, sizes
-from adept.tensors.dispatch import apply, apply_many
+from adept.tensors.dispatch import apply
 from adept.tensors.operands import common_device
 
 if TYPE_CHECKING:
@@ -94,10 +94,11 @@ def batch_norm(
     out = apply(op, input, weight, bias)
     tracked = running_mean is not None or running_var is not None
     if tracked and input.numel() and not local.state.buffers_frozen:
+        moments = input.device.backend.run(ops.channel_moments, input._read())
         with unobserved():
-            for buffer, now in zip(running.values(), apply_many(ops.ChannelMoments(), input)):
+            for buffer, now in zip(running.values(), moments):
                 if buffer is not None:
-                    buffer += momentum * (now - buffer)
+                    buffer += momentum * (input._wrap(now, input.device) - buffer)
     return out
 
 

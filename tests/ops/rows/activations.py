@@ -1,4 +1,4 @@
-from tests.functional.calls import row
+from tests.functional.calls import row, squared
 from tests.ops.table import Row, exactly, real
 
 NAMES = (
@@ -50,3 +50,4 @@ ROWS += [
     row("dropout-all", real(3), p=1.0),
     row("dropout-eval", real(3), training=False),
 ]
+ROWS += squared(ROWS, "gelu", "gelu-tanh", "dropout")

@@ -1,4 +1,4 @@
-from tests.functional.calls import row
+from tests.functional.calls import row, squared
 from tests.ops.table import Row, exactly, integers, real
 
 MEAN, VAR = real(3, constant=True), real(3, low=0.5, constant=True)
@@ -53,3 +53,13 @@ ROWS = [
     row("batch_norm-eval-plain", real(1, 3), MEAN, VAR, eps=0.1),
     Row("F.batch_norm-running", tracked, real(4, 3, 2), MEAN, VAR),
 ]
+ROWS += squared(
+    ROWS,
+    "linear-batches",
+    "embedding",
+    "layer_norm",
+    "rms_norm",
+    "group_norm",
+    "batch_norm",
+    "batch_norm-eval",
+)

@@ -1,6 +1,6 @@
 import warnings
 
-from tests.functional.calls import row
+from tests.functional.calls import row, squared
 from tests.ops.table import Row, exactly, integers, real
 
 DISTANCES = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
@@ -99,7 +99,7 @@ ROWS += [
         smooth=False,
     ),
     row("cross_entropy-all-ignored", real(2, 3), exactly([-100, -100], "int64"), smooth=False),
-    row("cross_entropy-one-label", real(5), integers(1), reduction="none"),
+    row("cross_entropy-one-label", real(5, constant=True), integers(1), reduction="none"),
     row("cross_entropy-empty", real(0, 3), integers(0), smooth=False),
     row("cross_entropy-uint8", real(3, 5), integers(3, dtype="uint8")),
     row(f"{BCE}-ends", exactly([0, 1, 0, 1]), exactly([0, 0, 1, 1], constant=True), smooth=False),
@@ -109,3 +109,11 @@ ROWS += [
     row("kl_div-log", real(3, 2), real(3, 2), reduction="sum", log_target=True),
     row("kl_div-zero", real(2), exactly([0, 1], constant=True), reduction="sum"),
 ]
+ROWS += squared(
+    ROWS,
+    "nll_loss-image-mean",
+    "nll_loss-weight-none",
+    "cross_entropy-all-mean",
+    "cross_entropy-soft-all-none",
+    "mse_loss-mean",
+)

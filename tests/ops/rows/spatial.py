@@ -1,4 +1,4 @@
-from tests.functional.calls import row
+from tests.functional.calls import row, squared
 from tests.ops.table import exactly, integers, real
 
 INF, NAN = float("inf"), float("nan")
@@ -67,3 +67,15 @@ for mode in ("reflect", "replicate", "circular"):
         row(f"pad-{mode}", IMAGE, (2, 4, 1, 0), mode),
         row(f"pad-{mode}-cropped", SIGNAL, (-2, 3), mode),
     ]
+ROWS += squared(
+    ROWS,
+    "conv2d-everything",
+    "conv_transpose2d",
+    "max_pool2d-everything",
+    "max_pool2d-unbatched",
+    "adaptive_max_pool1d",
+    "avg_pool2d-overhang",
+    "interpolate-bilinear",
+    "pad-value",
+    "pad-reflect",
+)
