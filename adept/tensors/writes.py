@@ -101,6 +101,8 @@ def store(tensor: Tensor, array: Any) -> None:
 def write(tensor: Tensor, region: Region, value: Any, indices: Sequence[Tensor] = ()) -> None:
     """Set a region of `tensor` to `value`: a number, or a tensor on the same device."""
     state = local.state
+    if state.intercept is not None:
+        value, *indices = state.intercept((value, *indices))
     alias = alias_of(tensor)
     _follow_base(alias)
     base = tensor if alias.base is None else alias.base
