@@ -18,6 +18,7 @@ from adept.graph.backward import BackwardPass
 from adept.graph.op import Op
 from adept.graph.state import changed_state, unobserved
 from adept.graph.values import NotKeptError, Value, fetch
+from adept.ops.linalg import Cholesky
 from adept.tensors.differentiation import make_root
 from adept.tensors.dispatch import apply
 from adept.tensors.tensor import Tensor
@@ -133,7 +134,7 @@ class _Trial:
         self.size = sum(x.numel() for x in (*operands, *outputs) if isinstance(x, Tensor))
 
         varied: list[HostArray] = [
-            self.random.uniform(0.5, 1.5, each.shape) for each in self.centre
+            np.asarray(self.random.uniform(0.5, 1.5, each.shape)) for each in self.centre
         ]
         # Unused outputs stay unused, which a custom backward may rely on.
         came = [step.upstream[at] is not None for at in self.live]
@@ -196,11 +197,16 @@ class _Trial:
     ) -> tuple[list[HostArray], float]:
         """How each output changes per unit of one element, on one side; and the step taken."""
         x, values = self.operands[position], start.copy()
-        size = abs(start[flat])
+        size = abs(float(start[flat]))
         # A small value gets a small step, which keeps clear of a pole or an edge at zero.
         scale = max(size, 1e-3 if size and self.coarsest.itemsize == 8 else 1.0)
         values[flat] += sign * scale * _PRECISION[self.coarsest.itemsize][0]
-        step = float(values[flat].astype(x._array.dtype)) - start[flat]
+        step = float(values[flat].astype(x._array.dtype) - start[flat])
+        if isinstance(self.op, Cholesky):  # its gradient is for a matrix that stays symmetric
+            *batch, row, column = element_index(flat, x.shape)
+            if row != column:
+                values.reshape(x.shape)[(*batch, column, row)] += step
+                step *= 2
         moved = [
             shaped_like(values, x) if at == position else o for at, o in enumerate(self.operands)
         ]

@@ -47,7 +47,7 @@ def test_says_which_input_is_wrong_and_by_how_much():
     assert (second.analytic, second.numeric, second.absolute, second.relative) == pytest.approx(
         (6, 4, 2, 1 / 3)
     )
-    assert second.recorded_upstream and a.grad is None
+    assert second.agrees is False and second.recorded_upstream and a.grad is None
 
 
 def test_finds_a_forgotten_upstream_and_a_missing_gradient():

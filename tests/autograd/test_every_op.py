@@ -1,0 +1,54 @@
+"""Each row of the op table, through the features that must work for any op."""
+
+import numpy as np
+import pytest
+
+import adept
+from adept.autograd import GradManager
+from adept.tracing.snapshot import take_snapshot
+from adept.tracing.step_check import check_step
+from adept.utils.checkpoint import checkpoint
+from tests.ops.table import gradients, load_rows, to_numpy, weighted_sum
+
+pytestmark = pytest.mark.usefixtures("gpu")  # some rows move tensors there
+
+ROWS = load_rows()
+
+
+def for_rows(rows):
+    return pytest.mark.parametrize("row", rows, ids=lambda row: row.name)
+
+
+def assert_same(found, expected):
+    for mine, theirs in zip(found, expected, strict=True):
+        mine = np.zeros(theirs.shape) if mine is None else to_numpy(mine)
+        np.testing.assert_allclose(mine, to_numpy(theirs), rtol=1e-6, atol=1e-12)
+
+
+@for_rows(ROWS)
+def test_checkpoints_and_managers_give_the_same_gradients(row):
+    tensors = row.tensors(adept, row.arrays())
+    outputs = row.run(adept, tensors)
+    expected = gradients(adept, weighted_sum(adept, outputs, 0), tensors)
+    again = checkpoint(row.run, adept, [t.clone() for t in tensors])
+    assert_same(gradients(adept, weighted_sum(adept, again, 0), tensors), expected)
+
+    bare = [t.detach().clone() for t in tensors]
+    attached = [own for own, t in zip(bare, tensors) if t.requires_grad]
+    with GradManager().attach(attached) as manager:
+        ys = [y for y, out in zip(row.run(adept, bare), outputs) if out.requires_grad]
+        rng = np.random.default_rng(0)
+        dys = [adept.tensor(np.asarray(rng.uniform(0.5, 1.5, tuple(y.shape)))) for y in ys]
+        manager.backward(ys, dys)
+    assert_same([x.grad for x in attached], expected)
+
+
+@for_rows([row for row in ROWS if row.smooth])
+def test_check_step_raises_no_false_alarm(row):
+    tensors = row.tensors(adept, row.arrays(np.float32))
+    with adept.record():
+        outputs = [y for y in row.run(adept, tensors) if y.requires_grad]
+    for output in outputs[:1]:
+        snapshot = take_snapshot(output, adept.ones_like(output), variables={})
+        for at in range(min(len(snapshot.backward.steps), 3)):
+            assert [check for check in check_step(snapshot, at) if not check.agrees] == []
