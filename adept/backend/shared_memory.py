@@ -118,6 +118,11 @@ class Segment(mmap.mmap):
         """A writable array in the segment, whose `base` is the segment."""
         return np.ndarray(shape, dtype, buffer=self, offset=_HEADER + offset)
 
+    def copy_on_write(self) -> memoryview:
+        """The bytes, mapped so that what this process writes to them stays its own."""
+        with open(_path(self.name), "rb") as file:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))[_HEADER:]
+
     def count_in_transit(self, change: int) -> int:
         """Change the count of messages that name this segment. Returns the new count."""
         file = os.open(_count_path(self.name), _FLAGS | os.O_CREAT, 0o600)
@@ -139,6 +144,11 @@ class Segment(mmap.mmap):
             _remove_if_unused(self.name)
 
     __del__ = release
+
+
+def free_bytes() -> int:
+    room = os.statvfs(DIRECTORY)
+    return room.f_bavail * room.f_frsize
 
 
 def sweep() -> None:

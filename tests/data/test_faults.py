@@ -20,13 +20,13 @@ gc.disable()
 
 class Samples(Dataset):
     def __init__(self, at_9=lambda: None):
-        self.at_9 = at_9
+        self.at_9, self.table = at_9, adept.ones(40, 1000)
     def __len__(self):
         return 40
     def __getitem__(self, index):
         if index == 9:
             self.at_9()
-        return adept.ones(1000), os.getpid()
+        return self.table[index], os.getpid()
 
 def stall():
     print("stalled")

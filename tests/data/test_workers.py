@@ -1,4 +1,5 @@
 import collections
+import errno
 import os
 import random
 import threading
@@ -9,7 +10,7 @@ import pytest
 import adept
 from adept.graph.state import local
 from adept.utils import data
-from adept.utils.data import DataLoader
+from adept.utils.data import DataLoader, transport
 
 pytestmark = pytest.mark.usefixtures("segments")
 
@@ -72,9 +73,7 @@ def test_batches_of_any_size_stay_right_while_segments_are_reused(segments):
 
 
 def test_a_batchs_numbers_do_not_go_through_the_pipe():
-    from adept.utils.data.transport import Inbox, Outbox
-
-    outbox, inbox = Outbox(2, ()), Inbox(0, 2, ())
+    outbox, inbox = transport.Outbox(2, ()), transport.Inbox(0, 2, ())
     message = outbox.pack("batch", [adept.ones(100_000)])
     assert len(message) < 1000
     assert inbox.unpack(message)[1][0].sum().item() == 100_000
@@ -115,6 +114,29 @@ def test_a_shared_dataset_is_not_copied_to_the_workers():
     visits = adept.zeros(4).share_memory()
     list(DataLoader(dataset_of(lambda i: visits[i].add_(1), 4), sampler=[3, 0, 3], num_workers=1))
     assert visits.tolist() == [1, 0, 0, 2]
+
+
+@pytest.mark.parametrize("room", ["plenty", "little", "none after all"])
+def test_a_large_dataset_is_shared_if_it_fits_and_writes_stay_private(room, monkeypatch):
+    def full(*args):
+        raise OSError(errno.ENOSPC, "full")
+
+    if room == "little":
+        monkeypatch.setattr(transport, "free_bytes", lambda: 1000)
+    elif room != "plenty":
+        monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
+    table, counts = adept.arange(50_001), np.asfortranarray(np.zeros((300, 100)))
+
+    def sample(i):
+        counts[1, 0] += 1
+        table[0] += 1
+        return table[-1 - i].item(), table[0].item(), counts[1].sum().item()
+
+    dataset = dataset_of(sample, 4)
+    assert (len(transport.Setup(dataset).message) < 50_000) == (room == "plenty")
+    batches = list(DataLoader(dataset, None, num_workers=2))
+    assert batches == [[50_000, 1, 1], [49_999, 1, 1], [49_998, 2, 2], [49_997, 2, 2]]
+    assert table[0].item() == counts.sum() == 0
 
 
 def test_worker_init_fn_runs_once_and_keeps_what_it_seeds():

@@ -100,6 +100,24 @@ def test_an_op_saves_a_copy():
     assert (x.tolist(), w.grad.tolist()) == ([0, 0, 0], [1, 2, 3])
 
 
+def test_a_custom_function_saves_a_copy():
+    class Scale(adept.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, w):
+            ctx.save_for_backward(x)
+            return x * w
+
+        @staticmethod
+        def backward(ctx, grad):
+            return None, grad * ctx.saved_tensors[0]
+
+    x, w = shared(), adept.ones(3, requires_grad=True)
+    loss = Scale.apply(x, w).sum()
+    reopened(x).zero_()
+    loss.backward()
+    assert w.grad.tolist() == [1, 2, 3]
+
+
 def test_a_parameter_stays_shared_through_training():
     w = shared().requires_grad_()
     other = reopened(w)

@@ -111,7 +111,7 @@ def test_a_failed_move_changes_nothing(simulated_gpus):
 
 def test_it_runs_on_the_one_engine():
     w = variable([3.0])
-    steps = list(adept.Stepper((w * w).sum()._as_tensor()))
+    steps = list(adept.Stepper((w * w).sum()))
     assert [step.op for step in steps] == ["sum", "mul"]
 
 

@@ -22,9 +22,9 @@ from typing import Any
 
 from adept import cuda
 from adept.backend.dtypes import get_default_dtype
-from adept.backend.shared_memory import sweep
+from adept.backend.shared_memory import Segment, sweep
 from adept.utils.data.fetch import Fetcher
-from adept.utils.data.transport import Inbox, SetupPickler, pack_task
+from adept.utils.data.transport import Inbox, Setup, pack_task
 from adept.utils.data.worker import GRACE
 
 # Ctrl+C reaches the whole process group. It is for the loader to act on, so workers ignore it.
@@ -65,7 +65,7 @@ class _Child:
             ours.shutdown(socket.SHUT_RDWR)
 
 
-def _stop(children: Sequence[_Child], owner: int) -> None:
+def _stop(children: Sequence[_Child], segments: list[Segment], owner: int) -> None:
     if os.getpid() != owner:
         return
     try:
@@ -82,6 +82,7 @@ def _stop(children: Sequence[_Child], owner: int) -> None:
             child.process.wait()
             child.connection.close()
             child.inbox.close()
+        segments.clear()  # held until now, so that the workers could open them
         if any(child.process.returncode for child in children):
             sweep()
 
@@ -99,30 +100,28 @@ class Pool:
         timeout: float,
     ) -> None:
         self.size, self.depth, self.timeout, self.epoch = size, depth, timeout, 0
-        pickler = SetupPickler()
         try:
-            setup = pickler.pack((fetcher, init))
+            setup = Setup((fetcher, init))
         except (pickle.PicklingError, TypeError, RuntimeError) as error:
             raise TypeError(
                 f"The dataset, collate_fn or worker_init_fn cannot be sent to a worker: {error}. "
                 "Open files and locks on first use rather than in __init__, or set num_workers=0."
             ) from error
-        self._segments = pickler.segments
         self._children: list[_Child] = []
-        self.close = weakref.finalize(self, _stop, self._children, os.getpid())
+        self.close = weakref.finalize(self, _stop, self._children, setup.segments, os.getpid())
         with self.closing_on_error():
             # Blocked here, an interrupt cannot hit a worker before it has come to ignore it.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             try:
                 for worker in range(size):
-                    self._children.append(_Child(Inbox(worker, depth, pickler.classes)))
+                    self._children.append(_Child(Inbox(worker, depth, setup.classes)))
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             gpus = cuda.device_count() if cuda.is_simulated() else 0
             settings = size, depth, seed, get_default_dtype(), gpus
             for worker in range(size):
                 self._send(worker, pickle.dumps((worker, *settings)))
-                self._send(worker, setup)
+                self._send(worker, setup.message)
 
     @property
     def is_open(self) -> bool:

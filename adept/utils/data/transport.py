@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import marshal
 import pickle
 import traceback
@@ -14,21 +15,37 @@ import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 
 from adept.backend.base import HostArray
-from adept.backend.shared_memory import Segment
+from adept.backend.devices import CPU
+from adept.backend.shared_memory import Segment, free_bytes
+from adept.tensors.copying import blank, state_of
 from adept.tensors.sharing import by_name, check_can_travel, shared_storage
 from adept.tensors.tensor import Tensor
 
 _ALIGNMENT = 64
+_LARGE = 1 << 16  # bytes
 
 
-class SetupPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Sends the dataset, with the code of classes that a worker cannot import."""
+def _aligned(nbytes: int) -> int:
+    return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
 
-    def __init__(self) -> None:
-        self._file = io.BytesIO()
-        super().__init__(self._file)
+
+class _SetupPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, room: int) -> None:
         self.classes: list[type] = []
-        self.segments: list[Segment] = []  # to hold until the workers have opened them
+        self.segments: list[Segment] = []
+        self.large: list[memoryview] = []  # left out of the pickle
+        large = self.large  # a bound method as the callback would be a reference cycle
+
+        def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+            nonlocal room
+            raw = buffer.raw()
+            if not _LARGE <= raw.nbytes <= room:
+                return True
+            room -= raw.nbytes
+            large.append(raw)
+            return False
+
+        super().__init__(file, protocol=5, buffer_callback=stays_inside)
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):  # cloudpickle would drop the file name that tracebacks need
@@ -40,18 +57,53 @@ class SetupPickler(cloudpickle.Pickler):  # type: ignore[misc]
             if (storage := shared_storage(obj)) is not None:
                 self.segments.append(storage.segment)
                 return by_name(obj)
+            if obj.device is CPU:  # the usual way would copy the array out of the segment
+                return blank, (type(obj), obj._held(), CPU), state_of(obj)
         return super().reducer_override(obj)
 
-    def pack(self, setup: Any) -> bytes:
-        self.dump(setup)
-        self.dump(tuple(self.classes))
-        return self._file.getvalue()
+
+class Setup:
+    """The dataset on its way to the workers, with the code of classes that they cannot import.
+
+    Its large arrays go in one segment, which each worker maps copy-on-write.
+    """
+
+    def __init__(self, content: Any) -> None:
+        try:
+            self._pack(content, room=free_bytes() // 2)  # the batches need some too
+        except OSError:
+            self._pack(content, room=0)
+
+    def _pack(self, content: Any, room: int) -> None:
+        file = io.BytesIO()
+        pickler = _SetupPickler(file, room)
+        pickler.dump(content)
+        pickler.dump(tuple(pickler.classes))
+        self.classes, self.segments = pickler.classes, pickler.segments
+        starts = [0, *itertools.accumulate(_aligned(raw.nbytes) for raw in pickler.large)]
+        spans = [(start, start + raw.nbytes) for start, raw in zip(starts, pickler.large)]
+        name = None
+        if spans:
+            segment = Segment.create(starts[-1])
+            whole = segment.array((segment.nbytes,), np.dtype(np.uint8))
+            for (start, stop), raw in zip(spans, pickler.large):
+                whole[start:stop] = raw
+            self.segments.append(segment)
+            name = segment.name
+        self.message = pickle.dumps((name, spans)) + file.getvalue()
 
 
-def unpack_setup(message: bytes) -> tuple[Any, tuple[type, ...]]:
-    """What was packed, and this process's version of each class in it."""
-    unpickler = pickle.Unpickler(io.BytesIO(message))
-    return unpickler.load(), unpickler.load()
+def unpack_setup(message: bytes) -> tuple[Any, tuple[type, ...], Segment | None]:
+    """The content, this process's version of each class in it, and the segment to hold."""
+    file = io.BytesIO(message)
+    name, spans = pickle.load(file)
+    segment, buffers = None, []
+    if name is not None:
+        segment = Segment.open(name)
+        memory = segment.copy_on_write()
+        buffers = [memory[start:stop] for start, stop in spans]
+    unpickler = pickle.Unpickler(file, buffers=buffers)
+    return unpickler.load(), unpickler.load(), segment
 
 
 def pack_task(task: Any) -> bytes:
@@ -70,7 +122,7 @@ class _AnswerPickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(obj) is np.ndarray and obj.dtype.kind in "biufc":
             offset = self.nbytes
             self.arrays.append((offset, obj))
-            self.nbytes += -(-obj.nbytes // _ALIGNMENT) * _ALIGNMENT
+            self.nbytes += _aligned(obj.nbytes)
             return obj.shape, obj.dtype.str, offset
         if isinstance(obj, Tensor):
             check_can_travel(obj)

@@ -35,7 +35,7 @@ class Worker:
             self.failure = self.outbox.pack_error(error, "fatal")
 
     def _start(self, setup: bytes, size: int, depth: int, seed: int) -> None:
-        (fetcher, init), classes = unpack_setup(setup)
+        (fetcher, init), classes, self._segment = unpack_setup(setup)
         self.fetcher: Fetcher = fetcher
         self.outbox = Outbox(depth, classes)
         self.stream: Iterator[Any] | None = None
