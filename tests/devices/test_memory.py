@@ -118,3 +118,20 @@ def test_running_out_in_a_write_changes_nothing(simulated_gpus):
     with pytest.raises(OutOfMemoryError):
         x[0] = 5
     assert set(x.tolist()) == {1}
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam"])
+def test_running_out_in_an_optimizer_step_moves_no_parameter(simulated_gpus, name):
+    model = Classifier("cuda")
+    optimizer = getattr(adept.optim, name)(model.parameters, lr=0.1)
+    model.loss().backward()
+    before = state_of(model)
+    for room in range(0, 2**20, 512):
+        leave_room(room)
+        try:
+            optimizer.step()
+            break
+        except OutOfMemoryError:
+            assert state_of(model) == before
+    assert room > 0
+    assert state_of(model) != before

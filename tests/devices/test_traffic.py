@@ -57,3 +57,22 @@ def test_training_gives_the_same_losses_as_on_the_cpu():
     losses = [(here.step().item(), there.step().item()) for _ in range(5)]
     assert [a for a, _ in losses] == pytest.approx([b for _, b in losses], rel=1e-5)
     assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "RMSprop"])
+def test_modules_and_optimizers_wait_only_to_validate_labels(name):
+    nn = adept.nn
+    model = nn.Sequential(
+        nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(),
+        nn.Dropout(), nn.Linear(8, 3),
+    ).cuda()  # fmt: skip
+    optimizer = getattr(adept.optim, name)(model.parameters(), lr=0.1)
+    images, labels = adept.randn(4, 1, 6, 6).cuda(), adept.tensor([0, 1, 2, 0]).cuda()
+
+    def step():
+        optimizer.zero_grad()
+        nn.CrossEntropyLoss()(model(images), labels).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+
+    assert [traffic_of(step).syncs for _ in range(2)] == [1, 1]
