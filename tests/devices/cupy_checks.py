@@ -9,7 +9,7 @@ import pytest
 
 import adept
 from adept.backend.devices import resolve_device
-from adept.tensors.placement import from_foreign, is_gpu_array
+from adept.tensors.placement import is_gpu_array
 from tests.support import cupy_dry_run
 
 CHECKS = []
@@ -124,8 +124,8 @@ def cupy_arrays_come_in_as_copies():
     ours = adept.from_dlpack(theirs)
     assert (str(ours.device), ours.dtype, ours.shape) == ("cuda:1", adept.float64, (2, 3))
     assert ours._array.data.ptr != theirs.data.ptr
-    assert ours._array.device.id == 1
-    moved = from_foreign(theirs, adept.float32, "cuda:0", requires_grad=True)
+    assert ours._array.device.id == adept.tensor(theirs).get_device() == 1
+    moved = adept.tensor(theirs, adept.float32, "cuda:0", requires_grad=True)
     assert (moved._array.device.id, moved.dtype, moved.is_leaf) == (0, adept.float32, True)
     with adept.cuda.simulate(2), pytest.raises(RuntimeError, match="still holds tensors"):
         adept.zeros(1, device="cuda:1")
