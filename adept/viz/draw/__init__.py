@@ -1,0 +1,1 @@
+"""The one renderer, for the widget, the export and the saved notebook."""

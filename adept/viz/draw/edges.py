@@ -1,0 +1,176 @@
+"""Drawing an edge, and the gradient that travels back along it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from adept.ops.conversion import Detach, Rewrap, Transfer
+from adept.viz import wording
+from adept.viz.draw.picture import Picture
+from adept.viz.draw.readings import gradient_reading
+from adept.viz.draw.text import PILL_HEIGHT, fitted, label, pill, pill_width
+from adept.viz.markup import Markup, join, tag
+from adept.viz.model.memory import nbytes
+from adept.viz.model.numbers import Ref
+from adept.viz.model.subject import Subject
+from adept.viz.model.summary import Summary
+from adept.viz.palette import paint
+from adept.viz.scene.layout import Box, Point, Size
+from adept.viz.scene.phases import Course, EdgePhase, cut_by
+from adept.viz.scene.scene import Edge
+
+# state: (colour, width)
+_LINES = {"idle": ("edge", 1.2), "done": ("accent-soft", 1.5), "active": ("accent", 2.3)}
+_LABEL_REACH = 130.0  # on a long edge, how far from its card a label sits
+
+
+def _stub_text(subject: Subject, edge: Edge) -> str:
+    group = edge.source.group
+    return fitted(group.label if group else subject.name(edge.source.value), 120, 10.5, bold=True)
+
+
+def stub_size(subject: Subject, edge: Edge) -> Size:
+    return math.ceil(pill_width(_stub_text(subject, edge)) + 14), PILL_HEIGHT + 4
+
+
+def notes(edge: Edge, backward: bool = False) -> list[str]:
+    """What an edge always says, a line each: a move between devices, or a deliberate cut."""
+    for use in edge.uses:
+        op = use.call.op
+        if isinstance(op, Transfer):
+            arrow = f"← {op.source}" if backward else f"→ {op.target}"
+            return [f"{arrow} · {wording.size_in_bytes(nbytes(use.value))}"]
+    cuts = [cut_by(use) for use in edge.uses]
+    deliberate = not edge.uses[0].call.grad_enabled or isinstance(
+        edge.uses[0].call.op, Detach | Rewrap
+    )
+    return [f"cut: {cuts[0]}"] if all(cuts) and deliberate else []
+
+
+class EdgeDrawing:
+    def __init__(self, course: Course, edge: Edge, path: Sequence[Point], stub: Box | None) -> None:
+        self.subject, self.course, self.edge, self.path, self.stub = (
+            course.subject,
+            course,
+            edge,
+            path,
+            stub,
+        )
+        self.phases = course.edge_phases(edge)
+
+    def refs(self) -> Iterator[Ref]:
+        return (Ref("sent", *each) for phase in self.phases for each in phase.carried[:2])
+
+    def draw_line(self, picture: Picture) -> Markup:
+        edge = self.edge
+        return tag(
+            "g",
+            picture.slot((phase.step, self._line(phase)) for phase in self.phases),
+            self.stub and self._stub(self.stub),
+            class_="adept-edge",
+            data_from=edge.source.number,
+            data_to=edge.target.number,
+        )
+
+    def draw_labels(self, picture: Picture) -> Markup:
+        """These go above the cards, so that none is hidden."""
+        return picture.slot((phase.step, self._labels(phase)) for phase in self.phases)
+
+    def _carried(self, phase: EdgePhase) -> list[Summary | None]:
+        return [self.subject.numbers.summary(Ref("sent", *each)) for each in phase.carried[:2]]
+
+    def _colour(self, phase: EdgePhase) -> str:
+        bad = any(summary and not summary.is_finite for summary in self._carried(phase))
+        return "bad" if bad else _LINES[phase.state][0]
+
+    def _line(self, phase: EdgePhase) -> Markup:
+        active, colour = phase.state == "active", paint(self._colour(phase))
+        points = list(self.path[::-1] if active and self.course.is_backward else self.path)
+        head, points[-1] = _arrow_head(points, 10 if active else 7.5)
+        curve = "M{} C{}".format(_pair(points[0]), " ".join(map(_pair, points[1:])))
+        is_cut = all(cut_by(use) for use in self.edge.uses)
+        line = tag(
+            "path",
+            class_="adept-flow" if active else None,
+            d=curve,
+            fill="none",
+            stroke=colour,
+            stroke_width=_LINES[phase.state][1],
+            stroke_dasharray="5 4" if is_cut else None,
+        )
+        return join(line, tag("polygon", points=" ".join(map(_pair, head)), fill=colour))
+
+    def _labels(self, phase: EdgePhase) -> Markup:
+        returning = self.course.is_backward and phase.state != "idle"
+        colour = self._colour(phase) if phase.state == "active" else "muted"
+        lines = [(text, colour, False) for text in notes(self.edge, returning)]
+        lines += [(gradient_reading(summary), colour, True) for summary in self._carried(phase)]
+        if not lines:
+            return Markup()
+        x, y = _label_point(self.path)
+        # A single label sits just above the line and leaves the arrow in sight.
+        spacing = PILL_HEIGHT + 8
+        return tag(
+            "g",
+            (
+                pill(text, x, y + spacing * (row - 0.5), ink, mono=mono)
+                for row, (text, ink, mono) in enumerate(lines[:2])
+            ),
+            class_="adept-edge-label",
+        )
+
+    def _stub(self, box: Box) -> Markup:
+        x, y, width, height = box
+        tip = height / 2.5
+        outline = (
+            f"M{x:.1f} {y:.1f}h{width - tip:.1f}l{tip} {height / 2}l-{tip} {height / 2}H{x:.1f}z"
+        )
+        return tag(
+            "g",
+            tag("title", f"From {_stub_text(self.subject, self.edge)}, further back"),
+            tag("path", d=outline, fill=paint("quiet"), stroke=paint("edge")),
+            label(
+                _stub_text(self.subject, self.edge),
+                x + 8,
+                y + height / 2 + 3.7,
+                10.5,
+                "muted",
+                bold=True,
+            ),
+            class_="adept-stub",
+            data_select=self.edge.source.number,
+        )
+
+
+def _pair(point: Point) -> str:
+    return f"{point[0]:.1f},{point[1]:.1f}"
+
+
+def _arrow_head(points: Sequence[Point], length: float) -> tuple[list[Point], Point]:
+    """The head's corners, and where the line must stop so as not to blunt it."""
+    x, y = tip = points[-1]
+    behind = next((p for p in reversed(points) if math.dist(p, tip) > length), points[0])
+    distance = math.dist(behind, tip) or 1.0
+    dx, dy = (x - behind[0]) / distance * length, (y - behind[1]) / distance * length
+    corners = [(x - dx + side * dy, y - dy - side * dx) for side in (0.45, -0.45)]
+    return [tip, *corners], (x - 0.8 * dx, y - 0.8 * dy)
+
+
+def _label_point(path: Sequence[Point]) -> Point:
+    """The middle of the edge; on a long one, a point near the card that sends the gradient."""
+    samples = [
+        _bezier(path[at : at + 4], t / 12) for at in range(0, len(path) - 1, 3) for t in range(13)
+    ][::-1]
+    lengths = [0.0]
+    for before, after in zip(samples, samples[1:]):
+        lengths.append(lengths[-1] + math.dist(before, after))
+    wanted = min(lengths[-1] / 2, _LABEL_REACH)
+    return min(zip(samples, lengths), key=lambda pair: abs(pair[1] - wanted))[0]
+
+
+def _bezier(controls: Sequence[Point], t: float) -> Point:
+    weights = ((1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3)
+    return sum(w * p[0] for w, p in zip(weights, controls)), sum(
+        w * p[1] for w, p in zip(weights, controls)
+    )

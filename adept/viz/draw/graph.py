@@ -1,0 +1,95 @@
+"""Drawing a whole scene."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from adept.graph.values import Value
+from adept.viz import wording
+from adept.viz.draw.cards import CardDrawing, card_size, fold_icon
+from adept.viz.draw.edges import EdgeDrawing, notes, stub_size
+from adept.viz.draw.picture import Picture
+from adept.viz.draw.text import fitted, label, pill_width
+from adept.viz.markup import Markup, join, tag
+from adept.viz.palette import paint
+from adept.viz.scene.groups import Group
+from adept.viz.scene.layout import Box, Layout, Size, lay_out
+from adept.viz.scene.phases import Course
+from adept.viz.scene.scene import Card, Edge, Scene
+
+_GAP = 68.0  # room between columns for a gradient's label
+
+
+def place(scene: Scene, direction: str) -> Layout:
+    subject = scene.subject
+    sizes: dict[Card | Edge, Size] = {card: card_size(subject, card) for card in scene.cards}
+    sizes |= {edge: stub_size(subject, edge) for edge in scene.edges if edge.is_stub}
+    widths = [pill_width(text) + 8 for edge in scene.edges for text in notes(edge)]
+    return lay_out(
+        scene, sizes, direction, max([_GAP, *widths]) if direction in ("LR", "RL") else _GAP
+    )
+
+
+def draw(course: Course, layout: Layout, alerts: Mapping[Value, str]) -> Picture:
+    """`alerts` has the colour for each value that a diagnosis points at."""
+    scene, subject = course.scene, course.subject
+    cards = [CardDrawing(course, card, layout.boxes[card]) for card in scene.cards]
+    edges = [EdgeDrawing(course, e, layout.paths[e], layout.boxes.get(e)) for e in scene.edges]
+    subject.numbers.prefetch(ref for part in (*cards, *edges) for ref in part.refs())
+
+    summaries = [card.gradient(phase) for card in cards for phase in card.phases]
+    logs = [math.log10(each.norm) for each in summaries if each and 0 < each.norm < math.inf]
+    low, high = min(logs, default=0), max(logs, default=0)
+
+    def strength(norm: float) -> float:
+        return min((math.log10(norm) - low) / (high - low), 1) if high > low else 1
+
+    worst_last = sorted(alerts.items(), key=lambda alert: alert[1] == "bad")
+    alerted = {scene.card_of[v]: colour for v, colour in worst_last if v in scene.card_of}
+    names = ", ".join(subject.name(root, 40) for root in subject.snapshot.roots[:3])
+    what = "Backward from" if course.is_backward else "The ops behind"
+    picture = Picture(
+        layout.width, layout.height, f"{what} {names}: {wording.counted(course.count, 'step')}"
+    )
+    picture.body = join(
+        (_frame(group, layout.boxes[group]) for group in scene.frames),
+        (edge.draw_line(picture) for edge in edges),
+        (card.draw(picture, strength, alerted.get(card.card)) for card in cards),
+        (edge.draw_labels(picture) for edge in edges),
+    )
+    if logs:
+        ends = (wording.number(10**end, 2) for end in (low, high))
+        picture.legend = "Gradient norm, on a log scale: pale is {}, deep is {}".format(*ends)
+    return picture
+
+
+def _frame(group: Group, box: Box) -> Markup:
+    """The outline of an open group."""
+    x, y, width, height = box
+    detail = f" · {group.detail}" if group.detail not in ("", group.name) else ""
+    return tag(
+        "g",
+        tag(
+            "rect",
+            x=x,
+            y=y,
+            width=width,
+            height=height,
+            rx=12,
+            fill=paint("muted"),
+            fill_opacity=0.05,
+            stroke=paint("line"),
+        ),
+        fold_icon(x + 9, y + 6, plus=False, data_collapse=group.number),
+        label(
+            fitted(group.label + detail, width - 34, 11, bold=True),
+            x + 26,
+            y + 15.5,
+            11,
+            "muted",
+            bold=True,
+        ),
+        class_="adept-group",
+        data_name=group.name,
+    )

@@ -1,0 +1,88 @@
+"""Heat maps: orange is positive, blue is negative, and black is inf or NaN."""
+
+from __future__ import annotations
+
+import base64
+import itertools
+import struct
+import zlib
+
+import numpy as np
+
+from adept.backend.base import HostArray, Shape
+from adept.backend.devices import CPU
+from adept.viz.markup import Markup, coordinate, tag
+from adept.viz.model.summary import Summary, block_shape, pool
+
+_SHADES = 8
+_ZERO, _BLUE, _ORANGE = (243, 242, 240), (32, 110, 200), (230, 118, 30)
+
+
+def _shade(level: int) -> tuple[int, ...]:
+    share, end = abs(level) / _SHADES, _ORANGE if level > 0 else _BLUE
+    return tuple(round(zero + (full - zero) * share) for zero, full in zip(_ZERO, end))
+
+
+_RGB = [*map(_shade, range(-_SHADES, _SHADES + 1)), (27, 32, 48)]
+COLOURS = ["#{:02x}{:02x}{:02x}".format(*rgb) for rgb in _RGB]
+NOT_FINITE = len(COLOURS) - 1
+# Text is white on the darkest cells.
+TEXT_COLOURS = ["#ffffff" if at in (0, 1, NOT_FINITE) else "#1b2030" for at in range(len(COLOURS))]
+LEGEND = {
+    "positive": COLOURS[-2],
+    "zero": COLOURS[_SHADES],
+    "negative": COLOURS[0],
+    "inf, NaN": COLOURS[-1],
+}
+
+
+def levels(grid: HostArray, peak: float) -> HostArray:
+    """Each cell's place in COLOURS. Only an exact zero gets the colour of zero."""
+    finite = np.isfinite(grid)
+    clean = np.where(finite, grid, 0)
+    with np.errstate(all="ignore"):
+        strength = np.clip(np.ceil(np.abs(clean) / (peak or 1) * _SHADES), 1, _SHADES)
+    return np.where(finite, np.sign(clean) * strength + _SHADES, NOT_FINITE).astype(np.uint8)
+
+
+def vector_map(
+    summary: Summary, x: float, y: float, width: float, height: float, most: Shape
+) -> Markup:
+    """A heat map of at most `most` cells, as one path per colour."""
+    if not summary.size:
+        return Markup()
+    grid = CPU.backend.run(pool, summary.grid, block_shape(summary.grid.shape, most))
+    strokes: dict[int, list[str]] = {}
+    for row, cells in enumerate(levels(grid, summary.peak).tolist()):
+        column = 0
+        for level, run in itertools.groupby(cells):
+            length = len(list(run))
+            strokes.setdefault(level, []).append(f"M{column} {row}h{length}v1h-{length}z")
+            column += length
+    scale = f"{width / grid.shape[1]:.3f} {height / grid.shape[0]:.3f}"
+    return tag(
+        "g",
+        (tag("path", d="".join(parts), fill=COLOURS[level]) for level, parts in strokes.items()),
+        class_="adept-heat",
+        transform=f"translate({coordinate(x)} {coordinate(y)}) scale({scale})",
+        shape_rendering="crispEdges",
+    )
+
+
+def image_url(cells: HostArray) -> str:
+    """`levels` as a PNG with a pixel per cell, a tenth the size of the same in paths."""
+
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    rows, columns = cells.shape
+    png = (
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"IHDR", struct.pack(">IIBBBBB", columns, rows, 8, 3, 0, 0, 0))
+        + chunk(b"PLTE", bytes(channel for rgb in _RGB for channel in rgb))
+        + chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in cells)))
+        + chunk(b"IEND", b"")
+    )
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"

@@ -1,0 +1,89 @@
+"""A picture at every step at once: fixed markup, and slots whose content depends on the step."""
+
+from __future__ import annotations
+
+import bisect
+import operator
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from adept.viz.markup import Markup, tag
+from adept.viz.palette import SANS, paint, resolve
+
+COLOUR_MODES = ("step", "gradient", "device")
+
+Timeline = list[tuple[int, str]]  # (from this step on, content), starting at step 0
+
+# Users' text cannot pose as either of these, as its quotes and brackets are escaped.
+_SLOT = re.compile(r'<g data-slot="(\d+)"(?: data-layer="(\w+)")?></g>|data-state-slot="(\d+)"')
+
+
+class Picture:
+    def __init__(self, width: float, height: float, description: str) -> None:
+        self.width, self.height, self.description = width, height, description
+        self.body = Markup()
+        self.legend = ""  # for colouring by gradient size
+        self.timelines: list[Timeline] = []
+
+    def timeline(self, changes: Iterable[tuple[int, str]]) -> int:
+        """Register content by step. Of two changes at one step, the later counts."""
+        timeline: Timeline = []
+        for step, content in sorted(dict(changes).items()):
+            if not timeline or content != timeline[-1][1]:
+                timeline.append((step, content))
+        self.timelines.append(timeline)
+        return len(self.timelines) - 1
+
+    def slot(self, changes: Iterable[tuple[int, str]], layer: str | None = None) -> Markup:
+        """A place for content that changes. With `layer`, it shows only in that colour mode."""
+        number = self.timeline(changes)
+        if len(self.timelines[number]) == 1 and layer is None:
+            return Markup(self.timelines.pop()[0][1])
+        return tag("g", data_slot=number, data_layer=layer)
+
+    def at(self, step: int, colour: str = "step") -> Markup:
+        """The body at one step, with no slots left."""
+
+        def fill(match: re.Match[str]) -> str:
+            timeline = self.timelines[int(match[1] or match[3])]
+            content = timeline[bisect.bisect(timeline, step, key=operator.itemgetter(0)) - 1][1]
+            if match[3]:
+                return f'data-state="{content}"'
+            return content if match[2] in (None, colour) else ""
+
+        return Markup(_SLOT.sub(fill, self.body))
+
+    def for_browser(self) -> dict[str, Any]:
+        """The body with its slots, and their timelines. Content that recurs is sent once."""
+        fragments: dict[str, int] = {}
+        timelines = [
+            [[step, fragments.setdefault(content, len(fragments))] for step, content in timeline]
+            for timeline in self.timelines
+        ]
+        return {
+            "width": self.width,
+            "height": self.height,
+            "description": self.description,
+            "body": self.body,
+            "timelines": timelines,
+            "fragments": list(fragments),
+        }
+
+
+def document(content: Markup, width: float, height: float, title: str, theme: str) -> str:
+    """A standalone SVG file: plain colours, real text, no script and no style sheet."""
+    width, height = round(width), round(height)
+    svg = tag(
+        "svg",
+        tag("title", title),
+        tag("rect", width=width, height=height, fill=paint("canvas")),
+        content,
+        xmlns="http://www.w3.org/2000/svg",
+        width=width,
+        height=height,
+        viewBox=f"0 0 {width} {height}",
+        font_family=SANS,
+        role="img",
+    )
+    return resolve(svg, theme)

@@ -1,0 +1,49 @@
+"""An array in a few characters."""
+
+from __future__ import annotations
+
+from adept.viz.model.summary import Summary
+from adept.viz.wording import number
+
+NOT_KEPT = "not kept"
+
+
+def _special(summary: Summary) -> str | None:
+    if not summary.size:
+        return "empty"
+    if summary.size == 1:
+        return number(summary.item, whole=summary.whole_numbers)
+    if summary.nans:
+        return f"{summary.nans} NaN"
+    if summary.infs:
+        return f"{summary.infs} inf"
+    return "all 0" if summary.zeros == summary.size else None
+
+
+def value_reading(summary: Summary | None) -> str:
+    """The number; or mean and spread; or, for integers, the range."""
+    if summary is None:
+        return NOT_KEPT
+    if special := _special(summary):
+        return special
+    if summary.whole_numbers:
+        return f"{number(summary.low, whole=True)}…{number(summary.high, whole=True)}"
+    # A mean far below the spread has no digits worth their room.
+    mean = 0.0 if abs(summary.mean) < summary.std / 100 else summary.mean
+    text = f"{number(mean, 2)}±{number(summary.std, 2)}"
+    return text if len(text) <= 11 else f"{number(mean, 1)}±{number(summary.std, 1)}"
+
+
+def gradient_reading(summary: Summary | None) -> str:
+    """The number, or the norm."""
+    if summary is None:
+        return NOT_KEPT
+    return _special(summary) or f"‖{number(summary.norm, 2)}‖"
+
+
+def gradient_colour(summary: Summary | None) -> str:
+    if summary is None:
+        return "muted"
+    if not summary.is_finite:
+        return "bad"
+    return "warn" if summary.zeros == summary.size else "accent"

@@ -1,0 +1,49 @@
+"""The bars of the scrubber: the size of the gradient at each step, on a log scale."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from adept.viz import wording
+from adept.viz.scene.phases import Course
+
+_MOST_BARS = 240
+_LOWEST = 0.14  # of the full height; zero is lower still
+_FEWEST_DECADES = 1.0
+
+
+def bars(course: Course) -> list[dict[str, Any]]:
+    """Per bar: its last step, height, tone and tooltip. In a long pass a bar is several steps."""
+    if course.is_backward:
+        norm, bad = course.subject.numbers.step_sizes
+    else:
+        norm, bad = np.ones(course.count), np.zeros(course.count, dtype=bool)
+    usable = np.log10(norm[np.isfinite(norm) & (norm > 0)])
+    high = usable.max(initial=-math.inf)
+    decades = max(high - usable.min(initial=math.inf), _FEWEST_DECADES)
+    width = max(-(-course.count // _MOST_BARS), 1)
+    found = []
+    for start in range(0, course.count, width):
+        stop = min(start + width, course.count)
+        size = float(norm[start:stop].max())
+        if not math.isfinite(size):
+            height = 1.0
+        elif size > 0:
+            height = 1 - (1 - _LOWEST) * (high - math.log10(size)) / decades
+        else:
+            height = _LOWEST / 3
+        if stop - start > 1:
+            title = f"Steps {start + 1:,} to {stop:,}"
+        else:
+            shown = course.subject.flow.shown_output(course.calls[start])
+            title = f"Step {stop}: {course.subject.name(shown, 40)}"
+        if course.is_backward:
+            title += f", gradient norm {wording.number(size, 3)}"
+        tone = "bad" if bad[start:stop].any() else "zero" if size == 0 else "plain"
+        found.append(
+            {"last": stop, "height": round(float(height), 3), "tone": tone, "title": title}
+        )
+    return found

@@ -1,0 +1,94 @@
+"""Text in SVG, and how much room it takes. There is no browser to ask."""
+
+from __future__ import annotations
+
+import unicodedata
+
+from adept.tracing.names import shorten
+from adept.viz.markup import Markup, tag
+from adept.viz.palette import MONO, paint
+
+_MONO_EM = 0.605
+_SANS_EM = {
+    **dict.fromkeys(" .,:;|!'ijlI·", 0.28),
+    **dict.fromkeys('ftr()[]{}-/*"', 0.37),
+    **dict.fromkeys("mwMW@…%", 0.95),
+}
+
+
+def width_of(text: str, size: float, *, mono: bool = False, bold: bool = False) -> float:
+    """An estimate that errs on the wide side."""
+    ems = 0.0
+    for character in text:
+        if not character.isascii() and unicodedata.east_asian_width(character) in "WF":
+            ems += 1.25
+        elif mono:
+            ems += _MONO_EM
+        else:
+            ems += _SANS_EM.get(character, 0.73 if character.isupper() else 0.57)
+    return ems * size * (1.06 if bold and not mono else 1)
+
+
+def fitted(text: str, room: float, size: float, *, mono: bool = False, bold: bool = False) -> str:
+    """`text` on one line, shortened until it fits."""
+    text = " ".join(text.split())
+    shown, length = text, min(len(text), int(room / (0.28 * size)))
+    while length > 1 and width_of(shown, size, mono=mono, bold=bold) > room:
+        length = min(length, len(shown)) - 1
+        shown = shorten(text, length)
+    return shown
+
+
+def label(
+    text: str,
+    x: float,
+    y: float,
+    size: float,
+    colour: str = "ink",
+    *,
+    anchor: str | None = None,
+    mono: bool = False,
+    bold: bool = False,
+    italic: bool = False,
+    part: str | None = None,
+) -> Markup:
+    return tag(
+        "text",
+        text,
+        class_=part and f"adept-{part}",
+        x=x,
+        y=y,
+        font_size=size,
+        fill=paint(colour),
+        text_anchor=anchor,
+        font_family=MONO if mono else None,
+        font_weight="bold" if bold else None,
+        font_style="italic" if italic else None,
+    )
+
+
+PILL_HEIGHT = 18.0
+
+
+def pill_width(text: str, *, mono: bool = False) -> float:
+    return width_of(text, 10.5, mono=mono, bold=True) + 12
+
+
+def pill(
+    text: str, x: float, y: float, colour: str, *, fill: str = "card", mono: bool = False
+) -> Markup:
+    """A small rounded label, centred on (x, y)."""
+    width = pill_width(text, mono=mono)
+    outline = tag(
+        "rect",
+        x=x - width / 2,
+        y=y - PILL_HEIGHT / 2,
+        width=width,
+        height=PILL_HEIGHT,
+        rx=PILL_HEIGHT / 2,
+        fill=paint(fill),
+        stroke=paint(colour),
+    )
+    return tag(
+        "g", outline, label(text, x, y + 3.7, 10.5, colour, anchor="middle", mono=mono, bold=True)
+    )

@@ -1,0 +1,62 @@
+"""The graph for Graphviz's own tools, with plain labels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import graphviz
+
+from adept.viz import wording
+from adept.viz.draw.cards import title
+from adept.viz.draw.readings import gradient_reading, value_reading
+from adept.viz.markup import printable
+from adept.viz.model.numbers import Ref
+from adept.viz.presentation import Presentation
+from adept.viz.scene.phases import cut_by
+
+
+def _label(*lines: str) -> Any:
+    # Graphviz reads backslashes, entities and a label in <...> as instructions.
+    plain = (
+        graphviz.escape(" ".join(printable(line).split())).replace("&", "&amp;") for line in lines
+    )
+    return graphviz.nohtml("\\n".join(plain))
+
+
+def digraph(shown: Presentation, step: int | None) -> Any:
+    subject, scene = shown.subject, shown.scene
+    flow, summary = subject.flow, subject.numbers.summary
+    step = len(flow.steps) if step is None or not shown.course.is_backward else step
+    graph = graphviz.Digraph(
+        graph_attr={"rankdir": shown.direction},
+        node_attr={"shape": "box", "style": "rounded", "fontname": "Helvetica"},
+    )
+    graphs = {
+        group: graphviz.Digraph(
+            f"cluster_{group.number}", graph_attr={"label": _label(group.label)}
+        )
+        for group in scene.frames
+    }
+    graphs[shown.outline.root] = graph
+    stages = {card: flow.stage_at(card.value, step) for card in scene.cards}
+    gradients = {
+        card: Ref("gradient", card.value, stage) for card, stage in stages.items() if stage
+    }
+    subject.numbers.prefetch([*gradients.values(), *(Ref("value", card.value) for card in stages)])
+    for card in scene.cards:
+        value = card.value
+        missing = "pending" if flow.expected(value) else "none"
+        what = wording.counted(card.group.ops, "op") if card.group else subject.role(value)
+        text = _label(
+            title(subject, card),
+            f"{what} · {wording.shape(value.shape)} · {value.device.label}",
+            f"value {value_reading(summary(Ref('value', value)))}",
+            f"grad {gradient_reading(summary(gradients[card])) if card in gradients else missing}",
+        )
+        graphs[card.parent].node(f"n{card.number}", text)
+    for group in reversed(scene.frames):
+        graphs[shown.outline.parents[group]].subgraph(graphs[group])
+    for edge in scene.edges:
+        style = "dashed" if all(map(cut_by, edge.uses)) else None
+        graph.edge(f"n{edge.source.number}", f"n{edge.target.number}", style=style)
+    return graph

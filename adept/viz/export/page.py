@@ -1,0 +1,34 @@
+"""The viewer as one HTML file, which needs no kernel and no network."""
+
+from __future__ import annotations
+
+import json
+
+from adept.viz import assets
+from adept.viz.markup import Markup, tag
+from adept.viz.presentation import Presentation
+
+
+def html(shown: Presentation, step: int | None, theme: str, colour: str) -> str:
+    scenes = [shown.for_browser(offline=True)]
+    if shown.subject.has_backward:
+        scenes.append(
+            shown.changed(backward=not shown.course.is_backward).for_browser(offline=True)
+        )
+    data = json.dumps({"scenes": scenes, "step": step or 0, "colour": colour})
+    head = tag(
+        "head",
+        Markup('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
+        tag("title", shown.picture.description),
+        tag("style", Markup(assets.styles() + "body{margin:16px;background:var(--adept-page)}")),
+    )
+    body = tag(
+        "body",
+        # With no "<" in it, nothing in the data can end the element.
+        tag(
+            "script", Markup(data.replace("<", "\\u003c")), type="application/json", id="adept-data"
+        ),
+        tag("script", Markup(assets.read("page.js")), type="module"),
+        class_="adept-themed",
+    )
+    return f"<!doctype html>{tag('html', head, body, lang='en', data_theme=theme)}"

@@ -1,0 +1,47 @@
+"""`%load_ext adept` and `%unload_ext adept`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from adept.tensors.tensor import Tensor
+from adept.tracing.log import LogRecorder
+from adept.tracing.trace import start_recording, stop_recording
+from adept.viz.notebook.magics import Adept
+from adept.viz.notebook.tensor_display import as_html
+
+_undo: dict[Any, Callable[[], None]] = {}  # by shell
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Record from here on, and add the magics and the rich display of tensors."""
+    unload_ipython_extension(shell)
+    magics = Adept(shell)
+    recorder = LogRecorder(magics.log)
+    html = shell.display_formatter.formatters["text/html"]
+
+    def after_cell(result: object) -> None:
+        magics.log.trim()  # the cell may have dropped tensors that now only the log holds
+
+    def undo() -> None:
+        stop_recording(recorder)
+        magics.log.close()
+        shell.events.unregister("post_run_cell", after_cell)
+        html.pop(Tensor, None)
+        shell.configurables.remove(magics)
+        shell.magics_manager.registry.pop(type(magics).__name__, None)
+        for name in magics.magics["line"]:
+            shell.magics_manager.magics["line"].pop(name, None)
+
+    shell.register_magics(magics)
+    shell.events.register("post_run_cell", after_cell)
+    html.for_type(Tensor, as_html)
+    start_recording(recorder)
+    _undo[shell] = undo
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    """Stop recording, and free what was recorded."""
+    if shell in _undo:
+        _undo.pop(shell)()

@@ -1,0 +1,107 @@
+"""The still picture of a pass."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from adept.viz.draw.picture import COLOUR_MODES
+from adept.viz.export import dot, files, page, progress, slides, still
+from adept.viz.markup import tag
+from adept.viz.palette import THEMES
+from adept.viz.presentation import Presentation
+
+FORMATS = ("svg", "dot", "html", "png", "pdf")
+
+
+def check_choice(name: str, given: object, choices: Sequence[str]) -> None:
+    if given not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {given!r}.")
+
+
+def check_step(step: object, count: int) -> None:
+    if not isinstance(step, int) or not 0 <= step <= count:
+        raise ValueError(f"There is no step {step!r}: this pass has steps 0 to {count}.")
+
+
+class Figure:
+    """A picture of a pass at one step. `adept.viz.graph` makes one; a notebook displays it."""
+
+    def __init__(
+        self,
+        shown: Presentation,
+        step: int | None = None,
+        theme: str = "light",
+        colour: str = "step",
+    ) -> None:
+        check_choice("theme", theme, list(THEMES))
+        check_choice("colour", colour, COLOUR_MODES)
+        if step is not None:
+            check_step(step, shown.course.count)
+        self._shown, self._step, self._theme, self._colour = shown, step, theme, colour
+
+    @property
+    def steps(self) -> int:
+        """How many steps the pass has."""
+        return self._shown.course.count
+
+    def svg(self) -> str:
+        """The picture as the text of a standalone SVG file."""
+        return still.svg(self._shown, self._step, self._theme, self._colour)
+
+    def to_graphviz(self) -> Any:
+        """The graph as a `graphviz.Digraph` with plain labels."""
+        return dot.digraph(self._shown, self._step)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .svg, .dot, .png or .pdf file; or a .html file that steps, offline."""
+        path = Path(path).expanduser()
+        kind = path.suffix.lower().removeprefix(".")
+        if kind not in FORMATS:
+            endings = ", ".join(f".{each}" for each in FORMATS)
+            raise ValueError(
+                f"Cannot tell the format of {str(path)!r}. End it in one of {endings}."
+            )
+        files.write(path, self._encode(kind))
+
+    def save_steps(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write a 16:9 SVG slide for each step from 0 on, all with one layout. Returns the paths."""
+        folder = Path(folder).expanduser()
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise type(error)(
+                f"Cannot use {str(folder)!r} as a folder: {error.strerror}. Choose another path."
+            ) from None
+        digits, paths = max(len(str(self.steps)), 2), []
+        for step in progress.counting(self.steps + 1, "Slides"):
+            paths.append(folder / f"step-{step:0{digits}}.svg")
+            files.write(paths[-1], slides.slide(self._shown, step, self._theme, self._colour))
+        return paths
+
+    def _encode(self, kind: str) -> str | bytes:
+        check_choice("The format", kind, FORMATS)
+        if kind == "dot":
+            return str(self.to_graphviz().source)
+        if kind == "html":
+            return page.html(self._shown, self._step, self._theme, self._colour)
+        if kind == "png":
+            picture = self._shown.picture
+            return still.png(self.svg(), max(picture.width, picture.height))
+        return still.pdf(self.svg()) if kind == "pdf" else self.svg()
+
+    def _bundle(self, css_class: str) -> dict[str, str]:
+        # A notebook that is not trusted shows no SVG output, but does show an <img>.
+        source = self.svg()
+        url = f"data:image/svg+xml;base64,{base64.b64encode(source.encode()).decode()}"
+        image = tag("img", class_=css_class, src=url, alt=self._shown.picture.description)
+        return {"text/html": image, "image/svg+xml": source, "text/plain": repr(self)}
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return self._bundle("adept-figure")
+
+    def __repr__(self) -> str:
+        return f"<Figure: {self._shown.picture.description}>"

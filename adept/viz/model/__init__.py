@@ -1,0 +1,1 @@
+"""The numbers behind a picture: gradients by step, statistics and memory."""

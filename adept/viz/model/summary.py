@@ -1,0 +1,206 @@
+"""Statistics and thumbnails, computed on an array's own device and fetched in batches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adept.backend.base import Array, ArrayModule, HostArray, Shape
+from adept.backend.devices import Device
+
+Placed = tuple[Array, Device]
+
+MOST_ROWS, MOST_COLUMNS = 32, 48
+HISTOGRAM_BINS = 24
+_BATCH_ELEMENTS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What is shown of an array. Mean, spread, norm and range are those of the finite elements."""
+
+    shape: Shape
+    whole_numbers: bool
+    grid: HostArray  # as a matrix; where that is large, each block's most extreme element
+    mean: float
+    std: float
+    norm: float
+    low: float
+    high: float
+    zeros: int
+    infs: int
+    nans: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_finite(self) -> bool:
+        return not (self.infs or self.nans)
+
+    @property
+    def peak(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+    @property
+    def item(self) -> float:
+        return float(self.grid[0, 0])
+
+
+def matrix_shape(shape: Shape) -> tuple[int, int]:
+    """The last dimension runs across; all the others are stacked down."""
+    return math.prod(shape[:-1]), shape[-1] if shape else 1
+
+
+def block_shape(matrix: Shape, most: Shape = (MOST_ROWS, MOST_COLUMNS)) -> tuple[int, int]:
+    return max(-(-matrix[0] // most[0]), 1), max(-(-matrix[1] // most[1]), 1)
+
+
+def pool(xp: ArrayModule, matrix: Array, block: Shape) -> Array:
+    """Each block's element of largest magnitude. A NaN beats all others, so none is hidden."""
+    if block == (1, 1):
+        return matrix
+    high, low = (
+        _reduce_rows(xp, _reduce_rows(xp, matrix, block[0], how).T, block[1], how).T
+        for how in ("max", "min")
+    )
+    return xp.where(high >= -low, high, low)
+
+
+def _reduce_rows(xp: ArrayModule, matrix: Array, block: int, how: str) -> Array:
+    rows, columns = matrix.shape
+    whole = rows - rows % block
+    groups = [matrix[:whole].reshape((-1, block, columns))] if whole else []
+    groups += [matrix[whole:].reshape((1, -1, columns))] if whole < rows else []
+    return xp.concatenate([getattr(group, how)(axis=1) for group in groups])
+
+
+def _as_floats(array: Array) -> Array:
+    return array if array.dtype.kind == "f" and array.itemsize > 2 else array.astype(np.float64)
+
+
+def _measure(xp: ArrayModule, array: Array) -> Array:
+    matrix = _as_floats(array).reshape(matrix_shape(array.shape))
+    if matrix.size <= 1:
+        return matrix.ravel()
+    finite = xp.isfinite(matrix)
+    count = finite.sum()
+    low, high = xp.where(finite, matrix, math.inf).min(), xp.where(finite, matrix, -math.inf).max()
+    # In units of the largest element, so that squares neither overflow nor vanish.
+    peak = xp.maximum(high, -low)
+    unit = xp.where(peak > 0, peak, 1)
+    scaled = xp.where(finite, matrix / unit, 0)
+    mean = scaled.sum(dtype=np.float64) / xp.maximum(count, 1)
+    centred = xp.where(finite, scaled - mean.astype(scaled.dtype), 0)
+    variance = (centred * centred).sum(dtype=np.float64) / xp.maximum(count, 1)
+    norm = xp.sqrt((variance + mean * mean) * count)
+    nans = xp.isnan(matrix).sum()
+    moments = [mean * unit, xp.sqrt(variance) * unit, norm * unit, low, high]
+    counts = [(matrix == 0).sum(), matrix.size - count - nans, nans]
+    figures = xp.stack([figure.astype(np.float64) for figure in moments + counts])
+    grid = pool(xp, matrix, block_shape(matrix.shape))
+    return xp.concatenate([figures, grid.ravel().astype(np.float64)])
+
+
+def _read(array: Array, measured: HostArray) -> Summary:
+    whole, (rows, columns) = array.dtype.kind != "f", matrix_shape(array.shape)
+    if array.size == 0:
+        return Summary(array.shape, whole, np.zeros((0, 0)), 0, 0, 0, 0, 0, 0, 0, 0)
+    if array.size == 1:
+        x = float(measured[0])
+        counts = int(x == 0), int(math.isinf(x)), int(math.isnan(x))
+        x = x if math.isfinite(x) else 0.0
+        return Summary(array.shape, whole, measured.reshape(1, 1), x, 0, abs(x), x, x, *counts)
+    mean, std, norm, low, high, zeros, infs, nans = measured[:8].tolist()
+    low, high = (low, high) if low <= high else (0.0, 0.0)
+    grid = measured[8:].reshape(-(-rows // block_shape((rows, columns))[0]), -1)
+    return Summary(
+        array.shape, whole, grid, mean, std, norm, low, high, *map(int, (zeros, infs, nans))
+    )
+
+
+def download_together(vectors: Sequence[Placed]) -> list[HostArray]:
+    """Small vectors as float64 on the host, with one copy per device."""
+    found: list[Any] = [None] * len(vectors)
+    for device in {device for _, device in vectors}:
+        mine = {at: vector for at, (vector, home) in enumerate(vectors) if home is device}
+        host = device.backend.download(device.backend.run(_concatenate, list(mine.values())))
+        start = 0
+        for at, vector in mine.items():
+            found[at] = host[start : start + vector.size]
+            start += vector.size
+    return found
+
+
+def _concatenate(xp: ArrayModule, vectors: Sequence[Array]) -> Array:
+    return xp.concatenate([vector.astype(np.float64) for vector in vectors])
+
+
+class Batch:
+    """Arrays to summarise. Each is reduced as it comes, so that none has to stay in memory."""
+
+    def __init__(self) -> None:
+        self._kinds: list[Any] = []
+        self._measured: list[Placed] = []
+
+    def add(self, array: Array, device: Device) -> None:
+        self._kinds.append(np.broadcast_to(np.zeros((), array.dtype), array.shape))
+        self._measured.append((device.backend.run(_measure, array), device))
+
+    def summaries(self) -> list[Summary]:
+        return list(map(_read, self._kinds, download_together(self._measured)))
+
+
+def summarise(array: Array, device: Device) -> Summary:
+    batch = Batch()
+    batch.add(array, device)
+    return batch.summaries()[0]
+
+
+def norms(arrays: Sequence[Placed]) -> HostArray:
+    """Each array's Euclidean norm; inf or NaN if it holds one. Like arrays are done together."""
+    alike: dict[tuple[Device, Shape, Any], list[int]] = {}
+    for at, (array, device) in enumerate(arrays):
+        if array.size:
+            alike.setdefault((device, array.shape, array.dtype), []).append(at)
+    chunks, vectors = [], []
+    for (device, shape, _), members in alike.items():
+        step = max(_BATCH_ELEMENTS // math.prod(shape), 1)
+        for start in range(0, len(members), step):
+            chunks.append(members[start : start + step])
+            rows = [arrays[at][0] for at in chunks[-1]]
+            vectors.append((device.backend.run(_row_norms, rows), device))
+    found = np.zeros(len(arrays))
+    for chunk, host in zip(chunks, download_together(vectors)):
+        found[chunk] = host
+    return found
+
+
+def _row_norms(xp: ArrayModule, arrays: Sequence[Array]) -> Array:
+    stacked = arrays[0] if len(arrays) == 1 else xp.stack(arrays)
+    rows = xp.abs(_as_floats(stacked)).reshape((len(arrays), -1))
+    peak = rows.max(axis=1)
+    usable = xp.isfinite(peak) & (peak > 0)
+    rows /= xp.where(usable, peak, 1).reshape((-1, 1))
+    rows *= rows
+    return xp.where(usable, xp.sqrt(rows.sum(axis=1)).astype(np.float64) * peak, peak)
+
+
+def histogram(array: Array, device: Device, summary: Summary) -> list[int]:
+    """How many finite elements fall in each of the equal bins from the lowest to the highest."""
+
+    def count(xp: ArrayModule) -> Array:
+        flat = array.ravel().astype(np.float64)
+        half_span = summary.high / 2 - summary.low / 2 or 1.0  # halves cannot overflow
+        place = xp.floor((flat / 2 - summary.low / 2) / half_span * HISTOGRAM_BINS)
+        bins = xp.where(xp.isfinite(flat), xp.clip(place, 0, HISTOGRAM_BINS - 1), HISTOGRAM_BINS)
+        counts = xp.zeros(HISTOGRAM_BINS + 1, dtype=np.int64)
+        xp.add_at(counts, bins.astype(np.int64), xp.ones(flat.shape, dtype=np.int64))
+        return counts
+
+    return [int(n) for n in device.backend.download(device.backend.run(count))[:-1]]

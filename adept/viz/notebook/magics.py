@@ -1,0 +1,166 @@
+"""`%backward` and `%graph`, and the recording behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import traitlets
+from IPython.core.error import UsageError
+from IPython.core.magic import Magics, line_magic, magics_class, needs_local_scope, no_var_expand
+
+from adept.tracing.bounded import BoundedLog
+from adept.tracing.forward import snapshot_of_failure
+from adept.tracing.names import live_variables
+from adept.tracing.snapshot import Snapshot, take_snapshot
+from adept.viz.api import present
+from adept.viz.figure import Figure
+from adept.viz.notebook.arguments import split
+from adept.viz.presentation import Presentation
+from adept.viz.widget import BackwardView
+
+_ADVICE = "To keep more, raise `%config Adept.max_mib` or `%config Adept.max_ops`."
+_VIEW_OPTIONS = {
+    "-g": "gradient",
+    "--gradient": "gradient",
+    "-d": "depth",
+    "--depth": "depth",
+    "--direction": "direction",
+}
+_FIGURE_OPTIONS = {
+    "-o": "output",
+    "--output": "output",
+    "-s": "step",
+    "--step": "step",
+    "--theme": "theme",
+    "--colour": "colour",
+}
+
+
+@contextmanager
+def _as_usage_errors() -> Iterator[None]:
+    """Our errors say what to do, and a traceback through adept would only bury that."""
+    try:
+        yield
+    except (TypeError, ValueError, RuntimeError, OSError, ImportError) as error:
+        raise UsageError(str(error)) from None
+
+
+@magics_class
+class Adept(Magics):
+    """Records what adept computes, for `%backward` and `%graph`."""
+
+    max_mib = traitlets.Float(
+        256, min=0, help="MiB of values and gradients that the recording alone may keep alive."
+    ).tag(config=True)
+    max_ops = traitlets.Int(100_000, min=0, help="How many ops the recording keeps.").tag(
+        config=True
+    )
+
+    def __init__(self, shell: Any) -> None:
+        self.log = BoundedLog(0, 0, _ADVICE)
+        super().__init__(shell)
+        self._apply_limits()
+
+    @traitlets.observe("max_mib", "max_ops")
+    def _apply_limits(self, change: object = None) -> None:
+        self.log.max_bytes, self.log.max_ops = int(self.max_mib * 2**20), self.max_ops
+        self.log.trim()
+
+    @no_var_expand
+    @needs_local_scope
+    @line_magic
+    def backward(self, line: str, local_ns: Mapping[str, Any] | None = None) -> BackwardView:
+        """Step through a backward pass. Looking changes no `.grad` and frees nothing.
+
+        %backward loss          the pass from a tensor; any expression will do
+        %backward y -g v        from a tensor that is not a scalar, starting with gradient v
+        %backward               the last pass that ran
+
+        -d N opens N levels of modules and scopes. --direction is LR, TB, RL or BT.
+        """
+        expression, options = split(line, _VIEW_OPTIONS)
+        return BackwardView(self._present(expression, options, local_ns, after_errors=False))
+
+    @no_var_expand
+    @needs_local_scope
+    @line_magic
+    def graph(self, line: str, local_ns: Mapping[str, Any] | None = None) -> Figure:
+        """The still picture of a backward pass.
+
+        %graph loss                 show it
+        %graph loss -o graph.svg    save it too: .svg, .dot, .html, .png or .pdf
+        %graph loss -s 2            as it is after step 2
+        %graph                      the last pass that ran; after an op raised, the graph up to it
+
+        It takes -g, -d and --direction as %backward does, --theme light or dark, and --colour
+        step, gradient or device.
+        """
+        expression, options = split(line, _VIEW_OPTIONS | _FIGURE_OPTIONS)
+        shown = self._present(expression, options, local_ns, after_errors=True)
+        step = self._evaluate(options.get("step"), local_ns)
+        with _as_usage_errors():
+            figure = Figure(
+                shown, step, options.get("theme", "light"), options.get("colour", "step")
+            )
+            if "output" in options:
+                assert self.shell is not None
+                figure.save(self.shell.var_expand(options["output"]).strip("\"'"))
+        return figure
+
+    def _present(
+        self,
+        expression: str,
+        options: Mapping[str, str],
+        names: Mapping[str, Any] | None,
+        *,
+        after_errors: bool,
+    ) -> Presentation:
+        root, gradient, depth = (
+            self._evaluate(text, names)
+            for text in (expression, options.get("gradient"), options.get("depth"))
+        )
+        variables = live_variables(self._namespace(names))
+        with _as_usage_errors():
+            if expression:
+                snapshot = take_snapshot(root, gradient, variables)
+            elif gradient is not None:
+                raise UsageError("-g needs a tensor to start from, as in `%backward y -g v`.")
+            elif after_errors and self._last_event_was_an_error():
+                snapshot = snapshot_of_failure(self.log, variables)
+            elif self.log.passes:
+                snapshot = Snapshot(self.log.passes[-1], [self.log], variables)
+            else:
+                raise UsageError(
+                    "No backward pass is in the recording. Name a tensor, as in `%backward loss`. "
+                    + (self.log.overflow_advice or "")
+                )
+            return present(snapshot, depth, options.get("direction", "LR"))
+
+    def _last_event_was_an_error(self) -> bool:
+        failure, passes = self.log.failure, self.log.passes
+        if failure is None or failure.call is None:
+            return False
+        return not passes or passes[-1].order < failure.call.order
+
+    def _namespace(self, names: Mapping[str, Any] | None) -> dict[str, Any]:
+        assert self.shell is not None
+        return {**self.shell.user_ns, **(names or {})}
+
+    def _evaluate(self, text: str | None, names: Mapping[str, Any] | None) -> Any:
+        if not text:
+            return None
+        assert self.shell is not None
+        try:
+            # Cached like a cell, so that ops in the expression have their source.
+            code = compile(
+                text, self.shell.compile.cache(text, self.shell.execution_count - 1), "eval"
+            )
+            return eval(code, self._namespace(names))
+        except SyntaxError:
+            raise UsageError(f"{text!r} is not a Python expression. See `%backward?`.") from None
+        except NameError as error:
+            raise UsageError(
+                f"{error}. Check the spelling, or run the cell that defines it."
+            ) from None

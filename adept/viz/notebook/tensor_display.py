@@ -1,0 +1,48 @@
+"""A tensor as a cell's output: its facts, and its numbers in colour."""
+
+from __future__ import annotations
+
+import re
+
+from adept.tensors.tensor import Tensor
+from adept.viz import wording
+from adept.viz.draw import heatmap
+from adept.viz.markup import Markup, tag
+from adept.viz.model.summary import summarise
+from adept.viz.panels import grid, parts
+
+# Inline, because a notebook that is not trusted drops style sheets.
+_SMALL = "font:12px sans-serif;opacity:.75;margin:3px 0"
+_CELL = "font:12px monospace;padding:3px 6px;text-align:right;border:1px solid #fff;background:{};color:{}"
+
+
+def as_html(tensor: Tensor) -> str | None:
+    """None for a single number, which reads best as text."""
+    if tensor.numel() <= 1:
+        return None
+    summary = summarise(tensor._read(), tensor.device)
+    facts = [tensor.dtype.name, wording.shape(tensor.shape), tensor.device.label]
+    if tensor.grad_fn is not None:
+        facts.append(f"from {tensor.grad_fn.name().removesuffix('Backward').lower()}")
+    elif tensor.requires_grad:
+        facts.append("requires grad")
+
+    def style(match: re.Match[str]) -> str:
+        shade = int(match[1])
+        return f'style="{_CELL.format(heatmap.COLOURS[shade], heatmap.TEXT_COLOURS[shade])}"'
+
+    cells = re.sub(r'class="h(\d+)"', style, grid.cells(summary))
+    cells = cells.replace("<table ", '<table style="margin:0;border-collapse:collapse" ')
+    cells = cells.replace("<img ", '<img style="image-rendering:pixelated;margin:0" ')
+    return tag(
+        "div",
+        tag(
+            "div",
+            tag("b", tensor.name or type(tensor).__name__),
+            f" {' · '.join(facts)}",
+            style=_SMALL,
+        ),
+        Markup(cells),
+        tag("div", parts.statistics(summary), style=_SMALL),
+        class_="adept-tensor",
+    )

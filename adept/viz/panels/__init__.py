@@ -1,0 +1,1 @@
+"""The explanations under the graph."""

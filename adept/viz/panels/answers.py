@@ -1,0 +1,123 @@
+"""The questions that the browser can ask about a pass. They do not depend on the folding.
+
+backward:STEP, forward:STEP       the explanation of a step
+inspect:VALUE                     what a tensor is, and where its gradient came from
+grid:VALUE:STAGE[:WINDOW]         its elements; stage 0 is the value, others the gradient
+histogram:VALUE:STAGE
+terms:VALUE:STAGE:ELEMENT         what adds up to one element of the gradient
+check:STEP                        the step against finite differences
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from adept.graph.values import Value
+from adept.viz.model.numbers import Ref
+from adept.viz.model.subject import Subject
+from adept.viz.panels.chain_rule import StartPanel, StepPanel
+from adept.viz.panels.check import CheckPanel
+from adept.viz.panels.forward import ForwardPanel
+from adept.viz.panels.grid import GridPanel, HistogramPanel, Window
+from adept.viz.panels.inspector import InspectorPanel
+from adept.viz.panels.parts import Panel
+from adept.viz.panels.terms import TermsPanel
+
+Answers = dict[str, dict[str, Any]]
+
+_PER_BATCH = 96
+_READ_AHEAD = 16
+# Panels on more elements than this are worked out only when asked for.
+_HEAVY_PANEL = 3_000_000
+_MOST_ELEMENTS = 40_000_000
+
+
+def step_panel(
+    subject: Subject, backward: bool, step: int
+) -> StartPanel | StepPanel | ForwardPanel:
+    if not backward:
+        return ForwardPanel(subject, step)
+    return StepPanel(subject, step) if step else StartPanel(subject)
+
+
+def panel_for(subject: Subject, question: str) -> Panel:
+    kind, *texts = question.split(":")
+    first, *rest = map(int, texts)
+    if kind in ("backward", "forward"):
+        return step_panel(subject, kind == "backward", first)
+    if kind == "check":
+        return CheckPanel(subject, first)
+    value = subject.snapshot.values[first]
+    if kind == "inspect":
+        return InspectorPanel(subject, value)
+    stage, *rest = rest
+    gradient = Ref("gradient", value, stage) if stage else None
+    if kind == "grid":
+        return GridPanel(subject, gradient or Ref("value", value), Window(*rest) if rest else None)
+    if kind == "histogram":
+        return HistogramPanel(subject, Ref("value", value), gradient)
+    if kind == "terms":
+        return TermsPanel(subject, value, stage, rest[0])
+    raise ValueError(f"Unknown question {question!r}.")
+
+
+def answer(subject: Subject, question: str) -> Answers:
+    """The answer; for a step also those to the next few, which will be asked soon."""
+    panel = panel_for(subject, question)
+    subject.numbers.prefetch(panel.refs())
+    answers = {question: panel.render()}
+    kind, _, number = question.partition(":")
+    if kind in ("backward", "forward"):
+        count = len(subject.flow.steps if kind == "backward" else subject.snapshot.calls)
+        following = range(int(number) + 1, min(int(number) + _READ_AHEAD, count) + 1)
+        focus = f"inspect:{answers[question]['focus']}"
+        answers |= prepare(subject, [focus, *(f"{kind}:{step}" for step in following)], 200_000)
+    return answers
+
+
+def prepare(
+    subject: Subject, questions: Iterable[str], room: int, *, thorough: bool = False
+) -> Answers:
+    """Answer questions in order, until the answers fill `room` bytes.
+
+    Unless `thorough`, those that take much arithmetic are left for the kernel to be asked.
+    """
+    answers: Answers = {}
+    pending, effort = list(dict.fromkeys(questions)), 0
+    for start in range(0, len(pending), _PER_BATCH):
+        panels, refs = {}, []
+        for question in pending[start : start + _PER_BATCH]:
+            panel = panel_for(subject, question)
+            needed = [ref for ref in panel.refs() if ref is not None]
+            elements = sum(math.prod(ref.value.shape) for ref in needed)
+            if thorough or elements <= min(_HEAVY_PANEL, _MOST_ELEMENTS - effort):
+                panels[question], effort = panel, effort + elements
+                refs += needed
+        subject.numbers.prefetch(refs)
+        for question, panel in panels.items():
+            rendered = panel.render()
+            room -= len(json.dumps(rendered)) + len(question)
+            if room < 0:
+                return answers
+            answers[question] = rendered
+    return answers
+
+
+def about_elements(subject: Subject, value: Value, *, thorough: bool) -> Iterator[str]:
+    """The questions that a look at a tensor's elements starts with."""
+    if math.prod(value.shape) == 1:
+        return
+    number, final = subject.value_ids[value], subject.flow.final_stage(value)
+    for stage in {0, final, *range(min(final, 16 if thorough else 6))}:
+        yield f"grid:{number}:{stage}"
+        if thorough:
+            yield f"histogram:{number}:{stage}"
+    if thorough and len(value.shape) > 2 and math.prod(value.shape[:-2]) <= 16:
+        rows, columns = value.shape[-2:]
+        for top in range(0, math.prod(value.shape[:-1]), rows or 1):
+            yield from (
+                f"grid:{number}:{stage}:{top}:{top + rows}:0:{columns}" for stage in {0, final}
+            )

@@ -1,0 +1,44 @@
+"""A step's derivative against finite differences."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from adept.tracing.step_check import InputCheck, check_step
+from adept.viz.markup import Markup, join
+from adept.viz.model.subject import Subject
+from adept.viz.panels.parts import Panel, note
+from adept.viz.wording import counted, index, number
+
+
+class CheckPanel(Panel):
+    def __init__(self, subject: Subject, step: int) -> None:
+        self.subject, self.step = subject, step
+
+    def render(self) -> dict[str, Any]:
+        checks = check_step(self.subject.snapshot, self.step - 1)
+        return {"html": join(map(self._verdict, checks))}
+
+    def _verdict(self, check: InputCheck) -> Markup:
+        call = self.subject.flow.steps[self.step - 1].call
+        name = self.subject.name(call.inputs[check.position], 40)
+        if not check.checked:
+            return note(f"{name}: there is no finite slope here to compare with.", tone="warn")
+        if check.agrees:
+            sample = f"{counted(check.checked, 'element')}, {check.dtype}"
+            largest = f"largest difference {number(check.absolute, 2)}"
+            return note(
+                f"✓ {name} agrees with finite differences ({sample}; {largest}).", tone="accent"
+            )
+        where = f" at {index(check.element)}" if check.element else ""
+        upstream = (
+            ""
+            if check.recorded_upstream
+            else " This is for another upstream gradient: the one in this pass hides the mistake."
+        )
+        return note(
+            f"✗ {name} disagrees{where}: backward gives {number(check.analytic)}, finite differences "
+            f"give {number(check.numeric)}, a difference of {number(check.absolute, 3)} "
+            f"({number(100 * check.relative, 2)}%).{upstream}",
+            tone="bad",
+        )

@@ -1,0 +1,116 @@
+"""An op's formula template, filled in with the user's names or with numbers."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Callable
+
+from adept.graph.node import Call
+from adept.graph.values import Value
+from adept.viz import wording
+from adept.viz.model.subject import Subject
+
+_NAME_WIDTH = 26
+_TYPOGRAPHY = [
+    (r"\*\*2(?![\d.])", "²"),
+    (r"\*\*3(?![\d.])", "³"),
+    (r"\*\*", "^"),
+    (r" \* ", "·"),
+    (r"(?<![a-z])-", "−"),
+    (r"\bsqrt\(", "√("),
+    (r"\bpi\b", "π"),
+    (">=", "≥"),
+    ("<=", "≤"),
+    ("!=", "≠"),
+    ("==", "="),
+]
+
+
+def _outside_brackets(text: str) -> str:
+    previous = None
+    while text != previous:
+        previous, text = text, re.sub(r"\([^()]*\)|\[[^\[\]]*\]", "", text)
+    return text
+
+
+def grouped(text: str) -> str:
+    """`text`, in brackets if it would not read as one thing inside a formula."""
+    bare = _outside_brackets(text)
+    return f"({text})" if " " in bare or bare.startswith(("−", "-")) else text
+
+
+def as_factor(text: str) -> str:
+    """`text`, in brackets if it is a sum."""
+    return f"({text})" if re.search(r" [+−] ", _outside_brackets(text)) else text
+
+
+def gradient_symbol(subject: Subject, name: str) -> str:
+    roots = subject.snapshot.roots
+    root = subject.name(roots[0], 14) if len(roots) == 1 else "L"
+    return f"∂{grouped(root)}/∂{grouped(name)}"
+
+
+class Formulas:
+    """The formulas of one call."""
+
+    def __init__(self, subject: Subject, call: Call) -> None:
+        self.subject, self.call = subject, call
+        op = call.op
+        self.operands = dict(zip(op.inputs, call.inputs)) | dict(zip(op.outputs, call.outputs))
+        self.output = subject.flow.shown_output(call)
+        self._shapes = [getattr(operand, "shape", ()) for operand in call.inputs]
+        self._input_names = {subject.name(v) for v in call.inputs if isinstance(v, Value)}
+
+    def name(self, value: Value) -> str:
+        """In `h = f(h)`, the new h gets a prime."""
+        clashes = value in self.call.outputs and self.subject.name(value) in self._input_names
+        name = self.subject.name(value, _NAME_WIDTH)
+        return f"{grouped(name)}′" if clashes else name
+
+    def template(self, position: int) -> str:
+        return self.call.op.formula(position, self._shapes)
+
+    def mentioned(self, position: int) -> list[Value]:
+        fields = (field for _, field, _, _ in string.Formatter().parse(self.template(position)))
+        found = (self.operands.get(field or "") for field in fields)
+        return [value for value in found if isinstance(value, Value)]
+
+    def fill(self, position: int, show: Callable[[Value], str] | None = None) -> str:
+        """The formula, with each tensor as its name, or as `show` gives it."""
+        parts = list(string.Formatter().parse(self.template(position)))
+        text = ""
+        for at, (literal, field, _, _) in enumerate(parts):
+            for pattern, replacement in _TYPOGRAPHY:
+                literal = re.sub(pattern, replacement, literal)
+            text += literal
+            if field:
+                filled = self._field(field, show or self.name)
+                after = parts[at + 1][0] if at + 1 < len(parts) else ""
+                alone = (len(parts) == 1 and not literal) or (literal[-1:], after[:1]) == ("(", ")")
+                text += filled if alone or field == "grad" else grouped(filled)
+        return text
+
+    def equation(self, position: int) -> str:
+        """Such as "∂loss/∂h = ∂loss/∂r × 1 / (2·r)"; "+=" where it is one share of several."""
+        value = self.call.inputs[position]
+        right = self.fill(position)
+        if self.call.op.elementwise:
+            lone = re.fullmatch(r"\{\w+\}", self.template(position))
+            right = (
+                f"{self._field('grad', self.name)} × {grouped(right) if lone else as_factor(right)}"
+            )
+        sign = "+=" if self.subject.flow.expected(value) > 1 else "="
+        return f"{gradient_symbol(self.subject, self.name(value))} {sign} {right}"
+
+    def _field(self, field: str, show: Callable[[Value], str]) -> str:
+        if field == "grad":
+            return gradient_symbol(self.subject, self.name(self.output))
+        item = (
+            self.operands[field]
+            if field in self.operands
+            else self.call.op.arguments().get(field, field)
+        )
+        if isinstance(item, Value):
+            return show(item)
+        return wording.number(item) if type(item) in (int, float) else str(item)

@@ -1,0 +1,99 @@
+"""One step of the forward pass: what went in, and what came out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from adept.graph.values import Value
+from adept.viz import wording
+from adept.viz.draw.readings import value_reading
+from adept.viz.markup import join, tag
+from adept.viz.model.numbers import Ref
+from adept.viz.model.subject import Subject
+from adept.viz.panels import parts
+from adept.viz.panels.parts import Panel, note, sign, thumbnail
+
+_MOST_OPERANDS = 6
+
+
+class ForwardPanel(Panel):
+    def __init__(self, subject: Subject, number: int) -> None:
+        self.subject = subject
+        self.call = subject.snapshot.calls[number - 1] if number else None
+        self.focus = self.call.outputs[0] if self.call else subject.snapshot.values[0]
+        inputs = self.call.inputs if self.call else ()
+        self.inputs = [operand for operand in inputs if operand is not None][:_MOST_OPERANDS]
+        self.error = subject.error_at(self.call) if not subject.has_backward else None
+        self.results = (
+            list(self.call.results[:_MOST_OPERANDS]) if self.call and not self.error else []
+        )
+
+    @property
+    def heading(self) -> str:
+        if self.call is None:
+            return "Before the forward pass"
+        return f"Forward to {self.subject.name(self.call.outputs[0], 48)}"
+
+    def refs(self) -> Iterator[Ref]:
+        return (Ref("value", v) for v in (*self.inputs, *self.results) if isinstance(v, Value))
+
+    def _describe(self, operand: Any) -> str:
+        if not isinstance(operand, Value):
+            return (
+                wording.number(operand)
+                if isinstance(operand, int | float)
+                else type(operand).__name__
+            )
+        summary = self.subject.numbers.summary(Ref("value", operand))
+        name = self.subject.name(operand, 26)
+        if self.error:
+            return f"{name}: {wording.shape(operand.shape)} on {operand.device.label}"
+        return (
+            f"{name}: {wording.shape(operand.shape)}"
+            if operand.shape
+            else f"{name} = {value_reading(summary)}"
+        )
+
+    def caption(self) -> list[str]:
+        if self.call is None:
+            return ["Only the inputs and parameters have values yet."]
+        applied = f"{self.call.op.name}({', '.join(map(self._describe, self.inputs))})"
+        if self.error:
+            return [applied, self.error]
+        return [f"{applied} → {', '.join(map(self._describe, self.results))}"]
+
+    def render(self) -> dict[str, Any]:
+        subject, call = self.subject, self.call
+        first, *rest = self.caption()
+        if call is None:
+            html = join(tag("h4", self.heading), note(first))
+        else:
+            before, after = (
+                [
+                    thumbnail(subject.numbers.summary(Ref("value", v)), subject.name(v, 14))
+                    for v in values
+                    if isinstance(v, Value) and v.shape
+                ]
+                for values in (self.inputs, self.results)
+            )
+            html = join(
+                tag("h4", "Forward to ", tag("code", subject.name(call.outputs[0], 48))),
+                parts.source_line(subject, call),
+                tag("p", first, class_="adept-formula"),
+                (note(line, tone="bad") for line in rest),
+                tag(
+                    "div",
+                    before,
+                    sign("→") if before and after else None,
+                    after,
+                    class_="adept-maps",
+                ),
+            )
+        spoken = ". ".join([self.heading, first, *rest])
+        return {
+            "html": html,
+            "focus": subject.value_ids[self.focus],
+            "memory": "",
+            "spoken": spoken,
+        }

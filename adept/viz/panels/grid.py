@@ -1,0 +1,188 @@
+"""A tensor's elements, or a window on them, and their histogram."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adept.backend.base import Shape
+from adept.viz import wording
+from adept.viz.draw import heatmap
+from adept.viz.markup import Markup, join, tag
+from adept.viz.model.numbers import Ref
+from adept.viz.model.subject import Subject
+from adept.viz.model.summary import Summary, block_shape, histogram, matrix_shape, summarise
+from adept.viz.panels import parts
+from adept.viz.panels.parts import Panel, note
+
+# Up to this size, the cells have their numbers written in them.
+WRITTEN_ROWS, WRITTEN_COLUMNS = 12, 16
+_ZOOMED_ROWS, _ZOOMED_COLUMNS = 8, 8
+
+
+class Window(NamedTuple):
+    """Rows and columns of a tensor seen as a matrix: the last dimension across, the rest down."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
+def cell_styles() -> str:
+    colours = enumerate(zip(heatmap.COLOURS, heatmap.TEXT_COLOURS))
+    return "".join(
+        f".adept-cells .h{at}{{background:{fill};color:{ink}}}" for at, (fill, ink) in colours
+    )
+
+
+def cells(summary: Summary) -> Markup:
+    """A table of coloured numbers, or a heat map where they would not fit."""
+    shades = heatmap.levels(summary.grid, summary.peak)
+    rows, columns = matrix_shape(summary.shape)
+    if rows > WRITTEN_ROWS or columns > WRITTEN_COLUMNS:
+        cell = min(420 / shades.shape[1], 128 / shades.shape[0], 20)
+        return tag(
+            "img",
+            class_="adept-cells",
+            src=heatmap.image_url(shades),
+            width=round(max(cell, 8) * shades.shape[1]),
+            height=round(max(cell, 4) * shades.shape[0]),
+            alt=f"Heat map. {parts.statistics(summary)}",
+        )
+    digits = 4 if columns <= 5 else 3 if columns <= 8 else 2
+    body = (
+        tag(
+            "tr",
+            (
+                tag(
+                    "td", wording.number(x, digits, whole=summary.whole_numbers), class_=f"h{shade}"
+                )
+                for x, shade in zip(numbers, row)
+            ),
+        )
+        for numbers, row in zip(summary.grid.tolist(), shades.tolist())
+    )
+    return tag("table", tag("tbody", body), class_="adept-cells")
+
+
+def statistics_line(summary: Summary) -> Markup:
+    return note(parts.statistics(summary), tone="muted" if summary.is_finite else "bad")
+
+
+def not_kept(subject: Subject) -> dict[str, Any]:
+    return {"html": note(f"These numbers were not kept. {subject.snapshot.advice}")}
+
+
+class GridPanel(Panel):
+    def __init__(self, subject: Subject, ref: Ref, window: Window | None) -> None:
+        self.subject, self.ref = subject, ref
+        self.matrix = rows, columns = matrix_shape(ref.value.shape)
+        self.whole = Window(0, rows, 0, columns)
+        self.window = window or self.whole
+        top, bottom, left, right = self.window
+        if window and not (0 <= top < bottom <= rows and 0 <= left < right <= columns):
+            raise IndexError(f"That part lies outside a tensor of shape {ref.value.shape}.")
+
+    def refs(self) -> Iterator[Ref]:
+        yield self.ref
+
+    def _summary(self) -> Summary | None:
+        if self.window == self.whole:
+            return self.subject.numbers.summary(self.ref)
+        placed = self.subject.numbers.array(self.ref)
+        if placed is None:
+            return None
+        (array, device), (top, bottom, left, right) = placed, self.window
+        part = device.backend.run(lambda xp: array.reshape(self.matrix)[top:bottom, left:right])
+        return summarise(part, device)
+
+    def render(self) -> dict[str, Any]:
+        summary = self._summary()
+        if summary is None:
+            return not_kept(self.subject)
+        if not summary.size:
+            return {"html": note("It has no elements.")}
+        top, bottom, left, right = self.window
+        tall, wide = block_shape((bottom - top, right - left))
+        shape, pooled = self.ref.value.shape, (tall, wide) != (1, 1)
+        hint = f"Each cell is the most extreme of {tall}×{wide} elements. Click one to zoom in."
+        texts = (
+            wording.number(x, 5, whole=summary.whole_numbers) for x in summary.grid.ravel().tolist()
+        )
+        return {
+            "html": join(
+                tag("div", cells(summary), class_="adept-scroll"),
+                statistics_line(summary),
+                note(hint) if pooled else None,
+            ),
+            "texts": " ".join(texts),
+            "pooled": pooled,
+            "rows": _axis(top, bottom, tall, shape[:-1], _ZOOMED_ROWS),
+            "columns": _axis(left, right, wide, shape[-1:], _ZOOMED_COLUMNS),
+        }
+
+
+def _axis(
+    start: int, stop: int, block: int, dims: Shape, least: int
+) -> list[tuple[str, int, int, int]]:
+    """Per cell: its index as text, its first position, and the range to show on zooming in."""
+
+    def text(at: int) -> str:
+        return ", ".join(map(str, np.unravel_index(at, dims))) if dims else ""
+
+    found = []
+    for first in range(start, stop, block):
+        last = min(first + block, stop) - 1
+        label = text(first) if last == first else f"{text(first)} … {text(last)}"
+        length = max(block, least)
+        begin = max(min(first, stop - length), start)
+        found.append((label, first, begin, min(begin + length, stop)))
+    return found
+
+
+class HistogramPanel(Panel):
+    """Of the value, and of the gradient at one stage."""
+
+    def __init__(self, subject: Subject, value: Ref, gradient: Ref | None) -> None:
+        self.subject = subject
+        self.shown = {"value": value} | ({"gradient": gradient} if gradient else {})
+
+    def refs(self) -> Iterator[Ref]:
+        yield from self.shown.values()
+
+    def render(self) -> dict[str, Any]:
+        charts = (self._chart(name, ref) for name, ref in self.shown.items())
+        return {"html": tag("div", charts, class_="adept-histograms")}
+
+    def _chart(self, name: str, ref: Ref) -> Markup:
+        summary, placed = self.subject.numbers.summary(ref), self.subject.numbers.array(ref)
+        if summary is None or placed is None or not summary.size:
+            return note(f"The {name} has no numbers to show.")
+        counts = histogram(*placed, summary)
+        tallest, width = max(*counts, 1), (summary.high - summary.low) / len(counts)
+        bars = (
+            tag(
+                "i",
+                style=f"height:{math.ceil(100 * count / tallest)}%",
+                title=f"{count:,} from {wording.number(summary.low + at * width, 3)}",
+            )
+            for at, count in enumerate(counts)
+        )
+        ends = [tag("span", wording.number(end, 3)) for end in (summary.low, summary.high)]
+        special = f"{wording.counted(summary.zeros, 'zero')} · {summary.infs:,} inf · {summary.nans:,} NaN"
+        return tag(
+            "figure",
+            tag(
+                "div",
+                bars,
+                class_="adept-bins",
+                role="img",
+                aria_label=f"Histogram of the {name}. {parts.statistics(summary)}",
+            ),
+            tag("div", ends[0], tag("b", name), ends[1], class_="adept-axis"),
+            note(special, tone="muted" if summary.is_finite else "bad"),
+        )

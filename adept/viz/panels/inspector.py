@@ -1,0 +1,141 @@
+"""One tensor: what it is, and where its gradient came from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from adept.graph.values import Value, fetch
+from adept.viz import wording
+from adept.viz.draw.readings import gradient_reading
+from adept.viz.markup import Markup, join, tag
+from adept.viz.model.memory import nbytes
+from adept.viz.model.numbers import Ref
+from adept.viz.model.subject import Subject
+from adept.viz.model.summary import summarise
+from adept.viz.panels import parts
+from adept.viz.panels.formulas import gradient_symbol
+from adept.viz.panels.parts import Panel, amount, link, note, row, sign, thumbnail
+
+_MOST_ROWS = 12
+
+
+class InspectorPanel(Panel):
+    def __init__(self, subject: Subject, value: Value) -> None:
+        self.subject, self.value, self.flow = subject, value, subject.flow
+        self.arrivals = self.flow.arrivals.get(value, [])
+        count = len(self.arrivals)
+        # Of very many arrivals, the table lists the first and the last few.
+        ends = _MOST_ROWS // 2
+        self.listed = [
+            stage for stage in range(1, count + 1) if stage <= ends or stage > count - ends
+        ]
+        self.stages = sorted({*self.listed, self.flow.final_stage(value)} - {0})
+
+    def refs(self) -> Iterator[Ref]:
+        yield Ref("value", self.value)
+        yield from (Ref("sent", self.value, stage) for stage in self.listed)
+        yield from (Ref("gradient", self.value, stage) for stage in self.stages)
+
+    def render(self) -> dict[str, Any]:
+        value, flow = self.value, self.flow
+        changes = {flow.step_of_stage(value, stage): stage for stage in self.stages}
+        arrivals = [arrival.step for arrival in self.arrivals]
+        if value in flow.changes:
+            arrivals.append(flow.step_of_stage(value, flow.final_stage(value)))
+        return {
+            "header": self._header(),
+            "shape": value.shape,
+            "scalar": math.prod(value.shape) == 1,
+            "stageSteps": arrivals,  # stage n begins at the nth of these steps
+            "origin": [(step, self._origin(stage)) for step, stage in ({0: 0} | changes).items()],
+        }
+
+    def _header(self) -> Markup:
+        subject, value = self.subject, self.value
+        facts = [
+            subject.role(value),
+            value.dtype.name,
+            wording.shape(value.shape),
+            value.device.label,
+        ]
+        if value.shape:
+            facts.append(wording.size_in_bytes(nbytes(value)))
+        maker = subject.snapshot.makers.get(value)
+        step = self.flow.step_of.get(maker) if maker else None
+        if step is None and self.arrivals:
+            step = self.arrivals[-1].step
+        run = None if step is None else link("Run to here", data_goto=step)
+        return tag(
+            "h4",
+            tag("code", subject.name(value, 40), title=subject.name(value)),
+            tag("small", " · ".join(facts)),
+            run,
+        )
+
+    def _origin(self, stage: int) -> Markup:
+        subject, value, summary = self.subject, self.value, self.subject.numbers.summary
+        own = summary(Ref("value", value))
+        lines = []
+        if own is None:
+            lines.append(note(f"Its value was not kept. {subject.snapshot.advice}"))
+        elif own.size == 1:
+            digits = wording.number(own.item, 7, whole=own.whole_numbers)
+            lines.append(tag("p", tag("span", "value "), digits, class_="adept-formula adept-own"))
+        if not self.arrivals:
+            return join(lines, note(self._why_none()))
+        rows = []
+        for before, at in zip([0, *self.listed], self.listed):
+            if at - before > 1:
+                rows.append(row(f"{at - before - 1:,} more", "", "", kind="future"))
+            arrival = self.arrivals[at - 1]
+            sender = "the seed"
+            if arrival.call is not None:
+                sender = subject.snapshot.namer.statement(self.flow.shown_output(arrival.call))
+            got = gradient_reading(summary(Ref("sent", value, at))) if at <= stage else "pending"
+            step = link(str(arrival.step), data_goto=arrival.step)
+            rows.append(
+                row(
+                    tag("span", sender, title=sender),
+                    step,
+                    got,
+                    kind=None if at <= stage else "future",
+                )
+            )
+        total = amount(summary(Ref("gradient", value, stage))) if stage else "pending"
+        name = gradient_symbol(subject, subject.name(value, 26))
+        if stage < len(self.arrivals):
+            name += f" after {stage} of {len(self.arrivals)}" * bool(stage)
+        rows.append(
+            row(name + " after hooks" * (stage > len(self.arrivals)), "", total, kind="total")
+        )
+        table = parts.table(["gradient comes from", "step", "amount"], rows, "origin")
+        return join(lines, table, self._hooks() if stage > len(self.arrivals) else None)
+
+    def _why_none(self) -> str:
+        if not self.subject.has_backward:
+            return "There is no backward pass in this view."
+        if self.value.requires_grad:
+            if self.flow.failure:
+                return "Backward stopped before any gradient came here."
+            return "It requires grad, but no gradient comes here: every path to it is cut."
+        return "It does not require grad, so no gradient is computed for it."
+
+    def _hooks(self) -> Iterator[Markup]:
+        for change in self.flow.changes[self.value]:
+            before, after = (
+                summarise(fetch(held), self.value.device) for held in (change.before, change.after)
+            )
+            yield note(
+                f"The hook {change.by} changed it from {gradient_reading(before)} to {gradient_reading(after)}.",
+                tone="warn",
+            )
+            if before.size > 1:
+                yield tag(
+                    "div",
+                    thumbnail(before, "before"),
+                    sign("→"),
+                    thumbnail(after, "after"),
+                    class_="adept-maps",
+                )

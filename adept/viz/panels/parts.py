@@ -1,0 +1,131 @@
+"""Pieces of HTML that the panels share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+from adept.graph.node import Call
+from adept.graph.values import Value
+from adept.viz import wording
+from adept.viz.draw.heatmap import LEGEND, image_url, levels
+from adept.viz.draw.readings import NOT_KEPT, gradient_colour, gradient_reading
+from adept.viz.markup import Content, Markup, join, tag
+from adept.viz.model.numbers import Ref
+from adept.viz.model.subject import Subject
+from adept.viz.model.summary import Summary
+
+
+class Panel(ABC):
+    """The answer to one of the browser's questions."""
+
+    def refs(self) -> Iterable[Ref | None]:
+        """The arrays that `render` will want summarised, so that they can be fetched together."""
+        return ()
+
+    @abstractmethod
+    def render(self) -> dict[str, Any]: ...
+
+
+def note(*content: Content, tone: str = "muted") -> Markup:
+    return tag("p", *content, class_=f"adept-note adept-{tone}")
+
+
+def toned(text: str, tone: str) -> Markup:
+    return tag("b", text, class_=f"adept-{tone}")
+
+
+def amount(summary: Summary | None) -> Markup:
+    return toned(gradient_reading(summary), gradient_colour(summary))
+
+
+def link(text: str, **data: str | int) -> Markup:
+    """A button that looks like text. The front end acts on its `data-` attribute."""
+    return tag("button", text, type="button", class_="adept-link", **data)
+
+
+def name_link(subject: Subject, value: Value, text: str | None = None) -> Markup:
+    return link(text or subject.name(value, 26), data_inspect=subject.value_ids[value])
+
+
+def table(headings: Iterable[str], rows: Iterable[Markup], kind: str) -> Markup:
+    head = tag("tr", (tag("th", heading, scope="col") for heading in headings))
+    return tag("table", tag("thead", head), tag("tbody", rows), class_=f"adept-table adept-{kind}")
+
+
+def row(*cells: Content, kind: str | None = None) -> Markup:
+    return tag("tr", (tag("td", cell) for cell in cells), class_=kind and f"adept-{kind}")
+
+
+def source_line(subject: Subject, call: Call) -> Markup:
+    """The line that ran a call, with its sub-expression marked."""
+    source = subject.snapshot.namer.sources.source(call.site)
+    start, stop = source.span
+    text = source.text
+    before = (
+        text[:start] if start <= 40 else f"…{text[start - 30 : start]}"
+    )  # keep the mark in sight
+    code = join(before, tag("mark", text[start:stop]) if stop > start else None, text[stop:])
+    where = " · ".join(filter(None, (call.scope.path, source.function, str(source))))
+    return tag(
+        "div",
+        tag("code", code if text else "source not available"),
+        tag("span", where, title=source.file),
+        class_="adept-source",
+    )
+
+
+def thumbnail(summary: Summary | None, caption: str, *, transposed: bool = False) -> Markup:
+    """A heat map with a caption; a number, if that is all there is."""
+    if summary is None or summary.size <= 1:
+        shown = tag(
+            "div", NOT_KEPT if summary is None else gradient_reading(summary), class_="adept-lone"
+        )
+        return tag("figure", shown, tag("figcaption", caption))
+    flips = transposed and len(summary.shape) == 2
+    cells = levels(summary.grid.T if flips else summary.grid, summary.peak)
+    rows, columns = cells.shape
+    cell = min(16, 56 / rows)
+    shape = summary.shape[::-1] if flips else summary.shape
+    image = tag(
+        "img",
+        src=image_url(cells),
+        width=round(min(max(columns * max(cell, 3), 20), 96)),
+        height=round(max(rows * cell, 14)),
+        alt=f"heat map, {gradient_reading(summary)}",
+        title=statistics(summary),
+    )
+    return tag("figure", image, tag("figcaption", f"{caption} {wording.shape(shape)}"))
+
+
+def sign(text: str) -> Markup:
+    return tag("span", text, class_="adept-sign")
+
+
+def legend() -> Markup:
+    keys = (
+        tag("span", tag("i", style=f"background:{colour}"), name) for name, colour in LEGEND.items()
+    )
+    return tag("div", keys, class_="adept-legend")
+
+
+def statistics(summary: Summary) -> str:
+    whole = summary.whole_numbers
+    low, high = (wording.number(end, whole=whole) for end in (summary.low, summary.high))
+    finite = "" if summary.is_finite else "finite: "
+    spread = f"mean {wording.number(summary.mean, 3)} · std {wording.number(summary.std, 3)}"
+    figures = f"{finite}min {low} · max {high} · {spread} · " * (
+        summary.infs + summary.nans < summary.size
+    )
+    return f"{figures}{wording.counted(summary.zeros, 'zero')} · {summary.infs:,} inf · {summary.nans:,} NaN"
+
+
+def memory_line(subject: Subject, step: int) -> Markup:
+    devices = []
+    for device, usage in subject.memory.at(step).items():
+        values, saved, gradients, spared = map(wording.size_in_bytes, usage)
+        text = f" values {values} · saved {saved}"
+        text += f" ({spared} spared)" * bool(usage.spared)
+        devices.append(tag("span", tag("b", device.label), f"{text} · gradients {gradients}"))
+    return join(devices)

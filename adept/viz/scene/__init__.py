@@ -1,0 +1,1 @@
+"""Which cards are on show, and where."""

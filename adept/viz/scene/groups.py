@@ -1,0 +1,50 @@
+"""A part of the graph that can fold into one card."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from adept.graph.node import Call
+from adept.graph.values import Value
+
+Item: TypeAlias = "Group | Call | Value"  # a Value is a leaf of the graph
+Kind: TypeAlias = Literal["root", "scope", "module", "run", "function", "loop", "turn", "stretch"]
+
+
+@dataclass(eq=False)
+class Group:
+    name: str  # what `expand` and `collapse` take
+    kind: Kind
+    children: list[Item]
+    detail: str = ""  # a module's class
+    repeats: int = 0  # how many like parts it consists of, if it does
+    # The outline fills these in.
+    number: int = 0
+    depth: int = 0
+    start: int = 0  # its calls, as a range of the snapshot's
+    stop: int = 0
+    cards: int = 0  # with everything in it expanded
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ×{self.repeats}" if self.repeats else self.name
+
+    @property
+    def ops(self) -> int:
+        return self.stop - self.start
+
+    def walk(self) -> Iterator[Group]:
+        """This group and all those in it, outer before inner."""
+        yield self
+        for child in self.children:
+            if isinstance(child, Group):
+                yield from child.walk()
+
+
+def last_call(item: Item) -> Call:
+    while isinstance(item, Group):
+        item = item.children[-1]
+    assert isinstance(item, Call)
+    return item

@@ -1,0 +1,125 @@
+"""Graphviz places empty boxes; the drawing is ours. No user's text ever reaches it."""
+
+from __future__ import annotations
+
+import functools
+import json
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import graphviz
+
+from adept.viz.scene import dot_runner
+from adept.viz.scene.groups import Group
+from adept.viz.scene.scene import Card, Edge, Scene
+
+Point = tuple[float, float]
+Size = tuple[float, float]
+
+DIRECTIONS = ("LR", "TB", "RL", "BT")
+TIME_LIMIT = 8.0  # seconds
+MARGIN = 20.0
+_SURELY_QUICK = 130  # boxes and edges
+
+
+class LayoutTimeout(TimeoutError):
+    pass
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+@dataclass
+class Layout:
+    width: float
+    height: float
+    boxes: dict[Card | Edge | Group, Box]  # an edge's is that of its stub
+    paths: dict[Edge, list[Point]]  # Bézier control points, from source to target
+
+
+def lay_out(scene: Scene, sizes: Mapping[Card | Edge, Size], direction: str, gap: float) -> Layout:
+    names: dict[Card | Edge | Group, str] = {card: f"c{card.number}" for card in scene.cards}
+    names |= {edge: f"s{edge.number}" for edge in scene.edges if edge.is_stub}
+    names |= {group: f"cluster{group.number}" for group in scene.frames}
+    source = _dot_source(scene, sizes, names, direction, gap)
+    placed = _run(source, len(sizes) + len(scene.edges) > _SURELY_QUICK)
+
+    left, bottom, right, top = _floats(placed["bb"])
+    splines = {
+        edge["id"]: [_floats(p) for p in edge["pos"].split()] for edge in placed.get("edges", ())
+    }
+    for x, y in (point for spline in splines.values() for point in spline):
+        left, bottom, right, top = min(left, x), min(bottom, y), max(right, x), max(top, y)
+
+    def point(x: float, y: float) -> Point:
+        return x - left + MARGIN, top - y + MARGIN
+
+    objects = {each["name"]: each for each in placed["objects"]}
+    boxes: dict[Card | Edge | Group, Box] = {}
+    for item, name in names.items():
+        if isinstance(item, Group):
+            x0, y0, x1, y1 = _floats(objects[name]["bb"])
+            boxes[item] = Box(*point(x0, y1), x1 - x0, y1 - y0)
+        else:
+            (x, y), (width, height) = _floats(objects[name]["pos"]), sizes[item]
+            boxes[item] = Box(*point(x - width / 2, y + height / 2), width, height)
+    paths = {edge: [point(*p) for p in splines[f"e{edge.number}"]] for edge in scene.edges}
+    return Layout(right - left + 2 * MARGIN, top - bottom + 2 * MARGIN, boxes, paths)
+
+
+def _floats(text: str) -> list[float]:
+    return [float(number) for number in text.split(",")]
+
+
+def _dot_source(
+    scene: Scene,
+    sizes: Mapping[Card | Edge, Size],
+    names: Mapping[Card | Edge | Group, str],
+    direction: str,
+    gap: float,
+) -> str:
+    graph = graphviz.Digraph(
+        graph_attr={"rankdir": direction, "ranksep": f"{gap / 72:.3f}", "nodesep": "0.28"},
+        node_attr={"shape": "box", "fixedsize": "true", "label": ""},
+        edge_attr={"dir": "none"},
+    )
+    graphs = {
+        group: graphviz.Digraph(names[group], graph_attr={"margin": "24"}) for group in scene.frames
+    }
+    graphs[scene.outline.root] = graph
+    for item, (width, height) in sizes.items():
+        parent = item.parent if isinstance(item, Card) else item.target.parent
+        graphs[parent].node(names[item], width=f"{width / 72:.4f}", height=f"{height / 72:.4f}")
+    for group in reversed(scene.frames):
+        graphs[scene.outline.parents[group]].subgraph(graphs[group])
+    for edge in scene.edges:
+        source = names[edge if edge.is_stub else edge.source]
+        # Heavy edges come out straight: keep the chain of computed values in line.
+        weight = "4" if edge.source.calls and not edge.is_stub else "1"
+        graph.edge(source, names[edge.target], id=f"e{edge.number}", weight=weight)
+    return str(graph.source)
+
+
+@functools.lru_cache(maxsize=16)
+def _run(source: str, may_be_slow: bool) -> Any:
+    if not may_be_slow:
+        return json.loads(dot_runner.run_dot(source))
+    # Graphviz holds the GIL and ignores interrupts, but a process can be killed.
+    command = [sys.executable, "-P", dot_runner.__file__]
+    try:
+        done = subprocess.run(
+            command, input=source, capture_output=True, text=True, timeout=TIME_LIMIT
+        )
+    except subprocess.TimeoutExpired:
+        raise LayoutTimeout(f"The layout took more than {TIME_LIMIT:g} s.") from None
+    if done.returncode:
+        reason = done.stderr.strip().rpartition("\n")[2].removeprefix("RuntimeError: ")
+        raise RuntimeError(f"The layout failed. {reason}")
+    return json.loads(done.stdout)

@@ -1,0 +1,123 @@
+"""The tree of groups into which a graph can fold: scopes, modules, loops and functions."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+from adept.graph.node import Call
+from adept.graph.scopes import Scope
+from adept.graph.values import Value
+from adept.tracing.snapshot import Snapshot
+from adept.viz.scene.groups import Group, Item
+from adept.viz.scene.patterns import find_structure, merge_like_modules
+
+# Up to this many cards are shown as they are, unless the user's own scopes say how to fold.
+FLAT_LIMIT = 60
+_CROWDED = 24
+_MOST_INPUTS = 6
+
+
+class Outline:
+    """Every group is an unbroken stretch of time, so folding never makes a cycle."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.calls = snapshot.calls
+        self.position = {call: at for at, call in enumerate(self.calls)}
+        self.root = Group("", "root", self._by_scope(self.calls, 0, {}))
+        leaves = [value for value in snapshot.values if value not in snapshot.makers]
+        large = len(self.calls) + len(leaves) > FLAT_LIMIT
+        for group in list(self.root.walk()):
+            group.children = merge_like_modules(group)
+            if large and len(group.children) > _CROWDED:
+                group.children = find_structure(group.children)
+        self.parents: dict[Item, Group] = {}
+        self._settle(self.root)
+        self._place_leaves(leaves)
+        self.groups = list(self.root.walk())
+        for number, group in reversed(list(enumerate(self.groups))):
+            group.number = number
+            group.cards = sum(c.cards if isinstance(c, Group) else 1 for c in group.children)
+
+    def ancestors(self, item: Item) -> Iterator[Group]:
+        while item in self.parents:
+            item = self.parents[item]
+            yield item
+
+    def _by_scope(
+        self, calls: list[Call], depth: int, chains: dict[Scope, list[Scope]]
+    ) -> list[Item]:
+        def scope_at_depth(call: Call) -> Scope | None:
+            if call.scope not in chains:
+                chains[call.scope] = _chain(call.scope)
+            chain = chains[call.scope]
+            return chain[depth] if depth < len(chain) else None
+
+        items: list[Item] = []
+        for scope, run in itertools.groupby(calls, scope_at_depth):
+            if scope is None:
+                items += run
+                continue
+            children = self._by_scope(list(run), depth + 1, chains)
+            if isinstance(scope.label, str):
+                items.append(Group(scope.path, "scope", children))
+            elif len(children) == 1 and not _has_parameters(children[0]):
+                items += children
+            else:
+                name = scope.path if scope.label.path else scope.label.kind
+                items.append(Group(name, "module", children, detail=scope.label.kind))
+        return items
+
+    def _settle(self, group: Group) -> None:
+        for child in group.children:
+            self.parents[child] = group
+            if isinstance(child, Group):
+                child.depth = group.depth + 1
+                self._settle(child)
+        if group.children:
+            group.start, group.stop = (
+                self._span(group.children[0])[0],
+                self._span(group.children[-1])[1],
+            )
+
+    def _span(self, item: Item) -> tuple[int, int]:
+        if isinstance(item, Group):
+            return item.start, item.stop
+        assert isinstance(item, Call)
+        return self.position[item], self.position[item] + 1
+
+    def _place_leaves(self, leaves: list[Value]) -> None:
+        """A leaf goes in the smallest group that has all its uses; a model's inputs stay outside."""
+        uses: dict[Value, list[int]] = {leaf: [] for leaf in leaves}
+        for at, call in enumerate(self.calls):
+            for operand in call.inputs:
+                if isinstance(operand, Value) and operand in uses:
+                    uses[operand].append(at)
+        loose = [leaf for leaf in leaves if not _is_parameter(leaf)]
+        inputs = set(loose) if len(loose) <= _MOST_INPUTS else set()
+        for leaf, places in uses.items():
+            group = self.root
+            is_input = leaf in inputs or (
+                places[:1] == [0] and not leaf.requires_grad and not _is_parameter(leaf)
+            )
+            if places and not is_input:
+                around = self.ancestors(self.calls[places[0]])
+                group = next(each for each in around if each.stop > places[-1])
+            group.children.append(leaf)
+            self.parents[leaf] = group
+
+
+def _chain(scope: Scope) -> list[Scope]:
+    chain = []
+    while scope.parent is not None:
+        chain.append(scope)
+        scope = scope.parent
+    return chain[::-1]
+
+
+def _is_parameter(value: object) -> bool:
+    return isinstance(value, Value) and value.identity is not None and bool(value.identity.place)
+
+
+def _has_parameters(item: Item) -> bool:
+    return not isinstance(item, Call) or any(map(_is_parameter, item.inputs))

@@ -1,0 +1,133 @@
+"""Finding groups that the user did not declare, from what repeats and where it was written."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Hashable
+
+from adept.viz.scene.groups import Group, Item, last_call
+
+_MOST_CHILDREN = 24
+_FEWEST_LIKE_MODULES = 3
+_SMALLEST_FUNCTION = 3
+_LARGEST_PLAIN_TURN = 12
+
+
+def merge_like_modules(parent: Group) -> list[Item]:
+    """The parent's children, with each run such as blocks.0 to blocks.47 as one group."""
+
+    def likeness(item: Item) -> Hashable:
+        if not isinstance(item, Group) or item.kind != "module":
+            return id(item)
+        stem, _, last = item.name.rpartition(".")
+        return (stem, item.detail, len(item.children)) if last.isdigit() else id(item)
+
+    merged: list[Item] = []
+    for _, alike in itertools.groupby(parent.children, likeness):
+        run = list(alike)
+        first = run[0]
+        if len(run) < _FEWEST_LIKE_MODULES or not isinstance(first, Group):
+            merged += run
+        elif len(run) == len(parent.children) and parent.kind == "module":
+            parent.repeats = len(run)
+            return run
+        else:
+            name = first.name.rpartition(".")[0] or first.detail
+            merged.append(Group(name, "run", run, detail=first.detail, repeats=len(run)))
+    return merged
+
+
+def find_structure(items: list[Item]) -> list[Item]:
+    """Few items instead of many: by loop, by function, and failing those by stretch."""
+    return _stretches(_functions(_loops(items)))
+
+
+def _place(item: Item) -> Hashable:
+    """Where in the source an item came from; the same on every turn of a loop."""
+    if isinstance(item, Group):
+        return item.name, item.kind
+    call = last_call(item)
+    return (None if call.site is None else (id(call.site[0]), call.site[1])), call.op.name
+
+
+def _loops(items: list[Item]) -> list[Item]:
+    places = [_place(item) for item in items]
+    last_seen = {place: at for at, place in enumerate(places)}
+    found: list[Item] = []
+    start = 0
+    while start < len(items):
+        # A loop lasts for as long as any place seen in it is still to come again.
+        stop, at = last_seen[places[start]] + 1, start
+        while at < stop:
+            stop, at = max(stop, last_seen[places[at]] + 1), at + 1
+        turns = _turns(items[start:stop], places[start:stop])
+        if len(turns) < 2 or len(turns) == stop - start:
+            found += items[start:stop]
+        else:
+            groups: list[Item] = [_turn(number, turn) for number, turn in enumerate(turns, 1)]
+            found.append(Group("loop", "loop", _stretches(groups), repeats=len(turns)))
+        start = stop
+    return found
+
+
+def _turns(items: list[Item], places: list[Hashable]) -> list[list[Item]]:
+    """Split a loop at the place that repeats least often, which belongs to the outermost loop."""
+    visits: dict[Hashable, list[int]] = {}
+    for at, place in enumerate(places):
+        visits.setdefault(place, []).append(at)
+    repeated = [seen for seen in visits.values() if len(seen) > 1]
+    if not repeated:
+        return [items]
+    fewest = min(map(len, repeated))
+    markers = [seen for seen in repeated if len(seen) == fewest]
+    closing = max(markers, key=lambda seen: seen[-1])
+    if closing[-1] == len(items) - 1:
+        cuts = [at + 1 for at in closing[:-1]]
+    else:
+        cuts = markers[0][1:]
+    return [items[a:b] for a, b in itertools.pairwise([0, *cuts, len(items)])]
+
+
+def _turn(number: int, items: list[Item]) -> Item:
+    if len(items) == 1:
+        return items[0]
+    inner = find_structure(items) if len(items) > _LARGEST_PLAIN_TURN else items
+    if len(inner) == 1 and isinstance(inner[0], Group):
+        inner = inner[0].children
+    return Group(f"iteration {number}", "turn", inner)
+
+
+def _function(item: Item) -> str:
+    site = last_call(item).site
+    return "" if site is None else site[0].co_qualname.partition(".<locals>.<")[0]
+
+
+def _functions(items: list[Item]) -> list[Item]:
+    """Group each visit to a function other than the one that the items end in."""
+    home = _function(items[-1])
+    found: list[Item] = []
+    for function, visit in itertools.groupby(items, _function):
+        run = list(visit)
+        name = function.rpartition("<locals>.")[2]
+        if function == home or name.startswith("<") or len(run) < _SMALLEST_FUNCTION:
+            found += run
+        else:
+            found.append(Group(f"{name}()", "function", _stretches(run)))
+    return found
+
+
+def _stretches(items: list[Item], offset: int = 0) -> list[Item]:
+    if len(items) <= _MOST_CHILDREN:
+        return items
+    # Round lengths, and at most ten to a level.
+    exponent = math.ceil(math.log10(len(items))) - 1
+    length = next(n * 10 ** (exponent - 1) for n in (2, 5, 10) if n * 10**exponent >= len(items))
+    length = max(int(length), 2)
+    turns = all(isinstance(item, Group) and item.kind == "turn" for item in items)
+    found: list[Item] = []
+    for start in range(0, len(items), length):
+        part, first = items[start : start + length], offset + start
+        name = f"{'iterations' if turns else 'parts'} {first + 1}–{first + len(part)}"
+        found.append(part[0] if len(part) == 1 else Group(name, "stretch", _stretches(part, first)))
+    return found

@@ -1,0 +1,109 @@
+"""The cards and edges for one state of folding."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from adept.graph.node import Call
+from adept.graph.values import Value
+from adept.viz.model.subject import Subject
+from adept.viz.scene.folding import Opened, visible
+from adept.viz.scene.groups import Group, Item
+from adept.viz.scene.outline import Outline
+
+# Longer edges make the layout slow and the picture a tangle.
+_LONGEST_EDGE = 6
+
+
+@dataclass(eq=False)
+class Card:
+    number: int
+    item: Item
+    parent: Group
+    value: Value  # the one it shows
+    calls: list[Call]
+
+    @property
+    def group(self) -> Group | None:
+        return self.item if isinstance(self.item, Group) else None
+
+    @property
+    def call(self) -> Call | None:
+        return self.item if isinstance(self.item, Call) else None
+
+
+class Use(NamedTuple):
+    """One value going into one call."""
+
+    value: Value
+    call: Call
+    position: int
+
+
+@dataclass(eq=False)
+class Edge:
+    number: int
+    source: Card
+    target: Card
+    uses: list[Use] = field(default_factory=list)
+    is_stub: bool = False  # drawn from a tag with the source's name, next to the target
+
+
+class Scene:
+    def __init__(self, subject: Subject, outline: Outline, opened: Opened) -> None:
+        self.subject, self.outline, self.opened = subject, outline, opened
+        self.cards: list[Card] = []
+        self.card_of: dict[Value, Card] = {}
+        for item in visible(outline, opened):
+            self._add_card(item)
+        self.edges = self._find_edges()
+        self._choose_outputs()
+        self._cut_long_edges()
+        around = {group for card in self.cards for group in outline.ancestors(card.item)}
+        self.frames = [group for group in outline.groups[1:] if group in around]
+
+    def _add_card(self, item: Item) -> None:
+        if isinstance(item, Group):
+            calls = self.outline.calls[item.start : item.stop]
+            leaves = [c for group in item.walk() for c in group.children if isinstance(c, Value)]
+        else:
+            calls, leaves = ([item], []) if isinstance(item, Call) else ([], [item])
+        shown = self.subject.flow.shown_output(calls[-1]) if calls else leaves[0]
+        card = Card(len(self.cards), item, self.outline.parents[item], shown, calls)
+        self.cards.append(card)
+        self.card_of.update(dict.fromkeys(leaves, card))
+        self.card_of.update({value: card for call in calls for value in call.outputs})
+
+    def _find_edges(self) -> list[Edge]:
+        edges: dict[tuple[Card, Card], Edge] = {}
+        for target in self.cards:
+            for call in target.calls:
+                for position, value in enumerate(call.inputs):
+                    source = self.card_of[value] if isinstance(value, Value) else target
+                    if source is not target:
+                        if (source, target) not in edges:
+                            edges[source, target] = Edge(len(edges), source, target)
+                        edges[source, target].uses.append(Use(value, call, position))
+        return list(edges.values())
+
+    def _choose_outputs(self) -> None:
+        """A folded card shows the last of its values that is used outside, gradients first."""
+        leaving: dict[Card, list[Value]] = {}
+        for root in self.subject.snapshot.roots:
+            leaving.setdefault(self.card_of[root], []).append(root)
+        for edge in self.edges:
+            leaving.setdefault(edge.source, []).extend(use.value for use in edge.uses)
+        arrivals, ids = self.subject.flow.arrivals, self.subject.value_ids
+        for card, values in leaving.items():
+            if card.group is not None:
+                card.value = max(values, key=lambda value: (value in arrivals, ids[value]))
+
+    def _cut_long_edges(self) -> None:
+        # Distance from the end, with each card as close to its first use as it can be. Edges
+        # are in the time order of their targets, so backwards every target is final in its turn.
+        distance = dict.fromkeys(self.cards, 0)
+        for edge in reversed(self.edges):
+            distance[edge.source] = max(distance[edge.source], distance[edge.target] + 1)
+        for edge in self.edges:
+            edge.is_stub = distance[edge.source] - distance[edge.target] > _LONGEST_EDGE

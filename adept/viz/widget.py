@@ -1,0 +1,190 @@
+"""The step-through widget: a thin shell that sends a Presentation and answers questions."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import anywidget
+import traitlets
+from IPython.display import display
+
+from adept.graph.values import Value
+from adept.tensors.tensor import Tensor
+from adept.viz import assets, search
+from adept.viz.figure import Figure, check_step
+from adept.viz.model.numbers import Ref
+from adept.viz.panels import answers
+from adept.viz.presentation import Presentation
+from adept.viz.scene import folding
+from adept.viz.scene.groups import Group
+
+Reply = dict[str, Any]
+
+
+class BackwardView(anywidget.AnyWidget):
+    """Steps through a backward pass in a notebook. `%backward` and `adept.viz.backward` make one.
+
+    `step` is the cursor, and follows the browser both ways; at 0 only the seed is set.
+    """
+
+    _esm = assets.read("widget.js")
+    _css = assets.styles()
+    _scene = traitlets.Unicode().tag(sync=True)  # JSON, so that ipywidgets need not walk it
+    _selected = traitlets.Int(-1).tag(sync=True)
+    steps = traitlets.Int(read_only=True, help="How many steps the pass has.")
+    step = traitlets.Int(help="How many steps have run.").tag(sync=True)
+
+    def __init__(self, shown: Presentation) -> None:
+        self._presentation: Presentation | None = shown
+        self._colour = "step"
+        # With subshells, the browser's messages arrive on another thread than the user's code.
+        self._lock = threading.RLock()
+        super().__init__(_scene=json.dumps(shown.for_browser()))
+        self.set_trait("steps", shown.course.count)
+        self.on_msg(BackwardView._on_message)
+
+    @traitlets.validate("step")
+    def _check_step(self, proposal: Any) -> int:
+        try:
+            check_step(proposal["value"], self.steps)
+        except ValueError as error:
+            raise traitlets.TraitError(str(error)) from None
+        return int(proposal["value"])
+
+    @property
+    def _shown(self) -> Presentation:
+        if self._presentation is None:
+            raise RuntimeError("This view is closed. Open another with %backward.")
+        return self._presentation
+
+    @property
+    def selected(self) -> Tensor | None:
+        """The selected tensor, whole, as it was in the forward pass; None if none is selected.
+
+        Its `.grad` is the gradient at the current step.
+        """
+        if self._selected < 0:
+            return None
+        with self._lock:
+            subject = self._shown.subject
+            value = subject.snapshot.values[self._selected]
+            stage = subject.flow.stage_at(value, self.step) if self._shown.course.is_backward else 0
+            own = subject.numbers.array(Ref("value", value))
+            gradient = subject.numbers.array(Ref("gradient", value, stage)) if stage else None
+        if own is None:
+            raise RuntimeError(
+                f"The value of {subject.name(value)} was not kept. {subject.snapshot.advice}"
+            )
+        tensor = Tensor._wrap(*own)
+        tensor.name = subject.name(value)
+        tensor._grad = gradient and Tensor._wrap(*gradient)
+        return tensor
+
+    def select(self, name: str) -> None:
+        """Select a tensor by its name, or part of it, and open the groups that hide it."""
+        with self._lock:
+            self._reveal(search.find(self._shown.subject, name, after=-1))
+
+    def expand(self, name: str) -> None:
+        """Open a module, scope or other group, such as "blocks.0"."""
+        with self._lock:
+            self._expand(folding.named(self._shown.outline, name))
+
+    def collapse(self, name: str) -> None:
+        """Fold a module, scope or other group into one card."""
+        with self._lock:
+            self._collapse(folding.named(self._shown.outline, name))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save the picture as it is now: .svg, .dot, .html, .png or .pdf."""
+        with self._lock:
+            Figure(self._shown, self.step, colour=self._colour).save(path)
+
+    def close(self) -> None:
+        """Remove the widget, and let go of the pass that it holds."""
+        layout = self._trait_values.get("layout") if self.comm is not None else None
+        super().close()
+        self._presentation, self._scene = None, ""
+        if layout is not None:
+            layout.close()
+
+    def _ipython_display_(self) -> None:
+        widget, _ = self._repr_mimebundle_() or ({}, {})
+        display(widget, raw=True)
+        # For when there is no kernel. A live widget hides it.
+        with self._lock:
+            display(Figure(self._shown)._bundle("adept-still"), raw=True)
+
+    def __repr__(self) -> str:
+        shown = self._presentation
+        return f"<BackwardView: {'closed' if shown is None else shown.picture.description}>"
+
+    def _show(self, shown: Presentation) -> None:
+        scene = json.dumps(shown.for_browser())
+        turned = shown.course.is_backward != self._shown.course.is_backward
+        with self.hold_sync():
+            self._presentation, self._scene = shown, scene
+            self.set_trait("steps", shown.course.count)
+            self.step = 0 if turned else self.step
+
+    def _expand(self, groups: list[Group]) -> None:
+        shown = self._shown
+        opened = folding.expanded(shown.outline, shown.opened, groups)
+        if opened != shown.opened:
+            self._show(shown.changed(opened))
+
+    def _collapse(self, groups: list[Group]) -> None:
+        self._show(self._shown.changed(folding.collapsed(self._shown.opened, groups)))
+
+    def _reveal(self, value: Value) -> None:
+        subject, outline = self._shown.subject, self._shown.outline
+        self._expand([outline.parents[subject.snapshot.makers.get(value, value)]])
+        self._selected = subject.value_ids[value]
+
+    def _on_message(self, message: Reply, buffers: Any) -> None:
+        """The browser's state comes this way too: trait changes get lost after a top-level await."""
+        with self._lock:
+            if "state" in message:
+                self._take_state(message["state"])
+                return
+            reply: Reply = {"id": message["id"]}
+            try:
+                reply |= self._handle(message["request"])
+            except (Exception, KeyboardInterrupt) as error:
+                reply["error"] = str(error.args[0] if error.args else "Interrupted.")
+            content = reply.pop("content", None)
+            self.send(reply, None if content is None else [content])
+
+    def _take_state(self, state: Reply) -> None:
+        self._colour = state["colour"]
+        step = min(state["step"], self.steps)
+        with self._lock_property(step=step, _selected=state["selected"]):  # no echo
+            self.step, self._selected = step, state["selected"]
+
+    def _handle(self, request: Reply) -> Reply:
+        shown = self._shown
+        subject, groups = shown.subject, shown.outline.groups
+        commands: dict[str, Callable[[], None]] = {
+            "expand": lambda: self._expand([groups[request["group"]]]),
+            "collapse": lambda: self._collapse([groups[request["group"]]]),
+            "mode": lambda: self._show(shown.changed(backward=request["mode"] == "backward")),
+            "reveal": lambda: self._reveal(subject.snapshot.values[request["value"]]),
+            "find": lambda: self._reveal(search.find(subject, request["text"], request["after"])),
+        }
+        kind = request["kind"]
+        if kind == "ask":
+            return {"answers": answers.answer(subject, request["question"])}
+        if kind == "run":
+            return {
+                "step": search.run_to(subject, request["until"], request["text"], request["step"])
+            }
+        if kind == "export":
+            figure = Figure(shown, request["step"], colour=request["colour"])
+            content = figure._encode(request["format"])
+            return {"content": content.encode() if isinstance(content, str) else content}
+        commands[kind]()
+        return {}

@@ -1,0 +1,41 @@
+"""How numbers, shapes and counts read. The front end formats nothing itself."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from adept.backend.base import Shape
+
+
+def number(value: float, digits: int = 4, *, whole: bool = False) -> str:
+    if math.isnan(value):
+        return "NaN"
+    if whole and math.isfinite(value):
+        return f"{value:.0f}".replace("-", "−")
+    text = f"{value + 0.0:.{digits}g}"  # adding zero drops the sign of -0.0
+    mantissa, _, exponent = text.partition("e")
+    if exponent:
+        short = 0 <= int(exponent) < 5
+        text = f"{value:.0f}" if short else f"{mantissa}e{int(exponent)}"
+    return text.replace("-", "−")
+
+
+def shape(sizes: Shape) -> str:
+    return "×".join(map(str, sizes)) if sizes else "scalar"
+
+
+def index(position: Iterable[int]) -> str:
+    return f"[{', '.join(map(str, position))}]"
+
+
+def size_in_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{number(count, 3)} {unit}"
+        count /= 1024
+    return f"{number(count, 3)} GiB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,45 @@
+import type { Host } from "./protocol";
+
+// While the user scrubs, only the latest question matters, so few are ever on their way.
+const MOST_ASKED = 3;
+
+/** The answers that Python has given. A missing one is asked for, and `onArrival` follows. */
+export class Answers {
+  private known = new Map<string, unknown>();
+  private failures = new Map<string, string>();
+  private asked = new Set<string>();
+
+  constructor(
+    private host: Host,
+    private onArrival: () => void,
+  ) {}
+
+  add(answers: Record<string, unknown>): void {
+    for (const [question, answer] of Object.entries(answers)) this.known.set(question, answer);
+  }
+
+  get<Answer>(question: string): Answer | undefined {
+    const answer = this.known.get(question);
+    if (answer === undefined) this.ask(question);
+    return answer as Answer | undefined;
+  }
+
+  /** What to show in place of an answer that is not here. */
+  excuse(question: string): string {
+    return this.failures.get(question) ?? "Asking the kernel…";
+  }
+
+  private ask(question: string): void {
+    if (this.asked.has(question) || this.failures.has(question)) return;
+    if (this.asked.size >= MOST_ASKED) return;
+    this.asked.add(question);
+    void this.host
+      .request({ kind: "ask", question })
+      .then((reply) => this.add(reply.answers ?? {}))
+      .catch((error: Error) => this.failures.set(question, error.message))
+      .finally(() => {
+        this.asked.delete(question);
+        this.onArrival();
+      });
+  }
+}

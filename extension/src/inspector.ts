@@ -1,0 +1,61 @@
+import type { Answers } from "./answers";
+import { button, element, noteMarkup, setMarkup } from "./dom";
+import { Elements } from "./elements";
+import { at, type Html, type InspectAnswer } from "./protocol";
+
+const TABS = ["Value", "Gradient", "Histogram", "Comes from"] as const;
+type Tab = (typeof TABS)[number];
+
+/** One tensor, as it is at the current step. */
+export class Inspector {
+  readonly root = element("section", { class: "adept-inspector", "aria-label": "Selected tensor" });
+  private header = element("div");
+  private tabs = element("div", { class: "adept-tabs", role: "tablist" });
+  private text = element("div");
+  private elements: Elements;
+  private chosen: Tab | undefined;
+  private value = -1;
+  private step = 0;
+
+  constructor(private answers: Answers) {
+    this.elements = new Elements(answers);
+    for (const tab of TABS) {
+      const choose = () => {
+        this.chosen = tab;
+        this.show(this.value, this.step);
+      };
+      this.tabs.append(button(tab, { role: "tab" }, choose));
+    }
+    const body = element("div", { role: "tabpanel" }, this.text, this.elements.root);
+    this.root.append(this.header, this.tabs, body);
+  }
+
+  /** `step` is a backward step, or -1 while going forward, when there are no gradients yet. */
+  show(value: number, step: number): void {
+    [this.value, this.step] = [value, step];
+    const question = `inspect:${value}`;
+    const answer = value < 0 ? undefined : this.answers.get<InspectAnswer>(question);
+    setMarkup(this.header, answer?.header ?? "");
+    this.tabs.hidden = !answer || answer.scalar;
+    if (!answer) return this.showText(value < 0 ? "" : noteMarkup(this.answers.excuse(question)));
+
+    const stage = answer.stageSteps.filter((from) => from <= step).length;
+    const tab = answer.scalar ? "Comes from" : (this.chosen ?? (stage ? "Gradient" : "Value"));
+    TABS.forEach((name, index) => (this.tabs.children[index]!.ariaSelected = String(name === tab)));
+    if (tab === "Histogram") {
+      const asked = `histogram:${value}:${stage}`;
+      this.showText(this.answers.get<Html>(asked)?.html ?? noteMarkup(this.answers.excuse(asked)));
+    } else if (tab === "Comes from" || (tab === "Gradient" && !stage)) {
+      this.showText(at(answer.origin, step));
+    } else {
+      setMarkup(this.text, "");
+      this.elements.root.hidden = false;
+      this.elements.show(value, tab === "Value" ? 0 : stage, answer.shape);
+    }
+  }
+
+  private showText(markup: string): void {
+    setMarkup(this.text, markup);
+    this.elements.root.hidden = true;
+  }
+}

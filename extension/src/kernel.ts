@@ -1,0 +1,87 @@
+import type { AnyModel } from "@anywidget/types";
+import type { Host, Reply, Request, State } from "./protocol";
+
+export interface Traits {
+  _scene: string;
+  _selected: number;
+  step: number;
+}
+
+interface Waiter {
+  resolve(reply: Reply): void;
+  reject(error: Error): void;
+}
+
+const PATIENCE = 900;
+const REPORT_DELAY = 25;
+const BUSY =
+  "Waiting for the kernel, which is busy. Stepping through the cards on show still works.";
+const GONE =
+  "The kernel behind this view is gone. Run its cell again for more detail; stepping still works.";
+
+/** Requests with ids, as custom messages. */
+export class KernelHost implements Host {
+  readonly hasKernel = true;
+  onStatus: (text: string) => void = () => {};
+  private waiting = new Map<string, Waiter>();
+  private prefix = Math.random().toString(36).slice(2); // other views share the model's messages
+  private count = 0;
+  private gone = false;
+  private complained = false;
+  private reportTimer: number | undefined;
+  private unreported: State | undefined;
+
+  constructor(private model: AnyModel<Traits>) {
+    model.on(
+      "msg:custom",
+      (message: Reply & { id: string; error?: string }, buffers: DataView[]) => {
+        const waiter = this.waiting.get(message.id);
+        this.waiting.delete(message.id);
+        if (this.complained && !this.waiting.size) {
+          this.complained = false;
+          this.onStatus("");
+        }
+        if (message.error !== undefined) waiter?.reject(new Error(message.error));
+        else waiter?.resolve({ ...message, content: buffers[0] as BlobPart | undefined });
+      },
+    );
+    for (const event of ["comm_live_update", "comm:close"]) model.on(event, () => this.lose());
+  }
+
+  request(request: Request): Promise<Reply> {
+    if (this.gone) return Promise.reject(new Error(GONE));
+    this.flush();
+    const id = `${this.prefix}-${this.count++}`;
+    setTimeout(() => {
+      if (!this.waiting.has(id)) return;
+      this.complained = true;
+      this.onStatus(BUSY);
+    }, PATIENCE);
+    return new Promise((resolve, reject) => {
+      this.waiting.set(id, { resolve, reject });
+      this.model.send({ id, request });
+    });
+  }
+
+  report(state: State): void {
+    this.unreported = { ...state };
+    this.reportTimer ??= setTimeout(() => this.flush(), REPORT_DELAY);
+  }
+
+  private flush(): void {
+    const state = this.unreported;
+    clearTimeout(this.reportTimer);
+    this.reportTimer = this.unreported = undefined;
+    if (!state) return;
+    this.model.set("step", state.step);
+    this.model.set("_selected", state.selected);
+    if (!this.gone) this.model.send({ state });
+  }
+
+  private lose(): void {
+    this.gone = true;
+    for (const waiter of this.waiting.values()) waiter.reject(new Error(GONE));
+    this.waiting.clear();
+    if (this.complained) this.onStatus(GONE);
+  }
+}

@@ -1,0 +1,116 @@
+/** What Python sends, and what it can be asked. All markup arrives escaped and ready to insert. */
+
+export type Timeline<T> = [fromStep: number, content: T][];
+export type Span = [first: number, last: number];
+export type Box = [x: number, y: number, width: number, height: number];
+export type Mode = "backward" | "forward";
+
+export interface Picture {
+  width: number;
+  height: number;
+  description: string;
+  body: string;
+  timelines: Timeline<number>[];
+  fragments: string[];
+}
+
+export interface Card {
+  name: string;
+  value: number;
+  box: Box;
+  span: Span | null;
+  /** The group that this card is, if it is a folded one. */
+  group: number | null;
+  /** The open group that it is in; 0 is the whole graph. */
+  parent: number;
+}
+
+export interface Bar {
+  last: number;
+  height: number;
+  tone: string;
+  title: string;
+}
+
+export interface Scene {
+  mode: Mode;
+  hasBackward: boolean;
+  hasTensors: boolean;
+  steps: number;
+  picture: Picture;
+  cards: Card[];
+  edges: [source: number, target: number][];
+  frames: Record<number, Span | null>;
+  bars: Bar[];
+  banners: string;
+  notice: string;
+  legends: { gradient: string; heat: string };
+  answers: Record<string, unknown>;
+}
+
+export interface Html {
+  html: string;
+}
+
+export interface StepAnswer extends Html {
+  focus: number;
+  memory: string;
+  spoken: string;
+}
+
+export interface InspectAnswer {
+  header: string;
+  shape: number[];
+  scalar: boolean;
+  stageSteps: number[];
+  origin: Timeline<string>;
+}
+
+export type GridLine = [label: string, first: number, zoomStart: number, zoomStop: number];
+
+export interface GridAnswer extends Html {
+  texts?: string;
+  pooled?: boolean;
+  rows?: GridLine[];
+  columns?: GridLine[];
+}
+
+export type Request =
+  | { kind: "ask"; question: string }
+  | { kind: "expand" | "collapse"; group: number }
+  | { kind: "mode"; mode: Mode }
+  | { kind: "reveal"; value: number }
+  | { kind: "find"; text: string; after: number }
+  | { kind: "run"; until: string; text: string; step: number }
+  | { kind: "export"; format: string; step: number; colour: string };
+
+export interface Reply {
+  answers?: Record<string, unknown>;
+  step?: number;
+  content?: BlobPart;
+}
+
+export interface State {
+  step: number;
+  /** A value's number, or -1. */
+  selected: number;
+  colour: string;
+}
+
+/** Where the viewer gets its data: a kernel, or an exported file. */
+export interface Host {
+  readonly hasKernel: boolean;
+  request(request: Request): Promise<Reply>;
+  report(state: State): void;
+}
+
+export function at<T>(timeline: Timeline<T>, step: number): T {
+  let low = 0;
+  let high = timeline.length - 1;
+  while (low < high) {
+    const middle = (low + high + 1) >> 1;
+    if (timeline[middle]![0] <= step) low = middle;
+    else high = middle - 1;
+  }
+  return timeline[low]![1];
+}

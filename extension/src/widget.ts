@@ -1,0 +1,23 @@
+/** The entry point in a notebook. */
+import type { Render } from "@anywidget/types";
+import { KernelHost, type Traits } from "./kernel";
+import type { Scene } from "./protocol";
+import { Viewer } from "./viewer";
+
+const render: Render<Traits> = ({ model, el }) => {
+  const host = new KernelHost(model);
+  const viewer = new Viewer(host);
+  host.onStatus = (text) => viewer.say(text, true);
+  const load = () => {
+    const state = { step: model.get("step"), selected: model.get("_selected") };
+    viewer.load(JSON.parse(model.get("_scene")) as Scene, state);
+  };
+  load();
+  model.on("change:_scene", load);
+  model.on("change:step", () => viewer.follow({ step: model.get("step") }));
+  model.on("change:_selected", () => viewer.follow({ selected: model.get("_selected") }));
+  el.append(viewer.root);
+  return () => viewer.dispose();
+};
+
+export default { render };

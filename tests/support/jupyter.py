@@ -1,0 +1,188 @@
+"""Driving a real JupyterLab, or Notebook 7, under Chromium."""
+
+import contextlib
+import itertools
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parents[2]
+_QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+_KERNEL = "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel"
+
+
+def find_chromium():
+    names = (os.environ.get("ADEPT_CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+@contextlib.contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=_QUIET_BROWSER)
+        yield browser
+        browser.close()
+
+
+class Server:
+    """A Jupyter server on this machine, with settings of its own under `folder`."""
+
+    def __init__(self, folder, app="lab"):
+        self.folder, self.app = Path(folder), app
+        self.token = secrets.token_hex(8)
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._names = itertools.count()
+
+    def __enter__(self):
+        places = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+        environment = {name: str(self.folder / f".{name.lower()}") for name in places}
+        environment["PYTHONPATH"] = str(REPOSITORY)
+        module, app = (
+            ("jupyterlab", "LabApp") if self.app == "lab" else ("notebook", "JupyterNotebookApp")
+        )
+        command = [
+            *(sys.executable, "-m", module, "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+            f"--port={self.port}",
+            f"--IdentityProvider.token={self.token}",
+            f"--ServerApp.root_dir={self.folder}",
+            f"--{app}.expose_app_in_browser=True",
+            "--LabApp.news_url=None",
+            "--LabApp.extension_manager=readonly",
+            "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        ]
+        with open(self.folder / ".server.log", "w") as log:
+            self._process = subprocess.Popen(
+                command, env=os.environ | environment, stdout=log, stderr=log
+            )
+        for _ in range(600):
+            with contextlib.suppress(OSError):
+                self.call("status")
+                return self
+            if self._process.poll() is not None:
+                break
+            time.sleep(0.2)
+        self.__exit__()
+        raise RuntimeError((self.folder / ".server.log").read_text())
+
+    def __exit__(self, *exception):
+        self._process.terminate()
+        self._process.wait(30)
+
+    def call(self, path, method="GET"):
+        request = urllib.request.Request(f"{self.url}/api/{path}?token={self.token}", method=method)
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            request, timeout=30
+        ) as reply:
+            return json.loads(reply.read() or "null")
+
+    def new_notebook(self):
+        name = f"notebook-{next(self._names)}.ipynb"
+        kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        empty = {
+            "cells": [],
+            "metadata": {"kernelspec": kernel},
+            "nbformat": 4,
+            "nbformat_minor": 5,
+        }
+        (self.folder / name).write_text(json.dumps(empty))
+        return name
+
+    def stop_kernels(self):
+        for session in self.call("sessions"):
+            self.call(f"sessions/{session['id']}", "DELETE")
+
+
+class Notebook:
+    """An open notebook."""
+
+    def __init__(self, browser, server, name=None, width=1280, height=1000, scale=1):
+        self.server, self.name = server, name or server.new_notebook()
+        self.context = browser.new_context(
+            viewport={"width": width, "height": height}, device_scale_factor=scale
+        )
+        self.page = self.context.new_page()
+        self.page.set_default_timeout(60_000)
+        self.errors = []
+        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        route = (
+            f"lab/workspaces/{secrets.token_hex(4)}/tree" if server.app == "lab" else "notebooks"
+        )
+        self.page.goto(f"{server.url}/{route}/{self.name}?token={server.token}")
+        self.wait_until_idle()
+        if server.app == "lab":
+            self.page.evaluate("jupyterapp.shell.collapseLeft()")
+
+    def wait_until_idle(self):
+        self.page.wait_for_function(f"window.jupyterapp && {_KERNEL}?.status === 'idle'")
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "async ([n, a]) => { await jupyterapp.commands.execute(n, a) }", [name, arguments]
+        )
+
+    def add(self, source):
+        """Put `source` in a new last cell, and return that cell."""
+        index = self.page.evaluate(
+            """source => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                const cells = notebook.model.sharedModel;
+                cells.addCell({cell_type: "code", source, metadata: {trusted: true}});
+                return (notebook.activeCellIndex = cells.cells.length - 1);
+            }""",
+            source,
+        )
+        return self.page.locator(f".jp-Cell[data-windowed-list-index='{index}']")
+
+    def start(self, source):
+        """Run a cell without waiting for it."""
+        cell = self.add(source)
+        self.page.evaluate("void jupyterapp.commands.execute('notebook:run-cell')")
+        return cell
+
+    def run(self, source):
+        cell = self.add(source)
+        self.command("notebook:run-cell")
+        return cell
+
+    def view(self, source):
+        """Run a cell, and return the viewer that it shows."""
+        cell = self.run(source)
+        problem = cell.locator("[data-mime-type='application/vnd.jupyter.stderr']")
+        assert not problem.count(), problem.first.inner_text()
+        view = cell.locator(".adept-view").first
+        view.wait_for()
+        return view
+
+    def evaluate(self, expression):
+        """The repr of an expression in the kernel, without touching the page."""
+        result = self.page.evaluate(
+            f"""async value => {{
+                const request = {{code: "", silent: true, user_expressions: {{value}}}};
+                return (await {_KERNEL}.requestExecute(request).done).content.user_expressions.value;
+            }}""",
+            expression,
+        )
+        assert result["status"] == "ok", result
+        return result["data"]["text/plain"]
+
+    def set_theme(self, theme):
+        self.command("apputils:change-theme", theme=f"JupyterLab {theme.title()}")
+        self.page.locator(f"body[data-jp-theme-light='{str(theme == 'light').lower()}']").wait_for()
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def close(self):
+        self.context.close()
+        self.server.stop_kernels()
