@@ -50,8 +50,10 @@ short, int, long = int16, int32, int64
 newaxis = None
 
 # Loaded on first use, so that `import adept` stays quick.
-_SUBPACKAGES = ("cuda", "linalg", "nn", "onnx", "optim", "random", "utils", "viz")
+_SUBPACKAGES = ("cuda", "diagnosis", "linalg", "nn", "onnx", "optim", "random", "utils", "viz")
 _LAZY_NAMES = {
+    "diagnose": "adept.diagnosis",
+    "why_no_grad": "adept.diagnosis",
     "save": "adept.serialization",
     "load": "adept.serialization",
     "Variable": "adept.variable",
@@ -64,7 +66,11 @@ _LAZY_NAMES = {
 }
 
 if _typing.TYPE_CHECKING:
-    from adept import viz
+    from adept import cuda, diagnosis, linalg, nn, optim, random, utils, viz
+    from adept.diagnosis import diagnose, why_no_grad
+    from adept.serialization import load, save
+    from adept.variable import Shape, TensorProperties, Variable, device_t, dtype_t
+    from adept.viz.extension import load_ipython_extension, unload_ipython_extension
 else:
 
     def __getattr__(name: str) -> _typing.Any:

@@ -59,6 +59,11 @@ class Namer:
             self._names[value] = self._given(value) or self._found(value)
         return self._names[value]
 
+    def is_leaf(self, value: Value) -> bool:
+        """Whether none of the calls made this value."""
+        maker = self._makers.get(value)
+        return maker is None or (value.requires_grad and not maker.op.differentiable)
+
     def statement(self, value: Value) -> str:
         """ "out = h * w" where the value was assigned; else just its name."""
         name, call = self.name(value), self._makers.get(value)

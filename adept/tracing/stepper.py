@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from adept.graph.state import unobserved
 from adept.graph.values import GradientKey, Held, Value, fetch
-from adept.tensors.differentiation import commit, start_pass
+from adept.tensors.differentiation import as_root, commit, start_pass
 from adept.tensors.tensor import Tensor
+from adept.tracing import breakpoints
 from adept.tracing.log import Log, PassWriter
 from adept.tracing.names import Namer, live_variables
 from adept.tracing.records import StepRecord
@@ -103,12 +106,36 @@ class Stepper:
         self.seek(self._position + 1)
         return Step(self._record.steps[self._position - 1], self._namer)
 
+    def run_until(
+        self,
+        condition: Callable[[Step], Any] | str | None = None,
+        *,
+        name: str | None = None,
+        non_finite: bool = False,
+    ) -> Step | None:
+        """Step on to the first step that meets any breakpoint, and return it; None at the end.
+
+        `condition` is a function of the step. `name`, which may also come first, is that of a
+        tensor, an op or a scope. `non_finite` stops at a gradient that has an inf or NaN.
+        """
+        stops: list[breakpoints.Breakpoint] = [breakpoints.non_finite] if non_finite else []
+        if name is not None:
+            stops.append(breakpoints.named(name))
+        if isinstance(condition, str):
+            stops.append(breakpoints.named(condition))
+        elif condition is not None:
+            stops.append(breakpoints.meets(condition))
+        if not stops:
+            raise TypeError("run_until needs a condition, a name, or non_finite=True.")
+        return next((step for step in self if any(stop(step) for stop in stops)), None)
+
     def back(self) -> None:
         """Move the cursor back one step, if there is one."""
         self.seek(max(self._position - 1, 0))
 
     def seek(self, position: int) -> None:
         """Move the cursor to just after step `position`. No step ever runs twice."""
+        position = operator.index(position)
         if not 0 <= position <= len(self):
             raise IndexError(f"There is no step {position}: this pass has 0 to {len(self)}.")
         while len(self._record.steps) < position:
@@ -131,6 +158,8 @@ class Stepper:
 
     def grad_of(self, tensor: Tensor) -> Tensor | None:
         """The sum of the gradients that have reached `tensor` up to the cursor, or None."""
+        if hasattr(tensor, "_as_tensor"):
+            tensor = as_root(tensor)
         if not isinstance(tensor, Tensor):
             raise TypeError(f"grad_of takes a tensor, not {type(tensor).__name__}.")
         key, value = tensor._gradient_key(), tensor._current()

@@ -1,0 +1,99 @@
+"""A column and a flat vector of the same length that were meant to pair up, and made a square."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from adept.backend.base import Shape
+from adept.diagnosis.case import Case, tensors_of
+from adept.diagnosis.finding import Evidence, Finding, report
+from adept.diagnosis.wording import located
+from adept.graph.node import Call
+from adept.graph.values import Value
+from adept.ops.losses import Loss
+
+_ARITHMETIC = ("sub", "mul", "div", "add")
+_TOTALS = ("sum", "mean", "norm")
+
+
+def find_broadcasts(case: Case) -> list[Finding]:
+    suspects = [
+        call
+        for op, calls in case.by_op.items()
+        if op in _ARITHMETIC or isinstance(calls[0].op, Loss)
+        for call in calls
+        if _is_mismatch(call) and call in case.step_of
+    ]
+    found: dict[object, Finding] = {}
+    for call in sorted(suspects, key=lambda call: call.order):
+        shapes = frozenset(value.shape for value in call.inputs[:2])
+        if shapes not in found and (
+            isinstance(call.op, Loss) or (not _is_deliberate(case, call) and _is_summed(case, call))
+        ):
+            found[shapes] = _describe(case, call)
+    return list(found.values())
+
+
+def _is_mismatch(call: Call) -> bool:
+    """Whether the operands differ only by axes of size 1, which make the result larger."""
+    a, b = call.inputs[:2]
+    if type(a) is not Value or type(b) is not Value or a.shape == b.shape:
+        return False
+    if len(a.shape) == len(b.shape) and not isinstance(call.op, Loss):
+        return False  # a row against a column, which nobody writes by accident
+    return _squeezed(a.shape) == _squeezed(b.shape) and (
+        math.prod(np.broadcast_shapes(a.shape, b.shape)) > math.prod(a.shape)
+    )
+
+
+def _squeezed(shape: Shape) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _is_deliberate(case: Case, call: Call) -> bool:
+    """Whether the extra axis was put there to get all pairs, as in `x[:, None] - y`."""
+    flat, column = sorted(tensors_of(call), key=lambda value: len(value.shape))
+    maker, flat_maker = case.maker(column), case.maker(flat)
+    if flat_maker is not None and column in flat_maker.inputs:
+        return True
+    if maker is None:
+        source = case.source(call.site)
+        text = "" if source is None else source.text[slice(*source.span)]
+        return "None]" in text or "unsqueeze" in text
+    adds_axis = maker.op.name in ("unsqueeze", "index") and len(maker.inputs[0].shape) < len(
+        column.shape
+    )
+    return adds_axis or flat in maker.inputs
+
+
+def _is_summed(case: Case, call: Call) -> bool:
+    """Whether the square only goes through elementwise ops into a total, which hides its shape."""
+    queue, seen = [call], {call}
+    for each in queue:
+        for step, _ in case.arrivals.get(each.outputs[0], ()):
+            user = step.call
+            is_total = user.op.name in _TOTALS or isinstance(user.op, Loss)
+            if is_total and math.prod(user.outputs[0].shape) == 1:
+                continue
+            if not user.op.elementwise:
+                return False
+            if user not in seen:
+                seen.add(user)
+                queue.append(user)
+    return True
+
+
+def _describe(case: Case, call: Call) -> Finding:
+    a, b = call.inputs[:2]
+    op, source = call.op.name, case.source(call.site)
+    evidence = Evidence(
+        f"{op} broadcasts to {np.broadcast_shapes(a.shape, b.shape)}",
+        f"{case.name(a)} has shape {a.shape} and {case.name(b)} has shape {b.shape}"
+        f"{located(source)}, so each element meets every other rather than its partner. "
+        "Give them one shape, as with .squeeze(-1).",
+        case.step_of[call],
+        [call.outputs[0], a, b],
+    )
+    return report("broadcast", evidence, op=op, source=source, names=case.names([a, b]))

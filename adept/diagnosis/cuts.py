@@ -1,0 +1,165 @@
+"""The places where a gradient is cut off, and the tensors that lie behind each."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from adept.diagnosis.case import Case, tensors_of
+from adept.graph.node import Call
+from adept.graph.op import Op
+from adept.graph.sites import Site
+from adept.graph.values import GradientKey, Value
+from adept.ops.conversion import Cast, Data, Detach, MakeLeaf, Rewrap
+from adept.ops.rounding import Staircase
+
+_ESCAPES = {"item": ".item()", "tolist": ".tolist()", "numpy": "NumPy", "dlpack": "DLPack"}
+
+
+class Cut(NamedTuple):
+    cause: str
+    op: str
+    by: str  # as a message puts it
+    site: Site | None
+    call: Call | None = None
+    block: Call | None = None  # the last op of the no_grad block that it is in
+    is_escape: bool = False
+
+
+def cut_by(op: Op | str, site: Site | None, grad_enabled: bool, call: Call | None = None) -> Cut:
+    """`op` is an op, or the way in which the numbers left adept."""
+    if op == "bool":
+        return Cut("not_differentiable", "bool", "a Python condition", site, is_escape=True)
+    if isinstance(op, str):
+        return Cut("rewrapped", op, f"a trip through {_ESCAPES.get(op, op)}", site, is_escape=True)
+    if isinstance(op, Data):
+        return Cut("data", op.name, ".data", site, call)
+    if isinstance(op, Detach):
+        return Cut("detach", op.name, ".detach()", site, call)
+    if isinstance(op, Rewrap):
+        return Cut("rewrapped", op.name, "adept.tensor(...)", site, call)
+    if not grad_enabled:
+        return Cut("no_grad", op.name, "no_grad()", site, call)
+    if isinstance(op, Cast):
+        by = f"a cast to {op.dtype.name}"
+    elif isinstance(op, Staircase):
+        by = f"{op.name}, whose slope is 0,"
+    elif op.differentiable:
+        by = f"{op.name}, which has no derivative for this path,"
+    else:
+        by = f"{op.name}, which has no derivative,"
+    return Cut("not_differentiable", op.name, by, site, call)
+
+
+def key_of(value: Value) -> GradientKey:
+    return value.identity or value
+
+
+class Reach:
+    """Which tensors the gradient reaches, and what keeps it from the others."""
+
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._live: set[Value] = set(case.snapshot.roots)
+        self._frontier: list[tuple[Value, Cut | None]] = []
+        if any(isinstance(calls[0].op, Staircase) for calls in case.by_op.values()):
+            for step in case.steps:
+                call = step.call
+                if not isinstance(call.op, Staircase) and not self._live.isdisjoint(call.outputs):
+                    self._live.update(call.inputs[sent.position] for sent in step.sent)
+        else:
+            self._live.update(case.arrivals)
+        roots = [root for root in case.snapshot.roots if case.step_at(root) is None]
+        self._frontier += [(value, None) for value in (*roots, *case.leaves)]
+        for step in case.steps:
+            call = step.call
+            for value in call.inputs:
+                is_dark = type(value) is Value and value not in self._live
+                if is_dark and not self._live.isdisjoint(call.outputs):
+                    cut = cut_by(call.op, call.site, True, call) if value.requires_grad else None
+                    self._frontier.append((value, cut))
+        ends = [value for value in (*roots, *case.leaves) if value in self._live]
+        self.leaves = {key_of(value): value for value in ends if value.requires_grad}
+
+    def reaches(self, value: Value) -> bool:
+        return value in self._live or key_of(value) in self.leaves
+
+    @functools.cached_property
+    def horizon(self) -> int:
+        """When the previous backward ran. What came before belongs to an earlier iteration."""
+        start = self._case.steps[-1].call.order if self._case.steps else self.end
+        logs = self._case.snapshot.logs
+        earlier = (next((p.order for p in reversed(g.passes) if p.order < start), -1) for g in logs)
+        return max(earlier, default=-1)
+
+    @functools.cached_property
+    def end(self) -> int:
+        """When the loss was computed, as near as is known."""
+        maker = self._case.maker(self._case.snapshot.roots[0])
+        return self._case.snapshot.backward.order if maker is None else maker.order
+
+    @functools.cached_property
+    def recent_cuts(self) -> dict[GradientKey, tuple[Value, Cut]]:
+        return self._behind(self._frontier, self.horizon)
+
+    @functools.cached_property
+    def all_cuts(self) -> dict[GradientKey, tuple[Value, Cut]]:
+        return self._behind(self._frontier, -1)
+
+    @functools.cached_property
+    def escapes(self) -> dict[GradientKey, tuple[Value, Cut]]:
+        """The tensors whose numbers left adept while the loss was being computed."""
+        starts = [
+            (escape.value, cut_by(escape.how, escape.site, True))
+            for log in self._case.snapshot.logs
+            for escape in reversed(log.escapes)
+            if self.horizon < escape.order < self.end
+        ]
+        return self._behind(starts, self.horizon)
+
+    @functools.cached_property
+    def operands(self) -> dict[GradientKey, tuple[Value, Call]]:
+        """Each tensor's last use on the way to the loss, or else beside it."""
+        snapshot = self._case.snapshot
+        logged = (record.call for log in snapshot.logs for record in log.ops)
+        beside = [c for c in logged if self.horizon < c.order < self.end and c.op.differentiable]
+        beside = [call for call in beside if call.grad_enabled]
+        return {key_of(v): (v, call) for call in beside + snapshot.calls for v in tensors_of(call)}
+
+    @functools.cached_property
+    def stepped_earlier(self) -> set[Call]:
+        passes = (each for log in self._case.snapshot.logs for each in log.passes)
+        return {step.call for each in passes if each.order <= self.horizon for step in each.steps}
+
+    def _behind(
+        self, starts: Iterable[tuple[Value, Cut | None]], horizon: int
+    ) -> dict[GradientKey, tuple[Value, Cut]]:
+        """Each tensor that wants a gradient and lies behind `starts`, with its nearest cut."""
+        found: dict[GradientKey, tuple[Value, Cut]] = {}
+        seen: set[Value] = set()
+        queue: list[tuple[Value, Cut | None, Call | None]] = [(v, cut, None) for v, cut in starts]
+        for value, cut, block in queue:
+            if value in seen or (cut is not None and value in self._live):
+                continue
+            seen.add(value)
+            if cut is not None and value.requires_grad and not self.reaches(value):
+                found.setdefault(key_of(value), (value, cut))
+                found[value] = value, cut
+            call = self._case.maker(value)
+            if call is None or call.order < horizon:
+                continue
+            block = None if call.grad_enabled else block or call
+            is_cut = not value.requires_grad and not isinstance(call.op, MakeLeaf)
+            for operand in tensors_of(call):
+                if is_cut and operand.requires_grad and not _escape_prevails(cut, call):
+                    nearer = cut_by(call.op, call.site, call.grad_enabled, call)
+                    queue.append((operand, nearer._replace(block=block), block))
+                else:
+                    queue.append((operand, cut, block))
+        return found
+
+
+def _escape_prevails(cut: Cut | None, call: Call) -> bool:
+    """In `x.detach().numpy()`, taking the detach away would not help."""
+    return cut is not None and cut.is_escape and isinstance(call.op, Detach)

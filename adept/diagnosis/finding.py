@@ -1,0 +1,60 @@
+"""What a diagnosis reports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from adept.graph.values import Value
+from adept.tracing.source import Source
+
+
+class Evidence(NamedTuple):
+    """What the viewer needs to show a finding."""
+
+    title: str  # a short lead
+    detail: str  # the rest of the message
+    step: int | None = None  # the backward step to jump to, counted from 1
+    values: Sequence[Value] = ()  # those to mark on the graph, the culprit first
+    is_error: bool = False  # rather than a warning
+
+
+@dataclass(frozen=True, repr=False)
+class Finding:
+    """One root cause of trouble. Fields that do not apply are None."""
+
+    kind: str
+    message: str
+    cause: str | None = None  # for the kind "no_grad"
+    op: str | None = None
+    source: Source | None = None
+    names: tuple[str, ...] | None = None  # the tensors affected
+    index: tuple[int, ...] | None = None  # an example element
+    _evidence: Evidence = field(default=Evidence("", ""), compare=False)
+
+    def __str__(self) -> str:
+        source = self.source
+        if source is None or not source.text:
+            return self.message
+        start, stop = source.span
+        marks = f"\n    {' ' * start}{'^' * (stop - start)}" if stop > start else ""
+        return f"{self.message}\n    {source.text}{marks}"
+
+    def __repr__(self) -> str:
+        kind = self.kind if self.cause is None else f"{self.kind} ({self.cause})"
+        return f"<Finding {kind}: {self.message}>"
+
+
+def report(
+    kind: str,
+    evidence: Evidence,
+    *,
+    cause: str | None = None,
+    op: str | None = None,
+    source: Source | None = None,
+    names: Iterable[str] = (),
+    index: tuple[int, ...] | None = None,
+) -> Finding:
+    message = f"{evidence.title}: {evidence.detail}"
+    return Finding(kind, message, cause, op, source, tuple(names) or None, index, evidence)

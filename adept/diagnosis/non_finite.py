@@ -1,0 +1,299 @@
+"""Infs and NaNs that harm the loss or a gradient, each blamed on the op where it was born."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from adept.backend.base import Array
+from adept.diagnosis.case import Case, tensors_of
+from adept.diagnosis.examples import (
+    MASK_REMEDY,
+    OVERFLOW_REMEDY,
+    REMEDIES,
+    Index,
+    elements_at,
+    first_non_finite,
+    index_within,
+)
+from adept.diagnosis.finding import Evidence, Finding, report
+from adept.diagnosis.origins import ForwardValues, Origin, is_non_finite
+from adept.diagnosis.wording import counted, element, listed, located, number
+from adept.graph.node import Call
+from adept.graph.values import Deferred, Value, fetch
+from adept.tracing.measure import norms
+from adept.tracing.records import Change, Sent, StepRecord
+
+_MOST_FINDINGS = 5
+_SOFTMAXES = ("softmax", "log_softmax", "cross_entropy")
+
+
+class Spread(NamedTuple):
+    """Where a bad gradient went."""
+
+    path: list[Value]
+    leaves: list[Value]
+    turned: StepRecord | None  # where inf became NaN
+
+
+def find_non_finite(case: Case) -> list[Finding]:
+    snapshot = case.snapshot
+    kept = [(snapshot.array(root), root.device) for root in snapshot.roots]
+    roots_are_finite = (
+        all(array is not None for array, _ in kept) and np.isfinite(norms(kept)).all()
+    )
+    if roots_are_finite and case.gradients_are_finite:
+        return []
+    return _Search(case).findings()[:_MOST_FINDINGS]
+
+
+class _Search:
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        self.changes = {change.key: change for change in case.snapshot.backward.changes}
+        self.bad_leaves = [leaf for leaf in case.leaves if self._ends_bad(leaf)]
+
+    @functools.cached_property
+    def values(self) -> ForwardValues:
+        return ForwardValues(self.case)
+
+    def findings(self) -> list[Finding]:
+        roots = [root for root in self.case.snapshot.roots if self.values.is_bad(root)]
+        if roots:
+            return self._forward("non_finite_value", roots, self.bad_leaves)
+        found: dict[object, Finding] = {}
+        seen: set[object] = set()
+        for value, step, sent in self._births():
+            key = value if step is None else (step.call.site, step.call.op.name)
+            if key not in seen and len(seen) < _MOST_FINDINGS:
+                seen.add(key)
+                for finding in self._explain_birth(value, step, sent):
+                    found.setdefault((finding.op, finding.source), finding)
+        return list(found.values())
+
+    def _change(self, value: Value) -> Change | None:
+        return self.changes.get(value) or self.changes.get(value.identity or value)
+
+    def _bad_arrivals(self, value: Value) -> list[tuple[StepRecord, Sent]]:
+        arrivals = self.case.arrivals.get(value, ())
+        return [each for each in arrivals if is_non_finite(self.case.sent_norm(*each))]
+
+    def _ends_bad(self, leaf: Value) -> bool:
+        change = self._change(leaf)
+        if change is not None:
+            return is_non_finite(self.case.norm(change.after))
+        return bool(self._bad_arrivals(leaf))
+
+    def _births(self) -> list[tuple[Value, StepRecord | None, Sent | None]]:
+        """Against the flow, from the harmed leaves to the steps that got a finite gradient."""
+        case = self.case
+        births: list[tuple[Value, StepRecord | None, Sent | None]] = []
+        queue, seen = list(self.bad_leaves), set(self.bad_leaves)
+        for value in queue:
+            arrivals = self._bad_arrivals(value)
+            if not arrivals:
+                births.append((value, None, None))
+            for step, sent in arrivals:
+                pairs = zip(step.call.outputs, step.upstream)
+                bad = [output for output, held in pairs if is_non_finite(case.norm(held))]
+                if not bad:
+                    births.append((value, step, sent))
+                queue += [output for output in bad if output not in seen]
+                seen.update(bad)
+        return sorted(births, key=lambda birth: case.step_of[birth[1].call] if birth[1] else 0)
+
+    def _spread(self, start: Value, is_nan: bool) -> Spread:
+        case, path, turned = self.case, {start: None}, None
+        for step in case.steps:
+            if any(output in path for output in step.call.outputs):
+                for sent in step.sent:
+                    norm = case.sent_norm(step, sent)
+                    if is_non_finite(norm):
+                        path[step.call.inputs[sent.position]] = None
+                    if math.isnan(norm) and not is_nan:
+                        turned, is_nan = step, True
+        return Spread(list(path), [leaf for leaf in self.bad_leaves if leaf in path], turned)
+
+    def _explain_birth(
+        self, value: Value, step: StepRecord | None, sent: Sent | None
+    ) -> list[Finding]:
+        if step is None or sent is None:
+            return [self._between_steps(value)]
+        operands = (*step.call.inputs, *step.call.outputs)
+        read = [operands[at] for at in step.saved if isinstance(operands[at], Value)]
+        if bad := [operand for operand in read if self.values.is_bad(operand)]:
+            return self._forward("non_finite_grad", bad, self._spread(value, True).leaves)
+        return [self._in_derivative(value, step, sent)]
+
+    def _in_derivative(self, value: Value, step: StepRecord, sent: Sent) -> Finding:
+        case, call, op = self.case, step.call, step.call.op.name
+        index, x = first_non_finite(fetch(sent.gradient), value.device)
+        spread = self._spread(value, math.isnan(x))
+        what = f"the gradient of {element(case.name(value), index)} is {number(x)}"
+        remedy = REMEDIES.get(op, OVERFLOW_REMEDY)
+        upstream = step.upstream[0]
+        if call.op.elementwise and not isinstance(upstream, Deferred):
+            output = call.outputs[0]
+            place = self._unreduced(step, index) if value.shape != output.shape else index
+            (arrived,) = elements_at([(upstream, output.device)], place)
+            operands = self._operands_at(call, place)
+            if operands and op in REMEDIES:
+                there = f"at {number(operands[0][1])}" if len(call.inputs) == 1 else "there"
+                is_steep = math.isinf(x) or arrived == 0
+                slope = "infinite" if is_steep else "undefined"
+                what = f"{_stated(operands)}, and the slope of {op} {there} is {slope}"
+            elif operands:
+                what += (
+                    f", from an upstream gradient of {number(arrived)} where {_stated(operands)}"
+                )
+            remedy = MASK_REMEDY if arrived == 0 else remedy
+        elif not hasattr(call.op, "forward"):
+            remedy = f"check {op}.backward"
+        source, turned = case.source(call.site), spread.turned
+        course = [f"becomes NaN in {turned.call.op.name} at step {case.step_of[turned.call]}"
+                  ] if turned else []  # fmt: skip
+        evidence = Evidence(
+            f"{_sort(x)} is born in {op}",
+            f"{what}{_bracketed(source)}. {self._outcome(course, spread.leaves)}; {remedy}.",
+            case.step_of[call],
+            [call.outputs[0], *spread.path],
+            is_error=True,
+        )
+        names = case.names(spread.leaves)
+        return report("non_finite_grad", evidence, op=op, source=source, names=names, index=index)
+
+    def _unreduced(self, step: StepRecord, index: Index) -> Index:
+        """An element of the result to blame for `index` of an operand that was broadcast."""
+        output = step.call.outputs[0]
+        array = self.values.array(output)
+        if array is not None and self.values.is_bad(output):
+            return first_non_finite(array, output.device)[0]
+        return (0,) * (len(output.shape) - len(index)) + index
+
+    def _between_steps(self, value: Value) -> Finding:
+        """No op sent it: it came from a hook, from the seed, or from adding up finite parts."""
+        case, change, step = self.case, self._change(value), self.case.step_at(value)
+        gradient: Array = change.after if change else None
+        if gradient is None and step is not None:
+            gradient = step.upstream[step.call.outputs.index(value)]
+        index, x = first_non_finite(gradient, value.device)
+        if change is not None:
+            where, remedy = f"the hook {change.by}", "check what the hook returns"
+        elif value in case.snapshot.roots:
+            where, remedy = "the starting gradient", "check what is passed as gradient="
+        else:
+            where, remedy = "a sum of gradients", OVERFLOW_REMEDY
+        spread = self._spread(value, True)
+        evidence = Evidence(
+            f"{_sort(x)} is born in {where}",
+            f"the gradient of {element(case.name(value), index)} is {number(x)}. "
+            f"{self._outcome([], spread.leaves)}; {remedy}.",
+            case.step_of[step.call] if step else len(case.steps),
+            spread.path,
+            is_error=True,
+        )
+        return report("non_finite_grad", evidence, names=case.names(spread.leaves), index=index)
+
+    def _forward(self, kind: str, starts: list[Value], leaves: list[Value]) -> list[Finding]:
+        origins = self.values.origins(starts)
+        origins = [each for each in origins if not self._is_mask(each)] or origins[:1]
+        given = [each for each in origins if each.call is None]
+        computed = [each for each in origins if each.call is not None]
+        return [
+            self._in_value(kind, origin, leaves, len(given) - 1 if origin.call is None else 0)
+            for origin in (given[:1] + computed)[:_MOST_FINDINGS]
+        ]
+
+    def _is_mask(self, origin: Origin) -> bool:
+        """Whether this is an inf that the user wrote on purpose."""
+        if self.values.norm(origin.value) != math.inf:
+            return False
+        if origin.call is not None:
+            return any(map(is_non_finite, origin.call.inputs))
+        return origin.turned is not None and origin.turned.op.name in _SOFTMAXES
+
+    def _in_value(self, kind: str, origin: Origin, leaves: list[Value], others: int) -> Finding:
+        case = self.case
+        value, call, turned, path, is_certain = origin
+        masked_row = turned and turned.op.name in _SOFTMAXES and self._is_mask(origin)
+        if turned and masked_row:
+            value, call, turned = turned.outputs[0], turned, None
+            path = path[path.index(value) :] if value in path else [value]
+        is_nan = self.values.norm(value) != math.inf
+        index, x = first_non_finite(self.values.array(value), value.device, only_nan=is_nan)
+        what = f"{element(case.name(value), index)} is {number(x)}"
+        if call is None:
+            source = case.source(value.identity.site if value.identity else None)
+            title = f"{_sort(x)} comes in with {case.name(value)}"
+            what += " before any op that is known"
+            what += f", and {counted(others, 'other tensor')} came in non-finite" if others else ""
+            remedy = "check the data, and record the code that computes it"
+            if value.requires_grad:
+                remedy = (
+                    "an earlier update probably did this, so diagnose the first step that fails"
+                )
+        else:
+            op, source = call.op.name, case.source(call.site)
+            title = f"{_sort(x)} is {'born' if is_certain else 'first seen'} in {op}"
+            operands = self._operands_at(call, index) if call.op.elementwise else []
+            remedy = REMEDIES.get(op, OVERFLOW_REMEDY)
+            if masked_row:
+                what += f", as a whole row of {case.name(call.inputs[0])} is -inf"
+            elif any(map(is_non_finite, call.inputs)):
+                what, remedy = f"{what}, as it was given", "use a large finite number instead"
+            elif any(0 in each.shape for each in tensors_of(call)):
+                what, remedy = f"{what}, as its input is empty", "skip the empty case"
+            elif operands:
+                what = f"{_stated(operands)}, which {op} turns into {number(x)}"
+            elif op in ("cross_entropy", "nll_loss"):
+                remedy = "check that not every target is ignored or has a weight of 0"
+            if not is_certain:
+                remedy = "its inputs were not kept, so record the forward pass to look further back"
+            elif kind == "non_finite_grad" and op in REMEDIES:
+                remedy = MASK_REMEDY
+        course = []
+        if turned is not None:
+            course.append(f"becomes NaN in {turned.op.name}{located(case.source(turned.site))}")
+        outcome = self._outcome(course, leaves, reaches_root=kind == "non_finite_value")
+        evidence = Evidence(
+            title,
+            f"{what}{_bracketed(source)}. {outcome}; {remedy}.",
+            None if call is None else case.step_of.get(call),
+            path,
+            is_error=True,
+        )
+        names = case.names(leaves or [value])
+        return report(kind, evidence, op=call.op.name if call else None, source=source, names=names,
+                      index=index)  # fmt: skip
+
+    def _operands_at(self, call: Call, index: Index) -> list[tuple[str, float]]:
+        """The elements that an elementwise call combined at `index`, with their names."""
+        arrays = {value: self.values.array(value) for value in tensors_of(call)}
+        known = {v: (array, v.device) for v, array in arrays.items() if array is not None}
+        names = [element(self.case.name(v), index_within(v.shape, index)) for v in known]
+        return list(zip(names, elements_at(list(known.values()), index)))
+
+    def _outcome(self, course: list[str], leaves: list[Value], reaches_root: bool = False) -> str:
+        names = self.case.names(leaves)
+        reached = ["the loss"] if reaches_root else []
+        if names:
+            few = len(names) == 1
+            reached.append(
+                f"the gradient of {names[0]}" if few else counted(len(names), "parameter")
+            )
+        return "It " + " and ".join([*course, f"reaches {listed(reached)}"])
+
+
+def _stated(operands: list[tuple[str, float]]) -> str:
+    return listed([f"{name} is {number(x)}" for name, x in operands])
+
+
+def _sort(x: float) -> str:
+    return "NaN" if math.isnan(x) else "inf"
+
+
+def _bracketed(source: object) -> str:
+    return "" if source is None else f" ({source})"

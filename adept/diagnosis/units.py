@@ -1,0 +1,169 @@
+"""Activations that let no gradient through: dead ReLUs, and saturated tanh and sigmoid units."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from adept.backend.base import Array, ArrayModule
+from adept.diagnosis.case import PRODUCTS, Case, tensors_of
+from adept.diagnosis.finding import Evidence, Finding, report
+from adept.diagnosis.wording import counted, located
+from adept.graph.node import Call
+from adept.graph.op import View
+from adept.graph.values import Deferred, Value
+from adept.tracing.measure import download_together, norms
+
+LEAST_ELEMENTS = 16
+LEAST_SAMPLES = 8  # with fewer, a live ReLU may just happen to be off for them all
+DEAD_SHARE, DEAD_SHARE_IF_NARROW, NARROW = 0.75, 0.9, 32
+SATURATED_SHARE = 0.6
+LEAST_OUTPUT_LOSS = 0.1
+
+_FLAT_ENDS = {"tanh": (-0.99, 0.99), "sigmoid": (0.01, 0.99)}
+_RELUS = ("relu", "relu6")
+_CHANNELS_FIRST = ("conv", "batch_norm", "group_norm", "max_pool", "avg_pool")
+_BETWEEN = ("add", "dropout", "layer_norm", "rms_norm", *_CHANNELS_FIRST)
+_UNDO_SIGMOID = ("binary_cross_entropy", "log")
+_MOST_CALLS = 16  # of one layer, such as the time steps of a recurrent net
+
+
+class Layer(NamedTuple):
+    """The uses of one activation function on the results of one weight."""
+
+    calls: list[Call]
+    axis: int  # along which its units lie
+
+
+def find_stuck_units(case: Case) -> list[Finding]:
+    layers = _layers(case)
+    vectors = []
+    for calls, axis in layers:
+        output = calls[0].outputs[0]
+        sample = calls[:: -(-len(calls) // _MOST_CALLS)]
+        arrays = [case.snapshot.held(call.outputs[0]) for call in sample]
+        op = calls[0].op.name
+        measure = (_dead, axis) if op in _RELUS else (_saturated, _FLAT_ENDS[op])
+        vectors.append((output.device.backend.run(*measure, arrays), output.device))
+    dead, saturated = [], []
+    for layer, (share, example) in zip(layers, download_together(vectors)):
+        if layer.calls[0].op.name in _RELUS:
+            if share >= _dead_limit(layer):
+                dead.append((layer, float(share), int(example)))
+        elif share >= SATURATED_SHARE:
+            saturated.append((layer, float(share), int(example)))
+    if saturated:
+        harmless = _Outputs(case)
+        saturated = [each for each in saturated if not harmless.is_confident(each[0].calls[0])]
+    return [_describe(case, found) for found in (dead, saturated) if found]
+
+
+def _layers(case: Case) -> list[Layer]:
+    found: dict[object, Layer] = {}
+    for op in (*_RELUS, *_FLAT_ENDS):
+        calls = case.by_op.get(op, [])
+        for call in calls[:: len(calls) // 2000 + 1]:
+            output = call.outputs[0]
+            if math.prod(output.shape) < LEAST_ELEMENTS or call not in case.step_of:
+                continue
+            if isinstance(case.snapshot.held(output), Deferred):  # it would have to be recomputed
+                continue
+            weight, axis = _feeding_layer(case, call.inputs[0])
+            if weight is not None:
+                key = (op, call.site, weight, output.shape, output.device)
+                found.setdefault(key, Layer([], axis % len(output.shape))).calls.append(call)
+    return sorted(found.values(), key=lambda layer: layer.calls[0].order)
+
+
+def _feeding_layer(case: Case, value: Value) -> tuple[Value | None, int]:
+    """The weight behind an activation, and the units' axis. A hinge or a penalty has none."""
+    axis, queue = -1, [value]
+    for each in queue:
+        call = case.snapshot.makers.get(each)
+        if call is None or len(queue) > 12:
+            continue
+        if call.op.name.startswith(_CHANNELS_FIRST) and each.shape[:2] == value.shape[:2]:
+            axis = 1
+        if call.op.name in PRODUCTS:
+            return case.weight_of(call), axis
+        if call.op.name.startswith(_BETWEEN) or isinstance(call.op, View):
+            queue += tensors_of(call)
+    return None, axis
+
+
+def _dead(xp: ArrayModule, axis: int, arrays: Sequence[Array]) -> Array:
+    others = tuple(each for each in range(arrays[0].ndim) if each != axis)
+    peaks = [array.max(axis=others) if others else array for array in arrays]
+    return _share_and_example(xp, functools.reduce(xp.maximum, peaks) == 0)
+
+
+def _saturated(xp: ArrayModule, ends: tuple[float, float], arrays: Sequence[Array]) -> Array:
+    joined = arrays[0] if len(arrays) == 1 else xp.stack(arrays)
+    return _share_and_example(xp, ((joined < ends[0]) | (joined > ends[1])).ravel())
+
+
+def _share_and_example(xp: ArrayModule, stuck: Array) -> Array:
+    return xp.stack(
+        [stuck.sum().astype(np.float64) / stuck.size, stuck.argmax().astype(np.float64)]
+    )
+
+
+def _dead_limit(layer: Layer) -> float:
+    shape = layer.calls[0].outputs[0].shape
+    units = shape[layer.axis]
+    if len(layer.calls) * math.prod(shape) < LEAST_SAMPLES * units:
+        return 1.0
+    return DEAD_SHARE_IF_NARROW if units < NARROW else DEAD_SHARE
+
+
+class _Outputs:
+    """Tells a classifier that is sure of itself from one that is stuck."""
+
+    def __init__(self, case: Case) -> None:
+        self._last_layer = max(
+            (calls[-1].order for op, calls in case.by_op.items() if op in PRODUCTS), default=-1
+        )
+        self._last_log = max(
+            (case.by_op[op][-1].order for op in _UNDO_SIGMOID if op in case.by_op), default=-1
+        )
+        root = case.snapshot.roots[0]
+        array = case.snapshot.array(root)
+        self._loss = 0.0 if array is None else float(norms([(array, root.device)])[0])
+
+    def is_confident(self, call: Call) -> bool:
+        is_output = call.order > self._last_layer
+        return is_output and (self._last_log > call.order or self._loss < LEAST_OUTPUT_LOSS)
+
+
+def _describe(case: Case, found: list[tuple[Layer, float, int]]) -> Finding:
+    (calls, axis), share, example = found[0]
+    call, output = calls[0], calls[0].outputs[0]
+    op, source = call.op.name, case.source(call.site)
+    where = f"{case.layer_name(call)}{located(source)}"
+    also = f", as in {counted(len(found) - 1, 'later layer')}" if len(found) > 1 else ""
+    if op in _RELUS:
+        kind, units = "dead_units", output.shape[axis]
+        index = tuple(example if each == axis else 0 for each in range(len(output.shape)))
+        title = f"{share:.0%} of the ReLUs are dead"
+        detail = (
+            f"{round(share * units)} of the {counted(units, 'unit')} of {where} give 0 for every "
+            f"input, so no gradient gets through them{also}. Lower the learning rate, check the "
+            "biases, or use LeakyReLU."
+        )
+    else:
+        kind, (low, high) = "saturated", _FLAT_ENDS[op]
+        which, within = divmod(example, math.prod(output.shape))
+        index = tuple(int(i) for i in np.unravel_index(within, output.shape))
+        call = calls[:: -(-len(calls) // _MOST_CALLS)][which]
+        title = f"{share:.0%} of the {op} outputs are saturated"
+        detail = (
+            f"those of {where} lie below {low} or above {high}, where the slope is almost 0{also}. "
+            "Normalise the inputs, or use smaller initial weights."
+        )
+    values = [call.outputs[0], *(layer.calls[0].outputs[0] for layer, _, _ in found[1:])]
+    evidence = Evidence(title, detail, case.step_of[call], values)
+    return report(kind, evidence, op=op, source=source, names=case.names(values), index=index)

@@ -1,0 +1,36 @@
+"""Phrases that the findings share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from adept.tracing.source import Source
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """Such as "a and b", or "a, b and 7 more"."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def number(x: float) -> str:
+    return "NaN" if math.isnan(x) else f"{x + 0.0:.3g}"  # adding 0 turns -0 into 0
+
+
+def element(name: str, index: Sequence[int]) -> str:
+    """Such as "h[1, 2]" or "(a - b)[0]"."""
+    if not index:
+        return name
+    return (
+        f"({name}){list(index)}" if " " in name and name[-1] not in ")]" else name + str([*index])
+    )
+
+
+def located(source: Source | None) -> str:
+    return "" if source is None else f" at {source}"

@@ -1,0 +1,94 @@
+"""Measuring many arrays on their own devices, with few copies to the host."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from adept.backend.base import Array, ArrayModule, HostArray, Shape
+from adept.backend.devices import Device
+
+Placed: TypeAlias = tuple[Array, Device]
+
+_BATCH_ELEMENTS = 1 << 20
+_LEAST_PLAIN_NORM = 1e-12  # below this, float32 squares may have underflowed
+
+
+def download_together(vectors: Sequence[Placed]) -> list[HostArray]:
+    """Small vectors as float64 on the host, with one copy per device."""
+    found: list[Any] = [None] * len(vectors)
+    for device in {device for _, device in vectors}:
+        mine = {at: vector for at, (vector, home) in enumerate(vectors) if home is device}
+        host = device.backend.download(device.backend.run(_concatenate, list(mine.values())))
+        start = 0
+        for at, vector in mine.items():
+            found[at] = host[start : start + vector.size]
+            start += vector.size
+    return found
+
+
+def _concatenate(xp: ArrayModule, vectors: Sequence[Array]) -> Array:
+    return xp.concatenate([vector.astype(np.float64) for vector in vectors])
+
+
+def norms(arrays: Sequence[Placed]) -> HostArray:
+    """Each array's Euclidean norm: NaN if it holds a NaN, else inf if it holds an inf.
+
+    It takes one copy per device, and a second if some norms are extreme.
+    """
+    found = _by_rows(_plain_norms, arrays)
+    doubtful = np.flatnonzero((found < _LEAST_PLAIN_NORM) | np.isinf(found)).tolist()
+    found[doubtful] = _by_rows(_scaled_norms, [arrays[at] for at in doubtful])
+    return found
+
+
+def _by_rows(measure: Callable[[ArrayModule, Array], Array], arrays: Sequence[Placed]) -> HostArray:
+    """One figure per array. Small arrays of one kind are stacked and measured together."""
+    alike: dict[tuple[Device, Shape, Any], list[int]] = {}
+    for at, (array, device) in enumerate(arrays):
+        alike.setdefault((device, array.shape, array.dtype), []).append(at)
+    chunks, vectors = [], []
+    for (device, shape, _), members in alike.items():
+        if 0 in shape:
+            continue
+        step = max(_BATCH_ELEMENTS // math.prod(shape), 1)
+        for start in range(0, len(members), step):
+            chunks.append(members[start : start + step])
+            rows = [arrays[at][0] for at in chunks[-1]]
+            vectors.append((device.backend.run(_measure_rows, measure, rows), device))
+    found = np.zeros(len(arrays))
+    for chunk, host in zip(chunks, download_together(vectors)):
+        found[chunk] = host
+    return found
+
+
+def _measure_rows(xp: ArrayModule, measure: Callable[..., Array], arrays: Sequence[Array]) -> Array:
+    if len(arrays) == 1:
+        joined = arrays[0]
+    else:
+        joined = xp.concatenate(arrays) if arrays[0].ndim else xp.stack(arrays)
+    if joined.dtype.kind != "f" or joined.itemsize == 2:
+        joined = joined.astype(np.float32 if joined.itemsize <= 2 else np.float64)
+    if len(arrays) == 1 and joined.ndim == 2 and isinstance(joined, np.ndarray):
+        joined = joined.ravel(order="K")  # a weight's gradient is often a transposed array
+    return measure(xp, joined.reshape((len(arrays), -1)))
+
+
+def _plain_norms(xp: ArrayModule, rows: Array) -> Array:
+    if rows.shape[0] == 1:
+        return xp.sqrt(xp.matmul(rows, rows.T)).reshape((1,))
+    return xp.sqrt((rows * rows).sum(axis=1))
+
+
+def _scaled_norms(xp: ArrayModule, rows: Array) -> Array:
+    """In units of each row's largest element, so that squares neither overflow nor vanish."""
+    rows = xp.abs(rows)
+    peak = rows.max(axis=1)
+    usable = xp.isfinite(peak) & (peak > 0)
+    rows /= xp.where(usable, peak, 1).reshape((-1, 1))
+    rows *= rows
+    norm = xp.sqrt(rows.sum(axis=1)).astype(np.float64) * peak
+    return xp.where(usable, xp.minimum(norm, float(np.finfo(np.float64).max)), peak)
