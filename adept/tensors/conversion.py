@@ -120,7 +120,8 @@ def _type(self: Tensor, dtype: DType | str | None = None, non_blocking: bool = F
     if dtype is None:
         return f"adept.{'' if self._device is CPU else 'cuda.'}{_TYPE_NAMES[self.dtype]}"
     if not isinstance(dtype, str):
-        return to(self, dtype=dtype)
+        on_cpu = isinstance(dtype, type) and hasattr(dtype, "dtype")  # FloatTensor and its kin
+        return to(self, device=CPU if on_cpu else None, dtype=dtype)
     for meant, name in _TYPE_NAMES.items():
         if dtype in (f"adept.{name}", f"torch.{name}"):
             return to(self, CPU, meant)

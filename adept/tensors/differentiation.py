@@ -123,10 +123,7 @@ def add_to_grad(gradients: Iterable[tuple[Tensor, Tensor]], with_history: bool) 
     recorders = state.recorders if with_history else ()
     with _ADDING:
         with changed_state(grad_enabled=with_history, recorders=recorders):
-            totals = [
-                (tensor, gradient if tensor._grad is None else tensor._grad + gradient)
-                for tensor, gradient in gradients
-            ]
+            totals = [(tensor, _plus_grad(tensor, gradient)) for tensor, gradient in gradients]
         for tensor, total in totals:
             if state.running is not None:
                 state.running.undo.append(_grad_restorer(tensor))
@@ -136,6 +133,13 @@ def add_to_grad(gradients: Iterable[tuple[Tensor, Tensor]], with_history: bool) 
                 tensor._grad = tensor._wrap(total._held(), total._device)
             else:
                 store(tensor._grad, total._held())  # in place, as whoever holds `.grad` expects
+
+
+def _plus_grad(tensor: Tensor, gradient: Tensor) -> Tensor:
+    """What `.grad` is to become. The tensor may have been moved or cast since the forward pass."""
+    if gradient._device is not tensor._device or gradient._array.dtype != tensor._array.dtype:
+        gradient = gradient.to(tensor)
+    return gradient if tensor._grad is None else tensor._grad + gradient
 
 
 def _grad_restorer(tensor: Tensor) -> Callable[[], None]:

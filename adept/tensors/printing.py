@@ -12,6 +12,7 @@ import numpy as np
 from adept.backend import dtypes
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.backend.devices import CPU
+from adept.tensors.release import is_released
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -65,6 +66,9 @@ def set_printoptions(
 
 
 def describe(tensor: Tensor) -> str:
+    if is_released(tensor):
+        notes = [f"size={tuple(tensor.shape)}", *_notes(tensor)]
+        return f"{_OPENING}<released>, {', '.join(dict.fromkeys(notes))})"
     array, backend = tensor._read(), tensor._device.backend
     text = _OPENING + "[]"
     if array.size:

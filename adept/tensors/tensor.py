@@ -27,7 +27,7 @@ from adept.tensors.printing import describe
 from adept.tensors.products import ProductMethods
 from adept.tensors.properties import TensorProperties
 from adept.tensors.reductions import ReductionMethods
-from adept.tensors.release import ReleaseMethods
+from adept.tensors.release import ReleaseMethods, is_released
 from adept.tensors.sharing import SharingMethods
 from adept.tensors.storage import Alias, keep
 from adept.tensors.structure import StructureMethods
@@ -175,7 +175,7 @@ class Tensor(
         return length
 
     def __format__(self, spec: str) -> str:
-        if self.ndim == 0:
+        if self.ndim == 0 and not is_released(self):
             return format(self._device.backend.download(self._read()).item(), spec)
         return object.__format__(self, spec)
 

@@ -10,6 +10,7 @@ from adept.backend.base import Array
 from adept.backend.devices import Device, resolve_device
 from adept.backend.dtypes import int32
 from adept.graph.op import ShapeError
+from adept.graph.saving import with_room
 from adept.graph.state import unobserved
 from adept.tensors import creation, structure
 from adept.tensors.core import TensorCore, new_leaf
@@ -29,7 +30,7 @@ def from_flat(values: Any, props: TensorProperties) -> tuple[Array, Device]:
             f"Shape {tuple(props.shape)} needs a flat list of {props.shape.numel()} numbers, "
             f"but got {got}."
         )
-    return device.backend.upload(flat.reshape(props.shape)), device
+    return with_room(device.backend.upload, flat.reshape(props.shape)), device
 
 
 def properties(self: Tensor) -> TensorProperties:

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 from adept.graph.backward import BackwardPass, Step
-from adept.graph.gradients import Patch
-from adept.graph.node import Call, clock
+from adept.graph.gradients import Gradient, Patch
+from adept.graph.node import Call, Node, clock
 from adept.graph.recorder import PassListener, Recorder
 from adept.graph.sites import capture_site
 from adept.graph.values import NOT_KEPT, Deferred, GradientKey, Held, Value
+from adept.ops.indexing import Write
+from adept.tensors.storage import keep
 from adept.tracing.records import (
     Change,
     Escape,
@@ -111,12 +113,9 @@ class PassWriter(PassListener):
         )
 
     def on_step(self, step: Step) -> None:
-        upstream = [None if gradient is None else gradient._held() for gradient in step.upstream]
-        sent = [
-            Sent(position, g.frozen() if isinstance(g, Patch) else g._held(), shape)
-            for position, g, shape in step.sent
-        ]
         node = step.node
+        upstream = [None if g is None else _for_trace(g, node) for g in step.upstream]
+        sent = [Sent(at, _for_trace(g, node.parents[at]), shape) for at, g, shape in step.sent]
         self.log.add_step(self.record, StepRecord(node.call, upstream, sent, node.saved or {}))
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
@@ -131,3 +130,14 @@ class PassWriter(PassListener):
             record.unreached = [node.call for node, _ in self._plan[len(record.steps) :]]
         self._plan = []
         self.log.add_pass(record)
+
+
+def _for_trace(gradient: Gradient, receiver: Node | None) -> Held:
+    """A gradient on its way to `receiver`, in a form that will never change."""
+    if isinstance(gradient, Patch):
+        return gradient.frozen()
+    if gradient._alias is None:
+        return gradient._array
+    # A write's derivative edits its gradient in place. Holding it would cost a copy per write.
+    edited = receiver is not None and isinstance(receiver.call.op, Write)
+    return keep(gradient) if edited else gradient._held()

@@ -108,11 +108,13 @@ def test_filling_a_table(fill, requires_grad, recording, allocated):
 
 
 @pytest.mark.parametrize("fill", [fill for fill in FILLS if fill is not through_data])
-def test_backward_of_a_filled_table(fill, allocated, torch):
-    table, row = filled(adept, fill, "cuda:0", True)
-    loss = (table * table).sum()
-    allocated.clear()
-    loss.backward()
+@pytest.mark.parametrize("recording", [contextlib.nullcontext, adept.record, bounded, roomy])
+def test_backward_of_a_filled_table(fill, recording, allocated, torch):
+    with recording():
+        table, row = filled(adept, fill, "cuda:0", True)
+        loss = (table * table).sum()
+        allocated.clear()
+        loss.backward()
     assert sum(allocated) < BUDGET
     # With copies saved, PyTorch too lets a table be written to after an op has read a row.
     with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda saved: saved):
@@ -140,6 +142,25 @@ def test_backward_of_a_loop_over_slices(pieces, recording, allocated):
         sum((piece * 2).sum() for piece in pieces(x * 1)).backward()
     assert sum(allocated) < BUDGET
     assert (x.grad.cpu().numpy() == 2).all()
+
+
+def test_the_recorded_gradients_of_a_fill_are_those_of_their_time():
+    with adept.record() as trace:
+        table, row = adept.zeros(4, 3), adept.ones(3, requires_grad=True)
+        for at in range(4):
+            table[at] = row
+        (table * 2).sum().backward()
+    writes = [step for step in trace._log.passes[0].steps if step.call.op.name == "write"]
+    assert [fetch(step.upstream[0])[:, 0].tolist() for step in writes] == [
+        [2] * left + [0] * (4 - left) for left in (4, 3, 2, 1)
+    ]
+
+
+def test_ordinary_gradients_are_recorded_as_plain_arrays():
+    with adept.record() as trace:
+        y = adept.ones(4, 3, requires_grad=True) * 2
+        (y[0].sum() + y.sum()).backward()
+    assert {type(step.upstream[0]) for step in trace._log.passes[0].steps} == {np.ndarray}
 
 
 def test_an_old_recording_does_not_grow_with_later_writes(simulated_gpus):

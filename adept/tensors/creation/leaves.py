@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.backend.devices import DeviceLike, resolve_device
 from adept.backend.dtypes import DType, check_dtype, get_default_dtype
+from adept.graph.saving import with_room
 from adept.tensors.arguments import Sizes, sizes
 from adept.tensors.core import TensorCore, new_leaf
 
@@ -48,10 +49,10 @@ def built(
 ) -> Tensor:
     """A leaf whose array is made on its device."""
     target = resolve_device(device)
-    return new_leaf(target.backend.run(build), target, requires_grad)
+    return new_leaf(with_room(target.backend.run, build), target, requires_grad)
 
 
 def uploaded(host: HostArray, device: DeviceLike | None, requires_grad: bool = False) -> Tensor:
     """A leaf from a host array that nobody else holds."""
     target = resolve_device(device)
-    return new_leaf(target.backend.upload(host), target, requires_grad)
+    return new_leaf(with_room(target.backend.upload, host), target, requires_grad)

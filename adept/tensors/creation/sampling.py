@@ -11,6 +11,7 @@ from adept.backend import dtypes
 from adept.backend.base import HostArray
 from adept.backend.devices import CPU, Device, DeviceLike
 from adept.backend.dtypes import DType
+from adept.graph.saving import with_room
 from adept.graph.state import local
 from adept.ops import sampling as ops
 from adept.ops.indexing import WHOLE
@@ -263,7 +264,7 @@ def _within(operand: Operand, low: float, high: float) -> bool:
 
 
 def _on(device: Device, host: HostArray) -> Tensor:
-    return TensorCore._wrap(device.backend.upload(host), device)
+    return TensorCore._wrap(with_room(device.backend.upload, host), device)
 
 
 def _fill(tensor: Tensor, host: HostArray) -> Tensor:
