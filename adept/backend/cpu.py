@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from adept.backend.array_api import GENERAL, UFUNCS
 from adept.backend.base import Array, Backend, HostArray
@@ -42,13 +43,13 @@ class CpuBackend(Backend):
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
         result = QUIET.copy().run(function, self.xp, *args)
-        if type(result) is np.ndarray:
+        if type(result) is ndarray:
             return result
         # NumPy hands back scalars from 0-d arithmetic.
         if isinstance(result, np.generic):
             return np.asarray(result)
         if type(result) is tuple:
-            return tuple(np.asarray(r) if isinstance(r, np.generic) else r for r in result)
+            return tuple([np.asarray(r) if isinstance(r, np.generic) else r for r in result])
         return result
 
     def upload(self, host: HostArray) -> Array:
@@ -61,5 +62,5 @@ class CpuBackend(Backend):
         return np.from_dlpack(source).copy(order="C")
 
     def allocation(self, array: Array) -> tuple[int, int]:
-        owner = array.base if type(array.base) is np.ndarray else array
+        owner = array.base if type(array.base) is ndarray else array
         return id(owner), owner.nbytes

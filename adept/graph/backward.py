@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.backend.base import Shape
+from adept.backend.devices import CPU
 from adept.graph.gradients import Gradient, GradientTable, Patch, fit
 from adept.graph.hooks import GradientHooks, check_replacement, hook_name
 from adept.graph.node import Call, Node, reachable
@@ -124,41 +125,59 @@ class BackwardPass:
 
     def _run(self, node: Node, needs: Sequence[bool]) -> None:
         """The chain rule: take the gradients of the outputs, and send each input its share."""
-        call = node.call
-        upstream = [self._complete(value, node) for value in call.outputs]
+        call, table = node.call, self._table
+        upstream, arrived = [], None
+        for value in call.outputs:
+            total = table.take(value)
+            if total is not None:
+                if node.hooks is not None or self.wanted is not None:
+                    total = self._complete(value, node, total)
+                arrived = total
+            upstream.append(total)
+
+        gradients: Sequence[Gradient | None]
+        if arrived is None:
+            gradients = ()
+        elif node.saved is None:
+            raise FreedGraphError("Another backward freed this graph during the pass.")
+        elif call.op.on_arrays and self._arrays_suffice(arrived):
+            gradients = call.op.derive_on_arrays(node, arrived, needs)
+        else:
+            gradients = call.op.derive(node, upstream, needs)
+
         sent: list[tuple[int, Gradient, Shape]] = []
-        for arrived in upstream:
-            if arrived is not None:
-                if node.saved is None:
-                    raise FreedGraphError("Another backward freed this graph during the pass.")
-                for position, gradient in enumerate(call.op.derive(node, upstream, needs)):
-                    target = node.targets[position]
-                    if gradient is None or target is None or not needs[position]:
-                        continue
-                    value = call.inputs[position]
-                    shape = value.shape
-                    if not isinstance(gradient, Patch):
-                        shape, parent = gradient._array.shape, node.parents[position]
-                        if parent is not None and not parent.call.op.casts_gradients:
-                            value = copy.copy(value)
-                            value.array_dtype = gradient._array.dtype
-                        gradient = fit(gradient, value)
-                    self._table.add(target, gradient)
-                    sent.append((position, gradient, shape))
-                break
+        for position, gradient in enumerate(gradients):
+            target = node.targets[position]
+            if gradient is None or target is None or not needs[position]:
+                continue
+            value = call.inputs[position]
+            if isinstance(gradient, Patch):
+                shape = value.shape
+                table.add_patch(target, gradient)
+            else:
+                shape, dtype = gradient._array.shape, gradient._array.dtype
+                same_kind = dtype is value.array_dtype and gradient._device is value.device
+                if shape != value.shape or not same_kind:
+                    gradient = _fit_input(gradient, value, node.parents[position])
+                table.add(target, gradient)
+            if self.listeners:
+                sent.append((position, gradient, shape))
         for listener in self.listeners:
             listener.on_step(Step(node, upstream, sent))
-        if not self.retain_graph:
+        if node.saved and not self.retain_graph:
             node.free()
 
-    def _complete(self, value: Value, node: Node) -> Tensor | None:
+    def _arrays_suffice(self, gradient: Tensor) -> bool:
+        """Whether nobody follows the derivative's ops, and NumPy alone gives the same numbers."""
+        followed = self.create_graph or self.recorders
+        return not followed and gradient._device is CPU and gradient._array.itemsize > 2
+
+    def _complete(self, value: Value, node: Node, gradient: Tensor) -> Tensor:
         """The gradient of a node's output, now that everything that adds to it has run."""
-        gradient = self._table.take(value)
-        if gradient is not None:
-            if node.hooks is not None and value in node.hooks:
-                gradient = self._call_hooks(node.hooks[value], value, gradient)
-            if self.wanted is not None and value in self.wanted:
-                self.results[value] = gradient
+        if node.hooks is not None and value in node.hooks:
+            gradient = self._call_hooks(node.hooks[value], value, gradient)
+        if self.wanted is not None and value in self.wanted:
+            self.results[value] = gradient
         return gradient
 
     def _finish(self) -> None:
@@ -209,6 +228,13 @@ class BackwardPass:
         listeners, self.listeners = self.listeners, []
         for listener in listeners:
             listener.on_end(failed_at, error)
+
+
+def _fit_input(gradient: Tensor, value: Value, parent: Node | None) -> Tensor:
+    if parent is not None and not parent.call.op.casts_gradients:
+        value = copy.copy(value)
+        value.array_dtype = gradient._array.dtype
+    return fit(gradient, value)
 
 
 def _plan(

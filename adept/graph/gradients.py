@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from adept.backend.base import Shape
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.graph.state import local
 from adept.graph.values import GradientKey, Value
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-class Patch(ABC):
+class Patch:  # not an ABC, for which `isinstance` is slow
     """A gradient that is zero outside one region, such as that of a slice.
 
     Patches are put together once per tensor. Filling in the zeros for each would make the
@@ -40,13 +41,21 @@ class GradientTable:
     def __init__(self) -> None:
         self._sums: dict[GradientKey, Tensor] = {}
         self._patches: dict[GradientKey, list[Patch]] = {}
+        self._own: set[GradientKey] = set()  # sums that were made here, and nobody has seen yet
 
-    def add(self, key: GradientKey, gradient: Gradient) -> None:
-        if isinstance(gradient, Patch):
-            self._patches.setdefault(key, []).append(gradient)
+    def add_patch(self, key: GradientKey, patch: Patch) -> None:
+        self._patches.setdefault(key, []).append(patch)
+
+    def add(self, key: GradientKey, gradient: Tensor) -> None:
+        so_far = self._sums.get(key)
+        if so_far is None:
+            self._sums[key] = gradient
+        elif key in self._own and so_far._array.dtype is gradient._array.dtype:
+            so_far._device.backend.run(_add_to, so_far._array, gradient._read())
         else:
-            so_far = self._sums.get(key)
-            self._sums[key] = gradient if so_far is None else so_far + gradient
+            self._sums[key] = so_far + gradient
+            if not (local.state.grad_enabled or local.state.recorders):
+                self._own.add(key)
 
     def take(self, key: GradientKey) -> Tensor | None:
         if self._patches and key in self._patches:
@@ -56,6 +65,11 @@ class GradientTable:
 
     def remaining(self) -> list[GradientKey]:
         return list({**self._sums, **self._patches})
+
+
+def _add_to(xp: ArrayModule, total: Array, part: Array) -> Array:
+    total += part
+    return total
 
 
 def broadcast_axes(shape: Shape, broadcast: Shape) -> tuple[int, ...]:
@@ -72,7 +86,7 @@ def fit(gradient: Tensor, value: Value) -> Tensor:
     if shape != value.shape:
         axes = broadcast_axes(value.shape, shape)
         if axes:
-            gradient = gradient.sum(axes, keepdim=len(shape) == len(value.shape))
+            gradient = gradient._sum_over(axes, len(shape) == len(value.shape))
         if gradient._array.shape != value.shape:
             gradient = gradient.reshape(value.shape)
     if gradient._array.dtype != value.array_dtype or gradient._device is not value.device:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -63,15 +64,21 @@ class Node:
         targets: Sequence[GradientKey | None],
         held: Sequence[Held],
         context: Any = None,
+        recorders: tuple[Recorder, ...] = (),
     ) -> None:
         self.call = call
         self.parents = parents  # per input, the node that made it
         self.targets = targets  # per input, what its gradient is summed under, if it gets one
-        self.needs = tuple([target is not None for target in targets])
+        needs, saved = [], {}
+        for target in targets:
+            needs.append(target is not None)
+        self.needs = tuple(needs)
+        for at in call.op.saves(self.needs):
+            saved[at] = held[at]
         # By position among inputs then outputs. None once backward has freed them.
-        self.saved: dict[int, Held] | None = {at: held[at] for at in call.op.saves(self.needs)}
+        self.saved: dict[int, Held] | None = saved
         self.hooks: dict[Value, GradientHooks] | None = None
-        self.recorders: tuple[Recorder, ...] = ()  # kept alive, so that the viewer finds them
+        self.recorders = recorders  # kept alive, so that the viewer finds them
         self.context = context  # a custom function's own objects, which traces must not hold
 
     def restore(self, grads: Sequence[Tensor | None]) -> list[Any]:
@@ -112,5 +119,5 @@ def reachable(roots: Sequence[Node | None]) -> list[Node]:
             if parent is not None and parent not in found:
                 found.add(parent)
                 nodes.append(parent)
-    nodes.sort(key=lambda node: -node.call.order)
+    nodes.sort(key=operator.attrgetter("call.order"), reverse=True)
     return nodes

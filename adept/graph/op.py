@@ -19,9 +19,14 @@ import dataclasses
 import enum
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
+
+from numpy import asarray
 
 from adept.backend.base import Shape
+from adept.backend.cpu import QUIET
+from adept.backend.devices import CPU
+from adept.graph.values import Deferred
 
 if TYPE_CHECKING:
     from adept.backend.devices import Device
@@ -61,7 +66,8 @@ def derivative(formula: str) -> Callable[[Method], Method]:
     return attach
 
 
-class Rule(NamedTuple):
+@dataclasses.dataclass(frozen=True, slots=True)
+class Rule:
     """One `grad_<input>` method, and where its arguments are among the inputs and outputs."""
 
     method: Callable[..., Gradient]
@@ -89,8 +95,12 @@ class Op:
     partial: ClassVar[bool] = False
     constant_outputs: ClassVar[tuple[int, ...]] = ()  # floating-point, yet without a gradient
     casts_gradients: ClassVar[bool] = True  # whether they arrive in the dtypes of the outputs
+    # Whether the derivatives use only what tensors and arrays spell alike, such as `*` and `@`.
+    # A pass that nobody watches or differentiates then gives them arrays, which is quicker.
+    on_arrays: ClassVar[bool] = False
 
     forward: ClassVar[Callable[..., Any]]
+    takes_every_gradient: ClassVar[bool]  # spares most ops the calls of `takes_gradient`
     _rules: ClassVar[tuple[Rule | None, ...]] = ()
     _saves: ClassVar[dict[tuple[bool, ...], tuple[int, ...]]]
 
@@ -104,6 +114,9 @@ class Op:
             cls.inputs = _parameters(cls.forward)
         cls._rules = tuple(cls._find_rule(name) for name in cls.inputs)
         cls._saves = {}
+        cls.takes_every_gradient = cls.takes_gradient is Op.takes_gradient and (
+            cls.backward is not Op.backward or (bool(cls._rules) and all(cls._rules))
+        )
         if "differentiable" not in vars(cls):
             cls.differentiable = any(cls._rules) or cls.backward is not Op.backward
 
@@ -159,6 +172,25 @@ class Op:
     ) -> Sequence[Gradient | None]:
         """`backward`, on what `node` saved. At least one of `grads` is a tensor."""
         return self.backward(grads, node.restore(grads), needs)
+
+    def derive_on_arrays(
+        self, node: Node, grad: Tensor, needs: Sequence[bool]
+    ) -> list[Tensor | None]:
+        """`derive`, for an op that is `on_arrays` and ran on the CPU."""
+        upstream, saved = grad._held(), node.saved
+        assert saved is not None
+        gradients: list[Tensor | None] = []
+        for rule in self._rules:
+            if rule is None or not needs[len(gradients)]:
+                gradients.append(None)
+                continue
+            arguments: list[Any] = [rule.method, self, upstream]
+            for at, only_shape in rule.arguments:
+                held = node.call.inputs[at].shape if only_shape else saved[at]
+                arguments.append(held.fetch() if isinstance(held, Deferred) else held)
+            array = QUIET.copy().run(*arguments)
+            gradients.append(grad if array is upstream else grad._wrap(asarray(array), CPU))
+        return gradients
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         """The template shown for one input; see `derivative`. `shapes` are the inputs'."""

@@ -20,6 +20,13 @@ def user_frame() -> FrameType | None:
     return frame
 
 
-def capture_site() -> Site | None:
-    frame = user_frame()
-    return None if frame is None else (frame.f_code, frame.f_lasti)
+def capture_site(skip: int = 2) -> Site | None:
+    """The nearest place outside adept. The first `skip` frames are known to be adept's own."""
+    try:
+        frame = sys._getframe(skip)
+        while frame.f_code.co_filename.startswith(_PACKAGE):
+            skip += 1
+            frame = sys._getframe(skip)
+    except ValueError:  # there are no more frames
+        return None
+    return frame.f_code, frame.f_lasti

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -49,7 +49,7 @@ class Value:
         return from_numpy_dtype(self.array_dtype)
 
 
-class Deferred(ABC):
+class Deferred:  # not an ABC, for which `isinstance` is slow
     """Stands for an array that is rebuilt or fetched when someone needs it."""
 
     __slots__ = ()

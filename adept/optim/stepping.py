@@ -22,6 +22,8 @@ _NOT_NEGATIVE = (
     "lr", "eps", "momentum", "weight_decay", "alpha", "lr_decay", "initial_accumulator_value",
 )  # fmt: skip
 
+_ALREADY_PLAIN = {float, int, bool, list, type(None)}
+
 
 class RuleOptimizer(Optimizer):
     """An optimizer whose step is one of `rules`. It works on arrays, so nothing is recorded."""
@@ -41,7 +43,9 @@ class RuleOptimizer(Optimizer):
         updates = []
         drafts: dict[Storage, Storage] = {}
         for group in self.param_groups:
-            settings = SimpleNamespace(**{name: _plain(value) for name, value in group.items()})
+            settings = SimpleNamespace(
+                **{k: v if type(v) in _ALREADY_PLAIN else _plain(v) for k, v in group.items()}
+            )
             for parameter in group["params"]:
                 if parameter._grad is None:
                     continue
@@ -142,6 +146,8 @@ def _plain(setting: Any) -> Any:
 
 def _beside(parameter: Tensor, kept: Tensor) -> Array:
     """The state's array, following a parameter that has been moved or converted since."""
+    if kept._device is parameter._device and kept._array.dtype is parameter._array.dtype:
+        return kept._read()
     array = transfer(kept._read(), kept._device, parameter._device)
     return parameter._device.backend.cast(array, parameter._array.dtype)
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 from adept.backend.devices import Device
 from adept.graph.node import Call, Node
 from adept.graph.op import Op, View
-from adept.graph.saving import make_room
+from adept.graph.recorder import Recorder
+from adept.graph.saving import Packer, make_room
 from adept.graph.sites import capture_site
 from adept.graph.state import ThreadState, local
 from adept.graph.values import GradientKey, Held, Identity, Value
@@ -18,6 +19,9 @@ from adept.tensors.storage import Alias, alias_of, keep
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+
+_wrap = TensorCore._wrap
 
 
 def apply(op: Op, *operands: Any) -> Tensor:
@@ -48,7 +52,7 @@ def apply(op: Op, *operands: Any) -> Tensor:
             arrays.append(operand)
 
     if first is None or not uniform or dtype.kind != "f":
-        operands = tuple([plain(op, operand, first) for operand in operands])
+        operands = _all_plain(op, operands, first)
         if first is None:
             raise TypeError(f"{op.name} needs a tensor. Make one with adept.tensor(...).")
         try:
@@ -61,10 +65,10 @@ def apply(op: Op, *operands: Any) -> Tensor:
         return _try_again(op, operands, explain(op, operands, error))
 
     ran_on, device = device, op.result_device(device)
-    if type(result) is tuple:
-        outputs = [first._wrap(array, device) for array in result]
-    else:
-        outputs = [first._wrap(result, device)]
+    results = result if type(result) is tuple else (result,)
+    outputs = []
+    for array in results:
+        outputs.append(_wrap(array, device))
     if isinstance(op, View):
         _share_values(op, operands[0], outputs[0], state)
     elif volatile:
@@ -73,9 +77,10 @@ def apply(op: Op, *operands: Any) -> Tensor:
     needs_grad = needs_grad and state.grad_enabled and op.differentiable
     if needs_grad or state.recorders:
         if volatile:
-            held = _hold(op, operands, arrays) + [keep(output) for output in outputs]
+            held = [*_hold(op, operands, arrays), *map(keep, outputs)]
         else:
-            held = [*arrays, *result] if type(result) is tuple else [*arrays, result]
+            held = arrays
+            held += results
         if not uniform:
             _hold_at_home(operands, held, ran_on)
         connect(op, operands, outputs, held, needs_grad)
@@ -103,46 +108,56 @@ def connect(
     inputs: list[Any] = []
     parents: list[Node | None] = []
     targets: list[GradientKey | None] = []
+    has_target = False
     for operand in operands:
         parent = target = None
         if isinstance(operand, TensorCore):
             value = operand._value or operand._current()
-            if needs_grad and operand._requires_grad and op.takes_gradient(len(inputs)):
-                parent = operand._node
+            wanted = needs_grad and operand._requires_grad
+            if wanted and (op.takes_every_gradient or op.takes_gradient(len(inputs))):
+                parent, has_target = operand._node, True
                 target = value if parent is not None else value.identity or operand._identity()
             inputs.append(value)
         else:
             inputs.append(operand)
         parents.append(parent)
         targets.append(target)
-    needs_grad = needs_grad and any(targets)
 
     values: list[Value] = []
-    results, constants = len(outputs) - len(op.caches), op.constant_outputs
+    call = Call(op, inputs, values, capture_site(3), state.scope, state.grad_enabled)
+    node = Node(call, parents, targets, held, context, recorders) if has_target else None
+    constants = op.constant_outputs
+    if op.caches:
+        constants = (*constants, *range(len(outputs) - len(op.caches), len(outputs)))
     for output in outputs:
-        array, at = output._array, len(values)
-        differentiable = array.dtype.kind == "f" and at < results and at not in constants
-        output._requires_grad = needs_grad and differentiable
-        identity = Identity(output) if recorders else None
-        output._value = Value(array, output._device, output._requires_grad, identity)
-        output._recorders = recorders
-        values.append(output._value)
+        array = output._array
+        has_grad = has_target and array.dtype.kind == "f" and len(values) not in constants
+        value = Value(array, output._device, has_grad, Identity(output) if recorders else None)
+        output._value, output._requires_grad, output._recorders = value, has_grad, recorders
+        if has_grad:
+            output._node = node
+        values.append(value)
 
-    call = Call(op, inputs, values, capture_site(), state.scope, state.grad_enabled)
-    node = None
-    if needs_grad:
-        node = Node(call, parents, targets, held, context)
-        node.recorders = recorders
-        for output in outputs:
-            if output._requires_grad:
-                output._node = node
     if state.pack is not None:
-        own = (node and node.saved) or {}
-        saved = {*own, *(at for recorder in recorders for at in recorder.will_save(call))}
-        held = state.pack.pack_call(call, held, [*operands, *outputs], saved)
-        own.update({at: held[at] for at in own})
+        held = _pack(state.pack, call, node, held, [*operands, *outputs], recorders)
     for recorder in recorders:
         recorder.on_node(call, held, context)
+
+
+def _pack(
+    packer: Packer,
+    call: Call,
+    node: Node | None,
+    held: Sequence[Held],
+    tensors: Sequence[Any],
+    recorders: Sequence[Recorder],
+) -> list[Held]:
+    """`held`, with what the node and the recorders save in the form that `packer` gives it."""
+    own = (node and node.saved) or {}
+    saved = {*own, *(at for recorder in recorders for at in recorder.will_save(call))}
+    packed = packer.pack_call(call, held, tensors, saved)
+    own.update({at: packed[at] for at in own})
+    return packed
 
 
 def report_failure(op: Op, operands: Sequence[Any], error: Exception) -> None:
@@ -174,6 +189,10 @@ def _try_again(op: Op, operands: Sequence[Any], error: Exception) -> Tensor:
         fail(op, operands, error)
     finally:
         del error
+
+
+def _all_plain(op: Op, operands: Sequence[Any], like: TensorCore | None) -> tuple[Any, ...]:
+    return tuple([plain(op, operand, like) for operand in operands])
 
 
 def _hold_at_home(operands: Sequence[Any], held: list[Held], ran_on: Device) -> None:

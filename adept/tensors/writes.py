@@ -32,8 +32,9 @@ def refresh(tensor: Tensor) -> None:
     assert alias is not None
     _follow_base(alias)
     if alias.base is None:
-        storage = alias.storage
-        tensor._array = storage.device.backend.run(follow, storage.current(), alias.path)
+        storage, path = alias.storage, alias.path
+        whole = storage.current()
+        tensor._array = storage.device.backend.run(follow, whole, path) if path else whole
         tensor._new_version()
     else:
         view = alias.base

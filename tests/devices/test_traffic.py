@@ -76,3 +76,14 @@ def test_modules_and_optimizers_wait_only_to_validate_labels(name):
         optimizer.step()
 
     assert [traffic_of(step).syncs for _ in range(2)] == [1, 1]
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (8, 2), (2, 5), (3, 3, 3), (0, 2)])
+@pytest.mark.parametrize("wrap", [False, True])
+def test_filling_a_diagonal_needs_no_indices_from_the_host(gpu, shape, wrap, torch):
+    x = adept.zeros(shape, device=gpu)
+    traffic = x.device.backend.traffic
+    before = traffic.syncs, traffic.uploads
+    x.fill_diagonal_(2, wrap)
+    assert (traffic.syncs, traffic.uploads) == before
+    assert x.tolist() == torch.zeros(shape).fill_diagonal_(2, wrap).tolist()

@@ -133,9 +133,15 @@ def diff(
     return apply(Diff(dim, n), input)
 
 
+def _sum_over(self: Tensor, dims: tuple[int, ...], keepdim: bool) -> Tensor:
+    """`sum`, for the engine, whose `dims` need no checking."""
+    return apply(ops.Sum(dims, keepdim), self)
+
+
 class SumMethods:
     __slots__ = ()
 
+    _sum_over = _sum_over
     sum = sum
     mean = mean
     nansum = nansum

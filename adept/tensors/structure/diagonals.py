@@ -5,8 +5,6 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from adept.graph.op import ShapeError
 from adept.ops import diagonals as ops
 from adept.tensors.arguments import dimension, real_dimension
@@ -78,9 +76,12 @@ def fill_diagonal_(self: Tensor, fill_value: float, wrap: bool = False) -> Tenso
     shape = self._array.shape
     if len(shape) > 2 and len(set(shape)) > 1:
         raise ShapeError(f"Beyond 2 dimensions, fill_diagonal_ needs equal sizes, not {shape}.")
-    rows = np.arange(shape[0] if wrap else min(shape))
-    rows = rows[rows % (shape[1] + 1) < shape[1]]
-    self[(rows, *[rows % (shape[1] + 1)] * (len(shape) - 1))] = fill_value
+    wraps = wrap and len(shape) == 2
+    for start in range(0, shape[0] if wraps else 1, shape[1] + 1):
+        line = self[start:] if start else self
+        while line.ndim > 1:
+            line = line.diagonal()
+        line[...] = fill_value
     return self
 
 
