@@ -48,6 +48,11 @@ class Value:
     def dtype(self) -> DType:
         return from_numpy_dtype(self.array_dtype)
 
+    @property
+    def is_member(self) -> bool:
+        """Whether it is a module's parameter or buffer."""
+        return self.identity is not None and self.identity.place is not None
+
 
 class Deferred:  # not an ABC, for which `isinstance` is slow
     """Stands for an array that is rebuilt or fetched when someone needs it."""

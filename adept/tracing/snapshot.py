@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from adept.autograd.tape import Tape
 from adept.backend.base import Array
 from adept.graph.backward import BackwardPass, FreedGraphError
 from adept.graph.node import Call, reachable
+from adept.graph.scopes import Place
 from adept.graph.state import local, unobserved
 from adept.graph.values import NOT_KEPT, Held, Value, fetch
 from adept.ops.conversion import MakeLeaf, Transfer
@@ -23,11 +24,15 @@ from adept.tracing.names import Namer, Variables, live_variables
 from adept.tracing.records import OpRecord, PassRecord
 
 # Ops that no gradient passes through are context. A little is shown whole. Of more, only what
-# explains something is: how a gradient was cut off, or how a tensor reached its device.
+# explains something is: a gradient that was cut off, a frozen layer, or a move between devices.
 _SMALL_CONTEXT = 24
 _MOST_CONTEXT = 2000
 
 _HOW_TO_RECORD = "Run `%load_ext adept` first, or compute it inside `with adept.record():`."
+_NOT_SEEN = (
+    "They were computed before recording began; or under checkpointing, offloading, saved-tensor "
+    "hooks or release_data, where only what backward needs is kept."
+)
 
 
 class Snapshot:
@@ -77,7 +82,7 @@ class Snapshot:
     def advice(self) -> str:
         """How to get the values that were not kept."""
         overflows = [log.overflow_advice for log in self.logs if log.overflow_advice]
-        return overflows[0] if overflows else _HOW_TO_RECORD
+        return overflows[0] if overflows else _NOT_SEEN if self.logs else _HOW_TO_RECORD
 
     def _context(self, stepped: Sequence[Call]) -> list[Call]:
         if not stepped:
@@ -90,24 +95,25 @@ class Snapshot:
         )
         horizon = max(earlier, default=-1)
         context = self._history(stepped, lambda call: call.order > horizon)
-        if len(context) <= _SMALL_CONTEXT:
+        in_modules = any(isinstance(call.scope.label, Place) for call in stepped)
+        if len(context) <= _SMALL_CONTEXT and not in_modules:
             return context
         telling: set[Call] = set()
         downstream: set[Value] = set()
         for call in sorted(context, key=lambda call: call.order):
             inputs = list(_values(call.inputs))
             if isinstance(call.op, Transfer) or any(
-                v.requires_grad or v in downstream for v in inputs
+                v.requires_grad or v.is_member or v in downstream for v in inputs
             ):
                 telling.add(call)
                 downstream.update(call.outputs)
         return self._history(stepped, telling.__contains__)
 
-    def _history(self, calls: Sequence[Call], accept: Any) -> list[Call]:
+    def _history(self, calls: Sequence[Call], accept: Callable[[Call], bool]) -> list[Call]:
         seen, queue = set(calls), list(calls)
         for call in queue:
             for value in _values(call.inputs):
-                record = self.origin(value)
+                record = None if value.is_member else self.origin(value)
                 if record is None or record.call in seen or isinstance(record.call.op, MakeLeaf):
                     continue
                 if accept(record.call) and len(queue) - len(calls) < _MOST_CONTEXT:

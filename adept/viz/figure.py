@@ -68,7 +68,7 @@ class Figure:
         files.write(path, self._encode(kind))
 
     def save_steps(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write a 16:9 SVG slide for each step from 0 on, all with one layout. Returns the paths."""
+        """Write a 16:9 SVG slide per step, from 0 on, all with one layout. Returns the paths."""
         folder = Path(folder).expanduser()
         try:
             folder.mkdir(parents=True, exist_ok=True)

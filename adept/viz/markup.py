@@ -17,7 +17,7 @@ class Markup(str):
     __slots__ = ()
 
 
-Content: TypeAlias = "str | None | Iterable[Content]"
+Content: TypeAlias = "str | Iterable[Content] | None"
 
 
 def printable(text: str) -> str:

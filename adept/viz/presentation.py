@@ -115,7 +115,7 @@ class Presentation:
             "box": [round(edge, 1) for edge in self.layout.boxes[card]],
             "span": self.course.span(card.calls),
             "group": card.group and card.group.number,
-            "parent": card.parent.number,
+            "parent": self.scene.frame_around(card.item).number,
         }
 
     def _likely_questions(self, offline: bool) -> list[str]:

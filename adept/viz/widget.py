@@ -25,6 +25,10 @@ from adept.viz.scene.groups import Group
 Reply = dict[str, Any]
 
 
+def _encode(shown: Presentation) -> bytes:
+    return json.dumps(shown.for_browser(), separators=(",", ":")).encode()
+
+
 class BackwardView(anywidget.AnyWidget):
     """Steps through a backward pass in a notebook. `%backward` and `adept.viz.backward` make one.
 
@@ -33,7 +37,7 @@ class BackwardView(anywidget.AnyWidget):
 
     _esm = assets.read("widget.js")
     _css = assets.styles()
-    _scene = traitlets.Unicode().tag(sync=True)  # JSON, so that ipywidgets need not walk it
+    _scene = traitlets.Bytes().tag(sync=True)  # JSON; as bytes it is not escaped a second time
     _selected = traitlets.Int(-1).tag(sync=True)
     steps = traitlets.Int(read_only=True, help="How many steps the pass has.")
     step = traitlets.Int(help="How many steps have run.").tag(sync=True)
@@ -43,7 +47,7 @@ class BackwardView(anywidget.AnyWidget):
         self._colour = "step"
         # With subshells, the browser's messages arrive on another thread than the user's code.
         self._lock = threading.RLock()
-        super().__init__(_scene=json.dumps(shown.for_browser()))
+        super().__init__(_scene=_encode(shown))
         self.set_trait("steps", shown.course.count)
         self.on_msg(BackwardView._on_message)
 
@@ -108,7 +112,7 @@ class BackwardView(anywidget.AnyWidget):
         """Remove the widget, and let go of the pass that it holds."""
         layout = self._trait_values.get("layout") if self.comm is not None else None
         super().close()
-        self._presentation, self._scene = None, ""
+        self._presentation, self._scene = None, b""
         if layout is not None:
             layout.close()
 
@@ -124,7 +128,7 @@ class BackwardView(anywidget.AnyWidget):
         return f"<BackwardView: {'closed' if shown is None else shown.picture.description}>"
 
     def _show(self, shown: Presentation) -> None:
-        scene = json.dumps(shown.for_browser())
+        scene = _encode(shown)
         turned = shown.course.is_backward != self._shown.course.is_backward
         with self.hold_sync():
             self._presentation, self._scene = shown, scene
@@ -146,7 +150,7 @@ class BackwardView(anywidget.AnyWidget):
         self._selected = subject.value_ids[value]
 
     def _on_message(self, message: Reply, buffers: Any) -> None:
-        """The browser's state comes this way too: trait changes get lost after a top-level await."""
+        """The browser's state comes this way too: its trait changes get lost after an await."""
         with self._lock:
             if "state" in message:
                 self._take_state(message["state"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import SupportsIndex
 
 from adept.backend.base import Shape
 
@@ -25,7 +26,7 @@ def shape(sizes: Shape) -> str:
     return "×".join(map(str, sizes)) if sizes else "scalar"
 
 
-def index(position: Iterable[int]) -> str:
+def index(position: Iterable[SupportsIndex]) -> str:
     return f"[{', '.join(map(str, position))}]"
 
 

@@ -1,10 +1,10 @@
 import { clamp } from "./dom";
 import type { Box } from "./protocol";
 
-const READABLE = 0.74;
+const READABLE = 0.72;
 const NATURAL = 1.15;
 const [SMALLEST, LARGEST] = [0.02, 4];
-const [LOWEST, TALLEST] = [150, 460];
+const [LOWEST, TALLEST] = [150, 390];
 const DRAG_THRESHOLD = 4;
 const MARGIN = 28;
 

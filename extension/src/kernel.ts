@@ -2,7 +2,7 @@ import type { AnyModel } from "@anywidget/types";
 import type { Host, Reply, Request, State } from "./protocol";
 
 export interface Traits {
-  _scene: string;
+  _scene: DataView;
   _selected: number;
   step: number;
 }

@@ -10,7 +10,7 @@ const render: Render<Traits> = ({ model, el }) => {
   host.onStatus = (text) => viewer.say(text, true);
   const load = () => {
     const state = { step: model.get("step"), selected: model.get("_selected") };
-    viewer.load(JSON.parse(model.get("_scene")) as Scene, state);
+    viewer.load(JSON.parse(new TextDecoder().decode(model.get("_scene"))) as Scene, state);
   };
   load();
   model.on("change:_scene", load);

@@ -49,6 +49,10 @@ class Server:
         places = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
         environment = {name: str(self.folder / f".{name.lower()}") for name in places}
         environment["PYTHONPATH"] = str(REPOSITORY)
+        settings = Path(environment["JUPYTER_CONFIG_DIR"], "lab/user-settings/@jupyterlab")
+        (settings / "apputils-extension").mkdir(parents=True, exist_ok=True)
+        no_news = settings / "apputils-extension/notification.jupyterlab-settings"
+        no_news.write_text('{"fetchNews": "false"}')
         module, app = (
             ("jupyterlab", "LabApp") if self.app == "lab" else ("notebook", "JupyterNotebookApp")
         )
@@ -120,13 +124,21 @@ class Notebook:
             f"lab/workspaces/{secrets.token_hex(4)}/tree" if server.app == "lab" else "notebooks"
         )
         self.page.goto(f"{server.url}/{route}/{self.name}?token={server.token}")
-        self.wait_until_idle()
+        self.wait_until("idle")
         if server.app == "lab":
             self.page.evaluate("jupyterapp.shell.collapseLeft()")
 
-    def wait_until_idle(self):
-        self.page.wait_for_function(f"window.jupyterapp && {_KERNEL}?.status === 'idle'")
+    def wait_until(self, status):
+        self.page.wait_for_function(f"window.jupyterapp && {_KERNEL}?.status === '{status}'")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def interrupt(self):
+        self.page.evaluate(f"{_KERNEL}.interrupt()")
+        self.wait_until("idle")
+
+    def restart(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        self.wait_until("idle")
 
     def command(self, name, **arguments):
         self.page.evaluate(
@@ -171,12 +183,21 @@ class Notebook:
         result = self.page.evaluate(
             f"""async value => {{
                 const request = {{code: "", silent: true, user_expressions: {{value}}}};
-                return (await {_KERNEL}.requestExecute(request).done).content.user_expressions.value;
+                const reply = await {_KERNEL}.requestExecute(request).done;
+                return reply.content.user_expressions.value;
             }}""",
             expression,
         )
         assert result["status"] == "ok", result
         return result["data"]["text/plain"]
+
+    def eventually(self, expression, expected):
+        """Wait for the kernel to catch up with the browser."""
+        for _ in range(150):
+            if (found := self.evaluate(expression)) == expected:
+                return
+            time.sleep(0.1)
+        raise AssertionError(f"{expression} is {found}, not {expected}")
 
     def set_theme(self, theme):
         self.command("apputils:change-theme", theme=f"JupyterLab {theme.title()}")

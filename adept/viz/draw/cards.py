@@ -196,7 +196,7 @@ class CardDrawing:
         left, right = _PAD + _FOLD_ICON * bool(group), self.width - _PAD + 3
         shown = fitted(name, right - chip - 4 - left, 13, bold=True)
         return join(
-            group and fold_icon(_PAD, 8.5, plus=True, data_expand=group.number),
+            fold_icon(_PAD, 8.5, plus=True, data_expand=group.number) if group else None,
             label(shown, left, 19, 13, bold=True, part="name"),
             tag("rect", x=right - chip, y=7, width=chip, height=15, rx=7.5, fill=paint(wash)),
             label(

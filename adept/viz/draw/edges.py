@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -163,7 +164,7 @@ def _label_point(path: Sequence[Point]) -> Point:
         _bezier(path[at : at + 4], t / 12) for at in range(0, len(path) - 1, 3) for t in range(13)
     ][::-1]
     lengths = [0.0]
-    for before, after in zip(samples, samples[1:]):
+    for before, after in itertools.pairwise(samples):
         lengths.append(lengths[-1] + math.dist(before, after))
     wanted = min(lengths[-1] / 2, _LABEL_REACH)
     return min(zip(samples, lengths), key=lambda pair: abs(pair[1] - wanted))[0]

@@ -36,7 +36,8 @@ def draw(course: Course, layout: Layout, alerts: Mapping[Value, str]) -> Picture
     scene, subject = course.scene, course.subject
     cards = [CardDrawing(course, card, layout.boxes[card]) for card in scene.cards]
     edges = [EdgeDrawing(course, e, layout.paths[e], layout.boxes.get(e)) for e in scene.edges]
-    subject.numbers.prefetch(ref for part in (*cards, *edges) for ref in part.refs())
+    parts: list[CardDrawing | EdgeDrawing] = [*cards, *edges]
+    subject.numbers.prefetch(ref for part in parts for ref in part.refs())
 
     summaries = [card.gradient(phase) for card in cards for phase in card.phases]
     logs = [math.log10(each.norm) for each in summaries if each and 0 < each.norm < math.inf]
@@ -67,7 +68,7 @@ def draw(course: Course, layout: Layout, alerts: Mapping[Value, str]) -> Picture
 def _frame(group: Group, box: Box) -> Markup:
     """The outline of an open group."""
     x, y, width, height = box
-    detail = f" · {group.detail}" if group.detail not in ("", group.name) else ""
+    detail = f" · {group.detail}" if group.detail not in group.label else ""
     return tag(
         "g",
         tag(

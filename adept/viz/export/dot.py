@@ -53,9 +53,9 @@ def digraph(shown: Presentation, step: int | None) -> Any:
             f"value {value_reading(summary(Ref('value', value)))}",
             f"grad {gradient_reading(summary(gradients[card])) if card in gradients else missing}",
         )
-        graphs[card.parent].node(f"n{card.number}", text)
+        graphs[scene.frame_around(card.item)].node(f"n{card.number}", text)
     for group in reversed(scene.frames):
-        graphs[shown.outline.parents[group]].subgraph(graphs[group])
+        graphs[scene.frame_around(group)].subgraph(graphs[group])
     for edge in scene.edges:
         style = "dashed" if all(map(cut_by, edge.uses)) else None
         graph.edge(f"n{edge.source.number}", f"n{edge.target.number}", style=style)

@@ -42,9 +42,13 @@ def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
         ),
         tag("rect", y=base, width=WIDTH, height=_CAPTION, fill=paint("page")),
         tag("path", d=f"M0 {base}h{WIDTH}", stroke=paint("line")),
-        source
-        and label(
-            fitted(source.text, room, 21, mono=True), _MARGIN, base + 44, 21, "muted", mono=True
+        label(
+            fitted(source.text if source else "", room, 21, mono=True),
+            _MARGIN,
+            base + 44,
+            21,
+            "muted",
+            mono=True,
         ),
         (
             label(

@@ -10,7 +10,7 @@ import numpy as np
 
 from adept.backend.base import HostArray
 from adept.backend.devices import Device
-from adept.graph.values import Deferred, Held, Value
+from adept.graph.values import NOT_KEPT, Deferred, Held, Value
 from adept.viz.model.flow import Flow
 
 
@@ -31,7 +31,7 @@ def nbytes(value: Value) -> int:
 
 
 def how_saved(held: Held) -> str:
-    return str(getattr(held, "how", "kept"))
+    return held.how if isinstance(held, Deferred) and held is not NOT_KEPT else "kept"
 
 
 class Memory:
@@ -55,16 +55,17 @@ class Memory:
         for number, step in enumerate(flow.steps, 1):
             operands = (*step.call.inputs, *step.call.outputs)
             for at, held in step.saved.items():
-                value = operands[at] if at < len(operands) else None
+                value = operands[at]
                 if not isinstance(value, Value):
                     continue
                 self.saves.setdefault(value, []).append(Save(number, how_saved(held)))
-                home = value.device if value.shape else step.call.outputs[0].device
-                parts = held.resident() if isinstance(held, Deferred) else [(held, home)]
+                parts = held.resident() if isinstance(held, Deferred) else [(held, value.device)]
                 for array, device in parts:
                     last_read[device, *device.backend.allocation(array)] = number
                 if how_saved(held) != "kept":
-                    left = sum(array.nbytes for array, device in parts if device is value.device)
+                    # What a recomputation starts from is shared by all that it recomputes.
+                    own = parts if how_saved(held) != "recomputed" else []
+                    left = sum(array.nbytes for array, device in own if device is value.device)
                     spared[value] = max(nbytes(value) - left, 0), number
         for (device, _, size), number in last_read.items():
             hold(device, 1, size, 0, number)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from adept.graph.node import Call
+from adept.graph.scopes import Place, Scope
 from adept.graph.values import Value
 from adept.tracing.names import shorten
 from adept.tracing.snapshot import Snapshot
@@ -31,7 +32,23 @@ class Subject:
 
     def name(self, value: Value, width: int | None = None) -> str:
         name = self.snapshot.namer.name(value)
-        return name if width is None else shorten(name, width)
+        if width is None or len(name) <= width:
+            return name
+        module = self._module_results.get(value)
+        return shorten(f"{module}(…)" if module and "(" in name else name, width)
+
+    @functools.cached_property
+    def _module_results(self) -> dict[Value, str]:
+        """The path of the outermost module that each value is the last result of."""
+        last: dict[Scope, Call] = {}
+        for call in reversed(self.snapshot.calls):
+            scope: Scope | None = call.scope
+            while scope is not None and scope not in last:
+                last[scope], scope = call, scope.parent
+        modules = (
+            (scope.label, call) for scope, call in last.items() if isinstance(scope.label, Place)
+        )
+        return {call.outputs[0]: place.path for place, call in modules if place.path}
 
     def role(self, value: Value) -> str:
         """The op that made a value, or what kind of starting point it is."""

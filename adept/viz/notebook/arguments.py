@@ -28,7 +28,7 @@ def split(line: str, options: Mapping[str, str]) -> tuple[str, dict[str, str]]:
         if depth == 0 and text in options:
             pieces[name] = line[start : token.start()]
             name, start = options[text], token.end()
-    pieces[name] = line[start:]
+    pieces[name] = line[start:].rstrip("; ")
     found = {name: text.strip().removeprefix("=").strip() for name, text in pieces.items()}
     expression = found.pop("")
     for name, text in found.items():

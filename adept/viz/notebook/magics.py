@@ -8,7 +8,14 @@ from typing import Any
 
 import traitlets
 from IPython.core.error import UsageError
-from IPython.core.magic import Magics, line_magic, magics_class, needs_local_scope, no_var_expand
+from IPython.core.magic import (
+    Magics,
+    line_magic,
+    magics_class,
+    needs_local_scope,
+    no_var_expand,
+    output_can_be_silenced,
+)
 
 from adept.tracing.bounded import BoundedLog
 from adept.tracing.forward import snapshot_of_failure
@@ -83,6 +90,7 @@ class Adept(Magics):
         expression, options = split(line, _VIEW_OPTIONS)
         return BackwardView(self._present(expression, options, local_ns, after_errors=False))
 
+    @output_can_be_silenced
     @no_var_expand
     @needs_local_scope
     @line_magic

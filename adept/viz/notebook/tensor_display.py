@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from adept.tensors.release import is_released
 from adept.tensors.tensor import Tensor
 from adept.viz import wording
 from adept.viz.draw import heatmap
@@ -13,12 +14,12 @@ from adept.viz.panels import grid, parts
 
 # Inline, because a notebook that is not trusted drops style sheets.
 _SMALL = "font:12px sans-serif;opacity:.75;margin:3px 0"
-_CELL = "font:12px monospace;padding:3px 6px;text-align:right;border:1px solid #fff;background:{};color:{}"
+_CELL = "font:12px monospace;padding:3px 6px;text-align:right;background:{};color:{}"
 
 
 def as_html(tensor: Tensor) -> str | None:
     """None for a single number, which reads best as text."""
-    if tensor.numel() <= 1:
+    if tensor.numel() <= 1 or is_released(tensor):
         return None
     summary = summarise(tensor._read(), tensor.device)
     facts = [tensor.dtype.name, wording.shape(tensor.shape), tensor.device.label]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adept.autograd.function_op import FunctionOp
 from adept.backend.base import Shape
 from adept.graph.gradients import broadcast_axes
 from adept.graph.values import Value
@@ -62,10 +63,11 @@ class StartPanel(Panel):
         return (Ref("gradient", root, 1) for root in self.roots)
 
     def caption(self) -> list[str]:
+        names = (self.subject.name(root, 26) for root in self.roots)
         summaries = map(self.subject.numbers.summary, self.refs())
         return [
-            f"{gradient_symbol(self.subject, self.subject.name(root, 26))} = {gradient_reading(seed)}"
-            for root, seed in zip(self.roots, summaries)
+            f"{gradient_symbol(self.subject, name)} = {gradient_reading(seed)}"
+            for name, seed in zip(names, summaries)
         ]
 
     @property
@@ -78,7 +80,7 @@ class StartPanel(Panel):
         seed = subject.numbers.summary(Ref("gradient", root, 1))
         html = join(
             tag("h4", "Start at ", tag("code", self.heading.removeprefix("Start at "))),
-            maker and parts.source_line(subject, maker),
+            parts.source_line(subject, maker) if maker else None,
             (tag("p", line, class_="adept-formula") for line in self.caption()),
             tag("div", thumbnail(seed, "seed"), class_="adept-maps")
             if math.prod(root.shape) > 1
@@ -166,7 +168,8 @@ class StepPanel(Panel):
             line = self.formulas.equation(share.position)
             sent = gradient_reading(self.summary(share.ref("sent")))
             if not self.is_scalar:
-                line += f"{_summed(share, ', summed over ')}   ({wording.shape(share.value.shape)}, {sent})"
+                line += _summed(share, ", summed over ")
+                line += f"   ({wording.shape(share.value.shape)}, {sent})"
             elif self.call.op.elementwise:
                 upstream, slope = (
                     gradient_reading(self.summary(r)) for r in (self.upstream, share.ref("local"))
@@ -190,7 +193,7 @@ class StepPanel(Panel):
                 middle = ["→", formula, "="]
             before = self.summary(share.ref("gradient", back=1))
             so_far = join(
-                before and f"{gradient_reading(before)} → ",
+                f"{gradient_reading(before)} → " if before else None,
                 amount(self.summary(share.ref("gradient"))),
             )
             name = parts.name_link(self.subject, share.value)
@@ -310,8 +313,9 @@ class StepPanel(Panel):
             yield note(f"Some numbers were not kept. {subject.snapshot.advice}")
 
     def _custom_source(self) -> Markup | None:
-        source = getattr(self.call.op, "backward_source", None)
-        return source and tag("pre", source(), class_="adept-code")
+        op = self.call.op
+        source = op.backward_source() if isinstance(op, FunctionOp) else ""
+        return tag("pre", source, class_="adept-code") if source else None
 
 
 def _summed(share: Share, prefix: str) -> str:

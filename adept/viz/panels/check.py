@@ -34,11 +34,11 @@ class CheckPanel(Panel):
         upstream = (
             ""
             if check.recorded_upstream
-            else " This is for another upstream gradient: the one in this pass hides the mistake."
+            else " That is for another upstream gradient: this pass's own hides the mistake."
         )
         return note(
-            f"✗ {name} disagrees{where}: backward gives {number(check.analytic)}, finite differences "
-            f"give {number(check.numeric)}, a difference of {number(check.absolute, 3)} "
-            f"({number(100 * check.relative, 2)}%).{upstream}",
+            f"✗ {name} disagrees{where}: backward gives {number(check.analytic)}, "
+            f"finite differences give {number(check.numeric)}, a difference of "
+            f"{number(check.absolute, 3)} ({number(100 * check.relative, 2)}%).{upstream}",
             tone="bad",
         )

@@ -11,7 +11,7 @@ from adept.graph.values import Value
 from adept.viz import wording
 from adept.viz.model.subject import Subject
 
-_NAME_WIDTH = 26
+_NAME_WIDTH, _EXPRESSION_WIDTH = 32, 20
 _TYPOGRAPHY = [
     (r"\*\*2(?![\d.])", "²"),
     (r"\*\*3(?![\d.])", "³"),
@@ -65,7 +65,8 @@ class Formulas:
     def name(self, value: Value) -> str:
         """In `h = f(h)`, the new h gets a prime."""
         clashes = value in self.call.outputs and self.subject.name(value) in self._input_names
-        name = self.subject.name(value, _NAME_WIDTH)
+        is_expression = "(" in self.subject.name(value)
+        name = self.subject.name(value, _EXPRESSION_WIDTH if is_expression else _NAME_WIDTH)
         return f"{grouped(name)}′" if clashes else name
 
     def template(self, position: int) -> str:

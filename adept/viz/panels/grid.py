@@ -173,7 +173,6 @@ class HistogramPanel(Panel):
             for at, count in enumerate(counts)
         )
         ends = [tag("span", wording.number(end, 3)) for end in (summary.low, summary.high)]
-        special = f"{wording.counted(summary.zeros, 'zero')} · {summary.infs:,} inf · {summary.nans:,} NaN"
         return tag(
             "figure",
             tag(
@@ -184,5 +183,5 @@ class HistogramPanel(Panel):
                 aria_label=f"Histogram of the {name}. {parts.statistics(summary)}",
             ),
             tag("div", ends[0], tag("b", name), ends[1], class_="adept-axis"),
-            note(special, tone="muted" if summary.is_finite else "bad"),
+            note(parts.special_counts(summary), tone="muted" if summary.is_finite else "bad"),
         )

@@ -127,10 +127,8 @@ class InspectorPanel(Panel):
             before, after = (
                 summarise(fetch(held), self.value.device) for held in (change.before, change.after)
             )
-            yield note(
-                f"The hook {change.by} changed it from {gradient_reading(before)} to {gradient_reading(after)}.",
-                tone="warn",
-            )
+            old, new = map(gradient_reading, (before, after))
+            yield note(f"The hook {change.by} changed it from {old} to {new}.", tone="warn")
             if before.size > 1:
                 yield tag(
                     "div",

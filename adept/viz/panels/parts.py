@@ -118,7 +118,16 @@ def statistics(summary: Summary) -> str:
     figures = f"{finite}min {low} · max {high} · {spread} · " * (
         summary.infs + summary.nans < summary.size
     )
-    return f"{figures}{wording.counted(summary.zeros, 'zero')} · {summary.infs:,} inf · {summary.nans:,} NaN"
+    return figures + special_counts(summary)
+
+
+def special_counts(summary: Summary) -> str:
+    counts = (
+        wording.counted(summary.zeros, "zero"),
+        f"{summary.infs:,} inf",
+        f"{summary.nans:,} NaN",
+    )
+    return " · ".join(count.replace(" ", "\N{NO-BREAK SPACE}") for count in counts)
 
 
 def memory_line(subject: Subject, step: int) -> Markup:

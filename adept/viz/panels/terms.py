@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adept.autograd.function_op import FunctionOp
 from adept.backend.base import Array, ArrayModule
 from adept.graph.values import Value
 from adept.viz import wording
@@ -49,7 +50,7 @@ class TermsPanel(Panel):
         ref = subject.numbers.upstream(output)
         upstream = ref and subject.numbers.array(ref)
         # A user's backward may have side effects, or no derivative of its own.
-        runnable = upstream and not hasattr(call.op, "backward_source")
+        runnable = upstream and not isinstance(call.op, FunctionOp)
         factors = (
             coefficients(subject.snapshot, call, arrival.position, self.element)
             if runnable

@@ -10,6 +10,7 @@ from adept.viz.scene.outline import FLAT_LIMIT, Outline
 
 MOST_CARDS = 2000
 _COMFORTABLE = 16  # what a first view aims for
+_SMALL_MODEL = 9  # a model with no more cards than this starts open
 _TOO_FEW = 5  # below this a view says nothing, and is worth making larger
 _MOST_AT_FIRST = 40
 
@@ -32,7 +33,7 @@ def count_cards(outline: Outline, opened: Opened) -> int:
 def to_fit(outline: Outline) -> Opened:
     """Open the largest groups first, and like groups together, while the view stays small."""
     has_modules = any(group.kind == "module" for group in outline.groups)
-    if outline.root.cards <= (_COMFORTABLE if has_modules else FLAT_LIMIT):
+    if outline.root.cards <= (_SMALL_MODEL if has_modules else FLAT_LIMIT):
         return frozenset(outline.groups)
     opened = frozenset(group for group in outline.groups if group.cards == 1) | {outline.root}
     while True:
@@ -41,11 +42,12 @@ def to_fit(outline: Outline) -> Opened:
         for item in items:
             if isinstance(item, Group) and item.ops > 1:
                 alike.setdefault((item.depth, item.kind, item.detail), []).append(item)
+        comfortable = _SMALL_MODEL if has_modules else _COMFORTABLE
         for groups in sorted(alike.values(), key=lambda groups: -sum(each.ops for each in groups)):
             after = len(items) + sum(len(each.children) - 1 for each in groups)
             tells_nothing = len(items) < _TOO_FEW or groups[0].ops > 0.9 * outline.root.ops
             if after <= (
-                _MOST_AT_FIRST if tells_nothing and not _is_stack(groups) else _COMFORTABLE
+                _MOST_AT_FIRST if tells_nothing and not _is_stack(groups) else comfortable
             ):
                 opened |= set(groups)
                 break
@@ -63,7 +65,7 @@ def to_depth(outline: Outline, depth: int) -> Opened:
 
     def level(group: Group) -> int:
         around = (group, *outline.ancestors(group))
-        return sum(each.name != each.detail for each in around)
+        return sum(each.kind != "root" and not each.is_whole_model for each in around)
 
     return frozenset(group for group in outline.groups if level(group) <= depth)
 

@@ -29,7 +29,14 @@ class Group:
 
     @property
     def label(self) -> str:
-        return f"{self.name} ×{self.repeats}" if self.repeats else self.name
+        if self.repeats:
+            return f"{self.name} ×{self.repeats}"
+        return f"{self.name}: {self.detail}" if self.name.isdigit() else self.name
+
+    @property
+    def is_whole_model(self) -> bool:
+        """An outermost module has no path, so it goes by its class name."""
+        return self.kind == "module" and self.name == self.detail
 
     @property
     def ops(self) -> int:

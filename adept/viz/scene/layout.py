@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -22,6 +23,7 @@ Size = tuple[float, float]
 DIRECTIONS = ("LR", "TB", "RL", "BT")
 TIME_LIMIT = 8.0  # seconds
 MARGIN = 20.0
+_NEIGHBOURING = 70.0  # columns are this much further apart at most where their cards are narrow
 _SURELY_QUICK = 130  # boxes and edges
 
 
@@ -71,7 +73,27 @@ def lay_out(scene: Scene, sizes: Mapping[Card | Edge, Size], direction: str, gap
             (x, y), (width, height) = _floats(objects[name]["pos"]), sizes[item]
             boxes[item] = Box(*point(x - width / 2, y + height / 2), width, height)
     paths = {edge: [point(*p) for p in splines[f"e{edge.number}"]] for edge in scene.edges}
+    if direction == "LR":
+        _straighten(paths, boxes, gap)
     return Layout(right - left + 2 * MARGIN, top - bottom + 2 * MARGIN, boxes, paths)
+
+
+def _straighten(
+    paths: dict[Edge, list[Point]], boxes: Mapping[Card | Edge | Group, Box], gap: float
+) -> None:
+    """Between neighbouring columns, go straight from side to side, as networks are drawn."""
+    for edge in paths:
+        source, target = boxes[edge if edge.is_stub else edge.source], boxes[edge.target]
+        start, end = source.x + source.width, target.x
+        if not 0 < end - start < gap + _NEIGHBOURING:
+            continue
+        first, last = source.y + source.height / 2, target.y + target.height / 2
+        lean = math.tanh((last - first) / 250) * 0.36  # so that the ends fan out
+        first += 0 if edge.is_stub else lean * source.height
+        last -= lean * target.height
+        paths[edge] = [
+            (start + (end - start) * t / 3, first + (last - first) * t / 3) for t in range(4)
+        ]
 
 
 def _floats(text: str) -> list[float]:
@@ -95,10 +117,10 @@ def _dot_source(
     }
     graphs[scene.outline.root] = graph
     for item, (width, height) in sizes.items():
-        parent = item.parent if isinstance(item, Card) else item.target.parent
+        parent = scene.frame_around((item if isinstance(item, Card) else item.target).item)
         graphs[parent].node(names[item], width=f"{width / 72:.4f}", height=f"{height / 72:.4f}")
     for group in reversed(scene.frames):
-        graphs[scene.outline.parents[group]].subgraph(graphs[group])
+        graphs[scene.frame_around(group)].subgraph(graphs[group])
     for edge in scene.edges:
         source = names[edge if edge.is_stub else edge.source]
         # Heavy edges come out straight: keep the chain of computed values in line.

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 
 from adept.graph.node import Call
-from adept.graph.scopes import Scope
+from adept.graph.scopes import Place, Scope
 from adept.graph.values import Value
 from adept.tracing.snapshot import Snapshot
 from adept.viz.scene.groups import Group, Item
@@ -15,13 +15,15 @@ from adept.viz.scene.patterns import find_structure, merge_like_modules
 # Up to this many cards are shown as they are, unless the user's own scopes say how to fold.
 FLAT_LIMIT = 60
 _CROWDED = 24
-_MOST_INPUTS = 6
+_LONGEST_RUN = 64  # of like modules
+_MOST_INPUTS = 10
 
 
 class Outline:
     """Every group is an unbroken stretch of time, so folding never makes a cycle."""
 
     def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
         self.calls = snapshot.calls
         self.position = {call: at for at, call in enumerate(self.calls)}
         self.root = Group("", "root", self._by_scope(self.calls, 0, {}))
@@ -29,7 +31,8 @@ class Outline:
         large = len(self.calls) + len(leaves) > FLAT_LIMIT
         for group in list(self.root.walk()):
             group.children = merge_like_modules(group)
-            if large and len(group.children) > _CROWDED:
+        for group in list(self.root.walk()):
+            if large and len(group.children) > (_LONGEST_RUN if group.repeats else _CROWDED):
                 group.children = find_structure(group.children)
         self.parents: dict[Item, Group] = {}
         self._settle(self.root)
@@ -87,24 +90,33 @@ class Outline:
         return self.position[item], self.position[item] + 1
 
     def _place_leaves(self, leaves: list[Value]) -> None:
-        """A leaf goes in the smallest group that has all its uses; a model's inputs stay outside."""
+        """A leaf goes in the smallest group with all its uses; a model's inputs stay outside."""
         uses: dict[Value, list[int]] = {leaf: [] for leaf in leaves}
         for at, call in enumerate(self.calls):
             for operand in call.inputs:
                 if isinstance(operand, Value) and operand in uses:
                     uses[operand].append(at)
-        loose = [leaf for leaf in leaves if not _is_parameter(leaf)]
-        inputs = set(loose) if len(loose) <= _MOST_INPUTS else set()
+        loose = [leaf for leaf, places in uses.items() if places and self._is_input(leaf, places)]
+        constants = [leaf for leaf in loose if not leaf.requires_grad]
+        inputs = next((set(each) for each in (loose, constants) if len(each) <= _MOST_INPUTS), ())
         for leaf, places in uses.items():
             group = self.root
-            is_input = leaf in inputs or (
-                places[:1] == [0] and not leaf.requires_grad and not _is_parameter(leaf)
-            )
-            if places and not is_input:
+            if places and leaf not in inputs:
                 around = self.ancestors(self.calls[places[0]])
                 group = next(each for each in around if each.stop > places[-1])
             group.children.append(leaf)
             self.parents[leaf] = group
+
+    def _is_input(self, leaf: Value, places: list[int]) -> bool:
+        """Whether a leaf comes from outside the modules, rather than being made in one."""
+        if leaf.is_member:
+            return False
+        origin, user = self._snapshot.origin(leaf), self.calls[places[0]]
+        if origin is not None:
+            return origin.call.scope.parent is None
+        site = leaf.identity.site if leaf.identity else None
+        in_user = site is None or (user.site is not None and site[0] is user.site[0])
+        return not (in_user and isinstance(user.scope.label, Place))
 
 
 def _chain(scope: Scope) -> list[Scope]:
@@ -115,9 +127,5 @@ def _chain(scope: Scope) -> list[Scope]:
     return chain[::-1]
 
 
-def _is_parameter(value: object) -> bool:
-    return isinstance(value, Value) and value.identity is not None and bool(value.identity.place)
-
-
 def _has_parameters(item: Item) -> bool:
-    return not isinstance(item, Call) or any(map(_is_parameter, item.inputs))
+    return not isinstance(item, Call) or any(getattr(x, "is_member", False) for x in item.inputs)

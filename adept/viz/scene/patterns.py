@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Hashable
 
 from adept.viz.scene.groups import Group, Item, last_call
@@ -29,13 +30,19 @@ def merge_like_modules(parent: Group) -> list[Item]:
         first = run[0]
         if len(run) < _FEWEST_LIKE_MODULES or not isinstance(first, Group):
             merged += run
-        elif len(run) == len(parent.children) and parent.kind == "module":
+        elif len(run) == len(parent.children) and _holds_directly(parent, first):
             parent.repeats = len(run)
             return run
         else:
             name = first.name.rpartition(".")[0] or first.detail
             merged.append(Group(name, "run", run, detail=first.detail, repeats=len(run)))
     return merged
+
+
+def _holds_directly(parent: Group, module: Group) -> bool:
+    """Whether `module` is an item of `parent` itself, and not of a list in it."""
+    stem = module.name.rpartition(".")[0]
+    return parent.kind == "module" and stem == ("" if parent.is_whole_model else parent.name)
 
 
 def find_structure(items: list[Item]) -> list[Item]:
@@ -82,10 +89,7 @@ def _turns(items: list[Item], places: list[Hashable]) -> list[list[Item]]:
     fewest = min(map(len, repeated))
     markers = [seen for seen in repeated if len(seen) == fewest]
     closing = max(markers, key=lambda seen: seen[-1])
-    if closing[-1] == len(items) - 1:
-        cuts = [at + 1 for at in closing[:-1]]
-    else:
-        cuts = markers[0][1:]
+    cuts = [at + 1 for at in closing[:-1]] if closing[-1] == len(items) - 1 else markers[0][1:]
     return [items[a:b] for a, b in itertools.pairwise([0, *cuts, len(items)])]
 
 
@@ -124,10 +128,18 @@ def _stretches(items: list[Item], offset: int = 0) -> list[Item]:
     exponent = math.ceil(math.log10(len(items))) - 1
     length = next(n * 10 ** (exponent - 1) for n in (2, 5, 10) if n * 10**exponent >= len(items))
     length = max(int(length), 2)
-    turns = all(isinstance(item, Group) and item.kind == "turn" for item in items)
     found: list[Item] = []
     for start in range(0, len(items), length):
         part, first = items[start : start + length], offset + start
-        name = f"{'iterations' if turns else 'parts'} {first + 1}–{first + len(part)}"
+        name = _range_name(part) or f"parts {first + 1}–{first + len(part)}"
         found.append(part[0] if len(part) == 1 else Group(name, "stretch", _stretches(part, first)))
     return found
+
+
+def _range_name(items: list[Item]) -> str | None:
+    """Such as "iterations 1–10" or "blocks.0–9", if the items are numbered alike."""
+    numbered = [re.fullmatch(r"(.*?)(\d+)", getattr(item, "name", "")) for item in items]
+    first, last = numbered[0], numbered[-1]
+    if not first or not last or any(not each or each[1] != first[1] for each in numbered):
+        return None
+    return f"{first[1].replace('iteration ', 'iterations ')}{first[2]}–{last[2]}"

@@ -20,7 +20,6 @@ _LONGEST_EDGE = 6
 class Card:
     number: int
     item: Item
-    parent: Group
     value: Value  # the one it shows
     calls: list[Call]
 
@@ -62,6 +61,14 @@ class Scene:
         self._cut_long_edges()
         around = {group for card in self.cards for group in outline.ancestors(card.item)}
         self.frames = [group for group in outline.groups[1:] if group in around]
+        models = [group for group in outline.root.children if isinstance(group, Group)]
+        if len(models) == 1 and models[0].is_whole_model and models[0] in around:
+            self.frames.remove(models[0])  # a frame around nearly everything says nothing
+
+    def frame_around(self, item: Item) -> Group:
+        """The innermost frame that an item is drawn in; the root if there is none."""
+        parent = self.outline.parents[item]
+        return parent if parent.depth > 1 or parent in self.frames else self.outline.root
 
     def _add_card(self, item: Item) -> None:
         if isinstance(item, Group):
@@ -70,7 +77,7 @@ class Scene:
         else:
             calls, leaves = ([item], []) if isinstance(item, Call) else ([], [item])
         shown = self.subject.flow.shown_output(calls[-1]) if calls else leaves[0]
-        card = Card(len(self.cards), item, self.outline.parents[item], shown, calls)
+        card = Card(len(self.cards), item, shown, calls)
         self.cards.append(card)
         self.card_of.update(dict.fromkeys(leaves, card))
         self.card_of.update({value: card for call in calls for value in call.outputs})

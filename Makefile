@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: lab test lint bundle bench pictures
+
+lab: $(VENV)/.has-lab  ## Open the first notebook
+	$(BIN)/jupyter lab $(LAB_OPTIONS) notebooks/01-chain-rule.ipynb
+
+test: $(VENV)/.has-test  ## Those that need PyTorch, Chromium or CuPy skip without them
+	$(BIN)/pytest -n 2 --dist loadfile $(TEST_OPTIONS)
+
+lint: $(VENV)/.has-lint $(VENV)/.has-test extension/node_modules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	cd extension && npm run --silent types && npm run --silent lint && npm run --silent fresh
+
+bundle: extension/node_modules  ## Rebuild the front end into adept/viz/static
+	cd extension && npm run --silent build
+
+bench: $(VENV)/.has-bench $(VENV)/.has-test  ## Needs PyTorch and Chromium
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
+
+pictures: $(VENV)/.has-test  ## Retake the screenshots, and rerun the notebooks
+	$(BIN)/python -m docs.make_pictures
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+extension/node_modules: extension/package-lock.json
+	cd extension && npm ci --silent
+	touch $@

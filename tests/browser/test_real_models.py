@@ -1,0 +1,88 @@
+"""Folding, inspection and the rest, in real JupyterLab."""
+
+import re
+
+import pytest
+
+from tests.browser.page import card, expect, grad, press
+
+
+@pytest.fixture
+def view(lab):
+    return lab.view("loss, model = scenarios.transformer(adept)\nview = %backward loss\nview")
+
+
+def is_in_sight(view, locator):
+    view.page.wait_for_function("document.getAnimations().every(a => !a.transitionProperty)")
+    stage, box = view.locator(".adept-stage").bounding_box(), locator.bounding_box()
+    return all(
+        stage[axis] <= box[axis] and box[axis] + box[size] <= stage[axis] + stage[size]
+        for axis, size in (("x", "width"), ("y", "height"))
+    )
+
+
+def test_over_into_and_out(view):
+    press(view, "o", "o", "o")
+    expect(card(view, "head")).to_have_attribute("data-state", "active")
+    press(view, "o")
+    expect(view).to_have_attribute("data-step", "29")
+    assert grad(view, "blocks.0") != "pending"
+    press(view, "i")
+    expect(card(view, "blocks.0.attn")).to_be_attached()
+    expect(view).to_have_attribute("data-step", "30")
+    assert is_in_sight(view, view.locator(".adept-node[data-state=active]"))
+    press(view, "u")
+    expect(view).to_have_attribute("data-step", "55")
+    assert is_in_sight(view, view.locator(".adept-node[data-state=active]"))
+
+
+def test_expand_collapse_and_run_to_a_card(view):
+    card(view, "head").locator(".adept-fold").click()
+    card(view, "head.weight").click()
+    view.get_by_role("button", name="Run to here").click()
+    expect(card(view, "head.weight")).to_have_attribute("data-state", "receiving")
+    view.locator(".adept-group[data-name=head] .adept-fold").click()
+    expect(card(view, "head.weight")).to_have_count(0)
+
+
+def test_search_slices_hover_histogram_and_terms(lab, view):
+    press(view, "End")
+    view.get_by_label("Find a tensor").fill("scores")
+    lab.page.keyboard.press("Enter")
+    expect(view.locator(".adept-selected")).to_have_attribute("data-name", "scores")
+    assert is_in_sight(view, view.locator(".adept-selected"))
+    view.get_by_role("tab", name="Value").click()
+    view.get_by_label("Index in dimension 1").fill("2")
+    view.locator("table.adept-cells tr").nth(3).locator("td").nth(5).hover()
+    real = lab.evaluate("format(view.selected[0, 2, 3, 5].item(), '.5g')").strip("'")
+    expect(view.locator(".adept-readout")).to_have_text(f"[0, 2, 3, 5] = {real.replace('-', '−')}")
+    view.get_by_role("tab", name="Gradient").click()
+    view.locator("table.adept-cells tr").nth(3).locator("td").nth(1).click()
+    expect(view.locator(".adept-picked")).to_contain_text("at [0, 2, 3, 1]")
+    expect(view.locator(".adept-terms")).to_contain_text("sum of 1")
+    view.get_by_role("tab", name="Histogram").click()
+    expect(view.locator(".adept-bins")).to_have_count(2)
+
+
+def test_colour_and_forward_mode(view):
+    tints = card(view, "loss").locator("[data-layer]:visible")
+    expect(tints).to_have_count(0)
+    view.get_by_label("Colour by").select_option("device")
+    expect(tints).to_have_attribute("data-layer", "device")
+    view.get_by_label("Direction").select_option("forward")
+    expect(card(view, "loss").locator(".adept-value")).to_have_text("pending")
+    press(view, "End")
+    expect(card(view, "loss").locator(".adept-value")).to_have_text(re.compile(r"\d\.\d+"))
+    expect(view.locator(".adept-explanation")).to_contain_text("Forward to loss")
+
+
+def test_steps_deep_in_a_long_pass_come_from_the_kernel(lab):
+    view = lab.view("loss, _ = scenarios.recurrent(adept, 300)\nview = %backward loss\nview")
+    lab.evaluate("setattr(view, 'step', 1000)")
+    expect(view.locator(".adept-explanation h4")).to_contain_text("Back through h")
+
+
+def test_check_this_step(view):
+    press(view, "ArrowRight")
+    view.get_by_role("button", name="Check this step").click()
+    expect(view.locator(".adept-reply")).to_contain_text("agrees with finite differences")

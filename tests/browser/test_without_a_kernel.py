@@ -1,0 +1,94 @@
+"""When the kernel is busy, restarted or absent; and outside JupyterLab."""
+
+import json
+
+import pytest
+
+import adept
+from tests.browser.conftest import PRELUDE, open_notebook
+from tests.browser.page import card, expect, grad, press
+from tests.support import jupyter, scenarios
+from tests.support.needs import need_module
+
+NEURON = "out, _ = scenarios.neuron(adept)\n%backward out"
+TRANSFORMER = "loss, _ = scenarios.transformer(adept)\nview = %backward loss\nview"
+
+
+@pytest.fixture
+def fresh(browser, server):
+    yield from open_notebook(browser, server)
+
+
+def test_it_says_when_the_kernel_is_busy_and_when_it_is_gone(fresh):
+    view = fresh.view(TRANSFORMER)
+    # Holding the view's lock keeps it waiting whether or not the kernel has subshells.
+    fresh.start("import time\nwith view._lock:\n    while True: time.sleep(0.05)")
+    fresh.wait_until("busy")
+    card(view, "head").locator(".adept-fold").click()
+    expect(view.locator(".adept-message")).to_contain_text("busy")
+    fresh.interrupt()
+    expect(card(view, "head.weight")).to_be_attached()
+    expect(view.locator(".adept-message")).to_be_empty()
+
+    fresh.restart()
+    press(view, "End")
+    assert grad(view, "head.weight") != "pending"
+    view.locator(".adept-node[data-name=tokens] .adept-fold").click()
+    expect(view.locator(".adept-message")).to_contain_text("gone")
+
+
+def test_a_reloaded_page_carries_on_and_a_saved_notebook_shows_the_picture(fresh, browser, server):
+    view = fresh.view(NEURON.replace("%backward out", "view = %backward out\nview"))
+    expect(fresh.page.locator("img.adept-still")).to_be_hidden()
+    press(view, "ArrowRight")
+    fresh.eventually("view.step", "1")
+    fresh.command("docmanager:save")
+    fresh.page.reload()
+    expect(fresh.page.locator(".adept-view")).to_have_attribute("data-step", "1")
+
+    # A copy is a notebook that this server has never signed, as one from someone else is.
+    saved = json.loads((server.folder / fresh.name).read_text())
+    assert "−0.4757" in "".join(saved["cells"][-1]["outputs"][-1]["data"]["image/svg+xml"])
+    saved["metadata"]["title"] = "a copy"
+    (server.folder / "copy.ipynb").write_text(json.dumps(saved))
+    reopened = jupyter.Notebook(browser, server, "copy.ipynb")
+    picture = reopened.page.locator(".jp-OutputArea img")
+    expect(picture).to_be_visible()
+    assert picture.evaluate("image => image.naturalWidth") > 800
+    reopened.context.close()
+
+
+def test_the_html_export_steps_and_inspects_offline(browser, tmp_path):
+    with adept.record():
+        loss, _ = scenarios.transformer(adept, blocks=1)
+    adept.viz.graph(loss).save(tmp_path / "graph.html")
+    page = browser.new_page(offline=True)
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "graph.html").as_uri())
+    view = page.locator(".adept-view")
+    press(view, *["ArrowRight"] * 9)
+    expect(view.locator(".adept-explanation h4")).to_contain_text("Back through")
+    card(view, "head").click()
+    view.get_by_role("tab", name="Histogram").click()
+    expect(view.locator(".adept-bins")).to_have_count(2)
+    view.get_by_role("tab", name="Value").click()
+    view.get_by_label("Index in dimension 0").fill("1")
+    view.locator(".adept-cells").hover()
+    expect(view.locator(".adept-readout")).to_contain_text("[1, ")
+    view.get_by_label("Direction").select_option("forward")
+    expect(view.locator(".adept-explanation")).to_contain_text("Before the forward pass")
+    assert [url for url in requests if not url.startswith(("file:", "data:"))] == []
+    page.close()
+
+
+def test_notebook_7(browser, tmp_path):
+    need_module("notebook")
+    with jupyter.Server(tmp_path, app="notebook") as server:
+        notebook = jupyter.Notebook(browser, server)
+        notebook.run(PRELUDE)
+        view = notebook.view(NEURON)
+        press(view, "End")
+        assert grad(view, "w") == "−0.4757"
+        expect(notebook.page.locator("img.adept-still")).to_be_hidden()
+        notebook.close()

@@ -1,0 +1,157 @@
+import json
+import re
+
+import numpy as np
+import pytest
+
+import adept
+from adept import viz
+from adept.nn import functional as F
+from adept.viz import wording
+from adept.viz.model.summary import summarise
+from adept.viz.panels.answers import answer
+from tests.ops.table import load_rows, weighted_sum
+from tests.support import scenarios
+from tests.viz.looking import ask, card, number, plain, request, scene, step_text, value_number
+
+pytestmark = pytest.mark.usefixtures("recording")
+
+
+def test_scalar_steps_are_spelled_out():
+    view = viz.backward(scenarios.neuron(adept)[0])
+    assert "z −0.5 × 1 − h² = 0.8556 = −0.4278" in step_text(view, 2)
+    assert "w −0.4278 × x = 2 = −0.8556 0.3799 → −0.4757 x needs no gradient" in step_text(view, 4)
+    assert "z = <mark>w * x</mark> + b" in ask(view, "backward:4")["html"]
+    origin = dict(ask(view, f"inspect:{value_number(view, 'w')}")["origin"])
+    assert "out = h * w 1 0.3799 w * x 4 −0.8556 ∂out/∂w −0.4757" in plain(origin[4])
+    assert "w * x 4 pending" in plain(origin[1])
+
+
+def test_tensor_steps_show_formula_shapes_and_the_sum_over_broadcast_axes():
+    x, w, b = (adept.ones(shape, requires_grad=True) for shape in [(5, 3), (3, 4), (4,)])
+    y = x @ w
+    z = y * b
+    loss = z.sum()
+    view = viz.backward(loss)
+    assert "∂loss/∂b = ∂loss/∂z × y, summed over axis 0" in step_text(view, 2)
+    assert "product 5×4 → sum over axis 0 → contribution 4" in step_text(view, 2)
+    assert "at [0, 0]: 1 × 3 = 3" in step_text(view, 2)
+    assert "∂loss/∂w = xᵀ @ ∂loss/∂y xᵀ 3×5 @ upstream 5×4 = contribution 3×4" in step_text(view, 3)
+
+
+def test_a_rebound_name_is_told_apart():
+    h = adept.tensor([1.0, 4.0], requires_grad=True)
+    h = h.sqrt()
+    assert "× 1 / (2·h′)" in step_text(viz.backward(h.sum()), 2)
+
+
+@pytest.mark.parametrize("start", range(8))
+def test_every_op_in_the_table_can_be_shown(start, device, gpu):
+    seen = set()
+    for row in load_rows()[start::8]:
+        total = weighted_sum(adept, row.run(adept, row.tensors(adept, row.arrays(), device)), 0)
+        if total is None:
+            continue
+        subject = viz.api.Subject(viz.api.take_snapshot(total))
+        for step, record in enumerate(subject.flow.steps, 1):
+            kind = (
+                type(record.call.op),
+                tuple(len(getattr(x, "shape", ())) for x in record.call.inputs),
+            )
+            if kind in seen:
+                continue
+            seen.add(kind)
+            text = plain(viz.panels.answers.panel_for(subject, f"backward:{step}").render()["html"])
+            assert "not kept" not in text, row.name
+            assert not re.search(r"∂[^{]{0,40}\{\w+\}", text), row.name
+            for sent in record.sent:
+                value = record.call.inputs[sent.position]
+                if all(value.shape):
+                    question = f"terms:{subject.value_ids[value]}:{subject.flow.expected(value)}:0"
+                    assert "From step" in plain(answer(subject, question)[question]["html"])
+    assert seen
+
+
+@pytest.mark.parametrize(
+    "function, shape, terms",
+    [
+        (lambda x: x @ adept.randn(3, 5, device=x.device), (2, 3), 5),
+        (lambda x: F.conv2d(adept.randn(2, 1, 4, 4, device=x.device), x), (1, 1, 2, 2), 18),
+        (lambda x: x.mean(0), (4, 2), 1),
+    ],
+)
+def test_an_elements_terms_add_up_to_it(function, shape, terms, device):
+    x = adept.randn(shape, device=device, requires_grad=True)
+    loss = function(x).square().sum()
+    view = viz.backward(loss)
+    text = plain(ask(view, f"terms:{value_number(view, 'x')}:1:1")["html"])
+    loss.backward()
+    count, total = re.search(r"sum of (\d+) (\S+)", text).groups()
+    assert (int(count), number(total)) == (terms, pytest.approx(x.grad.flatten()[1].item(), 1e-3))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_downsampling_never_hides_a_nan_and_zooming_finds_it(seed, device):
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.integers(1, [9, 70, 400][-1 - seed % 3 :]))
+    data = rng.standard_normal(shape)
+    where = tuple(rng.integers(0, shape).tolist())
+    data[where] = np.nan
+    x = adept.tensor(data, device=device, requires_grad=True)
+    view = viz.backward(x.sum())
+    assert card(viz.graph(x.sum()).svg(), "x")["value_text"].endswith("NaN")
+    question = f"grid:{value_number(view, 'x')}:0"
+    grid = ask(view, question)
+    while True:
+        row, column = divmod(grid["texts"].split().index("NaN"), len(grid["columns"]))
+        row, column = grid["rows"][row], grid["columns"][column]
+        if not grid["pooled"]:
+            break
+        grid = ask(view, ":".join(map(str, [question, *row[2:], *column[2:]])))
+    assert tuple(json.loads(f"[{', '.join(filter(None, [row[0], column[0]]))}]")) == where
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
+def test_statistics_are_those_of_the_finite_elements(scale, device):
+    data = np.random.default_rng(0).standard_normal((40, 70)).astype(np.float32) * np.float32(scale)
+    data[0, :4] = [0, np.inf, -np.inf, np.nan]
+    tensor = adept.tensor(data, device=device)
+    found, finite = summarise(tensor._array, tensor.device), data[np.isfinite(data)].astype(float)
+    expected = [finite.mean(), finite.std(), np.linalg.norm(finite), finite.min(), finite.max()]
+    np.testing.assert_allclose(
+        [found.mean, found.std, found.norm, found.low, found.high], expected, 1e-4
+    )
+    assert (found.zeros, found.infs, found.nans) == (1, 2, 1)
+
+
+def test_the_histogram_counts_every_finite_element(device):
+    x = adept.tensor([0.0, 0.0, 1.0, 24.0, float("inf")], device=device, requires_grad=True)
+    view = viz.backward(x.sum())
+    markup = ask(view, f"histogram:{value_number(view, 'x')}:0")["html"]
+    assert [int(n) for n in re.findall(r'title="(\d+) from', markup)] == [2, 1, *[0] * 21, 1]
+
+
+@pytest.mark.parametrize(
+    "value, text",
+    [
+        (-0.47571, "−0.4757"),
+        (-0.0, "0"),
+        (12345.6, "12346"),
+        (1.5e-7, "1.5e−7"),
+        (2e9, "2e9"),
+        (-np.inf, "−inf"),
+    ],
+)
+def test_numbers(value, text):
+    assert wording.number(value) == text
+
+
+def test_forward_mode_has_the_same_layout():
+    view = viz.backward(scenarios.neuron(adept)[0])
+    boxes = [each["box"] for each in scene(view)["cards"]]
+    view.step = 3
+    request(view, kind="mode", mode="forward")
+    assert ([each["box"] for each in scene(view)["cards"]], view.step) == (boxes, 0)
+    assert "tanh(z = 0.4) → h = 0.3799" in plain(ask(view, "forward:3")["html"])
+    (svg,) = request(view, kind="export", format="svg", step=2, colour="step")["buffers"]
+    assert [card(svg, name)["value_text"] for name in ("z", "h")] == ["0.4", "pending"]

@@ -1,0 +1,151 @@
+import sys
+import weakref
+
+import pytest
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+import adept
+from adept.graph.state import local
+from tests.viz.looking import all_text, card, names, plain, step_text
+
+NEURON = """
+x = adept.tensor(2.0)
+w = adept.tensor(-0.5, requires_grad=True)
+b = adept.tensor(1.4, requires_grad=True)
+z = w * x + b
+h = z.tanh()
+out = h * w
+"""
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # the shell replaces it
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+    shell.display_formatter.active_types = shell.display_formatter.format_types
+    run(shell, "%load_ext adept\nimport adept")
+    yield shell
+    shell.run_line_magic("unload_ext", "adept")
+    InteractiveShell.clear_instance()
+
+
+def run(shell, source):
+    shell.run_cell(source, store_history=True).raise_error()
+    return shell.user_ns
+
+
+def magic(shell, line):
+    return run(shell, f"result = {line}")["result"]
+
+
+def test_backward_returns_a_widget_that_knows_its_cell(shell):
+    run(shell, NEURON.lstrip())
+    view = magic(shell, "%backward out  # a comment")
+    assert sorted(names(view)) == ["b", "h", "out", "w", "w * x", "x", "z"]
+    assert "Cell [2], line 4" in step_text(view, 4)
+    assert shell.user_ns["w"].grad is None
+
+
+def test_with_no_argument_it_opens_the_last_pass_that_ran(shell):
+    with pytest.raises(UsageError, match="No backward pass"):
+        magic(shell, "%backward")
+    run(shell, NEURON + "out.backward()\nother = w * 5\n%graph other;\ndel out")
+    assert magic(shell, "%backward").steps == 4
+
+
+def test_expressions_options_and_local_names(shell, tmp_path):
+    run(
+        shell,
+        "v = adept.tensor([1.0, 2.0], requires_grad=True)\nd = {'-o k': v}\nname = 'my graph'",
+    )
+    svg = magic(
+        shell, "%graph d['-o k'] * 3 -g adept.tensor([1.0, -1.0]) -o '{name}.svg' -s 1"
+    ).svg()
+    assert (tmp_path / "my graph.svg").read_text() == svg
+    assert card(svg, "d['-o k'] * 3")["state"] == "active"
+    run(
+        shell,
+        "def f():\n    inner = v.sum()\n    view = %backward inner\n    return view\nview = f()",
+    )
+    assert "inner" in names(shell.user_ns["view"])
+    run(shell, "total = v.sum()\nfigure = %graph -o first.svg total")
+    assert (tmp_path / "first.svg").exists()
+
+
+def test_the_magic_saves_what_the_function_does(shell, tmp_path):
+    run(shell, NEURON + "%graph out -o magic.svg\nadept.viz.graph(out).save('function.svg')")
+    assert (tmp_path / "magic.svg").read_text() == (tmp_path / "function.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("%backward los", "'los' is not defined.*run the cell"),
+        ("%backward out +", "not a Python expression"),
+        ("%backward out.item()", r"not float\. Leave out"),
+        ("%backward x", "requires_grad=True"),
+        ("%backward w.expand(2)", "-g"),
+        ("%backward out -g", "needs a value"),
+        ("%graph out --size 3", "Unknown option --size"),
+        ("%graph out -o nowhere/graph.svg", "no folder 'nowhere'"),
+        ("%graph out -s 9", "steps 0 to 4"),
+    ],
+)
+def test_bad_lines_say_what_to_do(shell, line, message):
+    run(shell, NEURON)
+    with pytest.raises(UsageError, match=message):
+        magic(shell, line)
+
+
+def test_after_an_op_raises_graph_shows_the_way_there(shell):
+    cell = "w = adept.ones(3, 4, requires_grad=True)\nh = w.tanh()\ny = h @ adept.ones(5, 2)"
+    with pytest.raises(RuntimeError, match=r"matmul cannot take shapes \(3, 4\) and \(5, 2\)"):
+        run(shell, cell)
+    svg = magic(shell, "%graph").svg()
+    assert (card(svg, "y")["state"], card(svg, "h")["op_text"]) == ("failed", "tanh · 3×4")
+    assert "4 columns" in card(svg, "y")["text"]
+    assert "5×2" in all_text(svg)
+    run(shell, "h.sum().backward()")
+    assert "failed" not in magic(shell, "%graph").svg()
+
+
+def test_what_fell_out_reads_not_kept_with_how_to_keep_more(shell):
+    run(shell, "%config Adept.max_ops = 5\n" + NEURON + "for _ in range(9): x + 1")
+    assert card(magic(shell, "%graph out").svg(), "w * x")["value_text"] == "not kept"
+    view = magic(shell, "%backward out")
+    assert "= −0.8556" in step_text(view, 4)
+    assert "%config Adept.max_mib" in str(view._scene)
+    run(shell, "out.backward()\nfor _ in range(9): x + 1")
+    with pytest.raises(UsageError, match=r"freed this graph.*fallen out.*%config"):
+        magic(shell, "%backward out")
+    assert "= −0.8556" in step_text(view, 4)  # an open widget holds its own
+
+
+def test_unloading_stops_recording_and_frees_it(shell):
+    space = run(shell, "w = adept.ones(9, requires_grad=True)\nh = w + 1\nout = h.sum()")
+    array = weakref.ref(space.pop("h")._array)
+    assert array() is not None
+    run(shell, "%unload_ext adept")
+    assert (array(), local.state.recorders, shell.find_magic("backward")) == (None, (), None)
+    run(shell, "out.backward()\n%reload_ext adept\n%reload_ext adept\n" + NEURON)
+    assert len(local.state.recorders) == 1
+    assert magic(shell, "%backward out").steps == 4
+
+
+def test_tensors_display_richly(shell):
+    def shown(tensor):
+        return shell.display_formatter.format(tensor)[0]
+
+    tensor = adept.tensor([[1.5, -2.0]], requires_grad=True)
+    tensor.name = "<b>"
+    assert plain(shown(tensor)["text/html"]).startswith(
+        "<b> float32 · 1×2 · cpu · requires grad 1.5 −2"
+    )
+    assert "<img" in shown(adept.nn.Parameter(adept.ones(100, 100)))["text/html"]
+    assert list(shown(adept.tensor(1.0))) == ["text/plain"]
+    for odd in (adept.zeros(0, 3), adept.ones(3).bool(), adept.arange(4), adept.ones(2).half()):
+        assert "text/plain" in shown(odd)

@@ -1,0 +1,145 @@
+import pytest
+
+import adept
+from adept import nn, viz
+from adept.viz.scene import layout
+from tests.support import scenarios
+from tests.viz.looking import all_text, card, cards, names, request, scene
+
+pytestmark = pytest.mark.usefixtures("recording")
+
+
+def test_like_blocks_fold_and_expand_in_place():
+    loss, _ = scenarios.transformer(adept, blocks=48)
+    view = viz.backward(loss)
+    assert "blocks ×48" in names(view)
+    assert len(names(view)) <= 12
+    assert len(view._scene) + len(view._esm) + len(view._css) < 2_000_000
+    view.step = 30
+    view.expand("blocks.3.attn")
+    assert {"blocks.2", "blocks.3.mlp", "blocks.3.attn.qkv", "scores"} <= set(names(view))
+    view.collapse("blocks.3")
+    assert ("blocks.3" in names(view), "scores" in names(view), view.step) == (True, False, 30)
+    with pytest.raises(KeyError, match=r"Try 'blocks\.3"):
+        view.expand("block.3")
+
+
+def test_a_folded_card_shows_its_output_and_the_worst_health_inside():
+    loss, _ = scenarios.nan_gradient(adept)
+    folded, whole = viz.graph(loss).svg(), viz.graph(loss, depth=9).svg()
+    for key in ("value_text", "grad_text"):
+        assert card(folded, "head")[key] == card(whole, "self.head(r)")[key]
+    x = adept.tensor(0.0, requires_grad=True)
+    with adept.scope("inside"):
+        y = x.sqrt().sqrt() + 1  # its output and that one's gradient are both finite
+    red = 'stroke="#c81552" stroke-width'
+    before, after = (viz.graph(y, step, depth=0).svg() for step in (1, 2))
+    assert (card(after, "inside")["grad_text"], before.count(red), after.count(red)) == ("1", 0, 1)
+
+
+def test_a_list_of_modules_folds_like_a_sequential():
+    class Stack(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.ModuleList(nn.Linear(2, 2) for _ in range(30))
+
+        def forward(self, x):
+            for layer in self.layers:
+                x = layer(x)
+            return x
+
+    assert "layers ×30" in [
+        card["name_text"] for card in cards(viz.graph(Stack()(adept.ones(2)).sum(), depth=0).svg())
+    ]
+
+
+def test_scopes_fold():
+    x = adept.tensor(1.0, requires_grad=True)
+    with adept.scope("outer"):
+        with adept.scope("inner"):
+            y = x.exp().sin()
+        y = y * 2
+    assert [sorted(c["name"] for c in cards(viz.graph(y, depth=d).svg())) for d in (0, 1)] == [
+        ["outer", "x"],
+        ["outer/inner", "x", "y"],
+    ]
+
+
+def test_loops_fold_by_iteration():
+    view = viz.backward(scenarios.scalar_mlp(adept)[0])
+    assert [name for name in names(view) if "iteration" in name] == [
+        f"iteration {n}" for n in range(1, 10)
+    ]
+    view = viz.backward(scenarios.recurrent(adept, 2000)[0])
+    assert {"iterations 1–200", "w_rec"} <= set(names(view))
+    assert len(view._scene) + len(view._esm) + len(view._css) < 2_000_000
+    view.expand("iteration 777")
+    assert "h @ w_rec" in names(view)
+
+
+def straight_line(count, functions=""):
+    source = functions + "".join(f"x = x.tanh()  # {n}\n" for n in range(count))
+    space = {"x": adept.tensor(1.0, requires_grad=True)}
+    exec(source, space)
+    return space["x"]
+
+
+def test_other_code_folds_by_function_and_else_by_stretch():
+    body = "    x = x.sin()\n" * 35
+    functions = "".join(f"def {name}(x):\n{body}    return x\n" for name in ("encode", "decode"))
+    functions += "x = decode(encode(x))\n"
+    assert {"encode()", "decode()"} <= {
+        c["name"] for c in cards(viz.graph(straight_line(3, functions), depth=0).svg())
+    }
+    assert len(names(viz.backward(straight_line(500)))) <= 12
+
+
+def test_a_graph_of_100000_ops_opens_and_all_of_it_is_refused():
+    y = x = adept.tensor(0.5, requires_grad=True)
+    for _ in range(50_000):
+        y = (y + x).sin()
+    view = viz.backward(y)
+    assert (view.steps, len(names(view)) <= 40) == (100_000, True)
+    with pytest.raises(ValueError, match=r"100,001 cards.*Collapse other groups"):
+        view._show(view._shown.changed(frozenset(view._shown.outline.groups)))
+    assert len(names(view)) <= 40
+
+
+def test_long_edges_become_named_stubs():
+    svg = viz.graph(scenarios.recurrent(adept, 5)[0]).svg()
+    assert 'class="adept-stub"' in svg
+    assert "From w_rec, further back" in svg
+
+
+def test_past_its_time_limit_the_layout_folds_further_and_says_so(monkeypatch):
+    view = viz.backward(scenarios.transformer(adept, 8)[0])
+    monkeypatch.setattr(layout, "TIME_LIMIT", 0.001)
+    everything = viz.backward(scenarios.transformer(adept, 8)[0], depth=9)
+    assert "folded further" in scene(everything)["notice"]
+    assert len(names(everything)) < 70
+    assert scene(view)["notice"] == ""
+
+
+def test_an_interrupted_layout_leaves_the_view_as_it_was(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    view = viz.backward(scenarios.transformer(adept)[0])
+    before = view._scene
+    monkeypatch.setattr(layout, "_run", interrupt)
+    group = next(each["group"] for each in scene(view)["cards"] if each["group"])
+    assert request(view, kind="expand", group=group)["error"] == "Interrupted."
+    assert view._scene == before
+
+
+def test_search_opens_the_groups_that_hide_a_tensor():
+    view = viz.backward(scenarios.transformer(adept)[0])
+    request(view, kind="find", text="1.attn.QKV.weight", after=-1)
+    assert view.selected.name == "blocks.1.attn.qkv.weight"
+    assert view.selected.name in names(view)
+    assert "No tensor" in request(view, kind="find", text="nothing", after=-1)["error"]
+
+
+def test_cut_edges_are_drawn():
+    text = all_text(viz.graph(scenarios.missing_gradients(adept)[0]).svg())
+    assert all(f"cut: {how}" in text for how in ("detach", "data"))
