@@ -27,6 +27,10 @@ class Backend(ABC):
         All array arithmetic goes through here.
         """
 
+    def run_fused(self, function: Callable[..., Any], *args: Any) -> Any:
+        """`run`. A GPU joins the elementwise steps into few kernels: see `fusion`."""
+        return self.run(function, *args)
+
     @abstractmethod
     def upload(self, host: HostArray) -> Array:
         """The one way to the device. The result may share memory with `host`."""

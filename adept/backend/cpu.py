@@ -52,6 +52,8 @@ class CpuBackend(Backend):
             return tuple([np.asarray(r) if isinstance(r, np.generic) else r for r in result])
         return result
 
+    run_fused = run
+
     def upload(self, host: HostArray) -> Array:
         return host
 

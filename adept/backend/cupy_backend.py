@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from types import SimpleNamespace
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cupy
@@ -13,7 +13,9 @@ import numpy as np
 from adept.backend.array_api import GENERAL, UFUNCS
 from adept.backend.base import Array, HostArray
 from adept.backend.cpu import QUIET
+from adept.backend.fusion import lazy_aware
 from adept.backend.gpu import GpuBackend
+from adept.backend.kernels import C_TYPES, Kernel
 
 
 def _add_at(target: Array, index: Any, values: Any) -> None:
@@ -51,11 +53,54 @@ def _solve(a: Array, b: Array) -> Array:
     return cupy.linalg.solve(a, b)
 
 
+def _declared(kernel: Kernel, variables: Sequence[int]) -> str:
+    return ", ".join(f"{kernel.dtype(at)} v{at}" for at in variables)
+
+
+def _listed(variables: Sequence[int]) -> str:
+    return ", ".join(f"v{at}" for at in variables)
+
+
+@functools.cache
+def _elementwise(kernel: Kernel) -> Any:
+    inputs = range(len(kernel.inputs))
+    return cupy.ElementwiseKernel(
+        _declared(kernel, inputs),
+        _declared(kernel, kernel.outputs),
+        f"fused({_listed([*inputs, *kernel.outputs])})",
+        "adept_fused",
+        preamble=kernel.source(),
+        return_tuple=True,
+    )
+
+
+@functools.cache
+def _summing(kernel: Kernel) -> Any:
+    inputs, dtype = range(len(kernel.inputs)), kernel.dtype(kernel.outputs[0])
+    real = C_TYPES[dtype]
+    term = (
+        f"template <typename... Inputs> __device__ {real} term(Inputs... inputs) "
+        f"{{ {real} out; fused(inputs..., out); return out; }}"
+    )
+    return cupy.ReductionKernel(
+        _declared(kernel, inputs),
+        f"{dtype} total",
+        f"term({_listed(inputs)})",
+        "a + b",
+        "total = a",
+        "0",
+        "adept_fused_sum",
+        preamble=kernel.source() + term,
+    )
+
+
 class CupyBackend(GpuBackend):
+    array_type = cupy.ndarray
+
     def __init__(self, index: int) -> None:
         super().__init__(index)
         self._pool = cupy.get_default_memory_pool()
-        self.xp = SimpleNamespace(
+        self.xp = lazy_aware(
             **{name: getattr(cupy, name) for name in UFUNCS + GENERAL},
             add_at=_add_at,
             erf=_special("erf"),
@@ -84,6 +129,13 @@ class CupyBackend(GpuBackend):
                 ) from None
             self.peak_bytes = max(self.peak_bytes, self._pool.used_bytes())
         return result
+
+    def launch(self, kernel: Kernel, inputs: Sequence[Any]) -> Sequence[Array]:
+        outputs: Sequence[Array] = _elementwise(kernel)(*inputs)
+        return outputs
+
+    def launch_sum(self, kernel: Kernel, inputs: Sequence[Any], axis: Any, keepdims: bool) -> Array:
+        return _summing(kernel)(*inputs, axis=axis, keepdims=keepdims)
 
     def upload(self, host: HostArray) -> Array:
         array = self.run(lambda xp: cupy.asarray(host, order="C"))

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from adept.backend.base import Backend
+from adept.backend.base import Array, ArrayModule, Backend
+from adept.backend.fusion import Lazy, computed, lazy
+from adept.backend.kernels import Kernel
 
 
 class OutOfMemoryError(RuntimeError, MemoryError):
@@ -37,10 +41,29 @@ class Traffic:
 
 
 class GpuBackend(Backend):
+    array_type: type
+
     def __init__(self, index: int) -> None:
         self.index = index
         self.traffic = Traffic()
         self.peak_bytes = 0
+
+    def run_fused(self, function: Callable[..., Any], *args: Any) -> Any:
+        if any(type(arg) is Lazy for arg in args):  # part of a larger fusion, which will finish it
+            return self.run(function, *[lazy(self, arg) for arg in args])
+        return self.run(self._fuse, function, args)
+
+    def _fuse(self, xp: ArrayModule, function: Callable[..., Any], args: Sequence[Any]) -> Any:
+        result = function(xp, *[lazy(self, arg) for arg in args])
+        return tuple(computed(result)) if type(result) is tuple else computed([result])[0]
+
+    @abstractmethod
+    def launch(self, kernel: Kernel, inputs: Sequence[Any]) -> Sequence[Array]:
+        """The kernel's outputs. Call it inside `run`."""
+
+    @abstractmethod
+    def launch_sum(self, kernel: Kernel, inputs: Sequence[Any], axis: Any, keepdims: bool) -> Array:
+        """The sum of the kernel's one output. Call it inside `run`."""
 
     @abstractmethod
     def name(self) -> str:

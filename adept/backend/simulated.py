@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable
-from types import SimpleNamespace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,9 @@ import numpy as np
 from adept.backend.array_api import FUNCTIONS, UFUNCS
 from adept.backend.base import Array, HostArray
 from adept.backend.cpu import QUIET, CpuBackend
+from adept.backend.fusion import lazy_aware
 from adept.backend.gpu import GpuBackend, OutOfMemoryError
+from adept.backend.kernels import Kernel
 from adept.backend.simulated_array import (
     Allocation,
     NotOnGpuError,
@@ -92,7 +93,8 @@ def _to_host(array: Array) -> HostArray:
 
 class SimulatedBackend(GpuBackend):
     simulated = True
-    xp = SimpleNamespace(
+    array_type = SimulatedArray
+    xp = lazy_aware(
         **{name: _function(name) for name in FUNCTIONS}
         | {"asarray": _asarray, "add_at": _add_at, "to_host": _to_host}
     )
@@ -112,6 +114,18 @@ class SimulatedBackend(GpuBackend):
             raise
         except MemoryError as error:
             raise self.out_of_memory(f"the host that holds it is full ({error})") from None
+
+    def launch(self, kernel: Kernel, inputs: Sequence[Any]) -> Sequence[Array]:
+        outputs: Sequence[Array] = call("kernel", kernel.evaluate, CpuBackend.xp, inputs)
+        return outputs
+
+    def launch_sum(self, kernel: Kernel, inputs: Sequence[Any], axis: Any, keepdims: bool) -> Array:
+        def total(inputs: Sequence[Any]) -> HostArray:
+            return np.asarray(
+                kernel.evaluate(CpuBackend.xp, inputs)[0].sum(axis, keepdims=keepdims)
+            )
+
+        return call("kernel", total, inputs)
 
     def upload(self, host: HostArray) -> Array:
         if not isinstance(host, np.ndarray | np.generic):

@@ -15,6 +15,7 @@ import numpy as np
 
 from adept.backend.array_api import ATTRIBUTES, KEYWORDS, METHODS
 from adept.backend.base import HostArray
+from adept.backend.fusion import Lazy
 
 if TYPE_CHECKING:
     from adept.backend.simulated import SimulatedBackend
@@ -183,6 +184,8 @@ def _method(name: str) -> Callable[..., Any]:
 
 def _operator(name: str, function: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
+        if type(operands[-1]) is Lazy:
+            return NotImplemented
         check_elementwise(name, *operands)
         return call(name, function, *(operands[::-1] if reflected else operands))
 

@@ -13,6 +13,7 @@ from adept.graph.gradients import Gradient, GradientTable, Patch, fit
 from adept.graph.hooks import GradientHooks, check_replacement, hook_name
 from adept.graph.node import Call, Node, reachable
 from adept.graph.recorder import PassListener, Recorder
+from adept.graph.shortcuts import derive_fused, derive_on_arrays
 from adept.graph.state import changed_state, local
 from adept.graph.values import GradientKey, Identity, Value
 
@@ -140,8 +141,12 @@ class BackwardPass:
             gradients = ()
         elif node.saved is None:
             raise FreedGraphError("Another backward freed this graph during the pass.")
-        elif call.op.on_arrays and self._arrays_suffice(arrived):
-            gradients = call.op.derive_on_arrays(node, arrived, needs)
+        elif self.create_graph or self.recorders or arrived._array.itemsize == 2:
+            gradients = call.op.derive(node, upstream, needs)  # float16 needs the ops' own care
+        elif call.op.on_arrays and arrived._device is CPU:
+            gradients = derive_on_arrays(node, arrived, needs)
+        elif call.op.fuses and arrived._device is not CPU:
+            gradients = derive_fused(node, arrived, needs)
         else:
             gradients = call.op.derive(node, upstream, needs)
 
@@ -166,11 +171,6 @@ class BackwardPass:
             listener.on_step(Step(node, upstream, sent))
         if node.saved and not self.retain_graph:
             node.free()
-
-    def _arrays_suffice(self, gradient: Tensor) -> bool:
-        """Whether nobody follows the derivative's ops, and NumPy alone gives the same numbers."""
-        followed = self.create_graph or self.recorders
-        return not followed and gradient._device is CPU and gradient._array.itemsize > 2
 
     def _complete(self, value: Value, node: Node, gradient: Tensor) -> Tensor:
         """The gradient of a node's output, now that everything that adds to it has run."""

@@ -21,12 +21,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 
-from numpy import asarray
-
 from adept.backend.base import Shape
-from adept.backend.cpu import QUIET
-from adept.backend.devices import CPU
-from adept.graph.values import Deferred
 
 if TYPE_CHECKING:
     from adept.backend.devices import Device
@@ -98,6 +93,8 @@ class Op:
     # Whether the derivatives use only what tensors and arrays spell alike, such as `*` and `@`.
     # A pass that nobody watches or differentiates then gives them arrays, which is quicker.
     on_arrays: ClassVar[bool] = False
+    # Whether a GPU joins the steps of `forward`, and of the derivatives, into few kernels.
+    fuses: ClassVar[bool] = False
 
     forward: ClassVar[Callable[..., Any]]
     takes_every_gradient: ClassVar[bool]  # spares most ops the calls of `takes_gradient`
@@ -172,25 +169,6 @@ class Op:
     ) -> Sequence[Gradient | None]:
         """`backward`, on what `node` saved. At least one of `grads` is a tensor."""
         return self.backward(grads, node.restore(grads), needs)
-
-    def derive_on_arrays(
-        self, node: Node, grad: Tensor, needs: Sequence[bool]
-    ) -> list[Tensor | None]:
-        """`derive`, for an op that is `on_arrays` and ran on the CPU."""
-        upstream, saved = grad._held(), node.saved
-        assert saved is not None
-        gradients: list[Tensor | None] = []
-        for rule in self._rules:
-            if rule is None or not needs[len(gradients)]:
-                gradients.append(None)
-                continue
-            arguments: list[Any] = [rule.method, self, upstream]
-            for at, only_shape in rule.arguments:
-                held = node.call.inputs[at].shape if only_shape else saved[at]
-                arguments.append(held.fetch() if isinstance(held, Deferred) else held)
-            array = QUIET.copy().run(*arguments)
-            gradients.append(grad if array is upstream else grad._wrap(asarray(array), CPU))
-        return gradients
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         """The template shown for one input; see `derivative`. `shapes` are the inputs'."""

@@ -100,11 +100,15 @@ class RuleOptimizer(Optimizer):
                 step = int(kept._read() if isinstance(kept, Tensor) else kept) + 1
             elif name in self._state_names and kept is not None:
                 state[name] = _beside(parameter, kept)
-        run, rule = parameter._device.backend.run, type(self)._rule
-        if weight.shape:
-            values = run(rule, weight, grad, state, step, settings)
+        backend, rule = parameter._device.backend, type(self)._rule
+        if parameter._device is not CPU:
+            arrays = (weight, grad, *state.values())
+            values, *new = backend.run_fused(_in_one_kernel, rule, state, step, settings, *arrays)
+            state = dict(zip(state, new))
+        elif weight.shape:
+            values = backend.run(rule, weight, grad, state, step, settings)
         else:
-            values = run(_on_one_number, rule, weight, grad, state, step, settings)
+            values = backend.run(_on_one_number, rule, weight, grad, state, step, settings)
         if "step" in self._state_names:
             state["step"] = np.array(step, dtype=np.float32)
         return values, state
@@ -158,6 +162,15 @@ def _keep(state: dict[str, Any], name: str, array: Array, parameter: Tensor) -> 
         store(kept, array)
     else:
         state[name] = Tensor._wrap(array, device)
+
+
+def _in_one_kernel(
+    xp: Any, rule: Rule, state: State, step: int, settings: Any, *arrays: Array
+) -> tuple[Array, ...]:
+    """A rule with every array among its arguments and results, which is where fusion looks."""
+    weight, grad, *kept = arrays
+    state.update(zip(list(state), kept))
+    return rule(xp, weight, grad, state, step, settings), *state.values()
 
 
 def _on_one_number(

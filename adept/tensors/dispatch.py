@@ -60,7 +60,10 @@ def apply(op: Op, *operands: Any) -> Tensor:
         except (RuntimeError, MemoryError) as error:
             return _try_again(op, operands, error)
     try:
-        result = device.backend.run(op.forward, *arrays)
+        if op.fuses:
+            result = device.backend.run_fused(op.forward, *arrays)
+        else:
+            result = device.backend.run(op.forward, *arrays)
     except Exception as error:
         return _try_again(op, operands, explain(op, operands, error))
 

@@ -10,6 +10,8 @@ import pytest
 import adept
 from adept.backend.devices import resolve_device
 from adept.tensors.placement import is_gpu_array
+from tests.devices.fused import OPTIMIZERS
+from tests.devices.launches import launches_and_syncs
 from tests.support import cupy_dry_run
 
 CHECKS = []
@@ -153,3 +155,15 @@ def a_recorded_training_step_never_waits():
         with adept.no_grad():
             w -= 0.1 * w.grad
     assert cupy_dry_run.calls["device_to_host"] == before
+
+
+@check
+def an_optimizer_launches_one_kernel_for_each_parameter():
+    for make in OPTIMIZERS.values():
+        for dtype in (adept.float32, adept.float64):
+            w = adept.ones(2, 3, dtype=dtype, device="cuda:1", requires_grad=True)
+            w.grad = adept.ones_like(w)
+            optimizer = make(adept.optim, [w])
+            optimizer.step()
+            assert launches_and_syncs(optimizer.step) == (1, 0), optimizer
+            assert (w.dtype, w._array.device.id) == (dtype, 1)

@@ -1,0 +1,10 @@
+"""Counting the kernels that CuPy launches. For the dry run's process only."""
+
+from tests.support import cupy_dry_run
+
+
+def launches_and_syncs(action):
+    kernels, calls = cupy_dry_run.kernels, cupy_dry_run.calls
+    before = len(kernels), calls["device_to_host"]
+    action()
+    return len(kernels) - before[0], calls["device_to_host"] - before[1]
