@@ -13,7 +13,7 @@ from adept.graph.sites import Site
 from adept.graph.values import Deferred, Held, Value
 from adept.ops.conversion import Cast, MakeLeaf, Transfer
 from adept.tracing import measure
-from adept.tracing.names import shorten
+from adept.tracing.names import Namer, shorten
 from adept.tracing.records import Sent, StepRecord
 from adept.tracing.snapshot import Snapshot
 from adept.tracing.source import Source
@@ -86,13 +86,17 @@ class Case:
     def gradients_are_finite(self) -> bool:
         return all(map(math.isfinite, self._norms.values()))
 
+    @functools.cached_property
+    def largest_norm(self) -> float:
+        return max(filter(math.isfinite, self._norms.values()), default=0.0)
+
     def norm(self, gradient: Held) -> float:
         """0 for a gradient that is absent or was not kept."""
         return self._norms.get(id(gradient), 0.0)
 
     def upstream_norm(self, step: StepRecord) -> float:
         if len(step.upstream) == 1:
-            return self.norm(step.upstream[0])
+            return self._norms.get(id(step.upstream[0]), 0.0)
         return sum(map(self.norm, step.upstream))
 
     def sent_norm(self, step: StepRecord, sent: Sent) -> float:
@@ -135,7 +139,11 @@ class Case:
         return None
 
     def name(self, value: Value) -> str:
-        return shorten(self.snapshot.namer.name(value), 60)
+        namer = self.snapshot.namer
+        maker = self.maker(value) if namer.is_leaf(value) else None
+        if maker is not None and not value.requires_grad and value not in self.snapshot.values:
+            namer = Namer([maker], {})  # it lies beyond the picture
+        return shorten(namer.name(value), 60)
 
     def names(self, values: list[Value]) -> list[str]:
         """Whole names, one per tensor."""

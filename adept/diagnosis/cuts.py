@@ -71,7 +71,8 @@ class Reach:
         else:
             self._live.update(case.arrivals)
         roots = [root for root in case.snapshot.roots if case.step_at(root) is None]
-        self._frontier += [(value, None) for value in (*roots, *case.leaves)]
+        ends = [value for value in (*roots, *case.leaves) if value in self._live]
+        self._frontier += [(value, None) for value in ends]
         for step in case.steps:
             call = step.call
             for value in call.inputs:
@@ -79,7 +80,6 @@ class Reach:
                 if is_dark and not self._live.isdisjoint(call.outputs):
                     cut = cut_by(call.op, call.site, True, call) if value.requires_grad else None
                     self._frontier.append((value, cut))
-        ends = [value for value in (*roots, *case.leaves) if value in self._live]
         self.leaves = {key_of(value): value for value in ends if value.requires_grad}
 
     def reaches(self, value: Value) -> bool:

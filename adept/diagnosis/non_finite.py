@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from adept.backend.base import Array
+from adept.backend.base import Array, ArrayModule
 from adept.diagnosis.case import Case, tensors_of
 from adept.diagnosis.examples import (
     MASK_REMEDY,
@@ -45,14 +46,36 @@ def find_non_finite(case: Case) -> list[Finding]:
     roots_are_finite = (
         all(array is not None for array, _ in kept) and np.isfinite(norms(kept)).all()
     )
-    if roots_are_finite and case.gradients_are_finite:
+    sums = _overflowed_sums(case)
+    if roots_are_finite and case.gradients_are_finite and not sums:
         return []
-    return _Search(case).findings()[:_MOST_FINDINGS]
+    return _Search(case, sums).findings()[:_MOST_FINDINGS]
+
+
+def _overflowed_sums(case: Case) -> dict[Value, Array]:
+    """The leaves' gradients that are not finite, although each part of them is."""
+    sums = {}
+    for leaf in case.leaves:
+        arrivals = case.arrivals[leaf]
+        if len(arrivals) == 1:
+            continue
+        limit = float(np.finfo(leaf.array_dtype).max)
+        if len(arrivals) * case.largest_norm > limit and all(step.kept for step, _ in arrivals):
+            bound = sum(case.sent_norm(step, sent) for step, sent in arrivals)
+            if limit < bound < math.inf:
+                parts = (fetch(sent.gradient) for _, sent in arrivals)
+                sums[leaf] = leaf.device.backend.run(_total, parts)
+    sizes = norms([(total, leaf.device) for leaf, total in sums.items()])
+    return {leaf: sums[leaf] for leaf, size in zip(sums, sizes) if not math.isfinite(size)}
+
+
+def _total(xp: ArrayModule, parts: Iterable[Array]) -> Array:
+    return functools.reduce(xp.add, parts)
 
 
 class _Search:
-    def __init__(self, case: Case) -> None:
-        self.case = case
+    def __init__(self, case: Case, sums: dict[Value, Array]) -> None:
+        self.case, self.sums = case, sums
         self.changes = {change.key: change for change in case.snapshot.backward.changes}
         self.bad_leaves = [leaf for leaf in case.leaves if self._ends_bad(leaf)]
 
@@ -85,7 +108,7 @@ class _Search:
         change = self._change(leaf)
         if change is not None:
             return is_non_finite(self.case.norm(change.after))
-        return bool(self._bad_arrivals(leaf))
+        return leaf in self.sums or bool(self._bad_arrivals(leaf))
 
     def _births(self) -> list[tuple[Value, StepRecord | None, Sent | None]]:
         """Against the flow, from the harmed leaves to the steps that got a finite gradient."""
@@ -176,7 +199,7 @@ class _Search:
     def _between_steps(self, value: Value) -> Finding:
         """No op sent it: it came from a hook, from the seed, or from adding up finite parts."""
         case, change, step = self.case, self._change(value), self.case.step_at(value)
-        gradient: Array = change.after if change else None
+        gradient: Array = change.after if change else self.sums.get(value)
         if gradient is None and step is not None:
             gradient = step.upstream[step.call.outputs.index(value)]
         index, x = first_non_finite(gradient, value.device)
@@ -184,6 +207,8 @@ class _Search:
             where, remedy = f"the hook {change.by}", "check what the hook returns"
         elif value in case.snapshot.roots:
             where, remedy = "the starting gradient", "check what is passed as gradient="
+        elif not all(sender.kept for sender, _ in case.arrivals[value]):
+            where, remedy = "a step that was not kept", "diagnose before backward to see them all"
         else:
             where, remedy = "a sum of gradients", OVERFLOW_REMEDY
         spread = self._spread(value, True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 
 from adept.tracing.source import Source
@@ -27,9 +28,8 @@ def element(name: str, index: Sequence[int]) -> str:
     """Such as "h[1, 2]" or "(a - b)[0]"."""
     if not index:
         return name
-    return (
-        f"({name}){list(index)}" if " " in name and name[-1] not in ")]" else name + str([*index])
-    )
+    outside = re.sub(r"[(\[].*?[)\]]", "", name)
+    return f"({name}){list(index)}" if " " in outside else f"{name}{list(index)}"
 
 
 def located(source: Source | None) -> str:

@@ -16,6 +16,7 @@ from adept.tracing.source import SourceReader
 Variables = dict[Value | Identity, str]
 
 _OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign, ast.Attribute)
+_SPLITS = ("split", "chunk", "unbind")
 _LONGEST_LIST = 1000
 
 
@@ -48,7 +49,8 @@ class Namer:
         self._makers: dict[Value, Call] = {}
         self._users: dict[Value, list[Call]] = {}
         self._names: dict[Value, str] = {}
-        for call in calls:
+        self._pieces: dict[Call, tuple[int, int]] = {}
+        for call in dict.fromkeys(calls):
             self._makers.update(dict.fromkeys(call.outputs, call))
             for value in call.inputs:
                 if isinstance(value, Value):
@@ -90,10 +92,25 @@ class Namer:
             )
         if not self._is_result(value, call):
             return live or call.op.name
-        assigned = self._assigned(call.site, call.outputs.index(value), len(call.results))
+        assigned = self._assigned(call.site, *self._place_among_results(value, call))
         if self._is_direct(call):
             return assigned or live or self._expression(call.site) or call.op.name
         return live or assigned or self._expression(call.site) or call.op.name
+
+    def _place_among_results(self, value: Value, call: Call) -> tuple[int, int]:
+        """Which of how many results this is. Each piece of a split has a call of its own."""
+        if call.op.name not in _SPLITS:
+            return call.outputs.index(value), len(call.results)
+        if call not in self._pieces:
+            runs: list[list[Call]] = []
+            for each in sorted(self._users[call.inputs[0]], key=lambda user: user.order):
+                last = runs[-1][-1] if runs else None
+                if last is None or last.site != each.site or last.order + 1 != each.order:
+                    runs.append([])
+                runs[-1].append(each)
+            for run in runs:
+                self._pieces.update({each: (at, len(run)) for at, each in enumerate(run)})
+        return self._pieces[call]
 
     def _is_direct(self, call: Call) -> bool:
         """Whether the source spells out this very op, rather than something that runs several."""

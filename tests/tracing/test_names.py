@@ -1,0 +1,94 @@
+import contextlib
+
+import pytest
+
+import adept
+from adept import nn
+from adept.tracing.names import shorten
+
+
+@pytest.fixture(params=[adept.record, contextlib.nullcontext], autouse=True)
+def recorded_or_not(request):
+    with request.param():
+        yield
+
+
+def names(root):
+    return [step.name for step in adept.Stepper(root)]
+
+
+def test_a_variable_comes_before_an_expression():
+    w = adept.ones(2, requires_grad=True)
+    hidden = (w * 2).tanh()
+    assert names(hidden.sum() + 1)[1:] == ["hidden.sum()", "hidden", "w * 2"]
+
+
+def test_a_given_name_comes_before_a_module_path():
+    model = nn.Sequential(nn.Sequential(nn.Linear(2, 1)))
+    alias = model[0][0].weight
+    model[0][0].bias.name = "offset"
+    step = next(adept.Stepper(model(adept.ones(2))))
+    assert [each.name for each in step.contributions] == ["0.0.weight", "offset"]
+    assert step.scope == "0.0" and alias.name is None
+
+
+def test_a_name_outlives_its_variable():
+    def compute():
+        w = adept.ones(2, requires_grad=True)
+        h = w.exp()
+        h = h.sin()
+        h += 1
+        total: adept.Tensor = h.sum()
+        return total
+
+    assert names(compute()) == ["total", "h", "h", "h"]
+
+
+def test_tuples_are_taken_apart():
+    def compute():
+        w = adept.ones(2, requires_grad=True)
+        a, b = w.exp(), w.sin()
+        low, high = (a * b).chunk(2)
+        return high - low
+
+    steps = list(adept.Stepper(compute()))
+    assert [each.name for each in steps[0].contributions] == ["high", "low"]
+    assert [step.name for step in steps[-2:]] == ["b", "a"]
+
+
+def test_the_source_marks_the_sub_expression():
+    größe = adept.ones(2, requires_grad=True)
+    _, exp, mul = adept.Stepper((größe * 2).exp().sum())
+    assert mul.source.text == "_, exp, mul = adept.Stepper((größe * 2).exp().sum())"
+    assert mul.source.text[slice(*mul.source.span)] == "größe * 2"
+    assert exp.source.function == "test_the_source_marks_the_sub_expression"
+    assert str(exp.source) == f"test_names.py, line {mul.source.line}"
+
+
+def test_a_chain_over_several_lines_points_at_each():
+    w = adept.ones(2, requires_grad=True)
+    loss = (
+        w.exp()  # first
+        .sum()  # second
+    )  # fmt: skip
+    last, first = adept.Stepper(loss)
+    assert (first.source.text, last.source.text) == ("w.exp()  # first", ".sum()  # second")
+    assert (first.name, last.name) == ("w.exp()", "loss")
+
+
+def test_without_source_the_op_is_the_name():
+    root = eval("w.exp().sum()", {"w": adept.ones(2, requires_grad=True)})
+    step = list(adept.Stepper(root))[-1]
+    assert (step.name, step.source.text, step.source.line) == ("exp", "", 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "short"),
+    [
+        ("w * x", 5, "w * x"),
+        ("(alpha * beta + gamma).tanh()", 12, "….tanh()"),
+        ("blocks.0.attn.qkv.weight", 16, "block…qkv.weight"),
+    ],
+)
+def test_long_names_lose_their_middle(name, width, short):
+    assert shorten(name, width) == short
