@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from adept.graph.scopes import ROOT_SCOPE
@@ -45,18 +44,24 @@ class _Local(threading.local):
 local = _Local()
 
 
-@contextmanager
-def changed_state(**changes: Any) -> Iterator[None]:
+class changed_state:
     """Set fields of this thread's state for the length of a block."""
-    state = local.state
-    before = {field: getattr(state, field) for field in changes}
-    try:
-        for field, value in changes.items():
+
+    __slots__ = ("_before", "_changes", "_state")
+
+    def __init__(self, **changes: Any) -> None:
+        self._changes = changes
+
+    def __enter__(self) -> None:
+        state = self._state = local.state
+        self._before: dict[str, Any] = {}
+        for field, value in self._changes.items():
+            self._before[field] = getattr(state, field)
             setattr(state, field, value)
-        yield
-    finally:
-        for field, value in before.items():
-            setattr(state, field, value)
+
+    def __exit__(self, *exception: object) -> None:
+        for field, value in self._before.items():
+            setattr(self._state, field, value)
 
 
 def unobserved() -> Any:

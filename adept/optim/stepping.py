@@ -89,7 +89,7 @@ class RuleOptimizer(Optimizer):
         """The parameter's new values and new state."""
         assert parameter._grad is not None
         grad = parameter._grad._read()
-        if (grad.shape, grad.dtype) != (weight.shape, weight.dtype):
+        if grad.shape != weight.shape or grad.dtype != weight.dtype:
             raise RuntimeError(
                 f"A {weight.dtype} parameter of shape {weight.shape} has a {grad.dtype} gradient "
                 f"of shape {grad.shape}. After changing its .data, run backward afresh."

@@ -114,8 +114,11 @@ class PassWriter(PassListener):
 
     def on_step(self, step: Step) -> None:
         node = step.node
-        upstream = [None if g is None else _for_trace(g, node) for g in step.upstream]
-        sent = [Sent(at, _for_trace(g, node.parents[at]), shape) for at, g, shape in step.sent]
+        upstream, sent = [], []
+        for arrived in step.upstream:
+            upstream.append(None if arrived is None else _for_trace(arrived, node))
+        for position, gradient, shape in step.sent:
+            sent.append(Sent(position, _for_trace(gradient, node.parents[position]), shape))
         self.log.add_step(self.record, StepRecord(node.call, upstream, sent, node.saved or {}))
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
