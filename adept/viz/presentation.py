@@ -100,7 +100,7 @@ class Presentation:
                 for group in self.scene.frames
             },
             "bars": bars(course),
-            "banners": self.banners.html(self.scene, course.is_backward),
+            "banners": self.banners.html(course.is_backward),
             "notice": self.notice,
             "legends": {"gradient": self.picture.legend, "heat": legend()},
             "answers": answers.prepare(

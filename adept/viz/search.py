@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Callable
+from typing import Any
+
 from adept.graph.values import Value
+from adept.tracing import breakpoints
+from adept.tracing.records import describe_error
+from adept.tracing.stepper import Step
 from adept.viz.model.subject import Subject
 
 
@@ -18,4 +25,42 @@ def find(subject: Subject, text: str, after: int) -> Value:
 
 
 def run_to(subject: Subject, until: str, text: str, step: int) -> int:
-    raise NotImplementedError
+    """The first step after `step` at which a breakpoint of the "Run to" menu holds."""
+    steps, namer = subject.flow.steps, subject.snapshot.namer
+    later = range(step + 1, len(steps) + 1)
+    if until == "non_finite":
+        hits, what = (
+            (at for at in later if subject.numbers.step_sizes.bad[at - 1]),
+            "an inf or NaN gradient",
+        )
+    else:
+        stops = (
+            breakpoints.named(text.strip())
+            if until == "name"
+            else breakpoints.meets(_condition(text))
+        )
+        hits = (at for at in later if stops(Step(steps[at - 1], namer)))
+        what = f"the name {text!r}" if until == "name" else "that condition true"
+    found = next(hits, None)
+    if found is None:
+        raise LookupError(f"No step after step {step} has {what}.")
+    return found
+
+
+def _condition(text: str) -> Callable[[Step], Any]:
+    """An expression in `step`, which may also use the notebook's variables."""
+    try:
+        code = compile(text.strip(), "<condition>", "eval")
+    except SyntaxError as error:
+        raise ValueError(f"The condition is not a Python expression: {error.msg}.") from None
+    names = dict(vars(sys.modules["__main__"]))
+
+    def holds(step: Step) -> bool:
+        try:
+            return bool(eval(code, names | {"step": step}))
+        except Exception as error:
+            raise ValueError(
+                f"The condition raised at {step.name}: {describe_error(error)}"
+            ) from None
+
+    return holds

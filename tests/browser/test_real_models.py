@@ -86,3 +86,13 @@ def test_check_this_step(view):
     press(view, "ArrowRight")
     view.get_by_role("button", name="Check this step").click()
     expect(view.locator(".adept-reply")).to_contain_text("agrees with finite differences")
+
+
+def test_the_banner_and_a_breakpoint_jump_to_the_step(lab):
+    view = lab.view("loss, model = scenarios.nan_gradient(adept)\n%backward loss")
+    view.get_by_role("button", name="Go to step 3").click()
+    expect(view.locator(".adept-source mark")).to_have_text("h.sqrt()")
+    view.get_by_role("button", name="Run to", exact=True).click()
+    view.get_by_label("Condition", exact=True).fill("step.op == 'tanh'")
+    lab.page.keyboard.press("Enter")
+    expect(view).to_have_attribute("data-step", "6")

@@ -55,8 +55,8 @@ def test_buttons_and_the_scrubber(view):
 def test_the_gradient_travels_along_the_edge(view):
     view.evaluate(
         """root => new MutationObserver(() => {
-            root.dataset.pulses ??= root.querySelector(".adept-pulse")?.getAnimations().length ?? "";
-            if (!root.dataset.pulses) delete root.dataset.pulses;
+            const dot = root.querySelector(".adept-pulse");
+            if (dot) root.dataset.pulses ??= dot.getAnimations().length;
         }).observe(root.querySelector("svg[role=group]"), {childList: true, subtree: true})"""
     )
     press(view, "ArrowRight")

@@ -201,7 +201,9 @@ class Notebook:
 
     def set_theme(self, theme):
         self.command("apputils:change-theme", theme=f"JupyterLab {theme.title()}")
-        self.page.locator(f"body[data-jp-theme-light='{str(theme == 'light').lower()}']").wait_for()
+        self.page.locator(f"body[data-jp-theme-light='{str(theme == 'light').lower()}']").wait_for(
+            state="attached"
+        )
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
 
     def close(self):

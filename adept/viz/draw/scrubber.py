@@ -18,7 +18,7 @@ _FEWEST_DECADES = 1.0
 def bars(course: Course) -> list[dict[str, Any]]:
     """Per bar: its last step, height, tone and tooltip. In a long pass a bar is several steps."""
     if course.is_backward:
-        norm, bad = course.subject.numbers.step_sizes
+        norm, bad, _ = course.subject.numbers.step_sizes
     else:
         norm, bad = np.ones(course.count), np.zeros(course.count, dtype=bool)
     usable = np.log10(norm[np.isfinite(norm) & (norm > 0)])

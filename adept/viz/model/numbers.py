@@ -11,9 +11,10 @@ import numpy as np
 
 from adept.backend.base import Array, HostArray
 from adept.graph.values import Deferred, Value, fetch
+from adept.tracing.measure import Placed, norms
 from adept.viz.model.derivatives import local_derivative
 from adept.viz.model.flow import Flow
-from adept.viz.model.summary import Batch, Placed, Summary, norms
+from adept.viz.model.summary import Batch, Summary
 
 
 class Ref(NamedTuple):
@@ -31,6 +32,7 @@ class Ref(NamedTuple):
 class StepSizes(NamedTuple):
     norm: HostArray  # of each step's upstream gradient; 0 where none was kept
     bad: HostArray  # whether the step received or sent an inf or NaN
+    by_array: dict[int, float]  # the norm of every gradient, by the id of its array
 
 
 class Numbers:
@@ -104,7 +106,7 @@ class Numbers:
             norm[at] = math.hypot(norm[at], found[array])
         for at, array in upstream + sent:
             bad[at] = bad[at] or not math.isfinite(found[array])
-        return StepSizes(np.array(norm), np.array(bad, dtype=bool))
+        return StepSizes(np.array(norm), np.array(bad, dtype=bool), dict(zip(arrays, found)))
 
 
 def _canonical(ref: Ref) -> Ref:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +10,10 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.backend.devices import Device
-
-Placed = tuple[Array, Device]
+from adept.tracing.measure import Placed, download_together
 
 MOST_ROWS, MOST_COLUMNS = 32, 48
 HISTOGRAM_BINS = 24
-_BATCH_ELEMENTS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -124,23 +121,6 @@ def _read(array: Array, measured: HostArray) -> Summary:
     )
 
 
-def download_together(vectors: Sequence[Placed]) -> list[HostArray]:
-    """Small vectors as float64 on the host, with one copy per device."""
-    found: list[Any] = [None] * len(vectors)
-    for device in {device for _, device in vectors}:
-        mine = {at: vector for at, (vector, home) in enumerate(vectors) if home is device}
-        host = device.backend.download(device.backend.run(_concatenate, list(mine.values())))
-        start = 0
-        for at, vector in mine.items():
-            found[at] = host[start : start + vector.size]
-            start += vector.size
-    return found
-
-
-def _concatenate(xp: ArrayModule, vectors: Sequence[Array]) -> Array:
-    return xp.concatenate([vector.astype(np.float64) for vector in vectors])
-
-
 class Batch:
     """Arrays to summarise. Each is reduced as it comes, so that none has to stay in memory."""
 
@@ -160,35 +140,6 @@ def summarise(array: Array, device: Device) -> Summary:
     batch = Batch()
     batch.add(array, device)
     return batch.summaries()[0]
-
-
-def norms(arrays: Sequence[Placed]) -> HostArray:
-    """Each array's Euclidean norm; inf or NaN if it holds one. Like arrays are done together."""
-    alike: dict[tuple[Device, Shape, Any], list[int]] = {}
-    for at, (array, device) in enumerate(arrays):
-        if array.size:
-            alike.setdefault((device, array.shape, array.dtype), []).append(at)
-    chunks, vectors = [], []
-    for (device, shape, _), members in alike.items():
-        step = max(_BATCH_ELEMENTS // math.prod(shape), 1)
-        for start in range(0, len(members), step):
-            chunks.append(members[start : start + step])
-            rows = [arrays[at][0] for at in chunks[-1]]
-            vectors.append((device.backend.run(_row_norms, rows), device))
-    found = np.zeros(len(arrays))
-    for chunk, host in zip(chunks, download_together(vectors)):
-        found[chunk] = host
-    return found
-
-
-def _row_norms(xp: ArrayModule, arrays: Sequence[Array]) -> Array:
-    stacked = arrays[0] if len(arrays) == 1 else xp.stack(arrays)
-    rows = xp.abs(_as_floats(stacked)).reshape((len(arrays), -1))
-    peak = rows.max(axis=1)
-    usable = xp.isfinite(peak) & (peak > 0)
-    rows /= xp.where(usable, peak, 1).reshape((-1, 1))
-    rows *= rows
-    return xp.where(usable, xp.sqrt(rows.sum(axis=1)).astype(np.float64) * peak, peak)
 
 
 def histogram(array: Array, device: Device, summary: Summary) -> list[int]:
