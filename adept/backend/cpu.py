@@ -18,6 +18,11 @@ from adept.backend.base import Array, Backend, HostArray
 QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
 
+# glibc hands large blocks back to the system as they are freed, so each training step would fault
+# all its pages in again. Freeing one block of just under 32 MiB teaches it to keep blocks up to
+# that size for reuse. Its pages are never touched, and other allocators take no notice.
+np.empty(31 * 2**20, dtype=np.uint8)
+
 
 def _special(name: str) -> Callable[[HostArray], HostArray]:
     def function(x: HostArray) -> HostArray:
