@@ -1,6 +1,7 @@
 """Gradients beyond `tensor.backward()`."""
 
 from adept.autograd import function, functional, graph
+from adept.autograd.anomaly import detect_anomaly, set_detect_anomaly
 from adept.autograd.checks import GradcheckError, gradcheck, gradgradcheck
 from adept.autograd.function import Function
 from adept.autograd.managers import GradKey, GradManager
@@ -8,6 +9,7 @@ from adept.autograd.passes import backward, grad
 from adept.graph.grad_mode import enable_grad, no_grad, set_grad_enabled
 
 __all__ = [
-    "Function", "GradKey", "GradManager", "GradcheckError", "backward", "enable_grad", "function",
-    "functional", "grad", "gradcheck", "gradgradcheck", "graph", "no_grad", "set_grad_enabled",
+    "Function", "GradKey", "GradManager", "GradcheckError", "backward", "detect_anomaly",
+    "enable_grad", "function", "functional", "grad", "gradcheck", "gradgradcheck", "graph",
+    "no_grad", "set_detect_anomaly", "set_grad_enabled",
 ]  # fmt: skip

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from adept.diagnosis.case import Case, tensors_of
 from adept.graph.node import Call
 from adept.graph.op import Op
+from adept.graph.scopes import Scope
 from adept.graph.sites import Site
 from adept.graph.values import GradientKey, Value
 from adept.ops.conversion import Cast, Data, Detach, MakeLeaf, Rewrap
@@ -25,6 +26,7 @@ class Cut(NamedTuple):
     call: Call | None = None
     block: Call | None = None  # the last op of the no_grad block that it is in
     is_escape: bool = False
+    is_certain: bool = True  # that its result is what the loss used
 
 
 def cut_by(op: Op | str, site: Site | None, grad_enabled: bool, call: Call | None = None) -> Cut:
@@ -132,6 +134,29 @@ class Reach:
         passes = (each for log in self._case.snapshot.logs for each in log.passes)
         return {step.call for each in passes if each.order <= self.horizon for step in each.steps}
 
+    @functools.cached_property
+    def is_recorded_whole(self) -> bool:
+        snapshot = self._case.snapshot
+        ends = [step.call.outputs[0] for step in self._case.steps[-1:]]
+        has_lost_some = any(
+            log.overflow_advice and log.ops and log.ops[0].call.order > self.horizon
+            for log in snapshot.logs
+        )
+        return not has_lost_some and all(map(snapshot.origin, [*ends, *snapshot.roots]))
+
+    def noted_cut(self, value: Value) -> Cut | None:
+        """The engine's own note of a leaf's latest cut, for when there is no recording."""
+        note = value.cut
+        if note is None or not self.horizon < note.order < self.end:
+            return None
+        outermost = _outermost(note.scope)
+        is_certain = outermost.parent is not None and outermost in self._outermost_scopes
+        return cut_by(note.by, note.site, note.grad_enabled)._replace(is_certain=is_certain)
+
+    @functools.cached_property
+    def _outermost_scopes(self) -> set[Scope]:
+        return set(map(_outermost, {step.call.scope for step in self._case.steps}))
+
     def _behind(
         self, starts: Iterable[tuple[Value, Cut | None]], horizon: int
     ) -> dict[GradientKey, tuple[Value, Cut]]:
@@ -158,6 +183,12 @@ class Reach:
                 else:
                     queue.append((operand, cut, block))
         return found
+
+
+def _outermost(scope: Scope) -> Scope:
+    while scope.parent is not None and scope.parent.parent is not None:
+        scope = scope.parent
+    return scope
 
 
 def _escape_prevails(cut: Cut | None, call: Call) -> bool:

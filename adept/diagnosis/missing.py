@@ -38,7 +38,9 @@ def find_missing(case: Case) -> list[Finding]:
         if not reach.reaches(value):
             value, cut = _explain(case, reach, value)
             if not _is_truncation(case, reach, cut):
-                key = cut.cause, (cut.block or cut).site
+                # Without a recording, one no_grad block cannot be told from the next.
+                is_one_block = cut.cause == "no_grad" and cut.call is None
+                key = cut.cause, None if is_one_block else (cut.block or cut).site
                 groups.setdefault(key, (cut, []))[1].append((name, value))
     findings = [_describe(case, reach, cut, members) for cut, members in groups.values()]
     if not findings and not backward.roots[0].requires_grad:
@@ -121,7 +123,11 @@ def _explain(case: Case, reach: Reach, value: Value) -> tuple[Value, Cut]:
         return used[0], _FROZEN._replace(call=used[1])
     if not value.requires_grad:
         return value, _FROZEN
-    return value, _UNUSED._replace(call=used and used[1])
+    if used is not None:
+        return value, _UNUSED._replace(call=used[1])
+    if reach.is_recorded_whole:
+        return value, _UNUSED
+    return value, reach.noted_cut(value) or _UNUSED._replace(is_certain=value.cut is None)
 
 
 def _is_truncation(case: Case, reach: Reach, cut: Cut) -> bool:
@@ -136,6 +142,7 @@ def _describe(case: Case, reach: Reach, cut: Cut, members: list[Named]) -> Findi
     names, values = [name for name, _ in members], [value for _, value in members]
     one = len(names) == 1
     subject, are = listed(names), "is" if one else "are"
+    are += "" if cut.is_certain else " probably"
     call: Call | None = cut.call
     source = case.source(call.site if call else cut.site)
     if cut.cause == "frozen":
@@ -149,6 +156,7 @@ def _describe(case: Case, reach: Reach, cut: Cut, members: list[Named]) -> Findi
         detail = f"{subject} {are} cut off by {cut.by}{located(source)}."
         detail += _REMEDIES.get(cut.cause, "")
         values = [*(call.results[:1] if call else ()), *values]
+    detail += "" if cut.is_certain else " Record the forward pass to be sure."
     if source is None and values[0].identity is not None:
         source = case.source(values[0].identity.site)
     title = f"{counted(len(names), 'parameter')} {'gets' if one else 'get'} no gradient"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from adept.diagnosis.origins import ForwardValues, Origin, is_non_finite
 from adept.diagnosis.wording import counted, element, listed, located, number
 from adept.graph.node import Call
 from adept.graph.values import Deferred, Value, fetch
+from adept.tensors.tensor import Tensor
 from adept.tracing.measure import norms
 from adept.tracing.records import Change, Sent, StepRecord
 
@@ -157,11 +158,10 @@ class _Search:
         spread = self._spread(value, math.isnan(x))
         what = f"the gradient of {element(case.name(value), index)} is {number(x)}"
         remedy = REMEDIES.get(op, OVERFLOW_REMEDY)
-        upstream = step.upstream[0]
-        if call.op.elementwise and not isinstance(upstream, Deferred):
-            output = call.outputs[0]
-            place = self._unreduced(step, index) if value.shape != output.shape else index
-            (arrived,) = elements_at([(upstream, output.device)], place)
+        place = self._unreduced(step, sent, index)
+        if place is not None:
+            index = index_within(value.shape, place)
+            (arrived,) = elements_at([(step.upstream[0], call.outputs[0].device)], place)
             operands = self._operands_at(call, place)
             if operands and op in REMEDIES:
                 there = f"at {number(operands[0][1])}" if len(call.inputs) == 1 else "there"
@@ -176,8 +176,10 @@ class _Search:
         elif not hasattr(call.op, "forward"):
             remedy = f"check {op}.backward"
         source, turned = case.source(call.site), spread.turned
-        course = [f"becomes NaN in {turned.call.op.name} at step {case.step_of[turned.call]}"
-                  ] if turned else []  # fmt: skip
+        course = []
+        if turned is not None:
+            step_number = case.step_of[turned.call]
+            course.append(f"becomes NaN in {turned.call.op.name} at step {step_number}")
         evidence = Evidence(
             f"{_sort(x)} is born in {op}",
             f"{what}{_bracketed(source)}. {self._outcome(course, spread.leaves)}; {remedy}.",
@@ -188,13 +190,25 @@ class _Search:
         names = case.names(spread.leaves)
         return report("non_finite_grad", evidence, op=op, source=source, names=names, index=index)
 
-    def _unreduced(self, step: StepRecord, index: Index) -> Index:
-        """An element of the result to blame for `index` of an operand that was broadcast."""
-        output = step.call.outputs[0]
-        array = self.values.array(output)
-        if array is not None and self.values.is_bad(output):
-            return first_non_finite(array, output.device)[0]
-        return (0,) * (len(output.shape) - len(index)) + index
+    def _unreduced(self, step: StepRecord, sent: Sent, index: Index) -> Index | None:
+        """The element of an elementwise result whose derivative spoilt `index` of an operand."""
+        call, output = step.call, step.call.outputs[0]
+        if not call.op.elementwise or isinstance(step.upstream[0], Deferred):
+            return None
+        if call.inputs[sent.position].shape == output.shape:
+            return index
+        # The operand was broadcast, so take the derivative again without the sum that followed.
+        saved: list[Any] = [*call.inputs, *call.outputs]
+        for at, held in step.saved.items():
+            if isinstance(saved[at], Value):
+                saved[at] = Tensor._wrap(fetch(held), saved[at].device)
+        needs = [at == sent.position for at in range(len(call.inputs))]
+        upstream = Tensor._wrap(step.upstream[0], output.device)
+        product = call.op.backward([upstream], saved, needs)[sent.position]
+        if not isinstance(product, Tensor) or product.shape != output.shape:
+            return None
+        place, x = first_non_finite(product._array, product.device)
+        return None if math.isfinite(x) else place
 
     def _between_steps(self, value: Value) -> Finding:
         """No op sent it: it came from a hook, from the seed, or from adding up finite parts."""
@@ -291,8 +305,14 @@ class _Search:
             is_error=True,
         )
         names = case.names(leaves or [value])
-        return report(kind, evidence, op=call.op.name if call else None, source=source, names=names,
-                      index=index)  # fmt: skip
+        return report(
+            kind,
+            evidence,
+            op=call.op.name if call else None,
+            source=source,
+            names=names,
+            index=index,
+        )
 
     def _operands_at(self, call: Call, index: Index) -> list[tuple[str, float]]:
         """The elements that an elementwise call combined at `index`, with their names."""

@@ -11,6 +11,7 @@ from adept.diagnosis.finding import Finding
 from adept.diagnosis.flow import find_trends
 from adept.diagnosis.missing import find_missing
 from adept.diagnosis.non_finite import find_non_finite
+from adept.diagnosis.stale import find_stale
 from adept.diagnosis.transfers import find_round_trips
 from adept.diagnosis.units import find_stuck_units
 from adept.graph.state import unobserved
@@ -34,6 +35,7 @@ def examine(
             *non_finite,
             *find_missing(case),
             *find_broadcasts(case),
+            *find_stale(case),
             *([] if non_finite else _find_bad_scales(case)),
             *find_round_trips(case),
         ]

@@ -21,7 +21,7 @@ from adept.tracing.measure import download_together, norms
 LEAST_ELEMENTS = 16
 LEAST_SAMPLES = 8  # with fewer, a live ReLU may just happen to be off for them all
 DEAD_SHARE, DEAD_SHARE_IF_NARROW, NARROW = 0.75, 0.9, 32
-SATURATED_SHARE = 0.6
+SATURATED_SHARE, SATURATED_SHARE_IF_TRAINED, TRAINED_PASSES = 0.6, 0.9, 20
 LEAST_OUTPUT_LOSS = 0.1
 
 _FLAT_ENDS = {"tanh": (-0.99, 0.99), "sigmoid": (0.01, 0.99)}
@@ -37,12 +37,13 @@ class Layer(NamedTuple):
 
     calls: list[Call]
     axis: int  # along which its units lie
+    weight: Value
 
 
 def find_stuck_units(case: Case) -> list[Finding]:
     layers = _layers(case)
     vectors = []
-    for calls, axis in layers:
+    for calls, axis, _ in layers:
         output = calls[0].outputs[0]
         sample = calls[:: -(-len(calls) // _MOST_CALLS)]
         arrays = [case.snapshot.held(call.outputs[0]) for call in sample]
@@ -54,7 +55,7 @@ def find_stuck_units(case: Case) -> list[Finding]:
         if layer.calls[0].op.name in _RELUS:
             if share >= _dead_limit(layer):
                 dead.append((layer, float(share), int(example)))
-        elif share >= SATURATED_SHARE:
+        elif share >= _saturated_limit(layer):
             saturated.append((layer, float(share), int(example)))
     if saturated:
         harmless = _Outputs(case)
@@ -75,7 +76,8 @@ def _layers(case: Case) -> list[Layer]:
             weight, axis = _feeding_layer(case, call.inputs[0])
             if weight is not None:
                 key = (op, call.site, weight, output.shape, output.device)
-                found.setdefault(key, Layer([], axis % len(output.shape))).calls.append(call)
+                layer = found.setdefault(key, Layer([], axis % len(output.shape), weight))
+                layer.calls.append(call)
     return sorted(found.values(), key=lambda layer: layer.calls[0].order)
 
 
@@ -120,6 +122,13 @@ def _dead_limit(layer: Layer) -> float:
     return DEAD_SHARE_IF_NARROW if units < NARROW else DEAD_SHARE
 
 
+def _saturated_limit(layer: Layer) -> float:
+    """A net that has fitted its data saturates many units on purpose."""
+    note = layer.weight.identity.accumulation if layer.weight.identity else None
+    is_trained = note is not None and note.passes > TRAINED_PASSES
+    return SATURATED_SHARE_IF_TRAINED if is_trained else SATURATED_SHARE
+
+
 class _Outputs:
     """Tells a classifier that is sure of itself from one that is stuck."""
 
@@ -140,7 +149,7 @@ class _Outputs:
 
 
 def _describe(case: Case, found: list[tuple[Layer, float, int]]) -> Finding:
-    (calls, axis), share, example = found[0]
+    (calls, axis, _), share, example = found[0]
     call, output = calls[0], calls[0].outputs[0]
     op, source = call.op.name, case.source(call.site)
     where = f"{case.layer_name(call)}{located(source)}"

@@ -29,7 +29,7 @@ def element(name: str, index: Sequence[int]) -> str:
     if not index:
         return name
     outside = re.sub(r"[(\[].*?[)\]]", "", name)
-    return f"({name}){list(index)}" if " " in outside else f"{name}{list(index)}"
+    return f"({name}){list(index)}" if re.search(r"[^\w.…]", outside) else f"{name}{list(index)}"
 
 
 def located(source: Source | None) -> str:

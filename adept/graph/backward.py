@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.backend.base import Shape
@@ -226,8 +226,11 @@ class BackwardPass:
             while len(self.undo) > self._undo_from:
                 self.undo.pop()()
         listeners, self.listeners = self.listeners, []
-        for listener in listeners:
-            listener.on_end(failed_at, error)
+        if not listeners:
+            return
+        with ExitStack() as stack:  # each hears of it, even if one raises
+            for listener in reversed(listeners):
+                stack.callback(listener.on_end, failed_at, error)
 
 
 def _fit_input(gradient: Tensor, value: Value, parent: Node | None) -> Tensor:

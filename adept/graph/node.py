@@ -53,8 +53,8 @@ class Node:
     """A call with what its derivative needs: saved arrays, and where to send the gradients."""
 
     __slots__ = (
-        "__weakref__", "call", "context", "hooks", "needs", "parents", "recorders", "saved",
-        "targets",
+        "__weakref__", "call", "context", "cut_strength", "hooks", "needs", "parents", "recorders",
+        "saved", "targets",
     )  # fmt: skip
 
     def __init__(
@@ -80,6 +80,7 @@ class Node:
         self.hooks: dict[Value, GradientHooks] | None = None
         self.recorders = recorders  # kept alive, so that the viewer finds them
         self.context = context  # a custom function's own objects, which traces must not hold
+        self.cut_strength = 0  # see `cuts`
 
     def restore(self, grads: Sequence[Tensor | None]) -> list[Any]:
         """The inputs then outputs, with a tensor in place of each Value whose array was saved."""

@@ -15,25 +15,36 @@ from adept.graph.scopes import Place
 from adept.graph.sites import Site
 
 if TYPE_CHECKING:
+    from adept.graph.cuts import CutNote
+    from adept.tensors.accumulation import Accumulation
     from adept.tensors.tensor import Tensor
 
 
 class Identity:
     """Who a tensor is. It outlives writes, optimizer steps and the tensor itself."""
 
-    __slots__ = ("name", "place", "site", "tensor")
+    __slots__ = ("accumulation", "name", "place", "site", "tensor")
 
     def __init__(self, tensor: Tensor, site: Site | None = None) -> None:
         self.tensor = weakref.ref(tensor)
         self.site = site  # where it was made, unless an op made it
         self.name: str | None = None
         self.place: Place | None = None  # its attribute in a module
+        self.accumulation: Accumulation | None = None
 
 
 class Value:
     """One version of a tensor: a vertex of the graph. A write makes a new one."""
 
-    __slots__ = ("__weakref__", "array_dtype", "device", "identity", "requires_grad", "shape")
+    __slots__ = (
+        "__weakref__",
+        "array_dtype",
+        "cut",
+        "device",
+        "identity",
+        "requires_grad",
+        "shape",
+    )
 
     def __init__(
         self, array: Array, device: Device, requires_grad: bool, identity: Identity | None
@@ -43,6 +54,7 @@ class Value:
         self.device = device
         self.requires_grad = requires_grad
         self.identity = identity  # most intermediate results never need one
+        self.cut: CutNote | None = None  # for a leaf
 
     @property
     def dtype(self) -> DType:

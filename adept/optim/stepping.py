@@ -14,6 +14,7 @@ from adept.graph.grad_mode import enable_grad
 from adept.ops.indexing import WHOLE, follow
 from adept.optim.optimizer import Optimizer
 from adept.optim.rules import Rule, State
+from adept.tensors.accumulation import note_used
 from adept.tensors.storage import Alias, Storage
 from adept.tensors.tensor import Tensor
 from adept.tensors.writes import store
@@ -57,6 +58,7 @@ class RuleOptimizer(Optimizer):
         for storage, draft in drafts.items():
             storage.replace(draft.array)
         for parameter, values, state in updates:
+            note_used(parameter)
             if values is not None:
                 store(parameter, values)
             for name, array in state.items():

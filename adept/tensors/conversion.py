@@ -12,6 +12,7 @@ from adept.backend import dtypes
 from adept.backend.base import HostArray
 from adept.backend.devices import CPU, DeviceLike, resolve_device
 from adept.backend.dtypes import DType, check_dtype
+from adept.graph.cuts import note_cut
 from adept.graph.state import local
 from adept.ops import conversion as ops
 from adept.tensors.core import TensorCore
@@ -82,7 +83,10 @@ def to(
     if device is not None and resolve_device(device) is not self._device:
         result = apply(ops.Transfer(self._device, resolve_device(device)), result)
     if dtype is not None and check_dtype(dtype).numpy != self._array.dtype:
-        result = apply(ops.Cast(check_dtype(dtype)), result)
+        cast = ops.Cast(check_dtype(dtype))
+        result = apply(cast, result)
+        if self._requires_grad and not result._requires_grad:
+            note_cut(cast, [self])
     return clone(self) if copy and result is self else result
 
 
@@ -141,6 +145,8 @@ def _caster(dtype: DType) -> Callable[[Tensor], Tensor]:
 def to_host(tensor: Tensor, how: str) -> HostArray:
     """The tensor's numbers as a NumPy array, for use now. Recorders hear that they left."""
     array = tensor._read()
+    if tensor._requires_grad:
+        note_cut(how, [tensor])
     for recorder in local.state.recorders:
         recorder.on_escape(tensor._current(), how)
     return tensor._device.backend.download(array)

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from adept.graph.backward import BackwardPass, Root
 from adept.graph.hooks import Hook, RemovableHandle
-from adept.graph.node import Node
+from adept.graph.node import Node, clock
 from adept.graph.op import ShapeError
 from adept.graph.saving import with_room
+from adept.graph.sites import capture_site
 from adept.graph.state import changed_state, local
 from adept.graph.values import Identity, Value
+from adept.tensors.accumulation import note_added, stale_updates
 from adept.tensors.core import TensorCore
 from adept.tensors.writes import hooks_of, store
 
@@ -124,7 +126,9 @@ def add_to_grad(gradients: Iterable[tuple[Tensor, Tensor]], with_history: bool) 
     with _ADDING:
         with changed_state(grad_enabled=with_history, recorders=recorders):
             totals = [(tensor, _plus_grad(tensor, gradient)) for tensor, gradient in gradients]
+        site, order = capture_site(), next(clock)
         for tensor, total in totals:
+            stale = 0 if tensor._grad is None else stale_updates(tensor)
             if state.running is not None:
                 state.running.undo.append(_grad_restorer(tensor))
             if with_history:
@@ -133,6 +137,8 @@ def add_to_grad(gradients: Iterable[tuple[Tensor, Tensor]], with_history: bool) 
                 tensor._grad = tensor._wrap(total._held(), total._device)
             else:
                 store(tensor._grad, total._held())  # in place, as whoever holds `.grad` expects
+            if state.running is None or not state.running.looking:
+                note_added(tensor, stale, site, order)
 
 
 def _plus_grad(tensor: Tensor, gradient: Tensor) -> Tensor:

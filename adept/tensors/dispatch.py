@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from adept.backend.devices import Device
+from adept.graph.cuts import note_cut
 from adept.graph.node import Call, Node
 from adept.graph.op import Op, View
 from adept.graph.recorder import Recorder
@@ -77,7 +78,9 @@ def apply(op: Op, *operands: Any) -> Tensor:
     elif volatile:
         _unshare_values(operands, outputs)
 
-    needs_grad = needs_grad and state.grad_enabled and op.differentiable
+    if needs_grad and not (state.grad_enabled and op.differentiable):
+        needs_grad = False
+        note_cut(op, operands)
     if needs_grad or state.recorders:
         if volatile:
             held = [*_hold(op, operands, arrays), *map(keep, outputs)]

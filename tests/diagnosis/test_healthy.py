@@ -39,7 +39,8 @@ def one_sample():
 def cnn():
     layers = (
         nn.Conv2d(1, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(inplace=True), nn.MaxPool2d(2),
-        nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(128, 4),
+        nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(),
+        nn.Linear(128, 4),
     )  # fmt: skip
     return nn.Sequential(*layers), adept.randn(4, 1, 8, 8)
 
@@ -221,3 +222,14 @@ def test_a_gpu_sends_a_few_small_batches(is_broken, simulated_gpus):
     traffic = adept.cuda.traffic(0) - before
     assert only(findings).op == "log" if is_broken else findings == []
     assert traffic.syncs <= 10 and traffic.downloaded_bytes < 4096
+
+
+def test_a_net_that_has_learnt_its_data_may_saturate():
+    model, x = tanh_mlp()
+    optimizer = adept.optim.Adam(model.parameters(), lr=0.03)
+    for _ in range(300):
+        optimizer.zero_grad()
+        classify(model, x).backward()
+        optimizer.step()
+    assert (model[:4](x).abs() > 0.99).float().mean() > 0.6
+    assert_healthy(classify(model, x), model)

@@ -47,12 +47,15 @@ FAULTS = {
     "log": (lambda x: (x.log() * 2).sum(), VALUE, "log", (2,), "x[2] is -1, which log turns"),
     "log of 0": (lambda x: x.abs().log().sum(), VALUE, "log", (1,), "into -inf"),
     "division": (lambda x: (1.5 + x / x).mean(), VALUE, "div", (1,), "epsilon"),
-    "overflow": (lambda x: ((e := (x * 99).exp()) / e.sum()).sum(), VALUE, "exp", (0,), "NaN in div"),
+    "overflow": (
+        lambda x: ((e := (x * 99).exp()) / e.sum()).sum(), VALUE, "exp", (0,), "NaN in div",
+    ),
     "half": (lambda x: (x * 1e5).half().float().sum(), VALUE, "cast", (0,), "wider dtype"),
     "empty": (lambda x: x[x > 5].mean(), VALUE, "mean", (), "empty"),
     "one sample": (lambda x: x[:1].std(), VALUE, "std", (), "two elements"),
     "masked row": (
-        lambda x: attend(x, (x == 0)[:, None]).square().sum(), VALUE, "softmax", (1, 0), "whole row",
+        lambda x: attend(x, (x == 0)[:, None]).square().sum(),
+        VALUE, "softmax", (1, 0), "whole row",
     ),
     "beside a mask": (
         lambda x: attend(x.sqrt(), diagonal(x)).square().sum(), VALUE, "sqrt", (2,), "is -1",
@@ -64,6 +67,9 @@ FAULTS = {
     "late mask of log": (lambda x: x.log().where(x > 0, 0).sum(), GRAD, "log", (1,), "mask the"),
     "late mask of div": (lambda x: (x[:1] / x).where(x != 0, 0).sum(), GRAD, "div", (1,), "mask"),
     "through a slice": (lambda x: x[1:2].sqrt().sum(), GRAD, "sqrt", (0,), "gradient of x"),
+    "broadcast": (
+        lambda x: (x[1:2] ** (1 + x.detach() / 2)).sum(), GRAD, "pow", (0,), "[2] is 0.5",
+    ),
     "scalar": (lambda x: x[1] ** 0.5, GRAD, "pow", (), "infinite"),
     "custom": (lambda x: Broken.apply(x).sum(), GRAD, "Broken", (0,), "Broken.backward"),
     "hook": (hooked, GRAD, None, (0,), "the hook <lambda>"),
@@ -92,6 +98,7 @@ def test_the_scenario_blames_sqrt_and_its_line(context, device):
 
 
 @recorded_or_not
+@pytest.mark.filterwarnings("ignore:std of 1")
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_one_finding(fault, context, device):
     compute, kind, op, index, words = FAULTS[fault]
