@@ -38,6 +38,11 @@ def diagnose(
     if failure is not None and not findings:
         where = "" if failure.call is None else f" in {failure.call.op.name}"
         raise RuntimeError(f"Backward fails{where}, with {failure.message}")
+    if not findings and not snapshot.backward.is_whole:  # an empty list would mean healthy
+        raise FreedGraphError(
+            "Backward has freed this graph, and too little of its recording is left to judge it. "
+            f"Run the forward pass again and diagnose before backward. {snapshot.advice}"
+        )
     return findings
 
 

@@ -5,7 +5,10 @@ import pytest
 
 import adept
 from adept import nn
+from adept.graph.state import changed_state
 from adept.nn import functional as F
+from adept.tracing.bounded import BoundedLog
+from adept.tracing.log import LogRecorder
 from adept.utils.checkpoint import checkpoint
 from tests.cases.on_device import OnDevice
 from tests.diagnosis.helpers import only, recorded_or_not, stack
@@ -233,3 +236,12 @@ def test_a_net_that_has_learnt_its_data_may_saturate():
         optimizer.step()
     assert (model[:4](x).abs() > 0.99).float().mean() > 0.6
     assert_healthy(classify(model, x), model)
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 1500])
+def test_a_pass_that_was_not_kept_is_not_called_healthy(kept_bytes):
+    with changed_state(recorders=(LogRecorder(BoundedLog(kept_bytes, 1000, "Keep more.")),)):
+        loss, model = scenarios.vanishing(adept)
+        loss.backward()
+    with pytest.raises(RuntimeError, match="Keep more"):
+        adept.diagnose(loss, model)
