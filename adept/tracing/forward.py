@@ -32,7 +32,9 @@ def snapshot_of_failure(log: Log, variables: Variables) -> Snapshot:
     failed = copy.copy(log.failure.call)
     operands = [operand for operand in failed.inputs if isinstance(operand, Value)]
     # It has no result, but its card needs one to stand for.
-    failed.outputs = [Value(np.zeros(()), operands[0].device if operands else CPU, False, None)]
+    device = operands[0].device if operands else CPU
+    wanted = any(operand.requires_grad for operand in operands)
+    failed.outputs = [Value(np.zeros(()), device, wanted, None)]
     failed.outputs *= 1 + len(failed.op.caches)
     own = Log()
     own.add_op(OpRecord(failed, [*log.failure.held, *[NOT_KEPT] * len(failed.outputs)]))

@@ -56,5 +56,5 @@ def _tone(finding: Finding) -> str:
 
 
 def _banner(title: str, detail: Markup, action: Markup | None, tone: str) -> Markup:
-    text = tag("p", tag("b", title), " ", detail)
+    text = tag("p", tag("b", f"{title}:"), " ", detail)
     return tag("div", text, action, class_=f"adept-banner adept-{tone}")

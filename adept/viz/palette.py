@@ -24,6 +24,7 @@ _ROLES = {
     "bad-soft": ("#f3b9cc", "#7a3048"),
     "bad-wash": ("#fff0f4", "#361722"),
     "warn": ("#7a5200", "#f2c661"),
+    "warn-soft": ("#fbd97e", "#7a5f1c"),
     "warn-wash": ("#fff6e0", "#33290f"),
     "gpu0": ("#07704f", "#5fdcb0"),
     "gpu0-wash": ("#d9f5ea", "#14382d"),

@@ -20,7 +20,7 @@ from adept.viz.scene.scene import Card, Scene
 
 _FIRST_MESSAGE_BYTES = 1_500_000
 _OFFLINE_BYTES = 40_000_000
-_LEAST_ROOM = 300_000
+_LEAST_ROOM_PER_CARD = 5_000
 _STEPS_AHEAD = 160  # explained in advance although they are inside folded cards
 
 
@@ -85,8 +85,9 @@ class Presentation:
     def for_browser(self, *, offline: bool = False) -> dict[str, Any]:
         """All that the front end needs to step through the cards on show."""
         course, picture = self.course, self.picture.for_browser()
+        least = _LEAST_ROOM_PER_CARD * len(self.scene.cards)
         used = len(picture["body"]) + sum(map(len, picture["fragments"]))
-        room = _OFFLINE_BYTES if offline else max(_FIRST_MESSAGE_BYTES - used * 5 // 4, _LEAST_ROOM)
+        room = _OFFLINE_BYTES if offline else max(_FIRST_MESSAGE_BYTES - used * 5 // 4, least)
         return {
             "mode": "backward" if course.is_backward else "forward",
             "hasBackward": self.subject.has_backward,

@@ -158,7 +158,7 @@ export class Toolbar {
     this.mode.hidden = !scene.hasBackward;
     if (this.runMenu) this.runMenu.hidden = scene.mode !== "backward";
     // As wide as it will get, so that nothing moves while stepping.
-    this.counter.style.minWidth = `${7.5 + 2 * scene.steps.toLocaleString("en").length}ch`;
+    this.counter.style.minWidth = `${6.5 + 2 * scene.steps.toLocaleString("en").length}ch`;
   }
 
   showStep(step: number, steps: number): void {

@@ -244,8 +244,9 @@ export class Viewer implements Actions {
   private goTo(step: number): void {
     const wanted = clamp(step, 0, this.scene.steps);
     if (wanted === this.state.step) return;
+    // Reported first: showing it may ask the kernel, which sends on what was last reported.
+    this.host.report({ ...this.state, step: wanted });
     this.moveTo(wanted);
-    this.host.report(this.state);
   }
 
   private moveTo(step: number): void {
@@ -311,8 +312,8 @@ export class Viewer implements Actions {
   }
 
   private select(value: number): void {
+    this.host.report({ ...this.state, selected: value });
     this.showSelection(value);
-    this.host.report(this.state);
   }
 
   private showSelection(value: number): void {

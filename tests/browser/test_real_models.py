@@ -80,6 +80,16 @@ def test_steps_deep_in_a_long_pass_come_from_the_kernel(lab):
     view = lab.view("loss, _ = scenarios.recurrent(adept, 300)\nview = %backward loss\nview")
     lab.evaluate("setattr(view, 'step', 1000)")
     expect(view.locator(".adept-explanation h4")).to_contain_text("Back through h")
+    # Quick presses, some of which have to ask the kernel: none may be lost.
+    view.evaluate(
+        """root => {
+            for (let press = 0; press < 60; press++)
+                root.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowLeft"}));
+        }"""
+    )
+    assert view.get_attribute("data-step") == "940"
+    lab.eventually("view.step", "940")
+    expect(view.locator(".adept-explanation h4")).to_contain_text("Back through h")
 
 
 def test_check_this_step(view):

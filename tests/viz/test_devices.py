@@ -15,7 +15,7 @@ def test_cards_and_edges_show_devices_and_transfers(gpu):
     before, after = viz.graph(loss, 0).svg(), viz.graph(loss).svg()
     assert [card(after, name)["device"] for name in ("x", "moved")] == ["cpu", "cuda:0"]
     assert ("simulated" in card(after, "moved")["device_text"]) == adept.cuda.is_simulated()
-    assert "→ cuda:0 · 80 B" in all_text(before)
+    assert f"→ {moved.device.label} · 80 B" in all_text(before)
     assert "← cpu · 80 B" in all_text(after)
 
 

@@ -155,3 +155,11 @@ def test_forward_mode_has_the_same_layout():
     assert "tanh(z = 0.4) → h = 0.3799" in plain(ask(view, "forward:3")["html"])
     (svg,) = request(view, kind="export", format="svg", step=2, colour="step")["buffers"]
     assert [card(svg, name)["value_text"] for name in ("z", "h")] == ["0.4", "pending"]
+
+
+def test_an_infinite_slope_elsewhere_does_not_enter_an_elements_terms(device):
+    x = adept.tensor([0.0, 4.0], device=device, requires_grad=True)
+    view = viz.backward(x.sqrt().sum())
+    terms = [plain(ask(view, f"terms:{value_number(view, 'x')}:1:{at}")["html"]) for at in (0, 1)]
+    assert terms[0].endswith("[0] 1 × inf = inf sum of 1 inf")
+    assert terms[1].endswith("[1] 1 × 0.25 = 0.25 sum of 1 0.25")

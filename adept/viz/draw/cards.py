@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import textwrap
 from collections.abc import Callable, Iterator
 
@@ -127,7 +128,7 @@ class CardDrawing:
             self._outline("card", "line", 1, offset=4) if card.group else None,
             changing(self._frame),
             changing(lambda phase: self._gradient_tint(phase, strength), "gradient"),
-            changing(lambda _: self._tint(device_colours(card.value.device)[0], 0.2), "device"),
+            changing(lambda _: self._tint(device_colours(card.value.device)[1], 1), "device"),
             self._heading(name),
             changing(self._second_line),
             changing(self._value),
@@ -169,8 +170,8 @@ class CardDrawing:
             width=self.width + grow,
             height=self.height + grow,
             rx=13,
-            fill=paint(colour),
-            fill_opacity=0.2,
+            fill=paint(f"{colour}-soft"),
+            fill_opacity=0.7,
         )
 
     def _frame(self, phase: CardPhase) -> Markup:
@@ -181,8 +182,8 @@ class CardDrawing:
         return self._outline(fill, stroke, width, dashed=phase.state == "cut")
 
     def _tint(self, colour: str, opacity: float) -> Markup:
-        size = {"width": self.width, "height": self.height}
-        return tag("rect", **size, rx=9, fill=paint(colour), fill_opacity=opacity)
+        inside = {"x": 1.3, "y": 1.3, "width": self.width - 2.6, "height": self.height - 2.6}
+        return tag("rect", **inside, rx=7.7, fill=paint(colour), fill_opacity=opacity)
 
     def _gradient_tint(self, phase: CardPhase, strength: Callable[[float], float]) -> Markup:
         gradient = self.gradient(phase)
@@ -248,7 +249,7 @@ class CardDrawing:
         width = (self.width - 2 * _PAD - 6) / 2
         x = _PAD if first else right - width
         if summary is None:
-            picture = _empty_map(x, width, crossed=text in _NO_GRADIENT.values())
+            picture = _empty_map(x, width, text)
         else:
             picture = vector_map(summary, x, _MAP_TOP, width, _MAP_HEIGHT, _MAP_CELLS)
         size = min(10.5, (width + 4) / width_of(text, 1, mono=True))
@@ -259,6 +260,7 @@ class CardDrawing:
         )
 
     def _error(self, message: str) -> Markup:
+        message = re.sub(r"(?<=\d,) (?=\d)", "\N{NO-BREAK SPACE}", message)  # shapes stay whole
         lines = textwrap.wrap(
             message, int((self.width - 2 * _PAD) / 5.6), max_lines=4, placeholder="…"
         )
@@ -289,16 +291,15 @@ class CardDrawing:
         )
 
 
-def _empty_map(x: float, width: float, *, crossed: bool) -> Markup:
+def _empty_map(x: float, width: float, reading: str) -> Markup:
     """Dashed while something is still to come; struck through if nothing will."""
-    y, height = _MAP_TOP, _MAP_HEIGHT
-    path = (
-        f"M{x:.1f} {y}h{width:.1f}v{height}h-{width:.1f}z"
-        + f"m0 {height}l{width:.1f} -{height}" * crossed
-    )
-    stroke = paint("line" if crossed else "edge")
+    y, height, pending = _MAP_TOP, _MAP_HEIGHT, reading == "pending"
+    path = f"M{x:.1f} {y}h{width:.1f}v{height}h-{width:.1f}z"
+    if reading in _NO_GRADIENT.values():
+        path += f"m0 {height}l{width:.1f} -{height}"
+    stroke = paint("edge" if pending else "line")
     return tag(
-        "path", d=path, fill="none", stroke=stroke, stroke_dasharray=None if crossed else "3 2.5"
+        "path", d=path, fill="none", stroke=stroke, stroke_dasharray="3 2.5" if pending else None
     )
 
 

@@ -40,13 +40,12 @@ def notes(edge: Edge, backward: bool = False) -> list[str]:
     for use in edge.uses:
         op = use.call.op
         if isinstance(op, Transfer):
-            arrow = f"← {op.source}" if backward else f"→ {op.target}"
+            arrow = f"← {op.source.label}" if backward else f"→ {op.target.label}"
             return [f"{arrow} · {wording.size_in_bytes(nbytes(use.value))}"]
-    cuts = [cut_by(use) for use in edge.uses]
     deliberate = not edge.uses[0].call.grad_enabled or isinstance(
         edge.uses[0].call.op, Detach | Rewrap
     )
-    return [f"cut: {cuts[0]}"] if all(cuts) and deliberate else []
+    return [f"cut: {cut_by(edge.uses[0])}"] if deliberate and all(map(cut_by, edge.uses)) else []
 
 
 class EdgeDrawing:

@@ -18,17 +18,14 @@ from adept.viz.scene.layout import Box, Layout, Size, lay_out
 from adept.viz.scene.phases import Course
 from adept.viz.scene.scene import Card, Edge, Scene
 
-_GAP = 68.0  # room between columns for a gradient's label
-
 
 def place(scene: Scene, direction: str) -> Layout:
     subject = scene.subject
     sizes: dict[Card | Edge, Size] = {card: card_size(subject, card) for card in scene.cards}
     sizes |= {edge: stub_size(subject, edge) for edge in scene.edges if edge.is_stub}
-    widths = [pill_width(text) + 8 for edge in scene.edges for text in notes(edge)]
-    return lay_out(
-        scene, sizes, direction, max([_GAP, *widths]) if direction in ("LR", "RL") else _GAP
-    )
+    texts = {edge: notes(edge) + notes(edge, backward=True) for edge in scene.edges}
+    lengths = {edge: max(map(pill_width, each)) + 8 for edge, each in texts.items() if each}
+    return lay_out(scene, sizes, lengths, direction)
 
 
 def draw(course: Course, layout: Layout, alerts: Mapping[Value, str]) -> Picture:

@@ -11,8 +11,9 @@ import numpy as np
 
 from adept.backend.base import HostArray, Shape
 from adept.backend.devices import CPU
-from adept.viz.markup import Markup, coordinate, tag
+from adept.viz.markup import Markup, coordinate, join, tag
 from adept.viz.model.summary import Summary, block_shape, pool
+from adept.viz.palette import paint
 
 _SHADES = 8
 _ZERO, _BLUE, _ORANGE = (243, 242, 240), (32, 110, 200), (230, 118, 30)
@@ -60,13 +61,16 @@ def vector_map(
             strokes.setdefault(level, []).append(f"M{column} {row}h{length}v1h-{length}z")
             column += length
     scale = f"{width / grid.shape[1]:.3f} {height / grid.shape[0]:.3f}"
-    return tag(
+    # Black cells would melt into a dark page.
+    border = tag("rect", x=x, y=y, width=width, height=height, fill="none", stroke=paint("edge"))
+    cells = tag(
         "g",
         (tag("path", d="".join(parts), fill=COLOURS[level]) for level, parts in strokes.items()),
         class_="adept-heat",
         transform=f"translate({coordinate(x)} {coordinate(y)}) scale({scale})",
         shape_rendering="crispEdges",
     )
+    return cells if summary.is_finite else join(cells, border)
 
 
 def image_url(cells: HostArray) -> str:

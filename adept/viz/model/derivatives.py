@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adept.autograd import grad
-from adept.backend.base import Array, Shape
+from adept.backend.base import Array, ArrayModule, Shape
 from adept.backend.devices import CPU
 from adept.graph.gradients import Patch, fit
 from adept.graph.node import Call
@@ -52,6 +52,11 @@ def coefficients(snapshot: Snapshot, call: Call, position: int, element: Shape) 
 
     A contribution is linear in the upstream gradient, so differentiating it gives the factors.
     """
+    if call.op.elementwise:  # differentiating would spread one infinite slope as NaNs
+        slope = local_derivative(snapshot, call, position)
+        shapes = call.inputs[position].shape, call.outputs[0].shape
+        backend = call.outputs[0].device.backend
+        return None if slope is None else backend.run(_only_at, slope, element, *shapes)
     with unobserved(), changed_state(grad_enabled=True):
         upstream = _ones_like(call.outputs[0]).requires_grad_()
         sent = _contribution(snapshot, call, position, upstream)
@@ -59,3 +64,10 @@ def coefficients(snapshot: Snapshot, call: Call, position: int, element: Shape) 
             return None
         (factors,) = grad(fit(sent, call.inputs[position])[element], upstream, allow_unused=True)
         return None if factors is None else factors._held()
+
+
+def _only_at(xp: ArrayModule, slope: Array, element: Shape, own: Shape, whole: Shape) -> Array:
+    """`slope` wherever broadcasting put this element of the input, and 0 elsewhere."""
+    chosen = xp.zeros(own, dtype=np.bool_)
+    chosen[element] = True
+    return xp.where(xp.broadcast_to(chosen, whole), slope, 0)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adept.backend.base import HostArray
 from adept.backend.devices import Device
 from adept.graph.values import NOT_KEPT, Deferred, Held, Value
 from adept.viz.model.flow import Flow
@@ -39,16 +38,18 @@ class Memory:
         count = len(flow.steps)
         self.saves: dict[Value, list[Save]] = {}
         # Per device and kind, how the total changes at each step.
-        changes: dict[Device, HostArray] = defaultdict(lambda: np.zeros((4, count + 2), np.int64))
+        changes: dict[Device, list[list[int]]] = defaultdict(
+            lambda: [[0] * (count + 2) for _ in Usage._fields]
+        )
         values: dict[Device, int] = defaultdict(int)
         for value in flow.snapshot.values:
             values[value.device] += nbytes(value)
         for device, total in values.items():
-            changes[device][0, 0] = total
+            changes[device][0][0] = total
 
         def hold(device: Device, kind: int, size: int, start: int, stop: int) -> None:
-            changes[device][kind, start] += size
-            changes[device][kind, stop] -= size
+            changes[device][kind][start] += size
+            changes[device][kind][stop] -= size
 
         last_read: dict[tuple[Device, int, int], int] = {}
         spared: dict[Value, tuple[int, int]] = {}
@@ -76,7 +77,7 @@ class Memory:
             passed_on = count + 1 if maker is None else flow.step_of.get(maker, count + 1)
             hold(value.device, 2, nbytes(value), arrivals[0].step, passed_on)
         self._totals = {
-            device: changes[device].cumsum(axis=1) for device in sorted(changes, key=str)
+            device: np.cumsum(changes[device], axis=1) for device in sorted(changes, key=str)
         }
 
     def at(self, step: int) -> dict[Device, Usage]:

@@ -9,7 +9,7 @@ from adept.tensors.tensor import Tensor
 from adept.viz import wording
 from adept.viz.draw import heatmap
 from adept.viz.markup import Markup, tag
-from adept.viz.model.summary import summarise
+from adept.viz.model.summary import block_shape, matrix_shape, summarise
 from adept.viz.panels import grid, parts
 
 # Inline, because a notebook that is not trusted drops style sheets.
@@ -27,6 +27,10 @@ def as_html(tensor: Tensor) -> str | None:
         facts.append(f"from {tensor.grad_fn.name().removesuffix('Backward').lower()}")
     elif tensor.requires_grad:
         facts.append("requires grad")
+
+    block = block_shape(matrix_shape(tensor.shape))
+    if block != (1, 1):
+        facts.append(f"each cell is the most extreme of {wording.shape(block)}")
 
     def style(match: re.Match[str]) -> str:
         shade = int(match[1])

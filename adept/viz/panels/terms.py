@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -64,6 +65,9 @@ class TermsPanel(Panel):
         backend = output.device.backend
         found = backend.download(backend.run(_largest_terms, upstream[0], factors))
         count, total, listed = int(found[0]), found[1], found[2:].reshape(3, -1).T.tolist()
+        if not call.op.elementwise and any(math.isnan(factor) for _, _, factor in listed):
+            yield note("Its terms cannot be told apart, because an operand holds an inf or NaN.")
+            return
         shown = sorted(term for term in listed if term[2] != 0)
         number, rows = wording.number, []
         for at, gradient, factor in shown:

@@ -23,6 +23,7 @@ Size = tuple[float, float]
 DIRECTIONS = ("LR", "TB", "RL", "BT")
 TIME_LIMIT = 8.0  # seconds
 MARGIN = 20.0
+_GAP = 68.0  # between columns: room for a gradient's label
 _NEIGHBOURING = 70.0  # columns are this much further apart at most where their cards are narrow
 _SURELY_QUICK = 130  # boxes and edges
 
@@ -46,11 +47,14 @@ class Layout:
     paths: dict[Edge, list[Point]]  # Bézier control points, from source to target
 
 
-def lay_out(scene: Scene, sizes: Mapping[Card | Edge, Size], direction: str, gap: float) -> Layout:
+def lay_out(
+    scene: Scene, sizes: Mapping[Card | Edge, Size], lengths: Mapping[Edge, float], direction: str
+) -> Layout:
+    """`lengths` has the room that some edges need for their labels."""
     names: dict[Card | Edge | Group, str] = {card: f"c{card.number}" for card in scene.cards}
     names |= {edge: f"s{edge.number}" for edge in scene.edges if edge.is_stub}
     names |= {group: f"cluster{group.number}" for group in scene.frames}
-    source = _dot_source(scene, sizes, names, direction, gap)
+    source = _dot_source(scene, sizes, lengths, names, direction)
     placed = _run(source, len(sizes) + len(scene.edges) > _SURELY_QUICK)
 
     left, bottom, right, top = _floats(placed["bb"])
@@ -74,18 +78,16 @@ def lay_out(scene: Scene, sizes: Mapping[Card | Edge, Size], direction: str, gap
             boxes[item] = Box(*point(x - width / 2, y + height / 2), width, height)
     paths = {edge: [point(*p) for p in splines[f"e{edge.number}"]] for edge in scene.edges}
     if direction == "LR":
-        _straighten(paths, boxes, gap)
+        _straighten(paths, boxes)
     return Layout(right - left + 2 * MARGIN, top - bottom + 2 * MARGIN, boxes, paths)
 
 
-def _straighten(
-    paths: dict[Edge, list[Point]], boxes: Mapping[Card | Edge | Group, Box], gap: float
-) -> None:
+def _straighten(paths: dict[Edge, list[Point]], boxes: Mapping[Card | Edge | Group, Box]) -> None:
     """Between neighbouring columns, go straight from side to side, as networks are drawn."""
     for edge in paths:
         source, target = boxes[edge if edge.is_stub else edge.source], boxes[edge.target]
         start, end = source.x + source.width, target.x
-        if not 0 < end - start < gap + _NEIGHBOURING:
+        if not 0 < end - start < _GAP + _NEIGHBOURING:
             continue
         first, last = source.y + source.height / 2, target.y + target.height / 2
         lean = math.tanh((last - first) / 250) * 0.36  # so that the ends fan out
@@ -103,12 +105,12 @@ def _floats(text: str) -> list[float]:
 def _dot_source(
     scene: Scene,
     sizes: Mapping[Card | Edge, Size],
+    lengths: Mapping[Edge, float],
     names: Mapping[Card | Edge | Group, str],
     direction: str,
-    gap: float,
 ) -> str:
     graph = graphviz.Digraph(
-        graph_attr={"rankdir": direction, "ranksep": f"{gap / 72:.3f}", "nodesep": "0.28"},
+        graph_attr={"rankdir": direction, "ranksep": f"{_GAP / 72:.3f}", "nodesep": "0.28"},
         node_attr={"shape": "box", "fixedsize": "true", "label": ""},
         edge_attr={"dir": "none"},
     )
@@ -125,7 +127,10 @@ def _dot_source(
         source = names[edge if edge.is_stub else edge.source]
         # Heavy edges come out straight: keep the chain of computed values in line.
         weight = "4" if edge.source.calls and not edge.is_stub else "1"
-        graph.edge(source, names[edge.target], id=f"e{edge.number}", weight=weight)
+        ranks = math.ceil(lengths.get(edge, 1) / _GAP) if direction in ("LR", "RL") else 1
+        graph.edge(
+            source, names[edge.target], id=f"e{edge.number}", weight=weight, minlen=str(ranks)
+        )
     return str(graph.source)
 
 

@@ -1,0 +1,142 @@
+"""How quickly the viewer opens and steps: `python -m benchmarks.viewer`. Needs Chromium."""
+
+from __future__ import annotations
+
+import gc
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import adept
+from adept.viz import banners
+from adept.viz.scene import layout
+from tests.support import jupyter, scenarios
+
+REPEATS = 3
+NEURON = "out, _ = scenarios.neuron(adept)\n%backward out"
+# 100 rounds of two ops and a leaf each, and the start: 301 cards.
+CARDS = """y = adept.tensor(0.5, requires_grad=True)
+for _ in range(100):
+    y = (y * adept.tensor(1.1, requires_grad=True)).sin()
+%backward y -d 9"""
+# The handler is synchronous, so the DOM is up to date when dispatchEvent returns.
+KEY_TIMES = """async root => {
+    const times = [];
+    for (let step = 1; step <= 200; step++) {
+        await new Promise(requestAnimationFrame);
+        const start = performance.now();
+        root.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight", bubbles: true}));
+        times.push(performance.now() - start);
+        const explained = root.querySelector(".adept-explanation .adept-chain");
+        if (root.dataset.step != step || !explained) throw new Error(`step ${step} is not shown`);
+    }
+    return times;
+}"""
+TIME_TO_SCREEN = """async () => {
+    const cell = jupyterapp.shell.currentWidget.content.activeCell.node;
+    const start = performance.now();
+    jupyterapp.commands.execute("notebook:run-cell");
+    do await new Promise(requestAnimationFrame); while (!cell.querySelector(".adept-node"));
+    return performance.now() - start;
+}"""
+
+
+def chain(T: Any, ops: int) -> tuple[Any, None]:
+    y = x = T.tensor(0.5, requires_grad=True)
+    for _ in range(ops // 2):
+        y = (y + x).sin()
+    return y, None
+
+
+GRAPHS: dict[str, Callable[[Any], Any]] = {
+    "`neuron`": scenarios.neuron,
+    "`transformer`, 48 blocks": partial(scenarios.transformer, blocks=48),
+    "`recurrent`, 200 steps": partial(scenarios.recurrent, steps=200),
+    "`recurrent`, 2,000 steps": partial(scenarios.recurrent, steps=2000),
+    "`scalar_mlp`, widths (8, 32, 32, 1)": partial(scenarios.scalar_mlp, widths=(8, 32, 32, 1)),
+    "chain of 10,000 ops": partial(chain, ops=10_000),
+    "chain of 100,000 ops": partial(chain, ops=100_000),
+}
+
+
+def open_once(build: Callable[[Any], Any]) -> tuple[float, float, Any]:
+    """Seconds to open, the seconds of those spent on diagnoses, and the view."""
+    with adept.record():
+        loss, _ = build(adept)
+    diagnosing, examine = [], banners.examine
+
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
+        findings = examine(*args, **kwargs)
+        diagnosing.append(time.perf_counter() - start)
+        return findings
+
+    layout._run.cache_clear()
+    gc.collect()
+    banners.examine = timed
+    try:
+        start = time.perf_counter()
+        view = adept.viz.backward(loss)
+        return time.perf_counter() - start, sum(diagnosing), view
+    finally:
+        banners.examine = examine
+
+
+def opening() -> None:
+    print("| graph | steps | cards | opens in | diagnoses add | first message |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    open_once(scenarios.neuron)
+    for name, build in GRAPHS.items():
+        times, shares = [], []
+        for _ in range(REPEATS):
+            seconds, diagnosing, view = open_once(build)
+            times.append(seconds)
+            shares.append(diagnosing / (seconds - diagnosing))
+            size = (len(view._scene) + len(view._esm) + len(view._css)) / 1e6
+            counts = f"{view.steps:,} | {len(view._shown.scene.cards)}"
+            view.close()
+        seconds, share = statistics.median(times), statistics.median(shares)
+        print(f"| {name} | {counts} | {seconds:.2f} s | {share:.0%} | {size:.2f} MB |")
+
+
+def import_milliseconds(module: str) -> float:
+    code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+    return 1000 * float(subprocess.check_output([sys.executable, "-c", code]))
+
+
+def in_the_browser() -> None:
+    print("\n| what | time |\n| --- | ---: |")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        jupyter.Server(folder) as server,
+        jupyter.chromium() as browser,
+    ):
+        lab = jupyter.Notebook(browser, server)
+        lab.run("%load_ext adept\nimport adept\nfrom tests.support import scenarios")
+        waits = []
+        for _ in range(8):
+            lab.add(NEURON)
+            waits.append(lab.page.evaluate(TIME_TO_SCREEN))
+            lab.wait_until("idle")
+        wait = statistics.median(waits[1:])
+        print(f"| Running the neuron's cell to its cards on screen, warm | {wait:.0f} ms |")
+        view = lab.view(CARDS)
+        lab.start("import time\ntime.sleep(30)")  # so that no step can have asked the kernel
+        times = sorted(view.evaluate(KEY_TIMES))
+        cards = view.locator(".adept-node").count()
+        spread = f"{statistics.median(times):.1f} ms (95th percentile {times[189]:.1f})"
+        print(f"| Key press to updated DOM, {cards} cards, kernel busy | {spread} |")
+        lab.close()
+    pairs = [(import_milliseconds("adept"), import_milliseconds("numpy")) for _ in range(15)]
+    ours, numpy = map(statistics.median, zip(*pairs))
+    print(f"| `import adept`, against `import numpy` | {ours:.0f} ms against {numpy:.0f} ms |")
+
+
+if __name__ == "__main__":
+    opening()
+    in_the_browser()
