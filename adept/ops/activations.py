@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Promotion, derivative
+from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
 def log_sigmoid(xp: ArrayModule, x: Array) -> Array:
     """Written so that `exp` never overflows."""
     return xp.minimum(x, 0.0) - xp.log1p(xp.exp(-xp.abs(x)))
+
+
+def onnx_log_sigmoid(x: Wire) -> Wire:
+    return x.minimum(0) - (-abs(x)).exp().log1p()
 
 
 class Activation(Elementwise):
@@ -33,6 +38,11 @@ class LeakyRelu(Activation):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad.where(x > 0, grad * self.negative_slope)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        if x.dtype == "float32":  # an attribute has no more digits than that
+            return x.op("LeakyRelu", alpha=float(self.negative_slope))
+        return (x > 0).where(x, x * self.negative_slope)
+
 
 class Elu(Activation):
     alpha: float
@@ -45,6 +55,9 @@ class Elu(Activation):
         positive = x > 0
         return grad * (self.alpha * x.masked_fill(positive, 0).exp()).masked_fill(positive, 1)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.maximum(0) + self.alpha * x.minimum(0).expm1()
+
 
 class Hardtanh(Elementwise):
     min_val: float
@@ -56,6 +69,9 @@ class Hardtanh(Elementwise):
     @derivative("({x} > {min_val}) * ({x} < {max_val})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad.masked_fill(x <= self.min_val, 0).masked_fill(x >= self.max_val, 0)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.maximum(self.min_val).minimum(self.max_val)
 
 
 class Relu6(Hardtanh):
@@ -71,6 +87,9 @@ class Silu(Activation):
         gate = x.sigmoid()
         return grad * (gate * (1 + x * (1 - gate)))
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x * x.op("Sigmoid")
+
 
 class Softplus(Activation):
     beta: float
@@ -85,6 +104,10 @@ class Softplus(Activation):
         scaled = x * self.beta
         return grad * scaled.sigmoid().masked_fill(scaled > self.threshold, 1)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        scaled = x * self.beta
+        return (scaled > self.threshold).where(x, onnx_log_sigmoid(-scaled) / -self.beta)
+
 
 class LogSigmoid(Activation):
     name = "logsigmoid"
@@ -95,6 +118,9 @@ class LogSigmoid(Activation):
     @derivative("sigmoid(-{x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * (-x).sigmoid()
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return onnx_log_sigmoid(x)
 
 
 class Dropout(Activation):
@@ -111,3 +137,6 @@ class Dropout(Activation):
     @derivative("{mask} * {scale}")
     def grad_x(self, grad: Tensor, mask: Tensor) -> Tensor:
         return grad._apply(self, grad, mask)
+
+    def onnx(self, ox: Builder, x: Wire, mask: Wire) -> Wire:
+        return x * mask.cast(x.dtype) * self.scale

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Promotion, derivative
+from adept.ops.onnx_form import Builder, Wire, operator
 from adept.ops.precision import widened
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ class Add(Elementwise):
     def grad_b(self, grad: Tensor) -> Tensor:
         return grad
 
+    onnx = operator("Add")
+
 
 class Sub(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
@@ -39,6 +42,8 @@ class Sub(Elementwise):
     def grad_b(self, grad: Tensor) -> Tensor:
         return -grad
 
+    onnx = operator("Sub")
+
 
 class Mul(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
@@ -52,6 +57,8 @@ class Mul(Elementwise):
     @derivative("{a}")
     def grad_b(self, grad: Tensor, a: Tensor) -> Tensor:
         return grad * a
+
+    onnx = operator("Mul")
 
 
 class Div(Elementwise):
@@ -68,6 +75,8 @@ class Div(Elementwise):
     @derivative("-{a} / {b}**2")
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return -grad * (a / b / b)  # b * b could overflow where the answer does not
+
+    onnx = operator("Div")
 
 
 class Pow(Elementwise):
@@ -100,6 +109,15 @@ class Pow(Elementwise):
         # 0**b is flat for b >= 0, where the formula would give 0 * -inf.
         return grad * (out * base.masked_fill((base == 0) & (b >= 0), 1).log())
 
+    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
+        if b.number in (0.5, -0.5):
+            return a.sqrt() if b.number == 0.5 else 1 / a.sqrt()
+        if a.is_float:
+            return a**b
+        negative = b < 0
+        power = a ** negative.where(b.op("Mod", 2), b)
+        return (negative & ~abs(a).eq(1)).where(0, power)
+
 
 class Neg(Elementwise):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -110,6 +128,8 @@ class Neg(Elementwise):
     @derivative("-1")
     def grad_x(self, grad: Tensor) -> Tensor:
         return -grad
+
+    onnx = operator("Neg")
 
 
 class Addcmul(Elementwise):
@@ -130,6 +150,9 @@ class Addcmul(Elementwise):
     def grad_b(self, grad: Tensor, a: Tensor) -> Tensor:
         return grad * (a * self.value)
 
+    def onnx(self, ox: Builder, x: Wire, a: Wire, b: Wire) -> Wire:
+        return x + self.value * a * b
+
 
 class Addcdiv(Elementwise):
     promotion = Promotion.FLOAT
@@ -149,6 +172,9 @@ class Addcdiv(Elementwise):
     @derivative("-{value} * {a} / {b}**2")
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return grad * (a / b / b * -self.value)
+
+    def onnx(self, ox: Builder, x: Wire, a: Wire, b: Wire) -> Wire:
+        return x + self.value * a / b
 
 
 class Lerp(Elementwise):
@@ -176,6 +202,10 @@ class Lerp(Elementwise):
     def grad_weight(self, grad: Tensor, start: Tensor, end: Tensor) -> Tensor:
         return grad * (end - start)
 
+    def onnx(self, ox: Builder, start: Wire, end: Wire, weight: Wire) -> Wire:
+        gap = end - start
+        return (abs(weight) < 0.5).where(start + weight * gap, end - (1 - weight) * gap)
+
 
 class Logaddexp(Elementwise):
     promotion = Promotion.FLOAT
@@ -190,3 +220,6 @@ class Logaddexp(Elementwise):
     @derivative("sigmoid({b} - {a})")
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return grad * (b - a).sigmoid()
+
+    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
+        return a.maximum(b) + (-a.eq(b).where(0, abs(a - b))).exp().log1p()

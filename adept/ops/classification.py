@@ -10,6 +10,7 @@ from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.half import narrowed, widened
 from adept.ops.indexing import check_indices
+from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -92,6 +93,26 @@ class LabelLoss(Op):
             formula += " / n"
         return formula + (", weighted by class" if len(shapes) > 2 and shapes[2] else "")
 
+    def onnx_terms(self, target: Wire, weight: Wire | None, like: Wire) -> tuple[Wire, Wire, Wire]:
+        """`labels` and `_shares`, as columns."""
+        target = target.cast("int64").reshape([target.size, 1])
+        counted = ~target.eq(self.ignore_index)
+        labels, shares = counted.where(target, 0), counted.cast(like.dtype)
+        return labels, counted, shares if weight is None else shares * weight.take(labels)
+
+    def onnx_loss(self, log_probs: Wire, target: Wire, weight: Wire | None) -> Wire:
+        dim = class_dim(log_probs.ndim)
+        labels, counted, shares = self.onnx_terms(target, weight, log_probs)
+        rows = log_probs.moveaxis(dim, -1).reshape([labels.size, log_probs.shape[dim]])
+        gains = rows.take_along(labels, 1) * shares
+        if self.label_smoothing:
+            spread = (rows if weight is None else rows * weight).mean([1])
+            gains = (1 - self.label_smoothing) * gains + self.label_smoothing * spread
+        losses = counted.where(-gains, 0)
+        if self.reduction == "none":
+            return losses
+        return losses.sum() / shares.sum() if self.reduction == "mean" else losses.sum()
+
 
 class NllLoss(LabelLoss):
     def forward(self, xp: ArrayModule, input: Array, target: Array, weight: Array) -> Array:
@@ -102,6 +123,9 @@ class NllLoss(LabelLoss):
         self, grad: Tensor, target: Tensor, weight: Tensor, input_shape: Shape
     ) -> Tensor:
         return self.spread(grad, target, weight, input_shape)
+
+    def onnx(self, ox: Builder, input: Wire, target: Wire, weight: Wire | None) -> Wire:
+        return self.onnx_loss(input, target, weight)
 
 
 class NllLossBackward(LabelLoss):
@@ -132,6 +156,20 @@ class NllLossBackward(LabelLoss):
         op = NllLoss(self.reduction, self.ignore_index, self.label_smoothing)
         return grad._apply(op, grad, target, weight)
 
+    def onnx(self, ox: Builder, upstream: Wire, target: Wire, weight: Wire | None) -> Wire:
+        dim = class_dim(len(self.shape))
+        classes = self.shape[dim]
+        labels, counted, shares = self.onnx_terms(target, weight, upstream)
+        pull = -upstream.reshape([upstream.size, 1])
+        pull = counted.where(pull / shares.sum() if self.reduction == "mean" else pull, 0)
+        rows = pull.full([labels.size, classes], 0).put_along(labels, pull * shares, 1)
+        if self.label_smoothing:
+            evenly = pull * (self.label_smoothing / classes)
+            rows = rows * (1 - self.label_smoothing) + (
+                evenly if weight is None else evenly * weight
+            )
+        return rows.reshape([*self.shape[:dim], *self.shape[dim + 1 :], classes]).moveaxis(-1, dim)
+
 
 class CrossEntropy(LabelLoss):
     """`NllLoss` of the log-softmax."""
@@ -149,6 +187,12 @@ class CrossEntropy(LabelLoss):
         self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
     ) -> Tensor:
         return _through_log_softmax(self.spread(grad, target, weight, input.shape), input, probs)
+
+    def onnx(
+        self, ox: Builder, input: Wire, target: Wire, weight: Wire | None
+    ) -> tuple[Wire, Wire]:
+        log_probs = input.op("LogSoftmax", axis=class_dim(input.ndim))
+        return self.onnx_loss(log_probs, target, weight), log_probs.exp()
 
 
 class SoftCrossEntropy(Op):
@@ -204,3 +248,16 @@ class SoftCrossEntropy(Op):
         formula = super().formula(position, shapes) + (" / n" if self.reduction == "mean" else "")
         formula += ", after label smoothing" if self.label_smoothing else ""
         return formula + (", weighted by class" if len(shapes) > 2 and shapes[2] else "")
+
+    def onnx(
+        self, ox: Builder, input: Wire, target: Wire, weight: Wire | None
+    ) -> tuple[Wire, Wire]:
+        dim = class_dim(input.ndim)
+        log_probs = input.op("LogSoftmax", axis=dim)
+        wanted = self._wanted(target, None)
+        if weight is not None:
+            wanted = wanted * weight.reshape([weight.size, *[1] * (input.ndim - 2)])
+        losses = -(log_probs * wanted).sum([dim])
+        if self.reduction != "none":
+            losses = losses.sum() / self._divisor(input.shape)
+        return losses, log_probs.exp()

@@ -8,6 +8,7 @@ from adept.backend.base import Array, ArrayModule
 from adept.backend.devices import Device, transfer
 from adept.backend.dtypes import DType
 from adept.graph.op import Elementwise, Op, Promotion, View, derivative
+from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -21,6 +22,9 @@ class Clone(Elementwise):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x
+
 
 class Cast(Elementwise):
     promotion = Promotion.NONE
@@ -32,6 +36,9 @@ class Cast(Elementwise):
     @derivative("1")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad  # the engine casts every gradient to its tensor's dtype
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.cast(self.dtype.numpy)
 
 
 class Transfer(Op):
@@ -48,9 +55,15 @@ class Transfer(Op):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.to(self.source)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x
+
 
 class Detach(View):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
         return x
 
 
@@ -66,6 +79,9 @@ class Rewrap(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x
+
 
 class MakeLeaf(Op):
     """`requires_grad_()`, so that a trace knows where the new leaf's numbers came from."""
@@ -73,4 +89,7 @@ class MakeLeaf(Op):
     name = "requires_grad_"
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
         return x

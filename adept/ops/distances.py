@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.accumulation import narrow, total_of_products, wide
+from adept.ops.onnx_form import Builder, Wire
 from adept.ops.spread import Norm, ratio_or_zero
 
 if TYPE_CHECKING:
@@ -55,3 +56,10 @@ class Cdist(Op):
 
     def explain_shapes(self, *shapes: Shape) -> str:
         return "the dimensions before the last two do not broadcast"
+
+    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
+        if self.by_matmul:
+            squares = (a * a).sum([-1]) + (b * b).sum([-1]).moveaxis(-1, -2)
+            return (squares - 2 * (a @ b.moveaxis(-1, -2))).maximum(0).sqrt()
+        differences = a[..., :, None, :] - b[..., None, :, :]
+        return Norm((differences.ndim - 1,), False, self.p).onnx(ox, differences)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import string
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +15,7 @@ from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, ShapeError, derivative
 from adept.ops.accumulation import narrow, wide
 from adept.ops.matmul import multiply_matrices
+from adept.ops.onnx_form import Builder, NoOnnxForm, Wire
 from adept.ops.ordering import positions
 
 if TYPE_CHECKING:
@@ -149,6 +151,18 @@ class Einsum(Op):
             + (", on the diagonal" if len(set(own)) < len(own) else "")
         )
 
+    def onnx(self, ox: Builder, *operands: Wire) -> Wire:
+        subscripts, result = self.parts()
+        sizes = _sizes(subscripts, [operand.shape for operand in operands])
+        whole = [x.expand([sizes[c] for c in own]) for x, own in zip(operands, subscripts)]
+        # Runtimes know lower-case letters best, and want a letter for a 0-d operand too.
+        letters = [*sizes, *([] if all(subscripts) else ["1"])]
+        if len(letters) > len(string.ascii_lowercase):
+            raise NoOnnxForm("it has more than 26 letters")
+        equation = ",".join(own or "1" for own in subscripts) + "->" + result
+        equation = equation.translate(dict(zip(map(ord, letters), string.ascii_lowercase)))
+        return ox.node("Einsum", [x.at_least_1d() for x in whole], 1, equation=equation)[0]
+
 
 def _sizes(subscripts: Sequence[str], shapes: Sequence[Shape]) -> dict[str, int]:
     """The size that each letter stands for. Size 1 broadcasts, except within one operand."""
@@ -198,3 +212,8 @@ class OnDiagonal(Op):
     @derivative("the diagonal of {grad}")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad._apply(Einsum(f"{self.letters}->{_among(self.letters, self.letters)}"), grad)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        distinct = _among(self.letters, self.letters)
+        positions = Einsum(f"{self.letters}->{distinct}").onnx(ox, ox.positions(ox.shape))
+        return x.placed(positions, ox.shape)

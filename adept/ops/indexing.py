@@ -13,6 +13,7 @@ from adept.graph.gradients import Patch
 from adept.graph.op import Op, Promotion, View, derivative
 from adept.graph.state import local
 from adept.graph.values import Deferred
+from adept.ops.onnx_form import Builder, Wire, concat
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -66,6 +67,32 @@ class Region(NamedTuple):
     def read(self, x: Tensor, indices: Sequence[Tensor]) -> Tensor:
         return x._apply(Index(self), x, *indices) if self.picks else x._apply(Slice(self.key), x)
 
+    def onnx_read(self, x: Wire, indices: Sequence[Wire]) -> Wire:
+        view, remaining = x[self.key], iter(indices)
+        picked: dict[int, Wire] = {}
+        dim = 0
+        for has_index in self.picks:
+            index = next(remaining) if has_index else None
+            if index is not None and index.dtype == bool:
+                found = index.nonzero(int(x.ox.traced(index).sum()))
+                picked.update({dim + at: found[at] for at in range(index.ndim)})
+                dim += index.ndim - 1
+            elif index is not None:
+                picked[dim] = index.cast("int64")
+            dim += 1
+        dims = list(picked)
+        if len(dims) < 2:
+            return view.take(picked[dims[0]], dims[0]) if dims else view
+        shape = np.broadcast_shapes(*[index.shape for index in picked.values()])
+        coordinates = concat([index.expand(shape)[..., None] for index in picked.values()], -1)
+        rest = [at for at in range(view.ndim) if at not in picked]
+        out = view.transpose(dims + rest).op("GatherND", coordinates)
+        # Neighbouring indices leave their dimensions where they were; others put them first.
+        before = dims[0] if dims[-1] - dims[0] < len(dims) else 0
+        order = list(range(len(shape), out.ndim))
+        order[before:before] = range(len(shape))
+        return out.transpose(order)
+
 
 WHOLE = Region((...,))
 
@@ -103,6 +130,9 @@ class Slice(View):
     @derivative("{grad} at the elements that were read, 0 elsewhere")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Patch:
         return RegionPatch(x_shape, Region(self.key), grad, ())
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x[self.key]
 
 
 # The same op, under the names by which people ask for it. Each piece of a split is one of these.
@@ -149,6 +179,9 @@ class Index(Op):
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         return "{grad} added up at the elements that were read, 0 elsewhere"
 
+    def onnx(self, ox: Builder, x: Wire, *indices: Wire) -> Wire:
+        return self.region.onnx_read(x, indices)
+
 
 class Unindex(Op):
     """The transpose of indexing: zeros, with each part added to its region.
@@ -189,6 +222,17 @@ class Unindex(Op):
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         return "the part of {grad} where it was placed"
+
+    def onnx(self, ox: Builder, *operands: Wire) -> Wire:
+        numbered, places, parts = ox.positions(self.shape), [], []
+        for region, start, stop in self._spans():
+            if operands[start].size:
+                found = region.onnx_read(numbered, operands[start + 1 : stop])
+                places.append(found.ravel())
+                parts.append(operands[start].expand(found.shape).ravel())
+        if not parts:
+            return operands[0].full(self.shape, 0)
+        return concat(parts, 0).placed(concat(places, 0), self.shape)
 
 
 class RegionPatch(Patch):
@@ -277,3 +321,17 @@ class Write(Op):
             "{grad}, with 0 at the elements that were overwritten",
             "{grad} at the elements that were written",
         )[position]
+
+    def onnx(self, ox: Builder, x: Wire, value: Wire, *indices: Wire) -> Wire:
+        places, value = ox.positions(x.shape), value.cast(x.dtype)
+        for view in self.path:
+            places = view.onnx(ox, places)  # type: ignore[attr-defined]
+        if value.size == 1 and [index.dtype for index in indices] == [bool]:
+            # This way the mask may select any number of elements.
+            places, (mask,) = places[self.region.key], indices
+            trailing = places.ndim - self.region.picks.index(True) - mask.ndim
+            hit = mask.reshape([*mask.shape, *[1] * trailing]).placed(places, x.shape)
+            return hit.where(value.reshape(()), x)
+        places = self.region.onnx_read(places, indices)
+        value = value.reshape(value.shape[max(value.ndim - places.ndim, 0) :])
+        return x.ravel().put_along(places.ravel(), value.expand(places.shape).ravel(), 0)

@@ -12,6 +12,7 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.joining import Stack
+from adept.ops.onnx_form import operator
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -82,6 +83,8 @@ class Det(MatrixOp):
             return _per_matrix(grad * out) * x.inverse().mT
         except LinAlgError:
             return _per_matrix(grad) * _cofactors(x)
+
+    onnx = operator("Det")
 
 
 def _per_matrix(numbers: Tensor) -> Tensor:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adept.backend.base import Array, ArrayModule, Shape
+from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.half import narrowed, widened
-from adept.ops.windows import batch_first, batch_last, taps
+from adept.ops.onnx_form import Builder, Wire
+from adept.ops.windows import batch_first, batch_last, onnx_batch, taps
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -35,6 +36,26 @@ class MaxPooling(Op):
     @derivative("{grad} at the largest element of each window, 0 elsewhere")
     def grad_x(self, grad: Tensor, indices: Tensor, x_shape: Shape) -> Tensor:
         return grad._apply(MaxPoolBackward(x_shape[-len(self.size) :]), grad, indices)
+
+    def windows(self, dim: int, length: int) -> HostArray:
+        """Along one spatial dimension, a row of positions for each window. They may repeat."""
+        raise NotImplementedError
+
+    def onnx(self, ox: Builder, x: Wire) -> tuple[Wire, Wire]:
+        spatial = len(self.size)
+        leading, size = x.shape[:-spatial], x.shape[-spatial:]
+        coordinates = [
+            np.expand_dims(
+                self.windows(dim, n), [a for a in range(2 * spatial) if a % spatial != dim]
+            )
+            for dim, n in enumerate(size)
+        ]
+        windows = _flat_index(coordinates, size).reshape(math.prod(self.size), -1)
+        channels = x.reshape([*leading, math.prod(size)])
+        winners = channels.take(windows, -1).arg("Max", -1, isinstance(self, MaxPool2d))[..., 0]
+        starts = np.arange(0, windows.size, windows.shape[1])
+        indices = ox.constant(windows.ravel()).take(winners + starts)
+        return channels.take_along(indices, -1), indices
 
 
 class MaxPool2d(MaxPooling):
@@ -76,6 +97,34 @@ class MaxPool2d(MaxPooling):
         indices += _flat_index(corners, size)
         return batch_first(best, x), batch_first(indices, x)
 
+    def windows(self, dim: int, length: int) -> HostArray:
+        step = self.dilation[dim]
+        starts = np.arange(self.size[dim])[:, None] * self.stride[dim] - self.padding[dim]
+        first, last = np.maximum(-(starts // step), 0), (length - 1 - starts) // step
+        positions: HostArray = starts + np.arange(self.kernel_size[dim]).clip(first, last) * step
+        return positions
+
+    def onnx(self, ox: Builder, x: Wire) -> tuple[Wire, Wire]:
+        best, indices = super().onnx(ox, x)
+        fits = all(
+            (length + 2 * padding - (kernel - 1) * dilation - 1) // stride + 1 == count
+            and padding < kernel
+            for length, count, kernel, stride, padding, dilation in zip(
+                x.shape[-len(self.size) :],
+                self.size,
+                self.kernel_size,
+                self.stride,
+                self.padding,
+                self.dilation,
+            )
+        )
+        if fits and x.is_float:  # then ONNX has an operator for the values
+            window = {"strides": self.stride, "dilations": self.dilation, "pads": self.padding * 2}
+            best = onnx_batch(x, len(self.size)).op(
+                "MaxPool", kernel_shape=self.kernel_size, **window
+            )
+        return best, indices
+
 
 class AdaptiveMaxPool2d(MaxPooling):
     def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
@@ -97,6 +146,13 @@ class AdaptiveMaxPool2d(MaxPooling):
         best = xp.take_along_axis(channels, indices, axis=-1)
         return best.reshape(leading + self.size), indices.reshape(leading + self.size)
 
+    def windows(self, dim: int, length: int) -> HostArray:
+        count = self.size[dim]
+        edges = np.arange(count)[:, None] * length
+        first, last = edges // count, (edges + length - 1) // count
+        positions: HostArray = np.minimum(first + np.arange(-(-length // count) + 1), last)
+        return positions
+
 
 class ByIndices(Op):
     promotion = Promotion.NONE
@@ -109,6 +165,11 @@ class ByIndices(Op):
         positions = indices * batch
         positions += starts.reshape(channels, *[1] * len(self.size), batch)
         return positions
+
+    def onnx_channels(self, x: Wire) -> Wire:
+        """With its spatial dimensions as one."""
+        spatial = len(self.size)
+        return x.reshape([*x.shape[:-spatial], math.prod(x.shape[-spatial:])])
 
 
 class MaxPoolBackward(ByIndices):
@@ -124,6 +185,10 @@ class MaxPoolBackward(ByIndices):
     def grad_g(self, grad: Tensor, indices: Tensor) -> Tensor:
         return grad._apply(TakeMaxima(self.size), grad, indices)
 
+    def onnx(self, ox: Builder, g: Wire, indices: Wire) -> Wire:
+        zeros = self.onnx_channels(g.full(ox.shape, 0))
+        return zeros.put_along(self.onnx_channels(indices), self.onnx_channels(g), -1, "add")
+
 
 class TakeMaxima(ByIndices):
     """Max pooling whose winners are known: the transpose of `MaxPoolBackward`."""
@@ -135,6 +200,9 @@ class TakeMaxima(ByIndices):
     @derivative("{grad} at {indices}, 0 elsewhere")
     def grad_x(self, grad: Tensor, indices: Tensor) -> Tensor:
         return grad._apply(MaxPoolBackward(self.size), grad, indices)
+
+    def onnx(self, ox: Builder, x: Wire, indices: Wire) -> Wire:
+        return self.onnx_channels(x).take_along(self.onnx_channels(indices), -1)
 
 
 class MaxPool1d(MaxPool2d):
@@ -162,3 +230,6 @@ class MaxPoolWithIndices(Op):
     @derivative("{grad} at {indices}, 0 elsewhere")
     def grad_x(self, grad: Sequence[Tensor], indices: Tensor, x_shape: Shape) -> Tensor:
         return self.pooling.grad_x(grad[0], indices, x_shape)
+
+    def onnx(self, ox: Builder, x: Wire) -> tuple[Wire, Wire]:
+        return self.pooling.onnx(ox, x)

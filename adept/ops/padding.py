@@ -9,6 +9,7 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
+from adept.ops.onnx_form import Builder, Wire
 from adept.ops.resampling import Recipe, Resampling, Terms
 
 if TYPE_CHECKING:
@@ -39,6 +40,9 @@ class ConstantPad(Op):
     def grad_x(self, grad: Tensor) -> Tensor:
         undo = tuple((-before, -after) for before, after in self.widths)
         return grad._apply(ConstantPad(undo, 0), grad)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.padded(self.widths, self.value)
 
 
 def _border_terms(length: int, before: int, after: int, mode: str) -> Terms:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.accumulation import narrow, total, wide, widened
+from adept.ops.onnx_form import Builder, Wire
 from adept.ops.scans import products_before
 
 if TYPE_CHECKING:
@@ -39,6 +40,9 @@ class Sum(Reduction):
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return self.aligned(grad, x_shape).expand(x_shape)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.sum(self.dims)
+
 
 class Mean(Reduction):
     promotion = Promotion.SAME_FLOAT
@@ -49,6 +53,9 @@ class Mean(Reduction):
     @derivative("{grad} / n, copied to each of the n elements that were averaged")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return self.aligned(widened(grad) / self.count(x_shape), x_shape).expand(x_shape)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.mean(self.dims)
 
 
 class Prod(Reduction):
@@ -66,15 +73,24 @@ class Prod(Reduction):
         others = products_before(lines, dim) * products_before(lines.flip(dim), dim).flip(dim)
         return self.aligned(grad, x.shape) * others.reshape(x.shape)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return (x if x.is_float else x.cast("int64")).reduce("ReduceProd", self.dims)
+
 
 class Any(Reduction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return _truth(x.any(axis=self.dims, keepdims=self.keepdim), x)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.any(self.dims)
+
 
 class All(Reduction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return _truth(x.all(axis=self.dims, keepdims=self.keepdim), x)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return ~(~x.cast(bool)).any(self.dims)
 
 
 def _truth(result: Array, x: Array) -> Array:
@@ -85,3 +101,6 @@ def _truth(result: Array, x: Array) -> Array:
 class CountNonzero(Reduction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return (x != 0).sum(axis=self.dims, keepdims=self.keepdim, dtype="int64")
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.cast(bool).sum(self.dims)

@@ -15,6 +15,7 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.half import narrowed, widened
+from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -85,6 +86,17 @@ def resample(
     return narrowed(out, x)
 
 
+def _onnx_resample(x: Wire, recipes: list[Recipe], size: Shape, transposed: bool = False) -> Wire:
+    for axis, (recipe, length) in enumerate(zip(recipes, size), x.ndim - len(size)):
+        sources, weights, fillers = _table(recipe, length, transposed)
+        trailing = x.ndim - axis - 1
+        x = (x.padded([(0, 1)] + [(0, 0)] * trailing) if fillers else x).take(sources, axis)
+        if (weights != 1).any():
+            x = x * weights.reshape(*weights.shape, *[1] * trailing).astype(x.dtype)
+        x = (x.sum([axis]) if len(sources) > 1 else x)[(*[slice(None)] * axis, 0)]
+    return x
+
+
 class Resampling(Op):
     promotion = Promotion.SAME_FLOAT
 
@@ -100,6 +112,10 @@ class Resampling(Op):
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad._apply(ResampleBackward(self, x_shape[-len(self.recipes()) :]), grad)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        recipes = self.recipes()
+        return _onnx_resample(x, recipes, x.shape[-len(recipes) :])
+
 
 class ResampleBackward(Op):
     original: Resampling
@@ -111,3 +127,6 @@ class ResampleBackward(Op):
     @derivative("{grad}, resampled as in the forward pass")
     def grad_g(self, grad: Tensor) -> Tensor:
         return grad._apply(self.original, grad)
+
+    def onnx(self, ox: Builder, g: Wire) -> Wire:
+        return _onnx_resample(g, self.original.recipes(), self.size, transposed=True)

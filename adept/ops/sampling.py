@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Op, Promotion, derivative
+from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -21,6 +22,9 @@ class Bernoulli(Elementwise):
     def grad_p(self, grad: Tensor) -> Tensor:
         return grad.new_zeros(grad.shape)
 
+    def onnx(self, ox: Builder, p: Wire, noise: Wire) -> Wire:
+        return noise.cast("float64") < p.cast("float64")
+
 
 class Normal(Elementwise):
     """As in PyTorch, no gradient passes through a sample. `mean + std * randn(...)` has one."""
@@ -33,6 +37,9 @@ class Normal(Elementwise):
         return grad.new_zeros(grad.shape)
 
     grad_std = grad_mean
+
+    def onnx(self, ox: Builder, mean: Wire, std: Wire, noise: Wire) -> Wire:
+        return mean + std * noise
 
 
 class Multinomial(Op):

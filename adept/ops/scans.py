@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, derivative
 from adept.ops.accumulation import at_least_1d, narrow, wide, widened
 from adept.ops.joining import Cat
+from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -31,6 +34,9 @@ class Cumsum(Scan):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.flip(self.dim).cumsum(self.dim).flip(self.dim) if grad.ndim else grad
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return (x if x.is_float else x.cast("int64")).at_least_1d().op("CumSum", np.array(self.dim))
+
 
 class Cumprod(Scan):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -49,6 +55,13 @@ class Cumprod(Scan):
             after = x._apply(Cat(x.ndim - 1), unrolled, widened(after[..., -reach:]))
             factors, reach = factors[..., :-reach] * factors[..., reach:], 2 * reach
         return (products_before(x, x.ndim - 1) * after).transpose(self.dim, -1)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        x, reach = (x if x.is_float else x.cast("int64")).at_least_1d(), 1
+        while reach < x.shape[self.dim]:  # each round doubles how many factors an element has
+            x = x * x.padded([(reach, -reach)] + [(0, 0)] * (x.ndim - self.dim - 1), 1)
+            reach *= 2
+        return x
 
 
 def products_before(x: Tensor, dim: int) -> Tensor:
@@ -76,3 +89,9 @@ class Diff(Op):
         zeros = grad.new_full((*x_shape[: self.dim], self.n, *x_shape[self.dim + 1 :]), 0)
         differences = grad.diff(self.n, self.dim, prepend=zeros, append=zeros)
         return -differences if self.n % 2 else differences
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        for _ in range(self.n):
+            later, earlier = x.part(self.dim, 1, None), x.part(self.dim, 0, -1)
+            x = later ^ earlier if x.dtype == bool else later - earlier
+        return x

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, View, derivative
+from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -24,6 +27,9 @@ class ReshapeCopy(Op):
     @derivative("{grad}, put back in the shape of {x}")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad.reshape(x_shape)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.reshape(np.broadcast_to(0, x.shape).reshape(self.shape).shape)
 
 
 class Reshape(ReshapeCopy, View):
@@ -61,6 +67,9 @@ class Permute(View):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.permute([self.dims.index(dim) for dim in range(len(self.dims))])
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.transpose(self.dims)
+
 
 class Transpose(View):
     dim0: int
@@ -72,6 +81,12 @@ class Transpose(View):
     @derivative("{grad}, with dimensions {dim0} and {dim1} swapped back")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.transpose(self.dim0, self.dim1)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        dims = list(range(x.ndim))
+        if dims:
+            dims[self.dim0], dims[self.dim1] = dims[self.dim1], dims[self.dim0]
+        return x.transpose(dims)
 
 
 class Expand(View):
@@ -93,6 +108,9 @@ class Expand(View):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad  # the engine sums every gradient over its broadcast axes
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.expand(self.shape)
+
 
 class Contiguous(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -101,6 +119,9 @@ class Contiguous(Op):
     @derivative("{grad}")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x
 
 
 class Unfold(View):
@@ -128,6 +149,10 @@ class Unfold(View):
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad._apply(UnfoldBackward(self.dim, self.size, self.step, x_shape), grad)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        starts = np.arange(0, x.shape[self.dim] - self.size + 1, self.step)
+        return x.take(starts[:, None] + np.arange(self.size), self.dim).moveaxis(self.dim + 1, -1)
+
 
 class UnfoldBackward(Op):
     dim: int
@@ -146,3 +171,7 @@ class UnfoldBackward(Op):
     @derivative("the windows of {grad}")
     def grad_windows(self, grad: Tensor) -> Tensor:
         return grad.unfold(self.dim, self.size, self.step)
+
+    def onnx(self, ox: Builder, windows: Wire) -> Wire:
+        unfold = Unfold(self.dim, self.size, self.step)
+        return windows.placed(unfold.onnx(ox, ox.positions(self.shape)), self.shape)

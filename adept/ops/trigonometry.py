@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import derivative
+from adept.ops.onnx_form import Builder, Wire, operator
 from adept.ops.unary import RealFunction
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ class Sin(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * x.cos()
 
+    onnx = operator("Sin")
+
 
 class Cos(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -28,6 +32,8 @@ class Cos(RealFunction):
     @derivative("-sin({x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * -x.sin()
+
+    onnx = operator("Cos")
 
 
 class Tan(RealFunction):
@@ -38,6 +44,9 @@ class Tan(RealFunction):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (1 + out * out)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.op("Tan") if x.dtype == "float32" else x.op("Sin") / x.op("Cos")
+
 
 class Asin(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -46,6 +55,8 @@ class Asin(RealFunction):
     @derivative("1 / sqrt(1 - {x}**2)")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * (1 - x * x).rsqrt()
+
+    onnx = operator("Asin")
 
 
 class Acos(RealFunction):
@@ -56,6 +67,8 @@ class Acos(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * -(1 - x * x).rsqrt()
 
+    onnx = operator("Acos")
+
 
 class Atan(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -64,6 +77,8 @@ class Atan(RealFunction):
     @derivative("1 / (1 + {x}**2)")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / (1 + x * x)
+
+    onnx = operator("Atan")
 
 
 class Sinh(RealFunction):
@@ -74,6 +89,8 @@ class Sinh(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * x.cosh()
 
+    onnx = operator("Sinh")
+
 
 class Cosh(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -83,6 +100,8 @@ class Cosh(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * x.sinh()
 
+    onnx = operator("Cosh")
+
 
 class Atanh(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -91,6 +110,9 @@ class Atanh(RealFunction):
     @derivative("1 / (1 - {x}**2)")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / (1 - x * x)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return (x.log1p() - (-x).log1p()) / 2
 
 
 class Atan2(RealFunction):
@@ -104,6 +126,12 @@ class Atan2(RealFunction):
     @derivative("-{y} / ({x}**2 + {y}**2)")
     def grad_x(self, grad: Tensor, y: Tensor, x: Tensor) -> Tensor:
         return grad * -y * _inverse_square_radius(y, x)
+
+    def onnx(self, ox: Builder, y: Wire, x: Wire) -> Wire:
+        rise, run = abs(y), abs(x)
+        angle = rise.eq(0).where(0 * run.minimum(1), rise.eq(run).where(1, rise / run).op("Atan"))
+        angle = ((x < 0) | (1 / x < 0)).where(math.pi - angle, angle)  # 1 / x tells -0 from 0
+        return ((y < 0) | (1 / y < 0)).where(-angle, angle)
 
 
 def _inverse_square_radius(y: Tensor, x: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Elementwise, Promotion, derivative
+from adept.ops.onnx_form import Builder, Wire, operator
 from adept.ops.precision import widened
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ class Square(Elementwise):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * (2 * x)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x * x
+
 
 class Sqrt(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -36,6 +40,8 @@ class Sqrt(RealFunction):
     @derivative("1 / (2 * {out})")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad / (2 * out)
+
+    onnx = operator("Sqrt")
 
 
 class Exp(RealFunction):
@@ -46,6 +52,8 @@ class Exp(RealFunction):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * out
 
+    onnx = operator("Exp")
+
 
 class Log(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -55,6 +63,8 @@ class Log(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / x
 
+    onnx = operator("Log")
+
 
 class Tanh(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -63,6 +73,8 @@ class Tanh(RealFunction):
     @derivative("1 - {out}**2")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (1 - out * out)
+
+    onnx = operator("Tanh")
 
 
 class Sigmoid(RealFunction):
@@ -74,6 +86,8 @@ class Sigmoid(RealFunction):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (out * (1 - out))
 
+    onnx = operator("Sigmoid")
+
 
 class Relu(Elementwise):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -82,6 +96,9 @@ class Relu(Elementwise):
     @derivative("({out} > 0)")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad.masked_fill(out <= 0, 0)  # not a product: inf * 0 would be NaN
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.op("Relu") if x.is_float else x.maximum(0)
 
 
 class Abs(Elementwise):
@@ -92,6 +109,8 @@ class Abs(Elementwise):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * x.sign()
 
+    onnx = operator("Abs")
+
 
 class Reciprocal(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -100,6 +119,8 @@ class Reciprocal(RealFunction):
     @derivative("-{out}**2")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return -grad * (out * out)
+
+    onnx = operator("Reciprocal")
 
 
 class Rsqrt(RealFunction):
@@ -110,6 +131,9 @@ class Rsqrt(RealFunction):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (-0.5 * out**3)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.sqrt().op("Reciprocal")
+
 
 class Exp2(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -118,6 +142,9 @@ class Exp2(RealFunction):
     @derivative("{out} * log(2)")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (out * math.log(2))
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return 2**x
 
 
 class Expm1(RealFunction):
@@ -128,6 +155,9 @@ class Expm1(RealFunction):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (out + 1)
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.expm1()
+
 
 class Log1p(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -136,6 +166,9 @@ class Log1p(RealFunction):
     @derivative("1 / (1 + {x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / (1 + x)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.log1p()
 
 
 class Log2(RealFunction):
@@ -146,6 +179,9 @@ class Log2(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / (x * math.log(2))
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.log() / math.log(2)
+
 
 class Log10(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -155,6 +191,9 @@ class Log10(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / (x * math.log(10))
 
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.log() / math.log(10)
+
 
 class Erf(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -163,6 +202,8 @@ class Erf(RealFunction):
     @derivative("2 / sqrt(pi) * exp(-{x}**2)")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * (2 / math.sqrt(math.pi) * (-(x * x)).exp())
+
+    onnx = operator("Erf")
 
 
 class Logit(RealFunction):
@@ -187,3 +228,8 @@ class Logit(RealFunction):
         if self.eps is None:
             return super().formula(position, shapes)
         return "where(({x} < {eps}) | ({x} > 1 - {eps}), 0, 1 / ({x} * (1 - {x})))"
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        if self.eps is not None:
+            x = x.maximum(self.eps).minimum(1 - self.eps)
+        return (x / (1 - x)).log()
