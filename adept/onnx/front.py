@@ -1,0 +1,45 @@
+"""`adept.onnx.export`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from adept.graph.state import changed_state
+from adept.nn.modules.module import Module
+from adept.serialization.files import _replace
+from adept.tracing import trace
+
+
+def export(
+    model: Callable[..., Any],
+    args: Any,
+    path: str | os.PathLike[str] | IO[bytes],
+    *,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    initializers: Mapping[str, Any] | None = None,
+    opset: int = 18,
+) -> None:
+    """Trace `model(*args)` and write it as an ONNX model, to a path or a binary file.
+
+    The model runs once, in the mode that it is in, so call `model.eval()` first for inference.
+    Its running statistics are left alone. If anything fails, nothing is written.
+    """
+    from adept.onnx.model import model_bytes  # imports onnx, which is an extra
+
+    if not isinstance(path, str | os.PathLike) and not hasattr(path, "write"):
+        raise TypeError(f"export writes to a path or a binary file, not {type(path).__name__}.")
+    with changed_state(buffers_frozen=True):
+        traced, _ = trace(model, args)
+    members = []
+    if isinstance(model, Module):  # a part of a larger model names them as its own state_dict does
+        members = [*model.named_parameters(), *model.named_buffers()]
+    names = {tensor._identity(): name for name, tensor in members}
+    content = model_bytes(traced._program, initializers, opset, input_names, output_names, names)
+    if isinstance(path, str | os.PathLike):
+        _replace(Path(path).resolve(), content)
+    else:
+        path.write(content)

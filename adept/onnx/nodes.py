@@ -1,0 +1,122 @@
+"""Writing one node of a trace through its op's ONNX form."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adept.backend.base import HostArray
+from adept.backend.dtypes import common_dtype
+from adept.graph.node import Call
+from adept.graph.op import Promotion, View
+from adept.graph.values import Held, NotKeptError, Value, fetch
+from adept.onnx.builder import GraphBuilder
+from adept.ops.activations import Dropout
+from adept.ops.gathering import Nonzero
+from adept.ops.indexing import Index
+from adept.ops.onnx_form import NoOnnxForm, Wire
+from adept.ops.sampling import Bernoulli, Normal
+from adept.tracing.records import OpRecord
+from adept.tracing.stages import GraphNode, place
+from adept.tracing.staging import warn
+
+
+def write_node(ox: GraphBuilder, node: GraphNode, operands: Sequence[Any]) -> list[Wire]:
+    """A wire for each output. Among `operands`, a wire stands for each tensor."""
+    ox.scope = node.scope and f"{node.scope}/"
+    if node.stage:
+        ox.scope = f"stage_{node.stage}/{ox.scope}"
+    try:
+        if node._record is None:
+            return [_write_added(ox, node, operands)]
+        return _write_op(ox, node._record, operands)
+    except NoOnnxForm as error:
+        what = f"{node.op}, in stage {node.stage}," if node.stage else node.op
+        raise NoOnnxForm(f"{what}{place(node._site)} has no ONNX form: {error}.") from None
+
+
+def _write_added(ox: GraphBuilder, node: GraphNode, operands: Sequence[Any]) -> Wire:
+    (wire,) = ox.exact(node.op, operands, 1, node.arguments)
+    value = node.outputs[0].stands_for
+    if value is None:
+        return wire
+    if wire.dtype != value.array_dtype or (-1 not in wire.shape and wire.shape != value.shape):
+        raise NoOnnxForm(
+            f"it gives {wire.dtype} of shape {wire.shape}, but set_value let it stand for "
+            f"{value.dtype.name} of shape {value.shape}"
+        )
+    return wire.reshape(value.shape)
+
+
+def _write_op(ox: GraphBuilder, record: OpRecord, operands: Sequence[Any]) -> list[Wire]:
+    call, held = record
+    tensors = [x for x in operands if isinstance(x, Wire)]
+    results = list(zip(call.outputs, held[len(operands) :]))
+    if all(0 in value.shape for value in call.results) or not any(x.size for x in tensors):
+        _warn_if_nothing_was_selected(call, tensors)
+        return [ox.constant(_on_host(value, array)) for value, array in results]
+    form = getattr(call.op, "onnx", None)
+    if form is None:
+        raise NoOnnxForm(
+            "ONNX has no operator for it. Leave it out of the trace, or stand an operator in for "
+            "it with add_node and set_value"
+        )
+    if isinstance(call.op, Dropout | Bernoulli | Normal):
+        warn(
+            f"The random numbers of {call.op.name}{place(call.site)} are constants in the export. "
+            "For inference, call model.eval() first."
+        )
+    ox.shape, ox.dtype = call.outputs[0].shape, call.outputs[0].array_dtype
+    ox.examples = {
+        wire: functools.partial(_on_host, value, array)
+        for wire, value, array in zip(operands, call.inputs, held)
+        if isinstance(wire, Wire)
+    }
+    wires = form(ox, *_promoted(ox, call, operands))
+    wires = wires if isinstance(wires, tuple) else (wires,)
+    return [x.reshape(value.shape).cast(value.array_dtype) for x, value in zip(wires, call.outputs)]
+
+
+def _promoted(ox: GraphBuilder, call: Call, operands: Sequence[Any]) -> list[Wire | None]:
+    """The operands in the dtypes that `forward` saw, except that float16 is widened."""
+    op = call.op
+    exempt = [op.inputs.index(name) for name in op.unpromoted]
+    joined = [x for at, x in enumerate(operands) if x is not None and at not in exempt]
+    common = common_dtype(joined).numpy
+    if op.promotion is Promotion.FLOAT and common.kind != "f":
+        common = ox.dtype
+    wires: list[Wire | None] = []
+    for at, x in enumerate(operands):
+        if x is None:
+            wires.append(None)
+            continue
+        keeps = op.promotion is Promotion.NONE or at in exempt
+        if isinstance(x, Wire):
+            x = x if keeps else x.cast(common)
+            wires.append(x if isinstance(op, View) else x.cast(_widened(x.dtype)))
+        else:
+            wires.append(ox.constant(x, None if keeps else _widened(common)))
+    return wires
+
+
+def _widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype("float32") if dtype == "float16" else dtype
+
+
+def _on_host(value: Value, held: Held) -> HostArray:
+    array = fetch(held)
+    if array is None:
+        raise NotKeptError("The export needs a tensor whose data has been released.")
+    return value.device.backend.download(array)
+
+
+def _warn_if_nothing_was_selected(call: Call, tensors: Sequence[Wire]) -> None:
+    by_mask = isinstance(call.op, Index) and any(x.dtype == bool for x in tensors[1:])
+    if (by_mask or isinstance(call.op, Nonzero)) and tensors[0].size:
+        warn(
+            f"{call.op.name}{place(call.site)} selected nothing when it was traced, so the export "
+            "takes it that it never does."
+        )

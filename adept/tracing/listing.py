@@ -1,0 +1,62 @@
+"""A trace as text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from adept.graph.values import Value
+from adept.tracing.lineage import Lost, Origin
+from adept.tracing.stages import Program
+
+_LONGEST_ARGUMENT = 40
+
+
+def given_name(value: Value) -> str | None:
+    """The name that the user or a module gave to a tensor."""
+    identity = value.identity
+    if identity is None:
+        return None
+    return identity.name or (identity.place.path if identity.place else None)
+
+
+def kind_of(value: Value) -> str:
+    return f"{value.dtype.name}{list(value.shape)} {value.device.label}"
+
+
+def listing(program: Program) -> str:
+    names: dict[Origin, str] = {}
+    lines: list[str] = []
+
+    def declare(value: Origin) -> str:
+        names[value] = f"%{len(names)}"
+        return names[value] + (f": {kind_of(value)}" if isinstance(value, Value) else "")
+
+    def introduce(word: str, value: Value) -> None:
+        name = given_name(value)
+        lines.append(f"  {word} {declare(value)}" + (f"  # {name}" if name else ""))
+
+    def refer(operand: Any) -> str:
+        if isinstance(operand, Lost):
+            return "<changed unseen>"
+        if isinstance(operand, Value) and operand not in names:
+            introduce("constant", operand)
+        return names[operand] if isinstance(operand, Origin) else repr(operand)
+
+    for number, stage in enumerate(program.stages):
+        lines.append(f"stage {number}")
+        for value in program.inputs(number):
+            introduce("input", value)
+        for node in stage.nodes:
+            operands = [refer(operand) for operand in node.inputs]
+            operands += [f"{name}={_brief(value)}" for name, value in node.arguments.items()]
+            results = ", ".join(map(declare, node.outputs))
+            scope = f"  # {node.scope}" if node.scope else ""
+            lines.append(f"  {results} = {node.op}({', '.join(operands)}){scope}")
+        outputs = [refer(value) for value in program.outputs(number)]
+        lines.append(f"  return {', '.join(outputs)}".rstrip())
+    return "\n".join(lines)
+
+
+def _brief(argument: Any) -> str:
+    text = repr(argument)
+    return text if len(text) <= _LONGEST_ARGUMENT and "<" not in text and "\n" not in text else "…"

@@ -1,0 +1,69 @@
+"""One stage of a trace, for the viewer."""
+
+from __future__ import annotations
+
+from adept.graph.backward import BackwardPass, Root
+from adept.graph.values import Value
+from adept.tensors.differentiation import ones_for
+from adept.tracing.forward import snapshot_of_calls
+from adept.tracing.looking import look_at
+from adept.tracing.names import Variables, live_variables
+from adept.tracing.snapshot import Snapshot
+from adept.tracing.stages import Program
+from adept.tracing.trace import Trace
+
+
+def snapshot_of_stage(trace: Trace, stage: int, variables: Variables | None = None) -> Snapshot:
+    """The ops of a stage as a graph of their own, with no pass through them."""
+    nodes = _program_with(trace, stage).stages[stage].nodes
+    calls = [node._record.call for node in nodes if node._record is not None]
+    if not calls:
+        raise RuntimeError(f"Stage {stage} of this trace ran no ops, so there is nothing to show.")
+    return snapshot_of_calls(calls, [trace._log], _or_live(variables))
+
+
+def snapshot_through_stage(
+    trace: Trace, stage: int, variables: Variables | None = None
+) -> Snapshot:
+    """The backward pass through a stage: through stage 1, that is the second derivative.
+
+    It is the pass that the next stage recorded, or else one from the sum of the stage's outputs.
+    """
+    program, log = _program_with(trace, stage), trace._log
+    recorded = program.stages[stage + 1].backward if stage + 1 < len(program.stages) else None
+    if recorded is not None:
+        return Snapshot(recorded, [log], _or_live(variables))
+    outputs = [value for value in program.outputs(stage) if isinstance(value, Value)]
+    roots = []
+    for value in dict.fromkeys(outputs):
+        maker = log.producers.get(value)
+        reference = None if maker is None else program.graph_nodes.get(maker.call)
+        node = None if reference is None else reference()
+        if node is not None and value.requires_grad:
+            roots.append(Root(node, value, value, ones_for(value)))
+    if roots:
+        return Snapshot(look_at(BackwardPass(roots, looking=True)), [log], _or_live(variables))
+    raise RuntimeError(
+        f"Stage {stage} has no graph to go back through. Keep its results, which must require grad"
+        + (": run its backward with create_graph=True." if stage else ".")
+    )
+
+
+def _or_live(variables: Variables | None) -> Variables:
+    return live_variables() if variables is None else variables
+
+
+def _program_with(trace: Trace, stage: int) -> Program:
+    program = trace._usable()
+    if type(stage) is not int or stage < 0:
+        raise ValueError(f"stage is 0 for the forward pass, or 1, 2 and so on, not {stage!r}.")
+    if stage > program.num_backwards:
+        raise ValueError(
+            f"This trace has no stage {stage}. Record it with num_backwards={stage} or more."
+        )
+    if stage >= len(program.stages):
+        raise RuntimeError(
+            f"Stage {stage} is not in the trace yet. It is recorded when backward runs through "
+            f"stage {stage - 1}."
+        )
+    return program

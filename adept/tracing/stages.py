@@ -1,0 +1,191 @@
+"""A log's ops as a program: which stage each is in, and what goes in and comes out."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from adept.backend.base import Array
+from adept.graph.node import Call, Node
+from adept.graph.scopes import Scope
+from adept.graph.sites import Site
+from adept.graph.values import GradientKey, Held, NotKeptError, Value, fetch
+from adept.tracing.lineage import Lineage, Lost, OnnxValue, Origin
+from adept.tracing.records import OpRecord, PassRecord
+from adept.tracing.source import Source, SourceReader
+
+
+class GraphNode:
+    """One op of a trace: its name `op`, `scope`, `stage`, `inputs`, `outputs` and `arguments`."""
+
+    __slots__ = ("_added", "_record", "_scope", "_site", "inputs", "op", "outputs", "stage")
+
+    def __init__(
+        self,
+        op: str,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        scope: Scope,
+        site: Site | None,
+    ) -> None:
+        self.op, self.inputs, self.outputs, self.stage = op, inputs, outputs, 0
+        self._scope, self._site = scope, site
+        self._record: OpRecord | None = None
+        self._added: dict[str, Any] = {}  # the attributes of one from `add_node`
+
+    @property
+    def scope(self) -> str:
+        return self._scope.path
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self._added) if self._record is None else self._record.call.op.arguments()
+
+    @property
+    def source(self) -> Source | None:
+        """The line that ran it."""
+        return None if self._site is None else SourceReader().source(self._site)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} in stage {self.stage}{self.scope and ', scope ' + self.scope}>"
+
+
+@dataclass
+class Graph:
+    """A trace's inputs, outputs and nodes, stage after stage."""
+
+    inputs: list[Any]
+    outputs: list[Any]
+    nodes: list[GraphNode]
+
+
+@dataclass(eq=False)
+class Stage:
+    nodes: list[GraphNode] = field(default_factory=list)
+    # For a backward stage. Each gradient comes with what it is the gradient of.
+    incoming: dict[Value, GradientKey | None] = field(default_factory=dict)
+    gradients: dict[GradientKey, Origin] = field(default_factory=dict)
+    backward: PassRecord | None = None
+    by_user: list[GraphNode] = field(default_factory=list)  # those that no derivative ran
+
+
+@dataclass
+class Leaf:
+    """A value that no recorded op made, and where the log holds its numbers."""
+
+    held: Sequence[Held]
+    position: int
+    is_input: bool
+    is_temporary: bool = False  # it is an input only if it outlives the block
+
+
+class Program:
+    def __init__(self, num_backwards: int) -> None:
+        self.num_backwards = num_backwards
+        self.stages = [Stage()]
+        self.lineage = Lineage()
+        self.leaves: dict[Value, Leaf] = {}
+        self.stage_of: dict[Origin, int] = {}  # for results and incoming gradients
+        self.graph_nodes: dict[Call, weakref.ref[Node]] = {}
+        self.results: list[tuple[Value, Origin]] | None = None  # those of a traced function
+        self.created: set[OnnxValue] = set()  # by `add_node`
+        self.is_open = True
+
+    def close(self) -> None:
+        self.is_open = False
+        for value, leaf in self.leaves.items():
+            if leaf.is_temporary and (value.identity is None or value.identity.tensor() is None):
+                leaf.is_input = False
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.is_open and len(self.stages) > self.num_backwards
+
+    @property
+    def is_expired(self) -> bool:
+        if self.is_open or self.is_complete:
+            return False
+        alive = [node for each in self.graph_nodes.values() if (node := each()) is not None]
+        usable = [node.call for node in alive if node.saved is not None]
+        if usable and len(usable) == len(alive):
+            return False
+        return not any(map(self.is_in_last_stage, usable))
+
+    def is_in_last_stage(self, call: Call) -> bool:
+        return self.stage_of.get(call.outputs[0]) == len(self.stages) - 1
+
+    def add(self, node: GraphNode) -> None:
+        """Add an op that the user ran. What is made of a gradient joins the gradient's stage."""
+        origins = (x for x in node.inputs if isinstance(x, Origin))
+        node.stage = max((self.stage_of.get(x, 0) for x in origins), default=0)
+        self.stages[node.stage].nodes.append(node)
+        self.stages[node.stage].by_user.append(node)
+        self.stage_of.update(dict.fromkeys(node.outputs, node.stage))
+
+    def add_stage(self, stage: Stage) -> None:
+        number = len(self.stages)
+        for node in stage.nodes:
+            node.stage = number
+            self.stage_of.update(dict.fromkeys(node.outputs, number))
+        self.stage_of.update(dict.fromkeys(stage.incoming, number))
+        # In the order of what they are the gradients of.
+        known = [*self.leaves, *(x for at in range(number) for x in self.outputs(at))]
+        rank: dict[object, int] = {}
+        for at, value in enumerate(known):
+            rank.setdefault(value, at)
+            rank.setdefault(getattr(value, "identity", None) or value, at)
+        last = len(known)
+        stage.incoming = dict(sorted(stage.incoming.items(), key=lambda x: rank.get(x[1], last)))
+        stage.gradients = dict(sorted(stage.gradients.items(), key=lambda x: rank.get(x[0], last)))
+        self.stages.append(stage)
+
+    def inputs(self, stage: int) -> list[Value]:
+        if stage:
+            return list(self.stages[stage].incoming)
+        return [value for value, leaf in self.leaves.items() if leaf.is_input]
+
+    def outputs(self, number: int) -> list[Origin]:
+        if number == 0 and self.results is not None:
+            return [origin for _, origin in self.results]
+        stage = self.stages[number]
+        used = {x for node in stage.nodes for x in node.inputs if isinstance(x, Origin)}
+        made = (x for node in stage.by_user for x in _results(node))
+        return [*stage.gradients.values(), *(x for x in made if x not in used)]
+
+    def graph(self) -> Graph:
+        numbers = range(len(self.stages))
+        return Graph(
+            [x for at in numbers for x in self.inputs(at)],
+            [x for at in numbers for x in self.outputs(at)],
+            [node for stage in self.stages for node in stage.nodes],
+        )
+
+    def frozen(self, value: Value) -> Array:
+        """A leaf's numbers as they were."""
+        leaf = self.leaves[value]
+        array = fetch(leaf.held[leaf.position])
+        if array is None:
+            raise NotKeptError("The trace needs a tensor whose data has been released.")
+        return value.device.backend.cast(array, value.array_dtype)  # it may have been promoted
+
+
+def _results(node: GraphNode) -> Iterable[Value | OnnxValue]:
+    return node.outputs if node._record is None else node._record.call.results
+
+
+def place(site: Site | None) -> str:
+    """Such as " at train.py, line 3 (`y = f(x)`)", to go in a message."""
+    if site is None:
+        return ""
+    source = SourceReader().source(site)
+    return f" at {source}" + (f" (`{source.text}`)" if source.text else "")
+
+
+def lost_error(lost: Lost) -> RuntimeError:
+    return RuntimeError(
+        f"The tensor used{place(lost.site)} was changed in a way that the trace cannot follow, "
+        "as by a write through .data or detach(), under no_grad(), or by an optimizer or a "
+        "backward pass. Compute a new tensor instead, or make the change outside the trace."
+    )

@@ -1,0 +1,296 @@
+"""The recorder behind a Trace: it fills the log, and sorts the same records into stages."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+import weakref
+from collections.abc import Sequence
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from adept.graph.backward import BackwardPass, Step
+from adept.graph.gradients import Gradient
+from adept.graph.node import Call
+from adept.graph.recorder import PassListener
+from adept.graph.sites import Site, user_frame
+from adept.graph.state import local
+from adept.graph.values import Deferred, GradientKey, Held, Identity, Value
+from adept.ops.arithmetic import Add
+from adept.ops.indexing import RegionPatch, Unindex, Write
+from adept.tensors.storage import keep
+from adept.tensors.writes import hooks_of
+from adept.tracing.lineage import Origin, holder
+from adept.tracing.log import Log, LogRecorder, PassWriter
+from adept.tracing.records import OpRecord
+from adept.tracing.stages import GraphNode, Leaf, Program, Stage
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class TracerWarning(UserWarning):
+    """Something that may vary has been frozen in a trace or an export."""
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line."""
+    level, user, frame = 1, user_frame(), sys._getframe()
+    while frame is not user and frame.f_back is not None:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, TracerWarning, stacklevel=level)
+
+
+class StageRecorder(LogRecorder):
+    def __init__(self, log: Log, owner: object, program: Program) -> None:
+        super().__init__(log, owner)
+        self.program = program
+        # While `record()` is open: the frame with the block, and where the block starts.
+        self.block: tuple[FrameType, int] | None = None
+        self.varying: set[Origin] | None = None  # in a traced function, what its arguments affect
+        self._writers: weakref.WeakKeyDictionary[BackwardPass, StageWriter | None]
+        self._writers = weakref.WeakKeyDictionary()
+        self._differentiated: list[GradientKey] = []
+
+    def _writer(self) -> StageWriter | None:
+        running = local.state.running
+        return None if running is None else self._writers.get(running)
+
+    def origin(self, value: Value, held: Sequence[Held], at: int, gone: bool = False) -> Origin:
+        """What the operand in `held[at]` stands for. One that is new here becomes a leaf."""
+        program = self.program
+        while self._differentiated:
+            key = self._differentiated.pop()
+            tensor = key.tensor() if isinstance(key, Identity) else holder(key)
+            if tensor is not None and tensor._grad is not None:
+                program.lineage.unseen_sums.add(tensor._grad._identity())
+        is_new = value not in program.lineage
+        origin = program.lineage.origin(value, held[at], gone)
+        if origin is value and is_new:
+            program.leaves[value] = self._leaf(value, held, at)
+        elif origin is value and value in program.leaves and _is_exact(held[at], value):
+            leaf = program.leaves[value]
+            if not _is_exact(leaf.held[leaf.position], value):
+                leaf.held, leaf.position = held, at
+        return origin
+
+    def origin_of(self, tensor: Tensor) -> Origin:
+        tensor._identity()
+        return self.origin(tensor._current(), [keep(tensor)], 0)
+
+    def _leaf(self, value: Value, held: Sequence[Held], at: int) -> Leaf:
+        site = None if value.identity is None else value.identity.site
+        if self.block is None or self._writer() is not None or self._is_in_block(site):
+            return Leaf(held, at, False)
+        # Masks and indices that adept makes for an op have no site, and go when it is done.
+        return Leaf(held, at, True, site is None and value.array_dtype.kind != "f")
+
+    def _is_in_block(self, site: Site | None) -> bool:
+        """Whether a tensor was made by the block so far, or by a function that it is running."""
+        if site is None or self.block is None:
+            return False
+        block, start = self.block
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and frame is not block:
+            if frame.f_code is site[0]:
+                return True
+            frame = frame.f_back
+        return site[0] is block.f_code and start < site[1] <= block.f_lasti
+
+    def add(self, node: GraphNode) -> None:
+        writer = self._writer()
+        if writer is not None:
+            writer.pending.append(node)
+        else:
+            self.program.add(node)
+        if self.varying is not None and not self.varying.isdisjoint(node.inputs):
+            self.varying.update(node.outputs)
+
+    def on_op(self, call: Call, held: Sequence[Held]) -> None:
+        record, program = OpRecord(call, held), self.program
+        self.log.add_op(record)
+        if not program.is_open and self._writer() is None:
+            return
+        writes = isinstance(call.op, Write)
+        inputs = [
+            self.origin(x, held, at, writes and x is call.inputs[0]) if type(x) is Value else x
+            for at, x in enumerate(call.inputs)
+        ]
+        node = GraphNode(call.op.name, inputs, call.outputs, call.scope, call.site)
+        node._record = record
+        program.lineage.add_results(call, held)
+        self.add(node)
+        self._watch(call)
+
+    def _watch(self, call: Call) -> None:
+        """A pass that starts outside the trace is not announced to it, so hooks listen for one."""
+        for value in call.outputs:
+            tensor = holder(value)
+            if tensor is not None and tensor._node is not None:
+                self.program.graph_nodes[call] = weakref.ref(tensor._node)
+                if self.program.num_backwards:
+                    hooks_of(tensor).functions[self] = _Doorbell(self, value)
+
+    def on_escape(self, value: Value, how: str) -> None:
+        super().on_escape(value, how)
+        tensor = holder(value)
+        if self.varying is None or (tensor is None and value not in self.program.lineage):
+            return
+        if (value if tensor is None else self.origin_of(tensor)) in self.varying:
+            warn(
+                f"{how}() took a traced value out of adept, so it is now a constant: the trace "
+                "will use this value, and the branches that it chose, whatever the inputs."
+            )
+
+    def on_backward(self, backward: BackwardPass) -> PassListener | None:
+        listener = super().on_backward(backward)
+        if not isinstance(listener, PassWriter) or backward.looking:
+            return listener
+        outer = self._writer()
+        if outer is not None or self.varying is not None:  # it is part of what is being recorded
+            self._writers[backward] = outer
+            listener.derivative_recorders = (self,)
+            if outer is None and backward.to_all_leaves:
+                backward.listeners.append(_Leaves(self._differentiated, backward))
+        elif writer := self._start_stage(backward, listener):
+            listener.derivative_recorders = (self,)
+            for root in backward.roots:
+                writer.offer(root.seed, root.key)
+        return listener
+
+    def join(self, value: Value, gradient: Tensor) -> None:
+        """Follow the running pass from here on, if it is new. `gradient` has reached `value`."""
+        backward = local.state.running
+        if backward is None or backward in self._writers or backward.looking:
+            return
+        listener = PassWriter(Log(), backward)
+        writer = self._start_stage(backward, listener)
+        if writer is None:
+            return
+        waiting: list[tuple[GradientKey, Gradient]] = [(value, gradient)]
+        waiting += backward._table._sums.items()
+        waiting += [(key, p) for key, patches in backward._table._patches.items() for p in patches]
+        for key, each in waiting:
+            writer.offer(each, key)
+        roots = {k: g for k, g in waiting if isinstance(k, Value) and k in self.program.stage_of}
+        listener.record.roots = list(roots)
+        listener.record.seeds = [
+            g.frozen() if isinstance(g, RegionPatch) else _part(g)._held() for g in roots.values()
+        ]
+        backward.listeners.append(listener)
+        if self not in backward.recorders:
+            backward.recorders += (self,)
+            local.state.recorders = backward.recorders
+
+    def _start_stage(self, backward: BackwardPass, listener: PassWriter) -> StageWriter | None:
+        """A pass is the next stage if it runs through the last one."""
+        program, writer = self.program, None
+        wanted = len(program.stages) <= program.num_backwards
+        if wanted and any(program.is_in_last_stage(node.call) for node, _ in backward.plan):
+            writer = StageWriter(self, backward)
+            writer.stage.backward = listener.record
+            backward.listeners.append(writer)
+        self._writers[backward] = writer
+        return writer
+
+
+def _is_exact(held: Held, value: Value) -> bool:
+    return isinstance(held, Deferred) or bool(held.dtype == value.array_dtype)
+
+
+def _part(gradient: Any) -> Tensor:
+    part: Tensor = gradient.part if isinstance(gradient, RegionPatch) else gradient
+    return part
+
+
+class _Doorbell:
+    """A gradient hook that changes nothing."""
+
+    __name__ = "trace"
+
+    def __init__(self, recorder: StageRecorder, value: Value) -> None:
+        self.recorder, self.value = recorder, value
+
+    def __call__(self, gradient: Tensor) -> None:
+        gradient._current()
+        self.recorder.join(self.value, gradient)
+
+
+class _Leaves(PassListener):
+    """Notes whose `.grad` a pass is about to write."""
+
+    def __init__(self, found: list[GradientKey], backward: BackwardPass) -> None:
+        self.found, self.results = found, backward.results
+
+    def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
+        self.found.extend(self.results)
+
+
+class StageWriter(PassListener):
+    """Turns a pass into a stage. What the derivatives of untraced ops compute are its inputs."""
+
+    def __init__(self, recorder: StageRecorder, backward: BackwardPass) -> None:
+        self._recorder = weakref.ref(recorder)
+        self._program, self._results = recorder.program, backward.results
+        self._number = len(recorder.program.stages)
+        self.stage = Stage()
+        self.pending: list[GraphNode] = []  # the ops of the present step
+        self._offered: dict[Value, GradientKey | None] = {}
+        self._made: set[Origin] = set()
+        self._reached: set[GradientKey | None] = set()
+
+    def offer(self, gradient: Gradient, key: GradientKey | None) -> None:
+        """Note a gradient from outside. It is an input if the stage uses it."""
+        value = _part(gradient)._current()
+        known = value in self._program.stage_of or value in self._made
+        leaf = self._program.leaves.get(value)
+        if not known and not (leaf and leaf.is_input):
+            self._offered[value] = key
+
+    def on_step(self, step: Step) -> None:
+        call = step.node.call
+        if call in self._program.graph_nodes:
+            self._reached.update(step.node.targets[position] for position, _, _ in step.sent)
+            for value, gradient in zip(call.outputs, step.upstream):
+                if gradient is not None and gradient._value in self._offered:
+                    self._offered[gradient._value] = value
+            self._keep(self.pending)
+        else:
+            for node in self.pending:
+                assert node._record is not None
+                # The engine adds up gradients in whichever step brings the last of them.
+                adds = isinstance(node._record.call.op, Add | Unindex)
+                if adds and not self._made.isdisjoint(node.inputs):
+                    self._keep([node])
+                else:
+                    self._offered.update(dict.fromkeys(node.outputs))
+            for position, sent, _ in step.sent:
+                self.offer(sent, step.node.targets[position])
+            for value, gradient in zip(call.outputs, step.upstream):
+                if gradient is not None:
+                    self._give(value, gradient)
+        self.pending = []
+
+    def _keep(self, nodes: Sequence[GraphNode]) -> None:
+        self.stage.nodes += nodes
+        self._made.update(value for node in nodes for value in node.outputs)
+
+    def _give(self, key: GradientKey, gradient: Tensor) -> None:
+        recorder = self._recorder()
+        if recorder is not None and key in self._reached:
+            value = gradient._current()
+            is_new = value not in self._program.leaves
+            self.stage.gradients[key] = recorder.origin(value, [keep(gradient)], 0)
+            if is_new and value in self._program.leaves:  # a seed, or a constant such as zeros
+                self._program.leaves[value].is_input = False
+
+    def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
+        program, stage = self._program, self.stage
+        if error is not None or len(program.stages) != self._number:
+            return
+        self._keep(self.pending)
+        for key, gradient in self._results.items():
+            self._give(key, gradient)
+        used = {x for node in stage.nodes for x in node.inputs} | {*stage.gradients.values()}
+        stage.incoming = {value: key for value, key in self._offered.items() if value in used}
+        program.add_stage(stage)
