@@ -6,7 +6,14 @@ import { build } from "esbuild";
 const LIMIT = 100_000;
 
 const { outputFiles } = await build({
-  entryPoints: { widget: "src/widget.ts", page: "src/page.ts", viewer: "styles/viewer.css" },
+  entryPoints: [
+    "src/widget.ts",
+    "src/page.ts",
+    "src/watch.ts",
+    "styles/viewer.css",
+    "styles/watch.css",
+  ],
+  entryNames: "[name]",
   outdir: "../adept/viz/static",
   bundle: true,
   minify: true,

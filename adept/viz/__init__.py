@@ -1,6 +1,7 @@
-"""The viewer: a widget that steps through backward, and figures to save."""
+"""The viewer: a widget that steps through backward, figures to save, and live charts."""
 
 from adept.viz.api import backward, graph
 from adept.viz.figure import Figure
+from adept.viz.live.watch import Watch, watch
 
-__all__ = ["Figure", "backward", "graph"]
+__all__ = ["Figure", "Watch", "backward", "graph", "watch"]

@@ -1,0 +1,135 @@
+"""What is remembered of a run: its curves, and the one iteration that is worth opening."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from adept.backend.devices import CPU
+from adept.tracing.measure import Placed
+from adept.viz.live import readings
+from adept.viz.live.iterations import Iteration
+from adept.viz.live.layers import Layer
+from adept.viz.live.readings import Reading
+from adept.viz.live.series import MOST_POINTS, Series
+
+BATCH = 32  # iterations whose numbers come from a GPU together
+
+
+class Fault(NamedTuple):
+    """The first iteration whose loss or gradients held an inf or NaN."""
+
+    iteration: int
+    loss: float | None
+    layers: Sequence[Layer]  # those whose gradients did
+
+
+class History:
+    """Checks every iteration, and measures the layers at some.
+
+    An iteration on a GPU waits for a batch. It keeps its recording until then, as it may turn out
+    to be the fault.
+    """
+
+    def __init__(self, layers: Sequence[Layer], max_bytes: int) -> None:
+        self.layers = layers
+        self.count = 0  # of the iterations that have been checked
+        self.loss = Series()
+        self.fault: Fault | None = None
+        self.kept: Iteration | None = None  # the fault, or else the latest
+        self._max_bytes = max_bytes
+        self._waiting: list[Iteration] = []
+        self._latest: Iteration | None = None  # checked; measured once its update is known
+        self._next_sample = 0
+        self._owed: list[Layer] = []  # those whose update the last sample missed
+
+    def add(self, iteration: Iteration) -> None:
+        waiting = self._waiting
+        waiting.append(iteration)
+        if (
+            all(device is CPU for _, device in iteration.gradients.values())
+            or len(waiting) >= BATCH
+            or sum(each.drafts[0].nbytes for each in waiting) > self._max_bytes
+        ):
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Take in the iterations that are waiting."""
+        waiting, samples = self._waiting, []
+        vitals = readings.vitals([(each.losses, each.gradients.values()) for each in waiting])
+        for iteration, (loss, squares) in zip(waiting, vitals):
+            if iteration.number < self.count:  # an interrupt stopped this half-way
+                continue
+            if self.fault is None:
+                doubtful = not math.isfinite(squares + (loss or 0))
+                self.kept, self.fault = (
+                    iteration,
+                    self._fault(iteration, loss) if doubtful else None,
+                )
+            if loss is not None:
+                self.loss.add(iteration.number, loss)
+            previous, self._latest, self.count = self._latest, iteration, iteration.number + 1
+            if previous is not None:
+                previous.updated = iteration.weights
+                if self._is_sample(previous):
+                    samples.append(previous)
+        self._waiting = []
+        if samples:
+            self._measure(samples)
+
+    def finish(self, weights: Sequence[Placed]) -> None:
+        """The last iteration is always measured, against the weights as they were left."""
+        self.catch_up()
+        last, self._latest = self._latest, None
+        if last is not None:
+            last.updated = weights
+            self._measure([last])
+
+    def _fault(self, iteration: Iteration, loss: float | None) -> Fault | None:
+        """None if all is finite after all, and only the squares overflowed."""
+        gradients = iteration.gradients
+        norms = readings.norms([Reading(device, [array]) for array, device in gradients.values()])
+        bad = {at for at, norm in zip(gradients, norms) if not math.isfinite(norm)}
+        if not bad and math.isfinite(loss or 0):
+            return None
+        layers = [layer for layer in self.layers if not bad.isdisjoint(layer.parameters)]
+        return Fault(iteration.number, loss, layers)
+
+    def _is_sample(self, iteration: Iteration) -> bool:
+        number, wanted = iteration.number, False
+        if number >= self._next_sample:
+            # Dense at first, so that a short run has a curve; never finer than a series keeps.
+            self._next_sample = number + max(min(1 + number // 8, 16), number // MOST_POINTS)
+            self._owed, wanted = list(self.layers), True
+        # Where gradients accumulate, or two models take turns, not every iteration updates.
+        if self._owed:
+            owed = [
+                layer
+                for layer in self._owed
+                if not (iteration.gradients_of(layer) and iteration.has_moved(layer))
+            ]
+            self._owed, wanted = owed, wanted or len(owed) < len(self._owed)
+        return wanted or (self.fault is not None and self.fault.iteration - number in (0, 1))
+
+    def _measure(self, iterations: Sequence[Iteration]) -> None:
+        wanted: list[Reading] = []
+        plan = []
+        for each, layer in itertools.product(iterations, self.layers):
+            gradients = each.gradients_of(layer)
+            if gradients:
+                moved = list(layer.parameters) if each.has_moved(layer) else []
+                weights = [each.weights[at] for at in moved]
+                wanted += [Reading(device, [array]) for array, device in gradients + weights]
+                wanted += [
+                    Reading(device, [each.updated[at][0], before])
+                    for at, (before, device) in zip(moved, weights)
+                ]
+                plan.append((each.number, layer, (len(gradients), len(moved), len(moved))))
+        numbers = iter(readings.norms(wanted))
+        for number, layer, counts in plan:
+            gradient, weight, update = (math.hypot(*itertools.islice(numbers, n)) for n in counts)
+            layer.gradient_norm.add(number, gradient)
+            if weight != 0:  # a layer that did not move, or starts from zeros, has no ratio
+                layer.update_ratio.add(number, update / weight)

@@ -1,0 +1,69 @@
+"""A quantity over any number of iterations, in a fixed amount of memory."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+MOST_POINTS = 256
+
+
+class Point(NamedTuple):
+    """The finite readings of some neighbouring iterations. `low` and `high` keep spikes visible."""
+
+    iteration: float
+    mean: float
+    low: float
+    high: float
+    readings: int
+
+    def joined(self, other: Point) -> Point:
+        readings = self.readings + other.readings
+        share = other.readings / readings
+        return Point(
+            self.iteration + (other.iteration - self.iteration) * share,
+            self.mean * (1 - share) + other.mean * share,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            readings,
+        )
+
+
+class Series:
+    """Readings in buckets of `width` iterations. When there are too many, neighbours merge."""
+
+    def __init__(self) -> None:
+        self.width = 1
+        self.points: dict[int, Point] = {}  # by bucket, in order
+        self.faults: dict[int, int] = {}  # by bucket, the first iteration that turned inf or NaN
+        self.latest: float | None = None
+
+    def add(self, iteration: int, value: float) -> None:
+        if self.latest is not None and not (math.isfinite(value) or math.isfinite(self.latest)):
+            self.latest = value  # a long tail of NaN must not blur what led up to it
+            return
+        while iteration >= self.width * MOST_POINTS:
+            self._coarsen()
+        if math.isfinite(value):
+            _merge(self.points, iteration // self.width, Point(iteration, value, value, value, 1))
+        else:
+            self.faults.setdefault(iteration // self.width, iteration)
+        self.latest = value
+
+    def pairs(self) -> list[tuple[float, float]]:
+        """(iteration, value) in order. A NaN marks where readings stopped being finite."""
+        finite = [(point.iteration, point.mean) for point in self.points.values()]
+        return sorted([*finite, *((iteration, math.nan) for iteration in self.faults.values())])
+
+    def _coarsen(self) -> None:
+        points: dict[int, Point] = {}
+        faults: dict[int, int] = {}
+        for bucket, point in self.points.items():
+            _merge(points, bucket // 2, point)
+        for bucket, iteration in self.faults.items():
+            faults.setdefault(bucket // 2, iteration)
+        self.width, self.points, self.faults = self.width * 2, points, faults
+
+
+def _merge(points: dict[int, Point], bucket: int, point: Point) -> None:
+    points[bucket] = points[bucket].joined(point) if bucket in points else point

@@ -1,0 +1,231 @@
+"""`with adept.viz.watch(model):`."""
+
+from __future__ import annotations
+
+import base64
+import math
+import os
+import sys
+import time
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from adept.nn.modules.module import Module
+from adept.tracing.names import Variables, live_variables
+from adept.tracing.snapshot import Snapshot
+from adept.tracing.trace import start_recording, stop_recording
+from adept.viz.api import present
+from adept.viz.export import files, still
+from adept.viz.figure import Figure, check_choice
+from adept.viz.live.board import Board
+from adept.viz.live.history import History
+from adept.viz.live.iterations import Iteration, IterationRecorder
+from adept.viz.live.layers import layers_of
+from adept.viz.markup import tag
+from adept.viz.palette import THEMES
+
+if TYPE_CHECKING:
+    from adept.viz.live.widget import LiveView
+    from adept.viz.widget import BackwardView
+
+Pairs = list[tuple[float, float]]
+
+_LEAST_PAUSE = 0.5  # seconds between updates: Jupyter drops messages that come too fast
+_PAUSE_PER_COST = 100  # so that drawing takes a hundredth of the time at most
+_FORMATS = ("svg", "png", "pdf")
+
+
+def watch(model: Module, *, max_mib: float = 256) -> Watch:
+    """Chart a training loop while it runs: `with adept.viz.watch(model) as w:`.
+
+    It shows the loss, each layer's gradient norm and update-to-weight ratio, and the first
+    iteration that went non-finite. `w.open()` then steps through that iteration, or else the last.
+    Each backward pass that reaches the model is an iteration, and keeps up to `max_mib` of values.
+    Outside a notebook nothing is shown: use `w.save("run.svg")`.
+    """
+    return Watch(model, max_mib)
+
+
+class Watch:
+    """A training run that is being watched, or was. `adept.viz.watch` makes one.
+
+    Curves are lists of (iteration, value), with NaN where they stop being finite. In a long run
+    each pair is the mean of its neighbours. On a GPU, reading any of this waits for the device.
+    """
+
+    def __init__(self, model: Module, max_mib: float) -> None:
+        layers = layers_of(model)
+        if not isinstance(max_mib, int | float) or not 0 <= max_mib < math.inf:
+            raise ValueError(f"max_mib is a number of MiB, 0 or more; not {max_mib!r}.")
+        self._model = type(model).__name__
+        self._max_bytes = int(max_mib * 2**20)
+        self._history = History(layers, self._max_bytes)
+        self._recorder: IterationRecorder | None = None
+        self._state = "not started"
+        self._variables: Variables | None = None
+        self._view: LiveView | None = None
+        self._next_update = 0.0
+
+    @property
+    def iterations(self) -> int:
+        """How many backward passes have reached the model. They are numbered from 0."""
+        return self._current.count
+
+    @property
+    def first_non_finite(self) -> int | None:
+        """The first iteration with an inf or NaN in its loss or in a parameter's gradient."""
+        fault = self._current.fault
+        return None if fault is None else fault.iteration
+
+    @property
+    def losses(self) -> Pairs:
+        """The value that each backward pass started from."""
+        return self._current.loss.pairs()
+
+    @property
+    def gradient_norms(self) -> dict[str, Pairs]:
+        """By layer, the norm of the gradient that the pass computed, before any clipping."""
+        return {layer.name: layer.gradient_norm.pairs() for layer in self._current.layers}
+
+    @property
+    def update_ratios(self) -> dict[str, Pairs]:
+        """By layer, the norm of the change in its parameters over their norm before it."""
+        return {layer.name: layer.update_ratio.pairs() for layer in self._current.layers}
+
+    def open(self, *, depth: int | None = None, direction: str = "LR") -> BackwardView:
+        """The stepper on the first iteration that went non-finite, or else on the last."""
+        from adept.viz.widget import BackwardView  # scripts need no ipywidgets
+
+        return BackwardView(present(self._snapshot(), depth, direction))
+
+    def graph(
+        self,
+        step: int | None = None,
+        depth: int | None = None,
+        direction: str = "LR",
+        theme: str = "light",
+    ) -> Figure:
+        """The iteration that `open` shows, as a figure like that of `adept.viz.graph`."""
+        return Figure(present(self._snapshot(), depth, direction), step, theme)
+
+    def svg(self, theme: str = "light") -> str:
+        """The charts as the text of a standalone SVG file."""
+        check_choice("theme", theme, list(THEMES))
+        return self._board().svg(theme)
+
+    def save(self, path: str | os.PathLike[str], theme: str = "light") -> None:
+        """Write the charts to a .svg, .png or .pdf file."""
+        path = Path(path).expanduser()
+        kind = path.suffix.lower().removeprefix(".")
+        check_choice(f"The ending of {str(path)!r}", kind, _FORMATS)
+        source = self.svg(theme)
+        if kind == "png":
+            files.write(path, still.png(source, longest_side=1000))
+        else:
+            files.write(path, still.pdf(source) if kind == "pdf" else source)
+
+    def close(self) -> None:
+        """Remove the widget, and let go of the iteration that it kept. The curves stay."""
+        if self._state == "training":
+            raise RuntimeError("This watch is still running. Close it after its `with` block.")
+        self._history.kept, self._variables = None, {}
+        if self._view is not None:
+            self._view.close()
+            self._view = None
+
+    def __enter__(self) -> Watch:
+        if self._recorder is not None:
+            raise RuntimeError("A watch serves one `with` block. Call adept.viz.watch again.")
+        found = {at: p for layer in self._history.layers for at, p in layer.parameters.items()}
+        parameters = [found[at] for at in sorted(found)]
+        self._recorder = IterationRecorder(parameters, self._max_bytes, self._take)
+        self._state = "training"
+        if _in_notebook():
+            from adept.viz.live.widget import LiveView
+
+            self._view = LiveView(self._board(), self.open)
+        start_recording(self._recorder)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        assert self._recorder is not None
+        stop_recording(self._recorder)
+        if kind is None:
+            self._state = "finished"
+        else:
+            interrupted = issubclass(kind, KeyboardInterrupt)
+            self._state = "interrupted" if interrupted else f"stopped by {kind.__name__}"
+        try:
+            self._history.finish(self._recorder.weights())
+        except Exception:
+            if kind is None:  # otherwise the block's own error, such as a full GPU, is the news
+                raise
+        finally:
+            self._recorder.close()
+        self._variables = self._variables or live_variables()
+        if self._view is not None:
+            kept = self._history.kept
+            self._view.show(self._board(), f"Open iteration {kept.number:,}" if kept else "")
+            self._view.show_still(self._bundle("adept-still"))
+        elif kind is None and not self._history.count:
+            warnings.warn(self._why_empty(), stacklevel=2)
+
+    def __repr__(self) -> str:
+        return f"<Watch: {self._board().description}>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return self._bundle("adept-figure")
+
+    @property
+    def _current(self) -> History:
+        if self._state == "training":
+            self._history.catch_up()
+        return self._history
+
+    def _take(self, iteration: Iteration) -> None:
+        self._history.add(iteration)
+        if self._history.fault is not None and self._variables is None:
+            self._variables = live_variables()  # before the loop gives the names to other tensors
+            self._next_update = 0.0
+        if self._view is not None and time.monotonic() >= self._next_update:
+            self._history.catch_up()
+            started = time.thread_time()
+            self._view.show(self._board())
+            cost = time.thread_time() - started
+            self._next_update = time.monotonic() + max(_LEAST_PAUSE, cost * _PAUSE_PER_COST)
+
+    def _board(self) -> Board:
+        history = self._current
+        empty = not history.count and self._state != "training"
+        return Board(history, self._model, self._state, self._why_empty() if empty else None)
+
+    def _why_empty(self) -> str:
+        if self._recorder is None:
+            return "Put the training loop inside `with adept.viz.watch(model) as w:`."
+        if self._recorder.other_passes:
+            return (
+                f"Backward ran, but reached no parameter of this {self._model}. Check that it is "
+                "the model being trained, and that its parameters require grad."
+            )
+        return "No backward pass ran in the block. Put the loop that calls loss.backward() in it."
+
+    def _snapshot(self) -> Snapshot:
+        kept = self._current.kept
+        if kept is None:
+            raise RuntimeError("This watch is closed." if self.iterations else self._why_empty())
+        return Snapshot(
+            kept.backward, [draft.log() for draft in kept.drafts], self._variables or {}
+        )
+
+    def _bundle(self, css_class: str) -> dict[str, str]:
+        board = self._board()
+        source = board.svg("light")
+        url = f"data:image/svg+xml;base64,{base64.b64encode(source.encode()).decode()}"
+        image = tag("img", class_=css_class, src=url, alt=board.description)
+        return {"text/html": image, "image/svg+xml": source, "text/plain": repr(self)}
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and getattr(ipython.get_ipython(), "kernel", None) is not None
