@@ -25,6 +25,7 @@ bench: $(VENV)/.has-bench $(VENV)/.has-test  ## Needs PyTorch and Chromium
 
 pictures: $(VENV)/.has-test  ## Retake the screenshots, and rerun the notebooks
 	$(BIN)/python -m docs.make_pictures
+	$(BIN)/python -m notebooks.run
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,50 +1,51 @@
 """A tensor and autograd engine whose backward pass you can watch."""
 
-# ruff: noqa: F401
+# `name as name` tells type checkers that a name is public.
 import importlib as _importlib
 import typing as _typing
-from math import e, inf, nan, pi
+from math import e as e, inf as inf, nan as nan, pi as pi
 
-from adept import autograd
-from adept.backend.devices import Device as device
-from adept.backend.dtypes import DType as dtype
-from adept.backend.dtypes import bool_ as bool
+from adept import autograd as autograd
+from adept.backend import devices as _devices, dtypes as _dtypes
 from adept.backend.dtypes import (
-    finfo,
-    float16,
-    float32,
-    float64,
-    get_default_dtype,
-    iinfo,
-    int8,
-    int16,
-    int32,
-    int64,
-    promote_types,
-    set_default_dtype,
-    uint8,
+    finfo as finfo,
+    float16 as float16,
+    float32 as float32,
+    float64 as float64,
+    get_default_dtype as get_default_dtype,
+    iinfo as iinfo,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    promote_types as promote_types,
+    set_default_dtype as set_default_dtype,
+    uint8 as uint8,
 )
 from adept.graph.grad_mode import (
-    enable_grad,
-    inference_mode,
-    is_grad_enabled,
-    no_grad,
-    set_grad_enabled,
+    enable_grad as enable_grad,
+    inference_mode as inference_mode,
+    is_grad_enabled as is_grad_enabled,
+    no_grad as no_grad,
+    set_grad_enabled as set_grad_enabled,
 )
 from adept.tensors.conversion import *
-from adept.tensors.core import Size, is_tensor
+from adept.tensors.core import Size as Size, is_tensor as is_tensor
 from adept.tensors.creation import *
 from adept.tensors.placement import *
 from adept.tensors.pointwise import *
-from adept.tensors.printing import set_printoptions
+from adept.tensors.printing import set_printoptions as set_printoptions
 from adept.tensors.products import *
 from adept.tensors.reductions import *
 from adept.tensors.structure import *
-from adept.tensors.tensor import Tensor
-from adept.tracing import Stepper, record, scope
+from adept.tensors.tensor import Tensor as Tensor
+from adept.tracing import Stepper as Stepper, record as record, scope as scope
 
 __version__ = "0.1.0"
 
+device = _devices.Device
+dtype = _dtypes.DType
+bool = _dtypes.bool_
 half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
 newaxis = None
@@ -66,11 +67,29 @@ _LAZY_NAMES = {
 }
 
 if _typing.TYPE_CHECKING:
-    from adept import cuda, diagnosis, linalg, nn, optim, random, utils, viz
-    from adept.diagnosis import diagnose, why_no_grad
-    from adept.serialization import load, save
-    from adept.variable import Shape, TensorProperties, Variable, device_t, dtype_t
-    from adept.viz.extension import load_ipython_extension, unload_ipython_extension
+    from adept import (
+        cuda as cuda,
+        diagnosis as diagnosis,
+        linalg as linalg,
+        nn as nn,
+        optim as optim,
+        random as random,
+        utils as utils,
+        viz as viz,
+    )
+    from adept.diagnosis import diagnose as diagnose, why_no_grad as why_no_grad
+    from adept.serialization import load as load, save as save
+    from adept.variable import (
+        Shape as Shape,
+        TensorProperties as TensorProperties,
+        Variable as Variable,
+        device_t as device_t,
+        dtype_t as dtype_t,
+    )
+    from adept.viz.extension import (
+        load_ipython_extension as load_ipython_extension,
+        unload_ipython_extension as unload_ipython_extension,
+    )
 else:
 
     def __getattr__(name: str) -> _typing.Any:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import ast
 import copy
+import inspect
+import sys
 from collections.abc import Iterable, Mapping
+from types import FrameType
 from typing import Any
 
 from adept.graph.node import Call
@@ -23,8 +26,7 @@ _LONGEST_LIST = 1000
 def live_variables(namespace: Mapping[str, Any] | None = None) -> Variables:
     """The tensors that variables hold right now: in `namespace`, or where adept was called."""
     if namespace is None:
-        frame = user_frame()
-        namespace = {} if frame is None else {**frame.f_globals, **frame.f_locals}
+        namespace = _variables_of(user_frame())
     public = [(name, held) for name, held in namespace.items() if not name.startswith("_")]
     items = [
         (f"{name}[{index}]", item)
@@ -38,6 +40,24 @@ def live_variables(namespace: Mapping[str, Any] | None = None) -> Variables:
         if issubclass(type(held), TensorCore) and held._value is not None:
             found.setdefault(held._value.identity or held._value, name)
     return found
+
+
+def _variables_of(frame: FrameType | None) -> dict[str, Any]:
+    if frame is None:
+        return {}
+    own = frame.f_locals
+    variables = {**frame.f_globals, **own}
+    # Before Python 3.13, reading a function's variables leaves a copy of them on its frame, which
+    # would keep tensors alive after a `del`. Empty it, unless the user holds it as `locals()`.
+    is_copy = type(own) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    if is_copy and sys.getrefcount(own) <= 3:
+        for name in own.keys() & {
+            *frame.f_code.co_varnames,
+            *frame.f_code.co_cellvars,
+            *frame.f_code.co_freevars,
+        }:
+            del own[name]
+    return variables
 
 
 class Namer:

@@ -6,8 +6,7 @@ import typing as _typing
 _SUBMODULES = ("checkpoint", "data")  # loaded on first use
 
 if _typing.TYPE_CHECKING:
-    from . import checkpoint as checkpoint
-    from . import data as data
+    from . import checkpoint as checkpoint, data as data
 else:
 
     def __getattr__(name: str) -> _typing.Any:

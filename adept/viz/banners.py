@@ -42,6 +42,7 @@ class Banners:
     def _finding(self, finding: Finding, backward: bool) -> Markup:
         evidence, ids = finding._evidence, self.subject.value_ids
         culprit = next((ids[value] for value in evidence.values if value in ids), None)
+        action: Markup | None
         if backward and evidence.step is not None:
             action = link(f"Go to step {evidence.step}", data_goto=evidence.step)
         else:

@@ -1,0 +1,8 @@
+"""Runs every benchmark, each in a process of its own: `python -m benchmarks`."""
+
+import subprocess
+import sys
+
+for name in ("engine", "viewer", "watch", "tracing", "shared_memory", "activation_memory"):
+    print(f"\n## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

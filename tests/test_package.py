@@ -1,0 +1,77 @@
+"""What importing and installing adept gives."""
+
+import importlib
+import inspect
+import subprocess
+import sys
+import types
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.needs import need_module
+
+ROOT = Path(__file__).parents[1]
+SUBMODULES = (
+    *("autograd", "autograd.functional", "autograd.graph", "cuda", "linalg", "onnx", "random"),
+    *("nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_scheduler"),
+    *("tracing", "utils.checkpoint", "utils.data", "viz"),
+)
+PUBLIC = ["adept", *(f"adept.{name}" for name in SUBMODULES)]
+
+
+def public_names(module):
+    return getattr(module, "__all__", [name for name in dir(module) if not name.startswith("_")])
+
+
+def test_importing_loads_only_numpy():
+    heavy = {
+        "cupy",
+        "scipy",
+        "IPython",
+        "anywidget",
+        "graphviz",
+        "onnx",
+        "torch",
+        "adept.viz",
+        "adept.nn",
+    }
+    code = f"import adept, sys; print(sorted({heavy} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_every_public_name_is_ours_and_has_a_docstring(name):
+    module, undocumented, foreign = importlib.import_module(name), [], []
+    for each in public_names(module):
+        thing = getattr(module, each)
+        if inspect.isclass(thing) or inspect.isfunction(thing):
+            members = vars(thing).items() if inspect.isclass(thing) else ()
+            found = {each: thing} | {
+                f"{each}.{key}": getattr(thing, key)
+                for key, member in members
+                if not key.startswith("_") and isinstance(member, types.FunctionType | property)
+            }
+            undocumented += [key for key, item in found.items() if not inspect.getdoc(item)]
+            foreign += [each] * (not thing.__module__.startswith("adept"))
+    assert (undocumented, foreign) == ([], [])
+
+
+def test_every_tensor_method_has_a_docstring():
+    from adept import Tensor
+
+    names = [name for name in dir(Tensor) if not name.startswith("_")]
+    assert [name for name in names if not inspect.getdoc(getattr(Tensor, name))] == []
+
+
+def test_the_wheel_has_the_front_end_and_nothing_but_adept(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    wheel = need_module("hatchling.build").build_wheel(str(tmp_path))
+    files = set(zipfile.ZipFile(tmp_path / wheel).namelist())
+    built = {f"adept/viz/static/{name}" for name in ("widget.js", "page.js", "viewer.css")}
+    assert built | {"adept/py.typed"} <= files
+    assert {name.partition("/")[0].partition("-")[0] for name in files} == {
+        "adept",
+        "adept_autograd",
+    }
