@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import inspect
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from types import FrameType
@@ -217,6 +218,8 @@ def _through_leaf_makers(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> a
 
 def shorten(name: str, width: int) -> str:
     """`name` in at most `width` characters. An expression loses its innermost parts first."""
+    if len(name) > width:
+        name = re.sub(r"(?<![\w.])self\.", "", name)
     if len(name) <= width:
         return name
     try:

@@ -81,6 +81,7 @@ class RandomSampler(Sampler[int]):
 
     @property
     def num_samples(self) -> int:
+        """How many indices one pass gives."""
         return self._wanted or len(self.data_source)
 
     def _population(self) -> int:

@@ -169,7 +169,7 @@ class StepPanel(Panel):
             sent = gradient_reading(self.summary(share.ref("sent")))
             if not self.is_scalar:
                 line += _summed(share, ", summed over ")
-                line += f"   ({wording.shape(share.value.shape)}, {sent})"
+                line += f" ({wording.shape(share.value.shape)}, {sent})"
             elif self.call.op.elementwise:
                 upstream, slope = (
                     gradient_reading(self.summary(r)) for r in (self.upstream, share.ref("local"))
@@ -178,7 +178,7 @@ class StepPanel(Panel):
             else:
                 line += f" = {sent}"
             if share.stage > 1:
-                line += f"   so far {gradient_reading(self.summary(share.ref('gradient')))}"
+                line += f", so far {gradient_reading(self.summary(share.ref('gradient')))}"
             lines.append(line)
         return [line for line in lines if line]
 
@@ -267,7 +267,7 @@ class StepPanel(Panel):
         rank = np.where(np.isfinite(arrays[0]), np.abs(arrays[0]), np.inf)
         at = np.unravel_index(rank.argmax(), rank.shape)
         result, upstream, *operands = (float(array[at]) for array in arrays)
-        numbers = dict(zip(mentioned, map(wording.number, operands)))
+        numbers = dict(zip(mentioned, map(_signed, operands)))
         slope = as_factor(self.formulas.fill(share.position, numbers.__getitem__))
         shown = parts.toned(wording.number(result), "accent" if math.isfinite(result) else "bad")
         text = f"at {wording.index(at)}: {wording.number(upstream)} × {slope} = "
@@ -316,6 +316,11 @@ class StepPanel(Panel):
         op = self.call.op
         source = op.backward_source() if isinstance(op, FunctionOp) else ""
         return tag("pre", source, class_="adept-code") if source else None
+
+
+def _signed(value: float) -> str:
+    """With the sign of a zero, since it decides the sign of an infinite slope."""
+    return "−0" if value == 0 and math.copysign(1, value) < 0 else wording.number(value)
 
 
 def _summed(share: Share, prefix: str) -> str:

@@ -10,7 +10,7 @@ from adept.viz.scene.outline import FLAT_LIMIT, Outline
 
 MOST_CARDS = 2000
 _COMFORTABLE = 16  # what a first view aims for
-_SMALL_MODEL = 9  # a model with no more cards than this starts open
+_SMALL_MODEL = 8  # the same for a model, whose cards mostly stand in one row
 _TOO_FEW = 5  # below this a view says nothing, and is worth making larger
 _MOST_AT_FIRST = 40
 
