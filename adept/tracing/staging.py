@@ -249,7 +249,7 @@ class StageWriter(PassListener):
 
     def on_step(self, step: Step) -> None:
         call = step.node.call
-        if call in self._program.graph_nodes:
+        if call.outputs[0] in self._program.stage_of:
             self._reached.update(step.node.targets[position] for position, _, _ in step.sent)
             for value, gradient in zip(call.outputs, step.upstream):
                 if gradient is not None and gradient._value in self._offered:

@@ -239,3 +239,12 @@ def test_work_grows_in_step_with_the_number_of_ops():
 
     calls(2)  # imports
     assert calls(80) < 4.3 * calls(20)
+
+
+def test_a_gradient_managers_backward_is_a_stage(runtime):
+    x = noise(3)
+    manager = adept.autograd.GradManager().attach([x])
+    with adept.record(num_backwards=1) as traced, manager:
+        manager.backward(x.sin())
+    other, seed = noise(3, seed=1), noise(3, seed=2)
+    assert_close(runtime.run(traced.export(), other, seed), other.sin(), seed * other.cos())
