@@ -51,7 +51,10 @@ short, int, long = int16, int32, int64
 newaxis = None
 
 # Loaded on first use, so that `import adept` stays quick.
-_SUBPACKAGES = ("cuda", "diagnosis", "linalg", "nn", "onnx", "optim", "random", "utils", "viz")
+_SUBPACKAGES = (
+    "accelerator", "backends", "cuda", "diagnosis", "distributions", "linalg", "nn", "onnx",
+    "optim", "random", "utils", "viz",
+)  # fmt: skip
 _LAZY_NAMES = {
     "diagnose": "adept.diagnosis",
     "why_no_grad": "adept.diagnosis",
@@ -68,8 +71,11 @@ _LAZY_NAMES = {
 
 if _typing.TYPE_CHECKING:
     from adept import (
+        accelerator as accelerator,
+        backends as backends,
         cuda as cuda,
         diagnosis as diagnosis,
+        distributions as distributions,
         linalg as linalg,
         nn as nn,
         optim as optim,

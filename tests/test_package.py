@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 SUBMODULES = (
     *("autograd", "autograd.functional", "autograd.graph", "cuda", "linalg", "onnx", "random"),
     *("nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_scheduler"),
-    *("tracing", "utils.checkpoint", "utils.data", "viz"),
+    *("accelerator", "distributions", "tracing", "utils.checkpoint", "utils.data", "viz"),
 )
 PUBLIC = ["adept", *(f"adept.{name}" for name in SUBMODULES)]
 

@@ -1,7 +1,8 @@
 """Optimizers, which turn gradients into changes of the parameters."""
 
 from adept.optim import lr_scheduler
+from adept.optim.lbfgs import LBFGS
 from adept.optim.optimizer import Optimizer
 from adept.optim.optimizers import SGD, Adagrad, Adam, AdamW, RMSprop
 
-__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]
+__all__ = ["LBFGS", "SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]
