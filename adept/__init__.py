@@ -78,6 +78,7 @@ if _typing.TYPE_CHECKING:
         distributions as distributions,
         linalg as linalg,
         nn as nn,
+        onnx as onnx,
         optim as optim,
         random as random,
         utils as utils,

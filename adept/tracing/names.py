@@ -66,7 +66,7 @@ class Namer:
 
     def __init__(self, calls: Iterable[Call], variables: Variables) -> None:
         self.sources = SourceReader()
-        self._variables = variables
+        self.variables = variables
         self._makers: dict[Value, Call] = {}
         self._users: dict[Value, list[Call]] = {}
         self._names: dict[Value, str] = {}
@@ -101,7 +101,7 @@ class Namer:
 
     def _found(self, value: Value) -> str:
         call = self._makers.get(value)
-        live = self._variables.get(value.identity or value) or self._variables.get(value)
+        live = self.variables.get(value.identity or value) or self.variables.get(value)
         if call is None:
             site = value.identity.site if value.identity else None
             return (

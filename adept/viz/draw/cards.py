@@ -243,10 +243,10 @@ class CardDrawing:
         right, first = self.width - _PAD, part == "value"
         style = {"mono": True, "bold": bold or colour == "bad", "italic": text == "pending"}
         if _is_scalar(self.card.value):
-            y = 52 if first else 68
+            y = 68 if not first else 52 if self.course.is_backward else 60
             reading = label(text, right, y, 12.5, colour, anchor="end", part=part, **style)
             return join(label(part, _PAD, y, 11, "muted"), reading)
-        width = (self.width - 2 * _PAD - 6) / 2
+        width = (self.width - 2 * _PAD - 6) / 2 if self.course.is_backward else right - _PAD
         x = _PAD if first else right - width
         if summary is None:
             picture = _empty_map(x, width, text)

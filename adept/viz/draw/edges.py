@@ -35,17 +35,16 @@ def stub_size(subject: Subject, edge: Edge) -> Size:
     return math.ceil(pill_width(_stub_text(subject, edge)) + 14), PILL_HEIGHT + 4
 
 
-def notes(edge: Edge, backward: bool = False) -> list[str]:
+def notes(subject: Subject, edge: Edge, backward: bool = False) -> list[str]:
     """What an edge always says, a line each: a move between devices, or a deliberate cut."""
     for use in edge.uses:
         op = use.call.op
         if isinstance(op, Transfer):
             arrow = f"← {op.source.label}" if backward else f"→ {op.target.label}"
             return [f"{arrow} · {wording.size_in_bytes(nbytes(use.value))}"]
-    deliberate = not edge.uses[0].call.grad_enabled or isinstance(
-        edge.uses[0].call.op, Detach | Rewrap
-    )
-    return [f"cut: {cut_by(edge.uses[0])}"] if deliberate and all(map(cut_by, edge.uses)) else []
+    call, cut = edge.uses[0].call, cut_by(subject, edge)
+    deliberate = not call.grad_enabled or isinstance(call.op, Detach | Rewrap)
+    return [f"cut: {cut}"] if cut and deliberate else []
 
 
 class EdgeDrawing:
@@ -89,7 +88,6 @@ class EdgeDrawing:
         points = list(self.path[::-1] if active and self.course.is_backward else self.path)
         head, points[-1] = _arrow_head(points, 10 if active else 7.5)
         curve = "M{} C{}".format(_pair(points[0]), " ".join(map(_pair, points[1:])))
-        is_cut = all(cut_by(use) for use in self.edge.uses)
         line = tag(
             "path",
             class_="adept-flow" if active else None,
@@ -97,14 +95,14 @@ class EdgeDrawing:
             fill="none",
             stroke=colour,
             stroke_width=_LINES[phase.state][1],
-            stroke_dasharray="5 4" if is_cut else None,
+            stroke_dasharray="5 4" if cut_by(self.subject, self.edge) else None,
         )
         return join(line, tag("polygon", points=" ".join(map(_pair, head)), fill=colour))
 
     def _labels(self, phase: EdgePhase) -> Markup:
         returning = self.course.is_backward and phase.state != "idle"
         colour = self._colour(phase) if phase.state == "active" else "muted"
-        lines = [(text, colour, False) for text in notes(self.edge, returning)]
+        lines = [(text, colour, False) for text in notes(self.subject, self.edge, returning)]
         lines += [(gradient_reading(summary), colour, True) for summary in self._carried(phase)]
         if not lines:
             return Markup()

@@ -23,7 +23,9 @@ def place(scene: Scene, direction: str) -> Layout:
     subject = scene.subject
     sizes: dict[Card | Edge, Size] = {card: card_size(subject, card) for card in scene.cards}
     sizes |= {edge: stub_size(subject, edge) for edge in scene.edges if edge.is_stub}
-    texts = {edge: notes(edge) + notes(edge, backward=True) for edge in scene.edges}
+    texts = {
+        edge: notes(subject, edge) + notes(subject, edge, backward=True) for edge in scene.edges
+    }
     lengths = {edge: max(map(pill_width, each)) + 8 for edge, each in texts.items() if each}
     return lay_out(scene, sizes, lengths, direction)
 

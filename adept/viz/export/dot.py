@@ -57,6 +57,6 @@ def digraph(shown: Presentation, step: int | None) -> Any:
     for group in reversed(scene.frames):
         graphs[scene.frame_around(group)].subgraph(graphs[group])
     for edge in scene.edges:
-        style = "dashed" if all(map(cut_by, edge.uses)) else None
+        style = "dashed" if cut_by(subject, edge) else None
         graph.edge(f"n{edge.source.number}", f"n{edge.target.number}", style=style)
     return graph

@@ -7,6 +7,7 @@ import functools
 from adept.graph.node import Call
 from adept.graph.scopes import Place, Scope
 from adept.graph.values import Value
+from adept.tracing.gradient_names import gradient_names
 from adept.tracing.names import shorten
 from adept.tracing.snapshot import Snapshot
 from adept.viz.model.flow import Flow
@@ -19,6 +20,7 @@ class Subject:
         self.snapshot = snapshot
         self.flow = Flow(snapshot)
         self.numbers = Numbers(self.flow)
+        self._gradient_names = gradient_names(snapshot)
         self.value_ids = {value: at for at, value in enumerate(snapshot.values)}
         self.call_numbers = {call: number for number, call in enumerate(snapshot.calls, 1)}
 
@@ -32,6 +34,8 @@ class Subject:
 
     def name(self, value: Value, width: int | None = None) -> str:
         name = self.snapshot.namer.name(value)
+        if value in self._gradient_names and (not name.isidentifier() or name == self.role(value)):
+            name = self._gradient_names[value]  # unless the user has a variable for it
         if width is None or len(name) <= width:
             return name
         module = self._module_results.get(value)

@@ -20,8 +20,8 @@ from IPython.core.magic import (
 from adept.tracing.bounded import BoundedLog
 from adept.tracing.forward import snapshot_of_failure
 from adept.tracing.names import live_variables
-from adept.tracing.snapshot import Snapshot, take_snapshot
-from adept.viz.api import present
+from adept.tracing.snapshot import Snapshot
+from adept.viz.api import present, snapshot_of
 from adept.viz.figure import Figure
 from adept.viz.notebook.arguments import split
 from adept.viz.presentation import Presentation
@@ -34,6 +34,7 @@ _VIEW_OPTIONS = {
     "-d": "depth",
     "--depth": "depth",
     "--direction": "direction",
+    "--stage": "stage",
 }
 _FIGURE_OPTIONS = {
     "-o": "output",
@@ -84,11 +85,12 @@ class Adept(Magics):
         %backward loss          the pass from a tensor; any expression will do
         %backward y -g v        from a tensor that is not a scalar, starting with gradient v
         %backward               the last pass that ran
+        %backward trace --stage 1    back through a trace's backward: a second derivative
 
         -d N opens N levels of modules and scopes. --direction is LR, TB, RL or BT.
         """
         expression, options = split(line, _VIEW_OPTIONS)
-        return BackwardView(self._present(expression, options, local_ns, after_errors=False))
+        return BackwardView(self._present(expression, options, local_ns, to_step=True))
 
     @output_can_be_silenced
     @no_var_expand
@@ -102,11 +104,11 @@ class Adept(Magics):
         %graph loss -s 2            as it is after step 2
         %graph                      the last pass that ran; after an op raised, the graph up to it
 
-        It takes -g, -d and --direction as %backward does, --theme light or dark, and --colour
-        step, gradient or device.
+        It takes -g, -d, --direction and --stage as %backward does, --theme light or dark, and
+        --colour step, gradient or device.
         """
         expression, options = split(line, _VIEW_OPTIONS | _FIGURE_OPTIONS)
-        shown = self._present(expression, options, local_ns, after_errors=True)
+        shown = self._present(expression, options, local_ns, to_step=False)
         step = self._evaluate(options.get("step"), local_ns)
         with _as_usage_errors():
             figure = Figure(
@@ -123,19 +125,19 @@ class Adept(Magics):
         options: Mapping[str, str],
         names: Mapping[str, Any] | None,
         *,
-        after_errors: bool,
+        to_step: bool,
     ) -> Presentation:
-        root, gradient, depth = (
+        root, gradient, depth, stage = (
             self._evaluate(text, names)
-            for text in (expression, options.get("gradient"), options.get("depth"))
+            for text in (expression, *map(options.get, ("gradient", "depth", "stage")))
         )
         variables = live_variables(self._namespace(names))
         with _as_usage_errors():
             if expression:
-                snapshot = take_snapshot(root, gradient, variables)
+                snapshot = snapshot_of(root, gradient, stage, to_step=to_step, variables=variables)
             elif gradient is not None:
                 raise UsageError("-g needs a tensor to start from, as in `%backward y -g v`.")
-            elif after_errors and self._last_event_was_an_error():
+            elif not to_step and self._last_event_was_an_error():
                 snapshot = snapshot_of_failure(self.log, variables)
             elif self.log.passes:
                 snapshot = Snapshot(self.log.passes[-1], [self.log], variables)

@@ -37,7 +37,7 @@ def _outside_brackets(text: str) -> str:
 def grouped(text: str) -> str:
     """`text`, in brackets if it would not read as one thing inside a formula."""
     bare = _outside_brackets(text)
-    return f"({text})" if " " in bare or bare.startswith(("−", "-")) else text
+    return f"({text})" if " " in bare or "/" in bare or bare.startswith(("−", "-")) else text
 
 
 def as_factor(text: str) -> str:

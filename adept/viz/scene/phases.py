@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from adept.graph.node import Call
 from adept.graph.values import Value
-from adept.viz.scene.scene import Card, Edge, Scene, Use
+from adept.viz.model.subject import Subject
+from adept.viz.scene.scene import Card, Edge, Scene
 
 # A gradient that arrives in more parts than this is redrawn once per card that sends to it.
 _MOST_REDRAWS = 16
@@ -146,9 +147,12 @@ class ForwardCourse(Course):
         return phases
 
 
-def cut_by(use: Use) -> str | None:
-    """Why no gradient comes back through this use of a value that wants one, if none does."""
-    call = use.call
-    if not use.value.requires_grad or any(value.requires_grad for value in call.outputs):
+def cut_by(subject: Subject, edge: Edge) -> str | None:
+    """Why no gradient comes back along an edge from a value that wants one, if none does."""
+    if not subject.has_backward:
         return None
+    for value, call, _ in edge.uses:
+        if not value.requires_grad or any(result.requires_grad for result in call.outputs):
+            return None
+    call = edge.uses[0].call
     return call.op.name if call.grad_enabled else "no_grad"
