@@ -195,7 +195,7 @@ def _line(series: Series, frame: _Frame, scale: Scale, role: str, dashes: str | 
 def _shade(level: int, path: str) -> Markup:
     """One hue at many strengths reads the same to every eye. Level 0 is for exact zeros."""
     if level == 0:
-        return tag("path", d=path, fill=paint("chip"))
+        return tag("path", d=path, fill=paint("warn-wash"))
     return tag("path", d=path, fill=paint("accent"), opacity=0.1 + 0.9 * level / _SHADES)
 
 
@@ -229,7 +229,7 @@ def _colour_key(scale: Scale, left: float, width: float) -> Markup:
         label(text, left + place * width, 26, 9.5, "muted", anchor="middle")
         for place, text in scale.ticks(4)
     )
-    zero, bad = left - 28, left + width + 32
+    zero, bad = left - 36, left + width + 32
     specials = (
         _shade(0, f"M{zero} 8h16v7h-16z"),
         tag("path", d=f"M{bad} 8h16v7h-16z", fill=paint("ink")),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from adept.graph.node import Call
 from adept.graph.values import Deferred, Held
@@ -21,7 +21,7 @@ class Draft:
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
-        self._rough_bytes = 0  # counts an array at each use
+        self._rough_bytes = 0  # counts an array at each use, and as much again for its gradient
         self._ops: list[tuple[Call, Sequence[Held]]] = []
         self._passes: dict[PassRecord, None] = {}
         self._log: BoundedLog | None = None
@@ -33,9 +33,17 @@ class Draft:
     def add_op(self, call: Call, held: Sequence[Held]) -> None:
         if self._log is not None:
             self._log.add_op(OpRecord(call, held))
-        else:
-            self._ops.append((call, held))
-            self._count(held)
+            return
+        self._ops.append((call, held))
+        size = 512  # for the call itself, so that tiny ops cannot pile up either
+        for each in held:
+            if hasattr(each, "nbytes"):
+                size += each.nbytes
+            elif each is not None and isinstance(each, Deferred):
+                size += sum(array.nbytes for array, _ in each.resident())
+        self._rough_bytes += 2 * size
+        if self._rough_bytes > self.max_bytes:
+            self.log()
 
     def add_step(self, backward: PassRecord, step: StepRecord) -> None:
         if self._log is not None:
@@ -43,7 +51,6 @@ class Draft:
         else:
             backward.steps.append(step)
             self._passes[backward] = None
-            self._count([sent.gradient for sent in step.sent])
 
     def add_pass(self, backward: PassRecord) -> None:
         if self._log is not None:
@@ -62,15 +69,3 @@ class Draft:
                 if backward.ended:
                     log.add_pass(backward)
         return self._log
-
-    def _count(self, arrays: Iterable[Held]) -> None:
-        total = self._rough_bytes
-        for held in arrays:
-            if hasattr(held, "nbytes"):
-                total += held.nbytes
-            elif held is not None and isinstance(held, Deferred):
-                total += sum(array.nbytes for array, _ in held.resident())
-        # An entry's own objects count too, so that tiny ops cannot pile up either.
-        self._rough_bytes = total + 1024
-        if total > self.max_bytes:
-            self.log()

@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from adept.backend.devices import CPU
 from adept.tracing.measure import Placed
 from adept.viz.live import readings
 from adept.viz.live.iterations import Iteration
@@ -47,37 +46,23 @@ class History:
 
     def add(self, iteration: Iteration) -> None:
         waiting = self._waiting
+        if iteration.on_host and not waiting:
+            loss, squares = readings.vitals_on_host(iteration.losses, iteration.gradients.values())
+            if sample := self._admit(iteration, loss, squares):
+                self._measure([sample])
+            return
         waiting.append(iteration)
-        if (
-            all(device is CPU for _, device in iteration.gradients.values())
-            or len(waiting) >= BATCH
-            or sum(each.drafts[0].nbytes for each in waiting) > self._max_bytes
-        ):
+        if len(waiting) >= BATCH or sum(i.drafts[0].nbytes for i in waiting) > self._max_bytes:
             self.catch_up()
 
     def catch_up(self) -> None:
         """Take in the iterations that are waiting."""
-        waiting, samples = self._waiting, []
-        vitals = readings.vitals([(each.losses, each.gradients.values()) for each in waiting])
-        for iteration, (loss, squares) in zip(waiting, vitals):
-            if iteration.number < self.count:  # an interrupt stopped this half-way
-                continue
-            if self.fault is None:
-                doubtful = not math.isfinite(squares + (loss or 0))
-                self.kept, self.fault = (
-                    iteration,
-                    self._fault(iteration, loss) if doubtful else None,
-                )
-            if loss is not None:
-                self.loss.add(iteration.number, loss)
-            previous, self._latest, self.count = self._latest, iteration, iteration.number + 1
-            if previous is not None:
-                previous.updated = iteration.weights
-                if self._is_sample(previous):
-                    samples.append(previous)
+        # An interrupt may have stopped this half-way.
+        fresh = [each for each in self._waiting if each.number >= self.count]
+        vitals = readings.vitals([(each.losses, each.gradients.values()) for each in fresh])
+        samples = [self._admit(each, *numbers) for each, numbers in zip(fresh, vitals)]
         self._waiting = []
-        if samples:
-            self._measure(samples)
+        self._measure([each for each in samples if each])
 
     def finish(self, weights: Sequence[Placed]) -> None:
         """The last iteration is always measured, against the weights as they were left."""
@@ -86,6 +71,19 @@ class History:
         if last is not None:
             last.updated = weights
             self._measure([last])
+
+    def _admit(self, iteration: Iteration, loss: float | None, squares: float) -> Iteration | None:
+        """Returns the iteration before this one, if that is to be measured."""
+        if self.fault is None:
+            fault = None if math.isfinite(squares + (loss or 0)) else self._fault(iteration, loss)
+            self.kept, self.fault = iteration, fault
+        if loss is not None:
+            self.loss.add(iteration.number, loss)
+        previous, self._latest, self.count = self._latest, iteration, iteration.number + 1
+        if previous is None:
+            return None
+        previous.updated = iteration.weights
+        return previous if self._is_sample(previous) else None
 
     def _fault(self, iteration: Iteration, loss: float | None) -> Fault | None:
         """None if all is finite after all, and only the squares overflowed."""
@@ -101,7 +99,7 @@ class History:
         number, wanted = iteration.number, False
         if number >= self._next_sample:
             # Dense at first, so that a short run has a curve; never finer than a series keeps.
-            self._next_sample = number + max(min(1 + number // 8, 16), number // MOST_POINTS)
+            self._next_sample = number + max(min(1 + number // 8, 20), number // MOST_POINTS)
             self._owed, wanted = list(self.layers), True
         # Where gradients accumulate, or two models take turns, not every iteration updates.
         if self._owed:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
+from adept.backend.devices import CPU
 from adept.graph.backward import BackwardPass
 from adept.graph.node import Call, clock
 from adept.graph.recorder import PassListener, Recorder
@@ -27,6 +28,7 @@ class Iteration:
     number: int
     backward: PassRecord
     drafts: Sequence[Draft]
+    on_host: bool  # whether its losses and gradients all are
     losses: Sequence[Placed]
     # These three go by a parameter's position in the model.
     gradients: dict[int, Placed]  # of those that got one
@@ -84,21 +86,27 @@ class IterationRecorder(Recorder):
         return writer
 
     def end_pass(self, backward: BackwardPass, record: PassRecord) -> None:
-        results = backward.results
-        gradients = {
-            at: (results[key]._held(), results[key]._device)
-            for at, key in enumerate(self._keys)
-            if key in results
-        }
+        gradients, on_host = {}, True
+        for at, key in enumerate(self._keys):
+            gradient = backward.results.get(key)
+            if gradient is not None:
+                gradients[at] = gradient._held(), gradient._device
+                on_host = on_host and gradient._device is CPU
         if not gradients or self._report is None:
             self.other_passes += 1
+            self._draft.log()  # its rough count has room for the gradients of one pass only
             return
         drafts = [self._draft]
         # As in a GAN, one forward pass may serve two backward passes.
         if self._count and record.steps and record.steps[-1].call.order < self._started:
             drafts.append(self._previous)
-        losses = [each for root in record.roots if (each := self._find(root))]
-        iteration = Iteration(self._count, record, drafts, losses, gradients, self.weights())
+        losses = []
+        for root in record.roots:
+            if loss := self._find(root):
+                losses.append(loss)
+                on_host = on_host and root.device is CPU
+        weights = self.weights()
+        iteration = Iteration(self._count, record, drafts, on_host, losses, gradients, weights)
         self._count, self._started = self._count + 1, next(clock)
         self._previous, self._draft = self._draft, Draft(self._draft.max_bytes)
         self._report(iteration)
@@ -117,9 +125,11 @@ class IterationRecorder(Recorder):
 class _Writer(PassWriter):
     def __init__(self, recorder: IterationRecorder, draft: Draft, backward: BackwardPass) -> None:
         super().__init__(cast(Log, draft), backward)  # a writer only adds steps and passes
-        self._recorder, self._backward = recorder, backward
+        self._recorder, self._draft, self._backward = recorder, draft, backward
 
     def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
         super().on_end(failed_at, error)
         if error is None:
             self._recorder.end_pass(self._backward, self.record)
+        else:
+            self._draft.log()

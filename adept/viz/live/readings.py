@@ -29,8 +29,6 @@ class Reading(NamedTuple):
 
 def vitals(passes: Sequence[Pass]) -> list[tuple[float | None, float]]:
     """Each pass's loss, and the sum of its gradients' squares, which any inf or NaN spoils."""
-    if len(passes) == 1 and all(device is CPU for arrays in passes[0] for _, device in arrays):
-        return list(CPU.backend.run(_vitals_on_host, *passes[0]))
     jobs: list[tuple[Reduction, Device, Sequence[Array]]] = []
     for losses, gradients in passes:
         jobs += [(_total, device, [array]) for array, device in losses]
@@ -45,16 +43,21 @@ def vitals(passes: Sequence[Pass]) -> list[tuple[float | None, float]]:
     ]
 
 
-def _vitals_on_host(
-    xp: ArrayModule, losses: Collection[Placed], gradients: Collection[Placed]
-) -> list[tuple[float | None, float]]:
-    """The short way, as this runs at every iteration."""
-    loss = squares = 0.0
-    for array, _ in losses:
-        loss += float(_total(xp, array))
-    for array, _ in gradients:
-        squares += float(_squares(xp, array))
-    return [(loss if losses else None, squares)]
+def vitals_on_host(
+    losses: Collection[Placed], gradients: Collection[Placed]
+) -> tuple[float | None, float]:
+    """`vitals` of one pass by the short way, as the CPU has no batches to spread the cost."""
+
+    def reduce(xp: ArrayModule) -> list[float]:
+        loss = squares = 0.0
+        for array, _ in losses:
+            loss += float(_total(xp, array))
+        for array, _ in gradients:
+            squares += float(_squares(xp, array))
+        return [loss, squares]
+
+    loss, squares = CPU.backend.run(reduce)
+    return loss if losses else None, squares
 
 
 def norms(readings: Sequence[Reading]) -> list[float]:

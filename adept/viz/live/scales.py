@@ -42,7 +42,8 @@ class Scale:
         else:
             values = [10.0**p for p in round_numbers(low, high, most, least_step=1)]
         values = [value for value in values if 0 <= self.place(value) <= 1]
-        return [(self.place(value), wording.number(value, 6)) for value in values]
+        digits = 3 if self.log and high - low >= 1 else 6
+        return [(self.place(value), wording.number(value, digits)) for value in values]
 
 
 def round_numbers(low: float, high: float, most: int, least_step: float = 1e-305) -> list[float]:

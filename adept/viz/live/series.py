@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 MOST_POINTS = 256
 
 
-class Point(NamedTuple):
+@dataclass(slots=True)
+class Point:
     """The finite readings of some neighbouring iterations. `low` and `high` keep spikes visible."""
 
     iteration: float
@@ -17,16 +18,12 @@ class Point(NamedTuple):
     high: float
     readings: int
 
-    def joined(self, other: Point) -> Point:
-        readings = self.readings + other.readings
-        share = other.readings / readings
-        return Point(
-            self.iteration + (other.iteration - self.iteration) * share,
-            self.mean * (1 - share) + other.mean * share,
-            min(self.low, other.low),
-            max(self.high, other.high),
-            readings,
-        )
+    def absorb(self, other: Point) -> None:
+        self.readings += other.readings
+        share = other.readings / self.readings
+        self.iteration += (other.iteration - self.iteration) * share
+        self.mean = self.mean * (1 - share) + other.mean * share
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
 
 
 class Series:
@@ -66,4 +63,5 @@ class Series:
 
 
 def _merge(points: dict[int, Point], bucket: int, point: Point) -> None:
-    points[bucket] = points[bucket].joined(point) if bucket in points else point
+    if points.setdefault(bucket, point) is not point:
+        points[bucket].absorb(point)

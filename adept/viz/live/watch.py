@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 Pairs = list[tuple[float, float]]
 
 _LEAST_PAUSE = 0.5  # seconds between updates: Jupyter drops messages that come too fast
-_PAUSE_PER_COST = 100  # so that drawing takes a hundredth of the time at most
+_PAUSE_PER_COST = 200  # so that drawing takes half a percent of the time
+_MOST_PAUSE = 4.0
 _FORMATS = ("svg", "png", "pdf")
 
 
@@ -193,7 +194,8 @@ class Watch:
             started = time.thread_time()
             self._view.show(self._board())
             cost = time.thread_time() - started
-            self._next_update = time.monotonic() + max(_LEAST_PAUSE, cost * _PAUSE_PER_COST)
+            pause = min(max(cost * _PAUSE_PER_COST, _LEAST_PAUSE), _MOST_PAUSE)
+            self._next_update = time.monotonic() + pause
 
     def _board(self) -> Board:
         history = self._current
