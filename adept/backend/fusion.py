@@ -157,7 +157,7 @@ def _eagerly(gpu: GpuBackend, function: Callable[..., Any], *args: Any, **kwargs
 def _apply(
     gpu: GpuBackend, name: str, function: Callable[..., Any], *args: Any, **kwargs: Any
 ) -> Any:
-    out = kwargs.pop("out") if type(kwargs.get("out")) is Lazy else None
+    out = kwargs.pop("out", None) if isinstance(kwargs.get("out"), Lazy | None) else None
     term = _step(name, args) if name in STEPS and not kwargs else None
     result: Any = _eagerly(gpu, function, *args, **kwargs) if term is None else Lazy(gpu, term)
     if out is None:

@@ -8,3 +8,27 @@ OPTIMIZERS = {
     "rmsprop": lambda optim, p: optim.RMSprop(p, centered=True, momentum=0.5),
     "adagrad": lambda optim, p: optim.Adagrad(p, lr_decay=0.1),
 }
+
+ACTIVATIONS = {
+    "tanh": lambda F, x: x.tanh(),
+    "sigmoid": lambda F, x: x.sigmoid(),
+    "relu": lambda F, x: F.relu(x),
+    "relu6": lambda F, x: F.relu6(x),
+    "leaky_relu": lambda F, x: F.leaky_relu(x),
+    "elu": lambda F, x: F.elu(x),
+    "silu": lambda F, x: F.silu(x),
+    "softplus": lambda F, x: F.softplus(x),
+    "logsigmoid": lambda F, x: F.logsigmoid(x),
+    "gelu": lambda F, x: F.gelu(x),
+    "tanh_gelu": lambda F, x: F.gelu(x, approximate="tanh"),
+}
+
+# Each with the kernels that its forward and its derivative launch.
+LAYERS = {
+    **{name: (function, 1, 1) for name, function in ACTIVATIONS.items()},
+    "softmax": (lambda F, x: x.softmax(-1), 3, 2),
+    "log_softmax": (lambda F, x: x.log_softmax(-1), 3, 2),
+    "layer_norm": (lambda F, x: F.layer_norm(x, x.shape[-1:]), 4, 3),
+    "rms_norm": (lambda F, x: F.rms_norm(x, x.shape[-1:]), 3, 2),
+    "batch_norm": (lambda F, x: F.batch_norm(x, None, None, training=True), 4, 3),
+}

@@ -1,0 +1,94 @@
+"""The engine benchmark's measurements that need a fresh process. Each prints its answer as JSON."""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from tests.support import workloads
+
+STATUS = Path("/proc/self/status")
+
+
+def measure(function, *args, **environment):
+    """What `function(*args)` returns in a process of its own."""
+    command = [sys.executable, "-m", "benchmarks.isolated", function.__name__, json.dumps(args)]
+    root, env = Path(__file__).parent.parent, os.environ | environment
+    return json.loads(subprocess.check_output(command, cwd=root, env=env))
+
+
+def _mebibytes(field):
+    return int(re.search(rf"{field}:\s*(\d+) kB", STATUS.read_text())[1]) / 1024
+
+
+def notebook_recording():
+    """The extension's log, with its default limits, and a function whose block records to it."""
+    from adept.graph.state import changed_state
+    from adept.tracing.bounded import BoundedLog
+    from adept.tracing.log import LogRecorder
+
+    log = BoundedLog(256 * 2**20, 100_000, "full")
+    recorder = LogRecorder(log)
+    return log, lambda: changed_state(recorders=(recorder,))
+
+
+def peak_memory(framework, name):
+    """MiB by which a workload's model, optimizer and first three steps raise resident memory."""
+    T, workload = importlib.import_module(framework), getattr(workloads, name)
+    with threadpool_limits(1):
+        workload(T, 2)[0]()  # at a tiny size, to load all the code that it needs
+        gc.collect()
+        Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+        before = _mebibytes("VmRSS")
+        step, _ = workload(T)
+        for _ in range(3):
+            step()
+    return _mebibytes("VmHWM") - before
+
+
+def memory_over_time(recording, marks):
+    """Resident MiB after these numbers of steps of `small_mlp`, with the collector off."""
+    import adept
+
+    step, _ = workloads.small_mlp(adept)
+    gc.disable()
+    readings = []
+    with threadpool_limits(1), notebook_recording()[1]() if recording else contextlib.nullcontext():
+        for done in range(1, marks[-1] + 1):
+            step()
+            if done in marks:
+                readings.append(_mebibytes("VmRSS"))
+    return readings
+
+
+def launches(fused):
+    """Per workload, the kernels that CuPy launches in a step and how often the host waits."""
+    from tests.support import cupy_dry_run
+
+    cupy_dry_run.install(compile_kernels=False)
+    import cupy
+
+    from adept.backend.gpu import GpuBackend
+    from tests.cases.on_device import OnDevice
+    from tests.devices.launches import launches_and_syncs
+
+    if not fused:
+        GpuBackend.run_fused = lambda backend, *args: backend.run(*args)
+    cupy.cuda.set_allocator(None)  # no kernel runs, and this way all indices read as 0
+    counts = {}
+    for workload in workloads.WORKLOADS:
+        step, _ = workload(OnDevice("cuda"))
+        step()
+        counts[workload.__name__] = launches_and_syncs(step)
+    return counts
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))

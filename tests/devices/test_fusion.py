@@ -1,0 +1,141 @@
+"""Fused kernels give the numbers of the code that they were made from."""
+
+import ctypes
+import gc
+import shutil
+import subprocess
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import adept
+from adept.backend.devices import CPU, resolve_device
+from adept.backend.kernels import C_TYPES, COMPARISONS, STEPS, Kernel, Step
+from adept.backend.simulated import SimulatedBackend
+from tests.devices.fused import LAYERS, OPTIMIZERS
+from tests.support.needs import missing
+
+DTYPES = [adept.float32, adept.float64]
+EDGES = [0.0, -0.0, 1.0, -1.0, 6.0, 30.0, -30.0, 1e4, -1e4, np.inf, -np.inf, np.nan]
+
+
+def through_layer(name, dtype, device):
+    rng = np.random.default_rng(0)
+    x = adept.tensor(rng.normal(0, 3, (8, 6)), dtype, device, requires_grad=True)
+    y = LAYERS[name][0](adept.nn.functional, x)
+    y.backward(adept.tensor(rng.standard_normal((8, 6)), dtype, device))
+    return [y.tolist(), x.grad.tolist()]
+
+
+def through_optimizer(name, dtype, device, shape=(2, 3)):
+    rng = np.random.default_rng(0)
+    w = adept.tensor(rng.standard_normal(shape), dtype, device, requires_grad=True)
+    optimizer = OPTIMIZERS[name](adept.optim, [w])
+    for _ in range(3):
+        w.grad = adept.tensor(rng.standard_normal(shape), dtype, device)
+        optimizer.step()
+    state = optimizer.state[w]
+    return [w.tolist(), *(state[key].tolist() for key in sorted(state) if key != "step")]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_fused_layer_agrees_with_the_cpu(name, dtype, gpu):
+    found, expected = (through_layer(name, dtype, device) for device in (gpu, "cpu"))
+    tolerance = 100 * adept.finfo(dtype).eps
+    np.testing.assert_allclose(found, expected, tolerance, tolerance)
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (), (0,)])
+@pytest.mark.parametrize("dtype", [*DTYPES, adept.float16])
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_a_fused_optimizer_agrees_with_the_cpu(name, dtype, shape, gpu):
+    found, expected = (through_optimizer(name, dtype, device, shape) for device in (gpu, "cpu"))
+    tolerance = 10 * adept.finfo(dtype).eps
+    np.testing.assert_allclose(found, expected, tolerance, tolerance)
+
+
+def test_fused_code_writes_to_no_input_and_leaves_no_cycle(simulated_gpus):
+    def function(xp, x):
+        doubled = x * 2
+        before = doubled.copy()
+        doubled += 1
+        x *= doubled
+        return x, before, doubled
+
+    backend = resolve_device("cuda:0").backend
+    x = backend.upload(np.arange(3.0))
+    gc.collect()
+    start = backend.allocated_bytes()
+    found = [backend.download(each).tolist() for each in (*backend.run_fused(function, x), x)]
+    assert found == [[0, 3, 10], [0, 2, 4], [1, 3, 5], [0, 1, 2]]
+    assert backend.allocated_bytes() == start
+
+
+def kernels_in_use():
+    found = {}
+
+    def noting(method):
+        def launch(backend, kernel, *args):
+            found[kernel] = None
+            return method(backend, kernel, *args)
+
+        return mock.patch.object(SimulatedBackend, method.__name__, launch)
+
+    with noting(SimulatedBackend.launch), noting(SimulatedBackend.launch_sum):
+        for dtype in DTYPES:
+            for name in LAYERS:
+                through_layer(name, dtype, "cuda:0")
+            for name in OPTIMIZERS:
+                through_optimizer(name, dtype, "cuda:0")
+    return list(found)
+
+
+def one_step_kernels():
+    for real in ("float32", "float64"):
+        for name, text in STEPS.items():
+            count = sum(f"{{{at}}}" in text for at in range(3))
+            inputs = ("bool", real, real) if name == "where" else (real,) * count
+            step = Step(name, tuple(range(count)), "bool" if name in COMPARISONS else real)
+            yield Kernel(inputs, (step,), (count,))
+
+
+def host_source(number, kernel):
+    """The kernel's own C++, and a loop that calls it for each element of some arrays."""
+    variables = [*range(len(kernel.inputs)), *kernel.outputs]
+    elements = [f"(({C_TYPES[kernel.dtype(v)]} *)a[{at}])[i]" for at, v in enumerate(variables)]
+    loop = f"for (int i = 0; i < n; i++) fused({', '.join(elements)});"
+    run = f'extern "C" void run{number}(int n, void **a) {{ {loop} }}'
+    return f"namespace k{number} {{ {kernel.source()} {run} }}"
+
+
+def test_the_cpp_of_each_kernel_gives_numpys_numbers(simulated_gpus, tmp_path):
+    compiler = shutil.which("c++") or missing("needs a C++ compiler")
+    kernels = kernels_in_use()
+    assert len(kernels) > 2 * len(OPTIMIZERS)
+    kernels += one_step_kernels()
+    sources = [host_source(number, kernel) for number, kernel in enumerate(kernels)]
+    (tmp_path / "k.cpp").write_text(
+        "\n".join(["#include <math.h>", "#define __device__", *sources])
+    )
+    command = [compiler, "-shared", "-fPIC", "-ffp-contract=off", "k.cpp", "-o", "k.so"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    library, rng, size = ctypes.CDLL(str(tmp_path / "k.so")), np.random.default_rng(0), 600
+
+    def sample(dtype, with_edges):
+        values = rng.uniform(-1, 1.5, size)
+        if with_edges:
+            values[: size // 2] = rng.choice(EDGES, size // 2)
+        return values > 0 if dtype == "bool" else values.astype(dtype)
+
+    for number, kernel in enumerate(kernels):
+        inputs = [sample(dtype, with_edges=len(kernel.steps) == 1) for dtype in kernel.inputs]
+        outputs = [np.empty(size, kernel.dtype(at)) for at in kernel.outputs]
+        pointers = [array.ctypes.data for array in (*inputs, *outputs)]
+        library[f"run{number}"](size, (ctypes.c_void_p * len(pointers))(*pointers))
+        expected = CPU.backend.run(kernel.evaluate, inputs)
+        for found, wanted in zip(outputs, expected, strict=True):
+            assert found.dtype == wanted.dtype
+            tolerance = 1e-11 if found.dtype == np.float64 else 1e-3  # random inputs may cancel
+            np.testing.assert_allclose(found, wanted, tolerance, tolerance, err_msg=kernel.source())
