@@ -92,7 +92,8 @@ class BackwardPass:
 
     def steps(self) -> Iterator[Node]:
         """Run the pass, pausing after each node."""
-        self.recorders += tuple(r for each in self.listeners for r in each.derivative_recorders)
+        for listener in self.listeners:
+            self.recorders += listener.derivative_recorders
         call: Call | None = None
         try:
             with self.inside():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
@@ -72,6 +73,7 @@ def _add_to(xp: ArrayModule, total: Array, part: Array) -> Array:
     return total
 
 
+@functools.lru_cache(maxsize=256)
 def broadcast_axes(shape: Shape, broadcast: Shape) -> tuple[int, ...]:
     """The axes of `broadcast` along which `shape` was repeated to reach it."""
     added = len(broadcast) - len(shape)

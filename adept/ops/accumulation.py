@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from adept.backend.base import Array, ArrayModule
 
 if TYPE_CHECKING:
@@ -32,7 +34,8 @@ def at_least_1d(x: Array) -> Array:
 
 def _has_short_rows(x: Array, dims: tuple[int, ...]) -> bool:
     """Whether `einsum` beats `sum`, which pays for each row but rounds less on long ones."""
-    return x.size > 2048 and dims == (x.ndim - 1,) and x.shape[-1] <= 512
+    on_cpu = isinstance(x, np.ndarray)
+    return on_cpu and x.size > 2048 and dims == (x.ndim - 1,) and x.shape[-1] <= 512
 
 
 def total(xp: ArrayModule, x: Array, dims: tuple[int, ...], keepdim: bool = True) -> Array:

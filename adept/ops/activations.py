@@ -23,6 +23,7 @@ def onnx_log_sigmoid(x: Wire) -> Wire:
 
 class Activation(Elementwise):
     promotion = Promotion.SAME_FLOAT
+    fuses = True
 
 
 class LeakyRelu(Activation):
@@ -60,6 +61,7 @@ class Elu(Activation):
 
 
 class Hardtanh(Elementwise):
+    fuses = True
     min_val: float
     max_val: float
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class Add(Elementwise):
+    on_arrays = True
+
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         return a + b
 
@@ -29,6 +31,8 @@ class Add(Elementwise):
 
 
 class Sub(Elementwise):
+    on_arrays = True
+
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         if (a if hasattr(a, "dtype") else b).dtype.kind == "b":
             raise RuntimeError("Booleans cannot be subtracted. Use a ^ b, or ~mask to invert one.")
@@ -46,6 +50,8 @@ class Sub(Elementwise):
 
 
 class Mul(Elementwise):
+    on_arrays = True
+
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         out = a * b
         return out if out.itemsize > 2 else widened(xp.multiply, a, b)  # b may exceed float16
@@ -63,6 +69,7 @@ class Mul(Elementwise):
 
 class Div(Elementwise):
     promotion = Promotion.FLOAT
+    on_arrays = True
 
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         out = a / b

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
@@ -15,6 +17,9 @@ from adept.ops.onnx_form import Builder, Wire
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+# NumPy pays for each run of adjacent numbers, so short rows are better stored as long columns.
+FEW_CLASSES = 32
+
 
 def class_dim(ndim: int) -> int:
     return 1 if ndim > 1 else 0
@@ -23,6 +28,8 @@ def class_dim(ndim: int) -> int:
 def _log_softmax(xp: ArrayModule, scores: Array) -> tuple[Array, Array]:
     """The log-probabilities, and the probabilities."""
     dim, scores = class_dim(scores.ndim), widened(scores)
+    if isinstance(scores, np.ndarray) and scores.ndim == 2 and scores.shape[1] <= FEW_CLASSES:
+        scores = scores.copy(order="F")
     shifted = scores - scores.max(axis=dim, keepdims=True)
     probs = xp.exp(shifted)
     total = probs.sum(axis=dim, keepdims=True)
@@ -39,11 +46,6 @@ def _through_log_softmax(grad: Tensor, scores: Tensor, probs: Tensor) -> Tensor:
     return grad - probs * grad.sum(dim, keepdim=True)
 
 
-def _shares(labels: Array, counted: Array, weight: Array) -> Array:
-    """How much each sample counts."""
-    return counted if weight is None else widened(weight)[labels] * counted
-
-
 class LabelLoss(Op):
     """A loss whose target is one class index per sample."""
 
@@ -54,10 +56,23 @@ class LabelLoss(Op):
     label_smoothing: float
 
     def labels(self, target: Array) -> tuple[Array, Array]:
-        """Flat, per sample: its class (0 if it is ignored), and whether it counts."""
-        target = target.ravel().astype("int64", copy=False)
-        counted = target != self.ignore_index
-        return target * counted, counted
+        """Flat, per sample: its class (0 if it is ignored), and whether it counts, or None."""
+        labels = target.ravel().astype("int64", copy=False)
+        counted = labels != self.ignore_index
+        if isinstance(counted, np.ndarray) and np.count_nonzero(counted) == counted.size:
+            return labels, None
+        return labels * counted, counted
+
+    def shares(self, labels: Array, counted: Array, weight: Array) -> Array:
+        """How much each sample counts, or None if each counts once."""
+        if weight is None:
+            return counted
+        return widened(weight)[labels] if counted is None else widened(weight)[labels] * counted
+
+    def averaged(self, total: Array, count: int, shares: Array) -> Array:
+        if self.reduction != "mean":
+            return total
+        return total / (count if shares is None else shares.sum(dtype=total.dtype))
 
     def loss(self, xp: ArrayModule, log_probs: Array, target: Array, weight: Array) -> Array:
         dim = class_dim(log_probs.ndim)
@@ -67,23 +82,26 @@ class LabelLoss(Op):
             check_indices(xp, labels, classes, wrap=False)
         except IndexError as error:
             raise IndexError(f"targets must be classes from 0 to {classes - 1}: {error}") from None
-        shares = _shares(labels, counted, weight)
+        shares = self.shares(labels, counted, weight)
         rows = xp.moveaxis(log_probs, dim, -1) if log_probs.ndim > 2 else log_probs
         rows = rows.reshape(labels.size, classes)
-        gains = rows[xp.arange(labels.size), labels] * shares
+        gains = rows[xp.arange(labels.size), labels]
+        if shares is not None:
+            gains *= shares
         if self.label_smoothing:
             spread = (rows if weight is None else rows * weight).sum(axis=1) / classes
             gains = (1 - self.label_smoothing) * gains + self.label_smoothing * spread
-        losses = xp.where(counted, -gains, 0.0)
+        losses = -gains if counted is None else xp.where(counted, -gains, 0.0)
         if self.reduction == "none":
             return losses.reshape(target.shape if dim else ())
-        total = losses.sum()
-        return total / shares.sum(dtype=total.dtype) if self.reduction == "mean" else total
+        return self.averaged(losses.sum(), labels.size, shares)
 
     def spread(self, grad: Tensor, target: Tensor, weight: Tensor, shape: Shape) -> Tensor:
         """The gradient of the log-probabilities."""
-        op = NllLossBackward(self.reduction, self.ignore_index, self.label_smoothing, shape)
-        return grad._apply(op, grad, target, weight)
+        return grad._apply(self.transposed(shape), grad, target, weight)
+
+    def transposed(self, shape: Shape) -> NllLossBackward:
+        return NllLossBackward(self.reduction, self.ignore_index, self.label_smoothing, shape)
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         formula = super().formula(position, shapes)
@@ -94,7 +112,7 @@ class LabelLoss(Op):
         return formula + (", weighted by class" if len(shapes) > 2 and shapes[2] else "")
 
     def onnx_terms(self, target: Wire, weight: Wire | None, like: Wire) -> tuple[Wire, Wire, Wire]:
-        """`labels` and `_shares`, as columns."""
+        """`labels` and `shares`, as columns."""
         target = target.cast("int64").reshape([target.size, 1])
         counted = ~target.eq(self.ignore_index)
         labels, shares = counted.where(target, 0), counted.cast(like.dtype)
@@ -133,17 +151,21 @@ class NllLossBackward(LabelLoss):
 
     shape: Shape
 
+    def pulls(self, xp: ArrayModule, upstream: Array, target: Array, weight: Array) -> Any:
+        """Per sample: its class, the gradient of its gain, and that times its share."""
+        labels, counted = self.labels(target)
+        shares = self.shares(labels, counted, weight)
+        pull = self.averaged(-widened(upstream).ravel(), labels.size, shares)
+        if counted is not None:
+            pull = xp.where(counted, pull, 0.0)
+        return labels, pull, pull if weight is None else pull * shares
+
     def forward(self, xp: ArrayModule, upstream: Array, target: Array, weight: Array) -> Array:
         dim = class_dim(len(self.shape))
         classes = self.shape[dim]
-        labels, counted = self.labels(target)
-        shares = _shares(labels, counted, weight)
-        pull = -widened(upstream).ravel()
-        if self.reduction == "mean":
-            pull = pull / shares.sum(dtype=pull.dtype)
-        pull = xp.where(counted, pull, 0.0)
+        labels, pull, at_label = self.pulls(xp, upstream, target, weight)
         rows = xp.zeros((labels.size, classes), dtype=pull.dtype)
-        rows[xp.arange(labels.size), labels] = pull * shares
+        rows[xp.arange(labels.size), labels] = at_label
         if self.label_smoothing:
             rows *= 1 - self.label_smoothing
             evenly = pull[:, None] * (self.label_smoothing / classes)
@@ -186,13 +208,49 @@ class CrossEntropy(LabelLoss):
     def grad_input(
         self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
     ) -> Tensor:
-        return _through_log_softmax(self.spread(grad, target, weight, input.shape), input, probs)
+        if input.requires_grad:  # for a second derivative; the cached `probs` has no history
+            probs = input.softmax(class_dim(input.ndim))
+        settings = self.reduction, self.ignore_index, self.label_smoothing
+        return grad._apply(CrossEntropyBackward(*settings), grad, target, weight, probs)
 
     def onnx(
         self, ox: Builder, input: Wire, target: Wire, weight: Wire | None
     ) -> tuple[Wire, Wire]:
         log_probs = input.op("LogSoftmax", axis=class_dim(input.ndim))
         return self.onnx_loss(log_probs, target, weight), log_probs.exp()
+
+
+class CrossEntropyBackward(LabelLoss):
+    """`d - probs * sum(d)`, where `d` is the gradient of the log-probabilities."""
+
+    def forward(
+        self, xp: ArrayModule, upstream: Array, target: Array, weight: Array, probs: Array
+    ) -> Array:
+        nll = self.transposed(probs.shape)
+        if self.label_smoothing or probs.ndim != 2:
+            d = nll.forward(xp, widened(upstream), target, weight)
+            return narrowed(d - probs * d.sum(axis=class_dim(d.ndim), keepdims=True), probs)
+        labels, _, at_label = nll.pulls(xp, upstream, target, weight)  # all else in `d` is 0
+        rows = xp.ascontiguousarray(probs * -at_label[:, None])
+        rows[xp.arange(labels.size), labels] += at_label
+        return narrowed(rows, probs)
+
+    @derivative("nll_loss({grad} - sum({grad} * {probs}), {target})")
+    def grad_upstream(self, grad: Tensor, target: Tensor, weight: Tensor, probs: Tensor) -> Tensor:
+        centered = grad - (grad * probs).sum(class_dim(probs.ndim), keepdim=True)
+        op = NllLoss(self.reduction, self.ignore_index, self.label_smoothing)
+        return grad._apply(op, centered, target, weight)
+
+    @derivative("{grad} * {upstream} * sum(one_hot({target}))")
+    def grad_probs(self, grad: Tensor, upstream: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+        d = self.spread(upstream, target, weight, grad.shape)
+        return -grad * d.sum(class_dim(grad.ndim), keepdim=True)
+
+    def onnx(
+        self, ox: Builder, upstream: Wire, target: Wire, weight: Wire | None, probs: Wire
+    ) -> Wire:
+        d = self.transposed(probs.shape).onnx(ox, upstream, target, weight)
+        return d - probs * d.sum([class_dim(probs.ndim)])
 
 
 class SoftCrossEntropy(Op):

@@ -6,17 +6,28 @@ each operand, and has the other two as its derivatives.
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.half import narrowed, widened
 from adept.ops.onnx_form import Builder, Wire
-from adept.ops.windows import batch_first, batch_last, onnx_batch, taps
+from adept.ops.windows import Tap, batch_first, batch_last, onnx_batch, taps
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+BAND_ELEMENTS = 1 << 19
+
+
+class Band(NamedTuple):
+    size: Shape  # of its part of the convolution's result
+    taps: tuple[Tap, ...]
+    columns: slice  # of the matrix that all the windows would make
 
 
 class Sliding(Op):
@@ -27,12 +38,28 @@ class Sliding(Op):
     groups: int
     size: Shape  # the result's spatial size
 
-    def unfold(self, xp: ArrayModule, x: Array, kernel: Shape, out_size: Shape) -> Array:
-        """Per group, a matrix with a column for each window of each sample."""
-        x = batch_last(xp, widened(x), len(kernel))
-        channels, batch = x.shape[0], x.shape[-1]
-        columns = xp.zeros((channels, *kernel, *out_size, batch), dtype=x.dtype)
-        for tap in taps(x.shape[1:-1], out_size, kernel, self.stride, self.padding, self.dilation):
+    def bands(self, x: Array, kernel: Shape, out_size: Shape) -> list[Band]:
+        """The windows over the batch-last `x`, some rows of them at a time.
+
+        Unfolding makes an array many times larger. The CPU does it in bands that stay in its
+        cache. A GPU takes it whole, as more launches would cost it more.
+        """
+        rows, per_row = out_size[0], math.prod(out_size[1:]) * x.shape[-1]
+        step = max(rows, 1)
+        if isinstance(x, np.ndarray):
+            step = max(1, BAND_ELEMENTS // max(1, len(x) * math.prod(kernel) * per_row))
+        bands = []
+        for start in range(0, max(rows, 1), step):
+            size = (min(step, rows - start), *out_size[1:])
+            padding = (self.padding[0] - start * self.stride[0], *self.padding[1:])
+            window = taps(x.shape[1:-1], size, kernel, self.stride, padding, self.dilation)
+            bands.append(Band(size, window, slice(start * per_row, (start + size[0]) * per_row)))
+        return bands
+
+    def unfold(self, xp: ArrayModule, x: Array, kernel: Shape, band: Band) -> Array:
+        """Per group, a matrix with a column for each of the band's windows in each sample."""
+        columns = xp.zeros((x.shape[0], *kernel, *band.size, x.shape[-1]), dtype=x.dtype)
+        for tap in band.taps:
             columns[(slice(None), *tap.position)][tap.feeds] = x[tap.reads]
         return self.matrices(columns, 1 + len(kernel))
 
@@ -76,9 +103,14 @@ class Conv2d(Sliding):
     """Nothing here depends on there being two spatial dimensions."""
 
     def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Array:
-        batch = x.shape[0] if x.ndim == weight.ndim else 1
-        out = xp.matmul(self.matrices(weight), self.unfold(xp, x, weight.shape[2:], self.size))
-        return self.finish(out.reshape(weight.shape[0], *self.size, batch), bias, x)
+        kernel, weights = weight.shape[2:], self.matrices(weight)
+        source = batch_last(xp, widened(x), len(kernel))
+        parts = [
+            xp.matmul(weights, self.unfold(xp, source, kernel, band))
+            for band in self.bands(source, kernel, self.size)
+        ]
+        out = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=2)
+        return self.finish(out.reshape(weight.shape[0], *self.size, source.shape[-1]), bias, x)
 
     @derivative("conv_transpose({grad}, {weight})")
     def grad_x(self, grad: Tensor, weight: Tensor, x_shape: Shape) -> Tensor:
@@ -98,13 +130,14 @@ class ConvTranspose2d(Sliding):
     def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Array:
         kernel, channels = weight.shape[2:], weight.shape[1] * self.groups
         source = batch_last(xp, x, len(kernel))
-        columns = xp.matmul(self.matrices(weight).swapaxes(1, 2), self.matrices(source))
-        columns = columns.reshape(channels, *kernel, *source.shape[1:])
-        out = xp.zeros((channels, *self.size, source.shape[-1]), dtype=columns.dtype)
-        window = (kernel, self.stride, self.padding, self.dilation)
-        for tap in taps(self.size, source.shape[1:-1], *window):
-            part = out[tap.reads]
-            part += columns[(slice(None), *tap.position)][tap.feeds]
+        weights, elements = self.matrices(weight).swapaxes(1, 2), self.matrices(source)
+        out = xp.zeros((channels, *self.size, source.shape[-1]), dtype=elements.dtype)
+        for band in self.bands(out, kernel, source.shape[1:-1]):
+            columns = xp.matmul(weights, elements[:, :, band.columns])
+            columns = columns.reshape(channels, *kernel, *band.size, source.shape[-1])
+            for tap in band.taps:
+                part = out[tap.reads]
+                part += columns[(slice(None), *tap.position)][tap.feeds]
         return self.finish(out, bias, x)
 
     @derivative("conv({grad}, {weight})")
@@ -128,8 +161,14 @@ class ConvWeightBackward(Sliding):
 
     def forward(self, xp: ArrayModule, x: Array, g: Array) -> Array:
         g = batch_last(xp, g, len(self.size))
-        columns = self.unfold(xp, x, self.size, g.shape[1:-1])
-        out = xp.matmul(self.matrices(g), columns.swapaxes(1, 2))
+        source, rows = batch_last(xp, widened(x), len(self.size)), self.matrices(g)
+        parts = (
+            xp.matmul(
+                rows[:, :, band.columns], self.unfold(xp, source, self.size, band).swapaxes(1, 2)
+            )
+            for band in self.bands(source, self.size, g.shape[1:-1])
+        )
+        out = functools.reduce(xp.add, parts)
         channels = x.shape[-1 - len(self.size)] // self.groups
         return narrowed(out.reshape(g.shape[0], channels, *self.size), x)
 

@@ -29,22 +29,25 @@ BLOCK = 1 << 15  # elements; a few arrays of this size fit the processor's cache
 
 
 def _in_blocks(
-    kernel: Callable[..., None], inputs: Sequence[Array], outputs: Sequence[Array]
-) -> None:
-    """Call `kernel(*inputs, *outputs)`: on the CPU a block at a time, so that passes are cheap."""
-    size = outputs[0].size
-    step = BLOCK if isinstance(outputs[0], np.ndarray) else max(size, 1)
+    xp: ArrayModule, kernel: Callable[..., tuple[Array, ...]], results: int, *inputs: Array
+) -> tuple[Array, ...]:
+    """`kernel(*inputs)`. On the CPU it fills its results a block at a time, so passes are cheap."""
+    first = inputs[0]
+    if not isinstance(first, np.ndarray):
+        return kernel(*inputs)
+    outputs = tuple([xp.empty(first.shape, dtype=first.dtype) for _ in range(results)])
     flat = [array.ravel() for array in (*inputs, *outputs)]
-    for start in range(0, size, step):
-        kernel(*[array[start : start + step] for array in flat])
+    for start in range(0, first.size, BLOCK):
+        kernel(*[array[start : start + BLOCK] for array in flat])
+    return outputs
 
 
 def _gated(xp: ArrayModule, x: Array, polynomial: Sequence[float]) -> tuple[Array, Array]:
     """`x * Φ(x)` and `Φ(x)`."""
 
-    def kernel(x: Array, out: Array, cdf: Array) -> None:
+    def kernel(x: Array, out: Array = None, cdf: Array = None) -> tuple[Array, Array]:
         squares = xp.multiply(x, x, out=out)
-        xp.multiply(squares, polynomial[0], out=cdf)
+        cdf = xp.multiply(squares, polynomial[0], out=cdf)
         for coefficient in polynomial[1:-1]:
             cdf += coefficient
             cdf *= squares
@@ -53,11 +56,9 @@ def _gated(xp: ArrayModule, x: Array, polynomial: Sequence[float]) -> tuple[Arra
         xp.exp(cdf, out=cdf)
         cdf += 1.0
         xp.divide(1.0, cdf, out=cdf)
-        xp.multiply(x, cdf, out=out)
+        return xp.multiply(x, cdf, out=squares), cdf
 
-    wide = widened(x)
-    out, cdf = xp.empty(x.shape, dtype=wide.dtype), xp.empty(x.shape, dtype=wide.dtype)
-    _in_blocks(kernel, [wide], [out, cdf])
+    out, cdf = _in_blocks(xp, kernel, 2, widened(x))
     return narrowed(out, x), narrowed(cdf, x)
 
 
@@ -83,18 +84,17 @@ class GeluBackward(Activation):
     """`g * (Φ(x) + x * Φ'(x))`. `cdf` is Φ(x), kept from the forward pass."""
 
     def forward(self, xp: ArrayModule, g: Array, x: Array, cdf: Array) -> Array:
-        def kernel(g: Array, x: Array, cdf: Array, out: Array) -> None:
-            xp.multiply(x, x, out=out)
+        def kernel(g: Array, x: Array, cdf: Array, out: Array = None) -> tuple[Array]:
+            out = xp.multiply(x, x, out=out)
             out *= -0.5
             xp.exp(out, out=out)
             out *= x
             out *= DENSITY_AT_0
             out += cdf
             out *= g
+            return (out,)
 
-        out = xp.empty(x.shape, dtype=x.dtype)
-        _in_blocks(kernel, [g, x, cdf], [out])
-        return out
+        return _in_blocks(xp, kernel, 1, g, x, cdf)[0]
 
     @derivative("{cdf} + {x} * exp(-{x}**2 / 2) / sqrt(2 * pi)")
     def grad_g(self, grad: Tensor, x: Tensor, cdf: Tensor) -> Tensor:

@@ -21,8 +21,12 @@ if TYPE_CHECKING:
 
 def check_indices(xp: ArrayModule, indices: Array, size: int, *, wrap: bool = True) -> None:
     """Raise if an index is out of range, which CuPy would silently wrap around."""
-    if indices.size:
-        low, high = xp.to_host(xp.stack([indices.min(), indices.max()]))
+    # Read as unsigned, a negative index is a huge one, so one pass clears the usual case.
+    is_plain = type(indices) is np.ndarray and indices.dtype == np.int64
+    if indices.size and not (is_plain and indices.view(np.uint64).max() < size):
+        low, high = indices.min(), indices.max()
+        if not isinstance(indices, np.ndarray):
+            low, high = xp.to_host(xp.stack([low, high]))  # one wait for the two
         if high >= size or low < (-size if wrap else 0):
             bad = high if high >= size else low
             raise IndexError(f"index {bad} is out of range for a dimension of size {size}")

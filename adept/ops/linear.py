@@ -25,6 +25,7 @@ class Linear(Op):
     """All leading dimensions become rows, as one large product is quicker than many small ones."""
 
     promotion = Promotion.SAME
+    on_arrays = True
 
     def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Array:
         if not x.ndim or weight.ndim not in (1, 2):

@@ -10,17 +10,22 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
+from adept.ops.accumulation import total, total_of_products
 from adept.ops.half import narrowed, widened
 from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
-Results = tuple[Array, Array, Array]
+Results = tuple[Array, ...]
 
 
-def _mean(x: Array, dims: Shape) -> Array:
-    return x.sum(axis=dims, keepdims=True) / math.prod([x.shape[dim] for dim in dims])
+def _mean(xp: ArrayModule, x: Array, dims: Shape) -> Array:
+    return total(xp, x, dims) / math.prod([x.shape[dim] for dim in dims])
+
+
+def _mean_of_products(xp: ArrayModule, a: Array, b: Array, dims: Shape) -> Array:
+    return total_of_products(xp, a, b, dims) / math.prod([a.shape[dim] for dim in dims])
 
 
 def per_channel(values: Tensor, ndim: int) -> Tensor:
@@ -43,7 +48,8 @@ class Normalization(Op):
 
     promotion = Promotion.SAME_FLOAT
     unpromoted = ("weight", "bias")  # they may be float32 for a float16 input
-    caches = ("normalized", "inv_std")
+    caches: ClassVar[tuple[str, ...]] = ("normalized", "inv_std")
+    fuses = True
     centers: ClassVar[bool] = True  # whether the mean is subtracted
     eps: float
 
@@ -60,10 +66,13 @@ class Normalization(Op):
         return per_channel(parameter, ndim)
 
     def normalize(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Results:
+        """The result, `normalized`, `inv_std`, the mean and the variance."""
         wide = self.grouped(widened(x))
         dims = self.dims(wide.ndim)
-        normalized = wide - _mean(wide, dims) if self.centers else wide.copy()
-        inv_std = 1 / xp.sqrt(_mean(normalized * normalized, dims) + self.eps)
+        mean = _mean(xp, wide, dims) if self.centers else 0.0
+        normalized = wide - mean
+        variance = _mean_of_products(xp, normalized, normalized, dims)
+        inv_std = 1 / xp.sqrt(variance + self.eps)
         normalized *= inv_std
         out = normalized.reshape(x.shape)
         if weight is not None:
@@ -72,7 +81,7 @@ class Normalization(Op):
                 out += self.aligned(bias, x.ndim)
         elif bias is not None:
             out = out + self.aligned(bias, x.ndim)
-        return narrowed(out, x), narrowed(normalized, x), inv_std
+        return narrowed(out, x), narrowed(normalized, x), inv_std, mean, variance
 
     def with_history(self, x: Tensor, normalized: Tensor, inv_std: Tensor) -> tuple[Tensor, Tensor]:
         """The caches. They have no history, so for a second derivative they are worked out anew."""
@@ -111,18 +120,17 @@ class Normalization(Op):
 
     def onnx(
         self, ox: Builder, x: Wire, weight: Wire | None, bias: Wire | None
-    ) -> tuple[Wire, Wire, Wire]:
+    ) -> tuple[Wire, ...]:
         grouped = x.reshape(self.grouped(np.broadcast_to(0, x.shape)).shape)
         dims = self.dims(grouped.ndim)
-        centered = grouped - grouped.mean(dims) if self.centers else grouped
-        inv_std = 1 / ((centered * centered).mean(dims) + self.eps).sqrt()
+        moments = [grouped.mean(dims)] if self.centers else []
+        centered = grouped - moments[0] if self.centers else grouped
+        moments.append((centered * centered).mean(dims))
+        inv_std = 1 / (moments[-1] + self.eps).sqrt()
         normalized = centered * inv_std
         trailing = 0 if isinstance(self, LayerNorm) else x.ndim - 2
-        return (
-            _onnx_affine(normalized.reshape(x.shape), weight, bias, trailing),
-            normalized,
-            inv_std,
-        )
+        out = _onnx_affine(normalized.reshape(x.shape), weight, bias, trailing)
+        return (out, normalized, inv_std, *moments)[: 1 + len(self.caches)]
 
 
 def _shaped(tensor: Tensor, shape: Shape) -> Tensor:
@@ -136,16 +144,16 @@ class NormalizationBackward(Op):
     """
 
     promotion = Promotion.NONE
+    fuses = True
     dims: Shape
     centers: bool
 
     def forward(self, xp: ArrayModule, g: Array, normalized: Array, scale: Array) -> Array:
         wide = widened(g)
-        out = normalized * wide
-        xp.multiply(normalized, _mean(out, self.dims), out=out)
+        out = normalized * _mean_of_products(xp, wide, normalized, self.dims)
         xp.subtract(wide, out, out=out)
         if self.centers:
-            out -= _mean(wide, self.dims)
+            out -= _mean(xp, wide, self.dims)
         out *= scale
         return narrowed(out, g)
 
@@ -174,7 +182,7 @@ class LayerNorm(Normalization):
     normalized_shape: Shape
 
     def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Results:
-        return self.normalize(xp, x, weight, bias)
+        return self.normalize(xp, x, weight, bias)[:3]
 
     def dims(self, ndim: int) -> Shape:
         return tuple(range(ndim - len(self.normalized_shape), ndim))
@@ -198,7 +206,7 @@ class GroupNorm(Normalization):
     num_groups: int
 
     def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Results:
-        return self.normalize(xp, x, weight, bias)
+        return self.normalize(xp, x, weight, bias)[:3]
 
     def dims(self, ndim: int) -> Shape:
         return (2,)
@@ -209,6 +217,8 @@ class GroupNorm(Normalization):
 
 class BatchNorm(Normalization):
     """In training, by the statistics of the batch."""
+
+    caches = ("normalized", "inv_std", "mean", "variance")  # the last two for the running ones
 
     def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Results:
         return self.normalize(xp, x, weight, bias)
@@ -232,6 +242,7 @@ class FixedBatchNorm(Op):
     name = "batch_norm"
     promotion = Promotion.SAME_FLOAT
     unpromoted = ("weight", "bias", "mean", "var")
+    fuses = True
     eps: float
 
     def forward(
@@ -265,12 +276,3 @@ class FixedBatchNorm(Op):
         centered = _onnx_affine(x, None, -mean, x.ndim - 2)
         scale = (1 if weight is None else weight) / (var + self.eps).sqrt()
         return _onnx_affine(centered, scale, bias, x.ndim - 2)
-
-
-def channel_moments(xp: ArrayModule, x: Array) -> tuple[Array, Array]:
-    """The mean and the unbiased variance of each channel, for the running statistics."""
-    wide, dims = widened(x), (0, *range(2, x.ndim))
-    mean = _mean(wide, dims)
-    squares = wide - mean
-    squares *= squares
-    return mean.ravel(), squares.sum(axis=dims) / (x.size // x.shape[1] - 1)

@@ -26,7 +26,7 @@ class ReshapeCopy(Op):
 
     @derivative("{grad}, put back in the shape of {x}")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
-        return grad.reshape(x_shape)
+        return grad if grad.shape == x_shape else grad.reshape(x_shape)
 
     def onnx(self, ox: Builder, x: Wire) -> Wire:
         return x.reshape(np.broadcast_to(0, x.shape).reshape(self.shape).shape)

@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.accumulation import at_least_1d, narrow, total, total_of_products, wide
@@ -21,13 +23,15 @@ if TYPE_CHECKING:
 def minus_largest(xp: ArrayModule, x: Array, dim: int) -> Array:
     """A new array, at least float32 and 1-d, whose largest element along `dim` is 0."""
     x = wide(at_least_1d(x))
-    if x.size > 4096 and dim == x.ndim - 1:  # on many short rows, argmax is quicker than max
+    # On many short rows, NumPy's argmax is quicker than its max.
+    if x.size > 4096 and dim == x.ndim - 1 and isinstance(x, np.ndarray):
         return x - xp.take_along_axis(x, x.argmax(axis=dim, keepdims=True), axis=dim)
     return x - x.max(axis=dim, keepdims=True) if x.size else x.copy()
 
 
 class Softmax(Op):
     promotion = Promotion.SAME_FLOAT
+    fuses = True
     dim: int
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -47,6 +51,7 @@ class Softmax(Op):
 class SoftmaxBackward(Op):
     """`p * (g - sum(g * p))` in one new array rather than three: in attention they are large."""
 
+    fuses = True
     dim: int
 
     def forward(self, xp: ArrayModule, g: Array, p: Array) -> Array:
@@ -69,6 +74,7 @@ class SoftmaxBackward(Op):
 
 class LogSoftmax(Op):
     promotion = Promotion.SAME_FLOAT
+    fuses = True
     dim: int
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:

@@ -22,6 +22,9 @@ class RealFunction(Elementwise):
 
 
 class Square(Elementwise):
+    on_arrays = True
+    fuses = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x.astype("int64") if x.dtype.kind == "b" else x * x
 
@@ -34,6 +37,9 @@ class Square(Elementwise):
 
 
 class Sqrt(RealFunction):
+    on_arrays = True
+    fuses = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.sqrt(x)
 
@@ -45,6 +51,8 @@ class Sqrt(RealFunction):
 
 
 class Exp(RealFunction):
+    on_arrays = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.exp(x)
 
@@ -56,6 +64,8 @@ class Exp(RealFunction):
 
 
 class Log(RealFunction):
+    on_arrays = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.log(x)
 
@@ -67,6 +77,9 @@ class Log(RealFunction):
 
 
 class Tanh(RealFunction):
+    on_arrays = True
+    fuses = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.tanh(x)
 
@@ -78,6 +91,9 @@ class Tanh(RealFunction):
 
 
 class Sigmoid(RealFunction):
+    on_arrays = True
+    fuses = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         # Where exp overflows this gives 0, which is right.
         return widened(lambda x: 1 / (1 + xp.exp(-x)), x)
@@ -90,6 +106,8 @@ class Sigmoid(RealFunction):
 
 
 class Relu(Elementwise):
+    fuses = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.maximum(x, 0)
 
@@ -113,6 +131,9 @@ class Abs(Elementwise):
 
 
 class Reciprocal(RealFunction):
+    on_arrays = True
+    fuses = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return 1 / x
 
@@ -124,6 +145,9 @@ class Reciprocal(RealFunction):
 
 
 class Rsqrt(RealFunction):
+    on_arrays = True
+    fuses = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return 1 / xp.sqrt(x)
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _wrap = TensorCore._wrap
 
 
-def apply(op: Op, *operands: Any) -> Tensor:
+def apply(op: Op, *operands: Any, with_caches: bool = False) -> Tensor:
     """Run `op` on tensors and numbers, and add it to the graph and to any recording."""
     state = local.state
     if state.intercept is not None:
@@ -59,14 +59,14 @@ def apply(op: Op, *operands: Any) -> Tensor:
         try:
             arrays, device = conform(op, operands)
         except (RuntimeError, MemoryError) as error:
-            return _try_again(op, operands, error)
+            return _try_again(op, operands, error, with_caches)
     try:
         if op.fuses:
             result = device.backend.run_fused(op.forward, *arrays)
         else:
             result = device.backend.run(op.forward, *arrays)
     except Exception as error:
-        return _try_again(op, operands, explain(op, operands, error))
+        return _try_again(op, operands, explain(op, operands, error), with_caches)
 
     ran_on, device = device, op.result_device(device)
     results = result if type(result) is tuple else (result,)
@@ -90,14 +90,16 @@ def apply(op: Op, *operands: Any) -> Tensor:
         if not uniform:
             _hold_at_home(operands, held, ran_on)
         connect(op, operands, outputs, held, needs_grad)
+    if with_caches:
+        return cast("Tensor", tuple(outputs))
     if len(op.outputs) == 1:
         return outputs[0]
     return cast("Tensor", tuple(outputs[: len(op.outputs)]))
 
 
-def apply_many(op: Op, *operands: Any) -> tuple[Tensor, ...]:
-    """`apply`, for an op with several outputs."""
-    return cast("tuple[Tensor, ...]", apply(op, *operands))
+def apply_many(op: Op, *operands: Any, with_caches: bool = False) -> tuple[Tensor, ...]:
+    """`apply`, for an op with several outputs, or whose caches are wanted after them."""
+    return cast("tuple[Tensor, ...]", apply(op, *operands, with_caches=with_caches))
 
 
 def connect(
@@ -186,12 +188,12 @@ def fail(op: Op, operands: Sequence[Any], error: Exception) -> NoReturn:
         del error  # its traceback holds this frame, and a cycle would keep the operands alive
 
 
-def _try_again(op: Op, operands: Sequence[Any], error: Exception) -> Tensor:
+def _try_again(op: Op, operands: Sequence[Any], error: Exception, with_caches: bool) -> Tensor:
     """Raise an op's error, unless it ran out of memory and offloading can free some."""
     try:
         if isinstance(error, MemoryError) and make_room():
             error.__traceback__ = None  # its frames hold what the op had allocated so far
-            return apply(op, *operands)
+            return apply(op, *operands, with_caches=with_caches)
         fail(op, operands, error)
     finally:
         del error

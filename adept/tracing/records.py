@@ -36,7 +36,7 @@ class StepRecord(NamedTuple):
 
     def without_arrays(self) -> StepRecord:
         upstream = [None if held is None else NOT_KEPT for held in self.upstream]
-        sent = [each._replace(gradient=NOT_KEPT) for each in self.sent]
+        sent = [Sent(position, NOT_KEPT, shape) for position, _, shape in self.sent]
         return StepRecord(self.call, upstream, sent, dict.fromkeys(self.saved, NOT_KEPT), False)
 
 

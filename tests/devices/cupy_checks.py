@@ -10,7 +10,7 @@ import pytest
 import adept
 from adept.backend.devices import resolve_device
 from adept.tensors.placement import is_gpu_array
-from tests.devices.fused import OPTIMIZERS
+from tests.devices.fused import LAYERS, OPTIMIZERS
 from tests.devices.launches import launches_and_syncs
 from tests.support import cupy_dry_run
 
@@ -167,3 +167,17 @@ def an_optimizer_launches_one_kernel_for_each_parameter():
             optimizer.step()
             assert launches_and_syncs(optimizer.step) == (1, 0), optimizer
             assert (w.dtype, w._array.device.id) == (dtype, 1)
+
+
+@check
+def fused_layers_launch_few_kernels():
+    def count(function, dtype):
+        x = adept.ones(8, 6, dtype=dtype, device="cuda:1", requires_grad=True)
+        results, seed = [], adept.ones_like(x)
+        forward = launches_and_syncs(lambda: results.append(function(adept.nn.functional, x)))
+        return forward, launches_and_syncs(lambda: results[0].backward(seed))
+
+    for dtype in (adept.float32, adept.float64):
+        found = {name: count(function, dtype) for name, (function, _, _) in LAYERS.items()}
+        expected = {name: ((there, 0), (back, 0)) for name, (_, there, back) in LAYERS.items()}
+        assert found == expected, {name: n for name, n in found.items() if n != expected[name]}

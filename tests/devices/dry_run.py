@@ -35,6 +35,8 @@ def run_row(row, dtype, syncs):
             for order in range(2):
                 total = weighted_sum(adept, level, order)
                 level = gradients(adept, total, tensors, create_graph=True)
+        # A pass that nobody follows runs other kernels: the fused ones.
+        gradients(adept, weighted_sum(adept, row.run(adept, tensors), 0), tensors)
     except Exception:
         return {"error": traceback.format_exc(limit=-4)}
     ops = [

@@ -212,9 +212,9 @@ def _check_classes(function: str, input: Tensor, target: Tensor, weight: Tensor 
 
 
 def _check_labels(function: str, input: Tensor, target: Tensor) -> None:
-    shape, dim = input.shape, class_dim(input.ndim)
-    expected = (*shape[:dim], *shape[dim + 1 :])
-    if target.shape != expected and not (dim == 0 and target.shape == (1,)):
+    shape, dim = input._array.shape, class_dim(input.ndim)
+    expected = shape[:dim] + shape[dim + 1 :]
+    if target._array.shape != expected and not (dim == 0 and target.shape == (1,)):
         raise ShapeError(
             f"{function} takes the classes along dimension {dim}, so an input of shape "
             f"{tuple(shape)} needs class indices of shape {expected}, not {tuple(target.shape)}."

@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from adept.backend.base import Shape
+from adept.backend.base import Array, ArrayModule, Shape
 from adept.backend.dtypes import float16, float32, promote_types
 from adept.graph.op import ShapeError
+from adept.graph.saving import with_room
 from adept.graph.state import local, unobserved
 from adept.nn.functional.arguments import check_constants, check_shapes, check_tensors
 from adept.ops import normalization as ops
 from adept.tensors.arguments import Sizes, sizes
-from adept.tensors.dispatch import apply
+from adept.tensors.dispatch import apply, apply_many
 from adept.tensors.operands import common_device
+from adept.tensors.writes import assign
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -91,15 +93,26 @@ def batch_norm(
         )
     op = ops.BatchNorm(float(eps))
     common_device(op, (input, running_mean, running_var))
-    out = apply(op, input, weight, bias)
-    tracked = running_mean is not None or running_var is not None
-    if tracked and input.numel() and not local.state.buffers_frozen:
-        moments = input.device.backend.run(ops.channel_moments, input._read())
+    out, _, _, mean, variance = apply_many(op, input, weight, bias, with_caches=True)
+    if input.numel() and not local.state.buffers_frozen:
+        count = input.numel() // channels
         with unobserved():
-            for buffer, now in zip(running.values(), moments):
-                if buffer is not None:
-                    buffer += momentum * (input._wrap(now, input.device) - buffer)
+            if running_mean is not None:
+                assign(running_mean, _moved(running_mean, mean, 1.0, momentum))
+            if running_var is not None:  # this one is the unbiased estimate
+                assign(running_var, _moved(running_var, variance, count / (count - 1), momentum))
     return out
+
+
+def _moved(running: Tensor, now: Tensor, factor: float, momentum: float) -> Tensor:
+    """A running statistic, the fraction `momentum` of the way to `now * factor`."""
+
+    def move(xp: ArrayModule, old: Array, new: Array) -> Array:
+        return old + float(momentum) * (new.ravel() * factor - old)
+
+    backend = running._device.backend
+    moved = with_room(backend.run_fused, move, running._read(), now._array)
+    return running._wrap(moved, running._device)
 
 
 def _check_parameters(function: str, input: Tensor, shape: Shape, **given: Tensor | None) -> None:

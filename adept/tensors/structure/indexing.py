@@ -136,7 +136,12 @@ def _contains(self: Tensor, element: Operand) -> bool:
 
 def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite the values with those of `src`, which may broadcast or be on another device."""
-    write(self, WHOLE, as_value(self, src, self.ndim))
+    value = as_value(self, src, self.ndim)
+    was_alone = self._alias is None
+    write(self, WHOLE, value)
+    if was_alone and self._requires_grad and self._node is None:
+        # Loading a weight must not leave it with a storage, which every later op would consult.
+        self._array, self._alias = self._held(), None
     return self
 
 
