@@ -38,7 +38,7 @@ def export(
     if isinstance(model, Module):  # a part of a larger model names them as its own state_dict does
         members = [*model.named_parameters(), *model.named_buffers()]
     names = {tensor._identity(): name for name, tensor in members}
-    content = model_bytes(traced._program, initializers, opset, input_names, output_names, names)
+    content = model_bytes(traced._usable(), initializers, opset, input_names, output_names, names)
     if isinstance(path, str | os.PathLike):
         _replace(Path(path).resolve(), content)
     else:

@@ -72,7 +72,7 @@ class _Export:
         self.labels: dict[object, str] = {}  # what the names of gradients are made from
 
     def _is_parameter(self, value: Value) -> bool:
-        identity, is_input = value.identity, self.program.leaves[value].is_input
+        identity, is_input = value.identity, self.program.is_input[value]
         if value in self.program.stage_of or (is_input and self.program.results is not None):
             return False
         if identity is not None and (identity.place or isinstance(identity.tensor(), Parameter)):

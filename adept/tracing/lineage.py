@@ -8,12 +8,12 @@ now, and is `Lost` if no recorded op made that array.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from adept.graph.node import Call
-from adept.graph.sites import Site, capture_site
-from adept.graph.state import local
+from adept.graph.sites import Site
 from adept.graph.values import Deferred, Held, Identity, Value
 from adept.ops.indexing import Write
 
@@ -48,17 +48,35 @@ def _version(tensor: Tensor | None) -> tuple[int, int] | None:
     return None if alias is None else (id(alias.storage), alias.version)
 
 
-class _Sighting:
-    """A tensor's array at one moment. It keeps nothing alive that the log does not."""
+def _weakly(array: Held) -> weakref.ref[Held]:
+    """Python gives out one such reference per object, so it tells arrays apart even once dead."""
+    # What cannot be referred to weakly gets a reference that is already dead.
+    return weakref.ref(array if type(array).__weakrefoffset__ else OnnxValue())
 
-    __slots__ = ("array", "deferred", "earlier", "origin", "version")
 
-    def __init__(self, origin: Origin, held: Held, tensor: Tensor | None) -> None:
-        self.origin = origin
+class Sighting:
+    """A tensor at one moment: all that `Lineage` needs and could not find out later.
+
+    It keeps nothing alive that the log does not.
+    """
+
+    __slots__ = (
+        "array", "deferred", "earlier", "identity", "origin", "overwritten", "shown", "value",
+        "version",
+    )  # fmt: skip
+
+    # These are set when it joins a lineage.
+    origin: Origin
+    deferred: Deferred | None
+    earlier: Sighting | None  # of the same Value, before it was changed
+
+    def __init__(self, value: Value, held: Held, overwritten: bool = False) -> None:
+        """If the value was `overwritten`, its tensor has moved on already."""
+        tensor = None if overwritten else holder(value)
+        self.value, self.identity, self.overwritten = value, value.identity, overwritten
+        self.shown = tensor is not None
         self.array = _weakly(held if tensor is None else tensor._array)
-        self.deferred = held if isinstance(held, Deferred) else None
-        self.version = _version(tensor)
-        self.earlier: _Sighting | None = None  # of the same Value, before it was changed
+        self.version = None if tensor is None or tensor._alias is None else _version(tensor)
 
     def is_held(self, held: Held) -> bool:
         """Whether `held` is this very array, with no write since."""
@@ -66,79 +84,86 @@ class _Sighting:
             return True
         return held is self.array() and getattr(self.deferred, "undo", None) is None
 
-    def is_shown_by(self, tensor: Tensor) -> bool:
-        then, now = self.version, _version(tensor)
+    def matches(self, later: Sighting, held: Held) -> bool:
+        """Whether a later sighting, for which the log has `held`, is of the same numbers."""
+        if not later.shown:
+            return self.is_held(held)
+        then, now = self.version, later.version
         written_in_place = then and now and then[0] == now[0] and then[1] != now[1]
-        return tensor._array is self.array() and not written_in_place
-
-    def matches(self, held: Held, tensor: Tensor | None) -> bool:
-        return self.is_held(held) if tensor is None else self.is_shown_by(tensor)
+        return later.array is self.array and not written_in_place
 
 
-def _weakly(array: Held) -> weakref.ref[Held]:
-    # What cannot be referred to weakly gets a reference that is already dead.
-    return weakref.ref(array if type(array).__weakrefoffset__ else OnnxValue())
+def sight_op(call: Call, held: Sequence[Held]) -> list[Sighting | None]:
+    """The inputs then the outputs of an op that has just run. A number has no sighting."""
+    sightings: list[Sighting | None] = []
+    written = call.inputs[0] if isinstance(call.op, Write) else None
+    for value, array in zip(call.inputs, held):
+        sightings.append(Sighting(value, array, value is written) if type(value) is Value else None)
+    for value in call.outputs:
+        sighting = Sighting(value, held[len(sightings)])
+        if written is not None:
+            sighting.version = _version(holder(written))
+        sightings.append(sighting)
+    return sightings
 
 
 class Lineage:
+    """It must be given sightings in the order in which they were made."""
+
     def __init__(self) -> None:
-        self._seen: dict[Value, _Sighting] = {}
-        self._latest: dict[Identity, _Sighting] = {}
-        self._makers: dict[int, _Sighting] = {}  # by the id of the array
+        self._seen: dict[Value, Sighting] = {}
+        self._latest: dict[Identity, Sighting] = {}
+        self._makers: dict[int, Sighting] = {}  # by the id of the array's weak reference
         self.unseen_sums: set[Identity] = set()  # `.grad`s, which add up out of sight
 
     def __contains__(self, value: object) -> bool:
         return value in self._seen
 
     def add_argument(self, tensor: Tensor, held: Held) -> None:
-        value = tensor._current()
-        self._makers[id(tensor._array)] = self._note(value, value, held, tensor)
+        sighting = Sighting(tensor._current(), held)
+        self._note(sighting, held, sighting.value)
+        self._makers[id(sighting.array)] = sighting
 
-    def add_results(self, call: Call, held: Held) -> None:
-        count = len(call.inputs)
-        given = [self._seen[x].array() for x in call.inputs if isinstance(x, Value)]
-        for value, array in zip(call.outputs, held[count:]):
-            tensor = holder(value)
-            sighting = self._note(value, value, array, tensor)
-            made = sighting.array()
-            if isinstance(call.op, Write):
-                sighting.version = _version(holder(call.inputs[0]))
-                self._makers[id(made)] = sighting
-            elif not any(made is each for each in given):  # as from clone, which copies nothing
-                self._makers[id(made)] = sighting
+    def add_result(self, call: Call, sighting: Sighting, held: Held) -> None:
+        given = [self._seen[x].array for x in call.inputs if isinstance(x, Value)]
+        self._note(sighting, held, sighting.value)
+        passed_on = any(
+            sighting.array is each for each in given
+        )  # as by clone, which copies nothing
+        if isinstance(call.op, Write) or not passed_on:
+            self._makers[id(sighting.array)] = sighting
 
     def redirect(self, tensor: Tensor, held: Held, origin: Origin) -> None:
-        self._note(tensor._current(), origin, held, tensor)
+        self._note(Sighting(tensor._current(), held), held, origin)
 
-    def origin(self, value: Value, held: Held, overwritten: bool = False) -> Origin:
-        """What an operand stands for. If it was `overwritten`, its tensor has moved on already."""
-        known = self._seen.get(value)
-        tensor = None if overwritten else holder(value)
+    def origin(self, now: Sighting, held: Held, site: Site | None, in_backward: bool) -> Origin:
+        """What an operand that was used at `site` stands for."""
+        known = self._seen.get(now.value)
         if known is not None:
-            saved = known if local.state.running is not None else None
+            saved = known if in_backward else None
             while saved is not None:  # a derivative reads the version that its op saved
                 if saved.is_held(held):
                     return saved.origin
                 saved = saved.earlier
-            if (tensor is None and not overwritten) or known.matches(held, tensor):
+            if not (now.shown or now.overwritten) or known.matches(now, held):
                 return known.origin
-        before = self._latest.get(value.identity) if value.identity else None
-        array = getattr(held, "array", held) if tensor is None else tensor._array
-        origin: Origin = value
+        before = self._latest.get(now.identity) if now.identity else None
+        array = now.array if now.shown else _weakly(getattr(held, "array", held))
+        origin: Origin = now.value
         for candidate in (before, self._makers.get(id(array))):
-            if candidate is not None and candidate.matches(held, tensor):
+            if candidate is not None and candidate.matches(now, held):
                 origin = candidate.origin
                 break
         else:
-            if known or before or value.identity in self.unseen_sums:
-                origin = Lost(capture_site())
-        self._note(value, origin, held, tensor)
+            if known or before or now.identity in self.unseen_sums:
+                origin = Lost(site)
+        self._note(now, held, origin)
         return origin
 
-    def _note(self, value: Value, origin: Origin, held: Held, tensor: Tensor | None) -> _Sighting:
-        sighting = _Sighting(origin, held, tensor)
-        sighting.earlier = self._seen.get(value)
-        self._seen[value] = sighting
-        if value.identity is not None:
-            self._latest[value.identity] = sighting
-        return sighting
+    def _note(self, sighting: Sighting, held: Held, origin: Origin) -> None:
+        sighting.origin = origin
+        sighting.deferred = held if isinstance(held, Deferred) else None
+        sighting.earlier = self._seen.get(sighting.value)
+        self._seen[sighting.value] = sighting
+        if sighting.identity is not None:
+            self._latest[sighting.identity] = sighting

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from adept.backend.base import Array
 from adept.graph.node import Call, Node
 from adept.graph.scopes import Scope
 from adept.graph.sites import Site
-from adept.graph.values import GradientKey, Held, NotKeptError, Value, fetch
-from adept.tracing.lineage import Lineage, Lost, OnnxValue, Origin
+from adept.graph.values import Deferred, GradientKey, Held, NotKeptError, Value, fetch
+from adept.tracing.lineage import Lineage, Lost, OnnxValue, Origin, Sighting
 from adept.tracing.records import OpRecord, PassRecord
 from adept.tracing.source import Source, SourceReader
+
+# An op as it ran: its record, its sightings, and whether a backward pass was running.
+SightedOp: TypeAlias = tuple[OpRecord, Sequence[Sighting | None], bool]
+
+_catching_up = threading.RLock()  # several threads may read one trace
 
 
 class GraphNode:
@@ -77,27 +84,62 @@ class Leaf:
 
     held: Sequence[Held]
     position: int
-    is_input: bool
-    is_temporary: bool = False  # it is an input only if it outlives the block
 
 
 class Program:
+    """Call `catch_up` before reading its nodes, leaves or lineage."""
+
     def __init__(self, num_backwards: int) -> None:
         self.num_backwards = num_backwards
         self.stages = [Stage()]
         self.lineage = Lineage()
         self.leaves: dict[Value, Leaf] = {}
+        self.is_input: dict[Value, bool] = {}  # for each value that may turn out to be a leaf
+        self.backlog: deque[SightedOp] = deque()  # ops that are not nodes yet
         self.stage_of: dict[Origin, int] = {}  # for results and incoming gradients
         self.graph_nodes: dict[Call, weakref.ref[Node]] = {}
         self.results: list[tuple[Value, Origin]] | None = None  # those of a traced function
         self.created: set[OnnxValue] = set()  # by `add_node`
         self.is_open = True
 
-    def close(self) -> None:
-        self.is_open = False
-        for value, leaf in self.leaves.items():
-            if leaf.is_temporary and (value.identity is None or value.identity.tensor() is None):
-                leaf.is_input = False
+    def catch_up(self) -> None:
+        """Make nodes of the backlog. Most recordings are never asked for them."""
+        with _catching_up:
+            while self.backlog:
+                self.add(self.node_for(*self.backlog[0]))
+                self.backlog.popleft()
+
+    def node_for(
+        self, record: OpRecord, sightings: Sequence[Sighting | None], in_backward: bool
+    ) -> GraphNode:
+        call, held = record
+        inputs = list(call.inputs)
+        for at, sighting in enumerate(sightings):
+            if sighting is None:
+                continue
+            if at < len(inputs):
+                inputs[at] = self.origin(sighting, held, at, call.site, in_backward)
+            else:
+                self.lineage.add_result(call, sighting, held[at])
+        node = GraphNode(call.op.name, inputs, call.outputs, call.scope, call.site)
+        node._record = record
+        return node
+
+    def origin(
+        self, seen: Sighting, held: Sequence[Held], at: int, site: Site | None, in_backward: bool
+    ) -> Origin:
+        """What the operand in `held[at]` stands for. One that is new here becomes a leaf."""
+        value = seen.value
+        is_new = value not in self.lineage
+        origin = self.lineage.origin(seen, held[at], site, in_backward)
+        if origin is value and is_new:
+            self.leaves[value] = Leaf(held, at)
+            self.is_input.setdefault(value, False)
+        elif origin is value and value in self.leaves and _is_exact(held[at], value):
+            leaf = self.leaves[value]
+            if not _is_exact(leaf.held[leaf.position], value):
+                leaf.held, leaf.position = held, at
+        return origin
 
     @property
     def is_complete(self) -> bool:
@@ -144,7 +186,7 @@ class Program:
     def inputs(self, stage: int) -> list[Value]:
         if stage:
             return list(self.stages[stage].incoming)
-        return [value for value, leaf in self.leaves.items() if leaf.is_input]
+        return [value for value in self.leaves if self.is_input[value]]
 
     def outputs(self, number: int) -> list[Origin]:
         if number == 0 and self.results is not None:
@@ -169,6 +211,10 @@ class Program:
         if array is None:
             raise NotKeptError("The trace needs a tensor whose data has been released.")
         return value.device.backend.cast(array, value.array_dtype)  # it may have been promoted
+
+
+def _is_exact(held: Held, value: Value) -> bool:
+    return isinstance(held, Deferred) or bool(held.dtype == value.array_dtype)
 
 
 def _results(node: GraphNode) -> Iterable[Value | OnnxValue]:

@@ -13,17 +13,17 @@ from adept.graph.backward import BackwardPass, Step
 from adept.graph.gradients import Gradient
 from adept.graph.node import Call
 from adept.graph.recorder import PassListener
-from adept.graph.sites import Site, user_frame
+from adept.graph.sites import Site, capture_site, user_frame
 from adept.graph.state import local
-from adept.graph.values import Deferred, GradientKey, Held, Identity, Value
+from adept.graph.values import GradientKey, Held, Identity, Value
 from adept.ops.arithmetic import Add
-from adept.ops.indexing import RegionPatch, Unindex, Write
+from adept.ops.indexing import RegionPatch, Unindex
 from adept.tensors.storage import keep
 from adept.tensors.writes import hooks_of
-from adept.tracing.lineage import Origin, holder
+from adept.tracing.lineage import Origin, Sighting, holder, sight_op
 from adept.tracing.log import Log, LogRecorder, PassWriter
 from adept.tracing.records import OpRecord
-from adept.tracing.stages import GraphNode, Leaf, Program, Stage
+from adept.tracing.stages import GraphNode, Program, Stage
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -51,39 +51,51 @@ class StageRecorder(LogRecorder):
         self._writers: weakref.WeakKeyDictionary[BackwardPass, StageWriter | None]
         self._writers = weakref.WeakKeyDictionary()
         self._differentiated: list[GradientKey] = []
+        self._temporary: list[Value] = []  # these are inputs only if they outlive the block
+
+    def close(self) -> None:
+        self.block = self.varying = None
+        self.program.is_open = False
+        for value in self._temporary:
+            if value.identity is None or value.identity.tensor() is None:
+                self.program.is_input[value] = False
 
     def _writer(self) -> StageWriter | None:
         running = local.state.running
         return None if running is None else self._writers.get(running)
 
-    def origin(self, value: Value, held: Sequence[Held], at: int, gone: bool = False) -> Origin:
-        """What the operand in `held[at]` stands for. One that is new here becomes a leaf."""
-        program = self.program
+    def origin_of(self, tensor: Tensor) -> Origin:
+        tensor._identity()
+        return self.origin(tensor._current(), keep(tensor))
+
+    def origin(self, value: Value, held: Held) -> Origin:
+        """What a value stands for now."""
+        self.program.catch_up()
+        self._meet([value])
+        in_backward = local.state.running is not None
+        return self.program.origin(Sighting(value, held), [held], 0, capture_site(), in_backward)
+
+    def _meet(self, operands: Sequence[Any]) -> None:
+        """Note which of the operands come from outside the block."""
+        if self._differentiated:
+            self._note_sums()
+        is_input, producers = self.program.is_input, self.log.producers
+        for value in operands:
+            if type(value) is Value and value not in producers and value not in is_input:
+                site = None if value.identity is None else value.identity.site
+                is_input[value] = not (
+                    self.block is None or self._writer() is not None or self._is_in_block(site)
+                )
+                # Masks and indices that adept makes for an op have no site, and go when it is done.
+                if site is None and is_input[value] and value.array_dtype.kind != "f":
+                    self._temporary.append(value)
+
+    def _note_sums(self) -> None:
         while self._differentiated:
             key = self._differentiated.pop()
             tensor = key.tensor() if isinstance(key, Identity) else holder(key)
             if tensor is not None and tensor._grad is not None:
-                program.lineage.unseen_sums.add(tensor._grad._identity())
-        is_new = value not in program.lineage
-        origin = program.lineage.origin(value, held[at], gone)
-        if origin is value and is_new:
-            program.leaves[value] = self._leaf(value, held, at)
-        elif origin is value and value in program.leaves and _is_exact(held[at], value):
-            leaf = program.leaves[value]
-            if not _is_exact(leaf.held[leaf.position], value):
-                leaf.held, leaf.position = held, at
-        return origin
-
-    def origin_of(self, tensor: Tensor) -> Origin:
-        tensor._identity()
-        return self.origin(tensor._current(), [keep(tensor)], 0)
-
-    def _leaf(self, value: Value, held: Sequence[Held], at: int) -> Leaf:
-        site = None if value.identity is None else value.identity.site
-        if self.block is None or self._writer() is not None or self._is_in_block(site):
-            return Leaf(held, at, False)
-        # Masks and indices that adept makes for an op have no site, and go when it is done.
-        return Leaf(held, at, True, site is None and value.array_dtype.kind != "f")
+                self.program.lineage.unseen_sums.add(tensor._grad._identity())
 
     def _is_in_block(self, site: Site | None) -> bool:
         """Whether a tensor was made by the block so far, or by a function that it is running."""
@@ -98,6 +110,7 @@ class StageRecorder(LogRecorder):
         return site[0] is block.f_code and start < site[1] <= block.f_lasti
 
     def add(self, node: GraphNode) -> None:
+        self.program.catch_up()
         writer = self._writer()
         if writer is not None:
             writer.pending.append(node)
@@ -111,15 +124,12 @@ class StageRecorder(LogRecorder):
         self.log.add_op(record)
         if not program.is_open and self._writer() is None:
             return
-        writes = isinstance(call.op, Write)
-        inputs = [
-            self.origin(x, held, at, writes and x is call.inputs[0]) if type(x) is Value else x
-            for at, x in enumerate(call.inputs)
-        ]
-        node = GraphNode(call.op.name, inputs, call.outputs, call.scope, call.site)
-        node._record = record
-        program.lineage.add_results(call, held)
-        self.add(node)
+        self._meet(call.inputs)
+        sighted = record, sight_op(call, held), local.state.running is not None
+        if program.num_backwards or self.varying is not None:  # stages and warnings cannot wait
+            self.add(program.node_for(*sighted))
+        else:
+            program.backlog.append(sighted)
         self._watch(call)
 
     def _watch(self, call: Call) -> None:
@@ -130,6 +140,10 @@ class StageRecorder(LogRecorder):
                 self.program.graph_nodes[call] = weakref.ref(tensor._node)
                 if self.program.num_backwards:
                     hooks_of(tensor).functions[self] = _Doorbell(self, value)
+
+    def on_release(self, value: Value) -> None:
+        self.program.catch_up()  # while the log still has the array
+        super().on_release(value)
 
     def on_escape(self, value: Value, how: str) -> None:
         super().on_escape(value, how)
@@ -194,10 +208,6 @@ class StageRecorder(LogRecorder):
         return writer
 
 
-def _is_exact(held: Held, value: Value) -> bool:
-    return isinstance(held, Deferred) or bool(held.dtype == value.array_dtype)
-
-
 def _part(gradient: Any) -> Tensor:
     part: Tensor = gradient.part if isinstance(gradient, RegionPatch) else gradient
     return part
@@ -243,8 +253,8 @@ class StageWriter(PassListener):
         """Note a gradient from outside. It is an input if the stage uses it."""
         value = _part(gradient)._current()
         known = value in self._program.stage_of or value in self._made
-        leaf = self._program.leaves.get(value)
-        if not known and not (leaf and leaf.is_input):
+        is_input = value in self._program.leaves and self._program.is_input[value]
+        if not known and not is_input:
             self._offered[value] = key
 
     def on_step(self, step: Step) -> None:
@@ -280,9 +290,9 @@ class StageWriter(PassListener):
         if recorder is not None and key in self._reached:
             value = gradient._current()
             is_new = value not in self._program.leaves
-            self.stage.gradients[key] = recorder.origin(value, [keep(gradient)], 0)
+            self.stage.gradients[key] = recorder.origin(value, keep(gradient))
             if is_new and value in self._program.leaves:  # a seed, or a constant such as zeros
-                self._program.leaves[value].is_input = False
+                self._program.is_input[value] = False
 
     def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
         program, stage = self._program, self.stage

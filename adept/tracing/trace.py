@@ -17,7 +17,7 @@ from adept.graph.state import changed_state, local
 from adept.graph.values import Value
 from adept.tensors.storage import keep
 from adept.tensors.tensor import Tensor
-from adept.tracing.lineage import Lost, OnnxValue
+from adept.tracing.lineage import Lost, OnnxValue, Sighting
 from adept.tracing.listing import listing
 from adept.tracing.log import Log
 from adept.tracing.replay import replay
@@ -49,12 +49,12 @@ class Trace:
     def __repr__(self) -> str:
         if self.is_expired:
             return "<expired Trace>"
-        stages = self._program.stages
+        stages = self._usable().stages
         ops = sum(len(stage.nodes) for stage in stages)
         return f"<Trace of {ops} ops, with {len(stages)} of {self.num_backwards + 1} stages>"
 
     def __str__(self) -> str:
-        return repr(self) if self.is_expired else listing(self._program)
+        return repr(self) if self.is_expired else listing(self._usable())
 
     @property
     def num_backwards(self) -> int:
@@ -72,6 +72,12 @@ class Trace:
         return self._program.is_expired
 
     def _usable(self) -> Program:
+        """The program, with every op so far in it."""
+        self._check_not_expired()
+        self._program.catch_up()
+        return self._program
+
+    def _check_not_expired(self) -> None:
         if self.is_expired:
             raise RuntimeError(
                 "This trace has expired: its graph was freed with only "
@@ -79,10 +85,9 @@ class Trace:
                 "Keep the outputs until backward has run, and pass create_graph=True to every "
                 "backward but the last."
             )
-        return self._program
 
     def _recorder(self, method: str) -> StageRecorder:
-        self._usable()
+        self._check_not_expired()
         for recorder in _recording():
             if recorder.owner is self:
                 return recorder
@@ -96,7 +101,7 @@ class Trace:
 
     def pop_scope(self) -> None:
         """Leave the scope that `push_scope` entered last."""
-        self._usable()
+        self._check_not_expired()
         innermost = local.state.scope
         if innermost not in self._pushed or innermost.parent is None:
             where = f"The scope {innermost.path!r}" if innermost.path else "The root scope"
@@ -113,7 +118,10 @@ class Trace:
         if program.is_open or any(each.owner is self for each in _recording()):
             origin = self._recorder("value_of").origin_of(tensor)
         elif value in program.lineage:
-            origin = program.lineage.origin(value, keep(tensor))
+            held, in_backward = keep(tensor), local.state.running is not None
+            origin = program.lineage.origin(
+                Sighting(value, held), held, capture_site(), in_backward
+            )
         else:
             raise ValueError("This tensor has no part in the trace, or has changed since.")
         if isinstance(origin, Lost):
@@ -151,14 +159,14 @@ class Trace:
         if isinstance(value, OnnxValue):
             value.stands_for = current
         tensor._identity()
-        self._program.lineage.redirect(tensor, keep(tensor), value)
+        self._usable().lineage.redirect(tensor, keep(tensor), value)
 
     def _check_value(self, method: str, value: Any) -> None:
         if not isinstance(value, Value | OnnxValue):
             raise TypeError(
                 f"{method} takes values, not {type(value).__name__}. Get one from value_of(tensor)."
             )
-        if value not in self._program.lineage and value not in self._program.created:
+        if value not in self._usable().lineage and value not in self._program.created:
             raise ValueError(f"{method} was given a value of another trace.")
 
     def replay(self, *args: Any) -> Any:
@@ -223,8 +231,7 @@ def _opened(trace: Trace, recorder: StageRecorder, frame: FrameType | None) -> I
         yield trace
     finally:
         stop_recording(recorder)
-        recorder.block = recorder.varying = None
-        trace._program.close()
+        recorder.close()
         while local.state.scope in trace._pushed and local.state.scope.parent is not None:
             local.state.scope = local.state.scope.parent
 
@@ -259,7 +266,7 @@ def trace(fn: Callable[..., Any], args: Any, num_backwards: int = 0) -> tuple[Tr
             )
         tensor._array = tensor._array[...]  # an object of its own, which no earlier clone shares
         held = keep(tensor)
-        program.leaves[value] = Leaf([held], 0, is_input=True)
+        program.leaves[value], program.is_input[value] = Leaf([held], 0), True
         program.lineage.add_argument(tensor, held)
     made._settings, recorder.varying = _settings(args), set(program.leaves)
     results: list[Any] = []
@@ -284,8 +291,8 @@ def tracing_state(*tensors: Tensor) -> Trace | None:
     """The innermost recording trace that has seen any of these tensors; with none, any trace."""
     values = [_checked("tracing_state", tensor)._current() for tensor in tensors]
     for recorder in _recording():
-        if not values or any(value in recorder.program.lineage for value in values):
-            assert isinstance(recorder.owner, Trace)
+        assert isinstance(recorder.owner, Trace)
+        if not values or any(value in recorder.owner._usable().lineage for value in values):
             return recorder.owner
     return None
 
