@@ -1,4 +1,4 @@
-"""The cost per op of tracing, replay and export, for traces of growing length.
+"""The cost per op of recording, tracing, replay and export, for traces of growing length.
 
 python benchmarks/tracing.py
 """
@@ -7,6 +7,16 @@ import time
 
 import adept
 from adept.tracing import trace
+
+PARTS = [
+    "Untraced",
+    "`record()`",
+    "First `graph()`",
+    "Tracing",
+    "Replay",
+    "Backward stage",
+    "Export",
+]
 
 
 def chain(length):
@@ -27,10 +37,19 @@ def timed(function, *args):
     return time.process_time() - start, result
 
 
+def recorded(function, x):
+    with adept.record() as block:
+        function(x)
+    return block
+
+
 def measure(length):
     """Seconds per op that each part deals with."""
     function, x = chain(length), adept.ones(16)
     plain, _ = timed(function, x)
+    recording, block = timed(recorded, function, x)
+    nodes, _ = timed(block.graph)
+    del block, _
     tracing, (traced, y) = timed(trace, function, x, 1)
     backward, _ = timed(y.backward)
     replay, _ = timed(traced.replay, x)
@@ -38,6 +57,8 @@ def measure(length):
     ops = len(traced.graph().nodes)
     return [
         plain / length,
+        recording / length,
+        nodes / length,
         tracing / length,
         replay / length,
         backward / (ops - length),
@@ -47,8 +68,8 @@ def measure(length):
 
 def main():
     measure(30)  # imports
-    print("| Forward ops | Untraced | Tracing | Replay | Backward stage | Export |")
-    print("|---|---|---|---|---|---|")
+    print(f"| Forward ops | {' | '.join(PARTS)} |")
+    print("|---" * (len(PARTS) + 1) + "|")
     for length in (300, 3_000, 30_000):
         figures = " | ".join(f"{seconds * 1e6:.0f}" for seconds in measure(length))
         print(f"| {length:,} | {figures} |")

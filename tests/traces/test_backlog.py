@@ -1,4 +1,4 @@
-"""A plain `record()` makes its nodes when they are asked for. Nothing may depend on when that is."""
+"""A plain `record()` makes its nodes when asked for them. Nothing may depend on when that is."""
 
 import contextlib
 import gc
