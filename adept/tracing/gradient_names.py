@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 from collections import Counter
 from collections.abc import Iterator
 
+from adept.graph.node import Call
 from adept.graph.values import NOT_KEPT, Value
 from adept.ops.arithmetic import Add
 from adept.tracing.names import Namer, shorten
@@ -41,6 +43,19 @@ def gradient_names(snapshot: Snapshot) -> dict[Value, str]:
     return {
         value: name if has == of else f"part of {name}" for value, (name, has, of) in found.items()
     }
+
+
+def pass_titles(snapshot: Snapshot) -> dict[Call, str]:
+    """Such as "grad of u", for each op that an earlier pass ran."""
+    titles: dict[Call, str] = {}
+    orders = [call.order for call in snapshot.calls]
+    for backward in sorted(_passes_inside(snapshot), key=lambda each: each.order):
+        namer = Namer([step.call for step in backward.steps], snapshot.namer.variables)
+        title = f"grad of {', '.join(shorten(namer.name(root), 18) for root in backward.roots[:2])}"
+        at = bisect.bisect(orders, backward.order)
+        while at < len(orders) and snapshot.calls[at].site == backward.site:
+            titles[snapshot.calls[at]], at = title, at + 1
+    return titles
 
 
 def _operand(namer: Namer, value: Value) -> str:

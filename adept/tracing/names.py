@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 import inspect
 import re
 import sys
@@ -12,12 +13,13 @@ from types import FrameType
 from typing import Any
 
 from adept.graph.node import Call
+from adept.graph.scopes import Place
 from adept.graph.sites import Site, user_frame
 from adept.graph.values import Identity, Value
 from adept.tensors.core import TensorCore
 from adept.tracing.source import SourceReader
 
-Variables = dict[Value | Identity, str]
+Variables = dict[Value | Identity | Place, str]
 
 _OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign, ast.Attribute)
 _SPLITS = ("split", "chunk", "unbind")
@@ -25,7 +27,7 @@ _LONGEST_LIST = 1000
 
 
 def live_variables(namespace: Mapping[str, Any] | None = None) -> Variables:
-    """The tensors that variables hold right now: in `namespace`, or where adept was called."""
+    """The tensors and modules that variables hold now: in `namespace`, or in adept's caller."""
     if namespace is None:
         namespace = _variables_of(user_frame())
     public = [(name, held) for name, held in namespace.items() if not name.startswith("_")]
@@ -40,6 +42,8 @@ def live_variables(namespace: Mapping[str, Any] | None = None) -> Variables:
     for name, held in public + items:
         if issubclass(type(held), TensorCore) and held._value is not None:
             found.setdefault(held._value.identity or held._value, name)
+        elif isinstance(place := inspect.getattr_static(held, "_place", None), Place):
+            found.setdefault(place, name)
     return found
 
 
@@ -97,7 +101,17 @@ class Namer:
         identity = value.identity
         if identity is None:
             return None
-        return identity.name or (identity.place.path if identity.place else None)
+        return identity.name or (self.path_of(identity.place) if identity.place else None)
+
+    def path_of(self, place: Place) -> str:
+        """A module path. Among several models, it starts with the variable that holds its own."""
+        owner = self.variables.get(_outermost(place), "") if self._has_several_models else ""
+        return ".".join(filter(None, (owner, place.path)))
+
+    @functools.cached_property
+    def _has_several_models(self) -> bool:
+        places = (value.identity.place for value in self._users if value.identity)
+        return len({_outermost(place) for place in places if place}) > 1
 
     def _found(self, value: Value) -> str:
         call = self._makers.get(value)
@@ -138,8 +152,7 @@ class Namer:
         node = self.sources.node(call.site)
         if not isinstance(node, ast.Call):
             return isinstance(node, _OPERATORS)
-        called = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-        return called.rstrip("_") == call.op.name.rstrip("_")
+        return _called(node).rstrip("_") == call.op.name.rstrip("_")
 
     def _is_result(self, value: Value, call: Call) -> bool:
         """Whether the expression at the site gave this value, and not a later one made from it."""
@@ -164,6 +177,8 @@ class Namer:
             return syntax.text_of(node.value)
         node = _through_leaf_makers(node, syntax.parents)
         parent = syntax.parents.get(node)
+        if isinstance(parent, ast.Subscript) and _called(node) == "grad":  # u_x = grad(u, x)[0]
+            node, parent = parent, syntax.parents.get(parent)
         if isinstance(parent, ast.Tuple):  # a, b = first, second
             index, count = parent.elts.index(node), len(parent.elts)  # type: ignore[arg-type]
             node, parent = parent, syntax.parents.get(parent)
@@ -206,6 +221,17 @@ class Namer:
         if isinstance(parents.get(_through_leaf_makers(node, parents)), ast.Return):
             return f"{site[0].co_name}()"
         return self._expression(site)
+
+
+def _called(node: ast.AST) -> str:
+    function = getattr(node, "func", None)
+    return str(getattr(function, "attr", None) or getattr(function, "id", ""))
+
+
+def _outermost(place: Place) -> Place:
+    while place.parent is not None:
+        place = place.parent
+    return place
 
 
 def _through_leaf_makers(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> ast.AST:

@@ -226,6 +226,12 @@ def _check_not_freed(tensor: Tensor, logs: Sequence[Log]) -> None:
             "Backward has freed this graph, and its recording has fallen out of what is kept. "
             f"Run the forward pass again. {overflows[0]}"
         )
+    if any(log.passes for log in logs):
+        raise FreedGraphError(
+            "Backward has freed this graph, and no recorded pass started from this tensor with "
+            "this gradient. Look at the tensor that backward ran from, or run the forward pass "
+            "again and look before backward."
+        )
     raise FreedGraphError(
         "Backward has freed this graph, and no pass from this tensor with this gradient was "
         "recorded. Run the forward pass again and look before backward, or record it. "

@@ -26,6 +26,7 @@ _ROLES = {
     "warn": ("#7a5200", "#f2c661"),
     "warn-soft": ("#fbd97e", "#7a5f1c"),
     "warn-wash": ("#fff6e0", "#33290f"),
+    "not-finite": ("#1b2030", "#b8004a"),
     "gpu0": ("#07704f", "#5fdcb0"),
     "gpu0-wash": ("#d9f5ea", "#14382d"),
     "gpu1": ("#8a4b00", "#ffbd70"),

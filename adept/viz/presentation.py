@@ -50,7 +50,7 @@ class Presentation:
                 self.layout = graph.place(self.scene, direction)
                 break
             except LayoutTimeout as error:
-                fewer = folding.one_level_less(outline, opened)
+                fewer = folding.halved(outline, opened)
                 if fewer == opened:
                     raise
                 self.notice, opened = f"{error} The view is folded further instead.", fewer

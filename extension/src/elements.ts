@@ -136,7 +136,7 @@ export class Elements {
       .filter(Boolean);
     const number = texts.split(" ")[this.cursor[0] * columns.length + this.cursor[1]];
     this.readout.classList.remove("adept-muted");
-    this.readout.textContent = `[${where.join(", ")}] ${pooled ? "most extreme:" : "="} ${number}`;
+    this.readout.textContent = `[${where.join(", ")}] ${pooled ? "has" : "="} ${number}`;
   }
 
   private choose(): void {

@@ -163,3 +163,17 @@ def test_an_infinite_slope_elsewhere_does_not_enter_an_elements_terms(device):
     terms = [plain(ask(view, f"terms:{value_number(view, 'x')}:1:{at}")["html"]) for at in (0, 1)]
     assert terms[0].endswith("[0] 1 × inf = inf sum of 1 inf")
     assert terms[1].endswith("[1] 1 × 0.25 = 0.25 sum of 1 0.25")
+
+
+def test_a_downsampled_map_keeps_the_look_of_the_whole_and_what_is_rare(device):
+    def grid(data):
+        tensor = adept.tensor(data, device=device)
+        return summarise(tensor._array, tensor.device).grid
+
+    noise = np.random.default_rng(0).standard_normal((256, 384))
+    assert (grid(np.maximum(noise, 0)) == 0).mean() == pytest.approx(0.5, abs=0.06)
+    causal = np.tile(np.triu(np.full((8, 8), -np.inf), 1) + 1, (32, 1))
+    assert np.isinf(grid(causal)).mean() == pytest.approx(28 / 64, abs=0.1)
+    one = np.arange(noise.size).reshape(noise.shape) == 12345
+    assert np.isinf(grid(np.where(one, np.inf, noise))).sum() == 1
+    assert grid(one * 3.0).sum() == 3

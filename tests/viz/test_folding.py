@@ -143,3 +143,28 @@ def test_search_opens_the_groups_that_hide_a_tensor():
 def test_cut_edges_are_drawn():
     text = all_text(viz.graph(scenarios.missing_gradients(adept)[0]).svg())
     assert all(f"cut: {how}" in text for how in ("detach", "data"))
+
+
+def test_a_derivative_inside_the_loss_is_a_group_with_named_results():
+    model = nn.Sequential(nn.Linear(1, 4), nn.Tanh(), nn.Linear(4, 1))
+
+    def residual(x):
+        u = model(x)
+        u_x = adept.autograd.grad(u, x, adept.ones_like(u), create_graph=True)[0]
+        u_xx = adept.autograd.grad(u_x, x, adept.ones_like(u), create_graph=True)[0]
+        return (u_xx + u).square().mean()
+
+    view = viz.backward(residual(adept.randn(6, 1, requires_grad=True)), depth=0)
+    assert {"grad of u", "grad of u_x"} <= set(names(view))
+    assert not [name for name in names(view) if "weight" in name]
+    view.select("u_xx")
+    assert view.selected.name == "u_xx"
+
+
+def test_several_models_go_by_their_variables():
+    G, D = (nn.Sequential(nn.Linear(2, 2), nn.Tanh()) for _ in range(2))
+    view = viz.backward(D(G(adept.ones(2))).sum(), depth=0)
+    assert {"G.0", "D.0"} <= set(names(view))
+    view.expand("G.0")
+    view.collapse("D")
+    assert {"G.0.weight", "D"} <= set(names(view))

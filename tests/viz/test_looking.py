@@ -78,6 +78,15 @@ def test_a_tensor_keeps_its_trace_alive_and_nothing_else_does():
     assert trace() is None
 
 
+def test_a_sum_of_losses_that_each_ran_backward_says_which_to_look_at(recording):
+    x = adept.tensor(2.0, requires_grad=True)
+    first, second = x.exp(), x.sin()
+    first.backward()
+    second.backward()
+    with pytest.raises(RuntimeError, match="tensor that backward ran from"):
+        viz.graph(first + second)
+
+
 @pytest.mark.parametrize("open_it", [viz.backward, viz.graph])
 def test_bad_roots_say_what_to_do(open_it):
     x = adept.ones(2, requires_grad=True)

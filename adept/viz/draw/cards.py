@@ -131,7 +131,7 @@ class CardDrawing:
             changing(lambda _: self._tint(device_colours(card.value.device)[1], 1), "device"),
             self._heading(name),
             changing(self._second_line),
-            changing(self._value),
+            changing(lambda phase: self._value(phase, alert)),
             changing(self._gradient) if self.course.is_backward else None,
             picture.slot(self._badges()),
             class_="adept-node",
@@ -216,13 +216,15 @@ class CardDrawing:
         text = _subtitle(self.subject, self.card, phase.stage if self.course.is_backward else None)
         return label(fitted(text, self.width - 2 * _PAD + 1, 11), _PAD, 34, 11, "muted", part="op")
 
-    def _value(self, phase: CardPhase) -> Markup:
+    def _value(self, phase: CardPhase, alert: str | None) -> Markup:
         if phase.state == "failed" and self.card.call is not None:
             return self._error(self.subject.error_at(self.card.call) or "")
         summary = self.subject.numbers.summary(Ref("value", self.card.value))
         if not phase.has_value:
             return self._half("value", None, "pending", "muted")
-        colour = "muted" if summary is None else "ink" if summary.is_finite else "bad"
+        # An inf that no diagnosis objects to is most likely a mask.
+        is_bad = summary is not None and (summary.nans or (summary.infs and alert == "bad"))
+        colour = "muted" if summary is None else "bad" if is_bad else "ink"
         return self._half("value", summary, value_reading(summary), colour)
 
     def _gradient(self, phase: CardPhase) -> Markup:

@@ -1,4 +1,4 @@
-"""Heat maps: orange is positive, blue is negative, and black is inf or NaN."""
+"""Heat maps: orange is positive, blue is negative, and black or crimson is inf or NaN."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from adept.backend.base import HostArray, Shape
 from adept.backend.devices import CPU
-from adept.viz.markup import Markup, coordinate, join, tag
+from adept.viz.markup import Markup, coordinate, tag
 from adept.viz.model.summary import Summary, block_shape, pool
 from adept.viz.palette import paint
 
@@ -24,8 +24,8 @@ def _shade(level: int) -> tuple[int, ...]:
     return tuple(round(zero + (full - zero) * share) for zero, full in zip(_ZERO, end))
 
 
-_RGB = [*map(_shade, range(-_SHADES, _SHADES + 1)), (27, 32, 48)]
-COLOURS = ["#{:02x}{:02x}{:02x}".format(*rgb) for rgb in _RGB]
+_RGB = [*map(_shade, range(-_SHADES, _SHADES + 1))]
+COLOURS = [*("#{:02x}{:02x}{:02x}".format(*rgb) for rgb in _RGB), paint("not-finite")]
 NOT_FINITE = len(COLOURS) - 1
 # Text is white on the darkest cells.
 TEXT_COLOURS = ["#ffffff" if at in (0, 1, NOT_FINITE) else "#1b2030" for at in range(len(COLOURS))]
@@ -52,7 +52,9 @@ def vector_map(
     """A heat map of at most `most` cells, as one path per colour."""
     if not summary.size:
         return Markup()
-    grid = CPU.backend.run(pool, summary.grid, block_shape(summary.grid.shape, most))
+    grid = CPU.backend.run(
+        pool, summary.grid, block_shape(summary.grid.shape, most), summary.by_extreme
+    )
     strokes: dict[int, list[str]] = {}
     for row, cells in enumerate(levels(grid, summary.peak).tolist()):
         column = 0
@@ -61,20 +63,20 @@ def vector_map(
             strokes.setdefault(level, []).append(f"M{column} {row}h{length}v1h-{length}z")
             column += length
     scale = f"{width / grid.shape[1]:.3f} {height / grid.shape[0]:.3f}"
-    # Black cells would melt into a dark page.
-    border = tag("rect", x=x, y=y, width=width, height=height, fill="none", stroke=paint("edge"))
-    cells = tag(
+    return tag(
         "g",
         (tag("path", d="".join(parts), fill=COLOURS[level]) for level, parts in strokes.items()),
         class_="adept-heat",
         transform=f"translate({coordinate(x)} {coordinate(y)}) scale({scale})",
         shape_rendering="crispEdges",
     )
-    return cells if summary.is_finite else join(cells, border)
 
 
 def image_url(cells: HostArray) -> str:
-    """`levels` as a PNG with a pixel per cell, a tenth the size of the same in paths."""
+    """`levels` as a PNG with a pixel per cell, a tenth the size of the same in paths.
+
+    Cells that are not finite are clear, and the image's background gives them the theme's colour.
+    """
 
     def chunk(kind: bytes, data: bytes) -> bytes:
         return (
@@ -85,7 +87,8 @@ def image_url(cells: HostArray) -> str:
     png = (
         b"\x89PNG\r\n\x1a\n"
         + chunk(b"IHDR", struct.pack(">IIBBBBB", columns, rows, 8, 3, 0, 0, 0))
-        + chunk(b"PLTE", bytes(channel for rgb in _RGB for channel in rgb))
+        + chunk(b"PLTE", bytes(channel for rgb in [*_RGB, _ZERO] for channel in rgb))
+        + chunk(b"tRNS", b"\xff" * NOT_FINITE + b"\0")
         + chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in cells)))
         + chunk(b"IEND", b"")
     )

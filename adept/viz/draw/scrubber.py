@@ -13,6 +13,7 @@ from adept.viz.scene.phases import Course
 _MOST_BARS = 240
 _LOWEST = 0.14  # of the full height; zero is lower still
 _FEWEST_DECADES = 1.0
+_SHORT_PASS = 8
 
 
 def bars(course: Course) -> list[dict[str, Any]]:
@@ -21,7 +22,9 @@ def bars(course: Course) -> list[dict[str, Any]]:
         norm, bad, _ = course.subject.numbers.step_sizes
     else:
         norm, bad = np.ones(course.count), np.zeros(course.count, dtype=bool)
-    usable = np.log10(norm[np.isfinite(norm) & (norm > 0)])
+    # The seed is 1 whatever the loss, so in a longer pass it would only flatten the rest.
+    scaled = norm[1:] if course.count > _SHORT_PASS else norm
+    usable = np.log10(scaled[np.isfinite(scaled) & (scaled > 0)])
     high = usable.max(initial=-math.inf)
     decades = max(high - usable.min(initial=math.inf), _FEWEST_DECADES)
     width = max(-(-course.count // _MOST_BARS), 1)
@@ -32,7 +35,7 @@ def bars(course: Course) -> list[dict[str, Any]]:
         if not math.isfinite(size):
             height = 1.0
         elif size > 0:
-            height = 1 - (1 - _LOWEST) * (high - math.log10(size)) / decades
+            height = min(max(1 - (1 - _LOWEST) * (high - math.log10(size)) / decades, _LOWEST), 1)
         else:
             height = _LOWEST / 3
         if stop - start > 1:

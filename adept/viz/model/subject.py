@@ -41,6 +41,15 @@ class Subject:
         module = self._module_results.get(value)
         return shorten(f"{module}(…)" if module and "(" in name else name, width)
 
+    def symbol(self, value: Value, width: int) -> str:
+        """The name to use in a formula, where "linear" would not say which one."""
+        unnamed = self.name(value) == self.role(value) and value in self._module_results
+        return (
+            shorten(f"{self._module_results[value]}.out", width)
+            if unnamed
+            else self.name(value, width)
+        )
+
     @functools.cached_property
     def _module_results(self) -> dict[Value, str]:
         """The path of the outermost module that each value is the last result of."""
@@ -52,7 +61,8 @@ class Subject:
         modules = (
             (scope.label, call) for scope, call in last.items() if isinstance(scope.label, Place)
         )
-        return {call.outputs[0]: place.path for place, call in modules if place.path}
+        paths = ((call.outputs[0], self.snapshot.namer.path_of(place)) for place, call in modules)
+        return {value: path for value, path in paths if path}
 
     def role(self, value: Value) -> str:
         """The op that made a value, or what kind of starting point it is."""

@@ -14,6 +14,7 @@ from adept.tracing.measure import Placed, download_together
 
 MOST_ROWS, MOST_COLUMNS = 32, 48
 HISTOGRAM_BINS = 24
+_RARE = 10  # at most one element in so many
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Summary:
 
     shape: Shape
     whole_numbers: bool
-    grid: HostArray  # as a matrix; where that is large, each block's most extreme element
+    grid: HostArray  # as a matrix; where that is large, an element for each block
     mean: float
     std: float
     norm: float
@@ -45,6 +46,17 @@ class Summary:
         return max(abs(self.low), abs(self.high))
 
     @property
+    def by_extreme(self) -> bool:
+        return bool(has_rare_extremes(self.size, self.zeros, self.infs))
+
+    @property
+    def pooling(self) -> str:
+        """What a cell of `grid` is, in words; empty if it is simply an element."""
+        rows, columns = block_shape(matrix_shape(self.shape))
+        how = "the most extreme of" if self.by_extreme else "any NaN, else a sample, of"
+        return "" if rows * columns == 1 else f"{how} {rows}×{columns} elements"
+
+    @property
     def item(self) -> float:
         return float(self.grid[0, 0])
 
@@ -58,15 +70,33 @@ def block_shape(matrix: Shape, most: Shape = (MOST_ROWS, MOST_COLUMNS)) -> tuple
     return max(-(-matrix[0] // most[0]), 1), max(-(-matrix[1] // most[1]), 1)
 
 
-def pool(xp: ArrayModule, matrix: Array, block: Shape) -> Array:
-    """Each block's element of largest magnitude. A NaN beats all others, so none is hidden."""
+def pool(xp: ArrayModule, matrix: Array, block: Shape, by_extreme: Array) -> Array:
+    """One element for each block. A NaN always wins, so none is hidden.
+
+    Otherwise it is a sample, which keeps the look of the whole; or with `by_extreme` the element
+    of largest magnitude, for a matrix in which what matters is rare.
+    """
     if block == (1, 1):
         return matrix
     high, low = (
         _reduce_rows(xp, _reduce_rows(xp, matrix, block[0], how).T, block[1], how).T
         for how in ("max", "min")
     )
-    return xp.where(high >= -low, high, low)
+    extreme = xp.where(high >= -low, high, low)
+    rows, columns = (_sample(xp, size, step) for size, step in zip(matrix.shape, block))
+    sample = xp.take(xp.take(matrix, rows, axis=0), columns, axis=1)
+    return xp.where(xp.isnan(extreme) | by_extreme, extreme, sample)
+
+
+def _sample(xp: ArrayModule, size: int, block: int) -> Array:
+    """A position in each block, at uneven offsets, so that no regular pattern is in step."""
+    number = xp.arange(-(-size // block))
+    return xp.minimum(number * block + number * 618 % 1000 * block // 1000, size - 1)
+
+
+def has_rare_extremes(size: int, zeros: Any, infs: Any) -> Any:
+    """Whether sampling would miss a few infs, or the few elements that are not zero."""
+    return ((infs > 0) & (infs * _RARE <= size)) | ((size - zeros) * _RARE <= size)
 
 
 def _reduce_rows(xp: ArrayModule, matrix: Array, block: int, how: str) -> Array:
@@ -100,7 +130,7 @@ def _measure(xp: ArrayModule, array: Array) -> Array:
     moments = [mean * unit, xp.sqrt(variance) * unit, norm * unit, low, high]
     counts = [(matrix == 0).sum(), matrix.size - count - nans, nans]
     figures = xp.stack([figure.astype(np.float64) for figure in moments + counts])
-    grid = pool(xp, matrix, block_shape(matrix.shape))
+    grid = pool(xp, matrix, block_shape(matrix.shape), has_rare_extremes(matrix.size, *counts[:2]))
     return xp.concatenate([figures, grid.ravel().astype(np.float64)])
 
 

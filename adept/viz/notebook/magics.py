@@ -53,6 +53,8 @@ def _as_usage_errors() -> Iterator[None]:
         yield
     except (TypeError, ValueError, RuntimeError, OSError, ImportError) as error:
         raise UsageError(str(error)) from None
+    except KeyboardInterrupt:
+        raise UsageError("Interrupted. Fewer open levels, as with -d 1, are quicker.") from None
 
 
 @magics_class

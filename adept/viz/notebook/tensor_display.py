@@ -9,12 +9,14 @@ from adept.tensors.tensor import Tensor
 from adept.viz import wording
 from adept.viz.draw import heatmap
 from adept.viz.markup import Markup, tag
-from adept.viz.model.summary import block_shape, matrix_shape, summarise
+from adept.viz.model.summary import summarise
+from adept.viz.palette import THEMES
 from adept.viz.panels import grid, parts
 
 # Inline, because a notebook that is not trusted drops style sheets.
 _SMALL = "font:12px sans-serif;opacity:.75;margin:3px 0"
 _CELL = "font:12px monospace;padding:3px 6px;text-align:right;background:{};color:{}"
+_COLOURS = [*heatmap.COLOURS[:-1], THEMES["dark"]["not-finite"]]  # that one shows on any page
 
 
 def as_html(tensor: Tensor) -> str | None:
@@ -28,17 +30,18 @@ def as_html(tensor: Tensor) -> str | None:
     elif tensor.requires_grad:
         facts.append("requires grad")
 
-    block = block_shape(matrix_shape(tensor.shape))
-    if block != (1, 1):
-        facts.append(f"each cell is the most extreme of {wording.shape(block)}")
+    if summary.pooling:
+        facts.append(f"each cell is {summary.pooling}")
 
     def style(match: re.Match[str]) -> str:
         shade = int(match[1])
-        return f'style="{_CELL.format(heatmap.COLOURS[shade], heatmap.TEXT_COLOURS[shade])}"'
+        return f'style="{_CELL.format(_COLOURS[shade], heatmap.TEXT_COLOURS[shade])}"'
 
     cells = re.sub(r'class="h(\d+)"', style, grid.cells(summary))
     cells = cells.replace("<table ", '<table style="margin:0;border-collapse:collapse" ')
-    cells = cells.replace("<img ", '<img style="image-rendering:pixelated;margin:0" ')
+    cells = cells.replace(
+        "<img ", f'<img style="image-rendering:pixelated;margin:0;background:{_COLOURS[-1]}" '
+    )
     return tag(
         "div",
         tag(

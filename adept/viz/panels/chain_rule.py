@@ -165,10 +165,9 @@ class StepPanel(Panel):
         """The step in plain text, for slides and screen readers."""
         lines = [self.subject.error_at(self.call) or ""]
         for share in self.shares:
-            line = self.formulas.equation(share.position)
+            line = self._equation(share)
             sent = gradient_reading(self.summary(share.ref("sent")))
             if not self.is_scalar:
-                line += _summed(share, ", summed over ")
                 line += f" ({wording.shape(share.value.shape)}, {sent})"
             elif self.call.op.elementwise:
                 upstream, slope = (
@@ -181,6 +180,11 @@ class StepPanel(Panel):
                 line += f", so far {gradient_reading(self.summary(share.ref('gradient')))}"
             lines.append(line)
         return [line for line in lines if line]
+
+    def _equation(self, share: Share) -> str:
+        equation = self.formulas.equation(share.position)
+        says_so = "summed" in self.formulas.template(share.position)
+        return equation if says_so else equation + _summed(share, ", summed over ")
 
     def _scalar_table(self) -> Markup:
         upstream, rows = gradient_reading(self.summary(self.upstream)), []
@@ -217,7 +221,7 @@ class StepPanel(Panel):
         maps.append(thumbnail(sent, "contribution"))
         if share.stage > 1:
             maps += [sign("added:"), thumbnail(self.summary(share.ref("gradient")), "grad so far")]
-        equation = self.formulas.equation(share.position) + _summed(share, ", summed over ")
+        equation = self._equation(share)
         return tag(
             "section",
             tag(
@@ -246,9 +250,8 @@ class StepPanel(Panel):
         for field, mark in (product.group(1, 2), product.group(3, 4)):
             value = self.formulas.operands.get(field)
             summary = upstream if value is None else self.summary(Ref("value", value))
-            name = "upstream" if value is None else self.subject.name(value, 14)
-            flips = bool(mark) and summary is not None and len(summary.shape) == 2
-            factors.append(thumbnail(summary, name + mark * flips, transposed=flips))
+            name = "upstream" if value is None else self.subject.symbol(value, 14)
+            factors.append(thumbnail(summary, name + mark, transposed=bool(mark)))
         return [factors[0], sign("@"), factors[1]]
 
     def _example(self, share: Share) -> Markup | None:

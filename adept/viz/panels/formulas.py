@@ -60,13 +60,18 @@ class Formulas:
         self.operands = dict(zip(op.inputs, call.inputs)) | dict(zip(op.outputs, call.outputs))
         self.output = subject.flow.shown_output(call)
         self._shapes = [getattr(operand, "shape", ()) for operand in call.inputs]
-        self._input_names = {subject.name(v) for v in call.inputs if isinstance(v, Value)}
+        self._input_names = {
+            subject.symbol(v, _NAME_WIDTH) for v in call.inputs if isinstance(v, Value)
+        }
 
     def name(self, value: Value) -> str:
         """In `h = f(h)`, the new h gets a prime."""
-        clashes = value in self.call.outputs and self.subject.name(value) in self._input_names
+        clashes = (
+            value in self.call.outputs
+            and self.subject.symbol(value, _NAME_WIDTH) in self._input_names
+        )
         is_expression = "(" in self.subject.name(value)
-        name = self.subject.name(value, _EXPRESSION_WIDTH if is_expression else _NAME_WIDTH)
+        name = self.subject.symbol(value, _EXPRESSION_WIDTH if is_expression else _NAME_WIDTH)
         return f"{grouped(name)}′" if clashes else name
 
     def template(self, position: int) -> str:

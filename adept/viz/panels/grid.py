@@ -49,7 +49,7 @@ def cells(summary: Summary) -> Markup:
             "img",
             class_="adept-cells",
             src=heatmap.image_url(shades),
-            width=round(max(cell, 8) * shades.shape[1]),
+            width=round(max(max(cell, 8) * shades.shape[1], 64)),
             height=round(max(cell, 4) * shades.shape[0]),
             alt=f"Heat map. {parts.statistics(summary)}",
         )
@@ -109,7 +109,7 @@ class GridPanel(Panel):
         top, bottom, left, right = self.window
         tall, wide = block_shape((bottom - top, right - left))
         shape, pooled = self.ref.value.shape, (tall, wide) != (1, 1)
-        hint = f"Each cell is the most extreme of {tall}×{wide} elements. Click one to zoom in."
+        hint = f"Each cell is {summary.pooling}. Click one to zoom in."
         texts = (
             wording.number(x, 5, whole=summary.whole_numbers) for x in summary.grid.ravel().tolist()
         )

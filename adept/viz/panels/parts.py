@@ -14,7 +14,7 @@ from adept.viz.draw.readings import NOT_KEPT, gradient_colour, gradient_reading
 from adept.viz.markup import Content, Markup, join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject
-from adept.viz.model.summary import Summary
+from adept.viz.model.summary import Summary, matrix_shape
 
 
 class Panel(ABC):
@@ -83,11 +83,12 @@ def thumbnail(summary: Summary | None, caption: str, *, transposed: bool = False
             "div", NOT_KEPT if summary is None else gradient_reading(summary), class_="adept-lone"
         )
         return tag("figure", shown, tag("figcaption", caption))
-    flips = transposed and len(summary.shape) == 2
-    cells = levels(summary.grid.T if flips else summary.grid, summary.peak)
+    cells = levels(summary.grid.T if transposed else summary.grid, summary.peak)
     rows, columns = cells.shape
     cell = min(16, 56 / rows)
-    shape = summary.shape[::-1] if flips else summary.shape
+    shape = summary.shape
+    if transposed:  # as the matrix that is drawn, with any batch dimensions stacked
+        shape = matrix_shape(shape)[::-1]
     image = tag(
         "img",
         src=image_url(cells),

@@ -89,9 +89,14 @@ def collapsed(opened: Opened, groups: Iterable[Group]) -> Opened:
     return opened.difference(*(group.walk() for group in groups))
 
 
-def one_level_less(outline: Outline, opened: Opened) -> Opened:
-    deepest = max(group.depth for group in opened)
-    return frozenset(group for group in opened if group.depth < max(deepest, 1))
+def halved(outline: Outline, opened: Opened) -> Opened:
+    """Fold the deepest levels until at most half the cards are left, or nothing is open."""
+    most = count_cards(outline, opened) // 2
+    for depth in reversed(range(max(group.depth for group in opened))):
+        opened = frozenset(group for group in opened if group.depth <= depth)
+        if count_cards(outline, opened) <= most:
+            break
+    return opened
 
 
 def check_size(outline: Outline, opened: Opened) -> None:

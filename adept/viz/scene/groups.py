@@ -20,6 +20,7 @@ class Group:
     children: list[Item]
     detail: str = ""  # a module's class
     repeats: int = 0  # how many like parts it consists of, if it does
+    is_whole_model: bool = False  # an outermost module, which has no path
     # The outline fills these in.
     number: int = 0
     depth: int = 0
@@ -32,11 +33,6 @@ class Group:
         if self.repeats:
             return f"{self.name} ×{self.repeats}"
         return f"{self.name}: {self.detail}" if self.name.isdigit() else self.name
-
-    @property
-    def is_whole_model(self) -> bool:
-        """An outermost module has no path, so it goes by its class name."""
-        return self.kind == "module" and self.name == self.detail
 
     @property
     def ops(self) -> int:

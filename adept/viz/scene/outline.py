@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from adept.graph.node import Call
 from adept.graph.scopes import Place, Scope
 from adept.graph.values import Value
+from adept.tracing.gradient_names import pass_titles
 from adept.tracing.snapshot import Snapshot
 from adept.viz.scene.groups import Group, Item
 from adept.viz.scene.patterns import find_structure, merge_like_modules
@@ -26,7 +27,7 @@ class Outline:
         self._snapshot = snapshot
         self.calls = snapshot.calls
         self.position = {call: at for at, call in enumerate(self.calls)}
-        self.root = Group("", "root", self._by_scope(self.calls, 0, {}))
+        self.root = Group("", "root", self._by_pass())
         leaves = [value for value in snapshot.values if value not in snapshot.makers]
         large = len(self.calls) + len(leaves) > FLAT_LIMIT
         for group in list(self.root.walk()):
@@ -46,6 +47,19 @@ class Outline:
         while item in self.parents:
             item = self.parents[item]
             yield item
+
+    def _by_pass(self) -> list[Item]:
+        """The ops of a derivative carry the scopes of the forward pass, but are no part of it."""
+        titles, items = pass_titles(self._snapshot), []
+        for (title, _), run in itertools.groupby(
+            self.calls, lambda c: (titles.get(c), c in titles and c.site)
+        ):
+            calls = list(run)
+            if title is None or len(calls) == len(self.calls):
+                items += self._by_scope(calls, 0, {})
+            else:
+                items.append(Group(title, "function", list(calls)))
+        return items
 
     def _by_scope(
         self, calls: list[Call], depth: int, chains: dict[Scope, list[Scope]]
@@ -67,8 +81,13 @@ class Outline:
             elif len(children) == 1 and not _has_parameters(children[0]):
                 items += children
             else:
-                name = scope.path if scope.label.path else scope.label.kind
-                items.append(Group(name, "module", children, detail=scope.label.kind))
+                place, path = scope.label, self._snapshot.namer.path_of(scope.label)
+                name = (
+                    scope.path.removesuffix(place.path) + path if place.path else path or place.kind
+                )
+                items.append(
+                    Group(name, "module", children, place.kind, is_whole_model=not place.path)
+                )
         return items
 
     def _settle(self, group: Group) -> None:
@@ -90,7 +109,10 @@ class Outline:
         return self.position[item], self.position[item] + 1
 
     def _place_leaves(self, leaves: list[Value]) -> None:
-        """A leaf goes in the smallest group with all its uses; a model's inputs stay outside."""
+        """A leaf goes in the smallest group with all its uses, and a parameter with its first.
+
+        A model's inputs stay outside.
+        """
         uses: dict[Value, list[int]] = {leaf: [] for leaf in leaves}
         for at, call in enumerate(self.calls):
             for operand in call.inputs:
@@ -103,7 +125,8 @@ class Outline:
             group = self.root
             if places and leaf not in inputs:
                 around = self.ancestors(self.calls[places[0]])
-                group = next(each for each in around if each.stop > places[-1])
+                last = places[0] if leaf.is_member else places[-1]
+                group = next(each for each in around if each.stop > last)
             group.children.append(leaf)
             self.parents[leaf] = group
 

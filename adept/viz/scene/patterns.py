@@ -42,7 +42,7 @@ def merge_like_modules(parent: Group) -> list[Item]:
 def _holds_directly(parent: Group, module: Group) -> bool:
     """Whether `module` is an item of `parent` itself, and not of a list in it."""
     stem = module.name.rpartition(".")[0]
-    return parent.kind == "module" and stem == ("" if parent.is_whole_model else parent.name)
+    return parent.kind == "module" and (stem == parent.name or (parent.is_whole_model and not stem))
 
 
 def find_structure(items: list[Item]) -> list[Item]:

@@ -102,9 +102,12 @@ class Scene:
         for edge in self.edges:
             leaving.setdefault(edge.source, []).extend(use.value for use in edge.uses)
         arrivals, ids = self.subject.flow.arrivals, self.subject.value_ids
+        makers = self.subject.snapshot.makers
         for card, values in leaving.items():
             if card.group is not None:
-                card.value = max(values, key=lambda value: (value in arrivals, ids[value]))
+                card.value = max(
+                    values, key=lambda value: (value in makers, value in arrivals, ids[value])
+                )
 
     def _cut_long_edges(self) -> None:
         # Distance from the end, with each card as close to its first use as it can be. Edges
