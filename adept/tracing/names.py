@@ -128,9 +128,16 @@ class Namer:
         if not self._is_result(value, call):
             return live or call.op.name
         assigned = self._assigned(call.site, *self._place_among_results(value, call))
-        if self._is_direct(call):
-            return assigned or live or self._expression(call.site) or call.op.name
-        return live or assigned or self._expression(call.site) or call.op.name
+        variable = (assigned or live) if self._is_direct(call) else (live or assigned)
+        if variable is None and self._is_handed_on(call.site):
+            variable = self._as_operand(value)
+        return variable or self._expression(call.site) or call.op.name
+
+    def _is_handed_on(self, site: Site | None) -> bool:
+        """Whether the result is returned or generated, and so gets its variable elsewhere."""
+        node = self.sources.node(site)
+        parent = self.sources.syntax(site).parents.get(node) if site and node else None
+        return isinstance(parent, ast.Return | ast.GeneratorExp | ast.ListComp)
 
     def _place_among_results(self, value: Value, call: Call) -> tuple[int, int]:
         """Which of how many results this is. Each piece of a split has a call of its own."""
@@ -204,7 +211,10 @@ class Namer:
                 operands = [node.value]
             elif isinstance(node, ast.Call) and len(call.inputs) == 1 and self._is_direct(call):
                 receiver = getattr(node.func, "value", None)
-                operands = [receiver] if receiver and not node.args else []
+                is_method = all(
+                    isinstance(getattr(each, "operand", each), ast.Constant) for each in node.args
+                )
+                operands = [receiver] if receiver and is_method else []
             else:
                 continue
             for operand, used in zip(operands, call.inputs):

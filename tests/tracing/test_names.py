@@ -92,3 +92,16 @@ def test_without_source_the_op_is_the_name():
 )
 def test_long_names_lose_their_middle(name, width, short):
     assert shorten(name, width) == short
+
+
+def test_a_returned_or_generated_tensor_goes_by_the_variable_that_uses_it():
+    def compute(x):
+        def doubled():
+            return x * 2
+
+        y = doubled()
+        q, k = (part.exp() for part in (y.sum(0), x.sum(0)))
+        return (q @ k.transpose(0, -1)).sin()
+
+    names = [step.name for step in adept.Stepper(compute(adept.ones(2, 2, requires_grad=True)))]
+    assert {"y", "q", "k"} <= set(names)

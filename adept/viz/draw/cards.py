@@ -72,6 +72,9 @@ def _subtitle(subject: Subject, card: Card, stage: int | None) -> str:
         parts = [
             group.detail if group.ops == 1 and group.detail else wording.counted(group.ops, "op")
         ]
+        result = subject.name(value)
+        if result.isidentifier() and result != subject.role(value):
+            parts[0] += f" → {result}"
     else:
         parts = [subject.role(value)]
     if call is not None and len(call.results) > 1:

@@ -53,8 +53,10 @@ class Summary:
     def pooling(self) -> str:
         """What a cell of `grid` is, in words; empty if it is simply an element."""
         rows, columns = block_shape(matrix_shape(self.shape))
-        how = "the most extreme of" if self.by_extreme else "any NaN, else a sample, of"
-        return "" if rows * columns == 1 else f"{how} {rows}×{columns} elements"
+        if rows * columns == 1:
+            return ""
+        which = "the most extreme" if self.by_extreme else "one"
+        return f"{which} of {rows}×{columns} elements (a NaN, if there is any)"
 
     @property
     def item(self) -> float:

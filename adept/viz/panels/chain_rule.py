@@ -251,7 +251,12 @@ class StepPanel(Panel):
             value = self.formulas.operands.get(field)
             summary = upstream if value is None else self.summary(Ref("value", value))
             name = "upstream" if value is None else self.subject.symbol(value, 14)
-            factors.append(thumbnail(summary, name + mark, transposed=bool(mark)))
+            # A batch of matrices is transposed one by one, which a single picture cannot show.
+            flips = (
+                bool(mark) and summary is not None and 2 in (len(summary.shape), len(share.shape))
+            )
+            caption = name + mark if flips or not mark else f"{name}, before ᵀ:"
+            factors.append(thumbnail(summary, caption, transposed=flips))
         return [factors[0], sign("@"), factors[1]]
 
     def _example(self, share: Share) -> Markup | None:
