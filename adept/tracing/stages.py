@@ -44,10 +44,12 @@ class GraphNode:
 
     @property
     def scope(self) -> str:
+        """The names of the scopes and modules that it ran in, joined with "/"."""
         return self._scope.path
 
     @property
     def arguments(self) -> dict[str, Any]:
+        """The op's settings other than its inputs, such as `dims`."""
         return dict(self._added) if self._record is None else self._record.call.op.arguments()
 
     @property
