@@ -4,11 +4,11 @@ BIN := $(VENV)/bin
 
 .PHONY: lab test lint bundle bench pictures
 
-lab: $(VENV)/.has-lab  ## Open the first notebook
+lab: $(VENV)/.has-notebooks  ## Open the first notebook
 	$(BIN)/jupyter lab $(LAB_OPTIONS) notebooks/01-chain-rule.ipynb
 
 test: $(VENV)/.has-test  ## Those that need PyTorch, Chromium or CuPy skip without them
-	$(BIN)/pytest -n 2 --dist loadfile $(TEST_OPTIONS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(TEST_OPTIONS)
 
 lint: $(VENV)/.has-lint $(VENV)/.has-test extension/node_modules
 	$(BIN)/ruff check .

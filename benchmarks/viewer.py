@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import gc
+import json
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import adept
@@ -53,12 +54,32 @@ def chain(T: Any, ops: int) -> tuple[Any, None]:
     return y, None
 
 
+@cache
+def gpt2() -> dict[str, Any]:
+    """What the last notebook defines. It downloads distilgpt2."""
+    names: dict[str, Any] = {}
+    notebook = json.loads(
+        (jupyter.REPOSITORY / "notebooks/07-pretrained-transformer.ipynb").read_text()
+    )
+    for cell in notebook["cells"]:
+        if "model" in cell["metadata"].get("tags", ()):
+            exec("".join(cell["source"]), names)
+    return names
+
+
+def one_sentence(T: Any) -> tuple[Any, Any]:
+    model, tokenizer = gpt2()["model"], gpt2()["tokenizer"]
+    ids = T.tensor(tokenizer.encode("The Eiffel Tower is in the city of Paris").ids)
+    return T.nn.functional.cross_entropy(model(ids[:-1]), ids[1:]), model
+
+
 GRAPHS: dict[str, Callable[[Any], Any]] = {
     "`neuron`": scenarios.neuron,
     "`transformer`, 48 blocks": partial(scenarios.transformer, blocks=48),
     "`recurrent`, 200 steps": partial(scenarios.recurrent, steps=200),
     "`recurrent`, 2,000 steps": partial(scenarios.recurrent, steps=2000),
     "`scalar_mlp`, widths (8, 32, 32, 1)": partial(scenarios.scalar_mlp, widths=(8, 32, 32, 1)),
+    "distilgpt2, one sentence": one_sentence,
     "chain of 10,000 ops": partial(chain, ops=10_000),
     "chain of 100,000 ops": partial(chain, ops=100_000),
 }
@@ -91,6 +112,7 @@ def opening() -> None:
     print("| graph | steps | cards | opens in | diagnoses add | first message |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     open_once(scenarios.neuron)
+    gpt2()
     for name, build in GRAPHS.items():
         times, shares = [], []
         for _ in range(REPEATS):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from adept.graph.node import Call
 from adept.graph.values import NOT_KEPT, Value
 from adept.ops.arithmetic import Add
-from adept.tracing.names import Namer, shorten
+from adept.tracing.names import Namer, grouped, shorten
 from adept.tracing.records import PassRecord
 from adept.tracing.snapshot import Snapshot
 
@@ -59,8 +59,7 @@ def pass_titles(snapshot: Snapshot) -> dict[Call, str]:
 
 
 def _operand(namer: Namer, value: Value) -> str:
-    name = shorten(namer.name(value), 18)
-    return f"({name})" if " " in name else name
+    return grouped(shorten(namer.name(value), 18))
 
 
 def _passes_inside(snapshot: Snapshot) -> Iterator[PassRecord]:

@@ -23,6 +23,7 @@ Variables = dict[Value | Identity | Place, str]
 
 _OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign, ast.Attribute)
 _SPLITS = ("split", "chunk", "unbind")
+_MODULE_NAMES = ("adept", "torch", "F", "functional", "linalg")
 _LONGEST_LIST = 1000
 
 
@@ -209,12 +210,8 @@ class Namer:
                 operands = [node.left, node.right]
             elif isinstance(node, ast.Subscript):
                 operands = [node.value]
-            elif isinstance(node, ast.Call) and len(call.inputs) == 1 and self._is_direct(call):
-                receiver = getattr(node.func, "value", None)
-                is_method = all(
-                    isinstance(getattr(each, "operand", each), ast.Constant) for each in node.args
-                )
-                operands = [receiver] if receiver and is_method else []
+            elif isinstance(node, ast.Call) and self._is_direct(call):
+                operands = _tensor_arguments(node, call)
             else:
                 continue
             for operand, used in zip(operands, call.inputs):
@@ -231,6 +228,22 @@ class Namer:
         if isinstance(parents.get(_through_leaf_makers(node, parents)), ast.Return):
             return f"{site[0].co_name}()"
         return self._expression(site)
+
+
+def _tensor_arguments(node: ast.Call, call: Call) -> list[ast.expr]:
+    """The expressions for a call's operands, where they can be matched by counting."""
+    given = [
+        each for each in node.args if not isinstance(getattr(each, "operand", each), ast.Constant)
+    ]
+    count = sum(isinstance(operand, Value) for operand in call.inputs)
+    if given != node.args[: len(given)] or not all(
+        isinstance(x, Value) for x in call.inputs[:count]
+    ):
+        return []
+    owner = getattr(node.func, "value", None)
+    if owner is not None and ast.unparse(owner).rpartition(".")[2] not in _MODULE_NAMES:
+        given.insert(0, owner)  # a method
+    return given if len(given) == count else []
 
 
 def _called(node: ast.AST) -> str:
@@ -250,6 +263,19 @@ def _through_leaf_makers(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> a
     if isinstance(parent, ast.Attribute) and parent.attr == "requires_grad_":
         return parents[parent]
     return node
+
+
+def outside_brackets(text: str) -> str:
+    previous = None
+    while text != previous:
+        previous, text = text, re.sub(r"\([^()]*\)|\[[^\[\]]*\]", "", text)
+    return text
+
+
+def grouped(text: str) -> str:
+    """`text`, in brackets if it would not read as one thing inside a formula."""
+    has_operator = re.search(r"[ +*/@%<>=&|]|(?<!\de)[-−]", outside_brackets(text))
+    return f"({text})" if has_operator else text
 
 
 def shorten(name: str, width: int) -> str:

@@ -23,6 +23,8 @@ def number(value: float, digits: int = 4, *, whole: bool = False) -> str:
 
 
 def shape(sizes: Shape) -> str:
+    if len(sizes) == 1:
+        return f"({sizes[0]},)"  # a bare number would read as a value
     return "×".join(map(str, sizes)) if sizes else "scalar"
 
 

@@ -54,6 +54,7 @@ export class Elements {
     this.whole.hidden = !this.window;
     const markup = this.answer?.html ?? noteMarkup(this.answers.excuse(question));
     if (setMarkup(this.grid, markup)) this.hint();
+    this.markPicked();
     let terms = "";
     if (this.picked !== null && this.stage) {
       const asked = `terms:${this.value}:${this.stage}:${this.picked}`;
@@ -64,6 +65,16 @@ export class Elements {
       const offset = this.terms.getBoundingClientRect().top - scroller.getBoundingClientRect().top;
       scroller.scrollBy({ top: offset - 110, behavior: "smooth" });
     }
+  }
+
+  private markPicked(): void {
+    this.grid.querySelector(".adept-chosen")?.classList.remove("adept-chosen");
+    const { rows, columns } = this.answer ?? {};
+    if (this.picked === null || !rows || !columns) return;
+    const width = this.shape.at(-1) ?? 1;
+    const row =
+      this.grid.querySelector("table")?.rows[Math.floor(this.picked / width) - rows[0]![1]];
+    row?.cells[(this.picked % width) - columns[0]![1]]?.classList.add("adept-chosen");
   }
 
   private hint(): void {

@@ -28,7 +28,11 @@ def chromium():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(), args=_QUIET_BROWSER)
+        browser = playwright.chromium.launch(
+            executable_path=find_chromium(),
+            args=_QUIET_BROWSER,
+            ignore_default_args=["--hide-scrollbars"],
+        )
         yield browser
         browser.close()
 

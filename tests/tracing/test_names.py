@@ -105,3 +105,15 @@ def test_a_returned_or_generated_tensor_goes_by_the_variable_that_uses_it():
 
     names = [step.name for step in adept.Stepper(compute(adept.ones(2, 2, requires_grad=True)))]
     assert {"y", "q", "k"} <= set(names)
+
+
+def test_an_argument_made_elsewhere_goes_by_what_the_call_names_it():
+    def loss_of(batch):
+        scores, labels = batch
+        return adept.nn.functional.cross_entropy(scores, labels)
+
+    made = (adept.tensor(data) for data in ([[1.0, 2.0]], [1]))
+    loss = loss_of([each.requires_grad_(each.is_floating_point()) for each in made])
+    assert all(
+        f'data-name="{name}"' in adept.viz.graph(loss).svg() for name in ("scores", "labels")
+    )

@@ -34,8 +34,8 @@ def test_tensor_steps_show_formula_shapes_and_the_sum_over_broadcast_axes():
     loss = z.sum()
     view = viz.backward(loss)
     assert "∂loss/∂b = ∂loss/∂z × y, summed over axis 0" in step_text(view, 2)
-    assert "product 5×4 → sum over axis 0 → contribution 4" in step_text(view, 2)
-    assert "at [0, 0]: 1 × 3 = 3" in step_text(view, 2)
+    assert "product 5×4 → sum over axis 0 → contribution (4,)" in step_text(view, 2)
+    assert "at [0, 0]: 1 × 3 = 3 , one of the 5 terms" in step_text(view, 2)
     assert "∂loss/∂w = xᵀ @ ∂loss/∂y xᵀ 3×5 @ upstream 5×4 = contribution 3×4" in step_text(view, 3)
 
 
@@ -177,3 +177,24 @@ def test_a_downsampled_map_keeps_the_look_of_the_whole_and_what_is_rare(device):
     one = np.arange(noise.size).reshape(noise.shape) == 12345
     assert np.isinf(grid(np.where(one, np.inf, noise))).sum() == 1
     assert grid(one * 3.0).sum() == 3
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_statistics_of_a_large_finite_tensor(offset, device):
+    data = np.random.default_rng(0).standard_normal((300, 400)).astype(np.float32) + np.float32(
+        offset
+    )
+    data[5, :3] = 0 if not offset else offset
+    tensor = adept.tensor(data, device=device).T
+    found, wide = summarise(tensor._read(), tensor.device), data.astype(float)
+    expected = [wide.mean(), wide.std(), np.linalg.norm(wide), wide.min(), wide.max()]
+    np.testing.assert_allclose(
+        [found.mean, found.std, found.norm, found.low, found.high], expected, 1e-3
+    )
+    assert (found.zeros, found.is_finite) == (0 if offset else 3, True)
+
+
+def test_an_expression_is_bracketed_in_a_formula_however_it_is_spaced():
+    a = adept.tensor([1.0, 2.0], requires_grad=True)
+    loss = (a+1).log().sum()  # fmt: skip
+    assert "× 1 / (a+1)" in step_text(viz.backward(loss), 2)

@@ -41,6 +41,7 @@ _FRAMES = {
     "active": ("accent-wash", "accent", 2.4),
     "failed": ("bad-wash", "bad", 2.4),
 }
+_HOW_TO_READ = "\nThe value, with mean ± spread; then the gradient, with its ‖norm‖"
 _NO_GRADIENT = {"constant": "none", "cut": "cut off"}
 
 
@@ -126,7 +127,11 @@ class CardDrawing:
 
         return tag(
             "g",
-            tag("title", f"{name} ({_subtitle(subject, card, None)}) on {card.value.device.label}"),
+            tag(
+                "title",
+                f"{name} ({_subtitle(subject, card, None)}) on {card.value.device.label}"
+                + ("" if _is_scalar(card.value) else _HOW_TO_READ),
+            ),
             self._halo(alert) if alert else None,
             self._outline("card", "line", 1, offset=4) if card.group else None,
             changing(self._frame),

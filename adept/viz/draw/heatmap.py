@@ -20,7 +20,7 @@ _ZERO, _BLUE, _ORANGE = (243, 242, 240), (32, 110, 200), (230, 118, 30)
 
 
 def _shade(level: int) -> tuple[int, ...]:
-    share, end = abs(level) / _SHADES, _ORANGE if level > 0 else _BLUE
+    share, end = max(abs(level) - 0.5, 0) / (_SHADES - 0.5), _ORANGE if level > 0 else _BLUE
     return tuple(round(zero + (full - zero) * share) for zero, full in zip(_ZERO, end))
 
 

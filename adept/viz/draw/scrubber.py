@@ -12,7 +12,7 @@ from adept.viz.scene.phases import Course
 
 _MOST_BARS = 240
 _LOWEST = 0.14  # of the full height; zero is lower still
-_FEWEST_DECADES = 1.0
+_FEWEST_DECADES = 2.0  # so that small differences look small
 _SHORT_PASS = 8
 
 

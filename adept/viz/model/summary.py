@@ -14,6 +14,7 @@ from adept.tracing.measure import Placed, download_together
 
 MOST_ROWS, MOST_COLUMNS = 32, 48
 HISTOGRAM_BINS = 24
+_PIECE = 1 << 15
 _RARE = 10  # at most one element in so many
 
 
@@ -114,9 +115,40 @@ def _as_floats(array: Array) -> Array:
 
 
 def _measure(xp: ArrayModule, array: Array) -> Array:
+    """Mean, spread, norm, lowest, highest, the counts of zeros, infs and NaNs; then the grid."""
     matrix = _as_floats(array).reshape(matrix_shape(array.shape))
     if matrix.size <= 1:
         return matrix.ravel()
+    figures = _quick_figures(matrix)
+    figures = _figures(xp, matrix) if figures is None else figures
+    by_extreme = has_rare_extremes(matrix.size, figures[5], figures[6])
+    grid = pool(xp, matrix, block_shape(matrix.shape), by_extreme)
+    return xp.concatenate([figures, grid.ravel().astype(np.float64)])
+
+
+def _quick_figures(matrix: Array) -> HostArray | None:
+    """For a large, finite float32 array on the host: in pieces that stay in the cache."""
+    if not isinstance(matrix, np.ndarray) or matrix.itemsize != 4 or matrix.size < _PIECE:
+        return None
+    flat = matrix.ravel(order="K")
+    total = squares = zeros = 0.0
+    origin = float(flat[0])  # counting from an element keeps a small spread from cancelling
+    for start in range(0, flat.size, _PIECE):
+        piece = flat[start : start + _PIECE]
+        offsets = np.subtract(piece, origin, dtype=np.float64)
+        total += offsets.sum()
+        squares += np.einsum("i,i", offsets, offsets)
+        zeros += np.count_nonzero(piece == 0)
+        if not math.isfinite(squares):
+            return None
+    mean = origin + total / flat.size
+    variance = max(squares / flat.size - (total / flat.size) ** 2, 0)
+    norm = math.sqrt((variance + mean * mean) * flat.size)
+    return np.array([mean, math.sqrt(variance), norm, flat.min(), flat.max(), zeros, 0, 0])
+
+
+def _figures(xp: ArrayModule, matrix: Array) -> Array:
+    """With no branch on the values, so that a GPU is not waited for."""
     finite = xp.isfinite(matrix)
     count = finite.sum()
     low, high = xp.where(finite, matrix, math.inf).min(), xp.where(finite, matrix, -math.inf).max()
@@ -131,9 +163,7 @@ def _measure(xp: ArrayModule, array: Array) -> Array:
     nans = xp.isnan(matrix).sum()
     moments = [mean * unit, xp.sqrt(variance) * unit, norm * unit, low, high]
     counts = [(matrix == 0).sum(), matrix.size - count - nans, nans]
-    figures = xp.stack([figure.astype(np.float64) for figure in moments + counts])
-    grid = pool(xp, matrix, block_shape(matrix.shape), has_rare_extremes(matrix.size, *counts[:2]))
-    return xp.concatenate([figures, grid.ravel().astype(np.float64)])
+    return xp.stack([figure.astype(np.float64) for figure in moments + counts])
 
 
 def _read(array: Array, measured: HostArray) -> Summary:

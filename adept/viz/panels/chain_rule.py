@@ -279,7 +279,9 @@ class StepPanel(Panel):
         slope = as_factor(self.formulas.fill(share.position, numbers.__getitem__))
         shown = parts.toned(wording.number(result), "accent" if math.isfinite(result) else "bad")
         text = f"at {wording.index(at)}: {wording.number(upstream)} × {slope} = "
-        return tag("p", text, shown, class_="adept-example")
+        terms = math.prod(share.shape[axis] for axis in share.summed_axes)
+        rest = f", one of the {terms:,} terms in its sum" if terms > 1 else None
+        return tag("p", text, shown, rest, class_="adept-example")
 
     def _remarks(self) -> Iterator[Markup]:
         subject, call = self.subject, self.call

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from adept.graph.node import Call
 from adept.graph.values import Value
+from adept.tracing.names import grouped, outside_brackets
 from adept.viz import wording
 from adept.viz.model.subject import Subject
 
@@ -27,22 +28,9 @@ _TYPOGRAPHY = [
 ]
 
 
-def _outside_brackets(text: str) -> str:
-    previous = None
-    while text != previous:
-        previous, text = text, re.sub(r"\([^()]*\)|\[[^\[\]]*\]", "", text)
-    return text
-
-
-def grouped(text: str) -> str:
-    """`text`, in brackets if it would not read as one thing inside a formula."""
-    bare = _outside_brackets(text)
-    return f"({text})" if " " in bare or "/" in bare or bare.startswith(("−", "-")) else text
-
-
 def as_factor(text: str) -> str:
     """`text`, in brackets if it is a sum."""
-    return f"({text})" if re.search(r" [+−] ", _outside_brackets(text)) else text
+    return f"({text})" if re.search(r" [+−] ", outside_brackets(text)) else text
 
 
 def gradient_symbol(subject: Subject, name: str) -> str:

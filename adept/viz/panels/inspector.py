@@ -63,15 +63,17 @@ class InspectorPanel(Panel):
         if value.shape:
             facts.append(wording.size_in_bytes(nbytes(value)))
         maker = subject.snapshot.makers.get(value)
+        if maker is not None and maker.scope.path:
+            facts.insert(1, f"in {maker.scope.path}")
         step = self.flow.step_of.get(maker) if maker else None
         if step is None and self.arrivals:
             step = self.arrivals[-1].step
         run = None if step is None else link("Run to here", data_goto=step)
         return tag(
             "h4",
+            run,  # first, as it floats to the right
             tag("code", subject.name(value, 40), title=subject.name(value)),
             tag("small", " · ".join(facts)),
-            run,
         )
 
     def _origin(self, stage: int) -> Markup:
