@@ -184,7 +184,7 @@ def test_statistics_of_a_large_finite_tensor(offset, device):
     data = np.random.default_rng(0).standard_normal((300, 400)).astype(np.float32) + np.float32(
         offset
     )
-    data[5, :3] = 0 if not offset else offset
+    data[5, :3] = offset
     tensor = adept.tensor(data, device=device).T
     found, wide = summarise(tensor._read(), tensor.device), data.astype(float)
     expected = [wide.mean(), wide.std(), np.linalg.norm(wide), wide.min(), wide.max()]
