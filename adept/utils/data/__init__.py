@@ -1,7 +1,8 @@
 """Datasets, and loading them in batches, in this process or in several."""
 
 from adept.utils.data.collate import default_collate, default_convert
-from adept.utils.data.datasets import (
+from adept.utils.data.dataloader import DataLoader
+from adept.utils.data.dataset import (
     ChainDataset,
     ConcatDataset,
     Dataset,
@@ -11,8 +12,7 @@ from adept.utils.data.datasets import (
     random_split,
 )
 from adept.utils.data.fetch import get_worker_info
-from adept.utils.data.loader import DataLoader
-from adept.utils.data.samplers import (
+from adept.utils.data.sampler import (
     BatchSampler,
     RandomSampler,
     Sampler,

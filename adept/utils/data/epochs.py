@@ -15,7 +15,7 @@ from adept.utils.data.fetch import Fetcher
 from adept.utils.data.seeding import seeded
 
 if TYPE_CHECKING:
-    from adept.utils.data.loader import DataLoader
+    from adept.utils.data.dataloader import DataLoader
     from adept.utils.data.pool import Pool
 
 

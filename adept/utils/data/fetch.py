@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from adept.utils.data.collate import default_collate
-from adept.utils.data.datasets import IterableDataset, Subset, TensorDataset, samples_at
-from adept.utils.data.samplers import batched
+from adept.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at
+from adept.utils.data.sampler import batched
 
 
 @dataclass(frozen=True)

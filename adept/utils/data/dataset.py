@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from adept.tensors.creation.generator import Generator
 from adept.tensors.tensor import Tensor
-from adept.utils.data.samplers import permutation
+from adept.utils.data.sampler import permutation
 
 Sample = TypeVar("Sample", covariant=True)
 

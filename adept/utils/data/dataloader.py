@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Generic, cast
 
 from adept.tensors.creation.generator import Generator
 from adept.utils.data.collate import default_collate, default_convert
-from adept.utils.data.datasets import Dataset, IterableDataset, Sample, length
+from adept.utils.data.dataset import Dataset, IterableDataset, Sample, length
 from adept.utils.data.epochs import InProcess, InWorkers
 from adept.utils.data.fetch import Fetcher
-from adept.utils.data.samplers import (
+from adept.utils.data.sampler import (
     BatchSampler,
     RandomSampler,
     SequentialSampler,
