@@ -29,6 +29,10 @@ from adept.graph.grad_mode import (
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
 )
+from adept.precision import (
+    get_float32_matmul_precision as get_float32_matmul_precision,
+    set_float32_matmul_precision as set_float32_matmul_precision,
+)
 from adept.tensors.conversion import *
 from adept.tensors.core import Size as Size, is_tensor as is_tensor
 from adept.tensors.creation import *
@@ -52,10 +56,12 @@ newaxis = None
 
 # Loaded on first use, so that `import adept` stays quick.
 _SUBPACKAGES = (
-    "accelerator", "backends", "cuda", "diagnosis", "distributions", "linalg", "nn", "onnx",
-    "optim", "random", "utils", "viz",
+    "accelerator", "amp", "backends", "cuda", "diagnosis", "distributions", "linalg", "nn", "onnx",
+    "optim", "random", "testing", "utils", "version", "viz",
 )  # fmt: skip
 _LAZY_NAMES = {
+    "autocast": "adept.amp",
+    "GradScaler": "adept.amp",
     "diagnose": "adept.diagnosis",
     "why_no_grad": "adept.diagnosis",
     "save": "adept.serialization",
@@ -72,6 +78,7 @@ _LAZY_NAMES = {
 if _typing.TYPE_CHECKING:
     from adept import (
         accelerator as accelerator,
+        amp as amp,
         backends as backends,
         cuda as cuda,
         diagnosis as diagnosis,
@@ -81,9 +88,12 @@ if _typing.TYPE_CHECKING:
         onnx as onnx,
         optim as optim,
         random as random,
+        testing as testing,
         utils as utils,
+        version as version,
         viz as viz,
     )
+    from adept.amp import GradScaler as GradScaler, autocast as autocast
     from adept.diagnosis import diagnose as diagnose, why_no_grad as why_no_grad
     from adept.serialization import load as load, save as save
     from adept.variable import (

@@ -17,6 +17,7 @@ SUBMODULES = (
     *("autograd", "autograd.functional", "autograd.graph", "cuda", "linalg", "onnx", "random"),
     *("nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_scheduler"),
     *("accelerator", "distributions", "tracing", "utils.checkpoint", "utils.data", "viz"),
+    *("amp", "cuda.amp", "testing"),
 )
 PUBLIC = ["adept", *(f"adept.{name}" for name in SUBMODULES)]
 

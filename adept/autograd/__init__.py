@@ -6,10 +6,11 @@ from adept.autograd.checks import GradcheckError, gradcheck, gradgradcheck
 from adept.autograd.function import Function
 from adept.autograd.managers import GradKey, GradManager
 from adept.autograd.passes import backward, grad
+from adept.autograd.variable import Variable
 from adept.graph.grad_mode import enable_grad, no_grad, set_grad_enabled
 
 __all__ = [
-    "Function", "GradKey", "GradManager", "GradcheckError", "backward", "detect_anomaly",
-    "enable_grad", "function", "functional", "grad", "gradcheck", "gradgradcheck", "graph",
-    "no_grad", "set_detect_anomaly", "set_grad_enabled",
+    "Function", "GradKey", "GradManager", "GradcheckError", "Variable", "backward",
+    "detect_anomaly", "enable_grad", "function", "functional", "grad", "gradcheck", "gradgradcheck",
+    "graph", "no_grad", "set_detect_anomaly", "set_grad_enabled",
 ]  # fmt: skip

@@ -8,12 +8,13 @@ import adept
 from adept.backend import gpus
 from adept.backend.devices import CPU, Device, DeviceLike
 from adept.backend.gpu import GpuBackend, OutOfMemoryError, Traffic
+from adept.cuda import amp
 
 __all__ = [
-    "OutOfMemoryError", "Traffic", "current_device", "device_count", "empty_cache",
+    "OutOfMemoryError", "Traffic", "amp", "current_device", "device_count", "empty_cache",
     "get_device_name", "is_available", "is_simulated", "manual_seed", "manual_seed_all",
-    "max_memory_allocated", "memory_allocated", "reset_peak_memory_stats", "set_device",
-    "simulate", "synchronize", "traffic",
+    "max_memory_allocated", "memory_allocated", "reset_peak_memory_stats", "set_device", "simulate",
+    "synchronize", "traffic",
 ]  # fmt: skip
 
 
