@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from adept.viz import progress
 from adept.viz.draw.picture import COLOUR_MODES
-from adept.viz.export import dot, files, page, progress, slides, still
+from adept.viz.export import dot, files, page, slides, still
 from adept.viz.markup import tag
 from adept.viz.palette import THEMES
 from adept.viz.presentation import Presentation

@@ -21,6 +21,7 @@ from adept.viz.scene.scene import Card, Scene
 _FIRST_MESSAGE_BYTES = 1_500_000
 _OFFLINE_BYTES = 40_000_000
 _LEAST_ROOM_PER_CARD = 5_000
+_STEPS_OFFLINE = 10_000
 _STEPS_AHEAD = 160  # explained in advance although they are inside folded cards
 
 
@@ -125,7 +126,7 @@ class Presentation:
         mode = "backward" if course.is_backward else "forward"
         ends = {end for card in self.scene.cards for end in course.span(card.calls) or ()}
         inside = [step for step in range(course.count + 1) if step not in ends]
-        inside = inside if offline else inside[:_STEPS_AHEAD]
+        inside = inside[: _STEPS_OFFLINE if offline else _STEPS_AHEAD]
         shown = [card.value for card in self.scene.cards]
 
         def focus_of(steps: list[int]) -> list[Any]:

@@ -161,9 +161,13 @@ def test_slides_are_16_by_9_with_the_chain_rule(out, tmp_path):
 def test_a_long_export_shows_progress(out, tmp_path, capsys, monkeypatch):
     graph(out).save_steps(tmp_path)
     assert capsys.readouterr().out == ""
-    monkeypatch.setattr("adept.viz.export.progress._PATIENCE", 0)
+    monkeypatch.setattr("adept.viz.progress._PATIENCE", 0)
     graph(out).save_steps(tmp_path)
     assert "Slides: 5 of 5" in capsys.readouterr().out
+    graph(out).save(tmp_path / "page.html")
+    assert "Explanations" in capsys.readouterr().out
+    adept.viz.backward(out)
+    assert capsys.readouterr().out == ""
 
 
 def test_a_path_that_cannot_be_written_says_so_and_leaves_nothing(out, tmp_path):

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from adept.graph.values import Value
+from adept.viz import progress
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject
 from adept.viz.panels.chain_rule import StartPanel, StepPanel
@@ -87,8 +88,9 @@ def prepare(
     """
     answers: Answers = {}
     pending, effort = list(dict.fromkeys(questions)), 0
-    for start in range(0, len(pending), _PER_BATCH):
-        panels, refs = {}, []
+    batches = -(-len(pending) // _PER_BATCH)
+    for batch in progress.counting(batches, "Explanations") if thorough else range(batches):
+        start, panels, refs = batch * _PER_BATCH, {}, []
         for question in pending[start : start + _PER_BATCH]:
             panel = panel_for(subject, question)
             needed = [ref for ref in panel.refs() if ref is not None]
