@@ -31,10 +31,12 @@ class Traffic:
         return Traffic(*(now - then for now, then in pairs))
 
     def count_upload(self, nbytes: int) -> None:
+        """Note one copy to the GPU."""
         self.uploads += 1
         self.uploaded_bytes += nbytes
 
     def count_download(self, nbytes: int) -> None:
+        """Note one copy to the host, and the wait for it."""
         self.downloads += 1
         self.downloaded_bytes += nbytes
         self.syncs += nbytes > 0
