@@ -1,7 +1,11 @@
+import math
+
+import numpy as np
 import pytest
 
 import adept
 from adept.autograd import GradManager
+from adept.nn import functional as F
 from adept.tracing.snapshot import take_snapshot
 from adept.tracing.step_check import NotKeptError, check_step
 from tests.autograd.helpers import function, leaf, ramp
@@ -104,3 +108,77 @@ def test_values_that_were_not_kept():
     custom = function(lambda ctx, x, get: x * get(), lambda ctx, g: (g, None))
     with pytest.raises(NotKeptError, match="a function that it needs"):
         checks_of(lambda: custom.apply(leaf(1.0), lambda: 1))
+
+
+def check_of(op, values):
+    x = adept.tensor(values, dtype=adept.float64, requires_grad=True)
+    with adept.record():
+        y = op(x)
+    return check_step(take_snapshot(y, adept.ones_like(y), variables={}), 0)[0]
+
+
+SATURATING = {
+    "cross_entropy": lambda x: F.cross_entropy(x, adept.tensor([0])),
+    "with_logits": lambda x: F.binary_cross_entropy_with_logits(x, (x > 0).double()),
+    "softmax": lambda x: x.softmax(1),
+    "log_softmax": lambda x: x.log_softmax(1),
+    "logsumexp": lambda x: x.logsumexp(1),
+    "layer_norm": lambda x: F.layer_norm(x, (2,)),
+    **{op.__name__: op for op in (F.logsigmoid, F.softplus, F.gelu, F.silu, F.elu, F.normalize)},
+    **{op.__name__: op for op in (adept.tanh, adept.sigmoid, adept.erf, adept.expm1, adept.sin)},
+}
+
+
+@pytest.mark.parametrize("name", SATURATING)
+def test_saturated_and_extreme_inputs_agree(name):
+    gaps = [25.0, 37.0, 700.0, 1e8, 1e-10, *np.random.default_rng(0).uniform(5, 45, 6)]
+    for gap in gaps:
+        for values in ([gap, 0.0], [0.0, -gap], [1e6 + gap, 1e6]):
+            check = check_of(SATURATING[name], [values])
+            assert check.agrees, (values, check)
+
+
+@pytest.mark.parametrize(
+    ("op", "values"),
+    [
+        (lambda x: x + adept.tensor([0, -math.inf]), [1.0, 2.0]),
+        (lambda x: x**400, [1.0, 500.0]),
+        (lambda x: 1 / x, [1e-10, -1e-30]),
+        (adept.round, [-92085314.4]),
+        (lambda x: adept.addmm(x, x.new_ones(1, 1), x.new_ones(1, 1), beta=0), [[math.nan]]),
+        (lambda x: x // 1e-11, [2.35e-10]),
+        (lambda x: F.binary_cross_entropy(x, adept.ones_like(x)), [1.0, 0.5]),
+        (adept.linalg.cholesky, [[1.0, 1.0], [1.0, 1.0 + 1e-9]]),
+        (lambda x: adept.normal(x, 1.0), [1.0]),
+    ],
+)
+def test_masks_poles_edges_and_draws_agree(op, values):
+    assert check_of(op, values).agrees
+
+
+@pytest.mark.parametrize(
+    ("forward", "slope", "at"),
+    [
+        (lambda x: 1e-20 * x, lambda x: 1e-20, 3.0),
+        (lambda x: 1 + 1e-11 * x, lambda x: 1e-11, 3.0),
+        (adept.exp, adept.exp, -60.0),
+        (adept.sigmoid, lambda x: (-x).exp(), 25.0),
+        (lambda x: (1 + x.exp()).log(), adept.sigmoid, -25.0),
+        (adept.sin, adept.cos, 1e7),
+        (adept.log, lambda x: 1 / x, 1e-15),
+    ],
+)
+@pytest.mark.parametrize("factor", [1, 2, -1])
+def test_a_tiny_or_steep_gradient_is_told_from_a_wrong_one(forward, slope, at, factor):
+    custom = function(
+        lambda ctx, x: ctx.save_for_backward(x) or forward(x),
+        lambda ctx, g: g * factor * slope(*ctx.saved_tensors),
+    )
+    check = check_of(custom.apply, [at])
+    assert (check.agrees, check.checked) == (factor == 1, 1), check
+
+
+@pytest.mark.parametrize("forward", [lambda x: x * 0, lambda x: x * x])
+def test_a_small_gradient_where_there_is_none_is_wrong(forward):
+    custom = function(lambda ctx, x: forward(x), lambda ctx, g: g * 1e-4)
+    assert not check_of(custom.apply, [0.0]).agrees
