@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from adept.backend.base import Shape
-from adept.diagnosis.case import Case, tensors_of
+from adept.diagnosis.case import PRODUCTS, Case, tensors_of
 from adept.diagnosis.finding import Evidence, Finding, report
 from adept.diagnosis.wording import located
 from adept.graph.node import Call
@@ -16,6 +16,7 @@ from adept.ops.losses import Loss
 
 _ARITHMETIC = ("sub", "mul", "div", "add")
 _TOTALS = ("sum", "mean", "norm")
+_REGRESSION_LOSSES = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
 
 
 def find_broadcasts(case: Case) -> list[Finding]:
@@ -41,11 +42,17 @@ def _is_mismatch(call: Call) -> bool:
     a, b = call.inputs[:2]
     if type(a) is not Value or type(b) is not Value or a.shape == b.shape:
         return False
+    if call.op.name in _REGRESSION_LOSSES and _is_square_of(b.shape, a.shape):
+        return True  # the slip was in the target, which no gradient passes through
     if len(a.shape) == len(b.shape) and not isinstance(call.op, Loss):
         return False  # a row against a column, which nobody writes by accident
     return _squeezed(a.shape) == _squeezed(b.shape) and (
         math.prod(np.broadcast_shapes(a.shape, b.shape)) > math.prod(a.shape)
     )
+
+
+def _is_square_of(square: Shape, vector: Shape) -> bool:
+    return len(_squeezed(vector)) == 1 and _squeezed(square) == 2 * _squeezed(vector)
 
 
 def _squeezed(shape: Shape) -> list[int]:
@@ -56,8 +63,10 @@ def _is_deliberate(case: Case, call: Call) -> bool:
     """Whether the extra axis was put there to get all pairs, as in `x[:, None] - y`."""
     flat, column = sorted(tensors_of(call), key=lambda value: len(value.shape))
     maker, flat_maker = case.maker(column), case.maker(flat)
-    if flat_maker is not None and column in flat_maker.inputs:
+    if (flat_maker is not None and column in flat_maker.inputs) or _meets_a_product(case, call):
         return True
+    while maker is not None and _is_inline(case, maker, call):  # as in `1 - x[:, None] + y`
+        maker = case.maker(next(tensors_of(maker)))
     if maker is None:
         source = case.source(call.site)
         text = "" if source is None else source.text[slice(*source.span)]
@@ -66,6 +75,28 @@ def _is_deliberate(case: Case, call: Call) -> bool:
         column.shape
     )
     return adds_axis or flat in maker.inputs
+
+
+def _is_inline(case: Case, step: Call, call: Call) -> bool:
+    """Whether `step` is an elementwise op on one tensor, written on the line of `call`."""
+    if not step.op.elementwise or len(list(tensors_of(step))) != 1:
+        return False
+    here, there = case.source(step.site), case.source(call.site)
+    return bool(here and there and (here.file, here.line) == (there.file, there.line))
+
+
+def _meets_a_product(case: Case, call: Call) -> bool:
+    """Whether the square is combined with a true one, as in `xx + yy - 2 * x @ y.T`."""
+    square = call.outputs[0]
+    users = [step.call for step, _ in case.arrivals.get(square, ()) if step.call.op.elementwise]
+    others = [value for user in users for value in tensors_of(user)]
+    for value in others:
+        maker = case.maker(value) if value.shape == square.shape else None
+        if maker is not None and maker.op.name in PRODUCTS:
+            return True
+        if maker is not None and maker.op.elementwise:
+            others += [each for each in tensors_of(maker) if each not in others]
+    return False
 
 
 def _is_summed(case: Case, call: Call) -> bool:
@@ -88,11 +119,13 @@ def _is_summed(case: Case, call: Call) -> bool:
 def _describe(case: Case, call: Call) -> Finding:
     a, b = call.inputs[:2]
     op, source = call.op.name, case.source(call.site)
+    remedy = "Give them one shape, as with .squeeze(-1)."
+    if _is_square_of(b.shape, a.shape):
+        remedy = "Look for a column that met a flat vector in computing the target."
     evidence = Evidence(
         f"{op} broadcasts to {np.broadcast_shapes(a.shape, b.shape)}",
         f"{case.name(a)} has shape {a.shape} and {case.name(b)} has shape {b.shape}"
-        f"{located(source)}, so each element meets every other rather than its partner. "
-        "Give them one shape, as with .squeeze(-1).",
+        f"{located(source)}, so each element meets every other rather than its partner. {remedy}",
         case.step_of[call],
         [call.outputs[0], a, b],
     )

@@ -14,8 +14,10 @@ from adept.graph.sites import Site
 from adept.graph.values import GradientKey, Value
 from adept.ops.conversion import Cast, Data, Detach, MakeLeaf, Rewrap
 from adept.ops.rounding import Staircase
+from adept.ops.sampling import Normal
 
 _ESCAPES = {"item": ".item()", "tolist": ".tolist()", "numpy": "NumPy", "dlpack": "DLPack"}
+_FLAT = (Staircase, Normal)  # they send a gradient, but it is always 0
 
 
 class Cut(NamedTuple):
@@ -45,7 +47,7 @@ def cut_by(op: Op | str, site: Site | None, grad_enabled: bool, call: Call | Non
         return Cut("no_grad", op.name, "no_grad()", site, call)
     if isinstance(op, Cast):
         by = f"a cast to {op.dtype.name}"
-    elif isinstance(op, Staircase):
+    elif isinstance(op, _FLAT):
         by = f"{op.name}, whose slope is 0,"
     elif op.differentiable:
         by = f"{op.name}, which has no derivative for this path,"
@@ -65,10 +67,10 @@ class Reach:
         self._case = case
         self._live: set[Value] = set(case.snapshot.roots)
         self._frontier: list[tuple[Value, Cut | None]] = []
-        if any(isinstance(calls[0].op, Staircase) for calls in case.by_op.values()):
+        if any(isinstance(calls[0].op, _FLAT) for calls in case.by_op.values()):
             for step in case.steps:
                 call = step.call
-                if not isinstance(call.op, Staircase) and not self._live.isdisjoint(call.outputs):
+                if not isinstance(call.op, _FLAT) and not self._live.isdisjoint(call.outputs):
                     self._live.update(call.inputs[sent.position] for sent in step.sent)
         else:
             self._live.update(case.arrivals)

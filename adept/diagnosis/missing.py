@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from adept.diagnosis.case import Case
+from adept.diagnosis.case import Case, tensors_of
 from adept.diagnosis.cuts import Cut, Reach, key_of
 from adept.diagnosis.finding import Evidence, Finding, report
 from adept.diagnosis.wording import counted, listed, located
@@ -24,6 +24,7 @@ _FROZEN, _UNUSED = Cut("frozen", "", "", None), Cut("unused", "", "", None)
 _REMEDIES = {
     "rewrapped": " Keep the numbers in tensors; adept.stack joins several.",
     "not_differentiable": " Use a smooth stand-in, such as softmax or sigmoid.",
+    "normal": " Draw it as mean + std * randn_like(std).",
 }
 
 
@@ -42,6 +43,8 @@ def find_missing(case: Case) -> list[Finding]:
                 is_one_block = cut.cause == "no_grad" and cut.call is None
                 key = cut.cause, None if is_one_block else (cut.block or cut).site
                 groups.setdefault(key, (cut, []))[1].append((name, value))
+    if case.model is None and _is_frozen_on_purpose(case, reach, list(groups.values())):
+        return []
     findings = [_describe(case, reach, cut, members) for cut, members in groups.values()]
     if not findings and not backward.roots[0].requires_grad:
         return [_nothing_to_train(case)]
@@ -79,8 +82,17 @@ def _candidates(case: Case, reach: Reach) -> Iterator[Named]:
         if tensor is None or (maker is not None and not isinstance(maker.op, MakeLeaf)):
             continue
         # Beside a model that learns, a detached one is a generator, a teacher or a target.
-        if not models and (identity.place is not None or tensor._grad is None):
+        learns_elsewhere = tensor._grad is not None or identity.accumulation is not None
+        if not models and (identity.place is not None or not learns_elsewhere):
             yield namer.name(value), value
+
+
+def _is_frozen_on_purpose(case: Case, reach: Reach, groups: list[tuple[Cut, list[Named]]]) -> bool:
+    """Whether all that is left out is a pretrained base, or a target network off to the side."""
+    if not groups or not reach.leaves or any(cut.cause != "frozen" for cut, _ in groups):
+        return False
+    frozen = {key_of(value) for _, members in groups for _, value in members}
+    return not any(key_of(v) in frozen for step in case.steps for v in tensors_of(step.call))
 
 
 def _is_made_from_escape(case: Case, reach: Reach, leaf: Value) -> bool:
@@ -154,7 +166,7 @@ def _describe(case: Case, reach: Reach, cut: Cut, members: list[Named]) -> Findi
         detail = f"{subject} {are} not used in computing the loss."
     else:
         detail = f"{subject} {are} cut off by {cut.by}{located(source)}."
-        detail += _REMEDIES.get(cut.cause, "")
+        detail += _REMEDIES.get(cut.op if cut.op == "normal" else cut.cause, "")
         values = [*(call.results[:1] if call else ()), *values]
     detail += "" if cut.is_certain else " Record the forward pass to be sure."
     if source is None and values[0].identity is not None:

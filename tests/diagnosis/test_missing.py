@@ -44,6 +44,7 @@ CUTS = [
     (lambda f, x: (f(x) > 0).float(), "not_differentiable", "f(x) > 0"),
     (lambda f, x: f(x).long(), "not_differentiable", "f(x).long()"),
     (lambda f, x: f(x).round(), "not_differentiable", "f(x).round()"),
+    (lambda f, x: adept.normal(f(x), 1.0), "not_differentiable", "adept.normal(f(x)"),
 ]
 
 
@@ -156,3 +157,31 @@ def test_bad_arguments():
     with pytest.raises(TypeError, match="one of its parameters"):
         adept.why_no_grad(model, out.sum())
     assert adept.why_no_grad(model.bias, out, adept.ones(2)) is None
+
+
+@recorded_or_not
+def test_a_frozen_base_is_a_finding_only_if_it_should_learn(context):
+    model = Cutting(lambda f, x: f(x))
+    model.body.requires_grad_(False)
+    with context():
+        loss = model(adept.ones(2, 3))
+    assert adept.diagnose(loss) == []
+    assert only(adept.diagnose(loss, model)).cause == "frozen"
+
+
+@recorded_or_not
+def test_a_frozen_head_is_a_finding(context):
+    model = Cutting(lambda f, x: f(x))
+    model.head.requires_grad_(False)
+    with context():
+        loss = model(adept.ones(2, 3))
+    assert only(adept.diagnose(loss)).names == ("head.weight", "head.bias")
+
+
+def test_a_detached_tensor_that_another_loss_trains_is_no_finding():
+    g, d = adept.ones(2, requires_grad=True), adept.ones(2, requires_grad=True)
+    (g * d).sum().backward()
+    g.grad = d.grad = None
+    with adept.record():
+        loss = ((g * 2).detach() * d).sum()
+    assert adept.diagnose(loss) == []

@@ -130,6 +130,9 @@ def test_a_column_against_a_vector(criterion, op, context, device):
         lambda x, y: (x.view(-1, 1) - y.view(1, -1)).abs().mean(),
         lambda x, y: (x.view(-1, 1) - y).abs().amin(1).mean(),
         lambda x, y: (x.view(1, -1) - y).abs().mean(),
+        lambda x, y: (1 - x.unsqueeze(1) + y).relu().mean(),
+        lambda x, y: (1 - x.view(-1, 1) + x).relu().mean(),
+        lambda x, y: (x.view(5, 1) ** 2 + y**2 - 2 * x.view(5, 1) @ y.view(1, 5)).mean(),
     ],
 )
 def test_all_pairs_on_purpose_are_no_finding(compute, context):
@@ -155,3 +158,16 @@ def test_a_model_split_over_gpus_is_no_finding(simulated_gpus):
             h = nn.Linear(3, 3, device=place)(h.to(place))
         loss = h.cpu().sum()
     assert adept.diagnose(loss) == []
+
+
+@recorded_or_not
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("criterion", [nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss])
+def test_a_target_that_has_become_a_square(criterion, context):
+    q, rewards = adept.randn(5, 1, requires_grad=True), adept.randn(5)
+    with context():
+        loss = criterion()(q, rewards + 0.9 * q.detach())
+    finding = only(adept.diagnose(loss))
+    assert finding.kind == "broadcast" and "computing the target" in finding.message
+    scores = adept.randn(5, 5, requires_grad=True)
+    assert adept.diagnose(nn.CrossEntropyLoss()(scores, adept.arange(5))) == []
