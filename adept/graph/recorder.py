@@ -51,6 +51,9 @@ class Recorder:
         """A pass just for looking, if this recorder's own graph has `tensor` in it."""
         return None
 
+    def before_unseen_write(self, tensor: Tensor) -> None:
+        """A forward pass is about to change a tensor by ops that no recorder sees."""
+
     def on_release(self, value: Value) -> None:
         """A tensor has given up its memory, so only nodes should still hold it."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -19,15 +20,18 @@ if TYPE_CHECKING:
     from adept.tensors.accumulation import Accumulation
     from adept.tensors.tensor import Tensor
 
+births = itertools.count()
+
 
 class Identity:
     """Who a tensor is. It outlives writes, optimizer steps and the tensor itself."""
 
-    __slots__ = ("accumulation", "name", "place", "site", "tensor")
+    __slots__ = ("accumulation", "born", "name", "place", "site", "tensor")
 
     def __init__(self, tensor: Tensor, site: Site | None = None) -> None:
         self.tensor = weakref.ref(tensor)
         self.site = site  # where it was made, unless an op made it
+        self.born = next(births)  # with a site, this tells when it was made
         self.name: str | None = None
         self.place: Place | None = None  # its attribute in a module
         self.accumulation: Accumulation | None = None

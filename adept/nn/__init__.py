@@ -1,8 +1,6 @@
 """Layers, losses and the `Module` class that models are built from."""
 
-from adept.nn import functional as functional
-from adept.nn import init as init
-from adept.nn import utils as utils
+from adept.nn import functional as functional, init as init, utils as utils
 from adept.nn.modules.activations import *
 from adept.nn.modules.attention import *
 from adept.nn.modules.cells import *

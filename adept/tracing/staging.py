@@ -6,14 +6,13 @@ import sys
 import warnings
 import weakref
 from collections.abc import Sequence
-from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from adept.graph.backward import BackwardPass, Step
 from adept.graph.gradients import Gradient
 from adept.graph.node import Call
 from adept.graph.recorder import PassListener
-from adept.graph.sites import Site, capture_site, user_frame
+from adept.graph.sites import capture_site, user_frame
 from adept.graph.state import local
 from adept.graph.values import GradientKey, Held, Identity, Value
 from adept.ops.arithmetic import Add
@@ -45,8 +44,7 @@ class StageRecorder(LogRecorder):
     def __init__(self, log: Log, owner: object, program: Program) -> None:
         super().__init__(log, owner)
         self.program = program
-        # While `record()` is open: the frame with the block, and where the block starts.
-        self.block: tuple[FrameType, int] | None = None
+        self.block_start: int | None = None  # among the `births`, while `record()` is open
         self.varying: set[Origin] | None = None  # in a traced function, what its arguments affect
         self._writers: weakref.WeakKeyDictionary[BackwardPass, StageWriter | None]
         self._writers = weakref.WeakKeyDictionary()
@@ -54,7 +52,7 @@ class StageRecorder(LogRecorder):
         self._temporary: list[Value] = []  # these are inputs only if they outlive the block
 
     def close(self) -> None:
-        self.block = self.varying = None
+        self.block_start = self.varying = None
         self.program.is_open = False
         for value in self._temporary:
             if value.identity is None or value.identity.tensor() is None:
@@ -83,9 +81,7 @@ class StageRecorder(LogRecorder):
         for value in operands:
             if type(value) is Value and value not in producers and value not in is_input:
                 site = None if value.identity is None else value.identity.site
-                is_input[value] = not (
-                    self.block is None or self._writer() is not None or self._is_in_block(site)
-                )
+                is_input[value] = self._writer() is None and self._is_from_outside(value.identity)
                 # Masks and indices that adept makes for an op have no site, and go when it is done.
                 if site is None and is_input[value] and value.array_dtype.kind != "f":
                     self._temporary.append(value)
@@ -97,17 +93,10 @@ class StageRecorder(LogRecorder):
             if tensor is not None and tensor._grad is not None:
                 self.program.lineage.unseen_sums.add(tensor._grad._identity())
 
-    def _is_in_block(self, site: Site | None) -> bool:
-        """Whether a tensor was made by the block so far, or by a function that it is running."""
-        if site is None or self.block is None:
+    def _is_from_outside(self, identity: Identity | None) -> bool:
+        if self.block_start is None:
             return False
-        block, start = self.block
-        frame: FrameType | None = sys._getframe()
-        while frame is not None and frame is not block:
-            if frame.f_code is site[0]:
-                return True
-            frame = frame.f_back
-        return site[0] is block.f_code and start < site[1] <= block.f_lasti
+        return identity is None or identity.site is None or identity.born < self.block_start
 
     def add(self, node: GraphNode) -> None:
         self.program.catch_up()
@@ -140,6 +129,10 @@ class StageRecorder(LogRecorder):
                 self.program.graph_nodes[call] = weakref.ref(tensor._node)
                 if self.program.num_backwards:
                     hooks_of(tensor).functions[self] = _Doorbell(self, value)
+
+    def before_unseen_write(self, tensor: Tensor) -> None:
+        if self.program.is_open:
+            self.origin_of(tensor)  # so that its next use is found to have changed
 
     def on_release(self, value: Value) -> None:
         self.program.catch_up()  # while the log still has the array

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from types import FrameType
 from typing import Any
 
 from adept.autograd.function_op import Slot
@@ -14,7 +12,7 @@ from adept.graph.recorder import Recorder
 from adept.graph.scopes import Scope
 from adept.graph.sites import capture_site
 from adept.graph.state import changed_state, local
-from adept.graph.values import Value
+from adept.graph.values import Value, births
 from adept.tensors.storage import keep
 from adept.tensors.tensor import Tensor
 from adept.tracing.lineage import Lost, OnnxValue, Sighting
@@ -223,9 +221,8 @@ def _recording() -> list[StageRecorder]:
 
 
 @contextmanager
-def _opened(trace: Trace, recorder: StageRecorder, frame: FrameType | None) -> Iterator[Trace]:
-    recorder.block = None if frame is None else (frame, frame.f_lasti)
-    del frame
+def _opened(trace: Trace, recorder: StageRecorder, is_block: bool) -> Iterator[Trace]:
+    recorder.block_start = next(births) if is_block else None
     start_recording(recorder)
     try:
         yield trace
@@ -244,7 +241,7 @@ def record(num_backwards: int = 0) -> AbstractContextManager[Trace]:
     In a notebook, `%load_ext adept` records for you.
     """
     made = Trace(num_backwards)
-    return _opened(made, StageRecorder(made._log, made, made._program), sys._getframe(1))
+    return _opened(made, StageRecorder(made._log, made, made._program), is_block=True)
 
 
 def trace(fn: Callable[..., Any], args: Any, num_backwards: int = 0) -> tuple[Trace, Any]:
@@ -275,7 +272,7 @@ def trace(fn: Callable[..., Any], args: Any, num_backwards: int = 0) -> tuple[Tr
         results.append((tensor._current(), recorder.origin_of(tensor)))
         return Slot(len(results) - 1)
 
-    with _opened(made, recorder, None):
+    with _opened(made, recorder, is_block=False):
         returned = fn(*args)
         made._returned = map_nested(Tensor, slot, returned, dicts=True)
         program.results = results

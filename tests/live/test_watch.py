@@ -184,6 +184,7 @@ def test_a_gpu_is_asked_in_batches(simulated_gpus):
 
 
 def test_a_batch_on_a_gpu_holds_no_more_than_the_limit(simulated_gpus):
+    adept.cuda.reset_peak_memory_stats(0)
     model = network("cuda", width=128)
     with watch(model, max_mib=0.5):
         train(model, 2 * BATCH)

@@ -48,6 +48,16 @@ def test_inputs_were_made_outside_and_outputs_are_unused():
     assert graph.nodes[0].source.text.startswith("x = shifted")
 
 
+def test_inputs_are_told_by_when_they_were_made_and_not_where():
+    def made():
+        return adept.ones(2)
+
+    x = made()
+    with adept.record() as traced:
+        x * made()
+    assert traced.graph().inputs == [x._current()]
+
+
 def test_printing_lists_a_node_a_line(device):
     model = nn.Sequential(nn.Linear(3, 2)).to(device)
     traced, _ = trace(lambda x: model(x).sum(1) > 0, adept.ones(4, 3, device=device))

@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 
@@ -137,3 +139,12 @@ def test_replay_runs_the_ops_that_a_node_stands_for_if_there_are_any():
     traced, _ = trace(lambda x: f(x, lambda x: adept.zeros(3)), example())
     with pytest.raises(RuntimeError, match="add_node"):
         traced.replay(another())
+
+
+def test_an_embedding_that_shortens_its_rows_is_refused(device):
+    model, ids = nn.Embedding(5, 3, max_norm=0.1).to(device), adept.tensor([0, 1], device=device)
+    for _ in range(2):  # the second time, the rows are short already
+        traced, _ = trace(model, ids)
+        for use in (traced.export, functools.partial(traced.replay, ids + 2)):
+            with pytest.raises(RuntimeError, match="cannot follow"):
+                use()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from adept.backend import dtypes
 from adept.graph.op import ShapeError
-from adept.graph.state import unobserved
+from adept.graph.state import local, unobserved
 from adept.nn.functional.arguments import check_tensors
 from adept.ops import embedding as ops
 from adept.tensors.dispatch import apply
@@ -46,6 +46,8 @@ def embedding(
         padding_idx = operator.index(padding_idx) % rows
     op = ops.Embedding(padding_idx, scale_grad_by_freq)
     if max_norm is not None:
+        for recorder in local.state.recorders:
+            recorder.before_unseen_write(weight)
         with unobserved():
             used = apply(op, weight, input)
             lengths = used.norm(norm_type, -1, keepdim=True)

@@ -7,8 +7,7 @@ import math
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
 from adept.graph.state import unobserved
-from adept.nn import functional as F
-from adept.nn import init
+from adept.nn import functional as F, init
 from adept.nn.modules.module import Module
 from adept.nn.parameter import Parameter, new_parameter
 from adept.tensors.tensor import Tensor

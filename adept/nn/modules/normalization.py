@@ -10,8 +10,7 @@ from adept.backend.base import Shape
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType, int64
 from adept.graph.state import local, unobserved
-from adept.nn import functional as F
-from adept.nn import init
+from adept.nn import functional as F, init
 from adept.nn.modules.module import Module
 from adept.nn.parameter import new_parameter
 from adept.tensors.creation import ones, zeros

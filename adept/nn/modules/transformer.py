@@ -9,8 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
-from adept.nn import functional as F
-from adept.nn import init
+from adept.nn import functional as F, init
 from adept.nn.modules.activations import Dropout
 from adept.nn.modules.attention import MultiheadAttention
 from adept.nn.modules.containers import ModuleList

@@ -5,14 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.backend import dtypes
-from adept.ops import arithmetic as ops
-from adept.ops import rounding
+from adept.ops import arithmetic as ops, rounding
 from adept.tensors.core import Number, Operand, TensorCore
 from adept.tensors.dispatch import apply
 from adept.tensors.operands import number, result_type
-from adept.tensors.pointwise.forms import into, operators
-from adept.tensors.pointwise.forms import operator as operator
-from adept.tensors.pointwise.forms import reflected as reflected
+from adept.tensors.pointwise.forms import (
+    into,
+    operator as operator,
+    operators,
+    reflected as reflected,
+)
 from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from adept.ops import rounding
-from adept.ops import unary as ops
+from adept.ops import rounding, unary as ops
 from adept.tensors.dispatch import apply
 from adept.tensors.operands import number
 from adept.tensors.pointwise.forms import into
