@@ -21,14 +21,19 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 __all__ = [
-    "LinAlgError", "cholesky", "det", "inv", "matmul", "matrix_norm", "matrix_power", "norm",
-    "slogdet", "solve", "svdvals", "vector_norm",
+    "LinAlgError", "cholesky", "cross", "det", "inv", "matmul", "matrix_norm", "matrix_power",
+    "norm", "slogdet", "solve", "svdvals", "vector_norm",
 ]  # fmt: skip
 
 
 def inv(A: Tensor) -> Tensor:
     """The inverse matrix; LinAlgError if there is none. Prefer `solve(A, B)` to `inv(A) @ B`."""
     return products.inverse(A)
+
+
+def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
+    """The cross product of the 3-vectors along `dim`. The other dimensions broadcast."""
+    return products.cross(input, other, dim)
 
 
 def det(A: Tensor) -> Tensor:

@@ -6,8 +6,9 @@ from adept.nn.modules.attention import *
 from adept.nn.modules.cells import *
 from adept.nn.modules.containers import *
 from adept.nn.modules.convolution import *
+from adept.nn.modules.instance_norm import *
 from adept.nn.modules.linear import *
-from adept.nn.modules.losses import *
+from adept.nn.modules.loss import *
 from adept.nn.modules.module import Module as Module
 from adept.nn.modules.normalization import *
 from adept.nn.modules.pooling import *

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule
-from adept.graph.op import Elementwise, Promotion, derivative
+from adept.graph.op import Elementwise, Op, Promotion, derivative
+from adept.ops.joining import Cat
 from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
@@ -45,6 +46,22 @@ class LeakyRelu(Activation):
         return (x > 0).where(x, x * self.negative_slope)
 
 
+class Prelu(Activation):
+    def forward(self, xp: ArrayModule, x: Array, weight: Array) -> Array:
+        return xp.where(x > 0, x, x * weight)
+
+    @derivative("where({x} > 0, 1, {weight})")
+    def grad_x(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        return grad.where(x > 0, grad * weight)
+
+    @derivative("where({x} > 0, 0, {x})")
+    def grad_weight(self, grad: Tensor, x: Tensor) -> Tensor:
+        return (grad * x).masked_fill(x > 0, 0)
+
+    def onnx(self, ox: Builder, x: Wire, weight: Wire) -> Wire:
+        return (x > 0).where(x, x * weight)
+
+
 class Elu(Activation):
     alpha: float
 
@@ -58,6 +75,20 @@ class Elu(Activation):
 
     def onnx(self, ox: Builder, x: Wire) -> Wire:
         return x.maximum(0) + self.alpha * x.minimum(0).expm1()
+
+
+class Selu(Elu):
+    scale: float
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return self.scale * super().forward(xp, x)
+
+    @derivative("{scale} * where({x} > 0, 1, {alpha} * exp({x}))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return super().grad_x(grad * self.scale, x)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return self.scale * super().onnx(ox, x)
 
 
 class Hardtanh(Elementwise):
@@ -93,6 +124,18 @@ class Silu(Activation):
         return x * x.op("Sigmoid")
 
 
+class Hardswish(Activation):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x * (xp.minimum(xp.maximum(x + 3.0, 0.0), 6.0) / 6.0)
+
+    @derivative("where({x} <= -3, 0, where({x} < 3, {x} / 3 + 0.5, 1))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * (x / 3 + 0.5).masked_fill(x <= -3, 0).masked_fill(x >= 3, 1)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x * ((x + 3).maximum(0).minimum(6) / 6)
+
+
 class Softplus(Activation):
     beta: float
     threshold: float
@@ -111,6 +154,19 @@ class Softplus(Activation):
         return (scaled > self.threshold).where(x, onnx_log_sigmoid(-scaled) / -self.beta)
 
 
+class Mish(Activation):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x * xp.tanh(-log_sigmoid(xp, -x))
+
+    @derivative("tanh(log(1 + exp({x}))) + {x} * sigmoid({x}) / cosh(log(1 + exp({x}))) ** 2")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        gate = x._apply(Softplus(1.0, 20.0), x).tanh()
+        return grad * (gate + x * x.sigmoid() * (1 - gate * gate))
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x * (-onnx_log_sigmoid(-x)).op("Tanh")
+
+
 class LogSigmoid(Activation):
     name = "logsigmoid"
 
@@ -123,6 +179,26 @@ class LogSigmoid(Activation):
 
     def onnx(self, ox: Builder, x: Wire) -> Wire:
         return onnx_log_sigmoid(x)
+
+
+class Glu(Op):
+    promotion = Promotion.SAME_FLOAT
+    dim: int
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        before, half = [slice(None)] * self.dim, x.shape[self.dim] // 2
+        return x[(*before, slice(half))] * xp.expit(x[(*before, slice(half, None))])
+
+    @derivative("{grad} * sigmoid(b) for the first half a; {grad} * a * sigmoid'(b) for the rest b")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        half = grad.shape[self.dim]
+        value, gate = x.narrow(self.dim, 0, half), x.narrow(self.dim, half, half).sigmoid()
+        passed = grad * gate
+        return grad._apply(Cat(self.dim), passed, passed * value * (1 - gate))
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        half = ox.shape[self.dim]
+        return x.part(self.dim, 0, half) * x.part(self.dim, half, None).op("Sigmoid")
 
 
 class Dropout(Activation):

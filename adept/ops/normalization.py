@@ -276,3 +276,7 @@ class FixedBatchNorm(Op):
         centered = _onnx_affine(x, None, -mean, x.ndim - 2)
         scale = (1 if weight is None else weight) / (var + self.eps).sqrt()
         return _onnx_affine(centered, scale, bias, x.ndim - 2)
+
+
+class InstanceNorm(GroupNorm):
+    """Each channel is a group."""

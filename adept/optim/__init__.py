@@ -3,6 +3,8 @@
 from adept.optim import lr_scheduler
 from adept.optim.lbfgs import LBFGS
 from adept.optim.optimizer import Optimizer
-from adept.optim.optimizers import SGD, Adagrad, Adam, AdamW, RMSprop
+from adept.optim.optimizers import SGD, Adadelta, Adagrad, Adam, AdamW, RMSprop
 
-__all__ = ["LBFGS", "SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]
+__all__ = [
+    "LBFGS", "SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler",
+]  # fmt: skip

@@ -131,3 +131,25 @@ class Adagrad(RuleOptimizer):
         fused: bool | None = None,
     ) -> None:
         super().__init__(params, _settings(locals()))
+
+
+class Adadelta(RuleOptimizer):
+    """Scales the gradient by the size of recent steps over its own. `rho` sets how recent."""
+
+    _rule = rules.adadelta
+    _state_names = ("step", "square_avg", "acc_delta")
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        capturable: bool = False,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, _settings(locals()))

@@ -119,3 +119,14 @@ def adagrad(
     scale = xp.sqrt(total)
     scale += s.eps
     return _descend(xp, weight, s.lr / (1 + (step - 1) * s.lr_decay), grad, scale)
+
+
+def adadelta(
+    xp: ArrayModule, weight: Array, grad: Array, state: State, step: int, s: Settings
+) -> Array:
+    """weight ← weight − lr · delta, where delta = grad · √(mean delta² / mean grad²)."""
+    grad = _effective(weight, grad, s.maximize, s.weight_decay)
+    square, _ = _running_square(state, "square_avg", grad, s.rho)
+    delta = grad * xp.sqrt((state.get("acc_delta", 0.0) + s.eps) / (square + s.eps))
+    _running_square(state, "acc_delta", delta, s.rho)
+    return _plus_scaled(weight, -s.lr, delta)

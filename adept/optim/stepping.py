@@ -122,6 +122,8 @@ class RuleOptimizer(Optimizer):
         betas = settings.get("betas", (0, 0))
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
             raise ValueError(f"betas must be two numbers from 0 up to but not 1, not {betas}.")
+        if not 0 <= settings.get("rho", 0) <= 1:
+            raise ValueError(f"rho must be from 0 to 1, not {settings['rho']}.")
         if settings.get("nesterov") and (not settings["momentum"] or settings["dampening"]):
             raise ValueError("nesterov=True needs a momentum, and no dampening.")
         for name in ("capturable", "differentiable"):

@@ -21,6 +21,8 @@ OPTIMIZERS = [
     "AdamW([{'params': p[:1], 'lr': 0.3}, {'params': p[1:], 'weight_decay': 0}], 0.1)",
     "RMSprop(p)",
     "RMSprop(p, 0.1, 0.8, 1e-2, 0.1, momentum=0.5, centered=True, maximize=True)",
+    "Adadelta(p)",
+    "Adadelta(p, 0.5, 0.7, 1e-2, 0.1, maximize=True)",
     "Adagrad(p)",
     "Adagrad(p, 0.1, 0.2, 0.1, 0.5, 1e-2, maximize=True)",
 ]
@@ -70,7 +72,7 @@ def test_matches_pytorch(construct, dtype, tolerance, torch, device):
     assert repr(ours[1]) == repr(theirs[1])
 
 
-@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "RMSprop", "Adagrad"])
+@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta"])
 def test_takes_pytorchs_arguments(name, torch):
     ours, theirs = (inspect.signature(getattr(T.optim, name)).parameters for T in (adept, torch))
     describe = lambda found: [(p.name, p.kind, p.default) for p in found.values()]  # noqa: E731

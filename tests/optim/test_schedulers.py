@@ -14,6 +14,12 @@ SCHEDULES = [
     "LinearLR(o)",
     "LinearLR(o, 1.0, 0.0, 12)",
     "CosineAnnealingLR(o, 6, 0.01)",
+    "CosineAnnealingWarmRestarts(o, 4)",
+    "CosineAnnealingWarmRestarts(o, 2, 3, 0.01)",
+    "SequentialLR(o, [LinearLR(o), CosineAnnealingWarmRestarts(o, 3, 2)], [4])",
+    "OneCycleLR(o, 0.5, 20)",
+    "OneCycleLR(o, [2, 1], None, 3, 7, 0.25, 'linear', max_momentum=[0.9, 1], three_phase=True)",
+    "OneCycleLR(o, 0.5, 25, pct_start=0.0, cycle_momentum=False, div_factor=3)",
     "LambdaLR(o, lambda e: 1 / (1 + e))",
     "LambdaLR(o, [lambda e: e / 3, lambda e: np.cos(e) ** 2])",
     "SequentialLR(o, [LinearLR(o, 0.1, total_iters=4), CosineAnnealingLR(o, 9), StepLR(o, 2)], "
@@ -34,7 +40,7 @@ def make(T, construct):
 def rates(optimizer, schedulers, epochs):
     seen = []
     for epoch in epochs:
-        seen.append([group["lr"] for group in optimizer.param_groups])
+        seen += [[group[key] for group in optimizer.param_groups] for key in ("lr", "momentum")]
         for scheduler in schedulers:
             needs_metric = type(scheduler).__name__ == "ReduceLROnPlateau"
             scheduler.step(*[2 + np.sin(epoch)] * needs_metric)
@@ -70,3 +76,25 @@ def test_resumes_from_last_epoch_as_pytorch_does(construct, torch):
     np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-15)
     with pytest.raises(KeyError, match="optimizer's state dict"):
         make(adept, f"{construct}, last_epoch=3)")
+
+
+@pytest.mark.parametrize("mult", [1, 2])
+def test_warm_restarts_go_to_a_fraction_of_an_epoch(mult, torch):
+    def run(T):
+        _, (scheduler,) = make(T, f"CosineAnnealingWarmRestarts(o, 2, {mult})")
+        epochs = [0.25, 1.75, 2, 5.5, None, None, 30.1, 3]
+        return [scheduler.step(e) or [*scheduler.get_last_lr(), scheduler.T_i] for e in epochs]
+
+    np.testing.assert_allclose(run(adept), run(torch), rtol=1e-9)
+
+
+def test_one_cycle_moves_adams_first_beta_and_then_ends(torch):
+    def run(T):
+        optimizer = T.optim.Adam([T.ones(1, requires_grad=True)])
+        scheduler = T.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, 10)
+        betas = [scheduler.step() or optimizer.param_groups[0]["betas"] for _ in range(10)]
+        with pytest.raises(ValueError, match="10"):
+            scheduler.step()
+        return betas
+
+    np.testing.assert_allclose(run(adept), run(torch), rtol=1e-9)

@@ -4,15 +4,20 @@ from adept.nn.functional.activations import (
     elu,
     elu_,
     gelu,
+    glu,
+    hardswish,
     hardtanh,
     hardtanh_,
     leaky_relu,
     leaky_relu_,
     log_softmax,
     logsigmoid,
+    mish,
+    prelu,
     relu,
     relu6,
     relu_,
+    selu,
     sigmoid,
     silu,
     softmax,
@@ -42,7 +47,8 @@ from adept.nn.functional.losses import (
     nll_loss,
     smooth_l1_loss,
 )
-from adept.nn.functional.norms import batch_norm, group_norm, layer_norm, rms_norm
+from adept.nn.functional.norms import batch_norm, group_norm, instance_norm, layer_norm, rms_norm
+from adept.nn.functional.pixels import pixel_shuffle, pixel_unshuffle
 from adept.nn.functional.pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -64,10 +70,11 @@ __all__ = [
     "adaptive_max_pool2d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "batch_norm",
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "conv1d", "conv2d", "conv3d",
     "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "cosine_similarity",
-    "cross_entropy", "dropout", "dropout1d", "dropout2d", "elu", "elu_", "embedding", "gelu",
-    "group_norm", "hardtanh", "hardtanh_", "huber_loss", "interpolate", "kl_div", "l1_loss",
-    "layer_norm", "leaky_relu", "leaky_relu_", "linear", "log_softmax", "logsigmoid", "max_pool1d",
-    "max_pool2d", "max_pool3d", "mse_loss", "nll_loss", "normalize", "one_hot", "pad", "relu",
-    "relu6", "relu_", "rms_norm", "scaled_dot_product_attention", "sigmoid", "silu",
+    "cross_entropy", "dropout", "dropout1d", "dropout2d", "elu", "elu_", "embedding", "gelu", "glu",
+    "group_norm", "hardswish", "hardtanh", "hardtanh_", "huber_loss", "instance_norm",
+    "interpolate", "kl_div", "l1_loss", "layer_norm", "leaky_relu", "leaky_relu_", "linear",
+    "log_softmax", "logsigmoid", "max_pool1d", "max_pool2d", "max_pool3d", "mish", "mse_loss",
+    "nll_loss", "normalize", "one_hot", "pad", "pixel_shuffle", "pixel_unshuffle", "prelu", "relu",
+    "relu6", "relu_", "rms_norm", "scaled_dot_product_attention", "selu", "sigmoid", "silu",
     "smooth_l1_loss", "softmax", "softplus", "tanh",
 ]  # fmt: skip

@@ -6,9 +6,11 @@ import warnings
 from typing import TYPE_CHECKING
 
 from adept.backend.dtypes import DType
-from adept.nn.functional.arguments import written
+from adept.graph.op import ShapeError
+from adept.nn.functional.arguments import check_tensors, written
 from adept.ops import activations as ops
 from adept.ops.gelu import Gelu, TanhGelu
+from adept.tensors.arguments import real_dimension
 from adept.tensors.dispatch import apply
 from adept.tensors.writes import in_place
 
@@ -41,9 +43,27 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return written(input, apply(ops.LeakyRelu(float(negative_slope)), input), inplace)
 
 
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """`leaky_relu` with a slope that can be learned: one in all, or one for each channel."""
+    check_tensors("prelu", input=input, weight=weight)
+    channels = input.shape[1] if input.ndim > 1 else 1
+    if weight.ndim > 1 or weight.numel() not in (1, channels):
+        raise ShapeError(
+            f"prelu needs one weight, or one for each of the {channels} channels of "
+            f"{tuple(input.shape)}, but got shape {tuple(weight.shape)}."
+        )
+    shape = (-1, *[1] * (input.ndim - 2)) if input.ndim else ()
+    return apply(ops.Prelu(), input, weight if weight.shape == shape else weight.reshape(shape))
+
+
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """The input where it is positive, and `alpha * (exp(input) - 1)` elsewhere."""
     return written(input, apply(ops.Elu(float(alpha)), input), inplace)
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`1.0507 * elu(input, 1.6733)`. These constants preserve a mean of 0 and a variance of 1."""
+    return written(input, apply(ops.Selu(1.6732632423543772, 1.0507009873554805), input), inplace)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -56,6 +76,25 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * sigmoid(input)`, also called swish."""
     return written(input, apply(ops.Silu(), input), inplace)
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * relu6(input + 3) / 6`: nearly `silu`, with no exponential."""
+    return written(input, apply(ops.Hardswish(), input), inplace)
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * tanh(softplus(input))`."""
+    return written(input, apply(ops.Mish(), input), inplace)
+
+
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half of the input along `dim`, times the sigmoid of the second half."""
+    check_tensors("glu", input=input)
+    dim = real_dimension("glu", dim, input.ndim)
+    if input.shape[dim] % 2:
+        raise ShapeError(f"glu needs an even size along dimension {dim} of {tuple(input.shape)}.")
+    return apply(ops.Glu(dim), input)
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:

@@ -14,6 +14,7 @@ from adept.graph.saving import with_room
 from adept.graph.state import local, unobserved
 from adept.nn.functional.arguments import check_constants, check_shapes, check_tensors
 from adept.ops import normalization as ops
+from adept.tensors import reductions
 from adept.tensors.arguments import Sizes, sizes
 from adept.tensors.dispatch import apply, apply_many
 from adept.tensors.operands import common_device
@@ -101,6 +102,47 @@ def batch_norm(
                 assign(running_mean, _moved(running_mean, mean, 1.0, momentum))
             if running_var is not None:  # this one is the unbiased estimate
                 assign(running_var, _moved(running_var, variance, count / (count - 1), momentum))
+    return out
+
+
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalize each channel of each sample of (N, C, ...), then scale and shift it.
+
+    Any running statistics move towards the samples' average ones by the fraction `momentum`.
+    With `use_input_stats=False` they are used instead.
+    """
+    running = {"running_mean": running_mean, "running_var": running_var}
+    channels = _channels("instance_norm", input)
+    _check_parameters("instance_norm", input, (channels,), weight=weight, bias=bias, **running)
+    check_constants("instance_norm", **running)
+    if not use_input_stats:
+        if running_mean is None or running_var is None:
+            raise RuntimeError("use_input_stats=False needs running_mean and running_var.")
+        return batch_norm(input, running_mean, running_var, weight, bias, eps=eps)
+
+    if math.prod(input.shape[2:]) == 1:
+        raise ValueError(
+            "instance_norm needs more than 1 value in each channel of a sample, but got shape "
+            f"{tuple(input.shape)}."
+        )
+    op = ops.InstanceNorm(float(eps), channels)
+    common_device(op, (input, running_mean, running_var))
+    out = apply(op, input, weight, bias)
+    if input.numel() and not local.state.buffers_frozen:
+        with unobserved():
+            for kept, statistic in ((running_mean, reductions.mean), (running_var, reductions.var)):
+                if kept is not None:
+                    now = statistic(input.detach().flatten(2), 2).mean(0)
+                    assign(kept, _moved(kept, now.to(kept.dtype), 1.0, momentum))
     return out
 
 

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from adept.backend.devices import DeviceLike
+from adept.backend.dtypes import DType
 from adept.nn import functional as F
+from adept.nn.init import constant_
 from adept.nn.modules.module import Module
+from adept.nn.parameter import new_parameter
 from adept.tensors.tensor import Tensor
 
 __all__ = [
-    "ELU", "GELU", "Dropout", "Dropout1d", "Dropout2d", "Hardtanh", "LeakyReLU", "LogSigmoid",
-    "LogSoftmax", "ReLU", "ReLU6", "SiLU", "Sigmoid", "Softmax", "Softplus", "Tanh",
+    "ELU", "GELU", "GLU", "SELU", "Dropout", "Dropout1d", "Dropout2d", "Hardswish", "Hardtanh",
+    "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish", "PReLU", "ReLU", "ReLU6", "SiLU", "Sigmoid",
+    "Softmax", "Softplus", "Tanh",
 ]  # fmt: skip
 
 
@@ -42,6 +47,27 @@ class SiLU(_MaybeInPlace):
         return F.silu(input, self.inplace)
 
 
+class Hardswish(_MaybeInPlace):
+    """x · relu6(x + 3) / 6: nearly `SiLU`, with no exponential."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardswish(input, self.inplace)
+
+
+class Mish(_MaybeInPlace):
+    """x · tanh(softplus(x))."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.mish(input, self.inplace)
+
+
+class SELU(_MaybeInPlace):
+    """`ELU`, scaled so that it preserves a mean of 0 and a variance of 1."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.selu(input, self.inplace)
+
+
 class LeakyReLU(_MaybeInPlace):
     """x above zero, and `negative_slope` · x below."""
 
@@ -53,6 +79,31 @@ class LeakyReLU(_MaybeInPlace):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.leaky_relu(input, self.negative_slope, self.inplace)
+
+
+class PReLU(Module):
+    """`LeakyReLU` with a learned slope, at first `init`: one in all, or one for each channel."""
+
+    _repr_format = "num_parameters={num_parameters}"
+
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        self.num_parameters, self.init = num_parameters, init
+        self.weight = new_parameter(num_parameters, device=device, dtype=dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Set every slope to `init`."""
+        constant_(self.weight, self.init)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.prelu(input, self.weight)
 
 
 class ELU(_MaybeInPlace):
@@ -92,6 +143,19 @@ class GELU(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.gelu(input, approximate=self.approximate)
+
+
+class GLU(Module):
+    """The first half of the input along `dim`, times the sigmoid of the second half."""
+
+    _repr_format = "dim={dim}"
+
+    def __init__(self, dim: int = -1) -> None:
+        super().__init__()
+        self.dim = dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.glu(input, self.dim)
 
 
 class Softplus(Module):

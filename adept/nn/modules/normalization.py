@@ -156,12 +156,15 @@ class _BatchNorm(_Norm):
         self.reset_running_stats()
         super().reset_parameters()
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _check_layout(self, input: Tensor) -> None:
         if input.ndim not in self._layouts:
             raise ValueError(
                 f"{type(self).__name__} takes {' or '.join(self._layouts.values())}, "
                 f"but got shape {tuple(input.shape)}."
             )
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_layout(input)
         mean, var, count = self.running_mean, self.running_var, self.num_batches_tracked
         from_batch = self.training or mean is None
         if self.training and not self.track_running_stats:

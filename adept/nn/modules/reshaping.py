@@ -11,8 +11,9 @@ from adept.nn.modules.module import Module
 from adept.tensors.tensor import Tensor
 
 __all__ = [
-    "ConstantPad1d", "ConstantPad2d", "Flatten", "Identity", "ReflectionPad1d", "ReflectionPad2d",
-    "ReplicationPad1d", "ReplicationPad2d", "Unflatten", "Upsample", "ZeroPad1d", "ZeroPad2d",
+    "ConstantPad1d", "ConstantPad2d", "Flatten", "Identity", "PixelShuffle", "PixelUnshuffle",
+    "ReflectionPad1d", "ReflectionPad2d", "ReplicationPad1d", "ReplicationPad2d", "Unflatten",
+    "Upsample", "ZeroPad1d", "ZeroPad2d",
 ]  # fmt: skip
 
 
@@ -50,6 +51,32 @@ class Unflatten(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return input.unflatten(self.dim, self.unflattened_size)
+
+
+class PixelShuffle(Module):
+    """Trades channels for resolution: (..., C·r², H, W) becomes (..., C, H·r, W·r)."""
+
+    _repr_format = "upscale_factor={upscale_factor}"
+
+    def __init__(self, upscale_factor: int) -> None:
+        super().__init__()
+        self.upscale_factor = upscale_factor
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pixel_shuffle(input, self.upscale_factor)
+
+
+class PixelUnshuffle(Module):
+    """Trades resolution for channels: (..., C, H·r, W·r) becomes (..., C·r², H, W)."""
+
+    _repr_format = "downscale_factor={downscale_factor}"
+
+    def __init__(self, downscale_factor: int) -> None:
+        super().__init__()
+        self.downscale_factor = downscale_factor
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pixel_unshuffle(input, self.downscale_factor)
 
 
 class Upsample(Module):

@@ -49,6 +49,7 @@ from adept.tensors.creation.sampling import (
     randn_like,
     randperm,
 )
+from adept.tensors.creation.triangles import tril_indices, triu_indices
 
 __all__ = [
     "BoolTensor",
@@ -91,6 +92,8 @@ __all__ = [
     "seed",
     "set_rng_state",
     "tensor",
+    "tril_indices",
+    "triu_indices",
     "zeros",
     "zeros_like",
 ]

@@ -70,22 +70,37 @@ def new_tensor(
     return tensor(data, **like(self, dtype, device, requires_grad))
 
 
+def _from_data_or_sizes(
+    name: str, data: tuple[Any, ...], dtype: DType, device: DeviceLike | None
+) -> Tensor:
+    if data and all(isinstance(size, int | np.integer) for size in data):
+        return zeros(*data, dtype=dtype, device=device)
+    if len(data) > 1 or (data and isinstance(data[0], float)):
+        raise TypeError(f"{name} takes one list or array, or sizes.")
+    source = data[0] if data else []
+    if isinstance(source, Size):
+        return zeros(source, dtype=dtype, device=device)
+    return tensor(source, dtype, device)
+
+
+def new(self: Tensor, *data: Any, device: DeviceLike | None = None) -> Tensor:
+    """A tensor of this one's dtype and device: `new(2, 3)` is zeros, `new([2, 3])` holds 2 and 3.
+
+    This is the older spelling of `new_zeros` and `new_tensor`.
+    """
+    device = self._device if device is None else device
+    if len(data) == 1 and isinstance(data[0], TensorCore):
+        return as_tensor(data[0], self.dtype, device)
+    return _from_data_or_sizes("new", data, self.dtype, device)
+
+
 class TensorType(type):
     """The older spelling of a dtype, such as `FloatTensor`: call it, or test with `isinstance`."""
 
     dtype: DType
 
     def __call__(cls, *data: Any) -> Tensor:
-        if data and all(isinstance(size, int | np.integer) for size in data):
-            return zeros(*data, dtype=cls.dtype)
-        if len(data) > 1 or (data and isinstance(data[0], float)):
-            raise TypeError(f"{cls.__name__} takes one list or array, or sizes.")
-        source = data[0] if data else []
-        return (
-            zeros(source, dtype=cls.dtype)
-            if isinstance(source, Size)
-            else tensor(source, cls.dtype)
-        )
+        return _from_data_or_sizes(cls.__name__, data, cls.dtype, None)
 
     def __instancecheck__(cls, other: object) -> bool:
         on_cpu = isinstance(other, TensorCore) and other._device is CPU
@@ -111,4 +126,5 @@ DoubleTensor = _tensor_type("DoubleTensor", dtypes.float64)
 class DataMethods:
     __slots__ = ()
 
+    new = new
     new_tensor = new_tensor

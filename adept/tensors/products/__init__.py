@@ -22,12 +22,13 @@ from adept.tensors.products.square import (
     logdet,
     slogdet,
 )
+from adept.tensors.products.vectors import VectorMethods, cartesian_prod, cross
 
 __all__ = [
-    "addmm", "baddbmm", "bmm", "cdist", "cholesky", "det", "dot", "einsum", "inverse", "logdet",
-    "matmul", "mm", "mv", "outer", "slogdet", "tensordot", "trace",
+    "addmm", "baddbmm", "bmm", "cartesian_prod", "cdist", "cholesky", "cross", "det", "dot",
+    "einsum", "inverse", "logdet", "matmul", "mm", "mv", "outer", "slogdet", "tensordot", "trace",
 ]  # fmt: skip
 
 
-class ProductMethods(MatmulMethods, SquareMatrixMethods):
+class ProductMethods(MatmulMethods, SquareMatrixMethods, VectorMethods):
     __slots__ = ()

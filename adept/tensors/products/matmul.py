@@ -9,6 +9,7 @@ from adept.ops import matmul as ops
 from adept.ops.distances import Cdist
 from adept.tensors.dispatch import apply
 from adept.tensors.pointwise.arithmetic import operator, reflected
+from adept.tensors.pointwise.forms import into
 from adept.tensors.reductions.spelling import need_tensors
 from adept.tensors.reductions.spread import python_number
 from adept.tensors.writes import in_place
@@ -40,19 +41,19 @@ def _product(op: Op, ranks: tuple[int, ...], *operands: Tensor) -> Tensor:
     return apply(op, *operands)
 
 
-def matmul(input: Tensor, other: Tensor) -> Tensor:
+def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The matrix product `input @ other`. Dimensions before the last two broadcast."""
-    return apply(_MATMUL, input, other)
+    return into(out, apply(_MATMUL, input, other))
 
 
-def mm(input: Tensor, mat2: Tensor) -> Tensor:
+def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The product of two matrices: (n, k) and (k, m) give (n, m)."""
-    return _product(ops.Mm(), (2, 2), input, mat2)
+    return into(out, _product(ops.Mm(), (2, 2), input, mat2))
 
 
-def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The products of two batches of matrices: (b, n, k) and (b, k, m) give (b, n, m)."""
-    return _product(ops.Bmm(), (3, 3), input, mat2)
+    return into(out, _product(ops.Bmm(), (3, 3), input, mat2))
 
 
 def mv(input: Tensor, vec: Tensor) -> Tensor:

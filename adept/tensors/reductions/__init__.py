@@ -1,6 +1,8 @@
 """Functions that work along dimensions."""
 
 from adept.tensors.reductions.counting import CountingMethods, bincount, unique, unique_consecutive
+from adept.tensors.reductions.histograms import HistogramMethods, histc, histogram
+from adept.tensors.reductions.integration import trapezoid
 from adept.tensors.reductions.ordering import (
     OrderingMethods,
     amax,
@@ -16,6 +18,7 @@ from adept.tensors.reductions.ordering import (
     sort,
     topk,
 )
+from adept.tensors.reductions.searching import bucketize, isin, searchsorted
 from adept.tensors.reductions.softmaxes import SoftmaxMethods, log_softmax, logsumexp, softmax
 from adept.tensors.reductions.spread import SpreadMethods, dist, norm, std, std_mean, var, var_mean
 from adept.tensors.reductions.sums import (
@@ -34,12 +37,15 @@ from adept.tensors.reductions.sums import (
 )
 
 __all__ = [
-    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "argsort", "bincount",
-    "count_nonzero", "cumprod", "cumsum", "diff", "dist", "kthvalue", "log_softmax", "logsumexp",
-    "max", "mean", "median", "min", "nanmean", "nansum", "norm", "prod", "softmax", "sort", "std",
-    "std_mean", "sum", "topk", "unique", "unique_consecutive", "var", "var_mean",
+    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "argsort", "bincount", "bucketize",
+    "count_nonzero", "cumprod", "cumsum", "diff", "dist", "histc", "histogram", "isin", "kthvalue",
+    "log_softmax", "logsumexp", "max", "mean", "median", "min", "nanmean", "nansum", "norm", "prod",
+    "searchsorted", "softmax", "sort", "std", "std_mean", "sum", "topk", "trapezoid", "unique",
+    "unique_consecutive", "var", "var_mean",
 ]  # fmt: skip
 
 
-class ReductionMethods(CountingMethods, OrderingMethods, SoftmaxMethods, SpreadMethods, SumMethods):
+class ReductionMethods(
+    CountingMethods, HistogramMethods, OrderingMethods, SoftmaxMethods, SpreadMethods, SumMethods
+):
     __slots__ = ()

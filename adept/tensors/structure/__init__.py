@@ -48,6 +48,7 @@ from adept.tensors.structure.reordering import (
     flipud,
     repeat_interleave,
     roll,
+    rot90,
     tile,
 )
 from adept.tensors.structure.shape import (
@@ -85,8 +86,8 @@ __all__ = [
     "diagflat", "diagonal", "dstack", "flatten", "flip", "fliplr", "flipud", "gather", "hstack",
     "index_add", "index_copy", "index_fill", "index_put", "index_select", "masked_scatter",
     "masked_select", "moveaxis", "movedim", "narrow", "nonzero", "permute", "ravel",
-    "repeat_interleave", "reshape", "roll", "row_stack", "scatter", "scatter_add", "select",
-    "split", "squeeze", "stack", "swapaxes", "swapdims", "t", "take", "take_along_dim",
+    "repeat_interleave", "reshape", "roll", "rot90", "row_stack", "scatter", "scatter_add",
+    "select", "split", "squeeze", "stack", "swapaxes", "swapdims", "t", "take", "take_along_dim",
     "tensor_split", "tile", "transpose", "tril", "triu", "unbind", "unflatten", "unsqueeze",
     "vstack",
 ]  # fmt: skip

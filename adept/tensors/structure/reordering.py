@@ -37,6 +37,15 @@ def flipud(input: Tensor) -> Tensor:
     return flip(input, real_dimension("flipud", 0, input.ndim))
 
 
+def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    """Turn by `k` quarter turns, from the first of `dims` towards the second."""
+    plane = [dimension(dim, input.ndim) for dim in dims]
+    if len(plane) != 2 or plane[0] == plane[1]:
+        raise RuntimeError(f"rot90 needs two different dimensions, not {tuple(dims)}.")
+    flipped = flip(input, dims=([], plane[1:], plane, plane[:1])[k % 4])
+    return flipped.transpose(*plane) if k % 2 else flipped
+
+
 def roll(input: Tensor, shifts: Sizes, dims: Sizes | None = None) -> Tensor:
     """Shift the elements along `dims`, wrapping around. With no `dims`, as if it were flat."""
     by = sizes([shifts])
@@ -102,6 +111,7 @@ class ReorderingMethods:
     flip = flip
     fliplr = fliplr
     flipud = flipud
+    rot90 = rot90
     roll = roll
     repeat = repeat
     tile = tile

@@ -3,7 +3,7 @@ from tests.ops.table import Row, exactly, real
 
 NAMES = (
     "relu", "relu6", "hardtanh", "leaky_relu", "elu", "gelu", "silu", "softplus", "logsigmoid",
-    "tanh", "sigmoid",
+    "tanh", "sigmoid", "selu", "mish", "hardswish",
 )  # fmt: skip
 KINKS = exactly([-1000, -30, -1, 0, 1, 6, 20, 30, 1000])
 
@@ -31,7 +31,7 @@ ROWS += [
         lambda T, x, n=n: getattr(T.nn.functional, n)(x * 2, inplace=True),
         real(9),
     )
-    for n in ("relu", "relu6", "hardtanh", "leaky_relu", "elu", "silu")
+    for n in ("relu", "relu6", "hardtanh", "leaky_relu", "elu", "silu", "selu", "mish", "hardswish")
 ]
 ROWS += [
     Row(f"F.{n}", lambda T, x, n=n: dropped(T, x, n), real(3, 4, 2))
@@ -40,6 +40,16 @@ ROWS += [
 ROWS += [
     row("elu-alpha", real(9), alpha=0.4),
     row("elu-alpha-kinks", KINKS, alpha=0.4, smooth=False),
+    row("hardswish-corners", exactly([-3, 3]), smooth=False),
+    row("prelu-shared", real(2, 3, 4), real(1)),
+    row("prelu-channels", real(2, 3, 4), real(3)),
+    row("prelu-matrix", real(2, 3), real(3)),
+    row("prelu-0d", real(), real(1)),
+    row("prelu-empty", real(0, 3), real(3)),
+    row("prelu-kinks", KINKS, real(), smooth=False),
+    row("glu", real(3, 4)),
+    row("glu-dim", real(2, 3), 0),
+    row("glu-empty", real(0, 2)),
     row("hardtanh-range", real(9), -0.5, 1.5),
     row("softplus-beta", real(9), beta=3, threshold=2),
     row("gelu-tanh", real(3, 4, low=-5, high=5), approximate="tanh"),

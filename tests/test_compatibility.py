@@ -1,0 +1,218 @@
+"""What PyTorch programs say around their arithmetic: old spellings, switches and import paths."""
+
+import importlib
+import math
+import re
+import runpy
+import sys
+
+import numpy as np
+import pytest
+
+import adept
+from tests.ops.table import to_numpy
+from tests.support.needs import need_module
+
+# PyTorch's, on its older spellings.
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Using torch.cross")
+
+
+def outcome(T, code):
+    try:
+        return eval(code, {"T": T, "np": np, "nan": math.nan, "inf": math.inf, "t": T.tensor})
+    except (AssertionError, RuntimeError, TypeError, ValueError) as error:
+        kinds = (AssertionError, RuntimeError, TypeError, ValueError)
+        return next(kind for kind in kinds if isinstance(error, kind))
+
+
+def test_variable_is_a_detached_tensor_that_shares_its_values(torch):
+    for T in (adept, torch):
+        source = T.ones(2, requires_grad=True)
+        computed = source * 3
+        v = T.autograd.Variable(computed, requires_grad=True)
+        (v * v).sum().backward()
+        assert (type(v), v.is_leaf, v.grad.tolist(), source.grad) == (T.Tensor, True, [6, 6], None)
+        v.data.add_(1)
+        assert computed.tolist() == [4, 4]
+        assert not T.autograd.Variable(source).requires_grad
+        assert isinstance(source, T.autograd.Variable)
+        with pytest.warns(UserWarning, match="no_grad"):
+            T.autograd.Variable(source, volatile=True)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "t([1]).new([2.5, 3])",
+        "t([1.0]).double().new(2, 3).zero_()",
+        "t([1]).new(T.Size([2, 1])).fill_(4)",
+        "t([True]).new()",
+        "t([1.0]).new(t([2.0], requires_grad=True))",
+        "T.matmul(T.ones(2, 3), T.ones(3), out=T.empty(0))",
+        "[out := T.zeros(2, 2), T.mm(T.ones(2, 3), T.ones(3, 2), out=out)][0]",
+        "[x := t([[1.0, 2], [3, 4]]), T.matmul(x + 1, x + 2, out=x)][0]",
+        "T.bmm(T.ones(1, 2, 3), T.ones(1, 3, 2), out=T.zeros(1, 2, 2))",
+        "T.triu_indices(3, 4)",
+        "T.cross(T.eye(3)[:, :2], T.ones(3, 2))",
+        "T.triu_indices(4, 3, -1, dtype=T.int32)",
+        "T.triu_indices(2, 2, 5)",
+        "T.tril_indices(3, 4, 1)",
+        "T.tril_indices(4, 3, -2)",
+        "T.tril_indices(0, 3)",
+    ],
+)
+def test_makes_the_tensor_that_pytorch_does(code, torch):
+    ours, theirs = outcome(adept, code), outcome(torch, code)
+    np.testing.assert_array_equal(to_numpy(ours), to_numpy(theirs), strict=True)
+    assert ours.requires_grad == theirs.requires_grad
+
+
+def test_new_stays_on_the_device(device):
+    x = adept.ones(1, device=device)
+    assert {x.new(2).device, x.new([1]).device, x.new().device} == {x.device}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "T.autograd.Variable([1.0])",
+        "T.autograd.Variable(t([1]), requires_grad=True)",
+        "T.mm(T.ones(1, 1, requires_grad=True), T.ones(1, 1), out=T.ones(1, 1))",
+        "T.triu_indices(-1, 2)",
+        "T.rot90(T.ones(2, 2), 1, (0, 0))",
+        "T.cross(T.ones(2), T.ones(2), 0)",
+        "T.cartesian_prod(T.ones(2, 2))",
+        "T.trapezoid(T.ones(3), T.ones(4))",
+        "T.searchsorted(T.ones(2, 3), T.ones(3, 3))",
+        "T.searchsorted(T.ones(3), 1, side='left', right=True)",
+        "T.bucketize(T.ones(3), T.ones(1, 3))",
+        "T.nn.PReLU(2)(T.ones(1, 3))",
+        "T.nn.GLU()(T.ones(3))",
+        "T.nn.PixelShuffle(2)(T.ones(3, 2, 2))",
+        "T.nn.PixelUnshuffle(2)(T.ones(1, 3, 2))",
+        "T.nn.InstanceNorm1d(3)(T.ones(2, 3, 1))",
+        "T.nn.InstanceNorm2d(3)(T.ones(2, 3))",
+        "T.optim.Adadelta([T.ones(1)], rho=2)",
+        "T.optim.lr_scheduler.OneCycleLR(T.optim.SGD([T.ones(1)]), 1, epochs=2)",
+        "T.optim.lr_scheduler.OneCycleLR(T.optim.Adagrad([T.ones(1)]), 1, 9)",
+        "T.optim.lr_scheduler.CosineAnnealingWarmRestarts(T.optim.SGD([T.ones(1)]), 0)",
+    ],
+)
+def test_raises_what_pytorch_does(code, torch):
+    raised = outcome(adept, code)
+    assert isinstance(raised, type)
+    assert raised is outcome(torch, code)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "t([1.0]), t([1.00001])",
+        "t([1.0]), t([1.0001])",
+        "t([1.0]).double(), t([1.00001]).double()",
+        "t([1.0]).half(), t([1.001]).half()",
+        "t([1.0]), t([1.1]), rtol=0, atol=0.2",
+        "t([1.0]), t([1.1]), atol=0.2",
+        "t([1.0]), t([1.0]).double()",
+        "t([1.0]), t([1.00001]).double(), check_dtype=False",
+        "t([1.0]), t(1.0)",
+        "t([nan]), t([nan])",
+        "t([nan, inf]), t([nan, inf]), equal_nan=True",
+        "t(inf), t(-inf)",
+        "t([2**60]), t([2**60 + 1])",
+        "t([True]), t([False])",
+        "T.ones(0), T.ones(0)",
+        "T.ones(1, requires_grad=True), T.ones(1)",
+        "np.ones(2), np.ones(2) + 1e-9",
+        "t([1.0]), [1.0]",
+        "t(1.0), 1.0",
+        "1.0, 1.0 + 1e-9",
+        "1, 1.0",
+        "1, 2",
+        "'a', 'a'",
+        "{'a': [t(1), None]}, {'a': (t(1), None)}",
+        "{'a': 1}, {'b': 1}",
+        "[1, 2], [1]",
+    ],
+)
+def test_assert_close_judges_as_pytorch_does(arguments, torch):
+    code = f"T.testing.assert_close({arguments})"
+    assert outcome(adept, code) is outcome(torch, code)
+
+
+def test_assert_close_says_what_differs(gpu):
+    x = adept.tensor([1.0, 2.0, 3.0])
+    with pytest.raises(AssertionError, match=r"^step 1: 2 of 3 .* \(2,\), is 3.0 where 9.0.*'w'"):
+        adept.testing.assert_close({"w": x}, {"w": x * x}, msg=lambda text: f"step 1: {text}")
+    with pytest.raises(AssertionError, match="device"):
+        adept.testing.assert_close(x, x.to(gpu))
+    adept.testing.assert_close(x, x.to(gpu), check_device=False)
+
+
+@pytest.mark.parametrize(
+    ("autocast", "scaler"),
+    [
+        ("T.autocast('cpu', T.float16, {})", "T.amp.GradScaler('cpu', {})"),
+        ("T.amp.autocast(device_type='cuda', {})", "T.GradScaler({})"),
+        ("T.cuda.amp.autocast({})", "T.cuda.amp.GradScaler(256.0, {})"),
+    ],
+)
+def test_mixed_precision_runs_switched_off_and_raises_switched_on(autocast, scaler, torch):
+    def train(T):
+        w = T.ones(2, 2, requires_grad=True)
+        optimizer = T.optim.SGD([w], 0.125)
+        block, scaling = (outcome(T, each.format("enabled=False")) for each in (autocast, scaler))
+        with block:
+            loss = (w @ w).sum()
+        scaling.scale(loss).backward()
+        scaling.unscale_(optimizer)
+        scaling.step(optimizer)
+        scaling.update()
+        scaling.load_state_dict(scaling.state_dict())
+        return w.tolist(), block(lambda: 3)(), scaling.get_scale(), scaling.is_enabled()
+
+    assert train(adept) == train(torch)
+    for code in (autocast, scaler):
+        with pytest.raises(NotImplementedError, match="enabled=False"):
+            eval(code.format(""), {"T": adept})
+
+
+def test_matmul_precision_is_remembered_and_changes_no_result():
+    x = adept.linspace(0, 1, 64).view(8, 8)
+    exact = x @ x
+    try:
+        adept.set_float32_matmul_precision("medium")
+        with pytest.raises(ValueError, match="highest"):
+            adept.set_float32_matmul_precision("low")
+        assert adept.get_float32_matmul_precision() == "medium"
+        assert adept.equal(x @ x, exact)
+    finally:
+        adept.set_float32_matmul_precision("highest")
+
+
+def test_the_cuda_version_is_cupys():
+    need_module("cupy")
+    assert re.fullmatch(r"1\d\.\d+", adept.version.cuda)
+
+
+def test_there_is_no_cuda_version_without_cupy(monkeypatch):
+    path = adept.version.__file__
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert runpy.run_path(path)["cuda"] is None
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "utils.data.sampler.SubsetRandomSampler",
+        "utils.data.dataloader.DataLoader",
+        "utils.data.dataloader.default_collate",
+        "utils.data.dataset.random_split",
+        "nn.modules.loss._Loss",
+        "cuda.amp.autocast",
+    ],
+)
+def test_pytorchs_import_paths(path, torch):
+    module, _, name = path.rpartition(".")
+    for package in ("adept", "torch"):
+        assert getattr(importlib.import_module(f"{package}.{module}"), name).__name__ == name
