@@ -129,6 +129,8 @@ class Namer:
         if not self._is_result(value, call):
             return live or call.op.name
         assigned = self._assigned(call.site, *self._place_among_results(value, call))
+        if _called(self.sources.node(call.site)) == "grad" and assigned in self.variables.values():
+            assigned = None  # the pass's other ops were written at the same place
         variable = (assigned or live) if self._is_direct(call) else (live or assigned)
         if variable is None and self._is_handed_on(call.site):
             variable = self._as_operand(value)
@@ -212,6 +214,8 @@ class Namer:
                 operands = [node.value]
             elif isinstance(node, ast.Call) and self._is_direct(call):
                 operands = _tensor_arguments(node, call)
+            elif isinstance(node, ast.Call) and len(node.args) == 1 and value not in self._makers:
+                operands = node.args  # the first op of `model(x)`
             else:
                 continue
             for operand, used in zip(operands, call.inputs):
@@ -246,7 +250,7 @@ def _tensor_arguments(node: ast.Call, call: Call) -> list[ast.expr]:
     return given if len(given) == count else []
 
 
-def _called(node: ast.AST) -> str:
+def _called(node: ast.AST | None) -> str:
     function = getattr(node, "func", None)
     return str(getattr(function, "attr", None) or getattr(function, "id", ""))
 

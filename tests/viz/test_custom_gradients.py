@@ -108,3 +108,10 @@ def test_saved_tensors_show_where_they_wait_and_when_they_return(gpu, run, waiti
     view = viz.backward(loss)
     assert f"{back} now" in step_text(view, 2)
     assert "(1 KiB spared)" in plain(ask(view, "backward:0")["memory"])
+
+
+def test_only_the_result_of_grad_gets_its_variables_name():
+    x = adept.ones(2, requires_grad=True)
+    total = Product.apply(x, adept.ones(2, requires_grad=True)).sum()
+    (slope,) = adept.autograd.grad(total, x, create_graph=True)
+    assert [each["name"] for each in cards(viz.graph(slope.sum()).svg())].count("slope") == 1

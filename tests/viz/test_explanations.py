@@ -177,6 +177,7 @@ def test_a_downsampled_map_keeps_the_look_of_the_whole_and_what_is_rare(device):
     one = np.arange(noise.size).reshape(noise.shape) == 12345
     assert np.isinf(grid(np.where(one, np.inf, noise))).sum() == 1
     assert grid(one * 3.0).sum() == 3
+    assert grid(np.where(one, -9.0, noise)).min() == -9
 
 
 @pytest.mark.parametrize("offset", [0, 1e4])

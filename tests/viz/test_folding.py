@@ -168,3 +168,13 @@ def test_several_models_go_by_their_variables():
     view.expand("G.0")
     view.collapse("D")
     assert {"G.0.weight", "D"} <= set(names(view))
+
+
+def test_a_batch_from_a_loader_is_an_input_with_its_name():
+    def first_loss(model, batches):
+        for (images,) in batches:
+            return model(images).sum()
+
+    batches = adept.utils.data.DataLoader(adept.utils.data.TensorDataset(adept.ones(4, 2)), 2)
+    model = nn.Sequential(nn.Linear(2, 2), nn.Tanh())
+    assert "images" in names(viz.backward(first_loss(model, batches), depth=0))

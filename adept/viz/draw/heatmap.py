@@ -12,7 +12,7 @@ import numpy as np
 from adept.backend.base import HostArray, Shape
 from adept.backend.devices import CPU
 from adept.viz.markup import Markup, coordinate, tag
-from adept.viz.model.summary import Summary, block_shape, pool
+from adept.viz.model.summary import Summary, block_shape, pool, usual_size
 from adept.viz.palette import paint
 
 _SHADES = 8
@@ -52,9 +52,8 @@ def vector_map(
     """A heat map of at most `most` cells, as one path per colour."""
     if not summary.size:
         return Markup()
-    grid = CPU.backend.run(
-        pool, summary.grid, block_shape(summary.grid.shape, most), summary.by_extreme
-    )
+    block, usual = block_shape(summary.grid.shape, most), usual_size(summary.mean, summary.std)
+    grid = CPU.backend.run(pool, summary.grid, block, summary.by_extreme, usual)
     strokes: dict[int, list[str]] = {}
     for row, cells in enumerate(levels(grid, summary.peak).tolist()):
         column = 0

@@ -57,7 +57,7 @@ class Summary:
         if rows * columns == 1:
             return ""
         which = "the most extreme" if self.by_extreme else "one"
-        return f"{which} of {rows}×{columns} elements (a NaN, if there is any)"
+        return f"{which} of {rows}×{columns} elements (a NaN or outlier, if there is any)"
 
     @property
     def item(self) -> float:
@@ -73,11 +73,12 @@ def block_shape(matrix: Shape, most: Shape = (MOST_ROWS, MOST_COLUMNS)) -> tuple
     return max(-(-matrix[0] // most[0]), 1), max(-(-matrix[1] // most[1]), 1)
 
 
-def pool(xp: ArrayModule, matrix: Array, block: Shape, by_extreme: Array) -> Array:
+def pool(xp: ArrayModule, matrix: Array, block: Shape, by_extreme: Array, usual: Array) -> Array:
     """One element for each block. A NaN always wins, so none is hidden.
 
     Otherwise it is a sample, which keeps the look of the whole; or with `by_extreme` the element
-    of largest magnitude, for a matrix in which what matters is rare.
+    of largest magnitude, for a matrix in which what matters is rare. So it is, too, in a block
+    with a finite element larger than `usual`.
     """
     if block == (1, 1):
         return matrix
@@ -87,14 +88,20 @@ def pool(xp: ArrayModule, matrix: Array, block: Shape, by_extreme: Array) -> Arr
     )
     extreme = xp.where(high >= -low, high, low)
     rows, columns = (_sample(xp, size, step) for size, step in zip(matrix.shape, block))
+    stands_out = xp.isfinite(extreme) & (xp.abs(extreme) > usual)
     sample = xp.take(xp.take(matrix, rows, axis=0), columns, axis=1)
-    return xp.where(xp.isnan(extreme) | by_extreme, extreme, sample)
+    return xp.where(xp.isnan(extreme) | by_extreme | stands_out, extreme, sample)
 
 
 def _sample(xp: ArrayModule, size: int, block: int) -> Array:
     """A position in each block, at uneven offsets, so that no regular pattern is in step."""
     number = xp.arange(-(-size // block))
     return xp.minimum(number * block + number * 618 % 1000 * block // 1000, size - 1)
+
+
+def usual_size(mean: Any, std: Any) -> Any:
+    """Beyond this magnitude an element is an outlier."""
+    return abs(mean) + 5 * std
 
 
 def has_rare_extremes(size: int, zeros: Any, infs: Any) -> Any:
@@ -122,7 +129,9 @@ def _measure(xp: ArrayModule, array: Array) -> Array:
     figures = _quick_figures(matrix)
     figures = _figures(xp, matrix) if figures is None else figures
     by_extreme = has_rare_extremes(matrix.size, figures[5], figures[6])
-    grid = pool(xp, matrix, block_shape(matrix.shape), by_extreme)
+    grid = pool(
+        xp, matrix, block_shape(matrix.shape), by_extreme, usual_size(figures[0], figures[1])
+    )
     return xp.concatenate([figures, grid.ravel().astype(np.float64)])
 
 

@@ -138,7 +138,10 @@ class Outline:
         if origin is not None:
             return origin.call.scope.parent is None
         site = leaf.identity.site if leaf.identity else None
-        in_user = site is None or (user.site is not None and site[0] is user.site[0])
+        if site is None:  # adept made it: a batch from a loader, or an op's own mask
+            in_user = places[0] > 0 or user.inputs[0] is not leaf
+        else:
+            in_user = user.site is not None and site[0] is user.site[0]
         return not (in_user and isinstance(user.scope.label, Place))
 
 
