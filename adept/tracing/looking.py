@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 from adept.autograd.rehearsal import rehearsal
-from adept.graph.backward import BackwardPass, Root
+from adept.graph.backward import BackwardPass
 from adept.graph.state import unobserved
 from adept.tracing.log import Log, PassWriter
 from adept.tracing.records import PassRecord
-
-
-def dry_pass(root: Root) -> PassRecord:
-    """What backward from `root` would do. It frees nothing, and no recorder hears of it."""
-    return look_at(BackwardPass([root], looking=True))
 
 
 def look_at(backward: BackwardPass) -> PassRecord:

@@ -178,3 +178,14 @@ def test_a_batch_from_a_loader_is_an_input_with_its_name():
     batches = adept.utils.data.DataLoader(adept.utils.data.TensorDataset(adept.ones(4, 2)), 2)
     model = nn.Sequential(nn.Linear(2, 2), nn.Tanh())
     assert "images" in names(viz.backward(first_loss(model, batches), depth=0))
+
+
+@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
+def test_a_recurrent_layer_folds_by_time_step(kind):
+    outputs, _ = kind(3, 4)(adept.randn(20, 2, 3))
+    view = viz.backward(outputs.mean())
+    assert "unbind" not in names(view)  # the input's 20 slices get no cards of their own
+    view.expand("loop")
+    assert [name for name in names(view) if "iteration" in name] == [
+        f"iteration {n}" for n in range(1, 21)
+    ]

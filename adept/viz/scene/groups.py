@@ -18,7 +18,7 @@ class Group:
     name: str  # what `expand` and `collapse` take
     kind: Kind
     children: list[Item]
-    detail: str = ""  # a module's class
+    detail: str = ""  # a module's class; like groups have the same
     repeats: int = 0  # how many like parts it consists of, if it does
     is_whole_model: bool = False  # an outermost module, which has no path
     # The outline fills these in.

@@ -7,12 +7,12 @@ import math
 import re
 from collections.abc import Hashable
 
+from adept.graph.node import Call
 from adept.viz.scene.groups import Group, Item, last_call
 
 _MOST_CHILDREN = 24
-_FEWEST_LIKE_MODULES = 3
+_FEWEST_ALIKE = 3
 _SMALLEST_FUNCTION = 3
-_LARGEST_PLAIN_TURN = 12
 
 
 def merge_like_modules(parent: Group) -> list[Item]:
@@ -28,7 +28,7 @@ def merge_like_modules(parent: Group) -> list[Item]:
     for _, alike in itertools.groupby(parent.children, likeness):
         run = list(alike)
         first = run[0]
-        if len(run) < _FEWEST_LIKE_MODULES or not isinstance(first, Group):
+        if len(run) < _FEWEST_ALIKE or not isinstance(first, Group):
             merged += run
         elif len(run) == len(parent.children) and _holds_directly(parent, first):
             parent.repeats = len(run)
@@ -69,13 +69,21 @@ def _loops(items: list[Item]) -> list[Item]:
         while at < stop:
             stop, at = max(stop, last_seen[places[at]] + 1), at + 1
         turns = _turns(items[start:stop], places[start:stop])
-        if len(turns) < 2 or len(turns) == stop - start:
-            found += items[start:stop]
+        if len(turns) > 2 and not _are_alike(turns[0], turns[1]):  # it only prepares the loop
+            found += _loops(turns.pop(0))
+        if len(turns) < (_FEWEST_ALIKE if all(len(turn) == 1 for turn in turns) else 2):
+            found += [item for turn in turns for item in turn]
         else:
             groups: list[Item] = [_turn(number, turn) for number, turn in enumerate(turns, 1)]
-            found.append(Group("loop", "loop", _stretches(groups), repeats=len(turns)))
+            name = groups[0].op.name if isinstance(groups[0], Call) else "loop"
+            found.append(Group(name, "loop", _stretches(groups), name, len(turns)))
         start = stop
     return found
+
+
+def _are_alike(first: list[Item], second: list[Item]) -> bool:
+    body = set(map(_place, second))
+    return 2 * len(body.intersection(map(_place, first))) >= len(body)
 
 
 def _turns(items: list[Item], places: list[Hashable]) -> list[list[Item]]:
@@ -86,6 +94,9 @@ def _turns(items: list[Item], places: list[Hashable]) -> list[list[Item]]:
     repeated = [seen for seen in visits.values() if len(seen) > 1]
     if not repeated:
         return [items]
+    # A short burst, such as slicing the input up front, marks no turn of the loop.
+    widest = max(seen[-1] - seen[0] for seen in repeated)
+    repeated = [seen for seen in repeated if 4 * (seen[-1] - seen[0]) >= widest]
     fewest = min(map(len, repeated))
     markers = [seen for seen in repeated if len(seen) == fewest]
     closing = max(markers, key=lambda seen: seen[-1])
@@ -96,7 +107,7 @@ def _turns(items: list[Item], places: list[Hashable]) -> list[list[Item]]:
 def _turn(number: int, items: list[Item]) -> Item:
     if len(items) == 1:
         return items[0]
-    inner = find_structure(items) if len(items) > _LARGEST_PLAIN_TURN else items
+    inner = find_structure(items) if len(items) > _MOST_CHILDREN else items
     if len(inner) == 1 and isinstance(inner[0], Group):
         inner = inner[0].children
     return Group(f"iteration {number}", "turn", inner)
