@@ -99,7 +99,8 @@ class History:
         number, wanted = iteration.number, False
         if number >= self._next_sample:
             # Dense at first, so that a short run has a curve; never finer than a series keeps.
-            self._next_sample = number + max(min(1 + number // 8, 64), number // MOST_POINTS)
+            gap = 1 + number // 8 if number < 160 else 20 if number < 400 else 64
+            self._next_sample = number + max(gap, number // MOST_POINTS)
             self._owed, wanted = list(self.layers), True
         # Where gradients accumulate, or two models take turns, not every iteration updates.
         if self._owed:

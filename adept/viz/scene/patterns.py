@@ -69,8 +69,9 @@ def _loops(items: list[Item]) -> list[Item]:
         while at < stop:
             stop, at = max(stop, last_seen[places[at]] + 1), at + 1
         turns = _turns(items[start:stop], places[start:stop])
-        if len(turns) > 2 and not _are_alike(turns[0], turns[1]):  # it only prepares the loop
-            found += _loops(turns.pop(0))
+        if len(turns) > 2 and (count := _preparation(turns[0], turns[1])):
+            found += _loops(turns[0][:count])
+            turns = [turn for turn in (turns[0][count:], *turns[1:]) if turn]
         if len(turns) < (_FEWEST_ALIKE if all(len(turn) == 1 for turn in turns) else 2):
             found += [item for turn in turns for item in turn]
         else:
@@ -81,9 +82,12 @@ def _loops(items: list[Item]) -> list[Item]:
     return found
 
 
-def _are_alike(first: list[Item], second: list[Item]) -> bool:
-    body = set(map(_place, second))
-    return 2 * len(body.intersection(map(_place, first))) >= len(body)
+def _preparation(first: list[Item], second: list[Item]) -> int:
+    """How many items of the first turn only prepare the loop, to judge by the second."""
+    own, body = list(map(_place, first)), set(map(_place, second))
+    if 2 * len(body.intersection(own)) < len(body):
+        return len(own)
+    return max((at + 1 for at, place in enumerate(own) if place not in body), default=0)
 
 
 def _turns(items: list[Item], places: list[Hashable]) -> list[list[Item]]:
