@@ -31,8 +31,8 @@ def _mebibytes(field):
 def notebook_recording():
     """The extension's log, with its default limits, and a function whose block records to it."""
     from adept.graph.state import changed_state
-    from adept.tracing.bounded import BoundedLog
-    from adept.tracing.log import LogRecorder
+    from adept.tracing.recording.bounded import BoundedLog
+    from adept.tracing.recording.recorder import LogRecorder
 
     log = BoundedLog(256 * 2**20, 100_000, "full")
     recorder = LogRecorder(log)

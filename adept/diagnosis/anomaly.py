@@ -8,10 +8,11 @@ from adept.graph.backward import BackwardPass
 from adept.graph.node import Call
 from adept.graph.recorder import PassListener
 from adept.graph.state import local, unobserved
-from adept.tracing.bounded import BoundedLog
-from adept.tracing.log import Log, LogRecorder, PassWriter
-from adept.tracing.names import live_variables
-from adept.tracing.snapshot import Snapshot
+from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.naming.variables import live_variables
+from adept.tracing.recording.bounded import BoundedLog
+from adept.tracing.recording.log import Log
+from adept.tracing.recording.recorder import LogRecorder, PassWriter
 
 _MOST_BYTES, _MOST_OPS = 256 * 2**20, 100_000
 _ADVICE = "Compute it inside `with adept.record():`, which keeps everything."

@@ -12,11 +12,12 @@ from adept.graph.op import View
 from adept.graph.sites import Site
 from adept.graph.values import Deferred, Held, Value
 from adept.ops.conversion import Cast, MakeLeaf, Transfer
-from adept.tracing import measure
-from adept.tracing.names import Namer, shorten
-from adept.tracing.records import Sent, StepRecord
-from adept.tracing.snapshot import Snapshot
-from adept.tracing.source import Source
+from adept.tracing.looking import measure
+from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.naming.namer import Namer
+from adept.tracing.naming.phrases import shorten
+from adept.tracing.naming.source import Source
+from adept.tracing.recording.records import Sent, StepRecord
 
 if TYPE_CHECKING:
     from adept.nn.modules.module import Module

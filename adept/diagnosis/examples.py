@@ -8,7 +8,7 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.backend.devices import Device
-from adept.tracing.measure import Placed, download_together
+from adept.tracing.looking.measure import Placed, download_together
 
 Index = tuple[int, ...]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from adept.graph.values import Value
-from adept.tracing.source import Source
+from adept.tracing.naming.source import Source
 
 
 class Evidence(NamedTuple):

@@ -11,7 +11,7 @@ from adept.diagnosis.case import PRODUCTS, Case
 from adept.diagnosis.finding import Evidence, Finding, report
 from adept.diagnosis.wording import counted, located
 from adept.graph.values import Value
-from adept.tracing.records import StepRecord
+from adept.tracing.recording.records import StepRecord
 
 
 class Trend(NamedTuple):

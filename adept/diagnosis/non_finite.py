@@ -26,8 +26,8 @@ from adept.diagnosis.wording import counted, element, listed, located, number
 from adept.graph.node import Call
 from adept.graph.values import Deferred, Value, fetch
 from adept.tensors.tensor import Tensor
-from adept.tracing.measure import norms
-from adept.tracing.records import Change, Sent, StepRecord
+from adept.tracing.looking.measure import norms
+from adept.tracing.recording.records import Change, Sent, StepRecord
 
 _MOST_FINDINGS = 5
 _SOFTMAXES = ("softmax", "log_softmax", "cross_entropy")

@@ -10,7 +10,7 @@ from adept.backend.base import Array
 from adept.diagnosis.case import Case, tensors_of
 from adept.graph.node import Call
 from adept.graph.values import NOT_KEPT, Deferred, Held, Value, fetch
-from adept.tracing.measure import norms
+from adept.tracing.looking.measure import norms
 
 _MOST_HISTORY = 5000  # ops beyond the picture
 

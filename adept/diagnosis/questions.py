@@ -15,9 +15,9 @@ from adept.graph.values import NOT_KEPT
 from adept.nn.modules.module import Module
 from adept.tensors.differentiation import as_root
 from adept.tensors.tensor import Tensor
-from adept.tracing.names import live_variables
-from adept.tracing.records import PassRecord, Sent, StepRecord
-from adept.tracing.snapshot import Snapshot, logs_behind, take_snapshot
+from adept.tracing.looking.snapshot import Snapshot, logs_behind, take_snapshot
+from adept.tracing.naming.variables import live_variables
+from adept.tracing.recording.records import PassRecord, Sent, StepRecord
 
 
 def diagnose(

@@ -15,7 +15,7 @@ from adept.diagnosis.stale import find_stale
 from adept.diagnosis.transfers import find_round_trips
 from adept.diagnosis.units import find_stuck_units
 from adept.graph.state import unobserved
-from adept.tracing.snapshot import Snapshot
+from adept.tracing.looking.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from adept.nn.modules.module import Module

@@ -16,7 +16,7 @@ from adept.diagnosis.wording import counted, located
 from adept.graph.node import Call
 from adept.graph.op import View
 from adept.graph.values import Deferred, Value
-from adept.tracing.measure import download_together, norms
+from adept.tracing.looking.measure import download_together, norms
 
 LEAST_ELEMENTS = 16
 LEAST_SAMPLES = 8  # with fewer, a live ReLU may just happen to be off for them all

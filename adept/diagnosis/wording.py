@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from adept.tracing.source import Source
+from adept.tracing.naming.source import Source
 
 
 def counted(count: int, noun: str) -> str:

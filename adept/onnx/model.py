@@ -23,10 +23,10 @@ from adept.onnx.builder import GraphBuilder, type_of
 from adept.onnx.nodes import write_node
 from adept.ops.onnx_form import NoOnnxForm, Wire
 from adept.tensors.tensor import Tensor
-from adept.tracing.lineage import Lost, Origin
-from adept.tracing.listing import given_name
-from adept.tracing.stages import Program, lost_error
-from adept.tracing.staging import warn
+from adept.tracing.programs.lineage import Lost, Origin
+from adept.tracing.programs.listing import given_name
+from adept.tracing.programs.program import Program, lost_error
+from adept.tracing.programs.staging import warn
 
 OPSETS = range(18, min(onnx.defs.onnx_opset_version(), 23) + 1)
 _MOST_BYTES = 2**31 - 1  # of a protobuf message

@@ -19,9 +19,9 @@ from adept.ops.gathering import Nonzero
 from adept.ops.indexing import Index
 from adept.ops.onnx_form import NoOnnxForm, Wire
 from adept.ops.sampling import Bernoulli, Normal
-from adept.tracing.records import OpRecord
-from adept.tracing.stages import GraphNode, place
-from adept.tracing.staging import warn
+from adept.tracing.programs.program import GraphNode, place
+from adept.tracing.programs.staging import warn
+from adept.tracing.recording.records import OpRecord
 
 
 def write_node(ox: GraphBuilder, node: GraphNode, operands: Sequence[Any]) -> list[Wire]:

@@ -1,10 +1,10 @@
 """Recording what the engine does, replaying it, and stepping through backward."""
 
-from adept.tracing.source import Source
-from adept.tracing.stages import Graph, GraphNode
-from adept.tracing.staging import TracerWarning
-from adept.tracing.stepper import Step, Stepper
-from adept.tracing.trace import Trace, is_tracing, record, scope, trace, tracing_state
+from adept.tracing.naming.source import Source
+from adept.tracing.programs.program import Graph, GraphNode
+from adept.tracing.programs.staging import TracerWarning
+from adept.tracing.programs.trace import Trace, is_tracing, record, scope, trace, tracing_state
+from adept.tracing.stepping.stepper import Step, Stepper
 
 __all__ = [
     "Graph",

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from adept.tensors.tensor import Tensor
-from adept.tracing.names import Variables
-from adept.tracing.snapshot import Snapshot, take_snapshot
-from adept.tracing.stage_snapshots import snapshot_of_stage, snapshot_through_stage
-from adept.tracing.trace import Trace
+from adept.tracing.looking.snapshot import Snapshot, take_snapshot
+from adept.tracing.looking.stages import snapshot_of_stage, snapshot_through_stage
+from adept.tracing.naming.variables import Variables
+from adept.tracing.programs.trace import Trace
 from adept.viz.figure import Figure, check_choice
 from adept.viz.model.subject import Subject
 from adept.viz.presentation import Presentation

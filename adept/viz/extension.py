@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from adept.tensors.tensor import Tensor
-from adept.tracing.log import LogRecorder
-from adept.tracing.trace import start_recording, stop_recording
+from adept.tracing.recording.recorder import LogRecorder, start_recording, stop_recording
 from adept.viz.notebook.magics import Adept
 from adept.viz.notebook.tensor_display import as_html
 

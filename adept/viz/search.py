@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from adept.graph.values import Value
-from adept.tracing import breakpoints
-from adept.tracing.records import describe_error
-from adept.tracing.stepper import Step
+from adept.tracing.recording.records import describe_error
+from adept.tracing.stepping import breakpoints
+from adept.tracing.stepping.stepper import Step
 from adept.viz.model.subject import Subject
 
 

@@ -8,7 +8,7 @@ from adept.autograd import GradManager
 from adept.autograd.graph import save_on_cpu
 from adept.graph.state import local
 from adept.graph.values import Deferred
-from adept.tracing.snapshot import take_snapshot
+from adept.tracing.looking.snapshot import take_snapshot
 from adept.utils.checkpoint import CheckpointError, checkpoint, checkpoint_sequential
 from tests.autograd.helpers import assert_close, collector_off, function, leaf, ramp
 

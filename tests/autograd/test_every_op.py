@@ -5,8 +5,8 @@ import pytest
 
 import adept
 from adept.autograd import GradManager
-from adept.tracing.snapshot import take_snapshot
-from adept.tracing.step_check import check_step
+from adept.tracing.looking.snapshot import take_snapshot
+from adept.tracing.stepping.step_check import check_step
 from adept.utils.checkpoint import checkpoint
 from tests.ops.table import gradients, load_rows, to_numpy, weighted_sum
 

@@ -5,7 +5,7 @@ import pytest
 import adept
 from adept.autograd import Function
 from adept.autograd.function import once_differentiable
-from adept.tracing.snapshot import take_snapshot
+from adept.tracing.looking.snapshot import take_snapshot
 from tests.autograd.helpers import assert_close, collector_off, explode, function, leaf, ramp
 from tests.support.known_faults import case_function_returns_input
 

@@ -8,7 +8,7 @@ import adept
 from adept.autograd import GradKey, GradManager
 from adept.autograd.graph import saved_tensors_hooks
 from adept.graph.backward import FreedGraphError
-from adept.tracing.snapshot import take_snapshot
+from adept.tracing.looking.snapshot import take_snapshot
 from tests.autograd.helpers import assert_close, collector_off, explode, function, leaf, ramp
 
 

@@ -3,7 +3,7 @@ import weakref
 import pytest
 
 import adept
-from adept.tracing.snapshot import take_snapshot
+from adept.tracing.looking.snapshot import take_snapshot
 from tests.autograd.helpers import assert_close, function, leaf
 
 

@@ -7,7 +7,7 @@ import pytest
 import adept
 from adept.autograd.graph import offload_activations, save_on_cpu, saved_tensors_hooks
 from adept.graph.values import NOT_KEPT, Deferred
-from adept.tracing.snapshot import take_snapshot
+from adept.tracing.looking.snapshot import take_snapshot
 from benchmarks.activation_memory import measure
 from tests.autograd.helpers import assert_close, collector_off, explode, function, leaf
 

@@ -7,8 +7,8 @@ import adept
 from adept import nn
 from adept.graph.state import changed_state
 from adept.nn import functional as F
-from adept.tracing.bounded import BoundedLog
-from adept.tracing.log import LogRecorder
+from adept.tracing.recording.bounded import BoundedLog
+from adept.tracing.recording.recorder import LogRecorder
 from adept.utils.checkpoint import checkpoint
 from tests.cases.on_device import OnDevice
 from tests.diagnosis.helpers import only, recorded_or_not, stack

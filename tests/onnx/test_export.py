@@ -10,7 +10,7 @@ from adept.onnx import NoOnnxForm
 from adept.tracing import TracerWarning, trace, tracing_state
 from adept.utils.checkpoint import checkpoint
 from tests.support import workloads
-from tests.traces.programs import FOLLOWED
+from tests.tracing.programs.samples import FOLLOWED
 
 pytestmark = [pytest.mark.usefixtures("runtime"), pytest.mark.filterwarnings("error")]
 

@@ -8,9 +8,9 @@ import pytest
 import adept
 from adept.graph.backward import FreedGraphError
 from adept.graph.state import changed_state
-from adept.tracing.bounded import BoundedLog
-from adept.tracing.log import LogRecorder
-from adept.tracing.snapshot import take_snapshot
+from adept.tracing.looking.snapshot import take_snapshot
+from adept.tracing.recording.bounded import BoundedLog
+from adept.tracing.recording.recorder import LogRecorder
 
 SIZE = 4096
 ARRAY = 4 * SIZE  # bytes

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import adept
-from adept.tracing.measure import norms
+from adept.tracing.looking.measure import norms
 
 CASES = [
     ([3.0, 4.0], 5), ([3e30, 4e30], 5e30), ([3e-30, 4e-30], 5e-30), ([0.0, 0.0], 0), (-2.0, 2),

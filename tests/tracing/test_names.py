@@ -4,7 +4,7 @@ import pytest
 
 import adept
 from adept import nn
-from adept.tracing.names import shorten
+from adept.tracing.naming.phrases import shorten
 
 
 @pytest.fixture(params=[adept.record, contextlib.nullcontext], autouse=True)

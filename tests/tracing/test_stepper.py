@@ -3,8 +3,9 @@ import contextlib
 import pytest
 
 import adept
-from adept.tracing import Step, breakpoints
-from adept.tracing.snapshot import take_snapshot
+from adept.tracing import Step
+from adept.tracing.looking.snapshot import take_snapshot
+from adept.tracing.stepping import breakpoints
 from tests.cases.on_device import OnDevice
 from tests.support import scenarios
 

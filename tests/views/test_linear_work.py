@@ -9,8 +9,8 @@ import adept
 from adept.backend.simulated import SimulatedBackend
 from adept.graph.state import changed_state, unobserved
 from adept.graph.values import fetch
-from adept.tracing.bounded import BoundedLog
-from adept.tracing.log import LogRecorder
+from adept.tracing.recording.bounded import BoundedLog
+from adept.tracing.recording.recorder import LogRecorder
 
 ROWS, WIDTH = 120, 256
 ROW_BYTES = 4 * WIDTH

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 
-from adept.tracing.names import shorten
+from adept.tracing.naming.phrases import shorten
 from adept.viz.markup import Markup, tag
 from adept.viz.palette import MONO, paint
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from adept.graph.node import Call
 from adept.graph.values import Deferred, Held
-from adept.tracing.bounded import BoundedLog
-from adept.tracing.records import OpRecord, PassRecord, StepRecord
+from adept.tracing.recording.bounded import BoundedLog
+from adept.tracing.recording.records import OpRecord, PassRecord, StepRecord
 
 _MOST_OPS = 100_000
 _ADVICE = "To keep more, raise `max_mib` in `adept.viz.watch`."

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from adept.tracing.measure import Placed
+from adept.tracing.looking.measure import Placed
 from adept.viz.live import readings
 from adept.viz.live.iterations import Iteration
 from adept.viz.live.layers import Layer

@@ -14,9 +14,10 @@ from adept.graph.state import local
 from adept.graph.values import Deferred, Held, Value
 from adept.tensors.release import is_released
 from adept.tensors.tensor import Tensor
-from adept.tracing.log import Log, PassWriter
-from adept.tracing.measure import Placed
-from adept.tracing.records import PassRecord
+from adept.tracing.looking.measure import Placed
+from adept.tracing.recording.log import Log
+from adept.tracing.recording.recorder import PassWriter
+from adept.tracing.recording.records import PassRecord
 from adept.viz.live.draft import Draft
 from adept.viz.live.layers import Layer
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule
 from adept.backend.devices import CPU, Device
-from adept.tracing.measure import Placed
+from adept.tracing.looking.measure import Placed
 
 _LEAST_TRUSTED = 1e-14  # below this norm, float32 squares start to vanish
 

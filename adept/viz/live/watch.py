@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from adept.nn.modules.module import Module
-from adept.tracing.names import Variables, live_variables
-from adept.tracing.snapshot import Snapshot
-from adept.tracing.trace import start_recording, stop_recording
+from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.naming.variables import Variables, live_variables
+from adept.tracing.recording.recorder import start_recording, stop_recording
 from adept.viz.api import present
 from adept.viz.export import files, still
 from adept.viz.figure import Figure, check_choice

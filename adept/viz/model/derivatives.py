@@ -14,7 +14,7 @@ from adept.graph.node import Call
 from adept.graph.state import changed_state, unobserved
 from adept.graph.values import Value
 from adept.tensors.tensor import Tensor
-from adept.tracing.snapshot import Snapshot
+from adept.tracing.looking.snapshot import Snapshot
 
 
 def _contribution(snapshot: Snapshot, call: Call, position: int, upstream: Tensor) -> Tensor | None:

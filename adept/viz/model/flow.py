@@ -9,8 +9,8 @@ from typing import NamedTuple
 from adept.backend.base import Array, Shape
 from adept.graph.node import Call
 from adept.graph.values import NOT_KEPT, GradientKey, Held, Value, fetch
-from adept.tracing.records import Change, StepRecord
-from adept.tracing.snapshot import Snapshot
+from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.recording.records import Change, StepRecord
 
 
 class Arrival(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 
 from adept.backend.base import Array, HostArray
 from adept.graph.values import Deferred, Value, fetch
-from adept.tracing.measure import Placed, norms
+from adept.tracing.looking.measure import Placed, norms
 from adept.viz.model.derivatives import local_derivative
 from adept.viz.model.flow import Flow
 from adept.viz.model.summary import Batch, Summary

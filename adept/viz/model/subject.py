@@ -7,9 +7,9 @@ import functools
 from adept.graph.node import Call
 from adept.graph.scopes import Place, Scope
 from adept.graph.values import Value
-from adept.tracing.gradient_names import gradient_names
-from adept.tracing.names import shorten
-from adept.tracing.snapshot import Snapshot
+from adept.tracing.looking.gradient_names import gradient_names
+from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.naming.phrases import shorten
 from adept.viz.model.flow import Flow
 from adept.viz.model.memory import Memory
 from adept.viz.model.numbers import Numbers

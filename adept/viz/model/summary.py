@@ -10,7 +10,7 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.backend.devices import Device
-from adept.tracing.measure import Placed, download_together
+from adept.tracing.looking.measure import Placed, download_together
 
 MOST_ROWS, MOST_COLUMNS = 32, 48
 HISTOGRAM_BINS = 24

@@ -17,10 +17,10 @@ from IPython.core.magic import (
     output_can_be_silenced,
 )
 
-from adept.tracing.bounded import BoundedLog
-from adept.tracing.forward import snapshot_of_failure
-from adept.tracing.names import live_variables
-from adept.tracing.snapshot import Snapshot
+from adept.tracing.looking.forward import snapshot_of_failure
+from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.naming.variables import live_variables
+from adept.tracing.recording.bounded import BoundedLog
 from adept.viz.api import present, snapshot_of
 from adept.viz.figure import Figure
 from adept.viz.notebook.arguments import split

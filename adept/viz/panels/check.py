@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from adept.tracing.step_check import InputCheck, check_step
+from adept.tracing.stepping.step_check import InputCheck, check_step
 from adept.viz.markup import Markup, join
 from adept.viz.model.subject import Subject
 from adept.viz.panels.parts import Panel, note

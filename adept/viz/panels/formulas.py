@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from adept.graph.node import Call
 from adept.graph.values import Value
-from adept.tracing.names import grouped, outside_brackets
+from adept.tracing.naming.phrases import grouped, outside_brackets
 from adept.viz import wording
 from adept.viz.model.subject import Subject
 

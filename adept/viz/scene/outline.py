@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from adept.graph.node import Call
 from adept.graph.scopes import Place, Scope
 from adept.graph.values import Value
-from adept.tracing.gradient_names import pass_titles
-from adept.tracing.snapshot import Snapshot
+from adept.tracing.looking.gradient_names import pass_titles
+from adept.tracing.looking.snapshot import Snapshot
 from adept.viz.scene.groups import Group, Item
 from adept.viz.scene.patterns import find_structure, merge_like_modules
 

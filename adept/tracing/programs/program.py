@@ -14,9 +14,9 @@ from adept.graph.node import Call, Node
 from adept.graph.scopes import Scope
 from adept.graph.sites import Site
 from adept.graph.values import Deferred, GradientKey, Held, NotKeptError, Value, fetch
-from adept.tracing.lineage import Lineage, Lost, OnnxValue, Origin, Sighting
-from adept.tracing.records import OpRecord, PassRecord
-from adept.tracing.source import Source, SourceReader
+from adept.tracing.naming.source import Source, SourceReader
+from adept.tracing.programs.lineage import Lineage, Lost, OnnxValue, Origin, Sighting
+from adept.tracing.recording.records import OpRecord, PassRecord
 
 # An op as it ran: its record, its sightings, and whether a backward pass was running.
 SightedOp: TypeAlias = tuple[OpRecord, Sequence[Sighting | None], bool]

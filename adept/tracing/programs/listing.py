@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from adept.graph.values import Value
-from adept.tracing.lineage import Lost, Origin
-from adept.tracing.stages import Program
+from adept.tracing.programs.lineage import Lost, Origin
+from adept.tracing.programs.program import Program
 
 _LONGEST_ARGUMENT = 40
 

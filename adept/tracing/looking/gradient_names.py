@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from adept.graph.node import Call
 from adept.graph.values import NOT_KEPT, Value
 from adept.ops.arithmetic import Add
-from adept.tracing.names import Namer, grouped, shorten
-from adept.tracing.records import PassRecord
-from adept.tracing.snapshot import Snapshot
+from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.naming.namer import Namer
+from adept.tracing.naming.phrases import grouped, shorten
+from adept.tracing.recording.records import PassRecord
 
 
 def gradient_names(snapshot: Snapshot) -> dict[Value, str]:

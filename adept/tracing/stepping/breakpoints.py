@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from adept.graph.state import unobserved
 from adept.graph.values import fetch
-from adept.tracing.measure import norms
+from adept.tracing.looking.measure import norms
 
 if TYPE_CHECKING:
-    from adept.tracing.stepper import Step
+    from adept.tracing.stepping.stepper import Step
 
 Breakpoint: TypeAlias = Callable[["Step"], bool]
 

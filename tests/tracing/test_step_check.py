@@ -6,8 +6,8 @@ import pytest
 import adept
 from adept.autograd import GradManager
 from adept.nn import functional as F
-from adept.tracing.snapshot import take_snapshot
-from adept.tracing.step_check import NotKeptError, check_step
+from adept.tracing.looking.snapshot import take_snapshot
+from adept.tracing.stepping.step_check import NotKeptError, check_step
 from tests.autograd.helpers import function, leaf, ramp
 
 

@@ -10,9 +10,10 @@ import pytest
 
 import adept
 from adept import nn
-from adept.tracing import is_tracing, stages
+from adept.tracing import is_tracing
+from adept.tracing.programs.program import Program
 from tests.support.workloads import small_mlp
-from tests.traces.programs import FOLLOWED, REFUSED_OR_FOLLOWED
+from tests.tracing.programs.samples import FOLLOWED, REFUSED_OR_FOLLOWED
 
 
 def without_grad(a, b):
@@ -93,8 +94,8 @@ def test_inputs_are_those_of_when_the_block_ended():
 
 
 def test_a_training_loop_makes_each_node_once_and_only_when_asked(monkeypatch):
-    made, node_for = [], stages.Program.node_for
-    monkeypatch.setattr(stages.Program, "node_for", lambda *a: made.append(1) or node_for(*a))
+    made, node_for = [], Program.node_for
+    monkeypatch.setattr(Program, "node_for", lambda *a: made.append(1) or node_for(*a))
     step, _ = small_mlp(adept)
     with adept.record() as traced:
         for _ in range(5):

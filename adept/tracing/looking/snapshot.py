@@ -18,10 +18,12 @@ from adept.tensors.differentiation import as_root, check_root, make_root, seed_f
 from adept.tensors.release import is_released
 from adept.tensors.storage import keep
 from adept.tensors.tensor import Tensor
-from adept.tracing.log import Log, LogRecorder
-from adept.tracing.looking import look_at
-from adept.tracing.names import Namer, Variables, live_variables
-from adept.tracing.records import OpRecord, PassRecord
+from adept.tracing.looking.dry_run import look_at
+from adept.tracing.naming.namer import Namer
+from adept.tracing.naming.variables import Variables, live_variables
+from adept.tracing.recording.log import Log
+from adept.tracing.recording.recorder import LogRecorder
+from adept.tracing.recording.records import OpRecord, PassRecord
 
 # Ops that no gradient passes through are context. A little is shown whole. Of more, only what
 # explains something is: a gradient that was cut off, a frozen layer, or a move between devices.

@@ -19,10 +19,11 @@ from adept.ops.arithmetic import Add
 from adept.ops.indexing import RegionPatch, Unindex
 from adept.tensors.storage import keep
 from adept.tensors.writes import hooks_of
-from adept.tracing.lineage import Origin, Sighting, holder, sight_op
-from adept.tracing.log import Log, LogRecorder, PassWriter
-from adept.tracing.records import OpRecord
-from adept.tracing.stages import GraphNode, Program, Stage
+from adept.tracing.programs.lineage import Origin, Sighting, holder, sight_op
+from adept.tracing.programs.program import GraphNode, Program, Stage
+from adept.tracing.recording.log import Log
+from adept.tracing.recording.recorder import LogRecorder, PassWriter
+from adept.tracing.recording.records import OpRecord
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -2,7 +2,7 @@ import pytest
 
 import adept
 from adept.tracing import trace
-from adept.tracing.stage_snapshots import snapshot_of_stage, snapshot_through_stage
+from adept.tracing.looking.stages import snapshot_of_stage, snapshot_through_stage
 
 
 def first_derivative(num_backwards):

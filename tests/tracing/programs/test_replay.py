@@ -6,7 +6,7 @@ import pytest
 import adept
 from adept import nn
 from adept.tracing import trace
-from tests.traces.programs import FOLLOWED, REFUSED_OR_FOLLOWED
+from tests.tracing.programs.samples import FOLLOWED, REFUSED_OR_FOLLOWED
 
 
 def example(device="cpu", requires_grad=True):
@@ -103,7 +103,7 @@ def test_no_write_is_frozen_silently(function, requires_grad):
     try:
         found = traced.replay(x)
     except RuntimeError as error:
-        assert "programs.py, line" in str(error) and "cannot follow" in str(error)
+        assert "samples.py, line" in str(error) and "cannot follow" in str(error)
     else:
         assert found.tolist() == function(x).tolist()
 

@@ -3,67 +3,19 @@
 from __future__ import annotations
 
 import ast
-import copy
 import functools
-import inspect
-import re
-import sys
 from collections.abc import Iterable, Mapping
-from types import FrameType
-from typing import Any
 
 from adept.graph.node import Call
 from adept.graph.scopes import Place
-from adept.graph.sites import Site, user_frame
-from adept.graph.values import Identity, Value
-from adept.tensors.core import TensorCore
-from adept.tracing.source import SourceReader
-
-Variables = dict[Value | Identity | Place, str]
+from adept.graph.sites import Site
+from adept.graph.values import Value
+from adept.tracing.naming.source import SourceReader
+from adept.tracing.naming.variables import Variables
 
 _OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign, ast.Attribute)
 _SPLITS = ("split", "chunk", "unbind")
 _MODULE_NAMES = ("adept", "torch", "F", "functional", "linalg")
-_LONGEST_LIST = 1000
-
-
-def live_variables(namespace: Mapping[str, Any] | None = None) -> Variables:
-    """The tensors and modules that variables hold now: in `namespace`, or in adept's caller."""
-    if namespace is None:
-        namespace = _variables_of(user_frame())
-    public = [(name, held) for name, held in namespace.items() if not name.startswith("_")]
-    items = [
-        (f"{name}[{index}]", item)
-        for name, held in public
-        if type(held) in (list, tuple) and len(held) <= _LONGEST_LIST
-        for index, item in enumerate(held)
-        if isinstance(item, TensorCore)
-    ]
-    found: Variables = {}
-    for name, held in public + items:
-        if issubclass(type(held), TensorCore) and held._value is not None:
-            found.setdefault(held._value.identity or held._value, name)
-        elif isinstance(place := inspect.getattr_static(held, "_place", None), Place):
-            found.setdefault(place, name)
-    return found
-
-
-def _variables_of(frame: FrameType | None) -> dict[str, Any]:
-    if frame is None:
-        return {}
-    own = frame.f_locals
-    variables = {**frame.f_globals, **own}
-    # Before Python 3.13, reading a function's variables leaves a copy of them on its frame, which
-    # would keep tensors alive after a `del`. Empty it, unless the user holds it as `locals()`.
-    is_copy = type(own) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
-    if is_copy and sys.getrefcount(own) <= 3:
-        for name in own.keys() & {
-            *frame.f_code.co_varnames,
-            *frame.f_code.co_cellvars,
-            *frame.f_code.co_freevars,
-        }:
-            del own[name]
-    return variables
 
 
 class Namer:
@@ -267,53 +219,3 @@ def _through_leaf_makers(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> a
     if isinstance(parent, ast.Attribute) and parent.attr == "requires_grad_":
         return parents[parent]
     return node
-
-
-def outside_brackets(text: str) -> str:
-    previous = None
-    while text != previous:
-        previous, text = text, re.sub(r"\([^()]*\)|\[[^\[\]]*\]", "", text)
-    return text
-
-
-def grouped(text: str) -> str:
-    """`text`, in brackets if it would not read as one thing inside a formula."""
-    has_operator = re.search(r"[ +*/@%<>=&|]|(?<!\de)[-−]", outside_brackets(text))
-    return f"({text})" if has_operator else text
-
-
-def shorten(name: str, width: int) -> str:
-    """`name` in at most `width` characters. An expression loses its innermost parts first."""
-    if len(name) > width:
-        name = re.sub(r"(?<![\w.])self\.", "", name)
-    if len(name) <= width:
-        return name
-    try:
-        tree = ast.parse(name, mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        tree = None
-    if isinstance(tree, ast.BinOp | ast.Call | ast.UnaryOp | ast.Subscript | ast.Compare):
-        for depth in range(3, 0, -1):
-            text = ast.unparse(_pruned(tree, depth))
-            if len(text) <= width:
-                return text
-    tail = (width - 1) * 2 // 3  # the end of a dotted path says most
-    return f"{name[: width - 1 - tail]}…{name[len(name) - tail :]}"
-
-
-def _pruned(node: ast.expr, depth: int) -> ast.expr:
-    if isinstance(node, ast.Name | ast.Constant):
-        return node
-    if depth == 0:
-        return ast.Name("…")
-    pruned = copy.copy(node)
-    if isinstance(pruned, ast.Call):
-        arguments = [_pruned(argument, depth - 1) for argument in pruned.args]
-        elided = pruned.keywords or any(getattr(a, "id", "") == "…" for a in arguments)
-        pruned.args, pruned.keywords = [ast.Name("…")] if elided else arguments, []
-        pruned.func = _pruned(pruned.func, depth)
-        return pruned
-    for name, child in ast.iter_fields(pruned):
-        if isinstance(child, ast.expr):
-            setattr(pruned, name, _pruned(child, depth - 1))
-    return pruned

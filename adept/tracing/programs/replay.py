@@ -14,9 +14,9 @@ from adept.graph.values import Held, Value, fetch
 from adept.ops.sampling import Multinomial
 from adept.tensors.dispatch import apply
 from adept.tensors.tensor import Tensor
-from adept.tracing.lineage import Lost, OnnxValue, Origin
-from adept.tracing.records import OpRecord
-from adept.tracing.stages import Program, lost_error, place
+from adept.tracing.programs.lineage import Lost, OnnxValue, Origin
+from adept.tracing.programs.program import Program, lost_error, place
+from adept.tracing.recording.records import OpRecord
 
 
 def replay(program: Program, arguments: Sequence[Tensor]) -> list[Tensor]:

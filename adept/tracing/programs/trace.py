@@ -8,19 +8,19 @@ from typing import Any
 
 from adept.autograd.function_op import Slot
 from adept.autograd.nesting import leaves, map_nested
-from adept.graph.recorder import Recorder
 from adept.graph.scopes import Scope
 from adept.graph.sites import capture_site
 from adept.graph.state import changed_state, local
 from adept.graph.values import Value, births
 from adept.tensors.storage import keep
 from adept.tensors.tensor import Tensor
-from adept.tracing.lineage import Lost, OnnxValue, Sighting
-from adept.tracing.listing import listing
-from adept.tracing.log import Log
-from adept.tracing.replay import replay
-from adept.tracing.stages import Graph, GraphNode, Leaf, Program, lost_error
-from adept.tracing.staging import StageRecorder
+from adept.tracing.programs.lineage import Lost, OnnxValue, Sighting
+from adept.tracing.programs.listing import listing
+from adept.tracing.programs.program import Graph, GraphNode, Leaf, Program, lost_error
+from adept.tracing.programs.replay import replay
+from adept.tracing.programs.staging import StageRecorder
+from adept.tracing.recording.log import Log
+from adept.tracing.recording.recorder import start_recording, stop_recording
 
 
 class Trace:
@@ -205,14 +205,6 @@ def _checked(method: str, tensor: Any) -> Tensor:
 
 def _settings(args: Sequence[Any]) -> dict[int, str]:
     return {at: repr(each) for at, each in enumerate(args) if not leaves(Tensor, each, dicts=True)}
-
-
-def start_recording(recorder: Recorder) -> None:
-    local.state.recorders += (recorder,)
-
-
-def stop_recording(recorder: Recorder) -> None:
-    local.state.recorders = tuple(each for each in local.state.recorders if each is not recorder)
 
 
 def _recording() -> list[StageRecorder]:

@@ -10,11 +10,13 @@ from adept.graph.state import unobserved
 from adept.graph.values import GradientKey, Held, Value, fetch
 from adept.tensors.differentiation import as_root, commit, start_pass
 from adept.tensors.tensor import Tensor
-from adept.tracing import breakpoints
-from adept.tracing.log import Log, PassWriter
-from adept.tracing.names import Namer, live_variables
-from adept.tracing.records import StepRecord
-from adept.tracing.source import Source
+from adept.tracing.naming.namer import Namer
+from adept.tracing.naming.source import Source
+from adept.tracing.naming.variables import live_variables
+from adept.tracing.recording.log import Log
+from adept.tracing.recording.recorder import PassWriter
+from adept.tracing.recording.records import StepRecord
+from adept.tracing.stepping import breakpoints
 
 
 def _as_tensor(held: Held, value: Value) -> Tensor:

@@ -1,20 +1,21 @@
-"""The store behind a trace, and the recorder that fills it."""
+"""Filling a log from the engine's ops and backward passes."""
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from adept.graph.backward import BackwardPass, Step
 from adept.graph.gradients import Gradient, Patch
 from adept.graph.node import Call, Node, clock
 from adept.graph.recorder import PassListener, Recorder
 from adept.graph.sites import capture_site
-from adept.graph.values import NOT_KEPT, Deferred, GradientKey, Held, Value
+from adept.graph.state import local
+from adept.graph.values import GradientKey, Held, Value
 from adept.ops.indexing import Write
 from adept.tensors.storage import keep
-from adept.tracing.records import (
+from adept.tracing.recording.log import Log
+from adept.tracing.recording.records import (
     Change,
     Escape,
     Failure,
@@ -29,44 +30,12 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-class Log:
-    """Every op that ran, with or without a gradient, and every backward pass."""
+def start_recording(recorder: Recorder) -> None:
+    local.state.recorders += (recorder,)
 
-    def __init__(self) -> None:
-        self.ops: deque[OpRecord] = deque()
-        self.producers: dict[Value, OpRecord] = {}
-        self.passes: deque[PassRecord] = deque()  # in the order in which they ended
-        self.escapes: deque[Escape] = deque()
-        self.failure: Failure | None = None  # of the latest forward op that raised
-        self.closed = False
-        self.overflow_advice: str | None = None  # set once something has fallen out
 
-    def add_op(self, record: OpRecord) -> None:
-        self.ops.append(record)
-        for value in record.call.outputs:
-            self.producers[value] = record
-
-    def add_step(self, backward: PassRecord, step: StepRecord) -> None:
-        backward.steps.append(step)
-
-    def add_pass(self, backward: PassRecord) -> None:
-        self.passes.append(backward)
-
-    def forget(self, value: Value) -> None:
-        """Stop holding a value's array, other than through what backward steps saved."""
-        for record in reversed(self.ops):
-            call = record.call
-            for at, item in enumerate((*call.inputs, *call.outputs)):
-                if item is value and not isinstance(record.held[at], Deferred):
-                    cast("list[Held]", record.held)[at] = NOT_KEPT
-            if value in call.outputs:
-                break
-
-    def close(self) -> None:
-        """Let go of everything, although tensors may still point here."""
-        for store in (self.ops, self.producers, self.passes, self.escapes):
-            store.clear()
-        self.failure, self.closed = None, True
+def stop_recording(recorder: Recorder) -> None:
+    local.state.recorders = tuple(each for each in local.state.recorders if each is not recorder)
 
 
 class LogRecorder(Recorder):

@@ -10,10 +10,10 @@ import numpy as np
 from adept.backend.devices import CPU
 from adept.graph.node import Call
 from adept.graph.values import NOT_KEPT, Value
-from adept.tracing.log import Log
-from adept.tracing.names import Variables
-from adept.tracing.records import Failure, OpRecord, PassRecord
-from adept.tracing.snapshot import Snapshot
+from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.naming.variables import Variables
+from adept.tracing.recording.log import Log
+from adept.tracing.recording.records import Failure, OpRecord, PassRecord
 
 
 def snapshot_of_calls(

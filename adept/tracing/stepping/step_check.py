@@ -25,9 +25,9 @@ from adept.ops.sampling import Normal
 from adept.tensors.differentiation import make_root
 from adept.tensors.dispatch import apply
 from adept.tensors.tensor import Tensor
-from adept.tracing.records import StepRecord
-from adept.tracing.slopes import FRACTIONS, Bounds, bounds
-from adept.tracing.snapshot import Snapshot
+from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.recording.records import StepRecord
+from adept.tracing.stepping.slopes import FRACTIONS, Bounds, bounds
 
 __all__ = ["InputCheck", "NotKeptError", "check_step"]
 

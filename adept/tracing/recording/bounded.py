@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from adept.graph.values import Deferred, Held, Identity, Value
-from adept.tracing.log import Log
-from adept.tracing.records import OpRecord, PassRecord, StepRecord
+from adept.tracing.recording.log import Log
+from adept.tracing.recording.records import OpRecord, PassRecord, StepRecord
 
 Allocation: TypeAlias = tuple[int, int]  # as `Backend.allocation` gives it: identity and bytes
 Holdings: TypeAlias = Iterable[tuple[Held, Any]]  # each with the Value that it belongs to

@@ -5,12 +5,12 @@ from __future__ import annotations
 from adept.graph.backward import BackwardPass, Root
 from adept.graph.values import Value
 from adept.tensors.differentiation import ones_for
-from adept.tracing.forward import snapshot_of_calls
-from adept.tracing.looking import look_at
-from adept.tracing.names import Variables, live_variables
-from adept.tracing.snapshot import Snapshot
-from adept.tracing.stages import Program
-from adept.tracing.trace import Trace
+from adept.tracing.looking.dry_run import look_at
+from adept.tracing.looking.forward import snapshot_of_calls
+from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.naming.variables import Variables, live_variables
+from adept.tracing.programs.program import Program
+from adept.tracing.programs.trace import Trace
 
 
 def snapshot_of_stage(trace: Trace, stage: int, variables: Variables | None = None) -> Snapshot:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from adept.autograd.rehearsal import rehearsal
 from adept.graph.backward import BackwardPass
 from adept.graph.state import unobserved
-from adept.tracing.log import Log, PassWriter
-from adept.tracing.records import PassRecord
+from adept.tracing.recording.log import Log
+from adept.tracing.recording.recorder import PassWriter
+from adept.tracing.recording.records import PassRecord
 
 
 def look_at(backward: BackwardPass) -> PassRecord:

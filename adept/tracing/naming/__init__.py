@@ -1,0 +1,1 @@
+"""Source lines and names for what was recorded, worked out when someone looks."""

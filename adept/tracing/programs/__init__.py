@@ -1,0 +1,1 @@
+"""A recording as a program: its stages, its listing and its replay."""

@@ -1,0 +1,1 @@
+"""Keeping what the engine did, as plain records."""
