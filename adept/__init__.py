@@ -71,8 +71,8 @@ _LAZY_NAMES = {
     "TensorProperties": "adept.variable",
     "device_t": "adept.variable",
     "dtype_t": "adept.variable",
-    "load_ipython_extension": "adept.viz.extension",
-    "unload_ipython_extension": "adept.viz.extension",
+    "load_ipython_extension": "adept.viz.notebook.extension",
+    "unload_ipython_extension": "adept.viz.notebook.extension",
 }
 
 if _typing.TYPE_CHECKING:
@@ -103,7 +103,7 @@ if _typing.TYPE_CHECKING:
         device_t as device_t,
         dtype_t as dtype_t,
     )
-    from adept.viz.extension import (
+    from adept.viz.notebook.extension import (
         load_ipython_extension as load_ipython_extension,
         unload_ipython_extension as unload_ipython_extension,
     )

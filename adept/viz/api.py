@@ -10,7 +10,7 @@ from adept.tracing.looking.snapshot import Snapshot, take_snapshot
 from adept.tracing.looking.stages import snapshot_of_stage, snapshot_through_stage
 from adept.tracing.naming.variables import Variables
 from adept.tracing.programs.trace import Trace
-from adept.viz.figure import Figure, check_choice
+from adept.viz.figure import Figure, check_choice, is_count
 from adept.viz.model.subject import Subject
 from adept.viz.presentation import Presentation
 from adept.viz.scene.layout import DIRECTIONS
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def present(snapshot: Snapshot, depth: int | None = None, direction: str = "LR") -> Presentation:
     check_choice("direction", direction, DIRECTIONS)
-    if depth is not None and (not isinstance(depth, int) or depth < 0):
+    if depth is not None and not is_count(depth):
         raise ValueError(f"depth is how many levels to open: 0 or more, or None; not {depth!r}.")
     return Presentation.first(Subject(snapshot), depth, direction)
 
@@ -48,6 +48,7 @@ def snapshot_of(
 
 def backward(
     root: Tensor | Trace,
+    /,
     gradient: Tensor | None = None,
     *,
     depth: int | None = None,
@@ -57,8 +58,8 @@ def backward(
     """A widget that steps through the backward pass from `root`. It changes no `.grad`.
 
     A root that is not a scalar needs `gradient`. `depth` is how many levels of modules and scopes
-    start open; None folds to fit. Given a trace, it goes back through the ops of one `stage`:
-    through stage 1, that is the second derivative.
+    start open; None folds to fit. `direction` is "LR", "TB", "RL" or "BT". Given a trace, it goes
+    back through the ops of one `stage`: through stage 1, that is the second derivative.
     """
     from adept.viz.widget import BackwardView  # figures alone need no ipywidgets
 
@@ -68,20 +69,22 @@ def backward(
 
 def graph(
     root: Tensor | Trace,
+    /,
     step: int | None = None,
     depth: int | None = None,
     direction: str = "LR",
     theme: str = "light",
     *,
     gradient: Tensor | None = None,
-    colour: str = "step",
+    color_by: str = "step",
     stage: int | None = None,
 ) -> Figure:
     """A picture of the backward pass from `root`, to display or save. It changes no `.grad`.
 
     `step=None` is the finished pass, and `depth=None` folds to fit. `direction` is "LR", "TB",
-    "RL" or "BT"; `theme` is "light" or "dark"; `colour` is "step", "gradient" or "device".
-    Given a trace, it shows the ops of one `stage`: stage 1 is what backward itself ran.
+    "RL" or "BT"; `theme` is "light" or "dark"; `color_by` is "step", "gradient" or "device".
+    A root that is not a scalar needs `gradient`. Given a trace, it shows the ops of one `stage`:
+    stage 1 is what backward itself ran.
     """
     snapshot = snapshot_of(root, gradient, stage, to_step=False)
-    return Figure(present(snapshot, depth, direction), step, theme, colour)
+    return Figure(present(snapshot, depth, direction), step, theme, color_by)

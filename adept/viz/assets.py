@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from importlib import resources
 
-from adept.viz import palette
+from adept.viz.formatting import palette
 from adept.viz.panels.grid import cell_styles
 
 

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from adept.viz import progress
+import graphviz
+import numpy as np
+
 from adept.viz.draw.picture import COLOUR_MODES
 from adept.viz.export import dot, files, page, slides, still
-from adept.viz.markup import tag
-from adept.viz.palette import THEMES
+from adept.viz.formatting import progress
+from adept.viz.formatting.markup import tag
+from adept.viz.formatting.palette import THEMES
 from adept.viz.presentation import Presentation
 
 FORMATS = ("svg", "dot", "html", "png", "pdf")
@@ -23,13 +26,21 @@ def check_choice(name: str, given: object, choices: Sequence[str]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, not {given!r}.")
 
 
-def check_step(step: object, count: int) -> None:
-    if not isinstance(step, int) or not 0 <= step <= count:
+def is_count(given: object) -> bool:
+    """Whether it is a whole number from 0 up, Python's or NumPy's."""
+    return isinstance(given, int | np.integer) and not isinstance(given, bool) and bool(given >= 0)
+
+
+def check_step(step: int, count: int) -> None:
+    if not is_count(step) or step > count:
         raise ValueError(f"There is no step {step!r}: this pass has steps 0 to {count}.")
 
 
 class Figure:
-    """A picture of a pass at one step. `adept.viz.graph` makes one; a notebook displays it."""
+    """A picture of a pass at one step, which a notebook displays.
+
+    Get one from `adept.viz.graph` or `%graph`; the constructor is not public.
+    """
 
     def __init__(
         self,
@@ -37,11 +48,13 @@ class Figure:
         step: int | None = None,
         theme: str = "light",
         colour: str = "step",
+        /,
     ) -> None:
         check_choice("theme", theme, list(THEMES))
-        check_choice("colour", colour, COLOUR_MODES)
+        check_choice("color_by", colour, COLOUR_MODES)
         if step is not None:
             check_step(step, shown.course.count)
+            step = int(step)
         self._shown, self._step, self._theme, self._colour = shown, step, theme, colour
 
     @property
@@ -53,7 +66,7 @@ class Figure:
         """The picture as the text of a standalone SVG file."""
         return still.svg(self._shown, self._step, self._theme, self._colour)
 
-    def to_graphviz(self) -> Any:
+    def to_graphviz(self) -> graphviz.Digraph:
         """The graph as a `graphviz.Digraph` with plain labels."""
         return dot.digraph(self._shown, self._step)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from adept.viz.banners import Banners
 from adept.viz.draw import graph
 from adept.viz.draw.picture import Picture
 from adept.viz.draw.scrubber import bars
 from adept.viz.model.subject import Subject
 from adept.viz.panels import answers
+from adept.viz.panels.banners import Banners
 from adept.viz.panels.parts import legend
 from adept.viz.scene import folding
 from adept.viz.scene.layout import LayoutTimeout

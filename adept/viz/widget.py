@@ -14,8 +14,9 @@ from IPython.display import display
 
 from adept.graph.values import Value
 from adept.tensors.tensor import Tensor
-from adept.viz import assets, search
+from adept.viz import assets
 from adept.viz.figure import Figure, check_step
+from adept.viz.model import search
 from adept.viz.model.numbers import Ref
 from adept.viz.panels import answers
 from adept.viz.presentation import Presentation
@@ -30,9 +31,10 @@ def _encode(shown: Presentation) -> bytes:
 
 
 class BackwardView(anywidget.AnyWidget):
-    """Steps through a backward pass in a notebook. `%backward` and `adept.viz.backward` make one.
+    """Steps through a backward pass in a notebook. It is an ipywidget, and fits in their boxes.
 
-    `step` is the cursor, and follows the browser both ways; at 0 only the seed is set.
+    `step` is the cursor, from 0 (only the seed is set) to `steps`; it follows the browser both
+    ways. Get a view from `%backward` or `adept.viz.backward`; the constructor is not public.
     """
 
     _esm = assets.read("widget.js")
@@ -42,7 +44,7 @@ class BackwardView(anywidget.AnyWidget):
     steps = traitlets.Int(read_only=True, help="How many steps the pass has.")
     step = traitlets.Int(help="How many steps have run.").tag(sync=True)
 
-    def __init__(self, shown: Presentation) -> None:
+    def __init__(self, shown: Presentation, /) -> None:
         self._presentation: Presentation | None = shown
         self._colour = "step"
         # With subshells, the browser's messages arrive on another thread than the user's code.
@@ -103,10 +105,10 @@ class BackwardView(anywidget.AnyWidget):
         with self._lock:
             self._collapse(folding.named(self._shown.outline, name))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, theme: str = "light") -> None:
         """Save the picture as it is now: .svg, .dot, .html, .png or .pdf."""
         with self._lock:
-            Figure(self._shown, self.step, colour=self._colour).save(path)
+            Figure(self._shown, self.step, theme, self._colour).save(path)
 
     def close(self) -> None:
         """Remove the widget, and let go of the pass that it holds."""
@@ -187,7 +189,7 @@ class BackwardView(anywidget.AnyWidget):
                 "step": search.run_to(subject, request["until"], request["text"], request["step"])
             }
         if kind == "export":
-            figure = Figure(shown, request["step"], colour=request["colour"])
+            figure = Figure(shown, request["step"], "light", request["colour"])
             content = figure._encode(request["format"])
             return {"content": content.encode() if isinstance(content, str) else content}
         commands[kind]()

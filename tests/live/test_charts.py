@@ -57,7 +57,7 @@ def test_every_layer_is_named_in_both_charts(depth):
     model = network(depth=depth)
     with watch(model) as w:
         train(model, 30, spoil={4: nan_gradient})
-    svg = w.svg("dark")
+    svg = w.svg(theme="dark")
     shown = texts(svg)
     assert all(shown.count(f"{2 * n} · Linear") == 2 for n in range(depth))
     assert any(text.startswith("Iteration 4 went non-finite") for text in shown if text)

@@ -7,7 +7,7 @@ import pytest
 import adept
 from adept import viz
 from adept.nn import functional as F
-from adept.viz import wording
+from adept.viz.formatting import wording
 from adept.viz.model.summary import summarise
 from adept.viz.panels.answers import answer
 from tests.ops.table import load_rows, weighted_sum

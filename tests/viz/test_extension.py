@@ -92,6 +92,8 @@ def test_the_magic_saves_what_the_function_does(shell, tmp_path):
         ("%backward out -g", "needs a value"),
         ("%graph out --size 3", "Unknown option --size"),
         ("%graph out -o nowhere/graph.svg", "no folder 'nowhere'"),
+        ("%graph out --color-by size", "step, gradient, device"),
+        ("%backward --stage 1", "needs a trace"),
         ("%graph out -s 9", "steps 0 to 4"),
     ],
 )
@@ -123,6 +125,11 @@ def test_what_fell_out_reads_not_kept_with_how_to_keep_more(shell):
     with pytest.raises(UsageError, match=r"freed this graph.*fallen out.*%config"):
         magic(shell, "%backward out")
     assert "= −0.8556" in step_text(view, 4)  # an open widget holds its own
+
+
+def test_the_recording_may_have_no_limit_in_bytes(shell):
+    run(shell, "%config Adept.max_mib = 0\n%config Adept.max_mib = float('inf')\n" + NEURON)
+    assert card(magic(shell, "%graph out").svg(), "w * x")["value_text"] == "−1"
 
 
 def test_unloading_stops_recording_and_frees_it(shell):

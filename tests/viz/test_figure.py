@@ -123,7 +123,7 @@ def test_names_and_source_stay_text(tmp_path):
 
 
 def test_themes_and_colourings_differ(out):
-    options = [{}, {"theme": "dark"}, {"colour": "gradient"}, {"colour": "device"}]
+    options = [{}, {"theme": "dark"}, {"color_by": "gradient"}, {"color_by": "device"}]
     assert len({graph(out, **each).svg() for each in options}) == 4
 
 
@@ -161,7 +161,7 @@ def test_slides_are_16_by_9_with_the_chain_rule(out, tmp_path):
 def test_a_long_export_shows_progress(out, tmp_path, capsys, monkeypatch):
     graph(out).save_steps(tmp_path)
     assert capsys.readouterr().out == ""
-    monkeypatch.setattr("adept.viz.progress._PATIENCE", 0)
+    monkeypatch.setattr("adept.viz.formatting.progress._PATIENCE", 0)
     graph(out).save_steps(tmp_path)
     assert "Slides: 5 of 5" in capsys.readouterr().out
     graph(out).save(tmp_path / "page.html")
@@ -189,7 +189,8 @@ def test_a_path_that_cannot_be_written_says_so_and_leaves_nothing(out, tmp_path)
         ({"theme": "blue"}, "light, dark"),
         ({"direction": "up"}, "LR, TB"),
         ({"depth": -1}, "0 or more"),
-        ({"colour": "red"}, "step, gradient, device"),
+        ({"color_by": "red"}, "step, gradient, device"),
+        ({"step": True}, "steps 0 to 4"),
     ],
 )
 def test_bad_options(out, options, message):
@@ -223,3 +224,9 @@ def test_an_installed_dot_stands_in_for_pygraphviz(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert dot_runner.run_dot("digraph {}") == "called with -Tjson0\n"
+
+
+def test_numpy_integers_serve_as_step_and_depth(out, tmp_path):
+    figure = graph(out, np.int64(2), np.int64(1))
+    assert figure.svg() == graph(out, 2, 1).svg()
+    figure.save(tmp_path / "page.html")

@@ -9,16 +9,16 @@ from collections.abc import Callable, Iterator
 
 from adept.backend.devices import Device
 from adept.graph.values import Value
-from adept.viz import wording
 from adept.viz.draw.heatmap import vector_map
 from adept.viz.draw.picture import Picture
 from adept.viz.draw.readings import gradient_colour, gradient_reading, value_reading
 from adept.viz.draw.text import fitted, label, pill, pill_width, width_of
-from adept.viz.markup import Markup, coordinate, join, tag
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Markup, coordinate, join, tag
+from adept.viz.formatting.palette import paint
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject
 from adept.viz.model.summary import Summary
-from adept.viz.palette import paint
 from adept.viz.scene.layout import Box, Size
 from adept.viz.scene.phases import CardPhase, Course
 from adept.viz.scene.scene import Card

@@ -7,16 +7,16 @@ import math
 from collections.abc import Iterator, Sequence
 
 from adept.ops.conversion import Detach, Rewrap, Transfer
-from adept.viz import wording
 from adept.viz.draw.picture import Picture
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.draw.text import PILL_HEIGHT, fitted, label, pill, pill_width
-from adept.viz.markup import Markup, join, tag
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Markup, join, tag
+from adept.viz.formatting.palette import paint
 from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject
 from adept.viz.model.summary import Summary
-from adept.viz.palette import paint
 from adept.viz.scene.layout import Box, Point, Size
 from adept.viz.scene.phases import Course, EdgePhase, cut_by
 from adept.viz.scene.scene import Edge

@@ -6,13 +6,13 @@ import math
 from collections.abc import Mapping
 
 from adept.graph.values import Value
-from adept.viz import wording
 from adept.viz.draw.cards import CardDrawing, card_size, fold_icon
 from adept.viz.draw.edges import EdgeDrawing, notes, stub_size
 from adept.viz.draw.picture import Picture
 from adept.viz.draw.text import fitted, label, pill_width
-from adept.viz.markup import Markup, join, tag
-from adept.viz.palette import paint
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Markup, join, tag
+from adept.viz.formatting.palette import paint
 from adept.viz.scene.groups import Group
 from adept.viz.scene.layout import Box, Layout, Size, lay_out
 from adept.viz.scene.phases import Course

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from adept.viz.markup import Markup, tag
-from adept.viz.palette import SANS, paint, resolve
+from adept.viz.formatting.markup import Markup, tag
+from adept.viz.formatting.palette import SANS, paint, resolve
 
 COLOUR_MODES = ("step", "gradient", "device")
 

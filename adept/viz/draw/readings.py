@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from adept.viz.formatting.wording import number
 from adept.viz.model.summary import Summary
-from adept.viz.wording import number
 
 NOT_KEPT = "not kept"
 

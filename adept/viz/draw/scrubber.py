@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adept.viz import wording
+from adept.viz.formatting import wording
 from adept.viz.scene.phases import Course
 
 _MOST_BARS = 240

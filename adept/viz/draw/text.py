@@ -5,8 +5,8 @@ from __future__ import annotations
 import unicodedata
 
 from adept.tracing.naming.phrases import shorten
-from adept.viz.markup import Markup, tag
-from adept.viz.palette import MONO, paint
+from adept.viz.formatting.markup import Markup, tag
+from adept.viz.formatting.palette import MONO, paint
 
 _MONO_EM = 0.605
 _SANS_EM = {

@@ -6,10 +6,10 @@ from typing import Any
 
 import graphviz
 
-from adept.viz import wording
 from adept.viz.draw.cards import title
 from adept.viz.draw.readings import gradient_reading, value_reading
-from adept.viz.markup import printable
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import printable
 from adept.viz.model.numbers import Ref
 from adept.viz.presentation import Presentation
 from adept.viz.scene.phases import cut_by

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from adept.viz import assets
-from adept.viz.markup import Markup, tag
+from adept.viz.formatting.markup import Markup, tag
 from adept.viz.presentation import Presentation
 
 

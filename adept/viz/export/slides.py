@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from adept.viz.draw.picture import document
 from adept.viz.draw.text import fitted, label, width_of
-from adept.viz.markup import join, tag
-from adept.viz.palette import paint
+from adept.viz.formatting.markup import join, tag
+from adept.viz.formatting.palette import paint
 from adept.viz.panels.answers import step_panel
 from adept.viz.presentation import Presentation
 

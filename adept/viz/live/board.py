@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import textwrap
 
-from adept.viz import wording
 from adept.viz.draw.picture import document
 from adept.viz.draw.text import label
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Markup, join, tag
+from adept.viz.formatting.palette import SANS
 from adept.viz.live.charts import MOST_LINES, Chart, Curve, Run, heat_chart, line_chart
 from adept.viz.live.history import Fault, History
-from adept.viz.markup import Markup, join, tag
-from adept.viz.palette import SANS
 
 _COLUMN = 500
 

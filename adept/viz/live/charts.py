@@ -7,12 +7,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from adept.viz import wording
 from adept.viz.draw.text import fitted, label, width_of
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Markup, join, tag
+from adept.viz.formatting.palette import paint
 from adept.viz.live.scales import Scale, round_numbers
 from adept.viz.live.series import Series
-from adept.viz.markup import Markup, join, tag
-from adept.viz.palette import paint
 
 # (role, dashes). Each line also has its name at its end, so nothing rests on colour alone.
 _STROKES = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from adept.viz import wording
+from adept.viz.formatting import wording
 
 
 class Scale:

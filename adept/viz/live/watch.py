@@ -18,12 +18,12 @@ from adept.tracing.recording.recorder import start_recording, stop_recording
 from adept.viz.api import present
 from adept.viz.export import files, still
 from adept.viz.figure import Figure, check_choice
+from adept.viz.formatting.markup import tag
+from adept.viz.formatting.palette import THEMES
 from adept.viz.live.board import Board
 from adept.viz.live.history import History
 from adept.viz.live.iterations import Iteration, IterationRecorder
 from adept.viz.live.layers import layers_of
-from adept.viz.markup import tag
-from adept.viz.palette import THEMES
 
 if TYPE_CHECKING:
     from adept.viz.live.widget import LiveView
@@ -45,7 +45,7 @@ def watch(model: Module, *, max_mib: float = 256) -> Watch:
     Each backward pass that reaches the model is an iteration, and keeps up to `max_mib` of values.
     Outside a notebook nothing is shown: use `w.save("run.svg")`.
     """
-    return Watch(model, max_mib)
+    return Watch(model, max_mib=max_mib)
 
 
 class Watch:
@@ -55,7 +55,7 @@ class Watch:
     each pair is the mean of its neighbours. On a GPU, reading any of this waits for the device.
     """
 
-    def __init__(self, model: Module, max_mib: float) -> None:
+    def __init__(self, model: Module, *, max_mib: float = 256) -> None:
         layers = layers_of(model)
         if not isinstance(max_mib, int | float) or not 0 <= max_mib < math.inf:
             raise ValueError(f"max_mib is a number of MiB, 0 or more; not {max_mib!r}.")
@@ -106,21 +106,23 @@ class Watch:
         depth: int | None = None,
         direction: str = "LR",
         theme: str = "light",
+        *,
+        color_by: str = "step",
     ) -> Figure:
         """The iteration that `open` shows, as a figure like that of `adept.viz.graph`."""
-        return Figure(present(self._snapshot(), depth, direction), step, theme)
+        return Figure(present(self._snapshot(), depth, direction), step, theme, color_by)
 
-    def svg(self, theme: str = "light") -> str:
+    def svg(self, *, theme: str = "light") -> str:
         """The charts as the text of a standalone SVG file."""
         check_choice("theme", theme, list(THEMES))
         return self._board().svg(theme)
 
-    def save(self, path: str | os.PathLike[str], theme: str = "light") -> None:
+    def save(self, path: str | os.PathLike[str], *, theme: str = "light") -> None:
         """Write the charts to a .svg, .png or .pdf file."""
         path = Path(path).expanduser()
         kind = path.suffix.lower().removeprefix(".")
         check_choice(f"The ending of {str(path)!r}", kind, _FORMATS)
-        source = self.svg(theme)
+        source = self.svg(theme=theme)
         if kind == "png":
             files.write(path, still.png(source, longest_side=1000))
         else:

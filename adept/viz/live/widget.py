@@ -11,8 +11,8 @@ import traitlets
 from IPython.display import display
 
 from adept.viz import assets
+from adept.viz.formatting.markup import tag
 from adept.viz.live.board import Board
-from adept.viz.markup import tag
 from adept.viz.widget import BackwardView
 
 

@@ -10,7 +10,7 @@ from IPython.core.error import UsageError
 _TOKEN = re.compile(r"""
     "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*'      # a string
     | [()\[\]{}]
-    | (?<!\S) (?: \#.* | --?[a-z]+ (?=[\s=]|$) )  # a comment, or what may be an option
+    | (?<!\S) (?: \#.* | --?[a-z][a-z-]* (?=[\s=]|$) )  # a comment, or what may be an option
 """, re.VERBOSE)  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -42,7 +43,7 @@ _FIGURE_OPTIONS = {
     "-s": "step",
     "--step": "step",
     "--theme": "theme",
-    "--colour": "colour",
+    "--color-by": "color-by",
 }
 
 
@@ -75,7 +76,8 @@ class Adept(Magics):
 
     @traitlets.observe("max_mib", "max_ops")
     def _apply_limits(self, change: object = None) -> None:
-        self.log.max_bytes, self.log.max_ops = int(self.max_mib * 2**20), self.max_ops
+        self.log.max_bytes = int(min(sys.maxsize, self.max_mib * 2**20))  # it may be inf
+        self.log.max_ops = self.max_ops
         self.log.trim()
 
     @no_var_expand
@@ -107,14 +109,14 @@ class Adept(Magics):
         %graph                      the last pass that ran; after an op raised, the graph up to it
 
         It takes -g, -d, --direction and --stage as %backward does, --theme light or dark, and
-        --colour step, gradient or device.
+        --color-by step, gradient or device.
         """
         expression, options = split(line, _VIEW_OPTIONS | _FIGURE_OPTIONS)
         shown = self._present(expression, options, local_ns, to_step=False)
         step = self._evaluate(options.get("step"), local_ns)
         with _as_usage_errors():
             figure = Figure(
-                shown, step, options.get("theme", "light"), options.get("colour", "step")
+                shown, step, options.get("theme", "light"), options.get("color-by", "step")
             )
             if "output" in options:
                 assert self.shell is not None
@@ -139,6 +141,8 @@ class Adept(Magics):
                 snapshot = snapshot_of(root, gradient, stage, to_step=to_step, variables=variables)
             elif gradient is not None:
                 raise UsageError("-g needs a tensor to start from, as in `%backward y -g v`.")
+            elif stage is not None:
+                raise UsageError("--stage needs a trace, as in `%backward trace --stage 1`.")
             elif not to_step and self._last_event_was_an_error():
                 snapshot = snapshot_of_failure(self.log, variables)
             elif self.log.passes:

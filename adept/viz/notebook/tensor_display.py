@@ -6,11 +6,11 @@ import re
 
 from adept.tensors.release import is_released
 from adept.tensors.tensor import Tensor
-from adept.viz import wording
 from adept.viz.draw import heatmap
-from adept.viz.markup import Markup, tag
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Markup, tag
+from adept.viz.formatting.palette import THEMES
 from adept.viz.model.summary import summarise
-from adept.viz.palette import THEMES
 from adept.viz.panels import grid, parts
 
 # Inline, because a notebook that is not trusted drops style sheets.

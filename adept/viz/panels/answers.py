@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from adept.graph.values import Value
-from adept.viz import progress
+from adept.viz.formatting import progress
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject
 from adept.viz.panels.chain_rule import StartPanel, StepPanel

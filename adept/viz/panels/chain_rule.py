@@ -13,9 +13,9 @@ from adept.autograd.function_op import FunctionOp
 from adept.backend.base import Shape
 from adept.graph.gradients import broadcast_axes
 from adept.graph.values import Value
-from adept.viz import wording
 from adept.viz.draw.readings import gradient_reading
-from adept.viz.markup import Markup, join, tag
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.memory import how_saved, nbytes
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject

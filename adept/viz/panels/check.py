@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from adept.tracing.stepping.step_check import InputCheck, check_step
-from adept.viz.markup import Markup, join
+from adept.viz.formatting.markup import Markup, join
+from adept.viz.formatting.wording import counted, index, number
 from adept.viz.model.subject import Subject
 from adept.viz.panels.parts import Panel, note
-from adept.viz.wording import counted, index, number
 
 
 class CheckPanel(Panel):

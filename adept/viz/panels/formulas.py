@@ -9,7 +9,7 @@ from collections.abc import Callable
 from adept.graph.node import Call
 from adept.graph.values import Value
 from adept.tracing.naming.phrases import grouped, outside_brackets
-from adept.viz import wording
+from adept.viz.formatting import wording
 from adept.viz.model.subject import Subject
 
 _NAME_WIDTH, _EXPRESSION_WIDTH = 32, 20

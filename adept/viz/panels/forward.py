@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from adept.graph.values import Value
-from adept.viz import wording
 from adept.viz.draw.readings import value_reading
-from adept.viz.markup import join, tag
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject
 from adept.viz.panels import parts

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adept.backend.base import Shape
-from adept.viz import wording
 from adept.viz.draw import heatmap
-from adept.viz.markup import Markup, join, tag
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject
 from adept.viz.model.summary import Summary, block_shape, histogram, matrix_shape, summarise

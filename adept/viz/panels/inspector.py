@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from adept.graph.values import Value, fetch
-from adept.viz import wording
 from adept.viz.draw.readings import gradient_reading
-from adept.viz.markup import Markup, join, tag
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject

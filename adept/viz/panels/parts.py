@@ -8,10 +8,10 @@ from typing import Any
 
 from adept.graph.node import Call
 from adept.graph.values import Value
-from adept.viz import wording
 from adept.viz.draw.heatmap import LEGEND, image_url, levels
 from adept.viz.draw.readings import NOT_KEPT, gradient_colour, gradient_reading
-from adept.viz.markup import Content, Markup, join, tag
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Content, Markup, join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject
 from adept.viz.model.summary import Summary, matrix_shape

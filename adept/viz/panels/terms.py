@@ -11,8 +11,8 @@ import numpy as np
 from adept.autograd.function_op import FunctionOp
 from adept.backend.base import Array, ArrayModule
 from adept.graph.values import Value
-from adept.viz import wording
-from adept.viz.markup import Markup, join, tag
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.derivatives import coefficients
 from adept.viz.model.flow import Arrival
 from adept.viz.model.subject import Subject

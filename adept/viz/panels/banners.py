@@ -6,7 +6,7 @@ import re
 
 from adept.diagnosis import Finding, examine
 from adept.graph.values import Value
-from adept.viz.markup import Markup, join, tag
+from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.subject import Subject
 from adept.viz.panels.parts import link
 

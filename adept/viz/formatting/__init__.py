@@ -1,0 +1,1 @@
+"""How things read and look, wherever they are shown: markup, colours, numbers, progress."""
