@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from adept.autograd.context import FunctionCtx, Kept, Noted, Notes
+from adept.autograd.context import CallState, FunctionCtx, Kept, Noted, Notes
 from adept.autograd.function_op import FunctionOp, Slot, needs_by_argument, outline
 from adept.autograd.nesting import leaves, map_nested
 from adept.graph.state import changed_state, local, unobserved
@@ -47,7 +47,9 @@ class Function:
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        raise NotImplementedError(f"{ctx._name} has no backward, so it cannot be differentiated.")
+        """Override this: from a gradient per output, return one per argument of `forward`."""
+        name = ctx._call_state.name
+        raise NotImplementedError(f"{name} has no backward, so it cannot be differentiated.")
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
@@ -93,14 +95,14 @@ class _Application:
         bases = [t._alias.base for t in self.inputs if t._alias and t._alias.base is not None]
         self.bases = [(base, base._current()) for base in bases]
         needs = [v.requires_grad or any(r.follows(v) for r in state.recorders) for v in values]
-        self.ctx = FunctionCtx(function.__name__, needs_by_argument(arguments, needs))
+        self.call_state = CallState(function.__name__)
+        self.ctx = FunctionCtx(self.call_state, needs_by_argument(arguments, needs))
         self.returned: list[Tensor] = []  # by forward
         self.outputs: list[Tensor] = []  # new tensors, so that `ctx.out = out` makes no cycle
         self.caches: list[Tensor] = []
 
     def run(self, kwargs: dict[str, Any]) -> Any:
-        ctx, state = self.ctx, local.state
-        notes = ctx._notes
+        notes, state = self.call_state.notes, local.state
         assert notes is not None
         try:
             with unobserved():
@@ -111,7 +113,7 @@ class _Application:
             report_failure(self.op, self.before, error)
             raise
         finally:
-            ctx._notes = None
+            self.call_state.notes = None
         if not self.returned:
             return result
         self.outputs = [Tensor._wrap(tensor._held(), tensor._device) for tensor in self.returned]
@@ -125,7 +127,8 @@ class _Application:
             self._describe(notes, results if isinstance(result, list | tuple) else [results], given)
             outputs = [*self.outputs, *self.caches]
             held = [tensor._array for tensor in (*self.before, *outputs)]
-            connect(self.op, self.before, outputs, held, needs_grad, (self.function, ctx))
+            context = self.function, self.ctx, self.call_state
+            connect(self.op, self.before, outputs, held, needs_grad, context)
         if dirty:
             for base, value in self.bases:
                 if not base._requires_grad:  # the write that counts for its history comes now
@@ -161,18 +164,18 @@ class _Application:
 
     def _describe(self, notes: Notes, results: Sequence[Any], given: Sequence[Tensor]) -> None:
         """Tell the op and `ctx` where the node will have what forward asked to keep."""
-        ctx = self.ctx
-        ctx._kept = [noted and self._place(noted, notes) for noted in notes.saved]
+        state = self.call_state
+        state.kept = [noted and self._place(noted, notes) for noted in notes.saved]
         for noted in notes.held:
             position = self._place(noted, notes).position
             at = _find(noted.tensor, self.returned)
             holders = [noted.tensor] if at is None else [noted.tensor, given[at]]
-            ctx._refills += [(weakref.ref(tensor), position) for tensor in holders]
-        saved = [kept.position for kept in ctx._kept if kept] + [at for _, at in ctx._refills]
+            state.refills += [(weakref.ref(tensor), position) for tensor in holders]
+        saved = [kept.position for kept in state.kept if kept] + [at for _, at in state.refills]
         constants = [
             at for at, out in enumerate(self.returned) if _find(out, notes.constant) is not None
         ]
-        self.op.complete(results, len(self.caches), saved, constants, ctx._cast_gradients)
+        self.op.complete(results, len(self.caches), saved, constants, state.cast_gradients)
 
     def _place(self, noted: Noted, notes: Notes) -> Kept:
         tensor = noted.tensor
@@ -214,6 +217,6 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
         with changed_state(grad_enabled=False, recorders=()):
             gradients = backward(ctx, *grads)
         sources = leaves(Tensor, [grads, ctx.saved_tensors])
-        return _NoSecondDerivative.apply(ctx._name, gradients, sources)
+        return _NoSecondDerivative.apply(ctx._call_state.name, gradients, sources)
 
     return guarded

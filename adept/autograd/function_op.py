@@ -23,7 +23,7 @@ from adept.graph.values import NotKeptError, Value
 from adept.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
-    from adept.autograd.context import FunctionCtx
+    from adept.autograd.context import CallState
     from adept.autograd.function import Function
 
 _PLAIN = (
@@ -160,12 +160,12 @@ class FunctionOp(Op):
         self, node: Node, grads: Sequence[Tensor | None], needs: Sequence[bool]
     ) -> list[Tensor | None]:
         """Run the user's backward, and check what it returns."""
-        function, ctx = node.context
-        ctx._running = weakref.ref(node)
+        function, ctx, state = node.context
+        state.running = weakref.ref(node)
         ctx.needs_input_grad = needs_by_argument(self._arguments, node.needs)
 
         def incoming(slot: Slot) -> Tensor | None:
-            return _incoming(ctx, grads[slot.position], node.call.outputs[slot.position])
+            return _incoming(state, grads[slot.position], node.call.outputs[slot.position])
 
         returned = function.backward(ctx, *map_nested(Slot, incoming, self._results))
         gradients: list[Tensor | None] = [None] * len(needs)
@@ -223,10 +223,10 @@ def _slots_only(result: Any) -> Any:
     return [_slots_only(each) for each in result] if leaves(Slot, result) else None
 
 
-def _incoming(ctx: FunctionCtx, gradient: Tensor | None, output: Value) -> Tensor | None:
+def _incoming(state: CallState, gradient: Tensor | None, output: Value) -> Tensor | None:
     if gradient is not None:
         return gradient._snapshot()  # others may share it, and backward may write to it
-    if not ctx._materialize:
+    if not state.materialize:
         return None
     zeros = output.device.backend.run(lambda xp: xp.zeros(output.shape, dtype=output.array_dtype))
     return Tensor._wrap(zeros, output.device)

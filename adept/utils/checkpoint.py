@@ -40,6 +40,9 @@ def checkpoint(
     use_reentrant: bool | None = None,
     context_fn: Callable[[], tuple[Block, Block]] | None = None,
     preserve_rng_state: bool = True,
+    early_stop: bool = True,
+    determinism_check: str = "default",
+    debug: bool = False,
     **kwargs: Any,
 ) -> Result:
     """`function(*args, **kwargs)`, saving nothing in between: backward runs it again.
@@ -47,14 +50,17 @@ def checkpoint(
     The second run draws the same random numbers, updates no running statistics, and sees the
     values that the first saw. Gradients also reach tensors that it captured. `use_reentrant`
     chooses between two of PyTorch's methods; here both values give this one. `context_fn` returns
-    two context managers, for the first run and for the second.
+    two context managers, for the first run and for the second. With `early_stop`, the second ends
+    once it has what backward needs. `determinism_check` and `debug` take only their defaults.
     """
     if not callable(function):
         raise TypeError(f"checkpoint takes a function first, not {type(function).__name__}.")
+    if determinism_check != "default" or debug:
+        raise NotImplementedError("checkpoint takes determinism_check and debug only as defaults.")
     first, again = context_fn() if context_fn else (contextlib.nullcontext(),) * 2
     if not local.state.grad_enabled:
         return function(*args, **kwargs)
-    region = _Region(function, (args, kwargs), again, preserve_rng_state)
+    region = _Region(function, (args, kwargs), again, preserve_rng_state, early_stop)
     run = _FirstRun(region)
     with changed_state(pack=run, intercept=run.note), first:
         result = function(*args, **kwargs)
@@ -111,9 +117,14 @@ class _Region:
     """One checkpointed call, with all that is needed to make it again."""
 
     def __init__(
-        self, function: Callable[..., Any], arguments: Any, block: Block, same_random: bool
+        self,
+        function: Callable[..., Any],
+        arguments: Any,
+        block: Block,
+        same_random: bool,
+        stops_early: bool,
     ) -> None:
-        self.function, self.block = function, block
+        self.function, self.block, self.stops_early = function, block, stops_early
         self.random_state = get_rng_state() if same_random else None
         self.keys: set[Key] = set()
         self.captured: dict[int, tuple[weakref.ref[Tensor], _AsItWas]] = {}
@@ -127,7 +138,7 @@ class _Region:
         self.arguments = map_nested(Tensor, lambda t: known[id(t)], arguments, dicts=True)
 
     def recompute(self, keys: Collection[Key]) -> dict[Key, Array]:
-        run = _SecondRun(keys)
+        run = _SecondRun(keys, self.stops_early)
         rebuilt = {id(each): each.rebuild() for each in self.inputs}
         args, kwargs = map_nested(_AsItWas, lambda x: rebuilt[id(x)], self.arguments, dicts=True)
         # Captured tensors that have changed since, as weights do at an optimizer's step.
@@ -244,9 +255,9 @@ class _Enough(BaseException):
 
 
 class _SecondRun(_Run):
-    def __init__(self, keys: Collection[Key]) -> None:
+    def __init__(self, keys: Collection[Key], stops_early: bool) -> None:
         super().__init__()
-        self.keys = keys
+        self.keys, self.stops_early = keys, stops_early
         self.found: dict[Key, Array] = {}
 
     def pack(self, held: Held, tensor: Tensor) -> Held:
@@ -262,7 +273,7 @@ class _SecondRun(_Run):
 
     def _take(self, offered: dict[Key, Held]) -> None:
         self.found.update({key: fetch(held) for key, held in offered.items() if key in self.keys})
-        if len(self.found) == len(self.keys):
+        if self.stops_early and len(self.found) == len(self.keys):
             raise _Enough
 
 

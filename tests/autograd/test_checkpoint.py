@@ -170,3 +170,20 @@ def test_sequential():
     assert_close(x.grad, adept.autograd.grad(x.tanh().tanh().tanh().tanh().tanh(), x)[0])
     with pytest.raises(ValueError, match="segments"):
         checkpoint_sequential([adept.tanh], 2, x)
+
+
+@pytest.mark.parametrize(("early_stop", "finished"), [(True, 1), (False, 2)])
+def test_pytorchs_options_do_not_reach_the_function(early_stop, finished):
+    ends = []
+
+    def block(x, **kwargs):
+        y = x.exp() + 1
+        ends.append(kwargs)
+        return y
+
+    x = adept.zeros(2, requires_grad=True)
+    options = {"early_stop": early_stop, "determinism_check": "default", "debug": False}
+    checkpoint(block, x, **options).sum().backward()
+    assert ends == [{}] * finished and x.grad.tolist() == [1, 1]
+    with pytest.raises(NotImplementedError, match="debug"):
+        checkpoint(block, x, debug=True)

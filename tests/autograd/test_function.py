@@ -324,3 +324,20 @@ def test_traces_hold_no_tensors_and_there_are_no_cycles():
     with collector_off(), adept.record() as trace:
         assert [reference() for reference in run()] == [None] * 4
         assert len(trace) == 2
+
+
+def test_private_looking_attributes_of_ctx_are_the_users():
+    class Scale(Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            ctx._kept, ctx._running, ctx._notes = 2, 3, 5
+            return x * 1
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.saved_tensors[0] * ctx._kept * ctx._running * ctx._notes
+
+    x = adept.ones(1, requires_grad=True)
+    Scale.apply(x).backward()
+    assert x.grad.item() == 30

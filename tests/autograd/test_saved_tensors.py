@@ -174,3 +174,21 @@ def test_savings_on_fifty_layers(gpu):
         offloaded = measure(way, 512, 16)
         assert offloaded.after_forward < plain.after_forward / 5
         assert offloaded.gradients == plain.gradients
+
+
+def test_a_subclass_may_call_its_hooks_pack_and_unpack():
+    class Doubling(saved_tensors_hooks):
+        def __init__(self):
+            super().__init__(self.pack, self.unpack)
+
+        def pack(self, tensor):
+            return [tensor]
+
+        def unpack(self, packed):
+            return packed[0] * 2
+
+    x = adept.zeros(2, requires_grad=True)
+    with Doubling():
+        y = x.exp()
+    y.sum().backward()
+    assert x.grad.tolist() == [2, 2]
