@@ -2,6 +2,5 @@
 
 from adept.diagnosis.finding import Finding
 from adept.diagnosis.questions import diagnose, why_no_grad
-from adept.diagnosis.rules import examine
 
-__all__ = ["Finding", "diagnose", "examine", "why_no_grad"]
+__all__ = ["Finding", "diagnose", "why_no_grad"]

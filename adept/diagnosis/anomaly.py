@@ -38,6 +38,6 @@ class _Check(PassWriter):
             return
         logs = [each.log for each in local.state.recorders if isinstance(each, LogRecorder)]
         with unobserved():
-            findings = find_non_finite(Case(Snapshot(self.record, logs, live_variables())))
-        if findings:
-            raise RuntimeError(str(findings[0]))
+            reports = find_non_finite(Case(Snapshot(self.record, logs, live_variables())))
+        if reports:
+            raise RuntimeError(str(reports[0].finding))

@@ -8,7 +8,7 @@ import numpy as np
 
 from adept.backend.base import Shape
 from adept.diagnosis.case import PRODUCTS, Case, tensors_of
-from adept.diagnosis.finding import Evidence, Finding, report
+from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import located
 from adept.graph.node import Call
 from adept.graph.values import Value
@@ -19,7 +19,7 @@ _TOTALS = ("sum", "mean", "norm")
 _REGRESSION_LOSSES = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
 
 
-def find_broadcasts(case: Case) -> list[Finding]:
+def find_broadcasts(case: Case) -> list[Report]:
     suspects = [
         call
         for op, calls in case.by_op.items()
@@ -27,7 +27,7 @@ def find_broadcasts(case: Case) -> list[Finding]:
         for call in calls
         if _is_mismatch(call) and call in case.step_of
     ]
-    found: dict[object, Finding] = {}
+    found: dict[object, Report] = {}
     for call in sorted(suspects, key=lambda call: call.order):
         shapes = frozenset(value.shape for value in call.inputs[:2])
         if shapes not in found and (
@@ -116,7 +116,7 @@ def _is_summed(case: Case, call: Call) -> bool:
     return True
 
 
-def _describe(case: Case, call: Call) -> Finding:
+def _describe(case: Case, call: Call) -> Report:
     a, b = call.inputs[:2]
     op, source = call.op.name, case.source(call.site)
     remedy = "Give them one shape, as with .squeeze(-1)."

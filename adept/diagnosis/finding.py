@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from adept.graph.values import Value
@@ -20,18 +20,22 @@ class Evidence(NamedTuple):
     is_error: bool = False  # rather than a warning
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Finding:
-    """One root cause of trouble. Fields that do not apply are None."""
+    """One root cause of trouble. Print it to see its `message` over the line to blame.
+
+    `kind` names the rule, and for "no_grad", `cause` says why. `op` and `source` are to blame,
+    `names` are the tensors affected, and `index` is an example element. Fields that do not apply
+    are None.
+    """
 
     kind: str
     message: str
-    cause: str | None = None  # for the kind "no_grad"
+    cause: str | None = None
     op: str | None = None
     source: Source | None = None
-    names: tuple[str, ...] | None = None  # the tensors affected
-    index: tuple[int, ...] | None = None  # an example element
-    _evidence: Evidence = field(default=Evidence("", ""), compare=False)
+    names: tuple[str, ...] | None = None
+    index: tuple[int, ...] | None = None
 
     def __str__(self) -> str:
         source = self.source
@@ -46,6 +50,13 @@ class Finding:
         return f"<Finding {kind}: {self.message}>"
 
 
+class Report(NamedTuple):
+    """What a rule gives: a finding, which is plain data, and its place in the pass."""
+
+    finding: Finding
+    evidence: Evidence
+
+
 def report(
     kind: str,
     evidence: Evidence,
@@ -55,6 +66,14 @@ def report(
     source: Source | None = None,
     names: Iterable[str] = (),
     index: tuple[int, ...] | None = None,
-) -> Finding:
-    message = f"{evidence.title}: {evidence.detail}"
-    return Finding(kind, message, cause, op, source, tuple(names) or None, index, evidence)
+) -> Report:
+    finding = Finding(
+        kind=kind,
+        message=f"{evidence.title}: {evidence.detail}",
+        cause=cause,
+        op=op,
+        source=source,
+        names=tuple(names) or None,
+        index=index,
+    )
+    return Report(finding, evidence)

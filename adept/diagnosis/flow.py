@@ -8,7 +8,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from adept.diagnosis.case import PRODUCTS, Case
-from adept.diagnosis.finding import Evidence, Finding, report
+from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, located
 from adept.graph.values import Value
 from adept.tracing.recording.records import StepRecord
@@ -37,7 +37,7 @@ _LEAST_REPEATS = 8  # for a loop without weights to count as layers
 _MOST_TRIES = 4
 
 
-def find_trends(case: Case) -> list[Finding]:
+def find_trends(case: Case) -> list[Report]:
     sizes = [norm for norm in map(case.upstream_norm, case.steps) if 0 < norm < math.inf]
     if not sizes or max(sizes) < min(sizes) * 10**EXPLODING.least_decades:
         return []
@@ -119,7 +119,7 @@ def _steady_run(case: Case, layers: list[StepRecord], trend: Trend) -> list[Step
 
 def _describe(
     case: Case, trend: Trend, run: list[StepRecord], uses: dict[Value, StepRecord]
-) -> Finding:
+) -> Report:
     first, last = case.upstream_norm(run[0]), case.upstream_norm(run[-1])
     factor = 10 ** ((math.log10(last) - math.log10(first)) / (len(run) - 1))
     limit = first * 10 ** (trend.direction * trend.least_decades)

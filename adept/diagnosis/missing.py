@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from adept.diagnosis.case import Case, tensors_of
 from adept.diagnosis.cuts import Cut, Reach, key_of
-from adept.diagnosis.finding import Evidence, Finding, report
+from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, listed, located
 from adept.graph.node import Call
 from adept.graph.scopes import Place
@@ -28,7 +28,7 @@ _REMEDIES = {
 }
 
 
-def find_missing(case: Case) -> list[Finding]:
+def find_missing(case: Case) -> list[Report]:
     backward = case.snapshot.backward
     is_managed = case.steps and not backward.roots[0].requires_grad
     if backward.failure or not backward.to_all_leaves or is_managed:
@@ -48,10 +48,10 @@ def find_missing(case: Case) -> list[Finding]:
     findings = [_describe(case, reach, cut, members) for cut, members in groups.values()]
     if not findings and not backward.roots[0].requires_grad:
         return [_nothing_to_train(case)]
-    return sorted(findings, key=lambda finding: finding.cause in ("frozen", "unused"))
+    return sorted(findings, key=lambda each: each.finding.cause in ("frozen", "unused"))
 
 
-def explain_one(case: Case, tensor: Tensor) -> Finding | None:
+def explain_one(case: Case, tensor: Tensor) -> Report | None:
     reach, value = Reach(case), tensor._current()
     if reach.reaches(value):
         return None
@@ -150,7 +150,7 @@ def _is_truncation(case: Case, reach: Reach, cut: Cut) -> bool:
     return maker is not None and maker.order < reach.horizon and maker in reach.stepped_earlier
 
 
-def _describe(case: Case, reach: Reach, cut: Cut, members: list[Named]) -> Finding:
+def _describe(case: Case, reach: Reach, cut: Cut, members: list[Named]) -> Report:
     names, values = [name for name, _ in members], [value for _, value in members]
     one = len(names) == 1
     subject, are = listed(names), "is" if one else "are"
@@ -177,7 +177,7 @@ def _describe(case: Case, reach: Reach, cut: Cut, members: list[Named]) -> Findi
     return report("no_grad", evidence, cause=cut.cause, op=op, source=source, names=names)
 
 
-def _nothing_to_train(case: Case) -> Finding:
+def _nothing_to_train(case: Case) -> Report:
     root = case.snapshot.roots[0]
     evidence = Evidence(
         "The loss has no gradient",

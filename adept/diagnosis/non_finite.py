@@ -20,7 +20,7 @@ from adept.diagnosis.examples import (
     first_non_finite,
     index_within,
 )
-from adept.diagnosis.finding import Evidence, Finding, report
+from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.origins import ForwardValues, Origin, is_non_finite
 from adept.diagnosis.wording import counted, element, listed, located, number
 from adept.graph.node import Call
@@ -41,7 +41,7 @@ class Spread(NamedTuple):
     turned: StepRecord | None  # where inf became NaN
 
 
-def find_non_finite(case: Case) -> list[Finding]:
+def find_non_finite(case: Case) -> list[Report]:
     snapshot = case.snapshot
     kept = [(snapshot.array(root), root.device) for root in snapshot.roots]
     roots_are_finite = (
@@ -84,18 +84,18 @@ class _Search:
     def values(self) -> ForwardValues:
         return ForwardValues(self.case)
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Report]:
         roots = [root for root in self.case.snapshot.roots if self.values.is_bad(root)]
         if roots:
             return self._forward("non_finite_value", roots, self.bad_leaves)
-        found: dict[object, Finding] = {}
+        found: dict[object, Report] = {}
         seen: set[object] = set()
         for value, step, sent in self._births():
             key = value if step is None else (step.call.site, step.call.op.name)
             if key not in seen and len(seen) < _MOST_FINDINGS:
                 seen.add(key)
-                for finding in self._explain_birth(value, step, sent):
-                    found.setdefault((finding.op, finding.source), finding)
+                for each in self._explain_birth(value, step, sent):
+                    found.setdefault((each.finding.op, each.finding.source), each)
         return list(found.values())
 
     def _change(self, value: Value) -> Change | None:
@@ -143,7 +143,7 @@ class _Search:
 
     def _explain_birth(
         self, value: Value, step: StepRecord | None, sent: Sent | None
-    ) -> list[Finding]:
+    ) -> list[Report]:
         if step is None or sent is None:
             return [self._between_steps(value)]
         operands = (*step.call.inputs, *step.call.outputs)
@@ -152,7 +152,7 @@ class _Search:
             return self._forward("non_finite_grad", bad, self._spread(value, True).leaves)
         return [self._in_derivative(value, step, sent)]
 
-    def _in_derivative(self, value: Value, step: StepRecord, sent: Sent) -> Finding:
+    def _in_derivative(self, value: Value, step: StepRecord, sent: Sent) -> Report:
         case, call, op = self.case, step.call, step.call.op.name
         index, x = first_non_finite(fetch(sent.gradient), value.device)
         spread = self._spread(value, math.isnan(x))
@@ -210,7 +210,7 @@ class _Search:
         place, x = first_non_finite(product._array, product.device)
         return None if math.isfinite(x) else place
 
-    def _between_steps(self, value: Value) -> Finding:
+    def _between_steps(self, value: Value) -> Report:
         """No op sent it: it came from a hook, from the seed, or from adding up finite parts."""
         case, change, step = self.case, self._change(value), self.case.step_at(value)
         gradient: Array = change.after if change else self.sums.get(value)
@@ -236,7 +236,7 @@ class _Search:
         )
         return report("non_finite_grad", evidence, names=case.names(spread.leaves), index=index)
 
-    def _forward(self, kind: str, starts: list[Value], leaves: list[Value]) -> list[Finding]:
+    def _forward(self, kind: str, starts: list[Value], leaves: list[Value]) -> list[Report]:
         origins = self.values.origins(starts)
         origins = [each for each in origins if not self._is_mask(each)] or origins[:1]
         given = [each for each in origins if each.call is None]
@@ -254,7 +254,7 @@ class _Search:
             return any(map(is_non_finite, origin.call.inputs))
         return origin.turned is not None and origin.turned.op.name in _SOFTMAXES
 
-    def _in_value(self, kind: str, origin: Origin, leaves: list[Value], others: int) -> Finding:
+    def _in_value(self, kind: str, origin: Origin, leaves: list[Value], others: int) -> Report:
         case = self.case
         value, call, turned, path, is_certain = origin
         masked_row = turned and turned.op.name in _SOFTMAXES and self._is_mask(origin)

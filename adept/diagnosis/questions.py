@@ -21,7 +21,7 @@ from adept.tracing.recording.records import PassRecord, Sent, StepRecord
 
 
 def diagnose(
-    loss: Tensor, model: Module | None = None, gradient: Tensor | None = None
+    loss: Tensor, model: Module | None = None, *, gradient: Tensor | None = None
 ) -> list[Finding]:
     """What is wrong with the gradients of `loss`, most serious first; empty when healthy.
 
@@ -33,7 +33,7 @@ def diagnose(
     if model is not None and not isinstance(model, Module):
         raise TypeError(f"model must be an nn.Module or None, not {type(model).__name__}.")
     snapshot = _snapshot(as_root(loss), gradient)
-    findings = examine(snapshot, model)
+    findings = [each.finding for each in examine(snapshot, model)]
     failure = snapshot.backward.failure
     if failure is not None and not findings:
         where = "" if failure.call is None else f" in {failure.call.op.name}"
@@ -46,7 +46,9 @@ def diagnose(
     return findings
 
 
-def why_no_grad(parameter: Tensor, loss: Tensor, gradient: Tensor | None = None) -> Finding | None:
+def why_no_grad(
+    parameter: Tensor, loss: Tensor, *, gradient: Tensor | None = None
+) -> Finding | None:
     """Why backward from `loss` gives `parameter` no gradient, or None if it gives one."""
     if not isinstance(parameter, Tensor) and not hasattr(parameter, "_as_tensor"):
         hint = " Pass one of its parameters." if isinstance(parameter, Module) else ""
@@ -58,7 +60,8 @@ def why_no_grad(parameter: Tensor, loss: Tensor, gradient: Tensor | None = None)
         snapshot = _outline(loss)
     if snapshot.backward.failure is not None:
         snapshot = _outline(loss)
-    return explain_one(Case(snapshot), parameter)
+    found = explain_one(Case(snapshot), parameter)
+    return None if found is None else found.finding
 
 
 def _snapshot(loss: Tensor, gradient: Any) -> Snapshot:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from adept.diagnosis.broadcast import find_broadcasts
 from adept.diagnosis.case import Case
-from adept.diagnosis.finding import Finding
+from adept.diagnosis.finding import Report
 from adept.diagnosis.flow import find_trends
 from adept.diagnosis.missing import find_missing
 from adept.diagnosis.non_finite import find_non_finite
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def examine(
     snapshot: Snapshot, model: Module | None = None, norms: Mapping[int, float] | None = None
-) -> list[Finding]:
+) -> list[Report]:
     """The findings for a snapshot, most serious first.
 
     `norms`, if given, has the norm of each upstream and sent gradient array, by its `id`.
@@ -41,6 +41,6 @@ def examine(
         ]
 
 
-def _find_bad_scales(case: Case) -> list[Finding]:
+def _find_bad_scales(case: Case) -> list[Report]:
     """Badly scaled weights also leave units stuck, and that is not a second cause."""
     return find_trends(case) or find_stuck_units(case)

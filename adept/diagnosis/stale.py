@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from adept.diagnosis.case import Case
 from adept.diagnosis.cuts import key_of
-from adept.diagnosis.finding import Evidence, Finding, report
+from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, listed, located
 from adept.graph.values import Value
 from adept.tensors.accumulation import Accumulation, is_unchanged, stale_updates
 
 
-def find_stale(case: Case) -> list[Finding]:
+def find_stale(case: Case) -> list[Report]:
     notes = {leaf: note for leaf in case.leaves if (note := _stale_note(case, leaf))}
     if not notes:
         return []

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from adept.backend.devices import CPU
 from adept.diagnosis.case import PRODUCTS, Case, tensors_of
-from adept.diagnosis.finding import Evidence, Finding, report
+from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, located
 from adept.graph.node import Call
 from adept.graph.values import Value
@@ -23,7 +23,7 @@ class Stay(NamedTuple):
 _NOTHING, _LIGHT, _LAYER = range(3)
 
 
-def find_round_trips(case: Case) -> list[Finding]:
+def find_round_trips(case: Case) -> list[Report]:
     if len(case.by_op.get("transfer", ())) < 2:
         return []
     stays: dict[Value, Stay] = {}
@@ -50,7 +50,7 @@ def _is_needless(stay: Stay, back: Call) -> bool:
     return away is CPU or stay.work < _LAYER  # a model may be split over GPUs
 
 
-def _describe(case: Case, trips: list[tuple[Call, Call]]) -> Finding:
+def _describe(case: Case, trips: list[tuple[Call, Call]]) -> Report:
     # Of cpu, gpu, cpu, gpu, the visit to the CPU is the mistake.
     out, back = next((trip for trip in trips if trip[1].inputs[0].device is CPU), trips[0])
     value, source = out.inputs[0], case.source(out.site)

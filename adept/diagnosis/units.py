@@ -11,7 +11,7 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule
 from adept.diagnosis.case import PRODUCTS, Case, tensors_of
-from adept.diagnosis.finding import Evidence, Finding, report
+from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, located
 from adept.graph.node import Call
 from adept.graph.op import View
@@ -40,7 +40,7 @@ class Layer(NamedTuple):
     weight: Value
 
 
-def find_stuck_units(case: Case) -> list[Finding]:
+def find_stuck_units(case: Case) -> list[Report]:
     layers = _layers(case)
     vectors = []
     for calls, axis, _ in layers:
@@ -148,7 +148,7 @@ class _Outputs:
         return is_output and (self._last_log > call.order or self._loss < LEAST_OUTPUT_LOSS)
 
 
-def _describe(case: Case, found: list[tuple[Layer, float, int]]) -> Finding:
+def _describe(case: Case, found: list[tuple[Layer, float, int]]) -> Report:
     (calls, axis, _), share, example = found[0]
     call, output = calls[0], calls[0].outputs[0]
     op, source = call.op.name, case.source(call.site)

@@ -156,7 +156,7 @@ def test_bad_arguments():
         adept.diagnose(out.sum(), model.parameters())
     with pytest.raises(TypeError, match="one of its parameters"):
         adept.why_no_grad(model, out.sum())
-    assert adept.why_no_grad(model.bias, out, adept.ones(2)) is None
+    assert adept.why_no_grad(model.bias, out, gradient=adept.ones(2)) is None
 
 
 @recorded_or_not

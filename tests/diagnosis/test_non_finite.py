@@ -1,10 +1,13 @@
 import math
+import pickle
 
 import pytest
 
 import adept
 from adept import nn
+from adept.diagnosis.rules import examine
 from adept.nn import functional as F
+from adept.tracing.looking.snapshot import take_snapshot
 from tests.cases.on_device import OnDevice
 from tests.diagnosis.helpers import culprit, only, recorded_or_not
 from tests.support import scenarios
@@ -94,7 +97,9 @@ def test_the_scenario_blames_sqrt_and_its_line(context, device):
     assert f"h{list(finding.index)} is 0" in finding.message
     assert "becomes NaN in mul at step 4" in finding.message
     assert str(finding).endswith("\n    r = h.sqrt()\n        ^^^^^^^^")
-    assert finding._evidence.step == 3 and finding._evidence.is_error
+    assert pickle.loads(pickle.dumps(finding)) == finding
+    evidence = only(examine(take_snapshot(loss))).evidence
+    assert evidence.step == 3 and evidence.is_error
 
 
 @recorded_or_not

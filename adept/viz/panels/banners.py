@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from adept.diagnosis import Finding, examine
+from adept.diagnosis.finding import Report
+from adept.diagnosis.rules import examine
 from adept.graph.values import Value
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.subject import Subject
@@ -16,14 +17,14 @@ class Banners:
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
-        self.findings: list[Finding] = []
+        self.findings: list[Report] = []
         if subject.has_backward:
             self.findings = examine(subject.snapshot, norms=subject.numbers.step_sizes.by_array)
         # The colour of the mark on each value that a finding is about. The most serious wins.
         self.alerts: dict[Value, str] = {
             value: _tone(finding)
             for finding in reversed(self.findings)
-            for value in finding._evidence.values
+            for value in finding.evidence.values
         }
 
     def html(self, backward: bool) -> Markup:
@@ -39,8 +40,8 @@ class Banners:
         action = link(f"Go to step {steps}", data_goto=steps) if backward else None
         return _banner(f"{what} raised an error", tag("span", failure.message), action, "bad")
 
-    def _finding(self, finding: Finding, backward: bool) -> Markup:
-        evidence, ids = finding._evidence, self.subject.value_ids
+    def _finding(self, finding: Report, backward: bool) -> Markup:
+        evidence, ids = finding.evidence, self.subject.value_ids
         culprit = next((ids[value] for value in evidence.values if value in ids), None)
         action: Markup | None
         if backward and evidence.step is not None:
@@ -52,8 +53,8 @@ class Banners:
         return _banner(evidence.title, detail, action, _tone(finding))
 
 
-def _tone(finding: Finding) -> str:
-    return "bad" if finding._evidence.is_error else "warn"
+def _tone(finding: Report) -> str:
+    return "bad" if finding.evidence.is_error else "warn"
 
 
 def _banner(title: str, detail: Markup, action: Markup | None, tone: str) -> Markup:
