@@ -23,8 +23,8 @@ from adept.onnx.builder import GraphBuilder, type_of
 from adept.onnx.nodes import write_node
 from adept.ops.onnx_form import NoOnnxForm, Wire
 from adept.tensors.tensor import Tensor
+from adept.tracing.naming.namer import given_name
 from adept.tracing.programs.lineage import Lost, Origin
-from adept.tracing.programs.listing import given_name
 from adept.tracing.programs.program import Program, lost_error
 from adept.tracing.programs.staging import warn
 
@@ -59,13 +59,12 @@ def model_bytes(
 class _Export:
     def __init__(self, program: Program, ox: GraphBuilder, members: Mapping[Identity, str]) -> None:
         self.program, self.ox, self.members = program, ox, members
-        graph = program.graph()
-        if not graph.outputs:
+        self.nodes, self.outputs = program.all_instructions(), program.all_outputs()
+        if not self.outputs:
             raise RuntimeError("This trace has no outputs, so there is nothing to export.")
-        self.nodes, self.outputs = graph.nodes, graph.outputs
         self.parameters = [value for value in program.leaves if self._is_parameter(value)]
         own = set(self.parameters)
-        self.inputs = [value for value in graph.inputs if value not in own]
+        self.inputs = [value for value in program.all_inputs() if value not in own]
         self.output_names: list[str] = []
         # What cannot be written is an error only if an output needs it.
         self.wires: dict[Origin, Wire | Exception] = {}

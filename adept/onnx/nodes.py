@@ -19,27 +19,27 @@ from adept.ops.gathering import Nonzero
 from adept.ops.indexing import Index
 from adept.ops.onnx_form import NoOnnxForm, Wire
 from adept.ops.sampling import Bernoulli, Normal
-from adept.tracing.programs.program import GraphNode, place
+from adept.tracing.programs.program import Instruction, place
 from adept.tracing.programs.staging import warn
 from adept.tracing.recording.records import OpRecord
 
 
-def write_node(ox: GraphBuilder, node: GraphNode, operands: Sequence[Any]) -> list[Wire]:
+def write_node(ox: GraphBuilder, node: Instruction, operands: Sequence[Any]) -> list[Wire]:
     """A wire for each output. Among `operands`, a wire stands for each tensor."""
-    ox.scope = node.scope and f"{node.scope}/"
+    ox.scope = node.scope.path and f"{node.scope.path}/"
     if node.stage:
         ox.scope = f"stage_{node.stage}/{ox.scope}"
     try:
-        if node._record is None:
+        if node.record is None:
             return [_write_added(ox, node, operands)]
-        return _write_op(ox, node._record, operands)
+        return _write_op(ox, node.record, operands)
     except NoOnnxForm as error:
         what = f"{node.op}, in stage {node.stage}," if node.stage else node.op
-        raise NoOnnxForm(f"{what}{place(node._site)} has no ONNX form: {error}.") from None
+        raise NoOnnxForm(f"{what}{place(node.site)} has no ONNX form: {error}.") from None
 
 
-def _write_added(ox: GraphBuilder, node: GraphNode, operands: Sequence[Any]) -> Wire:
-    (wire,) = ox.exact(node.op, operands, 1, node.arguments)
+def _write_added(ox: GraphBuilder, node: Instruction, operands: Sequence[Any]) -> Wire:
+    (wire,) = ox.exact(node.op, operands, 1, node.arguments())
     value = node.outputs[0].stands_for
     if value is None:
         return wire

@@ -64,7 +64,7 @@ def traced_run(row, arrays):
     stages = differentiate(outputs, leaves, order)
     assert trace.is_complete
     given = {x._current(): x for x in tensors + [s for seeds, _ in stages for s in seeds]}
-    inputs = [given[value] for value in trace.graph().inputs]
+    inputs = [given[value._origin] for value in trace.graph().inputs]
     return trace, inputs, outputs + [g for _, gradients in stages for g in gradients]
 
 

@@ -27,7 +27,7 @@ def test_the_pass_through_stage_1_is_the_second_derivative(recorded):
     steps = snapshot.backward.steps
     assert [step.call.op.name for step in steps] == ["mul", "cos"]
     assert steps[-1].sent[0].gradient.tolist() == (-x.sin()).tolist()
-    assert snapshot.roots == [traced.value_of(slope)]
+    assert snapshot.roots == [slope._current()]
     assert (x.grad is not None) == recorded
 
 

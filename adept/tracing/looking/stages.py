@@ -15,8 +15,8 @@ from adept.tracing.programs.trace import Trace
 
 def snapshot_of_stage(trace: Trace, stage: int, variables: Variables | None = None) -> Snapshot:
     """The ops of a stage as a graph of their own, with no pass through them."""
-    nodes = _program_with(trace, stage).stages[stage].nodes
-    calls = [node._record.call for node in nodes if node._record is not None]
+    instructions = _program_with(trace, stage).stages[stage].instructions
+    calls = [each.record.call for each in instructions if each.record is not None]
     if not calls:
         raise RuntimeError(f"Stage {stage} of this trace ran no ops, so there is nothing to show.")
     return snapshot_of_calls(calls, [trace._log], _or_live(variables))
@@ -37,7 +37,7 @@ def snapshot_through_stage(
     roots = []
     for value in dict.fromkeys(outputs):
         maker = log.producers.get(value)
-        reference = None if maker is None else program.graph_nodes.get(maker.call)
+        reference = None if maker is None else program.autograd_nodes.get(maker.call)
         node = None if reference is None else reference()
         if node is not None and value.requires_grad:
             roots.append(Root(node, value, value, ones_for(value)))

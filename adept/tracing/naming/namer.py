@@ -18,6 +18,14 @@ _SPLITS = ("split", "chunk", "unbind")
 _MODULE_NAMES = ("adept", "torch", "F", "functional", "linalg")
 
 
+def given_name(value: Value) -> str | None:
+    """The name that the user or a module gave to a tensor."""
+    identity = value.identity
+    if identity is None:
+        return None
+    return identity.name or (identity.place.path if identity.place else None)
+
+
 class Namer:
     """Names the values of some calls: by `.name`, module path, variable, expression, or op."""
 

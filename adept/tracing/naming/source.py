@@ -15,19 +15,26 @@ from typing import Any
 from adept.graph.sites import Site
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Source:
-    """A place in the user's code."""
+    """A place in the user's code: the `text` of a `line` of a `file`.
+
+    `text[slice(*span)]` is the sub-expression that was running. `function` is empty at the top
+    level, and `label` is the file as people know it, such as "Cell [2]".
+    """
 
     file: str
     line: int
-    text: str  # the line, without its indentation; empty if the source is not to be had
-    span: tuple[int, int] = (0, 0)  # the sub-expression, as positions in `text`
-    function: str = ""  # empty at the top level
-    label: str = ""  # the file as people know it, such as "Cell [2]"
+    text: str  # without its indentation; empty if the source is not to be had
+    span: tuple[int, int] = (0, 0)
+    function: str = ""
+    label: str = ""
 
     def __str__(self) -> str:
         return f"{self.label or self.file}, line {self.line}"
+
+
+_UNKNOWN = Source(file="<unknown>", line=0, text="")
 
 
 @dataclass(eq=False)
@@ -90,7 +97,7 @@ class SourceReader:
         return self._files[file]
 
     def source(self, site: Site | None) -> Source:
-        return Source("<unknown>", 0, "") if site is None else self._resolve(site)[1]
+        return _UNKNOWN if site is None else self._resolve(site)[1]
 
     def node(self, site: Site | None) -> ast.AST | None:
         """The expression, or augmented assignment, that was running."""
@@ -105,9 +112,10 @@ class SourceReader:
             syntax = self.syntax(site)
             line = syntax.lines[first - 1] if first <= len(syntax.lines) else ""
             text, span = _mark(line, start, stop if last == first else None)
-            function = "" if code.co_name == "<module>" else code.co_qualname
+            file = code.co_filename
+            function = "" if code.co_name == "<module>" else _short(code.co_qualname)
             source = Source(
-                code.co_filename, first, text, span, _short(function), _label(code.co_filename)
+                file=file, line=first, text=text, span=span, function=function, label=_label(file)
             )
             candidates = syntax.by_end.get((last, stop), [])
             # For a method called on a later line, Python reports only the part from its name on.

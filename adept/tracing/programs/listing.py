@@ -5,18 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from adept.graph.values import Value
+from adept.tracing.naming.namer import given_name
 from adept.tracing.programs.lineage import Lost, Origin
 from adept.tracing.programs.program import Program
 
 _LONGEST_ARGUMENT = 40
-
-
-def given_name(value: Value) -> str | None:
-    """The name that the user or a module gave to a tensor."""
-    identity = value.identity
-    if identity is None:
-        return None
-    return identity.name or (identity.place.path if identity.place else None)
 
 
 def kind_of(value: Value) -> str:
@@ -46,12 +39,12 @@ def listing(program: Program) -> str:
         lines.append(f"stage {number}")
         for value in program.inputs(number):
             introduce("input", value)
-        for node in stage.nodes:
-            operands = [refer(operand) for operand in node.inputs]
-            operands += [f"{name}={_brief(value)}" for name, value in node.arguments.items()]
-            results = ", ".join(map(declare, node.outputs))
-            scope = f"  # {node.scope}" if node.scope else ""
-            lines.append(f"  {results} = {node.op}({', '.join(operands)}){scope}")
+        for each in stage.instructions:
+            operands = [refer(operand) for operand in each.inputs]
+            operands += [f"{name}={_brief(value)}" for name, value in each.arguments().items()]
+            results = ", ".join(map(declare, each.outputs))
+            scope = f"  # {path}" if (path := each.scope.path) else ""
+            lines.append(f"  {results} = {each.op}({', '.join(operands)}){scope}")
         outputs = [refer(value) for value in program.outputs(number)]
         lines.append(f"  return {', '.join(outputs)}".rstrip())
     return "\n".join(lines)

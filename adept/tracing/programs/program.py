@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -14,7 +14,7 @@ from adept.graph.node import Call, Node
 from adept.graph.scopes import Scope
 from adept.graph.sites import Site
 from adept.graph.values import Deferred, GradientKey, Held, NotKeptError, Value, fetch
-from adept.tracing.naming.source import Source, SourceReader
+from adept.tracing.naming.source import SourceReader
 from adept.tracing.programs.lineage import Lineage, Lost, OnnxValue, Origin, Sighting
 from adept.tracing.recording.records import OpRecord, PassRecord
 
@@ -24,60 +24,38 @@ SightedOp: TypeAlias = tuple[OpRecord, Sequence[Sighting | None], bool]
 _catching_up = threading.RLock()  # several threads may read one trace
 
 
-class GraphNode:
-    """One op of a trace: its name `op`, `scope`, `stage`, `inputs`, `outputs` and `arguments`."""
+@dataclass(eq=False, slots=True)
+class Instruction:
+    """One op, with each tensor among its inputs replaced by where its numbers came from."""
 
-    __slots__ = ("_added", "_record", "_scope", "_site", "inputs", "op", "outputs", "stage")
-
-    def __init__(
-        self,
-        op: str,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-        scope: Scope,
-        site: Site | None,
-    ) -> None:
-        self.op, self.inputs, self.outputs, self.stage = op, inputs, outputs, 0
-        self._scope, self._site = scope, site
-        self._record: OpRecord | None = None
-        self._added: dict[str, Any] = {}  # the attributes of one from `add_node`
+    op: str
+    inputs: Sequence[Any]
+    outputs: Sequence[Any]
+    scope: Scope
+    site: Site | None
+    record: OpRecord | None  # None for an ONNX operator from `add_node`
+    attributes: dict[str, Any] | None = None  # that operator's
+    stage: int = 0
 
     @property
-    def scope(self) -> str:
-        """The names of the scopes and modules that it ran in, joined with "/"."""
-        return self._scope.path
+    def results(self) -> Sequence[Value | OnnxValue]:
+        """The outputs that the user received."""
+        return self.outputs if self.record is None else self.record.call.results
 
-    @property
     def arguments(self) -> dict[str, Any]:
-        """The op's settings other than its inputs, such as `dims`."""
-        return dict(self._added) if self._record is None else self._record.call.op.arguments()
-
-    @property
-    def source(self) -> Source | None:
-        """The line that ran it."""
-        return None if self._site is None else SourceReader().source(self._site)
-
-    def __repr__(self) -> str:
-        return f"<{self.op} in stage {self.stage}{self.scope and ', scope ' + self.scope}>"
-
-
-@dataclass
-class Graph:
-    """A trace's inputs, outputs and nodes, stage after stage."""
-
-    inputs: list[Any]
-    outputs: list[Any]
-    nodes: list[GraphNode]
+        if self.record is None:
+            return dict(self.attributes or {})
+        return self.record.call.op.arguments()
 
 
 @dataclass(eq=False)
 class Stage:
-    nodes: list[GraphNode] = field(default_factory=list)
+    instructions: list[Instruction] = field(default_factory=list)
     # For a backward stage. Each gradient comes with what it is the gradient of.
     incoming: dict[Value, GradientKey | None] = field(default_factory=dict)
     gradients: dict[GradientKey, Origin] = field(default_factory=dict)
     backward: PassRecord | None = None
-    by_user: list[GraphNode] = field(default_factory=list)  # those that no derivative ran
+    by_user: list[Instruction] = field(default_factory=list)  # those that no derivative ran
 
 
 @dataclass
@@ -89,7 +67,7 @@ class Leaf:
 
 
 class Program:
-    """Call `catch_up` before reading its nodes, leaves or lineage."""
+    """Call `catch_up` before reading its stages, leaves or lineage."""
 
     def __init__(self, num_backwards: int) -> None:
         self.num_backwards = num_backwards
@@ -97,23 +75,22 @@ class Program:
         self.lineage = Lineage()
         self.leaves: dict[Value, Leaf] = {}
         self.is_input: dict[Value, bool] = {}  # for each value that may turn out to be a leaf
-        self.backlog: deque[SightedOp] = deque()  # ops that are not nodes yet
+        self.backlog: deque[SightedOp] = deque()  # ops that are not instructions yet
         self.stage_of: dict[Origin, int] = {}  # for results and incoming gradients
-        self.graph_nodes: dict[Call, weakref.ref[Node]] = {}
+        self.autograd_nodes: dict[Call, weakref.ref[Node]] = {}
         self.results: list[tuple[Value, Origin]] | None = None  # those of a traced function
-        self.created: set[OnnxValue] = set()  # by `add_node`
         self.is_open = True
 
     def catch_up(self) -> None:
-        """Make nodes of the backlog. Most recordings are never asked for them."""
+        """Make instructions of the backlog. Most recordings are never asked for them."""
         with _catching_up:
             while self.backlog:
-                self.add(self.node_for(*self.backlog[0]))
+                self.add(self.instruction_for(*self.backlog[0]))
                 self.backlog.popleft()
 
-    def node_for(
+    def instruction_for(
         self, record: OpRecord, sightings: Sequence[Sighting | None], in_backward: bool
-    ) -> GraphNode:
+    ) -> Instruction:
         call, held = record
         inputs = list(call.inputs)
         for at, sighting in enumerate(sightings):
@@ -123,9 +100,7 @@ class Program:
                 inputs[at] = self.origin(sighting, held, at, call.site, in_backward)
             else:
                 self.lineage.add_result(call, sighting, held[at])
-        node = GraphNode(call.op.name, inputs, call.outputs, call.scope, call.site)
-        node._record = record
-        return node
+        return Instruction(call.op.name, inputs, call.outputs, call.scope, call.site, record)
 
     def origin(
         self, seen: Sighting, held: Sequence[Held], at: int, site: Site | None, in_backward: bool
@@ -151,7 +126,7 @@ class Program:
     def is_expired(self) -> bool:
         if self.is_open or self.is_complete:
             return False
-        alive = [node for each in self.graph_nodes.values() if (node := each()) is not None]
+        alive = [node for each in self.autograd_nodes.values() if (node := each()) is not None]
         usable = [node.call for node in alive if node.saved is not None]
         if usable and len(usable) == len(alive):
             return False
@@ -160,19 +135,19 @@ class Program:
     def is_in_last_stage(self, call: Call) -> bool:
         return self.stage_of.get(call.outputs[0]) == len(self.stages) - 1
 
-    def add(self, node: GraphNode) -> None:
+    def add(self, instruction: Instruction) -> None:
         """Add an op that the user ran. What is made of a gradient joins the gradient's stage."""
-        origins = (x for x in node.inputs if isinstance(x, Origin))
-        node.stage = max((self.stage_of.get(x, 0) for x in origins), default=0)
-        self.stages[node.stage].nodes.append(node)
-        self.stages[node.stage].by_user.append(node)
-        self.stage_of.update(dict.fromkeys(node.outputs, node.stage))
+        origins = (x for x in instruction.inputs if isinstance(x, Origin))
+        instruction.stage = max((self.stage_of.get(x, 0) for x in origins), default=0)
+        self.stages[instruction.stage].instructions.append(instruction)
+        self.stages[instruction.stage].by_user.append(instruction)
+        self.stage_of.update(dict.fromkeys(instruction.outputs, instruction.stage))
 
     def add_stage(self, stage: Stage) -> None:
         number = len(self.stages)
-        for node in stage.nodes:
-            node.stage = number
-            self.stage_of.update(dict.fromkeys(node.outputs, number))
+        for instruction in stage.instructions:
+            instruction.stage = number
+            self.stage_of.update(dict.fromkeys(instruction.outputs, number))
         self.stage_of.update(dict.fromkeys(stage.incoming, number))
         # In the order of what they are the gradients of.
         known = [*self.leaves, *(x for at in range(number) for x in self.outputs(at))]
@@ -194,17 +169,18 @@ class Program:
         if number == 0 and self.results is not None:
             return [origin for _, origin in self.results]
         stage = self.stages[number]
-        used = {x for node in stage.nodes for x in node.inputs if isinstance(x, Origin)}
-        made = (x for node in stage.by_user for x in _results(node))
+        used = {x for each in stage.instructions for x in each.inputs if isinstance(x, Origin)}
+        made = (x for instruction in stage.by_user for x in instruction.results)
         return [*stage.gradients.values(), *(x for x in made if x not in used)]
 
-    def graph(self) -> Graph:
-        numbers = range(len(self.stages))
-        return Graph(
-            [x for at in numbers for x in self.inputs(at)],
-            [x for at in numbers for x in self.outputs(at)],
-            [node for stage in self.stages for node in stage.nodes],
-        )
+    def all_inputs(self) -> list[Value]:
+        return [x for at in range(len(self.stages)) for x in self.inputs(at)]
+
+    def all_outputs(self) -> list[Origin]:
+        return [x for at in range(len(self.stages)) for x in self.outputs(at)]
+
+    def all_instructions(self) -> list[Instruction]:
+        return [each for stage in self.stages for each in stage.instructions]
 
     def frozen(self, value: Value) -> Array:
         """A leaf's numbers as they were."""
@@ -217,10 +193,6 @@ class Program:
 
 def _is_exact(held: Held, value: Value) -> bool:
     return isinstance(held, Deferred) or bool(held.dtype == value.array_dtype)
-
-
-def _results(node: GraphNode) -> Iterable[Value | OnnxValue]:
-    return node.outputs if node._record is None else node._record.call.results
 
 
 def place(site: Site | None) -> str:

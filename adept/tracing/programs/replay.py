@@ -23,15 +23,15 @@ def replay(program: Program, arguments: Sequence[Tensor]) -> list[Tensor]:
     inputs = program.inputs(0)
     _check_arguments(inputs, arguments)
     run = _Run(program, dict(zip(inputs, arguments)))
-    nodes = program.stages[0].nodes
-    read = {x for node in nodes for x in node.inputs}
-    for node in nodes:
-        if node._record is not None:
-            call = node._record.call
-            operands = [run.find(*pair) for pair in zip(call.inputs, node.inputs)]
+    instructions = program.stages[0].instructions
+    read = {x for each in instructions for x in each.inputs}
+    for each in instructions:
+        if each.record is not None:
+            call = each.record.call
+            operands = [run.find(*pair) for pair in zip(call.inputs, each.inputs)]
             failed = [x for x in operands if isinstance(x, Exception)]
             with_caches = not read.isdisjoint(call.outputs[len(call.results) :])
-            results = failed[:1] * len(call.outputs) or _rerun(node._record, operands, with_caches)
+            results = failed[:1] * len(call.outputs) or _rerun(each.record, operands, with_caches)
             run.found.update(zip(call.outputs, results))
     wanted: Sequence[tuple[Origin, Origin]]
     wanted = program.results or [(x, x) for x in program.outputs(0)]

@@ -20,7 +20,7 @@ from adept.ops.indexing import RegionPatch, Unindex
 from adept.tensors.storage import keep
 from adept.tensors.writes import hooks_of
 from adept.tracing.programs.lineage import Origin, Sighting, holder, sight_op
-from adept.tracing.programs.program import GraphNode, Program, Stage
+from adept.tracing.programs.program import Instruction, Program, Stage
 from adept.tracing.recording.log import Log
 from adept.tracing.recording.recorder import LogRecorder, PassWriter
 from adept.tracing.recording.records import OpRecord
@@ -99,15 +99,15 @@ class StageRecorder(LogRecorder):
             return False
         return identity is None or identity.site is None or identity.born < self.block_start
 
-    def add(self, node: GraphNode) -> None:
+    def add(self, instruction: Instruction) -> None:
         self.program.catch_up()
         writer = self._writer()
         if writer is not None:
-            writer.pending.append(node)
+            writer.pending.append(instruction)
         else:
-            self.program.add(node)
-        if self.varying is not None and not self.varying.isdisjoint(node.inputs):
-            self.varying.update(node.outputs)
+            self.program.add(instruction)
+        if self.varying is not None and not self.varying.isdisjoint(instruction.inputs):
+            self.varying.update(instruction.outputs)
 
     def on_op(self, call: Call, held: Sequence[Held]) -> None:
         record, program = OpRecord(call, held), self.program
@@ -117,7 +117,7 @@ class StageRecorder(LogRecorder):
         self._meet(call.inputs)
         sighted = record, sight_op(call, held), local.state.running is not None
         if program.num_backwards or self.varying is not None:  # stages and warnings cannot wait
-            self.add(program.node_for(*sighted))
+            self.add(program.instruction_for(*sighted))
         else:
             program.backlog.append(sighted)
         self._watch(call)
@@ -127,7 +127,7 @@ class StageRecorder(LogRecorder):
         for value in call.outputs:
             tensor = holder(value)
             if tensor is not None and tensor._node is not None:
-                self.program.graph_nodes[call] = weakref.ref(tensor._node)
+                self.program.autograd_nodes[call] = weakref.ref(tensor._node)
                 if self.program.num_backwards:
                     hooks_of(tensor).functions[self] = _Doorbell(self, value)
 
@@ -238,7 +238,7 @@ class StageWriter(PassListener):
         self._program, self._results = recorder.program, backward.results
         self._number = len(recorder.program.stages)
         self.stage = Stage()
-        self.pending: list[GraphNode] = []  # the ops of the present step
+        self.pending: list[Instruction] = []  # the ops of the present step
         self._offered: dict[Value, GradientKey | None] = {}
         self._made: set[Origin] = set()
         self._reached: set[GradientKey | None] = set()
@@ -260,14 +260,14 @@ class StageWriter(PassListener):
                     self._offered[gradient._value] = value
             self._keep(self.pending)
         else:
-            for node in self.pending:
-                assert node._record is not None
+            for instruction in self.pending:
+                assert instruction.record is not None
                 # The engine adds up gradients in whichever step brings the last of them.
-                adds = isinstance(node._record.call.op, Add | Unindex)
-                if adds and not self._made.isdisjoint(node.inputs):
-                    self._keep([node])
+                adds = isinstance(instruction.record.call.op, Add | Unindex)
+                if adds and not self._made.isdisjoint(instruction.inputs):
+                    self._keep([instruction])
                 else:
-                    self._offered.update(dict.fromkeys(node.outputs))
+                    self._offered.update(dict.fromkeys(instruction.outputs))
             for position, sent, _ in step.sent:
                 self.offer(sent, step.node.targets[position])
             for value, gradient in zip(call.outputs, step.upstream):
@@ -275,9 +275,9 @@ class StageWriter(PassListener):
                     self._give(value, gradient)
         self.pending = []
 
-    def _keep(self, nodes: Sequence[GraphNode]) -> None:
-        self.stage.nodes += nodes
-        self._made.update(value for node in nodes for value in node.outputs)
+    def _keep(self, instructions: Sequence[Instruction]) -> None:
+        self.stage.instructions += instructions
+        self._made.update(value for each in instructions for value in each.outputs)
 
     def _give(self, key: GradientKey, gradient: Tensor) -> None:
         recorder = self._recorder()
@@ -295,6 +295,6 @@ class StageWriter(PassListener):
         self._keep(self.pending)
         for key, gradient in self._results.items():
             self._give(key, gradient)
-        used = {x for node in stage.nodes for x in node.inputs} | {*stage.gradients.values()}
+        used = {x for each in stage.instructions for x in each.inputs} | {*stage.gradients.values()}
         stage.incoming = {value: key for value, key in self._offered.items() if value in used}
         program.add_stage(stage)

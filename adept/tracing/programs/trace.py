@@ -11,12 +11,13 @@ from adept.autograd.nesting import leaves, map_nested
 from adept.graph.scopes import Scope
 from adept.graph.sites import capture_site
 from adept.graph.state import changed_state, local
-from adept.graph.values import Value, births
+from adept.graph.values import births
 from adept.tensors.storage import keep
 from adept.tensors.tensor import Tensor
-from adept.tracing.programs.lineage import Lost, OnnxValue, Sighting
+from adept.tracing.programs.graph import Graph, GraphValue, GraphValues, graph_of
+from adept.tracing.programs.lineage import Lost, OnnxValue, Origin, Sighting
 from adept.tracing.programs.listing import listing
-from adept.tracing.programs.program import Graph, GraphNode, Leaf, Program, lost_error
+from adept.tracing.programs.program import Instruction, Leaf, Program, lost_error
 from adept.tracing.programs.replay import replay
 from adept.tracing.programs.staging import StageRecorder
 from adept.tracing.recording.log import Log
@@ -26,7 +27,8 @@ from adept.tracing.recording.recorder import start_recording, stop_recording
 class Trace:
     """The ops that ran inside `adept.record()`, with their values, and the backward passes.
 
-    Stage 0 is the forward pass, and stage k the ops that the k-th derivative ran.
+    Stage 0 is the forward pass, and stage k the ops that the k-th derivative ran. `len(trace)` is
+    the number of ops recorded. Get one from `adept.record` or `adept.tracing.trace`.
     """
 
     def __init__(self, num_backwards: int = 0) -> None:
@@ -36,6 +38,7 @@ class Trace:
             raise ValueError(f"num_backwards cannot be negative, but is {num_backwards}.")
         self._log = Log()
         self._program = Program(num_backwards)
+        self._values = GraphValues()
         self._pushed: set[Scope] = set()
         # For a traced function: its arguments that hold no tensor, and the form of its results.
         self._settings: dict[int, str] = {}
@@ -44,11 +47,14 @@ class Trace:
     def __len__(self) -> int:
         return len(self._log.ops)
 
+    def __bool__(self) -> bool:
+        return True  # also with no ops yet, for `if tracing_state(x):`
+
     def __repr__(self) -> str:
         if self.is_expired:
             return "<expired Trace>"
         stages = self._usable().stages
-        ops = sum(len(stage.nodes) for stage in stages)
+        ops = sum(len(stage.instructions) for stage in stages)
         return f"<Trace of {ops} ops, with {len(stages)} of {self.num_backwards + 1} stages>"
 
     def __str__(self) -> str:
@@ -108,9 +114,9 @@ class Trace:
 
     def graph(self) -> Graph:
         """The `inputs`, `outputs` and `nodes` of all the stages so far."""
-        return self._usable().graph()
+        return graph_of(self._usable(), self._values)
 
-    def value_of(self, tensor: Tensor) -> Value | OnnxValue:
+    def value_of(self, tensor: Tensor) -> GraphValue:
         """What stands for a tensor, as it is now, in the graph."""
         program, value = self._usable(), _checked("value_of", tensor)._current()
         if program.is_open or any(each.owner is self for each in _recording()):
@@ -124,48 +130,45 @@ class Trace:
             raise ValueError("This tensor has no part in the trace, or has changed since.")
         if isinstance(origin, Lost):
             raise lost_error(origin)
-        return origin
+        return self._values[origin]
 
     def add_node(
-        self, onnx_op: str, input_values: Sequence[Value | OnnxValue | None], **attributes: Any
-    ) -> OnnxValue:
+        self, onnx_op: str, input_values: Sequence[GraphValue | None], **attributes: Any
+    ) -> GraphValue:
         """Add an ONNX operator on values of this trace. Give its result to `set_value`."""
         recorder = self._recorder("add_node")
         if not isinstance(onnx_op, str) or not isinstance(input_values, list | tuple):
             raise TypeError("add_node takes an ONNX operator's name and a list of values.")
-        for value in input_values:
-            if value is not None:
-                self._check_value("add_node", value)
-        result = OnnxValue()
-        node = GraphNode(onnx_op, [*input_values], [result], local.state.scope, capture_site())
-        node._added = attributes
-        recorder.add(node)
-        self._program.created.add(result)
-        return result
+        inputs = [None if x is None else self._origin("add_node", x) for x in input_values]
+        result, scope = OnnxValue(), local.state.scope
+        recorder.add(
+            Instruction(onnx_op, inputs, [result], scope, capture_site(), None, attributes)
+        )
+        return self._values[result]
 
-    def set_value(self, tensor: Tensor, value: Value | OnnxValue) -> None:
+    def set_value(self, tensor: Tensor, value: GraphValue) -> None:
         """From here on, let `value` stand for `tensor` in the export."""
         self._recorder("set_value")
-        self._check_value("set_value", value)
+        origin = self._origin("set_value", value)
         current = _checked("set_value", tensor)._current()
-        said = value.stands_for if isinstance(value, OnnxValue) else value
-        if said is not None and (said.shape, said.dtype) != (current.shape, current.dtype):
+        if value.dtype and (value.shape, value.dtype) != (current.shape, current.dtype):
             raise ValueError(
                 f"set_value got a tensor of shape {current.shape} and dtype {current.dtype.name} "
-                f"for a value of shape {said.shape} and dtype {said.dtype.name}."
+                f"for a value of shape {value.shape} and dtype {value.dtype.name}."
             )
-        if isinstance(value, OnnxValue):
-            value.stands_for = current
+        if isinstance(origin, OnnxValue):
+            origin.stands_for = current
         tensor._identity()
-        self._usable().lineage.redirect(tensor, keep(tensor), value)
+        self._usable().lineage.redirect(tensor, keep(tensor), origin)
 
-    def _check_value(self, method: str, value: Any) -> None:
-        if not isinstance(value, Value | OnnxValue):
+    def _origin(self, method: str, value: Any) -> Origin:
+        if not isinstance(value, GraphValue):
             raise TypeError(
                 f"{method} takes values, not {type(value).__name__}. Get one from value_of(tensor)."
             )
-        if value not in self._usable().lineage and value not in self._program.created:
+        if self._values.get(value._origin) is not value:
             raise ValueError(f"{method} was given a value of another trace.")
+        return value._origin
 
     def replay(self, *args: Any) -> Any:
         """Run the forward stage again, on inputs of the traced shapes, dtypes and devices."""

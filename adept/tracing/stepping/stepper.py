@@ -24,7 +24,7 @@ def _as_tensor(held: Held, value: Value) -> Tensor:
 
 
 class Step:
-    """One op's turn in a backward pass."""
+    """One op's turn in a backward pass. Get it from a Stepper."""
 
     def __init__(self, record: StepRecord, namer: Namer) -> None:
         self._record, self._namer = record, namer
@@ -72,13 +72,14 @@ class Step:
 
 
 class Stepper:
-    """Runs backward from `root` one op at a time: `next(stepper)`, or `for step in stepper`.
+    """Runs backward from `loss` one op at a time: `next(stepper)`, or `for step in stepper`.
 
-    No `.grad` changes until `commit()`. A root that is not a scalar needs `gradient`.
+    No `.grad` changes until `commit()`. A loss that is not a scalar needs `gradient`.
+    `len(stepper)` is the number of steps.
     """
 
-    def __init__(self, root: Tensor, gradient: Tensor | None = None) -> None:
-        self._pass = start_pass([root], [gradient], None, retain_graph=True, create_graph=False)
+    def __init__(self, loss: Tensor, gradient: Tensor | None = None) -> None:
+        self._pass = start_pass([loss], [gradient], None, retain_graph=True, create_graph=False)
         writer = PassWriter(Log(), self._pass)
         self._pass.listeners.append(writer)
         self._record = writer.record
@@ -94,9 +95,12 @@ class Stepper:
     def __len__(self) -> int:
         return len(self._pass.plan)
 
+    def __repr__(self) -> str:
+        return f"<Stepper after step {self._position} of {len(self)}>"
+
     @property
     def position(self) -> int:
-        """How many steps lie behind the cursor. At 0 only the root has a gradient."""
+        """How many steps lie behind the cursor. At 0 only the loss has a gradient."""
         return self._position
 
     def __iter__(self) -> Iterator[Step]:

@@ -88,14 +88,14 @@ def test_inputs_are_those_of_when_the_block_ended():
     x, ids = adept.ones(3), adept.arange(2) + 1
     with adept.record() as traced:
         x[ids][[0]]
-    expected = [x._current(), ids._current()]
+    expected = [traced.value_of(x), traced.value_of(ids)]
     del x, ids
     assert traced.graph().inputs == expected
 
 
 def test_a_training_loop_makes_each_node_once_and_only_when_asked(monkeypatch):
-    made, node_for = [], Program.node_for
-    monkeypatch.setattr(Program, "node_for", lambda *a: made.append(1) or node_for(*a))
+    made, make = [], Program.instruction_for
+    monkeypatch.setattr(Program, "instruction_for", lambda *a: made.append(1) or make(*a))
     step, _ = small_mlp(adept)
     with adept.record() as traced:
         for _ in range(5):

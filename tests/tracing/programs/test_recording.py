@@ -37,8 +37,8 @@ def test_inputs_were_made_outside_and_outputs_are_unused():
         return t + adept.arange(3)
 
     x, w = adept.ones(3) * 2, adept.ones(3, requires_grad=True)
-    before = [x._current(), w._current()]
     with adept.record() as traced:
+        before = [traced.value_of(x), traced.value_of(w)]
         x = shifted(x * w)[[0, 1]] - adept.ones(2)
         total, top = x.sum(), x.max()
     graph = traced.graph()
@@ -55,7 +55,25 @@ def test_inputs_are_told_by_when_they_were_made_and_not_where():
     x = made()
     with adept.record() as traced:
         x * made()
-    assert traced.graph().inputs == [x._current()]
+    assert traced.graph().inputs == [traced.value_of(x)]
+
+
+def test_a_graph_describes_its_values():
+    layer, x = nn.Linear(3, 2), adept.ones(4, 3)
+    with adept.record() as traced:
+        y = layer(x) * 2
+        added = traced.add_node("Relu", [traced.value_of(y)])
+        assert (added.shape, added.dtype, added.device, added.name) == (None,) * 4
+        traced.set_value(y, added)
+    linear, mul, relu = traced.graph().nodes
+    assert mul.inputs == [*linear.outputs, 2] and relu.outputs == [added]
+    assert (added.shape, added.dtype, added.device) == ((4, 2), adept.float32, x.device)
+    assert repr(linear.inputs[1]) == "<GraphValue weight: float32[2, 3] cpu>"
+    assert traced.graph() == traced.graph()
+
+
+def test_a_trace_with_no_ops_yet_is_true():
+    trace(lambda x: x + 1 if tracing_state(x) else pytest.fail("taken for None"), adept.ones(1))
 
 
 def test_printing_lists_a_node_a_line(device):
