@@ -3,9 +3,10 @@
 # `name as name` tells type checkers that a name is public.
 import importlib as _importlib
 import typing as _typing
+from inspect import ismodule as _is_module
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from adept import autograd as autograd
+from adept import autograd as autograd, backends as backends, tracing as tracing
 from adept.backend import devices as _devices, dtypes as _dtypes
 from adept.backend.dtypes import (
     finfo as finfo,
@@ -22,16 +23,16 @@ from adept.backend.dtypes import (
     set_default_dtype as set_default_dtype,
     uint8 as uint8,
 )
+from adept.backends.precision import (
+    get_float32_matmul_precision as get_float32_matmul_precision,
+    set_float32_matmul_precision as set_float32_matmul_precision,
+)
 from adept.graph.grad_mode import (
     enable_grad as enable_grad,
     inference_mode as inference_mode,
     is_grad_enabled as is_grad_enabled,
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
-)
-from adept.precision import (
-    get_float32_matmul_precision as get_float32_matmul_precision,
-    set_float32_matmul_precision as set_float32_matmul_precision,
 )
 from adept.tensors.conversion import *
 from adept.tensors.core import Size as Size, is_tensor as is_tensor
@@ -56,8 +57,8 @@ newaxis = None
 
 # Loaded on first use, so that `import adept` stays quick.
 _SUBPACKAGES = (
-    "accelerator", "amp", "backends", "cuda", "diagnosis", "distributions", "linalg", "nn", "onnx",
-    "optim", "random", "testing", "utils", "version", "viz",
+    "accelerator", "amp", "cuda", "diagnosis", "distributions", "linalg", "nn", "onnx", "optim",
+    "random", "serialization", "testing", "utils", "version", "viz",
 )  # fmt: skip
 _LAZY_NAMES = {
     "autocast": "adept.amp",
@@ -71,15 +72,13 @@ _LAZY_NAMES = {
     "TensorProperties": "adept.variable",
     "device_t": "adept.variable",
     "dtype_t": "adept.variable",
-    "load_ipython_extension": "adept.viz.notebook.extension",
-    "unload_ipython_extension": "adept.viz.notebook.extension",
 }
+_IPYTHON_HOOKS = ("load_ipython_extension", "unload_ipython_extension")
 
 if _typing.TYPE_CHECKING:
     from adept import (
         accelerator as accelerator,
         amp as amp,
-        backends as backends,
         cuda as cuda,
         diagnosis as diagnosis,
         distributions as distributions,
@@ -88,6 +87,7 @@ if _typing.TYPE_CHECKING:
         onnx as onnx,
         optim as optim,
         random as random,
+        serialization as serialization,
         testing as testing,
         utils as utils,
         version as version,
@@ -108,13 +108,21 @@ if _typing.TYPE_CHECKING:
         unload_ipython_extension as unload_ipython_extension,
     )
 else:
+    # No subpackages: `from adept import *` would load the viewer, and hide Python's `random`.
+    __all__ = sorted(
+        {name for name, thing in globals().items() if name[0] != "_" and not _is_module(thing)}
+        | set(_LAZY_NAMES)
+    )
 
     def __getattr__(name: str) -> _typing.Any:
         if name in _SUBPACKAGES:
             return _importlib.import_module(f"adept.{name}")
         if name in _LAZY_NAMES:
             return getattr(_importlib.import_module(_LAZY_NAMES[name]), name)
+        if name in _IPYTHON_HOOKS:
+            return getattr(_importlib.import_module("adept.viz.notebook.extension"), name)
         raise AttributeError(f"module 'adept' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_SUBPACKAGES, *_LAZY_NAMES})
+        loaded = ("autograd", "backends", "tracing")  # not the engine's own packages
+        return sorted([*__all__, *loaded, *_SUBPACKAGES, *_IPYTHON_HOOKS, "__version__"])

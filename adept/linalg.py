@@ -46,9 +46,9 @@ def slogdet(A: Tensor) -> SignAndLog:
     return products.slogdet(A)
 
 
-def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
-    """The lower triangle `L` with `L @ L.mT == A`; LinAlgError unless `A` is positive-definite."""
-    return products.cholesky(A, upper)
+def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
+    """The lower triangle `L` with `L @ L.mT == input`; LinAlgError if not positive-definite."""
+    return products.cholesky(input, upper)
 
 
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
@@ -68,18 +68,18 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return apply(Solve(vectors), A, B) if left else apply(Solve(False), A.mT, B.mT).mT
 
 
-def matrix_power(A: Tensor, n: int) -> Tensor:
-    """`A @ A @ ...`, `n` times over. A negative `n` takes powers of the inverse."""
-    need_tensors("matrix_power", A)
+def matrix_power(input: Tensor, n: int) -> Tensor:
+    """`input @ input @ ...`, `n` times over. A negative `n` takes powers of the inverse."""
+    need_tensors("matrix_power", input)
     n = operator.index(n)
-    if A.ndim < 2 or A.shape[-1] != A.shape[-2]:
-        raise ShapeError(f"matrix_power needs square matrices, but got {tuple(A.shape)}.")
+    if input.ndim < 2 or input.shape[-1] != input.shape[-2]:
+        raise ShapeError(f"matrix_power needs square matrices, but got {tuple(input.shape)}.")
     if n < 0:
-        return matrix_power(inv(A), -n)
+        return matrix_power(inv(input), -n)
     if n < 2:
-        return A.clone() if n else A.new_full(A.shape, 1).tril().triu()
-    half = matrix_power(A, n // 2) if n > 3 else A
-    return half @ half @ A if n % 2 else half @ half
+        return input.clone() if n else input.new_full(input.shape, 1).tril().triu()
+    half = matrix_power(input, n // 2) if n > 3 else input
+    return half @ half @ input if n % 2 else half @ half
 
 
 @numpy_spelling
@@ -97,12 +97,12 @@ def vector_norm(
     """
     if isinstance(ord, str):
         raise TypeError(f"A vector norm takes a number for ord, not {ord!r}.")
-    return reductions.norm(x, ord, dim, keepdim, dtype)
+    return reductions.norm(x, ord, dim, keepdim, dtype=dtype)
 
 
 @numpy_spelling
 def norm(
-    A: Tensor,
+    input: Tensor,
     ord: float | str | None = None,
     dim: Dims = None,
     keepdim: bool = False,
@@ -114,13 +114,13 @@ def norm(
     With no `ord` it is the root of the sum of squares, by default of all the elements.
     """
     if ord is None and dim is None:
-        return vector_norm(A, 2, None, keepdim, dtype=dtype)
-    dims = tuple(range(A.ndim)) if dim is None else dim if isinstance(dim, Sequence) else (dim,)
+        return vector_norm(input, 2, None, keepdim, dtype=dtype)
+    dims = tuple(range(input.ndim)) if dim is None else dim if isinstance(dim, Sequence) else (dim,)
     if len(dims) not in (1, 2):
         raise ShapeError(
             f"linalg.norm works over one or two dimensions, not {len(dims)}. Pass dim, or use "
             "linalg.vector_norm."
         )
     if len(dims) == 2 or isinstance(ord, str):
-        return matrix_norm(A, "fro" if ord is None else ord, dims, keepdim, dtype=dtype)
-    return vector_norm(A, 2 if ord is None else ord, dims, keepdim, dtype=dtype)
+        return matrix_norm(input, "fro" if ord is None else ord, dims, keepdim, dtype=dtype)
+    return vector_norm(input, 2 if ord is None else ord, dims, keepdim, dtype=dtype)

@@ -52,6 +52,14 @@ def test_variable_is_a_detached_tensor_that_shares_its_values(torch):
         "[out := T.zeros(2, 2), T.mm(T.ones(2, 3), T.ones(3, 2), out=out)][0]",
         "[x := t([[1.0, 2], [3, 4]]), T.matmul(x + 1, x + 2, out=x)][0]",
         "T.bmm(T.ones(1, 2, 3), T.ones(1, 3, 2), out=T.zeros(1, 2, 2))",
+        "T.ones(2).copy_(other=T.zeros(2))",
+        "T.ones(2).uniform_(3, to=3)",
+        "T.ones(2).true_divide_(4)",
+        "T.ones(1, dtype=T.promote_types(type1=T.int8, type2=T.uint8))",
+        "T.linalg.norm(input=T.ones(4))",
+        "T.linalg.matrix_norm(input=T.ones(2, 2))",
+        "T.linalg.matrix_power(input=T.ones(2, 2), n=2)",
+        "T.linalg.cholesky(input=T.eye(2))",
         "T.triu_indices(3, 4)",
         "T.cross(T.eye(3)[:, :2], T.ones(3, 2))",
         "T.triu_indices(4, 3, -1, dtype=T.int32)",
@@ -65,6 +73,11 @@ def test_makes_the_tensor_that_pytorch_does(code, torch):
     ours, theirs = outcome(adept, code), outcome(torch, code)
     np.testing.assert_array_equal(to_numpy(ours), to_numpy(theirs), strict=True)
     assert ours.requires_grad == theirs.requires_grad
+
+
+def test_a_module_takes_non_blocking_after_its_device_and_dtype(gpu):
+    weight = adept.nn.Linear(2, 2).to(gpu, adept.float64, True).weight
+    assert (str(weight.device), weight.dtype) == (gpu, adept.float64)
 
 
 def test_new_stays_on_the_device(device):
@@ -93,6 +106,21 @@ def test_new_stays_on_the_device(device):
         "T.nn.InstanceNorm1d(3)(T.ones(2, 3, 1))",
         "T.nn.InstanceNorm2d(3)(T.ones(2, 3))",
         "T.optim.Adadelta([T.ones(1)], rho=2)",
+        "T.no_grad(mode=True)",
+        "T.enable_grad(mode=False)",
+        "T.dtype('float32', 2)",
+        "T.ones(2).reshape(1, shape=(2,))",
+        "T.ones(2).view(1, size=(2,))",
+        "T.ones(2).expand(1, size=(2,))",
+        "T.ones(2).permute(1, dims=(0,))",
+        "T.ones(2).flip(1, dims=(0,))",
+        "T.ones(2).repeat(1, repeats=(2,))",
+        "T.ones(2).tile(1, dims=(2,))",
+        "T.ones(2).uniform_(0, 1, to=2)",
+        "T.ones(2).to('cpu', T.float64, False, False, True)",
+        "T.true_divide(T.ones(2), 2, rounding_mode='floor')",
+        "T.nn.functional.relu_(T.ones(2), inplace=False)",
+        "T.nn.Linear(2, 2).to('cpu', 'cpu')",
         "T.optim.lr_scheduler.OneCycleLR(T.optim.SGD([T.ones(1)]), 1, epochs=2)",
         "T.optim.lr_scheduler.OneCycleLR(T.optim.Adagrad([T.ones(1)]), 1, 9)",
         "T.optim.lr_scheduler.CosineAnnealingWarmRestarts(T.optim.SGD([T.ones(1)]), 0)",
@@ -210,6 +238,8 @@ def test_there_is_no_cuda_version_without_cupy(monkeypatch):
         "utils.data.dataset.random_split",
         "nn.modules.loss._Loss",
         "cuda.amp.autocast",
+        "backends.cudnn.is_available",
+        "backends.mps.is_available",
     ],
 )
 def test_pytorchs_import_paths(path, torch):

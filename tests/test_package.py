@@ -59,6 +59,21 @@ def test_every_public_name_is_ours_and_has_a_docstring(name):
     assert (undocumented, foreign) == ([], [])
 
 
+def test_a_star_import_gives_functions_and_classes_but_no_modules():
+    names = {}
+    exec("from adept import *", names)
+    assert {"tensor", "float32", "save", "Variable", "diagnose", "record"} <= set(names)
+    assert [name for name, thing in names.items() if inspect.ismodule(thing)] == []
+
+
+def test_tab_completion_offers_what_exists_and_hides_the_engine():
+    import adept
+
+    assert all(hasattr(adept, name) for name in dir(adept))
+    assert {"nn", "viz", "autograd", "tracing", "serialization"} <= set(dir(adept))
+    assert not {"backend", "graph", "ops", "tensors", "variable"} & set(dir(adept))
+
+
 def test_every_tensor_method_has_a_docstring():
     from adept import Tensor
 

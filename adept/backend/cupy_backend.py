@@ -139,12 +139,12 @@ class CupyBackend(GpuBackend):
 
     def upload(self, host: HostArray) -> Array:
         array = self.run(lambda xp: cupy.asarray(host, order="C"))
-        self.traffic.count_upload(array.nbytes)
+        self.count_upload(array.nbytes)
         return array
 
     def download(self, array: Array) -> HostArray:
         host: HostArray = self.run(lambda xp: array.get())
-        self.traffic.count_download(host.nbytes)
+        self.count_download(host.nbytes)
         return host
 
     def allocation(self, array: Array) -> tuple[int, int]:

@@ -14,20 +14,20 @@ _by_numpy: dict[np.dtype[Any], DType] = {}
 
 
 class DType:
-    """The type of a tensor's elements, such as `adept.float32`."""
+    """The type of a tensor's elements, such as `adept.float32`. `numpy` is NumPy's for it."""
 
-    __slots__ = ("category", "is_floating_point", "is_signed", "itemsize", "name", "numpy")
+    __slots__ = ("_category", "is_floating_point", "is_signed", "itemsize", "name", "numpy")
 
+    _category: int
     is_complex = False
+    is_floating_point: bool
+    is_signed: bool
+    itemsize: int
+    name: str
+    numpy: np.dtype[Any]
 
-    def __init__(self, name: str, category: int) -> None:
-        self.name = name
-        self.category = category
-        self.numpy: np.dtype[Any] = np.dtype(name)
-        self.itemsize = self.numpy.itemsize
-        self.is_floating_point = category == FLOATING
-        self.is_signed = self.numpy.kind in "if"
-        _by_numpy[self.numpy] = self
+    def __init__(self, *args: object) -> None:
+        raise TypeError("A dtype cannot be made. Use one such as adept.float32.")
 
     def __repr__(self) -> str:
         return f"adept.{self.name}"
@@ -36,15 +36,23 @@ class DType:
         return from_numpy_dtype, (self.numpy,)
 
 
-bool_ = DType("bool", BOOLEAN)
-uint8 = DType("uint8", INTEGER)
-int8 = DType("int8", INTEGER)
-int16 = DType("int16", INTEGER)
-int32 = DType("int32", INTEGER)
-int64 = DType("int64", INTEGER)
-float16 = DType("float16", FLOATING)
-float32 = DType("float32", FLOATING)
-float64 = DType("float64", FLOATING)
+def _define(name: str, category: int) -> DType:
+    dtype, numpy = object.__new__(DType), np.dtype(name)
+    dtype.name, dtype.numpy, dtype.itemsize, dtype._category = name, numpy, numpy.itemsize, category
+    dtype.is_floating_point, dtype.is_signed = category == FLOATING, numpy.kind in "if"
+    _by_numpy[numpy] = dtype
+    return dtype
+
+
+bool_ = _define("bool", BOOLEAN)
+uint8 = _define("uint8", INTEGER)
+int8 = _define("int8", INTEGER)
+int16 = _define("int16", INTEGER)
+int32 = _define("int32", INTEGER)
+int64 = _define("int64", INTEGER)
+float16 = _define("float16", FLOATING)
+float32 = _define("float32", FLOATING)
+float64 = _define("float64", FLOATING)
 
 _default = float32
 
@@ -54,7 +62,7 @@ def get_default_dtype() -> DType:
     return _default
 
 
-def set_default_dtype(dtype: DType) -> None:
+def set_default_dtype(dtype: DType, /) -> None:
     """Choose the floating-point dtype that Python floats become."""
     global _default
     if not check_dtype(dtype).is_floating_point:
@@ -88,11 +96,11 @@ def scalar_dtype(number: float) -> DType:
     return int64 if isinstance(number, int) else _default
 
 
-def promote_types(a: DType, b: DType) -> DType:
+def promote_types(type1: DType, type2: DType) -> DType:
     """The smallest dtype of the higher category (bool, integer, floating) that holds both."""
-    if a.category != b.category:
-        return a if a.category > b.category else b
-    return a if a is b else _by_numpy[np.promote_types(a.numpy, b.numpy)]
+    if type1._category != type2._category:
+        return type1 if type1._category > type2._category else type2
+    return type1 if type1 is type2 else _by_numpy[np.promote_types(type1.numpy, type2.numpy)]
 
 
 def common_dtype(operands: Iterable[Any]) -> DType:
@@ -109,7 +117,7 @@ def common_dtype(operands: Iterable[Any]) -> DType:
             rank, dtype = (0 if operand.ndim else 1), _by_numpy[operand.dtype]
         so_far = by_rank[rank]
         by_rank[rank] = dtype if so_far is None else promote_types(so_far, dtype)
-    return max((dtype for dtype in by_rank if dtype), key=lambda dtype: dtype.category)
+    return max((dtype for dtype in by_rank if dtype), key=lambda dtype: dtype._category)
 
 
 class finfo:
@@ -136,7 +144,7 @@ class iinfo:
 
     def __init__(self, type: DType) -> None:
         dtype = check_dtype(type)
-        if dtype.category != INTEGER:
+        if dtype._category != INTEGER:
             raise TypeError(f"iinfo needs an integer dtype, not {dtype.name}. Floats have finfo.")
         limits = np.iinfo(dtype.numpy)
         self.dtype, self.bits = dtype.name, limits.bits

@@ -30,17 +30,6 @@ class Traffic:
         pairs = zip(dataclasses.astuple(self), dataclasses.astuple(earlier))
         return Traffic(*(now - then for now, then in pairs))
 
-    def count_upload(self, nbytes: int) -> None:
-        """Note one copy to the GPU."""
-        self.uploads += 1
-        self.uploaded_bytes += nbytes
-
-    def count_download(self, nbytes: int) -> None:
-        """Note one copy to the host, and the wait for it."""
-        self.downloads += 1
-        self.downloaded_bytes += nbytes
-        self.syncs += nbytes > 0
-
 
 class GpuBackend(Backend):
     array_type: type
@@ -74,6 +63,17 @@ class GpuBackend(Backend):
     @abstractmethod
     def allocated_bytes(self) -> int:
         """The memory that live arrays take up."""
+
+    def count_upload(self, nbytes: int) -> None:
+        """Note one copy to the GPU."""
+        self.traffic.uploads += 1
+        self.traffic.uploaded_bytes += nbytes
+
+    def count_download(self, nbytes: int) -> None:
+        """Note one copy to the host, and the wait for it."""
+        self.traffic.downloads += 1
+        self.traffic.downloaded_bytes += nbytes
+        self.traffic.syncs += nbytes > 0
 
     def synchronize(self) -> None:
         """Wait for the work that has been queued."""

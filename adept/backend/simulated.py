@@ -132,14 +132,14 @@ class SimulatedBackend(GpuBackend):
             raise NotOnGpuError(f"upload takes a NumPy array, not {type(host).__name__}.")
         data = np.array(host, order="C")
         array = SimulatedArray(data, Allocation(self, data))
-        self.traffic.count_upload(data.nbytes)
+        self.count_upload(data.nbytes)
         return array
 
     def download(self, array: Array) -> HostArray:
         check_arrays("download", array)
         if array._allocation.gpu is not self:
             raise NotOnGpuError(f"cuda:{self.index} cannot download {array!r}.")
-        self.traffic.count_download(array.nbytes)
+        self.count_download(array.nbytes)
         return np.array(array._data, order="C")
 
     def allocation(self, array: Array) -> tuple[int, int]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from adept import amp
-from adept.backend.dtypes import DType
+from adept.backend.dtypes import DType, float16
 
 __all__ = ["GradScaler", "autocast"]
 
@@ -14,7 +12,7 @@ class autocast(amp.autocast):
     """`adept.autocast("cuda", ...)`. It needs `enabled=False`."""
 
     def __init__(
-        self, enabled: bool = True, dtype: DType | None = None, cache_enabled: bool = True
+        self, enabled: bool = True, dtype: DType | None = float16, cache_enabled: bool = True
     ) -> None:
         super().__init__("cuda", dtype, enabled, cache_enabled)
 
@@ -22,5 +20,13 @@ class autocast(amp.autocast):
 class GradScaler(amp.GradScaler):
     """`adept.amp.GradScaler("cuda", ...)`. It needs `enabled=False`."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__("cuda", *args, **kwargs)
+    def __init__(
+        self,
+        init_scale: float = 2.0**16,
+        growth_factor: float = 2.0,
+        backoff_factor: float = 0.5,
+        growth_interval: int = 2000,
+        enabled: bool = True,
+    ) -> None:
+        schedule = init_scale, growth_factor, backoff_factor, growth_interval
+        super().__init__("cuda", *schedule, enabled)

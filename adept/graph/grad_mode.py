@@ -14,15 +14,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _GradMode:
-    enabled: bool
+    _enabled: bool
+    _by_thread: dict[int, list[bool]]
 
-    def __new__(cls, function: Any = None, **_: Any) -> Self:
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         mode = super().__new__(cls)
         mode._by_thread = {}
         # `@no_grad` with no brackets
-        return cast("Self", mode(function)) if callable(function) else mode
+        return cast("Self", mode(*args, **kwargs)) if args and callable(args[0]) else mode
 
-    _by_thread: dict[int, list[bool]]
+    def __init__(self) -> None:
+        """Defined so that an argument is refused."""
 
     @property
     def _outer(self) -> list[bool]:
@@ -31,13 +33,13 @@ class _GradMode:
 
     def __enter__(self) -> None:
         self._outer.append(local.state.grad_enabled)
-        local.state.grad_enabled = self.enabled
+        local.state.grad_enabled = self._enabled
 
     def __exit__(self, *exception: object) -> None:
         local.state.grad_enabled = self._outer.pop()
 
     def __call__(self, function: Function) -> Function:
-        enabled = self.enabled
+        enabled = self._enabled
 
         def call(*args: Any, **kwargs: Any) -> Any:
             with changed_state(grad_enabled=enabled):
@@ -65,29 +67,29 @@ class _GradMode:
 class no_grad(_GradMode):
     """A block or decorator in which results need no gradient and no graph is built."""
 
-    enabled = False
+    _enabled = False
 
 
 class enable_grad(_GradMode):
     """A block or decorator that builds the graph again, inside `no_grad`."""
 
-    enabled = True
+    _enabled = True
 
 
 class inference_mode(_GradMode):
     """The same as `no_grad`; `inference_mode(False)` is `enable_grad`."""
 
-    enabled = False
+    _enabled = False
 
     def __init__(self, mode: bool = True) -> None:
-        self.enabled = not mode
+        self._enabled = not mode
 
 
 class set_grad_enabled(_GradMode):
     """Set the grad mode now. Used as a block, it puts the old mode back at the end."""
 
     def __init__(self, mode: bool) -> None:
-        self.enabled = bool(mode)
+        self._enabled = bool(mode)
         super().__enter__()
 
     def __enter__(self) -> None:

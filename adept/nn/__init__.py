@@ -1,5 +1,7 @@
 """Layers, losses and the `Module` class that models are built from."""
 
+import typing as _typing
+
 from adept.nn import functional as functional, init as init, utils as utils
 from adept.nn.modules.activations import *
 from adept.nn.modules.attention import *
@@ -16,3 +18,6 @@ from adept.nn.modules.recurrent import *
 from adept.nn.modules.reshaping import *
 from adept.nn.modules.transformer import *
 from adept.nn.parameter import Parameter as Parameter
+
+if not _typing.TYPE_CHECKING:  # a type checker reads the imports above instead
+    __all__ = [*(name for name in dir() if name[0].isupper()), "functional", "init", "utils"]

@@ -21,7 +21,7 @@ def export(
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     initializers: Mapping[str, Any] | None = None,
-    opset: int = 18,
+    opset_version: int = 18,
 ) -> None:
     """Trace `model(*args)` and write it as an ONNX model, to a path or a binary file.
 
@@ -38,7 +38,8 @@ def export(
     if isinstance(model, Module):  # a part of a larger model names them as its own state_dict does
         members = [*model.named_parameters(), *model.named_buffers()]
     names = {tensor._identity(): name for name, tensor in members}
-    content = model_bytes(traced._usable(), initializers, opset, input_names, output_names, names)
+    ends = input_names, output_names
+    content = model_bytes(traced._usable(), initializers, opset_version, *ends, names)
     if isinstance(path, str | os.PathLike):
         _replace(Path(path).resolve(), content)
     else:

@@ -296,7 +296,7 @@ class OneCycleLR(LRScheduler):
             raise ValueError("pct_start is from 0 to 1, and anneal_strategy is 'cos' or 'linear'.")
         if cycle_momentum and not {"momentum", "betas"} & set(optimizer.defaults):
             raise ValueError("This optimizer has no momentum. Pass cycle_momentum=False.")
-        self.total_steps, self.anneal_strategy = math.prod(counts), anneal_strategy
+        self.total_steps, self._anneal_strategy = math.prod(counts), anneal_strategy
         self.cycle_momentum = cycle_momentum
         peak = pct_start * self.total_steps - 1
         # The turning points: a step, and the keys of the group's rate and momentum there.
@@ -323,7 +323,7 @@ class OneCycleLR(LRScheduler):
         start, end = group[left[column]], group[right[column]]
         length = right[0] - left[0]
         fraction = (self.last_epoch - left[0]) / length if length else 1.0
-        if self.anneal_strategy == "cos":
+        if self._anneal_strategy == "cos":
             return _along_cosine(start, end, fraction)
         return float(start + (end - start) * fraction)
 
@@ -413,7 +413,7 @@ class ReduceLROnPlateau(LRScheduler):
         _per_group("min_lr", min_lr, optimizer)
         self.mode, self.factor, self.patience, self.cooldown = mode, factor, patience, cooldown
         self.threshold, self.threshold_mode = threshold, threshold_mode
-        self.min_lr, self.eps = min_lr, eps
+        self._min_lr, self.eps = min_lr, eps
         self.best = math.inf if mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
 
@@ -433,7 +433,7 @@ class ReduceLROnPlateau(LRScheduler):
             self.cooldown_counter -= 1
             self.num_bad_epochs = 0
         if self.num_bad_epochs > self.patience:
-            floors = _per_group("min_lr", self.min_lr, self.optimizer)
+            floors = _per_group("min_lr", self._min_lr, self.optimizer)
             lowered = map(max, self._times(self.factor), floors)
             rates = [new if old - new > self.eps else old for old, new in zip(rates, lowered)]
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0

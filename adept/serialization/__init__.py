@@ -9,7 +9,7 @@ from adept.serialization import files
 from adept.serialization.files import CheckpointError, File
 from adept.serialization.structure import Flattener, MapLocation, Rebuilder
 
-__all__ = ["FORMAT_VERSION", "CheckpointError", "load", "save"]
+__all__ = ["CheckpointError", "load", "save"]
 
 FORMAT_VERSION = 1  # raise it when older code could misread a new file, and add a sample file
 

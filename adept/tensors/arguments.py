@@ -50,3 +50,12 @@ def sizes(given: Sequence[Any]) -> Shape:
         return tuple([operator.index(size) for size in given])
     except TypeError:
         raise TypeError(f"Sizes and dimensions must be integers, not {tuple(given)!r}.") from None
+
+
+def sizes_once(listed: Sequence[Any], named: Sizes | None) -> Shape:
+    """The ints of `f(2, 3)`, `f((2, 3))` or `f(shape=(2, 3))`, from `*args` and the keyword."""
+    if named is None:
+        return sizes(listed)
+    if listed:
+        raise TypeError(f"Give the numbers once, not both {tuple(listed)} and {named}.")
+    return sizes([named])

@@ -74,6 +74,8 @@ def to(
             if device is not None:
                 raise TypeError(f"to takes one device, but got {device!r} and {target!r}.")
             device = target
+    if len(flags) > 2:
+        raise TypeError("to takes two flags at most: non_blocking, then copy.")
     copy = copy or flags[1:] == [True]
     if device_id is not None:
         if device is None:

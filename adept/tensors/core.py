@@ -30,7 +30,7 @@ class Size(tuple[int, ...]):
 
     __slots__ = ()
 
-    def __new__(cls, sizes: Iterable[int] = ()) -> Size:
+    def __new__(cls, sizes: Iterable[int] = (), /) -> Size:
         try:
             return super().__new__(cls, map(operator.index, sizes))
         except TypeError:

@@ -29,7 +29,7 @@ def host_array(data: Any, dtype: DType | None) -> HostArray:
             dtype = get_default_dtype()
         else:
             dtype = from_numpy_dtype(array.dtype.newbyteorder("="))
-    if not kinds and dtype.category == INTEGER and array.dtype != dtype.numpy and array.size:
+    if not kinds and dtype._category == INTEGER and array.dtype != dtype.numpy and array.size:
         _check_range(array, dtype)
     with np.errstate(all="ignore"):
         return array.astype(dtype.numpy, copy=False)

@@ -110,7 +110,7 @@ def _converted(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device]:
         if isinstance(operands[at], TensorCore):
             arrays[at] = device.backend.cast(arrays[at], dtype)
             continue
-        if common.category == INTEGER:  # NumPy would refuse a number outside the dtype's range
+        if common._category == INTEGER:  # NumPy would refuse a number outside the dtype's range
             arrays[at] = wrap_integer(arrays[at], common)
         if only_numbers:
             arrays[at] = device.backend.run(lambda xp, n: xp.full((), n, dtype=dtype), arrays[at])

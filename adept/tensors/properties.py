@@ -43,10 +43,10 @@ class TensorProperties:
         kind, dtype = Device(place.type), check_dtype(dtype)
         vars(self).update(shape=shape, device=kind, dtype=dtype, device_id=place.index or 0)
 
-    @property
-    def place(self) -> Device:
-        """The device with its id, such as `cuda:1`."""
-        return numbered(self.device, self.device_id)
+
+def device_of(props: TensorProperties) -> Device:
+    """The device with its id, such as `cuda:1`."""
+    return numbered(props.device, props.device_id)
 
 
 def check_properties(props: object) -> TensorProperties:

@@ -15,7 +15,7 @@ from adept.graph.values import Held
 from adept.ops.indexing import WHOLE
 from adept.tensors.copying import blank, state_of
 from adept.tensors.core import TensorCore
-from adept.tensors.properties import TensorProperties, check_properties
+from adept.tensors.properties import TensorProperties, check_properties, device_of
 from adept.tensors.storage import Alias, Path, Storage, alias_of
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def share_filename(self: Tensor) -> str:
 def from_shared_mem_file(name: str, props: TensorProperties) -> Tensor:
     """Open a shared tensor, given its `share_filename()` and its `properties()`."""
     if check_properties(props).device is not CPU:
-        raise ValueError(f"Shared tensors are on the CPU, but the properties say {props.place}.")
+        raise ValueError(f"Shared tensors are on the CPU, not on {device_of(props)}.")
     return _open(TensorCore._plain, name, props.shape, props.dtype, ())
 
 

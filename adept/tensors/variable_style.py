@@ -15,7 +15,7 @@ from adept.graph.state import unobserved
 from adept.tensors import creation, structure
 from adept.tensors.core import TensorCore, new_leaf
 from adept.tensors.ingest import host_array
-from adept.tensors.properties import TensorProperties, check_properties
+from adept.tensors.properties import TensorProperties, check_properties, device_of
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def from_flat(values: Any, props: TensorProperties) -> tuple[Array, Device]:
     """The array and device for `Tensor(flat_list, props)`."""
-    device, flat = resolve_device(props.place), host_array(values, props.dtype)
+    device, flat = resolve_device(device_of(props)), host_array(values, props.dtype)
     if flat.shape != (props.shape.numel(),):
         got = len(flat) if flat.ndim == 1 else f"shape {flat.shape}"
         raise ShapeError(
@@ -40,12 +40,12 @@ def properties(self: Tensor) -> TensorProperties:
 
 def zero(props: TensorProperties) -> Tensor:
     """A tensor of zeros."""
-    return creation.zeros(check_properties(props).shape, dtype=props.dtype, device=props.place)
+    return creation.zeros(check_properties(props).shape, dtype=props.dtype, device=device_of(props))
 
 
 def empty(props: TensorProperties) -> Tensor:
     """A tensor to fill in later. Do not rely on its values."""
-    return creation.empty(check_properties(props).shape, dtype=props.dtype, device=props.place)
+    return creation.empty(check_properties(props).shape, dtype=props.dtype, device=device_of(props))
 
 
 def _drawn(method: str, first: float, second: float, props: TensorProperties) -> Tensor:

@@ -70,7 +70,7 @@ def assign(tensor: Tensor, result: Tensor) -> Tensor:
             f"{tensor._array.shape}. Write `a = a + b` rather than `a += b`."
         )
     if result._array.dtype != tensor._array.dtype or result._device is not tensor._device:
-        if result.dtype.category > tensor.dtype.category:
+        if result.dtype._category > tensor.dtype._category:
             raise RuntimeError(
                 f"An in-place result of dtype {result.dtype.name} does not fit its "
                 f"{tensor.dtype.name} tensor. Convert the tensor first, as with .float()."

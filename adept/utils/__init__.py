@@ -3,16 +3,16 @@
 import importlib as _importlib
 import typing as _typing
 
-_SUBMODULES = ("checkpoint", "data")  # loaded on first use
+__all__ = ["checkpoint", "data"]  # loaded on first use
 
 if _typing.TYPE_CHECKING:
-    from . import checkpoint as checkpoint, data as data
+    from . import checkpoint, data
 else:
 
     def __getattr__(name: str) -> _typing.Any:
-        if name in _SUBMODULES:
+        if name in __all__:
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_SUBMODULES})
+        return __all__

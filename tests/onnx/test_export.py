@@ -158,7 +158,7 @@ def standing_in(kind, **attributes):
 @pytest.mark.parametrize(
     "model, options, error, message",
     [
-        (adept.exp, {"opset": 9}, ValueError, "opset 9 is not supported. Choose 18 to"),
+        (adept.exp, {"opset_version": 9}, ValueError, "opset 9 is not supported. Choose 18 to"),
         (nn.Linear(2, 2), {"initializers": {"w": 1}}, ValueError, "'w'. There are: weight, bias"),
         (nn.Linear(2, 2), {"initializers": {"bias": [1]}}, ValueError, r"shape \(2,\), but"),
         (nn.Linear(2, 2), {"input_names": ["bias"]}, ValueError, "belongs to a parameter"),

@@ -12,7 +12,6 @@ from adept.ops import activations as ops
 from adept.ops.gelu import Gelu, TanhGelu
 from adept.tensors.arguments import real_dimension
 from adept.tensors.dispatch import apply
-from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -139,5 +138,21 @@ def _softmax_dim(input: Tensor, dim: int | None, stacklevel: int) -> int:
     return dim
 
 
-relu_, hardtanh_ = in_place(relu), in_place(hardtanh)
-leaky_relu_, elu_ = in_place(leaky_relu), in_place(elu)
+def relu_(input: Tensor) -> Tensor:
+    """`relu`, in place."""
+    return relu(input, inplace=True)
+
+
+def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """`hardtanh`, in place."""
+    return hardtanh(input, min_val, max_val, inplace=True)
+
+
+def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """`leaky_relu`, in place."""
+    return leaky_relu(input, negative_slope, inplace=True)
+
+
+def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """`elu`, in place."""
+    return elu(input, alpha, inplace=True)

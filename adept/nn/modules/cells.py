@@ -88,10 +88,9 @@ class PlainRecurrence(Recurrence):
 
 class LSTMRecurrence(Recurrence):
     _gates = 4
-    proj_size: int = 0
 
     def _state_widths(self) -> Sequence[int]:
-        return [self.proj_size or self.hidden_size, self.hidden_size]
+        return [self.hidden_size] * 2
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
         write, keep, candidate, show = (from_input + from_hidden).chunk(4, -1)

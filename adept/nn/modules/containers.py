@@ -76,20 +76,20 @@ class _List(_Container):
     def __add__(self, members: Iterable[Any]) -> Self:
         return self._subset({str(at): each for at, each in enumerate([*self, *members])})
 
-    def append(self, member: Any) -> Self:
+    def append(self, member: Any, /) -> Self:
         """Add one at the end."""
         # A slice of a Sequential keeps its names, so the next number may be taken.
         numbers = map(str, itertools.count(len(self)))
         self._put(next(name for name in numbers if name not in self._members), member)
         return self
 
-    def extend(self, members: Iterable[Any]) -> Self:
+    def extend(self, members: Iterable[Any], /) -> Self:
         """Add several at the end."""
         for member in [self._checked(member) for member in members]:
             self.append(member)
         return self
 
-    def insert(self, index: int, member: Any) -> Self:
+    def insert(self, index: int, member: Any, /) -> Self:
         """Add one before `index`, and number them all afresh."""
         members = list(self)
         members.insert(index, member)
@@ -139,7 +139,7 @@ class _Dict(_Container):
         """Remove them all."""
         self._members.clear()
 
-    def update(self, members: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+    def update(self, members: Mapping[str, Any] | Iterable[tuple[str, Any]], /) -> None:
         """Add or replace several."""
         for key, member in {k: self._checked(v) for k, v in dict(members).items()}.items():
             self[key] = member
@@ -228,6 +228,6 @@ class ParameterDict(_OfParameters, _Dict):
         if parameters is not None:
             self.update(parameters)
 
-    def update(self, members: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+    def update(self, members: Mapping[str, Any] | Iterable[tuple[str, Any]], /) -> None:
         """Add or replace several. As in PyTorch, those of a plain dict go in sorted by name."""
         super().update(sorted(members.items()) if type(members) is dict else members)

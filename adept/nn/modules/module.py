@@ -142,7 +142,9 @@ class Module(ModuleTree):
                 device, dtype = target.device, target.dtype
             elif isinstance(target, DType | type):
                 dtype = target
-            elif target is not None:
+            elif target is not None and not isinstance(target, bool):  # a bool is non_blocking
+                if device is not None:
+                    raise TypeError(f"to takes one device, but got {device!r} and {target!r}.")
                 device = target
         if dtype is not None and not dtypes.check_dtype(dtype).is_floating_point:
             raise TypeError(f"Module.to takes only floating-point dtypes, not {dtype}.")

@@ -42,7 +42,7 @@ class _Layers(Recurrence):
             warnings.warn("dropout acts between layers, so it needs num_layers > 1.", stacklevel=2)
         self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, float(dropout)
         self.bidirectional = bidirectional
-        self.proj_size: int = proj_size
+        self.proj_size = proj_size
         self._directions = ("", "_reverse") if bidirectional else ("",)
         output_size = len(self._directions) * (proj_size or hidden_size)
         for layer in range(num_layers):
@@ -157,6 +157,9 @@ class RNN(PlainRecurrence, _Layers):
 
 class LSTM(LSTMRecurrence, _Layers):
     """A recurrent layer whose gates guard a memory cell: `output, (h, c) = lstm(sequence)`."""
+
+    def _state_widths(self) -> Sequence[int]:
+        return [self.proj_size or self.hidden_size, self.hidden_size]
 
 
 class GRU(GRURecurrence, _Layers):

@@ -110,14 +110,13 @@ class _Pad(Module):
     _dims: ClassVar[int]
     _mode: ClassVar[str] = "constant"
     _repr_format = "{padding}"
-    value: float | None = None
 
     def __init__(self, padding: Sizes) -> None:
         super().__init__()
         self.padding = repeated(padding, 2 * self._dims)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.pad(input, self.padding, self._mode, self.value)
+        return F.pad(input, self.padding, self._mode)
 
 
 class _ConstantPad(_Pad):
@@ -126,6 +125,9 @@ class _ConstantPad(_Pad):
     def __init__(self, padding: Sizes, value: float) -> None:
         super().__init__(padding)
         self.value = value
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pad(input, self.padding, value=self.value)
 
 
 class ZeroPad1d(_Pad):

@@ -208,15 +208,10 @@ def multinomial(
 
 
 def uniform_(
-    self: Tensor,
-    a: float = 0,
-    b: float = 1,
-    *,
-    to: float | None = None,
-    generator: Generator | None = None,
+    self: Tensor, low: float = 0, /, to: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
-    """Fill with random numbers, uniform from `a` up to but not including `b` (also called `to`)."""
-    bounds = number(a, "a"), number(b if to is None else to, "b")
+    """Fill with random numbers, uniform from `low` up to but not including `to`."""
+    bounds = number(low, "low"), number(to, "to")
     return _fill(self, draws.uniform(self.shape, self.dtype, generator, *bounds))
 
 
@@ -244,6 +239,7 @@ def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = 
 def random_(
     self: Tensor,
     low: int | None = None,
+    /,
     to: int | None = None,
     *,
     generator: Generator | None = None,

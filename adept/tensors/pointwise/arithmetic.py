@@ -58,6 +58,11 @@ def div(
     return into(out, apply(_DIVISIONS[rounding_mode], input, other))
 
 
+def true_divide(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input / other`, never rounded."""
+    return div(input, other, out=out)
+
+
 def floor_divide(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input // other`: the quotient, rounded down."""
     return into(out, apply(rounding.FloorDivide(), input, other))
@@ -126,7 +131,6 @@ def logaddexp(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Te
 subtract = sub
 multiply = mul
 divide = div
-true_divide = div
 negative = neg
 
 
@@ -150,7 +154,7 @@ class ArithmeticMethods:
     subtract, subtract_ = sub, sub_
     multiply, multiply_ = mul, mul_
     divide, divide_ = div, div_
-    true_divide, true_divide_ = div, div_
+    true_divide, true_divide_ = true_divide, in_place(true_divide)
     negative, negative_ = neg, neg_
 
     __add__, __radd__, __iadd__ = operators(ops.Add())

@@ -75,7 +75,7 @@ def into(out: Tensor | None, result: Tensor) -> Tensor:
     if local.state.grad_enabled and (result.requires_grad or out.requires_grad):
         raise RuntimeError("out= takes no part in gradients. Write `out = f(...)` instead.")
     if out.shape != result.shape:
-        if out.numel() or result.dtype.category > out.dtype.category:
+        if out.numel() or result.dtype._category > out.dtype._category:
             raise RuntimeError(
                 f"A {result.dtype.name} result of shape {tuple(result.shape)} does not fit its "
                 f"{out.dtype.name} out= tensor of shape {tuple(out.shape)}."

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
+def einsum(equation: str, /, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """A sum of products, with a letter per dimension: `einsum("bij,bjk->bik", a, b)` is `a @ b`.
 
     Letters that are missing after `->` are summed over. Without `->`, the result has the letters

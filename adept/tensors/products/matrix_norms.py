@@ -28,7 +28,7 @@ def svdvals(A: Tensor) -> Tensor:
 
 @numpy_spelling
 def matrix_norm(
-    A: Tensor,
+    input: Tensor,
     ord: float | str = "fro",
     dim: Sequence[int] = (-2, -1),
     keepdim: bool = False,
@@ -41,20 +41,20 @@ def matrix_norm(
     in a row; -1 and `-inf` are the smallest. 2 is the largest singular value, -2 the smallest,
     and "nuc" their sum.
     """
-    if A.ndim < 2 or len(dim) != 2 or len(dimensions(dim, A.ndim)) != 2:
-        raise ShapeError(f"A matrix norm needs two dimensions, not {dim} of {tuple(A.shape)}.")
+    if input.ndim < 2 or len(dim) != 2 or len(dimensions(dim, input.ndim)) != 2:
+        raise ShapeError(f"A matrix norm needs two dimensions, not {dim} of {tuple(input.shape)}.")
     if ord == "fro":
-        return A.norm(2, dim, keepdim, dtype)
+        return input.norm(2, dim, keepdim, dtype=dtype)
     if ord in ("nuc", 2, -2):
-        values = svdvals((A if dtype is None else A.to(dtype)).movedim(tuple(dim), (-2, -1)))
+        values = svdvals(input.to(dtype=dtype).movedim(tuple(dim), (-2, -1)))
         out = values.sum(-1) if ord == "nuc" else values.amax(-1) if ord == 2 else values.amin(-1)
-        collapsed = dimensions(dim, A.ndim)
-        kept = [1 if at in collapsed else size for at, size in enumerate(A.shape)]
+        collapsed = dimensions(dim, input.ndim)
+        kept = [1 if at in collapsed else size for at, size in enumerate(input.shape)]
         return out.reshape(kept) if keepdim else out
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):
         raise RuntimeError(
             f"A matrix norm takes 'fro', 'nuc', ±1, ±2 or ±inf for ord, not {ord!r}."
         )
-    summed = dimension(dim[0 if abs(ord) == 1 else 1], A.ndim)
-    sums = A.norm(1, summed, True, dtype)
+    summed = dimension(dim[0 if abs(ord) == 1 else 1], input.ndim)
+    sums = input.norm(1, summed, True, dtype=dtype)
     return sums.amax(dim, keepdim) if ord > 0 else sums.amin(dim, keepdim)

@@ -111,6 +111,7 @@ def norm(
     p: float | str | None = "fro",
     dim: Dims = None,
     keepdim: bool = False,
+    *,
     dtype: DType | None = None,
 ) -> Tensor:
     """`sum(abs(input)**p)**(1/p)` over `dim`, or over everything; by default `p` is 2.

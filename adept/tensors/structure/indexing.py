@@ -134,9 +134,9 @@ def _contains(self: Tensor, element: Operand) -> bool:
     return bool((self == element).any())
 
 
-def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
-    """Overwrite the values with those of `src`, which may broadcast or be on another device."""
-    value = as_value(self, src, self.ndim)
+def copy_(self: Tensor, other: Operand, non_blocking: bool = False) -> Tensor:
+    """Overwrite the values with those of `other`, which may broadcast or be on another device."""
+    value = as_value(self, other, self.ndim)
     was_alone = self._alias is None
     write(self, WHOLE, value)
     if was_alone and self._requires_grad and self._node is None:

@@ -10,18 +10,18 @@ import numpy as np
 from adept.backend.devices import CPU
 from adept.graph.op import ShapeError
 from adept.ops import reordering as ops
-from adept.tensors.arguments import Sizes, dimension, dimensions, real_dimension, sizes
+from adept.tensors.arguments import Sizes, dimension, dimensions, real_dimension, sizes, sizes_once
 from adept.tensors.dispatch import apply
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-def flip(input: Tensor, *dims_: Sizes, dims: Sizes | None = None) -> Tensor:
+def flip(input: Tensor, *axes: Sizes, dims: Sizes | None = None) -> Tensor:
     """Reverse the order of the elements along each of `dims`."""
-    if not dims_ and dims is None:
+    if not axes and dims is None:
         raise TypeError("flip needs the dimensions to reverse, as in flip(x, [0]).")
-    given = sizes(dims_ if dims is None else [dims])
+    given = sizes_once(axes, dims)
     return apply(ops.Flip(dimensions(given, input.ndim) if given else ()), input)
 
 
@@ -55,9 +55,9 @@ def roll(input: Tensor, shifts: Sizes, dims: Sizes | None = None) -> Tensor:
     return apply(ops.Roll(by, found), input)
 
 
-def repeat(input: Tensor, *sizes_: Sizes, repeats: Sequence[int] | None = None) -> Tensor:
+def repeat(input: Tensor, *times: Sizes, repeats: Sequence[int] | None = None) -> Tensor:
     """Whole copies of the tensor, side by side: so many along each dimension."""
-    counts = sizes(sizes_ if repeats is None else repeats)
+    counts = sizes_once(times, repeats)
     if len(counts) < input.ndim or min(counts, default=0) < 0:
         raise ShapeError(
             f"repeat needs a count of 0 or more for each dimension of shape {input._array.shape}, "
@@ -66,9 +66,9 @@ def repeat(input: Tensor, *sizes_: Sizes, repeats: Sequence[int] | None = None) 
     return apply(ops.Repeat(counts), input)
 
 
-def tile(input: Tensor, *dims_: Sizes, dims: Sequence[int] | None = None) -> Tensor:
+def tile(input: Tensor, *times: Sizes, dims: Sequence[int] | None = None) -> Tensor:
     """Like `repeat`, but with too few counts the first dimensions are left as they are."""
-    counts = sizes(dims_ if dims is None else dims)
+    counts = sizes_once(times, dims)
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
 
 

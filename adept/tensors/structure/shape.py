@@ -12,7 +12,15 @@ from adept.backend.base import Shape
 from adept.graph.op import ShapeError
 from adept.ops import shape as ops
 from adept.tensors import arguments
-from adept.tensors.arguments import Dims, Sizes, dimension, dimensions, real_dimension, sizes
+from adept.tensors.arguments import (
+    Dims,
+    Sizes,
+    dimension,
+    dimensions,
+    real_dimension,
+    sizes,
+    sizes_once,
+)
 from adept.tensors.core import Size
 from adept.tensors.dispatch import apply
 from adept.tensors.layout import layout
@@ -49,9 +57,9 @@ def _can_view(input: Tensor, shape: Shape) -> bool:
         return False
 
 
-def reshape(input: Tensor, *sizes_: Sizes, shape: Sequence[int] | None = None) -> Tensor:
+def reshape(input: Tensor, *sizes: Sizes, shape: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape; one size may be -1. A view where possible."""
-    wanted = _fill_in(input, sizes(sizes_ if shape is None else shape))
+    wanted = _fill_in(input, sizes_once(sizes, shape))
     op = ops.Reshape(wanted) if _can_view(input, wanted) else ops.ReshapeCopy(wanted)
     return apply(op, input)
 
@@ -63,7 +71,7 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
 
 def view(input: Tensor, *shape: Sizes, size: Sequence[int] | None = None) -> Tensor:
     """Like `reshape`, but always a view: it raises where `reshape` would copy."""
-    wanted = _fill_in(input, sizes(shape if size is None else size))
+    wanted = _fill_in(input, sizes_once(shape, size))
     if not _can_view(input, wanted):
         raise RuntimeError(
             f"view cannot show this non-contiguous tensor of shape {input._array.shape} as "
@@ -146,7 +154,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 def permute(input: Tensor, *order: Sizes, dims: Sequence[int] | None = None) -> Tensor:
     """Put the dimensions in another order."""
-    given = sizes(order if dims is None else dims)
+    given = sizes_once(order, dims)
     found = tuple([dimension(dim, input.ndim) for dim in given])
     if sorted(found) != list(range(input.ndim)):
         raise ShapeError(
@@ -195,7 +203,7 @@ swapdims, moveaxis = transpose, movedim
 
 def expand(input: Tensor, *shape: Sizes, size: Sequence[int] | None = None) -> Tensor:
     """Repeat dimensions of size 1 without copying; -1 keeps a size."""
-    wanted, own = sizes(shape if size is None else size), input._array.shape
+    wanted, own = sizes_once(shape, size), input._array.shape
     added = len(wanted) - len(own)
     if added >= 0 and -1 in wanted:
         wanted = (*wanted[:added], *(o if w == -1 else w for o, w in zip(own, wanted[added:])))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +15,25 @@ from adept.utils.data.sampler import batched
 
 @dataclass(frozen=True)
 class WorkerInfo:
+    """Which of a loader's workers this process is."""
+
     id: int
     num_workers: int
     seed: int
     dataset: Any  # this worker's copy
 
-    current: ClassVar[WorkerInfo | None] = None
+
+_this_worker: WorkerInfo | None = None
+
+
+def become_worker(info: WorkerInfo) -> None:
+    global _this_worker
+    _this_worker = info
 
 
 def get_worker_info() -> WorkerInfo | None:
     """In a loader's worker: its `id`, `num_workers`, `seed` and `dataset`. Elsewhere None."""
-    return WorkerInfo.current
+    return _this_worker
 
 
 @dataclass(frozen=True)

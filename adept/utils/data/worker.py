@@ -15,7 +15,7 @@ from typing import Any
 from adept import cuda
 from adept.backend.dtypes import set_default_dtype
 from adept.backend.shared_memory import release_all
-from adept.utils.data.fetch import Fetcher, WorkerInfo
+from adept.utils.data.fetch import Fetcher, WorkerInfo, become_worker
 from adept.utils.data.seeding import STREAMS, left_alone_by, seed_all
 from adept.utils.data.transport import Outbox, unpack_setup
 
@@ -39,7 +39,7 @@ class Worker:
         self.fetcher: Fetcher = fetcher
         self.outbox = Outbox(depth, classes)
         self.stream: Iterator[Any] | None = None
-        WorkerInfo.current = WorkerInfo(self.id, size, seed, fetcher.dataset)
+        become_worker(WorkerInfo(self.id, size, seed, fetcher.dataset))
         seed_all(seed)
         # What `worker_init_fn` seeds is its own from then on.
         self.streams = STREAMS if init is None else left_alone_by(lambda: init(self.id))
