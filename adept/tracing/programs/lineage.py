@@ -78,6 +78,14 @@ class Sighting:
         self.array = _weakly(held if tensor is None else tensor._array)
         self.version = None if tensor is None or tensor._alias is None else _version(tensor)
 
+    @classmethod
+    def plain(cls, value: Value, held: Held, identity: Identity) -> Sighting:
+        """That of a tensor which was no view and showed `held` itself. See `sight_op`."""
+        sighting = cls.__new__(cls)
+        sighting.value, sighting.identity, sighting.overwritten = value, identity, False
+        sighting.shown, sighting.array, sighting.version = True, _weakly(held), None
+        return sighting
+
     def is_held(self, held: Held) -> bool:
         """Whether `held` is this very array, with no write since."""
         if held is self.deferred:
@@ -93,18 +101,35 @@ class Sighting:
         return later.array is self.array and not written_in_place
 
 
-def sight_op(call: Call, held: Sequence[Held]) -> list[Sighting | None]:
-    """The inputs then the outputs of an op that has just run. A number has no sighting."""
-    sightings: list[Sighting | None] = []
-    written = call.inputs[0] if isinstance(call.op, Write) else None
-    for value, array in zip(call.inputs, held):
-        sightings.append(Sighting(value, array, value is written) if type(value) is Value else None)
-    for value in call.outputs:
-        sighting = Sighting(value, held[len(sightings)])
-        if written is not None:
-            sighting.version = _version(holder(written))
-        sightings.append(sighting)
+def sight_op(call: Call, held: Sequence[Held]) -> list[Sighting | Identity | None]:
+    """The inputs then the outputs of an op that has just run. A number has no sighting.
+
+    Of most tensors, all that could not be found out later is who they were.
+    """
+    if isinstance(call.op, Write):
+        return _sight_write(call, held)
+    sightings: list[Sighting | Identity | None] = []
+    for value, array in zip((*call.inputs, *call.outputs), held):
+        if type(value) is not Value:
+            sightings.append(None)
+            continue
+        tensor = holder(value)
+        if tensor is not None and tensor._array is array and tensor._alias is None:
+            sightings.append(value.identity)
+        else:
+            sightings.append(Sighting(value, array))
     return sightings
+
+
+def _sight_write(call: Call, held: Sequence[Held]) -> list[Sighting | Identity | None]:
+    written = call.inputs[0]
+    sightings: list[Sighting | Identity | None] = [
+        Sighting(value, array, value is written) if type(value) is Value else None
+        for value, array in zip(call.inputs, held)
+    ]
+    result = Sighting(call.outputs[0], held[len(sightings)])
+    result.version = _version(holder(written))
+    return [*sightings, result]
 
 
 class Lineage:

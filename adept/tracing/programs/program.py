@@ -13,13 +13,13 @@ from adept.backend.base import Array
 from adept.graph.node import Call, Node
 from adept.graph.scopes import Scope
 from adept.graph.sites import Site
-from adept.graph.values import Deferred, GradientKey, Held, NotKeptError, Value, fetch
+from adept.graph.values import Deferred, GradientKey, Held, Identity, NotKeptError, Value, fetch
 from adept.tracing.naming.source import SourceReader
 from adept.tracing.programs.lineage import Lineage, Lost, OnnxValue, Origin, Sighting
 from adept.tracing.recording.records import OpRecord, PassRecord
 
 # An op as it ran: its record, its sightings, and whether a backward pass was running.
-SightedOp: TypeAlias = tuple[OpRecord, Sequence[Sighting | None], bool]
+SightedOp: TypeAlias = tuple[OpRecord, Sequence[Sighting | Identity | None], bool]
 
 _catching_up = threading.RLock()  # several threads may read one trace
 
@@ -89,13 +89,15 @@ class Program:
                 self.backlog.popleft()
 
     def instruction_for(
-        self, record: OpRecord, sightings: Sequence[Sighting | None], in_backward: bool
+        self, record: OpRecord, sightings: Sequence[Sighting | Identity | None], in_backward: bool
     ) -> Instruction:
         call, held = record
         inputs = list(call.inputs)
-        for at, sighting in enumerate(sightings):
+        for at, (value, sighting) in enumerate(zip((*call.inputs, *call.outputs), sightings)):
             if sighting is None:
                 continue
+            if isinstance(sighting, Identity):
+                sighting = Sighting.plain(value, held[at], sighting)
             if at < len(inputs):
                 inputs[at] = self.origin(sighting, held, at, call.site, in_backward)
             else:
