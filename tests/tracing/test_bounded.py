@@ -1,6 +1,8 @@
 """The notebook's recording keeps to its limits. The simulated GPU says what is really alive."""
 
 import gc
+import sys
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -108,6 +110,53 @@ def test_the_oldest_ops_go_first():
             x + number
     assert [record.call.inputs[1] for record in log.ops] == [15, 16, 17, 18, 19]
     assert freed_by_closing(log) == 5 * ARRAY
+
+
+def test_a_large_op_limit_is_always_kept_and_barely_passed():
+    x, kept = adept.ones(2), []
+    with recording(max_ops=2000) as log:
+        for number in range(5000):
+            x + number
+            kept.append(len(log.ops))
+    assert min(kept[2000:]) >= 2000 and max(kept) <= 2020
+    assert [record.call.inputs[1] for record in log.ops] == list(range(5000 - kept[-1], 5000))
+
+
+def test_small_arrays_that_are_counted_together_keep_to_the_limit():
+    w, limit = weight(128), 1 << 20
+    with recording(limit) as log:
+        for _ in range(500):
+            train(w)
+        log.trim()
+    counted = log.nbytes
+    assert limit * 3 // 4 < counted <= limit
+    assert all(step.kept for backward in list(log.passes)[1:] for step in backward.steps)
+    assert counted <= freed_by_closing(log) <= counted + 500 * 3 * 512  # scalars are rounded up
+
+
+def test_passes_on_other_threads_share_the_log():
+    with recording(max_ops=600) as log:
+        losses = [adept.ones(2, requires_grad=True).exp().sum() for _ in range(4)]
+    failures = []
+
+    def differentiate(loss):
+        try:
+            for _ in range(500):
+                loss.backward(retain_graph=True)
+        except Exception as error:
+            failures.append(error)
+
+    threads = [threading.Thread(target=differentiate, args=(loss,)) for loss in losses]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert failures == [] and len(log.passes) == pytest.approx(400, abs=10)
 
 
 def test_a_graph_that_fits_the_op_limit_fits_with_its_backward():

@@ -1,112 +1,66 @@
-"""A log that keeps only the most recent ops, for a notebook that records all the time."""
+"""A log that keeps only the most recent ops, for a notebook that records all the time.
+
+Exact accounts for each op would cost more than a small op itself. So records join a batch at a
+rough size, and the batch is counted, and later falls out, as one.
+"""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+import threading
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from adept.graph.values import Deferred, Held, Identity, Value
+from adept.tracing.recording.ledger import Charge, Ledger
 from adept.tracing.recording.log import Log
 from adept.tracing.recording.records import OpRecord, PassRecord, StepRecord
 
-Allocation: TypeAlias = tuple[int, int]  # as `Backend.allocation` gives it: identity and bytes
-Holdings: TypeAlias = Iterable[tuple[Held, Any]]  # each with the Value that it belongs to
+_LEAST_BATCHES = 256  # in a full log, so that a batch is a small part of it
+_MOST_RECORDS = 256  # in a batch
 
 
-class Ledger:
-    """Counts the bytes that only the log keeps alive. Views of one allocation count once."""
+class _Batch:
+    """Ops, steps and ends of passes that came in a row."""
 
-    def __init__(self) -> None:
-        self._uses: dict[Allocation, int] = {}
-        self._tensors: set[Identity] = set()  # those that were seen, and may still be alive
-        self._survivors = 0  # how many the last review found alive
-        self._exempt: set[Allocation] = set()  # what those held
-        self.promised: dict[Identity, Allocation] = {}  # gradients on their way to a `.grad`
-        self.charged = 0
-        self.unreviewed = 0
+    def __init__(self, room: int, places: int) -> None:
+        self.room, self.places = room, places  # how many more bytes and records may join
+        self.ops: list[OpRecord] = []
+        self.steps: defaultdict[PassRecord, list[int]] = defaultdict(list)  # their positions
+        self.passes: list[PassRecord] = []
+        self.charge = Charge()
 
-    def charge(self, holdings: Holdings, movable: list[Deferred]) -> list[Allocation]:
-        """Count these arrays, and return what to pass to `release`.
+    def step_records(self) -> Iterator[StepRecord]:
+        return (backward.steps[at] for backward, mine in self.steps.items() for at in mine)
 
-        What may yet be offloaded, and so come to hold other memory, is added to `movable`.
-        """
-        keys: list[Allocation] = []
-        for held, value in holdings:
-            if type(value) is not Value or held is None:
-                continue
-            if value.identity is not None:
-                self._tensors.add(value.identity)
-            if not isinstance(held, Deferred):
-                keys.append(value.device.backend.allocation(held))
-                continue
-            keys += [device.backend.allocation(array) for array, device in held.resident()]
-            if held.how == "kept":
-                movable.append(held)
-        for key in keys:
-            uses = self._uses.get(key, 0)
-            self._uses[key] = uses + 1
-            if not uses:
-                self.charged += key[1]
-                self.unreviewed += key[1]
-        return keys
+    def backward_records(self) -> int:
+        return len(self.passes) + sum(map(len, self.steps.values()))
 
-    def release(self, keys: Sequence[Allocation]) -> None:
-        for key in keys:
-            uses = self._uses.pop(key)
-            if uses > 1:
-                self._uses[key] = uses - 1
-            elif key in self._exempt:
-                self._exempt.remove(key)
-            else:
-                self.charged -= key[1]
-
-    def is_due(self, max_bytes: int) -> bool:
-        """Whether so much is new since the last review that it is time for another."""
-        return 8 * self.unreviewed > max_bytes or len(self._tensors) > 2 * self._survivors + 4096
-
-    def review(self) -> None:
-        """Stop counting what the user's tensors hold, and start on what they have dropped."""
-        alive = [(who, tensor) for who in self._tensors if (tensor := who.tensor()) is not None]
-        self._tensors, self._survivors = {who for who, _ in alive}, len(alive)
-        held = {
-            each._device.backend.allocation(each._array)
-            for _, tensor in alive
-            for each in (tensor, tensor._grad)
-            if each is not None
-        }
-        self.charged += sum(size for _, size in self._exempt)
-        self._exempt = {key for key in (*held, *self.promised.values()) if key in self._uses}
-        self.charged -= sum(size for _, size in self._exempt)
-        self.unreviewed = 0
+    def holdings(self) -> tuple[list[Held], list[Any]]:
+        """What the records hold, and beside it the Value that each belongs to."""
+        arrays: list[Held] = []
+        owners: list[Any] = []
+        for call, held in self.ops:
+            arrays += held
+            owners += call.inputs
+            owners += call.outputs
+        for call, upstream, sent, saved, _ in self.step_records():
+            values = (*call.inputs, *call.outputs)
+            arrays += upstream
+            owners += call.outputs
+            for position, gradient, _ in sent:
+                arrays.append(gradient)
+                owners.append(values[position])
+            arrays += saved.values()
+            owners += map(values.__getitem__, saved)
+        for backward in self.passes:
+            for held, value in (*zip(backward.seeds, backward.roots), *_changed(backward)):
+                arrays.append(held)
+                owners.append(value)
+        return arrays, owners
 
 
-@dataclass(eq=False, slots=True)
-class _Entry:
-    """What falls out as one: an op, a step of a pass, or what is left of the pass."""
-
-    record: OpRecord | PassRecord
-    step: int | None = None
-    keys: Sequence[Allocation] = ()
-
-    def holdings(self) -> Holdings:
-        record = self.record
-        if isinstance(record, OpRecord):
-            return zip(record.held, (*record.call.inputs, *record.call.outputs))
-        if self.step is None:
-            return [*zip(record.seeds, record.roots), *_changed_gradients(record)]
-        step = record.steps[self.step]
-        values = (*step.call.inputs, *step.call.outputs)
-        holdings = list(zip(step.upstream, step.call.outputs))
-        for position, gradient, _ in step.sent:
-            holdings.append((gradient, values[position]))
-        for position, held in step.saved.items():
-            holdings.append((held, values[position]))
-        return holdings
-
-
-def _changed_gradients(backward: PassRecord) -> Holdings:
+def _changed(backward: PassRecord) -> list[tuple[Held, Any]]:
     """The gradients from before and after each hook."""
     if not backward.changes:
         return []
@@ -119,110 +73,173 @@ def _changed_gradients(backward: PassRecord) -> Holdings:
     ]
 
 
+def _rough_size(holdings: Iterable[Held]) -> int:
+    """Too much rather than too little: an array counts at each use."""
+    size = 0
+    for held in holdings:
+        if isinstance(held, Deferred):
+            size += sum(array.nbytes for array, _ in held.resident())
+        else:
+            size += getattr(held, "nbytes", 0)
+    return size
+
+
 def _is_live_leaf(identity: Identity | None) -> bool:
     tensor = None if identity is None else identity.tensor()
     return tensor is not None and tensor._node is None
 
 
 class BoundedLog(Log):
-    """Oldest out first. A step that falls out keeps its place in its pass, but not its numbers."""
+    """Oldest out first. A step that falls out keeps its place in its pass, but not its numbers.
+
+    It keeps at most `max_bytes`. Of more than `max_ops` ops, it keeps that many and the rest of
+    the oldest one's batch.
+    """
 
     def __init__(self, max_bytes: int, max_ops: int, advice: str) -> None:
         super().__init__()
         self.max_bytes, self.max_ops = max_bytes, max_ops
         self.escapes = deque(maxlen=1000)
         self._advice = advice
+        self._lock = threading.RLock()  # a pass on another thread may write here too
+        self._start()
+
+    def _start(self) -> None:
         self._ledger = Ledger()
-        self._entries: deque[_Entry] = deque()
-        self._movable: dict[_Entry, list[Deferred]] = {}
+        self._counted: deque[_Batch] = deque()
+        self._backward_records = 0  # in those
+        self._open_batch()
 
     @property
     def nbytes(self) -> int:
-        return self._ledger.charged
+        """The bytes that only this log keeps alive, as of the last review."""
+        with self._lock:
+            self._close_batch()
+            return self._ledger.charged
 
     def add_op(self, record: OpRecord) -> None:
-        super().add_op(record)
-        self._ledger.promised.clear()
-        self._enter(_Entry(record))
+        with self._lock:
+            batch = self._admit(_rough_size(record.held))
+            super().add_op(record)
+            batch.ops.append(record)
+            if batch.room < 0 or not batch.places:
+                self._close_batch()
 
     def add_step(self, backward: PassRecord, step: StepRecord) -> None:
-        super().add_step(backward, step)
-        for position, gradient, _ in step.sent:
-            value = step.call.inputs[position]
-            if _is_live_leaf(value.identity) and not isinstance(gradient, Deferred):
-                self._ledger.promised[value.identity] = value.device.backend.allocation(gradient)
-        self._enter(_Entry(backward, len(backward.steps) - 1))
+        held = [*step.upstream, *step.saved.values()]
+        for sent in step.sent:
+            held.append(sent.gradient)
+        with self._lock:
+            batch = self._admit(_rough_size(held))
+            batch.steps[backward].append(len(backward.steps))
+            super().add_step(backward, step)
+            if batch.room < 0 or not batch.places:
+                self._close_batch()
 
     def add_pass(self, backward: PassRecord) -> None:
-        super().add_pass(backward)
-        self._enter(_Entry(backward))
+        changed = [held for change in backward.changes for held in (change.before, change.after)]
+        with self._lock:
+            batch = self._admit(_rough_size([*backward.seeds, *changed]))
+            super().add_pass(backward)
+            batch.passes.append(backward)
+            if batch.room < 0 or not batch.places:
+                self._close_batch()
 
     def forget(self, value: Value) -> None:
-        super().forget(value)
-        for entry in reversed(self._entries):
-            if isinstance(entry.record, OpRecord):
-                call = entry.record.call
-                if any(each is value for each in (*call.inputs, *call.outputs)):
-                    self._count(entry)
-                if value in call.outputs:
+        with self._lock:
+            changed = set(map(id, self._drop_array(value)))
+            changed.difference_update(map(id, self._batch.ops))
+            for batch in reversed(self._counted):
+                if not changed:
                     break
+                if not changed.isdisjoint(map(id, batch.ops)):
+                    changed.difference_update(map(id, batch.ops))
+                    self._count(batch)
 
     def trim(self) -> None:
-        """Get within the limits. Call it between passes."""
-        self._ledger.promised.clear()
-        self._trim()
+        """Get within the limits, which may have changed. Call it between passes."""
+        with self._lock:
+            self._close_batch()
+            self._ledger.promised.clear()
+            self._review()
+            self._open_batch()
 
-    def _trim(self) -> None:
+    def close(self) -> None:
+        with self._lock:
+            super().close()
+            self._start()
+
+    def _admit(self, size: int) -> _Batch:
+        """The batch for the next record. One that is too large for any has a batch to itself."""
+        if size > self._batch.room:
+            self._close_batch()
+        batch = self._batch
+        batch.room -= size
+        batch.places -= 1
+        return batch
+
+    def _open_batch(self) -> None:
+        room = min(self.max_bytes // _LEAST_BATCHES, self.max_bytes - self._ledger.charged)
+        self._batch = _Batch(room, min(self.max_ops // _LEAST_BATCHES + 1, _MOST_RECORDS))
+
+    def _close_batch(self) -> None:
+        batch, ledger = self._batch, self._ledger
+        if not (batch.ops or batch.steps or batch.passes):
+            return
+        self._counted.append(batch)
+        self._backward_records += batch.backward_records()
+        self._count(batch)
+        if batch.ops:
+            ledger.promised.clear()
+        else:
+            self._promise_gradients(batch)
+        if ledger.charged > self.max_bytes or ledger.is_due(self.max_bytes):
+            self._review()
+        while self._has_too_many():
+            self._evict()
+        self._open_batch()
+
+    def _count(self, batch: _Batch) -> None:
+        """Charge for what a batch holds now, in place of what it held."""
+        before, batch.charge = batch.charge, self._ledger.charge(*batch.holdings())
+        self._ledger.release(before)
+
+    def _promise_gradients(self, batch: _Batch) -> None:
+        """A leaf's gradient is about to be its `.grad`, and then is not the log's alone."""
+        for step in batch.step_records():
+            for position, gradient, _ in step.sent:
+                leaf = step.call.inputs[position]
+                if _is_live_leaf(leaf.identity) and not isinstance(gradient, Deferred):
+                    self._ledger.promised[leaf.identity] = leaf.device.backend.allocation(gradient)
+
+    def _review(self) -> None:
         ledger = self._ledger
-        for entry, movable in list(self._movable.items()):
-            if any(each.how != "kept" for each in movable):
-                self._count(entry)
+        for batch in self._counted:
+            if batch.charge.movable and any(each.how != "kept" for each in batch.charge.movable):
+                self._count(batch)
         ledger.review()
         # With room to spare, or a full log would be reviewed at every op.
         room = self.max_bytes * 15 // 16 if ledger.charged > self.max_bytes else self.max_bytes
-        while self._entries and (ledger.charged > room or self._has_too_many()):
+        while self._counted and (ledger.charged > room or self._has_too_many()):
             self._evict()
-
-    def close(self) -> None:
-        super().close()
-        self._entries.clear()
-        self._movable.clear()
-        self._ledger = Ledger()
-
-    def _enter(self, entry: _Entry) -> None:
-        ledger = self._ledger
-        self._entries.append(entry)
-        self._count(entry)
-        if ledger.charged > self.max_bytes or ledger.is_due(self.max_bytes):
-            self._trim()
-        while self._has_too_many():
-            self._evict()
-
-    def _count(self, entry: _Entry) -> None:
-        """Charge for what an entry holds now, in place of what it held."""
-        movable: list[Deferred] = []
-        before, entry.keys = entry.keys, self._ledger.charge(entry.holdings(), movable)
-        if before:
-            self._ledger.release(before)
-            self._movable.pop(entry, None)
-        if movable:
-            self._movable[entry] = movable
 
     def _has_too_many(self) -> bool:
         # Steps count apart from ops, so that a graph which fits also fits with its backward.
-        ops = len(self.ops)
-        return ops > self.max_ops or len(self._entries) - ops > 2 * self.max_ops
+        if self._backward_records > 2 * self.max_ops:
+            return True
+        surplus = len(self.ops) - self.max_ops
+        return surplus > 0 and surplus >= len(self._counted[0].ops)
 
     def _evict(self) -> None:
-        entry = self._entries.popleft()
-        self._ledger.release(entry.keys)
-        self._movable.pop(entry, None)
+        batch = self._counted.popleft()
+        self._ledger.release(batch.charge)
+        self._backward_records -= batch.backward_records()
         self.overflow_advice = self._advice
-        if isinstance(entry.record, OpRecord):
+        for _ in batch.ops:
             for value in self.ops.popleft().call.outputs:
                 self.producers.pop(value, None)
-        elif entry.step is None:
-            self.passes.popleft()
-        else:
-            steps = entry.record.steps
-            steps[entry.step] = steps[entry.step].without_arrays()
+        for _ in batch.passes:
+            batch.steps.pop(self.passes.popleft(), None)
+        for backward, positions in batch.steps.items():
+            for at in positions:
+                backward.steps[at] = backward.steps[at].without_arrays()

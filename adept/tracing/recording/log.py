@@ -40,13 +40,20 @@ class Log:
 
     def forget(self, value: Value) -> None:
         """Stop holding a value's array, other than through what backward steps saved."""
+        self._drop_array(value)
+
+    def _drop_array(self, value: Value) -> list[OpRecord]:
+        """The records that held it."""
+        changed = []
         for record in reversed(self.ops):
             call = record.call
             for at, item in enumerate((*call.inputs, *call.outputs)):
                 if item is value and not isinstance(record.held[at], Deferred):
                     cast("list[Held]", record.held)[at] = NOT_KEPT
+                    changed.append(record)
             if value in call.outputs:
                 break
+        return changed
 
     def close(self) -> None:
         """Let go of everything, although tensors may still point here."""

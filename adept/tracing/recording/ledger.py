@@ -1,0 +1,77 @@
+"""Counting the bytes that only a log keeps alive."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from adept.graph.values import Deferred, Held, Identity, Value
+
+Allocation: TypeAlias = tuple[int, int]  # as `Backend.allocation` gives it: identity and bytes
+
+
+class Charge(NamedTuple):
+    allocations: Collection[Allocation] = ()
+    movable: Sequence[Deferred] = ()  # what may yet be offloaded, and so come to hold other memory
+
+
+class Ledger:
+    """Views of one allocation count once, and what the user's tensors hold does not count."""
+
+    def __init__(self) -> None:
+        self._uses: dict[Allocation, int] = {}
+        self._tensors: set[Identity] = set()  # those that were seen, and may still be alive
+        self._survivors = 0  # how many the last review found alive
+        self._exempt: set[Allocation] = set()  # what those held
+        self._unreviewed = 0
+        self.promised: dict[Identity, Allocation] = {}  # gradients on their way to a `.grad`
+        self.charged = 0
+
+    def charge(self, arrays: Sequence[Held], owners: Sequence[Any]) -> Charge:
+        """Count arrays, each of which belongs to a Value. What else is among them is skipped."""
+        identities = {value.identity for value in owners if type(value) is Value}
+        self._tensors.update([who for who in identities if who and who.tensor() is not None])
+        allocations: set[Allocation] = set()
+        movable = []
+        for held, value in dict(zip(map(id, arrays), zip(arrays, owners))).values():
+            if isinstance(held, Deferred):
+                allocations.update(on.backend.allocation(array) for array, on in held.resident())
+                if held.how == "kept":
+                    movable.append(held)
+            elif type(value) is Value and held is not None:
+                allocations.add(value.device.backend.allocation(held))
+        for key in allocations:
+            uses = self._uses[key] = self._uses.get(key, 0) + 1
+            if uses == 1:
+                self.charged += key[1]
+                self._unreviewed += key[1]
+        return Charge(tuple(allocations), movable)
+
+    def release(self, charge: Charge) -> None:
+        for key in charge.allocations:
+            uses = self._uses.pop(key)
+            if uses > 1:
+                self._uses[key] = uses - 1
+            elif key in self._exempt:
+                self._exempt.remove(key)
+            else:
+                self.charged -= key[1]
+
+    def is_due(self, max_bytes: int) -> bool:
+        """Whether so much is new since the last review that it is time for another."""
+        return 8 * self._unreviewed > max_bytes or len(self._tensors) > 2 * self._survivors + 4096
+
+    def review(self) -> None:
+        """Stop counting what the user's tensors hold, and start on what they have dropped."""
+        alive = [(who, tensor) for who in self._tensors if (tensor := who.tensor()) is not None]
+        self._tensors, self._survivors = {who for who, _ in alive}, len(alive)
+        held = {
+            each._device.backend.allocation(each._array)
+            for _, tensor in alive
+            for each in (tensor, tensor._grad)
+            if each is not None
+        }
+        self.charged += sum(size for _, size in self._exempt)
+        self._exempt = {key for key in (*held, *self.promised.values()) if key in self._uses}
+        self.charged -= sum(size for _, size in self._exempt)
+        self._unreviewed = 0
