@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from adept.serialization import files
-from adept.serialization.files import CheckpointError, File
+from adept.serialization.arrays import CheckpointError, label, read_arrays, write_arrays
 from adept.serialization.structure import Flattener, MapLocation, Rebuilder
+from adept.utils.files import File, is_file
 
 __all__ = ["CheckpointError", "load", "save"]
 
@@ -20,12 +20,12 @@ def save(obj: Any, f: File) -> None:
     `f` is a path or a binary file. A path is replaced in one move, so an interrupted save leaves
     the old file whole.
     """
-    if not files.is_file(f, "write"):
+    if not is_file(f, "write"):
         raise TypeError(f"Call save(obj, path): a {type(f).__name__} is not a path or a file.")
     flattener = Flattener()
     structure = json.dumps(flattener.flatten(obj, ()), separators=(",", ":"))
     notes = {"format": "pt", "adept.version": str(FORMAT_VERSION), "adept.structure": structure}
-    files.write(f, flattener.arrays, notes)
+    write_arrays(f, flattener.arrays, notes)
 
 
 def load(f: File, map_location: MapLocation = None, *, weights_only: bool | None = None) -> Any:
@@ -34,16 +34,16 @@ def load(f: File, map_location: MapLocation = None, *, weights_only: bool | None
     Tensors return to the devices that they were saved from, unless `map_location` gives a device,
     or a dictionary from old devices to new. No code is ever loaded, whatever `weights_only` is.
     """
-    if not files.is_file(f, "read"):
+    if not is_file(f, "read"):
         raise TypeError(f"load takes a path or a binary file, not {type(f).__name__}.")
-    arrays, notes = files.read(f)
-    rebuilder = Rebuilder(arrays, map_location)
+    named, notes = read_arrays(f)
+    rebuilder = Rebuilder(named, map_location)
     if "adept.version" not in notes:
-        return {name: rebuilder.tensor({"name": name}) for name in arrays}
+        return {name: rebuilder.tensor({"name": name}) for name in named}
     version = notes["adept.version"]
     if version.isdecimal() and int(version) > FORMAT_VERSION:
         raise CheckpointError(
-            f"{files.label(f)} is in checkpoint format {version}, and this version of adept reads "
+            f"{label(f)} is in checkpoint format {version}, and this version of adept reads "
             f"formats up to {FORMAT_VERSION}. Upgrade adept to load it."
         )
     try:
@@ -52,6 +52,5 @@ def load(f: File, map_location: MapLocation = None, *, weights_only: bool | None
         return rebuilder.rebuild(json.loads(notes["adept.structure"]))
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise CheckpointError(
-            f"{files.label(f)} is damaged: the description of its contents cannot be read "
-            f"({error!r})."
+            f"{label(f)} is damaged: the description of its contents cannot be read ({error!r})."
         ) from None

@@ -18,7 +18,7 @@ from adept.backend.devices import Device, DeviceLike, resolve_device
 from adept.backend.dtypes import DType, from_numpy_dtype
 from adept.nn.modules.module import Module
 from adept.nn.parameter import Parameter
-from adept.serialization.files import CheckpointError
+from adept.serialization.arrays import CheckpointError
 from adept.tensors.core import Size, new_leaf
 from adept.tensors.tensor import Tensor
 

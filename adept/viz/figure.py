@@ -11,8 +11,9 @@ from typing import Any
 import graphviz
 import numpy as np
 
+from adept.utils import files
 from adept.viz.draw.picture import COLOUR_MODES
-from adept.viz.export import dot, files, page, slides, still
+from adept.viz.export import dot, page, slides, still
 from adept.viz.formatting import progress
 from adept.viz.formatting.markup import tag
 from adept.viz.formatting.palette import THEMES

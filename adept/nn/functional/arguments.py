@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -73,3 +74,14 @@ def check_spatial(function: str, input: Tensor, count: int) -> None:
             f"{function} needs an input of shape (N, C, {sizes}) or (C, {sizes}), with {sizes} "
             f"above 0, but got {tuple(input.shape)}."
         )
+
+
+def modern_reduction(
+    reduction: str, size_average: bool | None, reduce: bool | None, stacklevel: int
+) -> str:
+    """A loss's `reduction`, or what the two older flags mean if either is given."""
+    if size_average is not None or reduce is not None:
+        reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
+        message = f'size_average and reduce are deprecated. Use reduction="{reduction}".'
+        warnings.warn(message, stacklevel=stacklevel)
+    return reduction

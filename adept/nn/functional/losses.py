@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING
 from adept.backend import dtypes
 from adept.backend.base import Shape
 from adept.graph.op import ShapeError
-from adept.nn.functional.arguments import check_constants, check_shapes, check_tensors
+from adept.nn.functional.arguments import (
+    check_constants,
+    check_shapes,
+    check_tensors,
+    modern_reduction,
+)
 from adept.ops import losses as ops
 from adept.ops.classification import CrossEntropy, NllLoss, SoftCrossEntropy, class_dim
 from adept.tensors.dispatch import apply
@@ -165,7 +170,7 @@ def kl_div(
     `reduction="batchmean"` gives the Kullback-Leibler divergence per sample.
     """
     check_tensors("kl_div", input=input, target=target)
-    if reduction != "batchmean":
+    if reduction != "batchmean" or (size_average, reduce) != (None, None):
         reduction = _reduction(reduction, size_average, reduce)
     if reduction == "mean":
         message = 'kl_div with reduction="mean" also divides by the number of classes. '
@@ -174,10 +179,7 @@ def kl_div(
 
 
 def _reduction(reduction: str, size_average: bool | None = None, reduce: bool | None = None) -> str:
-    if size_average is not None or reduce is not None:
-        reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
-        message = f'size_average and reduce are deprecated. Use reduction="{reduction}".'
-        warnings.warn(message, stacklevel=3)
+    reduction = modern_reduction(reduction, size_average, reduce, stacklevel=4)
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.')
     return reduction

@@ -1,4 +1,4 @@
-"""Nonlinearities and dropout, as layers."""
+"""Nonlinearities, as layers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from adept.nn.parameter import new_parameter
 from adept.tensors.tensor import Tensor
 
 __all__ = [
-    "ELU", "GELU", "GLU", "SELU", "Dropout", "Dropout1d", "Dropout2d", "Hardswish", "Hardtanh",
+    "ELU", "GELU", "GLU", "SELU", "Hardswish", "Hardtanh",
     "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish", "PReLU", "ReLU", "ReLU6", "SiLU", "Sigmoid",
     "Softmax", "Softplus", "Tanh",
 ]  # fmt: skip
@@ -212,34 +212,3 @@ class LogSoftmax(_AlongDim):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.log_softmax(input, self.dim)
-
-
-class _Dropout(Module):
-    _repr_format = "p={p}, inplace={inplace}"
-
-    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        super().__init__()
-        if not 0 <= p <= 1:
-            raise ValueError(f"The dropout probability must be between 0 and 1, not {p}.")
-        self.p, self.inplace = p, inplace
-
-
-class Dropout(_Dropout):
-    """In training, zeroes each element with probability `p` and scales up the others."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.dropout(input, self.p, self.training, self.inplace)
-
-
-class Dropout1d(_Dropout):
-    """Dropout of whole channels of a (batch, channels, length) tensor."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.dropout1d(input, self.p, self.training, self.inplace)
-
-
-class Dropout2d(_Dropout):
-    """Dropout of whole channels of a (batch, channels, height, width) tensor."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.dropout2d(input, self.p, self.training, self.inplace)

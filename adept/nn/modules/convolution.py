@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
 from adept.nn import functional as F
 from adept.nn.modules.linear import reset_affine
 from adept.nn.modules.module import Module
+from adept.nn.modules.sizes import repeated
 from adept.nn.parameter import new_parameter
+from adept.tensors.arguments import Sizes
 from adept.tensors.tensor import Tensor
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
-
-Sizes: TypeAlias = int | Sequence[int]  # one for all the dimensions, or one for each
-
-
-def repeated(sizes: Sizes, count: int) -> tuple[int, ...]:
-    return tuple(sizes) if isinstance(sizes, Sequence) else (operator.index(sizes),) * count
 
 
 class _Filters(Module):

@@ -6,6 +6,8 @@ import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from adept.nn.modules.backward_hooks import BackwardWatch
+
 if TYPE_CHECKING:
     from adept.nn.modules.module import Module
 
@@ -38,8 +40,6 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
                 args = args if replaced is None else as_tuple(replaced)
         watch = None
         if any(hook.when.endswith("backward") for hook in hooks):
-            from adept.nn.modules.backward_hooks import BackwardWatch
-
             watch = BackwardWatch(module, hooks)
             args = watch.mark_inputs(args)
         output = module.forward(*args, **kwargs)

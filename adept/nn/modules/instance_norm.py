@@ -7,13 +7,13 @@ from typing import ClassVar
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
 from adept.nn import functional as F
-from adept.nn.modules.normalization import _BatchNorm
+from adept.nn.modules.batchnorm import ChannelNorm
 from adept.tensors.tensor import Tensor
 
 __all__ = ["InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
 
 
-class _InstanceNorm(_BatchNorm):
+class _InstanceNorm(ChannelNorm):
     def __init__(
         self,
         num_features: int,

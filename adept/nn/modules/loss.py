@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 from adept.nn import functional as F
+from adept.nn.functional.arguments import modern_reduction
 from adept.nn.modules.module import Module
 from adept.tensors.tensor import Tensor
 
 __all__ = [
-    "BCELoss", "BCEWithLogitsLoss", "CosineSimilarity", "CrossEntropyLoss", "HuberLoss",
+    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HuberLoss",
     "KLDivLoss", "L1Loss", "MSELoss", "NLLLoss", "SmoothL1Loss",
 ]  # fmt: skip
 
@@ -20,11 +20,7 @@ class _Loss(Module):
         self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
         super().__init__()
-        if size_average is not None or reduce is not None:
-            reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
-            message = f"size_average and reduce are old spellings. Use reduction={reduction!r}."
-            warnings.warn(message, stacklevel=2)
-        self.reduction = reduction
+        self.reduction = modern_reduction(reduction, size_average, reduce, stacklevel=3)
 
 
 class _WeightedLoss(_Loss):
@@ -161,14 +157,3 @@ class BCEWithLogitsLoss(_WeightedLoss):
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.binary_cross_entropy_with_logits(input, target, **self._options("pos_weight"))
-
-
-class CosineSimilarity(Module):
-    """The cosine of the angle between vectors that lie along `dim`."""
-
-    def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
-        super().__init__()
-        self.dim, self.eps = dim, eps
-
-    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
-        return F.cosine_similarity(x1, x2, self.dim, self.eps)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from adept.nn import functional as F
-from adept.nn.modules.convolution import Sizes, repeated
 from adept.nn.modules.module import Module
+from adept.nn.modules.sizes import repeated
+from adept.tensors.arguments import Sizes
 from adept.tensors.tensor import Tensor
 
 __all__ = [

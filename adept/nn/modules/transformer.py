@@ -10,9 +10,9 @@ from typing import Any, ClassVar, TypeAlias
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
 from adept.nn import functional as F, init
-from adept.nn.modules.activations import Dropout
 from adept.nn.modules.attention import MultiheadAttention
 from adept.nn.modules.containers import ModuleList
+from adept.nn.modules.dropout import Dropout
 from adept.nn.modules.linear import Linear
 from adept.nn.modules.module import Module
 from adept.nn.modules.normalization import LayerNorm

@@ -15,8 +15,9 @@ from adept.nn.modules.module import Module
 from adept.tracing.looking.snapshot import Snapshot
 from adept.tracing.naming.variables import Variables, live_variables
 from adept.tracing.recording.recorder import start_recording, stop_recording
+from adept.utils import files
 from adept.viz.api import present
-from adept.viz.export import files, still
+from adept.viz.export import still
 from adept.viz.figure import Figure, check_choice
 from adept.viz.formatting.markup import tag
 from adept.viz.formatting.palette import THEMES

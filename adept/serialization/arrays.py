@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
-import uuid
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 
 from adept.backend.base import HostArray
-
-File: TypeAlias = str | os.PathLike[str] | IO[bytes]
+from adept.utils.files import File, write
 
 _DTYPES = {
     "BOOL": "?", "U8": "u1", "I8": "i1", "I16": "<i2", "I32": "<i4", "I64": "<i8",
@@ -28,43 +25,15 @@ class CheckpointError(RuntimeError):
     """A file cannot be loaded as a checkpoint."""
 
 
-def is_file(f: object, method: str) -> bool:
-    return isinstance(f, str | os.PathLike) or hasattr(f, method)
-
-
 def label(f: File) -> str:
     return repr(os.fspath(f)) if isinstance(f, str | os.PathLike) else "The file"
 
 
-def write(f: File, arrays: dict[str, HostArray], notes: dict[str, str]) -> None:
-    content = safetensors.numpy.save(arrays, notes)
-    if isinstance(f, str | os.PathLike):
-        _replace(Path(f).resolve(), content)  # resolved, so that a link stays a link
-    else:
-        f.write(content)
+def write_arrays(f: File, arrays: dict[str, HostArray], notes: dict[str, str]) -> None:
+    write(f, safetensors.numpy.save(arrays, notes))
 
 
-def _replace(path: Path, content: bytes) -> None:
-    """Write beside `path`, and take its name only once everything is on the disk."""
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"The folder {str(path.parent)!r} does not exist. Create it first.")
-    if path.exists() and not path.is_file():
-        path.write_bytes(content)  # a pipe or a device must not be replaced; a folder raises
-        return
-    draft = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex[:8]}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def read(f: File) -> tuple[dict[str, HostArray], dict[str, str]]:
+def read_arrays(f: File) -> tuple[dict[str, HostArray], dict[str, str]]:
     """A file's arrays, in the order of their names, and its metadata."""
     content = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else f.read()
     if not isinstance(content, bytes):

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from adept.graph.state import changed_state
 from adept.nn.modules.module import Module
-from adept.serialization.files import _replace
 from adept.tracing import trace
+from adept.utils.files import File, is_file, write
 
 
 def export(
     model: Callable[..., Any],
     args: Any,
-    path: str | os.PathLike[str] | IO[bytes],
+    path: File,
     *,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
@@ -30,7 +28,7 @@ def export(
     """
     from adept.onnx.model import model_bytes  # imports onnx, which is an extra
 
-    if not isinstance(path, str | os.PathLike) and not hasattr(path, "write"):
+    if not is_file(path, "write"):
         raise TypeError(f"export writes to a path or a binary file, not {type(path).__name__}.")
     with changed_state(buffers_frozen=True):
         traced, _ = trace(model, args)
@@ -40,7 +38,4 @@ def export(
     names = {tensor._identity(): name for name, tensor in members}
     ends = input_names, output_names
     content = model_bytes(traced._usable(), initializers, opset_version, *ends, names)
-    if isinstance(path, str | os.PathLike):
-        _replace(Path(path).resolve(), content)
-    else:
-        path.write(content)
+    write(path, content)
