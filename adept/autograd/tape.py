@@ -60,9 +60,10 @@ class Tape(Recorder):
     def on_node(self, call: Call, held: Sequence[Held], context: Any) -> None:
         targets = self._targets(call)
         if any(targets):
-            parents = [self._nodes.get(each) if type(each) is Value else None for each in targets]
-            node = Node(call, parents, targets, held, context)
-            node.recorders = tuple(r for r in local.state.recorders if not isinstance(r, Tape))
+            receivers = [self._nodes[each] if isinstance(each, Value) else each for each in targets]
+            needs = tuple(each is not None for each in targets)
+            others = tuple(r for r in local.state.recorders if not isinstance(r, Tape))
+            node = Node(call, receivers, needs, held, others, context)
             for at, value in enumerate(call.results):
                 if value.array_dtype.kind == "f" and at not in call.op.constant_outputs:
                     self._nodes[value] = node

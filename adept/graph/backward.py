@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.backend.base import Shape
-from adept.backend.devices import CPU
 from adept.graph.gradients import Gradient, GradientTable, Patch, fit
 from adept.graph.hooks import GradientHooks, check_replacement, hook_name
 from adept.graph.node import Call, Node, reachable
-from adept.graph.recorder import PassListener, Recorder
-from adept.graph.shortcuts import derive_fused, derive_on_arrays
+from adept.graph.recorder import PassListener, Recorder, Step
+from adept.graph.shortcuts import can_fuse, derive_fused, step_on_arrays
 from adept.graph.state import changed_state, local
 from adept.graph.values import GradientKey, Identity, Value
 
@@ -32,16 +30,6 @@ class Root(NamedTuple):
     key: GradientKey
     value: Value
     seed: Tensor
-
-
-class Step(NamedTuple):
-    """What one node did."""
-
-    node: Node
-    upstream: list[Tensor | None]  # per output
-    # Per input that got a gradient: its position, the gradient, and the shape that the gradient
-    # had before it was summed over broadcast axes.
-    sent: list[tuple[int, Gradient, Shape]]
 
 
 class BackwardPass:
@@ -71,9 +59,13 @@ class BackwardPass:
         self.listeners: list[PassListener] = []
         self.results: dict[GradientKey, Tensor] = {}
         self.retained: list[tuple[Tensor, Tensor]] = []  # (tensor, gradient), for `retain_grad`
-        self.plan = _plan(reachable([root.node for root in roots]), wanted)
-        self._table = GradientTable()
-        for node, _ in self.plan:
+        self.plan = reachable([root.node for root in roots])
+        # Per node, the inputs that lead to a wanted gradient, unless all of them do.
+        self._needs = None if wanted is None else _leading_to(wanted, self.plan)
+        if self._needs is not None:
+            self.plan = [node for node in self.plan if node in self._needs]
+        self.table = GradientTable()
+        for node in self.plan:
             if node.saved is None:
                 raise FreedGraphError(
                     f"Backward has already run through this graph and freed what its "
@@ -86,55 +78,61 @@ class BackwardPass:
         offered = [recorder.on_backward(self) for recorder in dict.fromkeys(recorders)]
         self.listeners += [listener for listener in offered if listener is not None]
 
-    def inside(self) -> AbstractContextManager[None]:
+    def inside(self) -> changed_state:
         """A block whose arithmetic counts as part of this pass."""
-        return changed_state(grad_enabled=self.create_graph, recorders=self.recorders, running=self)
+        scope = local.state.scope
+        return changed_state(
+            grad_enabled=self.create_graph, recorders=self.recorders, running=self, scope=scope
+        )
 
-    def steps(self) -> Iterator[Node]:
-        """Run the pass, pausing after each node."""
+    def steps(self, pausing: bool = True) -> Iterator[Node]:
+        """Run the pass, pausing after each node. In a pause the caller's own modes hold."""
         for listener in self.listeners:
             self.recorders += listener.derivative_recorders
-        call: Call | None = None
+        node: Node | None = None
         try:
             with self.inside():
                 for root in self.roots:
-                    self._table.add(root.key, root.seed)
-            for node, needs in self.plan:
-                call = node.call
-                # Set for each node anew: while we are paused, the caller's own mode holds.
-                state = local.state
-                outside = state.grad_enabled, state.recorders, state.scope, state.running
-                try:
-                    state.grad_enabled, state.recorders = self.create_graph, self.recorders
-                    state.scope, state.running = call.scope, self
-                    self._run(node, needs)
-                finally:
-                    state.grad_enabled, state.recorders, state.scope, state.running = outside
-                yield node
-            call = None
+                    self.table.seed(root.key, root.seed)
+            for stretch in zip(self.plan) if pausing else [self.plan]:
+                with self.inside() as state:
+                    for node in stretch:
+                        # Set anew, in case a hook or a custom backward has changed them.
+                        state.grad_enabled, state.recorders = self.create_graph, self.recorders
+                        state.scope = node.call.scope
+                        self._run(node)
+                if pausing:
+                    yield stretch[0]
+            node = None
             with self.inside():
                 self._finish()
         except GeneratorExit:
             raise
         except BaseException as error:
-            self._end(call, error)
+            self._end(None if node is None else node.call, error)
             raise
         self._end(None, None)
 
     def run(self) -> None:
-        for _ in self.steps():
-            pass
+        next(self.steps(pausing=False), None)
 
-    def _run(self, node: Node, needs: Sequence[bool]) -> None:
+    def _run(self, node: Node) -> None:
+        """Run one node's derivative, and free what it saved."""
+        needs = node.needs if self._needs is None else self._needs[node]
+        is_followed = self.create_graph or self.recorders
+        if is_followed or not (node.call.op.on_arrays and step_on_arrays(self, node, needs)):
+            self._step(node, needs)
+        if node.saved and not self.retain_graph:
+            node.saved = None
+
+    def _step(self, node: Node, needs: Sequence[bool]) -> None:
         """The chain rule: take the gradients of the outputs, and send each input its share."""
-        call, table = node.call, self._table
+        call, table = node.call, self.table
         upstream, arrived = [], None
         for value in call.outputs:
             total = table.take(value)
             if total is not None:
-                if node.hooks is not None or self.wanted is not None:
-                    total = self._complete(value, node, total)
-                arrived = total
+                arrived = total = self._complete(value, node, total)
             upstream.append(total)
 
         gradients: Sequence[Gradient | None]
@@ -142,36 +140,26 @@ class BackwardPass:
             gradients = ()
         elif node.saved is None:
             raise FreedGraphError("Another backward freed this graph during the pass.")
-        elif self.create_graph or self.recorders or arrived._array.itemsize == 2:
-            gradients = call.op.derive(node, upstream, needs)  # float16 needs the ops' own care
-        elif call.op.on_arrays and arrived._device is CPU:
-            gradients = derive_on_arrays(node, arrived, needs)
-        elif call.op.fuses and arrived._device is not CPU:
+        elif call.op.fuses and not (self.create_graph or self.recorders) and can_fuse(arrived):
             gradients = derive_fused(node, arrived, needs)
         else:
             gradients = call.op.derive(node, upstream, needs)
 
         sent: list[tuple[int, Gradient, Shape]] = []
         for position, gradient in enumerate(gradients):
-            target = node.targets[position]
-            if gradient is None or target is None or not needs[position]:
+            if gradient is None or not needs[position]:
                 continue
-            value = call.inputs[position]
+            target, value = node.target(position), call.inputs[position]
             if isinstance(gradient, Patch):
                 shape = value.shape
                 table.add_patch(target, gradient)
             else:
-                shape, dtype = gradient._array.shape, gradient._array.dtype
-                same_kind = dtype is value.array_dtype and gradient._device is value.device
-                if shape != value.shape or not same_kind:
-                    gradient = _fit_input(gradient, value, node.parents[position])
+                shape = gradient._array.shape
+                gradient = fit(gradient, value, node.parent(position))
                 table.add(target, gradient)
-            if self.listeners:
-                sent.append((position, gradient, shape))
+            sent.append((position, gradient, shape))
         for listener in self.listeners:
             listener.on_step(Step(node, upstream, sent))
-        if node.saved and not self.retain_graph:
-            node.free()
 
     def _complete(self, value: Value, node: Node, gradient: Tensor) -> Tensor:
         """The gradient of a node's output, now that everything that adds to it has run."""
@@ -185,12 +173,12 @@ class BackwardPass:
         """Collect the gradients of the leaves, and of wanted tensors whose nodes did not run."""
         senders = [*(root.node for root in self.roots)]
         if self.wanted is not None:
-            senders += [parent for node, _ in self.plan for parent in node.parents]
+            senders += [r for node in self.plan for r in node.receivers if isinstance(r, Node)]
         hooked = {v: h for node in senders if node and node.hooks for v, h in node.hooks.items()}
-        for key in self._table.remaining():
+        for key in self.table.remaining():
             if self.wanted is not None and key not in self.wanted:
                 continue
-            gradient = self._table.take(key)
+            gradient = self.table.take(key)
             assert gradient is not None
             if isinstance(key, Identity):
                 leaf = key.tensor()
@@ -234,25 +222,14 @@ class BackwardPass:
                 stack.callback(listener.on_end, failed_at, error)
 
 
-def _fit_input(gradient: Tensor, value: Value, parent: Node | None) -> Tensor:
-    if parent is not None and not parent.call.op.casts_gradients:
-        value = copy.copy(value)
-        value.array_dtype = gradient._array.dtype
-    return fit(gradient, value)
-
-
-def _plan(
-    nodes: list[Node], wanted: Collection[GradientKey] | None
-) -> list[tuple[Node, Sequence[bool]]]:
+def _leading_to(wanted: Collection[GradientKey], nodes: list[Node]) -> dict[Node, list[bool]]:
     """The nodes that lead to a wanted gradient, and which of their inputs do."""
-    if wanted is None:
-        return [(node, node.needs) for node in nodes]
-    useful: dict[Node | None, Sequence[bool]] = {}
+    useful: dict[Node, list[bool]] = {}
     for node in reversed(nodes):
         needs = [
-            target is not None and (target in wanted or parent in useful)
-            for target, parent in zip(node.targets, node.parents)
+            needed and (node.receivers[at] in useful or node.target(at) in wanted)
+            for at, needed in enumerate(node.needs)
         ]
         if any(needs):
             useful[node] = needs
-    return [(node, useful[node]) for node in nodes if node in useful]
+    return useful

@@ -56,8 +56,8 @@ def _pass_back(note: CutNote, start: Node, strength: int) -> None:
     for node in nodes:
         if node.cut_strength < strength and node.saved is not None:
             node.cut_strength = strength
-            for value, parent, target in zip(node.call.inputs, node.parents, node.targets):
-                if parent is not None:
-                    nodes.append(parent)
-                elif target is not None:
+            for value, receiver in zip(node.call.inputs, node.receivers):
+                if isinstance(receiver, Node):
+                    nodes.append(receiver)
+                elif receiver is not None:
                     value.cut = note

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import functools
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from adept.backend.base import Array, ArrayModule, Shape
+from numpy import add, asarray, ndarray
+
+from adept.backend.base import Array, ArrayModule, HostArray, Shape
+from adept.backend.cpu import QUIET
+from adept.backend.devices import CPU, Device
+from adept.graph.node import Node
 from adept.graph.state import local
 from adept.graph.values import GradientKey, Value
 
@@ -37,35 +42,73 @@ Gradient: TypeAlias = "Tensor | Patch"
 
 
 class GradientTable:
-    """The sums so far, for one backward pass."""
+    """The sums so far, for one backward pass. One on the CPU may be a bare array."""
+
+    wrap: Callable[
+        [Array, Device], Tensor
+    ]  # from a seed: this layer cannot import the class
 
     def __init__(self) -> None:
-        self._sums: dict[GradientKey, Tensor] = {}
+        self.quietly = QUIET.copy().run
+        self._sums: dict[GradientKey, Any] = {}
         self._patches: dict[GradientKey, list[Patch]] = {}
         self._own: set[GradientKey] = set()  # sums that were made here, and nobody has seen yet
 
-    def add_patch(self, key: GradientKey, patch: Patch) -> None:
-        self._patches.setdefault(key, []).append(patch)
+    def seed(self, key: GradientKey, gradient: Tensor) -> None:
+        self.wrap = gradient._wrap
+        self.add(key, gradient)
 
     def add(self, key: GradientKey, gradient: Tensor) -> None:
-        so_far = self._sums.get(key)
-        if so_far is None:
+        if key not in self._sums:
             self._sums[key] = gradient
-        elif key in self._own and so_far._array.dtype is gradient._array.dtype:
+            return
+        so_far = self._as_tensor(self._sums[key])
+        if key in self._own and so_far._array.dtype is gradient._array.dtype:
             so_far._device.backend.run(_add_to, so_far._array, gradient._read())
         else:
             self._sums[key] = so_far + gradient
             if not (local.state.grad_enabled or local.state.recorders):
                 self._own.add(key)
 
+    def add_array(self, key: GradientKey, array: HostArray) -> None:
+        """`add`, for an array that will never change, in a pass that nobody follows."""
+        so_far = self._sums.get(key)
+        if so_far is None:
+            self._sums[key] = array
+        elif type(so_far) is not ndarray or so_far.dtype is not array.dtype:
+            self.add(key, self.wrap(array, CPU))
+        elif key in self._own:
+            self.quietly(add, so_far, array, so_far)
+        else:
+            self._sums[key] = asarray(self.quietly(add, so_far, array))
+            self._own.add(key)
+
+    def add_patch(self, key: GradientKey, patch: Patch) -> None:
+        self._patches.setdefault(key, []).append(patch)
+
     def take(self, key: GradientKey) -> Tensor | None:
-        if self._patches and key in self._patches:
+        total: Tensor | None = self._as_tensor(self._sums.pop(key, None))
+        if key in self._patches:
             patches = self._patches.pop(key)
-            return patches[0].assemble(patches, self._sums.pop(key, None))
-        return self._sums.pop(key, None)
+            return patches[0].assemble(patches, total)
+        return total
+
+    def take_array(self, key: GradientKey) -> HostArray | None:
+        """`take`, for a gradient on the CPU."""
+        total: Any = self.take(key) if key in self._patches else self._sums.pop(key, None)
+        return total if total is None or type(total) is ndarray else total._held()
+
+    def waiting(self) -> list[tuple[GradientKey, Gradient]]:
+        """All that has arrived and has not been taken."""
+        self._sums = {key: self._as_tensor(total) for key, total in self._sums.items()}
+        patches = [(key, each) for key, several in self._patches.items() for each in several]
+        return [*self._sums.items(), *patches]
 
     def remaining(self) -> list[GradientKey]:
         return list({**self._sums, **self._patches})
+
+    def _as_tensor(self, total: Any) -> Any:
+        return self.wrap(total, CPU) if type(total) is ndarray else total
 
 
 def _add_to(xp: ArrayModule, total: Array, part: Array) -> Array:
@@ -82,7 +125,7 @@ def broadcast_axes(shape: Shape, broadcast: Shape) -> tuple[int, ...]:
     )
 
 
-def fit(gradient: Tensor, value: Value) -> Tensor:
+def fit(gradient: Tensor, value: Value, maker: Node | None = None) -> Tensor:
     """Undo what `apply` did to an operand: broadcasting, promotion, and moving a 0-d tensor."""
     shape = gradient._array.shape
     if shape != value.shape:
@@ -91,6 +134,7 @@ def fit(gradient: Tensor, value: Value) -> Tensor:
             gradient = gradient._sum_over(axes, len(shape) == len(value.shape))
         if gradient._array.shape != value.shape:
             gradient = gradient.reshape(value.shape)
-    if gradient._array.dtype != value.array_dtype or gradient._device is not value.device:
-        gradient = gradient.to(value.device, value.dtype)
+    if gradient._array.dtype is not value.array_dtype or gradient._device is not value.device:
+        keeps_dtype = maker is not None and not maker.call.op.casts_gradients
+        gradient = gradient.to(value.device, None if keeps_dtype else value.dtype)
     return gradient

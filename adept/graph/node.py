@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from adept.graph.op import Op
 from adept.graph.scopes import Scope
 from adept.graph.sites import Site
 from adept.graph.state import local
-from adept.graph.values import Deferred, GradientKey, Held, Value
+from adept.graph.values import Deferred, GradientKey, Held, Identity, Value
 
 if TYPE_CHECKING:
     from adept.graph.hooks import GradientHooks
@@ -49,31 +49,32 @@ class Call:
         return self.outputs[: len(self.outputs) - len(self.op.caches)]
 
 
+# Where the gradient of an input goes: to the node that made it, to a leaf, or nowhere.
+Receiver: TypeAlias = "Node | Identity | None"
+
+
 class Node:
     """A call with what its derivative needs: saved arrays, and where to send the gradients."""
 
     __slots__ = (
-        "__weakref__", "call", "context", "cut_strength", "hooks", "needs", "parents", "recorders",
-        "saved", "targets",
+        "__weakref__", "call", "context", "cut_strength", "hooks", "needs", "receivers",
+        "recorders", "saved",
     )  # fmt: skip
 
     def __init__(
         self,
         call: Call,
-        parents: Sequence[Node | None],
-        targets: Sequence[GradientKey | None],
+        receivers: Sequence[Receiver],
+        needs: tuple[bool, ...],
         held: Sequence[Held],
+        recorders: tuple[Recorder, ...],
         context: Any = None,
-        recorders: tuple[Recorder, ...] = (),
     ) -> None:
         self.call = call
-        self.parents = parents  # per input, the node that made it
-        self.targets = targets  # per input, what its gradient is summed under, if it gets one
-        needs, saved = [], {}
-        for target in targets:
-            needs.append(target is not None)
-        self.needs = tuple(needs)
-        for at in call.op.saves(self.needs):
+        self.receivers = receivers  # per input
+        self.needs = needs  # per input, whether it has a receiver
+        saved = {}
+        for at in call.op.saves(needs):
             saved[at] = held[at]
         # By position among inputs then outputs. None once backward has freed them.
         self.saved: dict[int, Held] | None = saved
@@ -81,6 +82,17 @@ class Node:
         self.recorders = recorders  # kept alive, so that the viewer finds them
         self.context = context  # a custom function's own objects, which traces must not hold
         self.cut_strength = 0  # see `cuts`
+
+    def parent(self, position: int) -> Node | None:
+        """The node that made an input, if that gets a gradient and is no leaf."""
+        receiver = self.receivers[position]
+        return receiver if type(receiver) is Node else None
+
+    def target(self, position: int) -> GradientKey:
+        """What the gradient of an input that needs one is summed under."""
+        receiver = self.receivers[position]
+        assert receiver is not None
+        return self.call.inputs[position] if isinstance(receiver, Node) else receiver
 
     def restore(self, grads: Sequence[Tensor | None]) -> list[Any]:
         """The inputs then outputs, with a tensor in place of each Value whose array was saved."""
@@ -102,7 +114,7 @@ class Node:
         tensor._value = value
         if with_history and value.requires_grad:
             tensor._requires_grad = True
-            tensor._node = self.parents[at] if at < len(inputs) else self
+            tensor._node = self.parent(at) if at < len(inputs) else self
         return tensor
 
     def free(self) -> None:
@@ -116,8 +128,8 @@ def reachable(roots: Sequence[Node | None]) -> list[Node]:
     found = {root for root in roots if root is not None}
     nodes = list(found)
     for node in nodes:  # grows as we go, so there is no recursion
-        for parent in node.parents:
-            if parent is not None and parent not in found:
+        for parent in node.receivers:
+            if type(parent) is Node and parent not in found:
                 found.add(parent)
                 nodes.append(parent)
     nodes.sort(key=operator.attrgetter("call.order"), reverse=True)

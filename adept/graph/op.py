@@ -65,6 +65,7 @@ def derivative(formula: str) -> Callable[[Method], Method]:
 class Rule:
     """One `grad_<input>` method, and where its arguments are among the inputs and outputs."""
 
+    position: int  # of the input that it gives the gradient of
     method: Callable[..., Gradient]
     arguments: tuple[tuple[int, bool], ...]  # (position, only its shape)
 
@@ -97,7 +98,8 @@ class Op:
     fuses: ClassVar[bool] = False
 
     forward: ClassVar[Callable[..., Any]]
-    takes_every_gradient: ClassVar[bool]  # spares most ops the calls of `takes_gradient`
+    # Whether it has a derivative for each input, and one new result, of its inputs' kind.
+    is_ordinary: ClassVar[bool] = False
     _rules: ClassVar[tuple[Rule | None, ...]] = ()
     _saves: ClassVar[dict[tuple[bool, ...], tuple[int, ...]]]
 
@@ -111,11 +113,15 @@ class Op:
             cls.inputs = _parameters(cls.forward)
         cls._rules = tuple(cls._find_rule(name) for name in cls.inputs)
         cls._saves = {}
-        cls.takes_every_gradient = cls.takes_gradient is Op.takes_gradient and (
-            cls.backward is not Op.backward or (bool(cls._rules) and all(cls._rules))
-        )
         if "differentiable" not in vars(cls):
             cls.differentiable = any(cls._rules) or cls.backward is not Op.backward
+        cls.is_ordinary = (
+            cls.differentiable
+            and all(cls._rules)
+            and (len(cls.outputs), cls.caches) == (1, ())
+            and cls.promotion is not Promotion.NONE
+            and (cls.takes_gradient, cls.result_device) == (Op.takes_gradient, Op.result_device)
+        )
 
     @classmethod
     def _find_rule(cls, input_name: str) -> Rule | None:
@@ -127,7 +133,7 @@ class Op:
             (names.index(name.removesuffix("_shape")), name.endswith("_shape"))
             for name in _parameters(method)
         )
-        return Rule(method, arguments)
+        return Rule(cls.inputs.index(input_name), method, arguments)
 
     def takes_gradient(self, position: int) -> bool:
         """Whether there is a derivative with respect to this input."""
@@ -140,6 +146,8 @@ class Op:
         try:
             return self._saves[needs]
         except KeyError:
+            if not self._rules:  # it takes any number of inputs, so the cache would have no bound
+                return ()
             rules = [rule for rule, needed in zip(self._rules, needs) if rule and needed]
             read = {at for rule in rules for at, only_shape in rule.arguments if not only_shape}
             return self._saves.setdefault(needs, tuple(sorted(read)))

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from adept.graph.node import Call
+from adept.backend.base import Shape
+from adept.graph.node import Call, Node
 from adept.graph.values import GradientKey, Held, Value
 
 if TYPE_CHECKING:
-    from adept.graph.backward import BackwardPass, Step
+    from adept.graph.backward import BackwardPass
+    from adept.graph.gradients import Gradient
     from adept.tensors.tensor import Tensor
+
+
+class Step(NamedTuple):
+    """What one node did."""
+
+    node: Node
+    upstream: list[Tensor | None]  # per output
+    # Per input that got a gradient: its position, the gradient, and the shape that the gradient
+    # had before it was summed over broadcast axes.
+    sent: list[tuple[int, Gradient, Shape]]
 
 
 class PassListener:

@@ -1,6 +1,7 @@
 """Quicker ways to run an op's derivatives, for a pass whose own ops nobody follows.
 
-They call the very methods that `Op.derive` calls, and give the same numbers.
+They call the very methods that `Op.derive` calls, and give the same numbers. float16 takes neither
+way, as it needs the care that the ops themselves take over it.
 """
 
 from __future__ import annotations
@@ -8,35 +9,67 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from numpy import asarray
+from numpy import add, asarray, ndarray
 
-from adept.backend.cpu import QUIET
+from adept.backend.base import Array, HostArray
 from adept.backend.devices import CPU
-from adept.graph.gradients import Gradient
+from adept.graph.gradients import Gradient, GradientTable, fit
 from adept.graph.node import Node
+from adept.graph.recorder import Step
 from adept.graph.saving import with_room
-from adept.graph.values import Deferred
+from adept.graph.values import Identity, Value, fetch
 
 if TYPE_CHECKING:
+    from adept.graph.backward import BackwardPass
     from adept.tensors.tensor import Tensor
 
 
-def derive_on_arrays(node: Node, grad: Tensor, needs: Sequence[bool]) -> list[Tensor | None]:
-    """For an op that is `on_arrays`, on the CPU: arrays in place of tensors, and so no `apply`."""
-    op, upstream, saved = node.call.op, grad._held(), node.saved
-    assert saved is not None
-    gradients: list[Tensor | None] = []
+def step_on_arrays(backward: BackwardPass, node: Node, needs: Sequence[bool]) -> bool:
+    """The step of an op that is `on_arrays`, with no tensors. False if it needs the usual one."""
+    call, saved, table = node.call, node.saved, backward.table
+    output = call.outputs[0]
+    if output.device is not CPU or output.array_dtype.itemsize == 2 or node.hooks or saved is None:
+        return False
+    if backward.wanted is not None and output in backward.wanted:
+        return False
+    upstream = table.take_array(output)
+    if upstream is None:
+        return False
+    op, listeners = call.op, backward.listeners
+    sent: list[Any] = []
     for rule in op._rules:
-        if rule is None or not needs[len(gradients)]:
-            gradients.append(None)
+        if rule is None or not needs[position := rule.position]:
             continue
         arguments: list[Any] = [rule.method, op, upstream]
         for at, only_shape in rule.arguments:
-            held = node.call.inputs[at].shape if only_shape else saved[at]
-            arguments.append(held.fetch() if isinstance(held, Deferred) else held)
-        array = QUIET.copy().run(*arguments)
-        gradients.append(grad if array is upstream else grad._wrap(asarray(array), CPU))
-    return gradients
+            held = call.inputs[at].shape if only_shape else saved[at]
+            arguments.append(held if type(held) is ndarray else fetch(held))
+        array = table.quietly(*arguments)
+        if type(array) is not ndarray:
+            array = asarray(array)
+        value, shape = call.inputs[position], array.shape
+        if shape != value.shape or array.dtype is not value.array_dtype:
+            array = _fit_array(table, array, value, node.parent(position))
+        receiver = node.receivers[position]
+        table.add_array(receiver if type(receiver) is Identity else value, array)
+        if listeners:
+            sent.append((position, table.wrap(array, CPU), shape))
+    if listeners:
+        step = Step(node, [table.wrap(upstream, CPU)], sent)
+        for listener in listeners:
+            listener.on_step(step)
+    return True
+
+
+def _fit_array(table: GradientTable, array: HostArray, value: Value, maker: Node | None) -> Array:
+    is_bias = array.ndim == 2 and array.shape[1:] == value.shape
+    if is_bias and array.dtype is value.array_dtype:
+        return table.quietly(add.reduce, array)
+    return fit(table.wrap(array, CPU), value, maker)._held()
+
+
+def can_fuse(grad: Tensor) -> bool:
+    return grad._device is not CPU and grad._array.itemsize > 2
 
 
 def derive_fused(node: Node, grad: Tensor, needs: Sequence[bool]) -> Sequence[Gradient | None]:

@@ -12,10 +12,20 @@ Site: TypeAlias = tuple[CodeType, int]  # a code object and an instruction offse
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
+class _IsOurs(dict[str, bool]):
+    """By file name. Every op asks this of several frames, and a look-up beats a comparison."""
+
+    def __missing__(self, file: str) -> bool:
+        return self.setdefault(file, file.startswith(_PACKAGE))
+
+
+_IS_OURS = _IsOurs()
+
+
 def user_frame() -> FrameType | None:
     """The nearest frame outside adept."""
     frame: FrameType | None = sys._getframe(2)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and _IS_OURS[frame.f_code.co_filename]:
         frame = frame.f_back
     return frame
 
@@ -23,10 +33,11 @@ def user_frame() -> FrameType | None:
 def capture_site(skip: int = 2) -> Site | None:
     """The nearest place outside adept. The first `skip` frames are known to be adept's own."""
     try:
-        frame = sys._getframe(skip)
-        while frame.f_code.co_filename.startswith(_PACKAGE):
-            skip += 1
+        while True:
             frame = sys._getframe(skip)
+            code = frame.f_code
+            if not _IS_OURS[code.co_filename]:
+                return code, frame.f_lasti
+            skip += 1
     except ValueError:  # there are no more frames
         return None
-    return frame.f_code, frame.f_lasti

@@ -52,12 +52,13 @@ class changed_state:
     def __init__(self, **changes: Any) -> None:
         self._changes = changes
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> ThreadState:
         state = self._state = local.state
         self._before: dict[str, Any] = {}
         for field, value in self._changes.items():
             self._before[field] = getattr(state, field)
             setattr(state, field, value)
+        return state
 
     def __exit__(self, *exception: object) -> None:
         for field, value in self._before.items():

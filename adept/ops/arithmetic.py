@@ -127,6 +127,8 @@ class Pow(Elementwise):
 
 
 class Neg(Elementwise):
+    on_arrays = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         if x.dtype.kind == "b":
             raise RuntimeError("Booleans cannot be negated. To invert a mask, use ~mask.")

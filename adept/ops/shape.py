@@ -19,6 +19,7 @@ class ReshapeCopy(Op):
 
     name = "reshape"
     promotion = Promotion.NONE
+    on_arrays = True
     shape: Shape
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:

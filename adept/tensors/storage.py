@@ -188,6 +188,10 @@ class Alias:
         self.base = base
         self.base_path = base_path
 
+    def is_settled(self) -> bool:
+        """Whether the tensor's array is up to date, and no write will change it."""
+        return self.version == self.storage.version and not self.storage.writable
+
 
 def alias_of(tensor: TensorCore) -> Alias:
     if tensor._alias is None:

@@ -48,7 +48,8 @@ class GradFn:
     @property
     def next_functions(self) -> tuple[tuple[GradFn | None, int], ...]:
         """Per tensor operand: the op that made it (None for a leaf), and which output it was."""
-        pairs = zip(self._node.parents, self._node.call.inputs)
+        inputs = self._node.call.inputs
+        pairs = zip(map(self._node.parent, range(len(inputs))), inputs)
         return tuple(
             (None, 0) if parent is None else (GradFn(parent), parent.call.outputs.index(value))
             for parent, value in pairs

@@ -1,11 +1,18 @@
 """A plain pass takes shortcuts that one with `create_graph` does not. The numbers are the same."""
 
+import gc
+import itertools
+import sys
+
 import numpy as np
 import pytest
 
 import adept
-from adept.backend.cpu import CpuBackend
+from adept.graph.node import reachable
 from adept.graph.op import Op
+from adept.graph.recorder import Recorder
+from adept.graph.state import changed_state
+from adept.graph.values import Value
 from tests.ops.table import gradients, load_rows, to_numpy, weighted_sum
 from tests.support import workloads
 
@@ -49,15 +56,52 @@ def test_an_op_that_takes_a_shortcut_has_one_output_and_plain_rules():
             assert (op.backward, op.caches) == (Op.backward, ()), op
 
 
-def test_array_calls_grow_linearly_with_the_graph(monkeypatch):
-    calls, run = [], CpuBackend.run
-    for name in ("run", "run_fused"):
-        monkeypatch.setattr(CpuBackend, name, lambda *args: calls.append(1) or run(*args))
+def _history(row, intercept):
+    """All that the graph and a recorder hold after a row has run, as plain values."""
+    calls, recorder = [], Recorder()
+    recorder.on_op = lambda call, held: calls.append((call, held))
+    tensors = row.tensors(adept, row.arrays(np.float32), "cpu")
+    adept.manual_seed(0)
+    with changed_state(recorders=(recorder,), intercept=intercept):
+        total = weighted_sum(adept, row.run(adept, tensors), 0)
 
+    def describe(x):
+        return (x.shape, x.dtype, x.requires_grad, bool(x.identity)) if type(x) is Value else x
+
+    recorded = [
+        (type(call.op), call.site, [describe(x) for x in (*call.inputs, *call.outputs)], len(held))
+        for call, held in calls
+    ]
+    nodes = [
+        (type(node.call.op), node.needs, list(map(type, node.receivers)), list(node.saved))
+        for node in reachable([getattr(total, "_node", None)])
+    ]
+    return repr((recorded, nodes, total))
+
+
+@pytest.mark.parametrize("row", load_rows(), ids=lambda row: row.name)
+def test_the_ordinary_case_of_apply_builds_what_the_general_one_does(row, gpu):
+    assert _history(row, None) == _history(row, tuple)  # any intercept forces the general one
+
+
+def test_work_grows_linearly_with_the_graph():
     def count(length):
         step, _ = workloads.tiny_ops(adept, length)
-        calls.clear()
         step()
-        return len(calls)
+        calls = itertools.count()
+        gc.collect()  # so that no other test's finalizer is counted
+        sys.setprofile(lambda *_: next(calls))
+        try:
+            step()
+        finally:
+            sys.setprofile(None)
+        return next(calls)
 
-    assert count(300) - count(200) == count(200) - count(100) == 5 * 100
+    assert count(300) - count(200) == count(200) - count(100) > 0
+
+
+def test_stacking_ever_more_tensors_leaves_no_cache_behind():
+    x = adept.ones(1, requires_grad=True)
+    for count in range(1, 20):
+        node = adept.stack([x] * count)._node
+    assert not node.call.op._saves

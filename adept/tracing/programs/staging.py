@@ -8,10 +8,10 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from adept.graph.backward import BackwardPass, Step
+from adept.graph.backward import BackwardPass
 from adept.graph.gradients import Gradient
 from adept.graph.node import Call
-from adept.graph.recorder import PassListener
+from adept.graph.recorder import PassListener, Step
 from adept.graph.sites import capture_site, user_frame
 from adept.graph.state import local
 from adept.graph.values import GradientKey, Held, Identity, Value
@@ -175,9 +175,7 @@ class StageRecorder(LogRecorder):
         writer = self._start_stage(backward, listener)
         if writer is None:
             return
-        waiting: list[tuple[GradientKey, Gradient]] = [(value, gradient)]
-        waiting += backward._table._sums.items()
-        waiting += [(key, p) for key, patches in backward._table._patches.items() for p in patches]
+        waiting = [(value, gradient), *backward.table.waiting()]
         for key, each in waiting:
             writer.offer(each, key)
         roots = {k: g for k, g in waiting if isinstance(k, Value) and k in self.program.stage_of}
@@ -194,7 +192,7 @@ class StageRecorder(LogRecorder):
         """A pass is the next stage if it runs through the last one."""
         program, writer = self.program, None
         wanted = len(program.stages) <= program.num_backwards
-        if wanted and any(program.is_in_last_stage(node.call) for node, _ in backward.plan):
+        if wanted and any(program.is_in_last_stage(node.call) for node in backward.plan):
             writer = StageWriter(self, backward)
             writer.stage.backward = listener.record
             backward.listeners.append(writer)
@@ -254,7 +252,7 @@ class StageWriter(PassListener):
     def on_step(self, step: Step) -> None:
         call = step.node.call
         if call.outputs[0] in self._program.stage_of:
-            self._reached.update(step.node.targets[position] for position, _, _ in step.sent)
+            self._reached.update(step.node.target(position) for position, _, _ in step.sent)
             for value, gradient in zip(call.outputs, step.upstream):
                 if gradient is not None and gradient._value in self._offered:
                     self._offered[gradient._value] = value
@@ -269,7 +267,7 @@ class StageWriter(PassListener):
                 else:
                     self._offered.update(dict.fromkeys(instruction.outputs))
             for position, sent, _ in step.sent:
-                self.offer(sent, step.node.targets[position])
+                self.offer(sent, step.node.target(position))
             for value, gradient in zip(call.outputs, step.upstream):
                 if gradient is not None:
                     self._give(value, gradient)

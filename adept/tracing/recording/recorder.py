@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from adept.graph.backward import BackwardPass, Step
+from adept.graph.backward import BackwardPass
 from adept.graph.gradients import Gradient, Patch
 from adept.graph.node import Call, Node, clock
-from adept.graph.recorder import PassListener, Recorder
+from adept.graph.recorder import PassListener, Recorder, Step
 from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.graph.values import GradientKey, Held, Value
@@ -87,7 +87,7 @@ class PassWriter(PassListener):
         for arrived in step.upstream:
             upstream.append(None if arrived is None else _for_trace(arrived, node))
         for position, gradient, shape in step.sent:
-            sent.append(Sent(position, _for_trace(gradient, node.parents[position]), shape))
+            sent.append(Sent(position, _for_trace(gradient, node.parent(position)), shape))
         self.log.add_step(self.record, StepRecord(node.call, upstream, sent, node.saved or {}))
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
@@ -99,7 +99,7 @@ class PassWriter(PassListener):
         record.ended = True
         if error is not None:
             record.failure = Failure(failed_at, describe_error(error))
-            record.unreached = [node.call for node, _ in self._plan[len(record.steps) :]]
+            record.unreached = [node.call for node in self._plan[len(record.steps) :]]
         self._plan = []
         self.log.add_pass(record)
 

@@ -84,7 +84,7 @@ class Stepper:
         self._pass.listeners.append(writer)
         self._record = writer.record
         self._running = self._pass.steps()
-        self._namer = Namer([node.call for node, _ in self._pass.plan], live_variables())
+        self._namer = Namer([node.call for node in self._pass.plan], live_variables())
         # Per tensor: (steps done by then, gradient), in order. The seed is there from the start.
         self._arrivals: dict[GradientKey, list[tuple[int, Held]]] = {
             self._pass.roots[0].key: [(0, self._record.seeds[0])]
@@ -154,8 +154,7 @@ class Stepper:
         self._check_not_failed()
         node = next(self._running)
         for sent in self._record.steps[-1].sent:
-            target = node.targets[sent.position]
-            assert target is not None
+            target = node.target(sent.position)
             self._arrivals.setdefault(target, []).append((len(self._record.steps), sent.gradient))
 
     def _check_not_failed(self) -> None:
@@ -188,5 +187,5 @@ class Stepper:
         self._check_not_failed()
         commit(self._pass)
         self._committed = True
-        for node, _ in self._pass.plan:
+        for node in self._pass.plan:
             node.free()

@@ -1,20 +1,18 @@
-"""`apply`: the one door through which every op runs."""
+"""Running any op: with promotion, on any device, as a view, or with several results."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from adept.backend.devices import Device
 from adept.graph.cuts import note_cut
-from adept.graph.node import Call, Node
 from adept.graph.op import Op, View
-from adept.graph.recorder import Recorder
-from adept.graph.saving import Packer, make_room
-from adept.graph.sites import capture_site
+from adept.graph.saving import make_room
 from adept.graph.state import ThreadState, local
-from adept.graph.values import GradientKey, Held, Identity, Value
+from adept.graph.values import Held
 from adept.tensors.core import TensorCore
+from adept.tensors.dispatch.history import connect, fail
 from adept.tensors.operands import conform, explain, plain
 from adept.tensors.storage import Alias, alias_of, keep
 
@@ -22,11 +20,8 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-_wrap = TensorCore._wrap
-
-
-def apply(op: Op, *operands: Any, with_caches: bool = False) -> Tensor:
-    """Run `op` on tensors and numbers, and add it to the graph and to any recording."""
+def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor:
+    """`apply`, with no assumptions."""
     state = local.state
     if state.intercept is not None:
         operands = state.intercept(operands)
@@ -59,20 +54,20 @@ def apply(op: Op, *operands: Any, with_caches: bool = False) -> Tensor:
         try:
             arrays, device = conform(op, operands)
         except (RuntimeError, MemoryError) as error:
-            return _try_again(op, operands, error, with_caches)
+            return try_again(op, operands, error, with_caches)
     try:
         if op.fuses:
             result = device.backend.run_fused(op.forward, *arrays)
         else:
             result = device.backend.run(op.forward, *arrays)
     except Exception as error:
-        return _try_again(op, operands, explain(op, operands, error), with_caches)
+        return try_again(op, operands, explain(op, operands, error), with_caches)
 
     ran_on, device = device, op.result_device(device)
     results = result if type(result) is tuple else (result,)
     outputs = []
     for array in results:
-        outputs.append(_wrap(array, device))
+        outputs.append(TensorCore._wrap(array, device))
     if isinstance(op, View):
         _share_values(op, operands[0], outputs[0], state)
     elif volatile:
@@ -99,101 +94,15 @@ def apply(op: Op, *operands: Any, with_caches: bool = False) -> Tensor:
 
 def apply_many(op: Op, *operands: Any, with_caches: bool = False) -> tuple[Tensor, ...]:
     """`apply`, for an op with several outputs, or whose caches are wanted after them."""
-    return cast("tuple[Tensor, ...]", apply(op, *operands, with_caches=with_caches))
+    return cast("tuple[Tensor, ...]", apply_in_general(op, operands, with_caches))
 
 
-def connect(
-    op: Op,
-    operands: Sequence[Any],
-    outputs: Sequence[Tensor],
-    held: Sequence[Held],
-    needs_grad: bool,
-    context: Any = None,
-) -> None:
-    """Give fresh `outputs` their history. `held` has the operands' arrays, then the outputs'."""
-    state = local.state
-    recorders = state.recorders
-    inputs: list[Any] = []
-    parents: list[Node | None] = []
-    targets: list[GradientKey | None] = []
-    has_target = False
-    for operand in operands:
-        parent = target = None
-        if isinstance(operand, TensorCore):
-            value = operand._value or operand._current()
-            wanted = needs_grad and operand._requires_grad
-            if wanted and (op.takes_every_gradient or op.takes_gradient(len(inputs))):
-                parent, has_target = operand._node, True
-                target = value if parent is not None else value.identity or operand._identity()
-            inputs.append(value)
-        else:
-            inputs.append(operand)
-        parents.append(parent)
-        targets.append(target)
-
-    values: list[Value] = []
-    call = Call(op, inputs, values, capture_site(3), state.scope, state.grad_enabled)
-    node = Node(call, parents, targets, held, context, recorders) if has_target else None
-    constants = op.constant_outputs
-    if op.caches:
-        constants = (*constants, *range(len(outputs) - len(op.caches), len(outputs)))
-    for output in outputs:
-        array = output._array
-        has_grad = has_target and array.dtype.kind == "f" and len(values) not in constants
-        value = Value(array, output._device, has_grad, Identity(output) if recorders else None)
-        output._value, output._requires_grad, output._recorders = value, has_grad, recorders
-        if has_grad:
-            output._node = node
-        values.append(value)
-
-    if state.pack is not None:
-        held = _pack(state.pack, call, node, held, [*operands, *outputs], recorders)
-    for recorder in recorders:
-        recorder.on_node(call, held, context)
-
-
-def _pack(
-    packer: Packer,
-    call: Call,
-    node: Node | None,
-    held: Sequence[Held],
-    tensors: Sequence[Any],
-    recorders: Sequence[Recorder],
-) -> list[Held]:
-    """`held`, with what the node and the recorders save in the form that `packer` gives it."""
-    own = (node and node.saved) or {}
-    saved = {*own, *(at for recorder in recorders for at in recorder.will_save(call))}
-    packed = packer.pack_call(call, held, tensors, saved)
-    own.update({at: packed[at] for at in own})
-    return packed
-
-
-def report_failure(op: Op, operands: Sequence[Any], error: Exception) -> None:
-    """Tell the recorders that an op raised."""
-    state = local.state
-    if state.recorders:
-        inputs = [x._current() if isinstance(x, TensorCore) else x for x in operands]
-        held = [keep(x) if isinstance(x, TensorCore) else x for x in operands]
-        call = Call(op, inputs, (), capture_site(), state.scope, state.grad_enabled)
-        for recorder in state.recorders:
-            recorder.on_failure(call, held, error)
-
-
-def fail(op: Op, operands: Sequence[Any], error: Exception) -> NoReturn:
-    """Tell the recorders that an op raised, and raise."""
-    report_failure(op, operands, error)
-    try:
-        raise error from None
-    finally:
-        del error  # its traceback holds this frame, and a cycle would keep the operands alive
-
-
-def _try_again(op: Op, operands: Sequence[Any], error: Exception, with_caches: bool) -> Tensor:
+def try_again(op: Op, operands: Sequence[Any], error: Exception, with_caches: bool) -> Tensor:
     """Raise an op's error, unless it ran out of memory and offloading can free some."""
     try:
         if isinstance(error, MemoryError) and make_room():
             error.__traceback__ = None  # its frames hold what the op had allocated so far
-            return apply(op, *operands, with_caches=with_caches)
+            return apply_in_general(op, operands, with_caches)
         fail(op, operands, error)
     finally:
         del error

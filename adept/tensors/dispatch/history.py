@@ -1,0 +1,102 @@
+"""Adding an op that has run, or failed, to the graph and to any recording."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from adept.graph.node import Call, Node, Receiver
+from adept.graph.op import Op
+from adept.graph.recorder import Recorder
+from adept.graph.saving import Packer
+from adept.graph.sites import capture_site
+from adept.graph.state import local
+from adept.graph.values import Held, Identity, Value
+from adept.tensors.core import TensorCore
+from adept.tensors.storage import keep
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def connect(
+    op: Op,
+    operands: Sequence[Any],
+    outputs: Sequence[Tensor],
+    held: Sequence[Held],
+    needs_grad: bool,
+    context: Any = None,
+) -> None:
+    """Give fresh `outputs` their history. `held` has the operands' arrays, then the outputs'."""
+    state = local.state
+    recorders = state.recorders
+    inputs: list[Any] = []
+    receivers: list[Receiver] = []
+    needs = []
+    for operand in operands:
+        receiver: Receiver = None
+        if isinstance(operand, TensorCore):
+            value = operand._value or operand._current()
+            if needs_grad and operand._requires_grad and op.takes_gradient(len(inputs)):
+                receiver = operand._node or value.identity or operand._identity()
+            inputs.append(value)
+        else:
+            inputs.append(operand)
+        receivers.append(receiver)
+        needs.append(receiver is not None)
+
+    values: list[Value] = []
+    call = Call(op, inputs, values, capture_site(3), state.scope, state.grad_enabled)
+    node = Node(call, receivers, tuple(needs), held, recorders, context) if True in needs else None
+    constants = op.constant_outputs
+    if op.caches:
+        constants = (*constants, *range(len(outputs) - len(op.caches), len(outputs)))
+    for output in outputs:
+        array = output._array
+        has_grad = node is not None and array.dtype.kind == "f" and len(values) not in constants
+        value = Value(array, output._device, has_grad, Identity(output) if recorders else None)
+        output._value, output._requires_grad, output._recorders = value, has_grad, recorders
+        if has_grad:
+            output._node = node
+        values.append(value)
+
+    if state.pack is not None:
+        held = _pack(state.pack, call, node, held, [*operands, *outputs], recorders)
+    for recorder in recorders:
+        recorder.on_node(call, held, context)
+
+
+def _pack(
+    packer: Packer,
+    call: Call,
+    node: Node | None,
+    held: Sequence[Held],
+    tensors: Sequence[Any],
+    recorders: Sequence[Recorder],
+) -> list[Held]:
+    """`held`, with what the node and the recorders save in the form that `packer` gives it."""
+    own = (node and node.saved) or {}
+    saved = {*own, *(at for recorder in recorders for at in recorder.will_save(call))}
+    packed = packer.pack_call(call, held, tensors, saved)
+    own.update({at: packed[at] for at in own})
+    return packed
+
+
+def report_failure(op: Op, operands: Sequence[Any], error: Exception) -> None:
+    """Tell the recorders that an op raised."""
+    state = local.state
+    if state.recorders:
+        inputs = [x._current() if isinstance(x, TensorCore) else x for x in operands]
+        held = [keep(x) if isinstance(x, TensorCore) else x for x in operands]
+        call = Call(op, inputs, (), capture_site(), state.scope, state.grad_enabled)
+        for recorder in state.recorders:
+            recorder.on_failure(call, held, error)
+
+
+def fail(op: Op, operands: Sequence[Any], error: Exception) -> NoReturn:
+    """Tell the recorders that an op raised, and raise."""
+    report_failure(op, operands, error)
+    try:
+        raise error from None
+    finally:
+        del error  # its traceback holds this frame, and a cycle would keep the operands alive

@@ -1,0 +1,97 @@
+"""Running an op and adding it to the graph, in the case that most calls are.
+
+That case is floating-point tensors of one dtype on the CPU, and one new result. It is spelled out
+apart from `general` because for small tensors these lines cost more than the arithmetic.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from numpy import asarray, ndarray
+
+from adept.backend.cpu import QUIET
+from adept.backend.devices import CPU
+from adept.graph.cuts import note_cut
+from adept.graph.node import Call, Node, Receiver
+from adept.graph.op import Op
+from adept.graph.sites import capture_site
+from adept.graph.state import local
+from adept.graph.values import Identity, Value
+from adept.tensors.core import TensorCore
+from adept.tensors.dispatch.general import apply_in_general, try_again
+from adept.tensors.operands import explain
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+_wrap, _numpy = TensorCore._wrap, CPU.backend.xp
+
+
+def apply(op: Op, *operands: Any) -> Tensor:
+    """Run `op` on tensors and numbers, and add it to the graph and to any recording."""
+    state = local.state
+    if not op.is_ordinary or state.intercept is not None or state.pack is not None:
+        return apply_in_general(op, operands)
+
+    arrays: list[Any] = []
+    inputs: list[Any] = []
+    receivers: list[Receiver] = []
+    needs = []
+    dtype, all_have_values = None, True
+    for operand in operands:
+        if isinstance(operand, TensorCore):
+            array, value = operand._array, operand._value
+            if dtype is None:
+                dtype = array.dtype
+            elif array.dtype is not dtype:
+                return apply_in_general(op, operands)
+            if operand._device is not CPU or (operand._alias and not operand._alias.is_settled()):
+                return apply_in_general(op, operands)
+            arrays.append(array)
+            inputs.append(value)
+            if value is None:
+                all_have_values = False
+            if operand._requires_grad:
+                receivers.append(operand._node or (value and value.identity) or operand._identity())
+                needs.append(True)
+                continue
+        elif type(operand) is float or type(operand) is int or operand is None:
+            arrays.append(operand)
+            inputs.append(operand)
+        else:
+            return apply_in_general(op, operands)
+        receivers.append(None)
+        needs.append(False)
+    if dtype is None or dtype.kind != "f":
+        return apply_in_general(op, operands)
+
+    try:
+        result = QUIET.copy().run(op.forward, _numpy, *arrays)
+    except Exception as error:
+        return try_again(op, operands, explain(op, operands, error), False)
+    if type(result) is not ndarray:
+        result = asarray(result)  # NumPy hands back scalars from 0-d arithmetic
+    output = _wrap(result, CPU)
+
+    has_grad, recorders = True in needs, state.recorders
+    if has_grad and not state.grad_enabled:
+        has_grad = False
+        note_cut(op, operands)
+    if not (has_grad or recorders):
+        return output
+
+    if not all_have_values:
+        inputs = [x._current() if isinstance(x, TensorCore) else x for x in operands]
+    arrays.append(result)
+    value = output._value = Value(result, CPU, has_grad, Identity(output) if recorders else None)
+    call = Call(op, inputs, (value,), capture_site(2), state.scope, state.grad_enabled)
+    if has_grad:
+        output._node = Node(call, receivers, tuple(needs), arrays, recorders)
+        output._requires_grad = True
+    if recorders:
+        output._recorders = recorders
+        for recorder in recorders:
+            recorder.on_node(call, arrays, None)
+    return output
