@@ -44,9 +44,7 @@ Gradient: TypeAlias = "Tensor | Patch"
 class GradientTable:
     """The sums so far, for one backward pass. One on the CPU may be a bare array."""
 
-    wrap: Callable[
-        [Array, Device], Tensor
-    ]  # from a seed: this layer cannot import the class
+    wrap: Callable[[Array, Device], Tensor]  # from a seed: this layer cannot import the class
 
     def __init__(self) -> None:
         self.quietly = QUIET.copy().run

@@ -38,6 +38,11 @@ def _log_softmax(xp: ArrayModule, scores: Array) -> tuple[Array, Array]:
     return shifted, probs
 
 
+def _flat_positions(xp: ArrayModule, labels: Array, classes: int) -> Array:
+    """Where each label lies in the rows laid end to end. One index is quicker than two."""
+    return xp.arange(0, labels.size * classes, classes) + labels
+
+
 def _through_log_softmax(grad: Tensor, scores: Tensor, probs: Tensor) -> Tensor:
     """The gradient of the scores, given that of their log-probabilities."""
     dim = class_dim(scores.ndim)
@@ -232,7 +237,7 @@ class CrossEntropyBackward(LabelLoss):
             return narrowed(d - probs * d.sum(axis=class_dim(d.ndim), keepdims=True), probs)
         labels, _, at_label = nll.pulls(xp, upstream, target, weight)  # all else in `d` is 0
         rows = xp.ascontiguousarray(probs * -at_label[:, None])
-        rows[xp.arange(labels.size), labels] += at_label
+        rows.reshape(-1)[_flat_positions(xp, labels, probs.shape[1])] += at_label
         return narrowed(rows, probs)
 
     @derivative("nll_loss({grad} - sum({grad} * {probs}), {target})")

@@ -26,15 +26,18 @@ class Accumulation(NamedTuple):
     order: int
 
 
+def _version(tensor: Tensor) -> int:
+    return 0 if tensor._alias is None or is_released(tensor) else tensor._alias.storage.version
+
+
 def stamp(tensor: Tensor) -> Stamp:
-    alias = tensor._alias
-    version = 0 if alias is None or is_released(tensor) else alias.storage.version
-    return weakref.ref(tensor._array), version
+    return weakref.ref(tensor._array), 0 if tensor._alias is None else _version(tensor)
 
 
 def is_unchanged(tensor: Tensor, since: Stamp) -> bool:
-    array, version = stamp(tensor)
-    return version == since[1] and (version > 0 or array() is since[0]())
+    array, version = since
+    now = 0 if tensor._alias is None else _version(tensor)
+    return now == version and (version > 0 or array() is tensor._array)
 
 
 def stale_updates(tensor: Tensor) -> int:

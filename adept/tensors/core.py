@@ -146,7 +146,7 @@ class TensorCore:
         return self._value
 
     def _identity(self) -> Identity:
-        value = self._current()
+        value = self._value if self._alias is None and self._value else self._current()
         if value.identity is None:
             value.identity = Identity(cast("Tensor", self))
         return value.identity

@@ -91,8 +91,10 @@ def store(tensor: Tensor, array: Any) -> None:
     alias = tensor._alias
     if alias is None:
         tensor._array = array
-        tensor._new_version()
-    elif alias.path:
+        if tensor._value is not None:
+            tensor._new_version()
+        return
+    if alias.path:
         alias.storage.write(alias.path, WHOLE, array, ())
     else:
         alias.storage.replace(array)
