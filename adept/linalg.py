@@ -13,7 +13,7 @@ from adept.tensors import products, reductions
 from adept.tensors.arguments import Dims
 from adept.tensors.dispatch import apply
 from adept.tensors.products import matmul
-from adept.tensors.products.matrix_norms import matrix_norm, svdvals
+from adept.tensors.products.matrix_norms import matrix_norm, svd, svdvals
 from adept.tensors.products.square import SignAndLog, square_matrices
 from adept.tensors.reductions.spelling import need_tensors, numpy_spelling
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "LinAlgError", "cholesky", "cross", "det", "inv", "matmul", "matrix_norm", "matrix_power",
-    "norm", "slogdet", "solve", "svdvals", "vector_norm",
+    "norm", "slogdet", "solve", "svd", "svdvals", "vector_norm",
 ]  # fmt: skip
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -187,6 +187,33 @@ def _as_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Host
     return np.array(numpy(self), dtype=dtype, copy=copy)
 
 
+# NumPy hands these to a method of the same name, with keywords that only an array's takes.
+_BY_METHOD = {
+    np.all,
+    np.amax,
+    np.amin,
+    np.any,
+    np.max,
+    np.mean,
+    np.min,
+    np.prod,
+    np.std,
+    np.sum,
+    np.var,
+}
+
+
+def _in_numpy(
+    self: Tensor, function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    if not all(issubclass(each, TensorCore | np.ndarray) for each in types):
+        return NotImplemented
+    if function in _BY_METHOD and args and args[0] is self:
+        return function(numpy(self), *args[1:], **kwargs)
+    usual = getattr(function, "__wrapped__", None)  # what NumPy does when nobody steps in
+    return NotImplemented if usual is None else usual(*args, **kwargs)
+
+
 def _as_buffer(self: Tensor, flags: int) -> memoryview:
     return numpy(self).data
 
@@ -236,6 +263,7 @@ class ConversionMethods:
 
     __array_priority__ = 1000  # so that `numpy_number * tensor` comes to us
     __array__ = _as_array
+    __array_function__ = _in_numpy
     __buffer__ = _as_buffer  # Python 3.12 and later
     __bool__ = _as_bool
     __float__ = _as_float

@@ -1,29 +1,66 @@
-"""Norms that treat two dimensions as a matrix, and the singular values behind some of them."""
+"""Norms that treat two dimensions as a matrix, and the decomposition behind some of them."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from adept.backend.dtypes import DType
 from adept.graph.op import ShapeError
+from adept.graph.state import unobserved
 from adept.ops.linalg import Svd
 from adept.tensors.arguments import dimension, dimensions
 from adept.tensors.dispatch import apply_many
 from adept.tensors.products.square import full_precision
 from adept.tensors.reductions.spelling import need_tensors, numpy_spelling
+from adept.tensors.structure import cat
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
+class Decomposition(NamedTuple):
+    """A matrix as `U @ diag(S) @ Vh`."""
+
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+def _decomposed(name: str, A: Tensor) -> Decomposition:
+    need_tensors(name, A)
+    if A.ndim < 2:
+        raise ShapeError(f"{name} needs a matrix, or a batch of them, but got {tuple(A.shape)}.")
+    return Decomposition(*apply_many(Svd(), full_precision(name, A).cpu()))
+
+
 def svdvals(A: Tensor) -> Tensor:
     """The singular values, largest first. They are computed on the CPU, wherever `A` is."""
-    need_tensors("svdvals", A)
-    if A.ndim < 2:
-        raise ShapeError(f"svdvals needs a matrix, or a batch of them, but got {tuple(A.shape)}.")
-    return apply_many(Svd(), full_precision("svdvals", A).cpu())[1].to(A.device)
+    return _decomposed("svdvals", A).S.to(A.device)
+
+
+def svd(A: Tensor, full_matrices: bool = True) -> Decomposition:
+    """`(U, S, Vh)` with `A == U @ diag(S) @ Vh`, computed on the CPU wherever `A` is.
+
+    `full_matrices` makes `U` and `Vh` square, with further vectors that have no gradient.
+    """
+    U, S, Vh = _decomposed("svd", A)
+    if full_matrices and A.shape[-2] > A.shape[-1]:
+        U = _completed(U)
+    elif full_matrices and A.shape[-2] < A.shape[-1]:
+        Vh = _completed(Vh.mT).mT
+    return Decomposition(U.to(A.device), S.to(A.device), Vh.to(A.device))
+
+
+def _completed(columns: Tensor) -> Tensor:
+    """Orthonormal columns, and as many more as make a basis."""
+    with unobserved():
+        basis = np.linalg.qr(columns.detach().numpy(), mode="complete").Q
+        rest = columns.new_tensor(basis[..., columns.shape[-1] :])
+    return cat([columns, rest], -1)
 
 
 @numpy_spelling

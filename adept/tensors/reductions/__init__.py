@@ -21,6 +21,7 @@ from adept.tensors.reductions.ordering import (
 from adept.tensors.reductions.searching import bucketize, isin, searchsorted
 from adept.tensors.reductions.softmaxes import SoftmaxMethods, log_softmax, logsumexp, softmax
 from adept.tensors.reductions.spread import SpreadMethods, dist, norm, std, std_mean, var, var_mean
+from adept.tensors.reductions.statistics import StatisticsMethods, corrcoef, cov, quantile
 from adept.tensors.reductions.sums import (
     SumMethods,
     all,
@@ -38,14 +39,20 @@ from adept.tensors.reductions.sums import (
 
 __all__ = [
     "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "argsort", "bincount", "bucketize",
-    "count_nonzero", "cumprod", "cumsum", "diff", "dist", "histc", "histogram", "isin", "kthvalue",
-    "log_softmax", "logsumexp", "max", "mean", "median", "min", "nanmean", "nansum", "norm", "prod",
-    "searchsorted", "softmax", "sort", "std", "std_mean", "sum", "topk", "trapezoid", "unique",
-    "unique_consecutive", "var", "var_mean",
+    "corrcoef", "count_nonzero", "cov", "cumprod", "cumsum", "diff", "dist", "histc", "histogram",
+    "isin", "kthvalue", "log_softmax", "logsumexp", "max", "mean", "median", "min", "nanmean",
+    "nansum", "norm", "prod", "quantile", "searchsorted", "softmax", "sort", "std", "std_mean",
+    "sum", "topk", "trapezoid", "unique", "unique_consecutive", "var", "var_mean",
 ]  # fmt: skip
 
 
 class ReductionMethods(
-    CountingMethods, HistogramMethods, OrderingMethods, SoftmaxMethods, SpreadMethods, SumMethods
+    CountingMethods,
+    HistogramMethods,
+    OrderingMethods,
+    SoftmaxMethods,
+    SpreadMethods,
+    StatisticsMethods,
+    SumMethods,
 ):
     __slots__ = ()
