@@ -23,9 +23,13 @@ from adept.backend.dtypes import (
     set_default_dtype as set_default_dtype,
     uint8 as uint8,
 )
-from adept.backends.precision import (
+from adept.backends.settings import (
+    are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
+    get_default_device as get_default_device,
     get_float32_matmul_precision as get_float32_matmul_precision,
+    set_default_device as set_default_device,
     set_float32_matmul_precision as set_float32_matmul_precision,
+    use_deterministic_algorithms as use_deterministic_algorithms,
 )
 from adept.graph.grad_mode import (
     enable_grad as enable_grad,

@@ -1,11 +1,17 @@
-"""Mixed precision, which adept does not do. Programs that can switch it off run with it off."""
+"""Mixed precision, which adept does not do. Programs that can switch it off run with it off.
+
+As in PyTorch, asking for it on "cuda" where there is no GPU switches it off, with a warning.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from adept.backend import gpus
+from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
 
 if TYPE_CHECKING:
@@ -16,8 +22,10 @@ __all__ = ["GradScaler", "autocast"]
 Outputs = TypeVar("Outputs")
 
 
-def _must_be_off(name: str, enabled: bool) -> None:
-    if enabled:
+def _must_be_off(name: str, device: DeviceLike, enabled: bool) -> None:
+    if enabled and str(device).startswith("cuda") and not gpus.count():
+        warnings.warn(f"There is no GPU, so {name} is switched off.", stacklevel=3)
+    elif enabled:
         raise NotImplementedError(
             f"adept has no automatic mixed precision. Pass enabled=False to {name}, and "
             "everything runs in the dtypes that the tensors have."
@@ -34,7 +42,7 @@ class autocast(contextlib.ContextDecorator):
         enabled: bool = True,
         cache_enabled: bool | None = None,
     ) -> None:
-        _must_be_off("autocast", enabled)
+        _must_be_off("autocast", device_type, enabled)
 
     def __enter__(self) -> Self:
         return self
@@ -55,7 +63,7 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        _must_be_off("GradScaler", enabled)
+        _must_be_off("GradScaler", device, enabled)
 
     def is_enabled(self) -> bool:
         """False."""

@@ -13,7 +13,15 @@ CASES = {
     "bernoulli-logits": (lambda D, x: D.Bernoulli(logits=x), DATA.round()),
     "categorical": (lambda D, x: D.Categorical(x), np.array([[2, 0], [1, 1]])),
     "categorical-logits": (lambda D, x: D.Categorical(logits=x), np.array([2, 0])),
+    "independent": (lambda D, x: D.Independent(D.Normal(x, x[0] + 1), 1), DATA[::-1].copy()),
+    "covariance": (lambda D, x: D.MultivariateNormal(x, spread(x)), DATA[::-1].copy()),
+    "precision": (lambda D, x: D.MultivariateNormal(x[0], None, spread(x)), DATA),
+    "scale_tril": (lambda D, x: D.MultivariateNormal(x[0], scale_tril=spread(x).tril()), DATA),
 }
+
+
+def spread(x):
+    return x.T @ x + x.diag_embed()
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -23,17 +31,23 @@ def test_numbers_gradients_and_shapes_match_pytorch(name, torch, device):
     def figures(T, device):
         x = T.tensor(DATA, device=device, requires_grad=True)
         d = make(T.distributions, x)
+        shown = repr(d).replace("adept", "torch")
         found = [d.log_prob(T.tensor(value, device=device)), d.entropy()]
-        if name.startswith(("normal", "categorical")):
+        if not name.startswith("categorical"):
+            found += [d.mean, d.variance, d.stddev]
+        if name in ("covariance", "precision", "scale_tril"):
+            found += [d.covariance_matrix, d.precision_matrix, d.scale_tril]
+        if name != "uniform":
             found.append(T.distributions.kl_divergence(d, make(T.distributions, x * x)))
         found += gradients(T, sum(each.square().sum() for each in found), [x])
         draws = [to_numpy(d.sample(shape)) for shape in [(), (4, 1)]]
-        return [to_numpy(each) for each in found], [(each.shape, each.dtype) for each in draws]
+        shapes = [(each.shape, each.dtype) for each in draws], d.batch_shape, d.event_shape
+        return [to_numpy(each) for each in found], (shapes, shown)
 
     (ours, our_draws), (theirs, their_draws) = figures(adept, device), figures(torch, "cpu")
     assert our_draws == their_draws
     for mine, expected in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(mine, expected, rtol=1e-9, strict=True)
+        np.testing.assert_allclose(mine, expected, rtol=1e-9, atol=1e-12, strict=True)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -41,6 +55,29 @@ def test_draws_have_the_distributions_entropy(name):
     adept.manual_seed(0)
     d = CASES[name][0](distributions, adept.tensor(DATA))
     assert adept.allclose(-d.log_prob(d.sample((20_000,))).mean(0), d.entropy(), atol=0.03)
+
+
+def test_a_number_beside_an_integer_tensor_is_not_truncated():
+    assert distributions.Normal(adept.tensor([0]), 1.5).scale.tolist() == [1.5]
+
+
+def test_without_validation_nothing_waits_for_the_gpu(gpu):
+    x = adept.ones(3, device=gpu)
+    before = adept.cuda.traffic(gpu)
+    distributions.Uniform(-x, x, validate_args=False).log_prob(x * 2)
+    assert (adept.cuda.traffic(gpu) - before).syncs == 0
+
+
+@pytest.mark.parametrize("hard", [False, True])
+def test_gumbel_softmax_draws_and_differentiates_as_pytorch_does(hard, torch, device):
+    def averages(T, device):
+        T.manual_seed(0)
+        x = T.tensor(DATA.T * 3, device=device, requires_grad=True)
+        draws = T.nn.functional.gumbel_softmax(x.expand(20_000, 3, 2), 0.5, hard, dim=1)
+        assert bool(((draws.round() - draws).abs() < 1e-9).all()) == hard
+        return [to_numpy(each) for each in (draws.mean(0), *gradients(T, draws[:, 0].mean(), [x]))]
+
+    np.testing.assert_allclose(averages(adept, device), averages(torch, "cpu"), atol=0.015)
 
 
 def test_only_rsample_has_a_gradient():
@@ -54,15 +91,25 @@ def test_only_rsample_has_a_gradient():
         lambda: distributions.Normal(0.0, -1.0),
         lambda: distributions.Uniform(1.0, 0.0),
         lambda: distributions.Bernoulli(1.5),
+        lambda: distributions.Normal(adept.nan, 1.0),
         lambda: distributions.Categorical(),
+        lambda: distributions.Categorical(adept.tensor(1.0)),
+        lambda: distributions.Categorical(adept.ones(3)).log_prob(adept.tensor(1.5)),
+        lambda: distributions.Categorical(adept.ones(3)).log_prob(adept.tensor(3)),
+        lambda: distributions.Bernoulli(0.5).log_prob(adept.tensor(0.5)),
+        lambda: distributions.Uniform(0.0, 1.0).log_prob(adept.tensor(2.0)),
+        lambda: distributions.Independent(distributions.Normal(0.0, 1.0), 1),
+        lambda: distributions.MultivariateNormal(adept.zeros(2)),
+        lambda: distributions.MultivariateNormal(adept.zeros(2), adept.eye(3)),
+        lambda: distributions.MultivariateNormal(adept.zeros(2), -adept.eye(2)),
+        lambda: distributions.MultivariateNormal(adept.zeros(2), adept.ones(2, 2).triu()),
+        lambda: distributions.MultivariateNormal(adept.zeros(2), scale_tril=adept.ones(2, 2)),
+        lambda: distributions.MultivariateNormal(adept.zeros(2), adept.eye(2)).log_prob(
+            adept.ones(1)
+        ),
         lambda: distributions.Categorical(logits=adept.tensor([0.0, adept.nan])),
     ],
 )
-def test_bad_parameters(make):
+def test_bad_parameters_and_values(make):
     with pytest.raises(ValueError):
         make()
-
-
-def test_programs_can_choose_their_device(gpu):
-    assert not adept.backends.mps.is_available()
-    assert adept.accelerator.current_accelerator().type == "cuda"

@@ -1,7 +1,13 @@
-"""Permission to round float32 matrix products more coarsely. adept never makes use of it."""
+"""The switches that PyTorch programs set first, as far as adept can honour them."""
+
+import warnings
+
+from adept.backend import gpus
+from adept.backend.devices import CPU, Device, DeviceLike
 
 _LEVELS = ("highest", "high", "medium")
 _permitted = "highest"
+_deterministic = False
 
 
 def set_float32_matmul_precision(precision: str) -> None:
@@ -15,3 +21,36 @@ def set_float32_matmul_precision(precision: str) -> None:
 def get_float32_matmul_precision() -> str:
     """What `set_float32_matmul_precision` last permitted."""
     return _permitted
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Ask for the same results from the same inputs, which the CPU always gives.
+
+    A real GPU does not, so where there is one this raises, or with `warn_only` warns.
+    """
+    global _deterministic
+    if mode and gpus.count() and not gpus.simulation().gpus:
+        message = "On a GPU, sums over repeated indices can differ in their last bits between runs."
+        if not warn_only:
+            raise NotImplementedError(f"{message} To go on regardless, pass warn_only=True.")
+        warnings.warn(message, stacklevel=2)
+    _deterministic = bool(mode)
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    """What `use_deterministic_algorithms` was last asked for."""
+    return _deterministic
+
+
+def set_default_device(device: DeviceLike | None) -> None:
+    """Choose where new tensors go. It can only be the CPU."""
+    if device is not None and Device(device) is not CPU:
+        raise NotImplementedError(
+            f"The default device is always the CPU. Pass device={str(device)!r} when you make a "
+            "tensor, or move it with .to(...)."
+        )
+
+
+def get_default_device() -> Device:
+    """Where new tensors go: the CPU."""
+    return CPU

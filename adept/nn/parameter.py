@@ -11,7 +11,7 @@ from adept.graph.state import unobserved
 from adept.tensors.creation import zeros
 from adept.tensors.tensor import Tensor
 
-__all__ = ["Parameter"]
+__all__ = ["Buffer", "Parameter"]
 
 
 class Parameter(Tensor):
@@ -23,27 +23,41 @@ class Parameter(Tensor):
     __slots__ = ()
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
-        if data is None:
-            data = zeros(0)
-        if not isinstance(data, Tensor):
-            raise TypeError(
-                f"Parameter takes a tensor, not {type(data).__name__}. "
-                "Make one with adept.tensor(...)."
-            )
-        if data.grad_fn is not None:
-            source = data.detach()  # this cuts a gradient, which a recording should show
-        else:
-            with unobserved():
-                source = data.detach()
-        self._array, self._device, self._alias = source._array, source._device, source._alias
-        self._value, self._recorders = source._value, source._recorders
-        self._requires_grad, self._node, self._grad = False, None, None
-        identity = self._identity()
-        identity.tensor, identity.site = weakref.ref(self), capture_site()
+        _share(self, data)
         self.requires_grad_(requires_grad)
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+class Buffer(Tensor):
+    """A tensor that is not trained. Assigning it to a module is like `register_buffer`."""
+
+    def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
+        _share(self, data)
+        self.requires_grad_(data is not None and data.requires_grad)
+        self.persistent = persistent
+
+
+def _share(member: Tensor, data: Tensor | None) -> None:
+    """Start `member` as a leaf that shares the values of `data`."""
+    if data is None:
+        data = zeros(0)
+    if not isinstance(data, Tensor):
+        raise TypeError(
+            f"{type(member).__name__} takes a tensor, not {type(data).__name__}. "
+            "Make one with adept.tensor(...)."
+        )
+    if data.grad_fn is not None:
+        source = data.detach()  # this cuts a gradient, which a recording should show
+    else:
+        with unobserved():
+            source = data.detach()
+    member._array, member._device, member._alias = source._array, source._device, source._alias
+    member._value, member._recorders = source._value, source._recorders
+    member._requires_grad, member._node, member._grad = False, None, None
+    identity = member._identity()
+    identity.tensor, identity.site = weakref.ref(member), capture_site()
 
 
 def new_parameter(*shape: int, device: DeviceLike | None, dtype: DType | None) -> Parameter:

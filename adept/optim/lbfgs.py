@@ -8,8 +8,8 @@ from typing import Any
 
 from adept.graph.grad_mode import enable_grad
 from adept.graph.state import changed_state, local, unobserved
+from adept.nn.utils import parameters_to_vector, vector_to_parameters
 from adept.optim.optimizer import Optimizer, Parameters
-from adept.tensors.structure import cat
 from adept.tensors.tensor import Tensor
 
 Evaluation = tuple[float, Tensor]  # the loss, and all the gradients as one vector
@@ -99,15 +99,13 @@ class _Problem:
             self.first_loss = loss
         self.evaluations += 1
         parts = [p.new_zeros(p.shape) if p.grad is None else p.grad for p in self.parameters]
-        return float(loss), cat([part.reshape(-1) for part in parts])
+        return float(loss), parameters_to_vector(parts)
 
     def position(self) -> Tensor:
-        return cat([parameter.detach().reshape(-1) for parameter in self.parameters])
+        return parameters_to_vector(self.parameters)
 
     def move_to(self, position: Tensor) -> None:
-        parts = position.split([parameter.numel() for parameter in self.parameters])
-        for parameter, part in zip(self.parameters, parts):
-            parameter.copy_(part.reshape(parameter.shape))
+        vector_to_parameters(position, self.parameters)
 
 
 def _history(state: dict[str, Any], gradient: Tensor, settings: dict[str, Any]) -> list[Any]:

@@ -1,28 +1,16 @@
-"""What PyTorch programs say around their arithmetic: old spellings, switches and import paths."""
+"""PyTorch's keywords, older spellings, errors and import paths."""
 
 import importlib
-import math
-import re
-import runpy
-import sys
 
 import numpy as np
 import pytest
 
 import adept
+from tests.compatibility.outcomes import outcome
 from tests.ops.table import to_numpy
-from tests.support.needs import need_module
 
 # PyTorch's, on its older spellings.
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Using torch.cross")
-
-
-def outcome(T, code):
-    try:
-        return eval(code, {"T": T, "np": np, "nan": math.nan, "inf": math.inf, "t": T.tensor})
-    except (AssertionError, RuntimeError, TypeError, ValueError) as error:
-        kinds = (AssertionError, RuntimeError, TypeError, ValueError)
-        return next(kind for kind in kinds if isinstance(error, kind))
 
 
 def test_variable_is_a_detached_tensor_that_shares_its_values(torch):
@@ -60,6 +48,9 @@ def test_variable_is_a_detached_tensor_that_shares_its_values(torch):
         "T.linalg.matrix_norm(input=T.ones(2, 2))",
         "T.linalg.matrix_power(input=T.ones(2, 2), n=2)",
         "T.linalg.cholesky(input=T.eye(2))",
+        "t([[1.0, nan], [1, 2]]).quantile(0, 1)",
+        "T.cov(t([[1, 2, 6], [2, 0, 1]]))",
+        "T.corrcoef(t([1.0, 2]))",
         "T.triu_indices(3, 4)",
         "T.cross(T.eye(3)[:, :2], T.ones(3, 2))",
         "T.triu_indices(4, 3, -1, dtype=T.int32)",
@@ -106,6 +97,12 @@ def test_new_stays_on_the_device(device):
         "T.nn.InstanceNorm1d(3)(T.ones(2, 3, 1))",
         "T.nn.InstanceNorm2d(3)(T.ones(2, 3))",
         "T.optim.Adadelta([T.ones(1)], rho=2)",
+        "T.ones(2).quantile(1.5)",
+        "T.ones(2).quantile(t([0.5, -1]))",
+        "t([1, 2]).quantile(0.5)",
+        "T.ones(2).half().quantile(0.5)",
+        "T.ones(2).quantile(0.5, interpolation='cubic')",
+        "T.cov(T.ones(2, 2, 2))",
         "T.no_grad(mode=True)",
         "T.enable_grad(mode=False)",
         "T.dtype('float32', 2)",
@@ -133,103 +130,6 @@ def test_raises_what_pytorch_does(code, torch):
 
 
 @pytest.mark.parametrize(
-    "arguments",
-    [
-        "t([1.0]), t([1.00001])",
-        "t([1.0]), t([1.0001])",
-        "t([1.0]).double(), t([1.00001]).double()",
-        "t([1.0]).half(), t([1.001]).half()",
-        "t([1.0]), t([1.1]), rtol=0, atol=0.2",
-        "t([1.0]), t([1.1]), atol=0.2",
-        "t([1.0]), t([1.0]).double()",
-        "t([1.0]), t([1.00001]).double(), check_dtype=False",
-        "t([1.0]), t(1.0)",
-        "t([nan]), t([nan])",
-        "t([nan, inf]), t([nan, inf]), equal_nan=True",
-        "t(inf), t(-inf)",
-        "t([2**60]), t([2**60 + 1])",
-        "t([True]), t([False])",
-        "T.ones(0), T.ones(0)",
-        "T.ones(1, requires_grad=True), T.ones(1)",
-        "np.ones(2), np.ones(2) + 1e-9",
-        "t([1.0]), [1.0]",
-        "t(1.0), 1.0",
-        "1.0, 1.0 + 1e-9",
-        "1, 1.0",
-        "1, 2",
-        "'a', 'a'",
-        "{'a': [t(1), None]}, {'a': (t(1), None)}",
-        "{'a': 1}, {'b': 1}",
-        "[1, 2], [1]",
-    ],
-)
-def test_assert_close_judges_as_pytorch_does(arguments, torch):
-    code = f"T.testing.assert_close({arguments})"
-    assert outcome(adept, code) is outcome(torch, code)
-
-
-def test_assert_close_says_what_differs(gpu):
-    x = adept.tensor([1.0, 2.0, 3.0])
-    with pytest.raises(AssertionError, match=r"^step 1: 2 of 3 .* \(2,\), is 3.0 where 9.0.*'w'"):
-        adept.testing.assert_close({"w": x}, {"w": x * x}, msg=lambda text: f"step 1: {text}")
-    with pytest.raises(AssertionError, match="device"):
-        adept.testing.assert_close(x, x.to(gpu))
-    adept.testing.assert_close(x, x.to(gpu), check_device=False)
-
-
-@pytest.mark.parametrize(
-    ("autocast", "scaler"),
-    [
-        ("T.autocast('cpu', T.float16, {})", "T.amp.GradScaler('cpu', {})"),
-        ("T.amp.autocast(device_type='cuda', {})", "T.GradScaler({})"),
-        ("T.cuda.amp.autocast({})", "T.cuda.amp.GradScaler(256.0, {})"),
-    ],
-)
-def test_mixed_precision_runs_switched_off_and_raises_switched_on(autocast, scaler, torch):
-    def train(T):
-        w = T.ones(2, 2, requires_grad=True)
-        optimizer = T.optim.SGD([w], 0.125)
-        block, scaling = (outcome(T, each.format("enabled=False")) for each in (autocast, scaler))
-        with block:
-            loss = (w @ w).sum()
-        scaling.scale(loss).backward()
-        scaling.unscale_(optimizer)
-        scaling.step(optimizer)
-        scaling.update()
-        scaling.load_state_dict(scaling.state_dict())
-        return w.tolist(), block(lambda: 3)(), scaling.get_scale(), scaling.is_enabled()
-
-    assert train(adept) == train(torch)
-    for code in (autocast, scaler):
-        with pytest.raises(NotImplementedError, match="enabled=False"):
-            eval(code.format(""), {"T": adept})
-
-
-def test_matmul_precision_is_remembered_and_changes_no_result():
-    x = adept.linspace(0, 1, 64).view(8, 8)
-    exact = x @ x
-    try:
-        adept.set_float32_matmul_precision("medium")
-        with pytest.raises(ValueError, match="highest"):
-            adept.set_float32_matmul_precision("low")
-        assert adept.get_float32_matmul_precision() == "medium"
-        assert adept.equal(x @ x, exact)
-    finally:
-        adept.set_float32_matmul_precision("highest")
-
-
-def test_the_cuda_version_is_cupys():
-    need_module("cupy")
-    assert re.fullmatch(r"1\d\.\d+", adept.version.cuda)
-
-
-def test_there_is_no_cuda_version_without_cupy(monkeypatch):
-    path = adept.version.__file__
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    assert runpy.run_path(path)["cuda"] is None
-
-
-@pytest.mark.parametrize(
     "path",
     [
         "utils.data.sampler.SubsetRandomSampler",
@@ -242,6 +142,8 @@ def test_there_is_no_cuda_version_without_cupy(monkeypatch):
         "nn.parameter.Parameter",
         "optim.optimizer.Optimizer",
         "cuda.amp.autocast",
+        "distributions.bernoulli.Bernoulli",
+        "distributions.uniform.Uniform",
         "backends.cudnn.is_available",
         "backends.mps.is_available",
     ],

@@ -102,3 +102,21 @@ def test_padding_and_packing_match_pytorch(torch, device):
         np.testing.assert_array_equal(to_numpy(got), to_numpy(expected), strict=True)
     with pytest.raises(RuntimeError, match="enforce_sorted=False"):
         nn.utils.rnn.pack_padded_sequence(adept.ones(3, 2), [1, 3])
+
+
+def test_parameters_go_to_a_vector_and_back_as_in_pytorch(torch):
+    def round_trip(T):
+        layer = T.nn.Linear(2, 2)
+        T.nn.utils.vector_to_parameters(T.arange(6.0), layer.parameters())
+        vector = T.nn.utils.parameters_to_vector(layer.parameters())
+        vector.square().sum().backward()
+        return vector.tolist(), layer.weight.tolist(), layer.bias.grad.tolist()
+
+    assert round_trip(adept) == round_trip(torch)
+
+
+def test_a_vector_of_the_wrong_length_changes_no_parameter():
+    parameters = [adept.zeros(2), adept.zeros(2)]
+    with pytest.raises(RuntimeError, match="4 elements"):
+        adept.nn.utils.vector_to_parameters(adept.ones(3), parameters)
+    assert parameters[0].tolist() == [0, 0]

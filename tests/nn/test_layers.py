@@ -107,6 +107,13 @@ CrossEntropyLoss(unit(4), ignore_index=1, label_smoothing=0.1) | x(9, 4), ids(4,
 BCELoss(unit(4)) | x(3, 4).sigmoid(), unit(3, 4)
 BCEWithLogitsLoss(pos_weight=unit(4)) | x(3, 4), unit(3, 4)
 CosineSimilarity(-1) | x(3, 4), x(3, 4)
+PairwiseDistance(1.5, keepdim=True) | x(3, 4), x(4)
+MarginRankingLoss(0.3, reduction="none") | x(9), x(9), ids(2, 9) * 2 - 1
+CosineEmbeddingLoss(-0.2, reduction="sum") | x(9, 3), x(9, 3), ids(3, 9) - 1
+TripletMarginLoss(0.5, 3, swap=True) | x(9, 3), x(9, 3), x(9, 3)
+LocalResponseNorm(2, 0.5, 0.6, 2) | x(2, 5, 3, 2)
+Unfold((2, 3), (2, 1), (1, 0), (1, 2)) | x(2, 2, 4, 5)
+Fold((4, 5), (2, 3), (2, 1), (1, 0), (1, 2)) | x(2, 12, 8)
 RNNCell(3, 4) | x(2, 3)
 RNNCell(3, 4, False, "relu") | x(3), x(4)
 LSTMCell(3, 4) | x(2, 3), (x(2, 4), x(2, 4))
@@ -203,7 +210,7 @@ PUBLIC = [name for name, value in vars(nn).items() if isinstance(value, type)]
 def test_every_layer_is_compared():
     compared = {line.split("(")[0] for line in LAYERS}
     holders = {"Module", "ModuleDict", "ModuleList", "Parameter", "ParameterDict", "ParameterList"}
-    assert set(PUBLIC) - compared == holders
+    assert set(PUBLIC) - compared == holders | {"Buffer"}
 
 
 def arguments(function):
@@ -212,7 +219,7 @@ def arguments(function):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(PUBLIC) - {"Module", "Parameter", "RNN", "LSTM", "GRU"})
+    "name", sorted(set(PUBLIC) - {"Module", "Parameter", "Buffer", "RNN", "LSTM", "GRU"})
 )
 def test_takes_pytorchs_arguments(name, torch):
     ours, theirs = getattr(nn, name), getattr(torch.nn, name)
@@ -257,6 +264,12 @@ def test_starts_from_pytorchs_distribution(construct, torch):
         ("Conv2d(3, 4, 3, padding_mode='wrap')", ValueError, "circular"),
         ("ConvTranspose1d(1, 1, 2, 2)(ones(1, 1, 3), output_size=[9])", ValueError, r"\[6\] to"),
         ("BatchNorm2d(3)(ones(2, 3))", ValueError, "height, width"),
+        ("Unfold(3)(ones(1, 1, 2, 4))", RuntimeError, "does not fit"),
+        ("Fold(3, 2)(ones(1, 4, 5))", RuntimeError, r"\(N, C·4, 4\)"),
+        ("LocalResponseNorm(2)(ones(2, 3))", ValueError, "3 or more"),
+        ("MarginRankingLoss()(ones(2, 1), ones(2), ones(2))", RuntimeError, r"input1 \(2, 1\)"),
+        ("CosineEmbeddingLoss()(*[ones(2, 1)] * 3)", RuntimeError, r"a target \(N,\)"),
+        ("TripletMarginLoss(0)(*[ones(2, 1)] * 3)", ValueError, "above 0"),
         ("GroupNorm(2, 3)", ValueError, "do not divide"),
         ("Dropout(1.5)", ValueError, "between 0 and 1"),
         ("Embedding(3, 2, sparse=True)", NotImplementedError, "sparse"),

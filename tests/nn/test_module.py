@@ -294,3 +294,14 @@ def test_only_always_call_hooks_hear_of_a_failure():
     with pytest.raises(RuntimeError):
         layer(adept.ones(3))
     assert heard == [None]
+
+
+def test_an_assigned_buffer_is_registered_as_in_pytorch(torch):
+    def members(T):
+        module = T.nn.Module()
+        module.kept = T.nn.Buffer(T.ones(2))
+        module.passing = T.nn.Buffer(T.zeros(1), persistent=False)
+        module = copy.deepcopy(module).float().double()
+        return list(module.state_dict()), [(k, b.tolist()) for k, b in module.named_buffers()]
+
+    assert members(adept) == members(torch)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import warnings
 from typing import TYPE_CHECKING
 
-from adept.backend.dtypes import DType
+from adept.backend.dtypes import DType, float64
 from adept.graph.op import ShapeError
+from adept.graph.state import unobserved
 from adept.nn.functional.arguments import check_tensors, written
 from adept.ops import activations as ops
 from adept.ops.gelu import Gelu, TanhGelu
 from adept.tensors.arguments import real_dimension
+from adept.tensors.creation import zeros
 from adept.tensors.dispatch import apply
 
 if TYPE_CHECKING:
@@ -128,6 +130,27 @@ def log_softmax(
 ) -> Tensor:
     """The logarithm of `softmax`, accurate also where that is nearly 0."""
     return input.log_softmax(_softmax_dim(input, dim, _stacklevel), dtype=dtype)
+
+
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """A random choice along `dim`, softened so that it has a gradient; less so as `tau` falls.
+
+    With `hard` the result is one-hot, and keeps the soft gradient. `eps` must be left alone.
+    """
+    check_tensors("gumbel_softmax", logits=logits)
+    if eps != 1e-10:
+        raise NotImplementedError("gumbel_softmax has no use for eps. Leave it out.")
+    with unobserved():  # in float64, where a draw of exactly 0 is out of reach
+        draws = zeros(logits.shape, dtype=float64).exponential_()
+        noise = (-draws.log()).to(logits.device, logits.dtype)
+    noise.name = "noise"
+    soft = ((logits + noise) / tau).softmax(dim)
+    if not hard:
+        return soft
+    chosen = soft.new_zeros(soft.shape).scatter(dim, soft.argmax(dim, keepdim=True), 1.0)
+    return chosen + (soft - soft.detach())
 
 
 def _softmax_dim(input: Tensor, dim: int | None, stacklevel: int) -> int:

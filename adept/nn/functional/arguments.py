@@ -85,3 +85,12 @@ def modern_reduction(
         message = f'size_average and reduce are deprecated. Use reduction="{reduction}".'
         warnings.warn(message, stacklevel=stacklevel)
     return reduction
+
+
+def checked_reduction(
+    reduction: str, size_average: bool | None = None, reduce: bool | None = None
+) -> str:
+    reduction = modern_reduction(reduction, size_average, reduce, stacklevel=4)
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.')
+    return reduction

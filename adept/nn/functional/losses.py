@@ -12,7 +12,7 @@ from adept.nn.functional.arguments import (
     check_constants,
     check_shapes,
     check_tensors,
-    modern_reduction,
+    checked_reduction,
 )
 from adept.ops import losses as ops
 from adept.ops.classification import CrossEntropy, NllLoss, SoftCrossEntropy, class_dim
@@ -32,7 +32,7 @@ def mse_loss(
 ) -> Tensor:
     """The squared error, `(input - target) ** 2`. With `weight`, the mean is a weighted one."""
     return _distance(
-        ops.MseLoss(_reduction(reduction, size_average, reduce)), input, target, weight
+        ops.MseLoss(checked_reduction(reduction, size_average, reduce)), input, target, weight
     )
 
 
@@ -45,7 +45,9 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute error, `abs(input - target)`. With `weight`, the mean is a weighted one."""
-    return _distance(ops.L1Loss(_reduction(reduction, size_average, reduce)), input, target, weight)
+    return _distance(
+        ops.L1Loss(checked_reduction(reduction, size_average, reduce)), input, target, weight
+    )
 
 
 def smooth_l1_loss(
@@ -59,7 +61,7 @@ def smooth_l1_loss(
     """The absolute error, rounded off into a parabola where it is below `beta`."""
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss needs a beta of 0 or more, not {beta}.")
-    reduction = _reduction(reduction, size_average, reduce)
+    reduction = checked_reduction(reduction, size_average, reduce)
     op = ops.SmoothL1Loss(reduction, float(beta)) if beta else ops.L1Loss(reduction)
     return _distance(op, input, target, None)
 
@@ -74,7 +76,9 @@ def huber_loss(
     """Half the squared error up to `delta`, and a straight line beyond."""
     if delta <= 0:
         raise RuntimeError(f"huber_loss needs a delta above 0, not {delta}.")
-    return _distance(ops.HuberLoss(_reduction(reduction), float(delta)), input, target, weight)
+    return _distance(
+        ops.HuberLoss(checked_reduction(reduction), float(delta)), input, target, weight
+    )
 
 
 def nll_loss(
@@ -92,7 +96,7 @@ def nll_loss(
     """
     _check_classes("nll_loss", input, target, weight)
     _check_labels("nll_loss", input, target)
-    op = NllLoss(_reduction(reduction, size_average, reduce), ignore_index, 0.0)
+    op = NllLoss(checked_reduction(reduction, size_average, reduce), ignore_index, 0.0)
     return apply(op, input, target, weight)
 
 
@@ -113,7 +117,10 @@ def cross_entropy(
     `label_smoothing` spreads that fraction of each target evenly over the classes.
     """
     _check_classes("cross_entropy", input, target, weight)
-    reduction, smoothing = _reduction(reduction, size_average, reduce), float(label_smoothing)
+    reduction, smoothing = (
+        checked_reduction(reduction, size_average, reduce),
+        float(label_smoothing),
+    )
     if not 0 <= smoothing <= 1:
         raise RuntimeError(f"label_smoothing must be between 0 and 1, not {label_smoothing}.")
     if target.dtype.is_floating_point and target.shape == input.shape:
@@ -133,7 +140,9 @@ def binary_cross_entropy(
     reduction: str = "mean",
 ) -> Tensor:
     """`-(target * log(input) + (1 - target) * log(1 - input))`, for probabilities."""
-    op = ops.BinaryCrossEntropy(_reduction(reduction, size_average, reduce), weight is not None)
+    op = ops.BinaryCrossEntropy(
+        checked_reduction(reduction, size_average, reduce), weight is not None
+    )
     _check_binary(op.name, input, target, weight=weight)
     return apply(op, input, target, weight)
 
@@ -151,7 +160,7 @@ def binary_cross_entropy_with_logits(
 
     `pos_weight` scales the loss of the positive targets.
     """
-    reduction = _reduction(reduction, size_average, reduce)
+    reduction = checked_reduction(reduction, size_average, reduce)
     op = ops.BinaryCrossEntropyWithLogits(reduction, weight is not None, pos_weight is not None)
     _check_binary(op.name, input, target, weight=weight, pos_weight=pos_weight)
     return apply(op, input, target, weight, pos_weight)
@@ -171,18 +180,11 @@ def kl_div(
     """
     check_tensors("kl_div", input=input, target=target)
     if reduction != "batchmean" or (size_average, reduce) != (None, None):
-        reduction = _reduction(reduction, size_average, reduce)
+        reduction = checked_reduction(reduction, size_average, reduce)
     if reduction == "mean":
         message = 'kl_div with reduction="mean" also divides by the number of classes. '
         warnings.warn(message + 'Use "batchmean" for the divergence itself.', stacklevel=2)
     return apply(ops.KlDiv(reduction, log_target), input, target)
-
-
-def _reduction(reduction: str, size_average: bool | None = None, reduce: bool | None = None) -> str:
-    reduction = modern_reduction(reduction, size_average, reduce, stacklevel=4)
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.')
-    return reduction
 
 
 def _distance(op: ops.Loss, input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:

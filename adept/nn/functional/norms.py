@@ -13,6 +13,7 @@ from adept.graph.op import ShapeError
 from adept.graph.saving import with_room
 from adept.graph.state import local, unobserved
 from adept.nn.functional.arguments import check_constants, check_shapes, check_tensors
+from adept.nn.functional.resizing import pad
 from adept.ops import normalization as ops
 from adept.tensors import reductions
 from adept.tensors.arguments import Sizes, sizes
@@ -144,6 +145,20 @@ def instance_norm(
                     now = statistic(input.detach().flatten(2), 2).mean(0)
                     assign(kept, _moved(kept, now.to(kept.dtype), 1.0, momentum))
     return out
+
+
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """Divide (N, C, ...) by `(k + alpha * m) ** beta`; `m` is `size` channels' mean square."""
+    check_tensors("local_response_norm", input=input)
+    if input.ndim < 3 or size < 1:
+        raise ValueError(
+            "local_response_norm needs an input of 3 or more dimensions and a size from 1 up, but "
+            f"got {tuple(input.shape)} and {size}."
+        )
+    squares = pad(input.square(), (*[0, 0] * (input.ndim - 2), size // 2, (size - 1) // 2))
+    return input / (k + alpha * squares.unfold(1, size, 1).mean(-1)) ** beta
 
 
 def _moved(running: Tensor, now: Tensor, factor: float, momentum: float) -> Tensor:

@@ -1,9 +1,10 @@
-"""Directions of vectors."""
+"""Directions of vectors, and distances between them."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from adept.nn.functional.arguments import check_tensors
 from adept.tensors.arguments import Dims
 from adept.tensors.structure import broadcast_tensors
 
@@ -24,3 +25,11 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     if x1.shape != x2.shape:
         x1, x2 = broadcast_tensors(x1, x2)
     return (normalize(x1, 2, dim, eps) * normalize(x2, 2, dim, eps)).sum(dim)
+
+
+def pairwise_distance(
+    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
+    """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
+    check_tensors("pairwise_distance", x1=x1, x2=x2)
+    return (x1 - x2 + eps).norm(p, -1, keepdim)

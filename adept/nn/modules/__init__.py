@@ -16,6 +16,7 @@ from adept.nn.modules.linear import *
 from adept.nn.modules.loss import *
 from adept.nn.modules.module import Module as Module
 from adept.nn.modules.normalization import *
+from adept.nn.modules.patches import *
 from adept.nn.modules.pooling import *
 from adept.nn.modules.recurrent import *
 from adept.nn.modules.reshaping import *

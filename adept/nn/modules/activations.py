@@ -11,9 +11,9 @@ from adept.nn.parameter import new_parameter
 from adept.tensors.tensor import Tensor
 
 __all__ = [
-    "ELU", "GELU", "GLU", "SELU", "Hardswish", "Hardtanh",
-    "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish", "PReLU", "ReLU", "ReLU6", "SiLU", "Sigmoid",
-    "Softmax", "Softplus", "Tanh",
+    "ELU", "GELU", "GLU", "SELU", "Hardswish", "Hardtanh", "LeakyReLU", "LogSigmoid",
+    "LogSoftmax", "Mish", "PReLU", "ReLU", "ReLU6", "SiLU", "Sigmoid", "Softmax", "Softplus",
+    "Tanh",
 ]  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""Layers that rescale activations, then apply a learned scale and shift."""
+"""Layers that rescale the activations of each sample by itself."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from adept.nn.parameter import new_parameter
 from adept.tensors.arguments import Sizes
 from adept.tensors.tensor import Tensor
 
-__all__ = ["GroupNorm", "LayerNorm", "RMSNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 class Norm(Module):
@@ -107,3 +107,16 @@ class GroupNorm(Norm):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+
+class LocalResponseNorm(Module):
+    """AlexNet's norm: damps each element by the squares in `size` neighbouring channels."""
+
+    _repr_format = "{size}, alpha={alpha}, beta={beta}, k={k}"
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from adept.graph.scopes import Place
-from adept.nn.parameter import Parameter
+from adept.nn.parameter import Buffer, Parameter
 from adept.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -128,6 +128,9 @@ class ModuleTree:
             self.add_module(name, cast("Module", value))
         elif name in attributes.get("_modules", ()):
             self.add_module(name, value)
+        elif isinstance(value, Buffer):
+            self._vacate(name, keep=("_buffers",))
+            self.register_buffer(name, value, value.persistent)
         elif name in attributes.get("_buffers", ()):
             self._register("_buffers", name, value, Tensor)
         else:

@@ -1,0 +1,89 @@
+"""What all distributions share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import adept
+from adept.graph.state import unobserved
+from adept.tensors.core import Size
+from adept.tensors.tensor import Tensor
+
+
+class Distribution:
+    """A batch of distributions, each over values of `event_shape`.
+
+    `validate_args=False` skips the checks of parameters and values, which wait for a GPU.
+    """
+
+    _shown: tuple[str, ...] = ()  # the parameters in the repr
+
+    def __init__(
+        self,
+        batch_shape: Sequence[int] = (),
+        event_shape: Sequence[int] = (),
+        validate_args: bool | None = None,
+    ) -> None:
+        self.batch_shape, self.event_shape = Size(batch_shape), Size(event_shape)
+        self._validate_args = validate_args is not False
+
+    def _require(self, holds: Callable[[], Tensor], message: str) -> None:
+        if self._validate_args:
+            with unobserved():
+                if not holds().all():
+                    raise ValueError(f"{type(self).__name__} needs {message}.")
+
+    def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
+        return Size((*sample_shape, *self.batch_shape, *self.event_shape))
+
+    @property
+    def mean(self) -> Tensor:
+        """The expected value."""
+        raise NotImplementedError(f"{type(self).__name__} has no mean.")
+
+    @property
+    def variance(self) -> Tensor:
+        """The variance of each element."""
+        raise NotImplementedError(f"{type(self).__name__} has no variance.")
+
+    @property
+    def stddev(self) -> Tensor:
+        """The standard deviation of each element."""
+        return self.variance.sqrt()
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Draws of shape `sample_shape + batch_shape + event_shape`, with no gradient."""
+        with adept.no_grad():
+            return self.rsample(sample_shape)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Draws through which gradients reach the parameters."""
+        raise NotImplementedError(f"{type(self).__name__} has no differentiable draws. Use sample.")
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """The logarithm of the probability, or of the density, at `value`."""
+        raise NotImplementedError(f"{type(self).__name__} needs a log_prob method.")
+
+    def entropy(self) -> Tensor:
+        """The entropy of each distribution in the batch, in nats."""
+        raise NotImplementedError(f"{type(self).__name__} needs an entropy method.")
+
+    def __repr__(self) -> str:
+        parameters = {name: getattr(self, name) for name in self._shown}
+        parts = [f"{name}: {p if p.numel() == 1 else p.shape}" for name, p in parameters.items()]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+def broadcast(*parameters: Tensor | float) -> Sequence[Tensor]:
+    like = next((each for each in parameters if isinstance(each, Tensor)), adept.zeros(()))
+    dtype = like.dtype if like.dtype.is_floating_point else adept.get_default_dtype()
+    tensors = [
+        each if isinstance(each, Tensor) else like.new_full((), each, dtype=dtype)
+        for each in parameters
+    ]
+    return adept.broadcast_tensors(*tensors)
+
+
+def away_from_0_and_1(probs: Tensor) -> Tensor:
+    margin = adept.finfo(probs.dtype).eps
+    return probs.clamp(margin, 1 - margin)

@@ -1,0 +1,88 @@
+"""Losses that rank scores or pull embeddings together. They are put together from ordinary ops."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from adept.graph.op import ShapeError
+from adept.nn.functional.arguments import check_tensors, checked_reduction
+from adept.nn.functional.similarity import pairwise_distance
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """How far `input1` is from leading by `margin`; or `input2`, where `target` is -1 and not 1."""
+    reduction = checked_reduction(reduction, size_average, reduce)
+    _check_alike("margin_ranking_loss", input1=input1, input2=input2, target=target)
+    return _reduced((margin - target * (input1 - input2)).clamp(min=0), reduction)
+
+
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """How far `anchor` is from being nearer to `positive` than to `negative`, by `margin`.
+
+    With `swap`, `negative` must keep that far from `positive` too.
+    """
+    reduction = checked_reduction(reduction, size_average, reduce)
+    _check_alike("triplet_margin_loss", anchor=anchor, positive=positive, negative=negative)
+    if margin <= 0:
+        raise ValueError(f"triplet_margin_loss needs a margin above 0, not {margin}.")
+    near, far = (pairwise_distance(anchor, other, p, eps) for other in (positive, negative))
+    if swap:
+        far = far.minimum(pairwise_distance(positive, negative, p, eps))
+    return _reduced((margin + near - far).clamp(min=0), reduction)
+
+
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`1 - cosine` of two rows where `target` is 1, and its excess over `margin` where it is -1."""
+    reduction = checked_reduction(reduction, size_average, reduce)
+    _check_alike("cosine_embedding_loss", input1=input1, input2=input2)
+    check_tensors("cosine_embedding_loss", target=target)
+    if target.ndim > 1 or input1.ndim != target.ndim + 1:
+        raise ShapeError(
+            "cosine_embedding_loss needs inputs (N, D) and a target (N,), or (D,) and a 0-d one, "
+            f"but got {tuple(input1.shape)} and {tuple(target.shape)}."
+        )
+    squared1, squared2 = (rows.square().sum(-1) + 1e-12 for rows in (input1, input2))
+    cosine = (input1 * input2).sum(-1) / (squared1 * squared2).sqrt()
+    apart = (cosine - margin).clamp(min=0).where(target == -1, 0)
+    return _reduced((1 - cosine).where(target == 1, apart), reduction)
+
+
+def _check_alike(function: str, **operands: Tensor) -> None:
+    check_tensors(function, **operands)
+    if len({operand.ndim for operand in operands.values()}) > 1:
+        shapes = ", ".join(f"{name} {tuple(each.shape)}" for name, each in operands.items())
+        raise ShapeError(f"{function} needs equal numbers of dimensions, but got {shapes}.")
+
+
+def _reduced(losses: Tensor, reduction: str) -> Tensor:
+    return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()

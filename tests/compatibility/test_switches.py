@@ -1,0 +1,86 @@
+"""The settings that PyTorch programs make, and the questions that they ask, before they start."""
+
+import re
+import runpy
+import sys
+
+import pytest
+
+import adept
+from tests.compatibility.outcomes import outcome
+from tests.support.needs import need_module
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")  # PyTorch's, on cuda.amp
+
+
+@pytest.mark.parametrize(
+    ("autocast", "scaler"),
+    [
+        ("T.autocast('cpu', T.float16, {})", "T.amp.GradScaler('cpu', {})"),
+        ("T.amp.autocast(device_type='cuda', {})", "T.GradScaler({})"),
+        ("T.cuda.amp.autocast({})", "T.cuda.amp.GradScaler(256.0, {})"),
+    ],
+)
+def test_mixed_precision_runs_switched_off_and_raises_switched_on(autocast, scaler, torch, gpu):
+    def train(T):
+        w = T.ones(2, 2, requires_grad=True)
+        optimizer = T.optim.SGD([w], 0.125)
+        block, scaling = (outcome(T, each.format("enabled=False")) for each in (autocast, scaler))
+        with block:
+            loss = (w @ w).sum()
+        scaling.scale(loss).backward()
+        scaling.unscale_(optimizer)
+        scaling.step(optimizer)
+        scaling.update()
+        scaling.load_state_dict(scaling.state_dict())
+        return w.tolist(), block(lambda: 3)(), scaling.get_scale(), scaling.is_enabled()
+
+    assert train(adept) == train(torch)
+    for code in (autocast, scaler):
+        with pytest.raises(NotImplementedError, match="enabled=False"):
+            eval(code.format(""), {"T": adept})
+
+
+def test_matmul_precision_is_remembered_and_changes_no_result():
+    x = adept.linspace(0, 1, 64).view(8, 8)
+    exact = x @ x
+    try:
+        adept.set_float32_matmul_precision("medium")
+        with pytest.raises(ValueError, match="highest"):
+            adept.set_float32_matmul_precision("low")
+        assert adept.get_float32_matmul_precision() == "medium"
+        assert adept.equal(x @ x, exact)
+    finally:
+        adept.set_float32_matmul_precision("highest")
+
+
+def test_the_default_device_cannot_be_a_gpu(gpu):
+    with pytest.raises(NotImplementedError, match="device='cuda:0'"):
+        adept.set_default_device(gpu)
+    assert adept.ones(1).device is adept.get_default_device()
+
+
+def test_determinism_is_not_promised_on_a_real_gpu(monkeypatch):
+    monkeypatch.setattr("adept.backend.gpus.count", lambda: 1)
+    with pytest.raises(NotImplementedError, match="warn_only"):
+        adept.use_deterministic_algorithms(True)
+    assert not adept.are_deterministic_algorithms_enabled()
+    with pytest.warns(UserWarning, match="last bits"):
+        adept.use_deterministic_algorithms(True, warn_only=True)
+    adept.use_deterministic_algorithms(False)
+
+
+def test_the_cuda_version_is_cupys():
+    need_module("cupy")
+    assert re.fullmatch(r"1\d\.\d+", adept.version.cuda)
+
+
+def test_there_is_no_cuda_version_without_cupy(monkeypatch):
+    path = adept.version.__file__
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert runpy.run_path(path)["cuda"] is None
+
+
+def test_programs_can_choose_their_device(gpu):
+    assert not adept.backends.mps.is_available()
+    assert adept.accelerator.current_accelerator().type == "cuda"
