@@ -19,3 +19,10 @@ def test_norms_are_right_alone_and_together(device):
     expected = pytest.approx([norm for _, norm in CASES], rel=1e-3, abs=0, nan_ok=True)
     assert norms(placed).tolist() == expected
     assert [norms([each])[0] for each in placed] == expected
+
+
+def test_norms_of_differences(device):
+    after, before = (adept.tensor([[3.0, 5.0], [3e30, 5e30]], device=device) - k for k in (0, 1))
+    rows = [(row._read(), row.device) for row in (after[0], after[0], after[1])]
+    minus = {1: before[0]._read(), 2: (after[1] / 2)._read()}
+    assert norms(rows, minus).tolist() == pytest.approx([34**0.5, 2**0.5, 34**0.5 * 5e29])

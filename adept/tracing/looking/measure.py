@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from adept.backend.devices import Device
 
 Placed: TypeAlias = tuple[Array, Device]
 
-_BATCH_ELEMENTS = 1 << 20
+_BATCH_ELEMENTS = 1 << 15  # stacking copies, and a watch shares its device with training
 _LEAST_PLAIN_NORM = 1e-12  # below this, float32 squares may have underflowed
 
 
@@ -34,21 +34,29 @@ def _concatenate(xp: ArrayModule, vectors: Sequence[Array]) -> Array:
     return xp.concatenate([vector.astype(np.float64) for vector in vectors])
 
 
-def norms(arrays: Sequence[Placed]) -> HostArray:
+def norms(arrays: Sequence[Placed], minus: Mapping[int, Array] | None = None) -> HostArray:
     """Each array's Euclidean norm: NaN if it holds a NaN, else inf if it holds an inf.
 
-    It takes one copy per device, and a second if some norms are extreme.
+    `minus` has what to subtract first from some of them, by position. It takes one copy per
+    device, and a second if some norms are extreme.
     """
-    found = _by_rows(_plain_norms, arrays)
+    minus = minus or {}
+    found = _by_rows(_plain_norms, arrays, minus, range(len(arrays)))
     doubtful = np.flatnonzero((found < _LEAST_PLAIN_NORM) | np.isinf(found)).tolist()
-    found[doubtful] = _by_rows(_scaled_norms, [arrays[at] for at in doubtful])
+    found[doubtful] = _by_rows(_scaled_norms, arrays, minus, doubtful)[doubtful]
     return found
 
 
-def _by_rows(measure: Callable[[ArrayModule, Array], Array], arrays: Sequence[Placed]) -> HostArray:
-    """One figure per array. Small arrays of one kind are stacked and measured together."""
+def _by_rows(
+    measure: Callable[[ArrayModule, Array], Array],
+    arrays: Sequence[Placed],
+    minus: Mapping[int, Array],
+    wanted: Iterable[int],
+) -> HostArray:
+    """A figure at each wanted position. Small arrays of one kind are measured together."""
     alike: dict[tuple[Device, Shape, Any], list[int]] = {}
-    for at, (array, device) in enumerate(arrays):
+    for at in wanted:
+        array, device = arrays[at]
         alike.setdefault((device, array.shape, array.dtype), []).append(at)
     chunks, vectors = [], []
     for (device, shape, _), members in alike.items():
@@ -57,7 +65,7 @@ def _by_rows(measure: Callable[[ArrayModule, Array], Array], arrays: Sequence[Pl
         step = max(_BATCH_ELEMENTS // math.prod(shape), 1)
         for start in range(0, len(members), step):
             chunks.append(members[start : start + step])
-            rows = [arrays[at][0] for at in chunks[-1]]
+            rows = [(arrays[at][0], minus.get(at)) for at in chunks[-1]]
             vectors.append((device.backend.run(_measure_rows, measure, rows), device))
     found = np.zeros(len(arrays))
     for chunk, host in zip(chunks, download_together(vectors)):
@@ -65,7 +73,10 @@ def _by_rows(measure: Callable[[ArrayModule, Array], Array], arrays: Sequence[Pl
     return found
 
 
-def _measure_rows(xp: ArrayModule, measure: Callable[..., Array], arrays: Sequence[Array]) -> Array:
+def _measure_rows(
+    xp: ArrayModule, measure: Callable[..., Array], pairs: Sequence[tuple[Array, Array | None]]
+) -> Array:
+    arrays = [array if other is None else array - other for array, other in pairs]
     if len(arrays) == 1:
         joined = arrays[0]
     else:

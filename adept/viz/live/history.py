@@ -7,11 +7,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from adept.tracing.looking.measure import Placed
-from adept.viz.live import readings
+from adept.backend.base import Array
+from adept.tracing.looking.measure import Placed, norms
+from adept.viz.live import vitals
 from adept.viz.live.iterations import Iteration
 from adept.viz.live.layers import Layer
-from adept.viz.live.readings import Reading
 from adept.viz.live.series import MOST_POINTS, Series
 
 BATCH = 32  # iterations whose numbers come from a GPU together
@@ -47,8 +47,7 @@ class History:
     def add(self, iteration: Iteration) -> None:
         waiting = self._waiting
         if iteration.on_host and not waiting:
-            loss, squares = readings.vitals_on_host(iteration.losses, iteration.gradients.values())
-            if sample := self._admit(iteration, loss, squares):
+            if sample := self._admit(iteration, *vitals.on_host(iteration)):
                 self._measure([sample])
             return
         waiting.append(iteration)
@@ -59,8 +58,9 @@ class History:
         """Take in the iterations that are waiting."""
         # An interrupt may have stopped this half-way.
         fresh = [each for each in self._waiting if each.number >= self.count]
-        vitals = readings.vitals([(each.losses, each.gradients.values()) for each in fresh])
-        samples = [self._admit(each, *numbers) for each, numbers in zip(fresh, vitals)]
+        samples = [
+            self._admit(each, *numbers) for each, numbers in zip(fresh, vitals.together(fresh))
+        ]
         self._waiting = []
         self._measure([each for each in samples if each])
 
@@ -88,8 +88,8 @@ class History:
     def _fault(self, iteration: Iteration, loss: float | None) -> Fault | None:
         """None if all is finite after all, and only the squares overflowed."""
         gradients = iteration.gradients
-        norms = readings.norms([Reading(device, [array]) for array, device in gradients.values()])
-        bad = {at for at, norm in zip(gradients, norms) if not math.isfinite(norm)}
+        found = norms(list(gradients.values()))
+        bad = {at for at, norm in zip(gradients, found) if not math.isfinite(norm)}
         if not bad and math.isfinite(loss or 0):
             return None
         layers = [layer for layer in self.layers if not bad.isdisjoint(layer.parameters)]
@@ -113,20 +113,21 @@ class History:
         return wanted or (self.fault is not None and self.fault.iteration - number in (0, 1))
 
     def _measure(self, iterations: Sequence[Iteration]) -> None:
-        wanted: list[Reading] = []
+        if not iterations:
+            return
+        wanted: list[Placed] = []
+        minus: dict[int, Array] = {}
         plan = []
         for each, layer in itertools.product(iterations, self.layers):
             gradients = each.gradients_of(layer)
             if gradients:
                 moved = list(layer.parameters) if each.has_moved(layer) else []
                 weights = [each.weights[at] for at in moved]
-                wanted += [Reading(device, [array]) for array, device in gradients + weights]
-                wanted += [
-                    Reading(device, [each.updated[at][0], before])
-                    for at, (before, device) in zip(moved, weights)
-                ]
+                wanted += gradients + weights
+                minus.update(enumerate((before for before, _ in weights), len(wanted)))
+                wanted += [each.updated[at] for at in moved]
                 plan.append((each.number, layer, (len(gradients), len(moved), len(moved))))
-        numbers = iter(readings.norms(wanted))
+        numbers = iter(norms(wanted, minus).tolist())
         for number, layer, counts in plan:
             gradient, weight, update = (math.hypot(*itertools.islice(numbers, n)) for n in counts)
             layer.gradient_norm.add(number, gradient)

@@ -1,0 +1,66 @@
+"""The quick check of each iteration: its loss, and a number that an inf or NaN gradient spoils."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from adept.backend.base import Array, ArrayModule
+from adept.backend.devices import CPU, Device
+from adept.tracing.looking.measure import download_together
+from adept.viz.live.iterations import Iteration
+
+
+class Vitals(NamedTuple):
+    loss: float | None
+    squares: float  # of all the gradients; the sum may overflow although each is finite
+
+
+def on_host(iteration: Iteration) -> Vitals:
+    """By the short way, as the CPU has no batches to spread the cost."""
+
+    def reduce(xp: ArrayModule) -> list[float]:
+        loss = squares = 0.0
+        for array, _ in iteration.losses:
+            loss += float(_total(array))
+        for array, _ in iteration.gradients.values():
+            squares += float(_squares(array))
+        return [loss, squares]
+
+    loss, squares = CPU.backend.run(reduce)
+    return Vitals(loss if iteration.losses else None, squares)
+
+
+def together(iterations: Sequence[Iteration]) -> list[Vitals]:
+    """With one copy from each device."""
+
+    def reduce(xp: ArrayModule, each: Iteration, device: Device) -> Array:
+        numbers = [_total(array) for array, home in each.losses if home is device]
+        numbers += [_squares(array) for array, home in each.gradients.values() if home is device]
+        return xp.stack(numbers, dtype=np.float64)
+
+    parts = [
+        (each, device)
+        for each in iterations
+        for device in {device for _, device in (*each.losses, *each.gradients.values())}
+    ]
+    fetched = download_together([(d.backend.run(reduce, each, d), d) for each, d in parts])
+    losses, squares = dict.fromkeys(iterations, 0.0), dict.fromkeys(iterations, 0.0)
+    for (each, device), numbers in zip(parts, fetched):
+        count, listed = sum(home is device for _, home in each.losses), numbers.tolist()
+        losses[each] += sum(listed[:count])
+        squares[each] += sum(listed[count:])
+    return [Vitals(losses[each] if each.losses else None, squares[each]) for each in iterations]
+
+
+def _total(array: Array) -> Array:
+    return array.sum(dtype=np.float64) if array.ndim else array
+
+
+def _squares(array: Array) -> Array:
+    flat = array.ravel(order="K")
+    if flat.itemsize == 2:
+        flat = flat.astype(np.float32)
+    return flat @ flat
