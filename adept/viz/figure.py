@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,10 +12,9 @@ import numpy as np
 
 from adept.utils import files
 from adept.viz.draw.picture import COLOUR_MODES
-from adept.viz.export import dot, page, slides, still
+from adept.viz.export import dot, outputs, page, slides, still
 from adept.viz.formatting import progress
-from adept.viz.formatting.markup import tag
-from adept.viz.formatting.palette import THEMES
+from adept.viz.formatting.palette import THEMES, resolve
 from adept.viz.presentation import Presentation
 
 FORMATS = ("svg", "dot", "html", "png", "pdf")
@@ -50,6 +48,8 @@ class Figure:
         theme: str = "light",
         colour: str = "step",
         /,
+        *,
+        follows_page: bool = False,
     ) -> None:
         check_choice("theme", theme, list(THEMES))
         check_choice("color_by", colour, COLOUR_MODES)
@@ -57,6 +57,7 @@ class Figure:
             check_step(step, shown.course.count)
             step = int(step)
         self._shown, self._step, self._theme, self._colour = shown, step, theme, colour
+        self._follows_page = follows_page  # in a notebook; a file has no page to follow
 
     @property
     def steps(self) -> int:
@@ -65,7 +66,7 @@ class Figure:
 
     def svg(self) -> str:
         """The picture as the text of a standalone SVG file."""
-        return still.svg(self._shown, self._step, self._theme, self._colour)
+        return resolve(self._drawing(), self._theme)
 
     def to_graphviz(self) -> graphviz.Digraph:
         """The graph as a `graphviz.Digraph` with plain labels."""
@@ -97,6 +98,9 @@ class Figure:
             files.write(paths[-1], slides.slide(self._shown, step, self._theme, self._colour))
         return paths
 
+    def _drawing(self) -> str:
+        return still.drawing(self._shown, self._step, self._colour)
+
     def _encode(self, kind: str) -> str | bytes:
         check_choice("The format", kind, FORMATS)
         if kind == "dot":
@@ -108,15 +112,9 @@ class Figure:
             return still.png(self.svg(), max(picture.width, picture.height))
         return still.pdf(self.svg()) if kind == "pdf" else self.svg()
 
-    def _bundle(self, css_class: str) -> dict[str, str]:
-        # A notebook that is not trusted shows no SVG output, but does show an <img>.
-        source = self.svg()
-        url = f"data:image/svg+xml;base64,{base64.b64encode(source.encode()).decode()}"
-        image = tag("img", class_=css_class, src=url, alt=self._shown.picture.description)
-        return {"text/html": image, "image/svg+xml": source, "text/plain": repr(self)}
-
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return self._bundle("adept-figure")
+        theme = None if self._follows_page else self._theme
+        return outputs.figure(self._drawing(), self._shown.picture.description, theme)
 
     def __repr__(self) -> str:
         return f"<Figure: {self._shown.picture.description}>"

@@ -37,13 +37,8 @@ class Presentation:
         direction: str = "LR",
         backward: bool = True,
     ) -> None:
-        self.subject, self.outline, self.banners, self.direction = (
-            subject,
-            outline,
-            banners,
-            direction,
-        )
-        self.notice = ""
+        self.subject, self.outline, self.banners = subject, outline, banners
+        self.direction, self.notice = direction, ""
         folding.check_size(outline, opened)
         while True:
             self.scene = Scene(subject, outline, opened)
@@ -118,7 +113,13 @@ class Presentation:
             "span": self.course.span(card.calls),
             "group": card.group and card.group.number,
             "parent": self.scene.frame_around(card.item).number,
+            "across": self._across(card),
         }
+
+    def _across(self, card: Card) -> str | None:
+        """The question that explains all the steps of a folded card at once."""
+        first, last = self.course.span(card.calls) or (0, 0)
+        return f"across:{first}:{last}" if self.course.is_backward and first < last else None
 
     def _likely_questions(self, offline: bool) -> list[str]:
         """Most needed first: the steps of the cards on show, then their tensors, then the rest."""
@@ -132,7 +133,7 @@ class Presentation:
         def focus_of(steps: list[int]) -> list[Any]:
             return [answers.step_panel(subject, course.is_backward, step).focus for step in steps]
 
-        questions = []
+        questions = list(filter(None, map(self._across, self.scene.cards)))
         for steps, values in (([0, *sorted(ends)], shown), (inside, [])):
             values = [*values, *focus_of(steps)]
             questions += [f"{mode}:{step}" for step in steps]

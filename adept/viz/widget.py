@@ -15,6 +15,7 @@ from IPython.display import display
 from adept.graph.values import Value
 from adept.tensors.tensor import Tensor
 from adept.viz import assets
+from adept.viz.export import outputs, still
 from adept.viz.figure import Figure, check_step
 from adept.viz.model import search
 from adept.viz.model.numbers import Ref
@@ -28,6 +29,14 @@ Reply = dict[str, Any]
 
 def _encode(shown: Presentation) -> bytes:
     return json.dumps(shown.for_browser(), separators=(",", ":")).encode()
+
+
+def as_message(error: BaseException) -> str:
+    """An error, for the page."""
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted."
+    quoted = isinstance(error, KeyError) and error.args
+    return str(error.args[0] if quoted else error) or type(error).__name__
 
 
 class BackwardView(anywidget.AnyWidget):
@@ -123,7 +132,8 @@ class BackwardView(anywidget.AnyWidget):
         display(widget, raw=True)
         # For when there is no kernel. A live widget hides it.
         with self._lock:
-            display(Figure(self._shown)._bundle("adept-still"), raw=True)
+            drawing = still.drawing(self._shown, None, "step")
+            display(outputs.stand_in(drawing, self._shown.picture.description), raw=True)
 
     def __repr__(self) -> str:
         shown = self._presentation
@@ -161,7 +171,7 @@ class BackwardView(anywidget.AnyWidget):
             try:
                 reply |= self._handle(message["request"])
             except (Exception, KeyboardInterrupt) as error:
-                reply["error"] = str(error.args[0] if error.args else "Interrupted.")
+                reply["error"] = as_message(error)
             content = reply.pop("content", None)
             self.send(reply, None if content is None else [content])
 

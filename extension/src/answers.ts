@@ -1,4 +1,5 @@
-import type { Host } from "./protocol";
+import { noteMarkup } from "./dom";
+import type { Host, Html } from "./protocol";
 
 // While the user scrubs, only the latest question matters, so few are ever on their way.
 const MOST_ASKED = 3;
@@ -24,9 +25,12 @@ export class Answers {
     return answer as Answer | undefined;
   }
 
-  /** What to show in place of an answer that is not here. */
-  excuse(question: string): string {
-    return this.failures.get(question) ?? "Asking the kernel…";
+  /** An answer's markup, or why it is not here. */
+  html(question: string): string {
+    return (
+      this.get<Html>(question)?.html ??
+      noteMarkup(this.failures.get(question) ?? "Asking the kernel…")
+    );
   }
 
   private ask(question: string): void {

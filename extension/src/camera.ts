@@ -1,7 +1,7 @@
 import { clamp } from "./dom";
 import type { Box } from "./protocol";
 
-const READABLE = 0.72;
+const READABLE = 0.66;
 const NATURAL = 1.15;
 const [SMALLEST, LARGEST] = [0.02, 4];
 const [LOWEST, TALLEST] = [150, 390];

@@ -1,6 +1,6 @@
 import type { Answers } from "./answers";
-import { button, clamp, element, noteMarkup, setMarkup } from "./dom";
-import type { GridAnswer, GridLine, Html } from "./protocol";
+import { button, clamp, element, setMarkup } from "./dom";
+import type { GridAnswer, GridLine } from "./protocol";
 
 type Window = [top: number, bottom: number, left: number, right: number];
 
@@ -35,13 +35,8 @@ export class Elements {
   /** Stage 0 is the value; the others are the gradient as it builds up. */
   show(value: number, stage: number, shape: number[]): void {
     if (value !== this.value) {
-      [this.value, this.shape, this.window, this.picked, this.cursor] = [
-        value,
-        shape,
-        null,
-        null,
-        [0, 0],
-      ];
+      [this.value, this.shape] = [value, shape];
+      [this.window, this.picked, this.cursor] = [null, null, [0, 0]];
       this.buildControls();
     }
     this.stage = stage;
@@ -52,13 +47,11 @@ export class Elements {
     const question = ["grid", this.value, this.stage, ...(this.window ?? [])].join(":");
     this.answer = this.answers.get<GridAnswer>(question);
     this.whole.hidden = !this.window;
-    const markup = this.answer?.html ?? noteMarkup(this.answers.excuse(question));
-    if (setMarkup(this.grid, markup)) this.hint();
+    if (setMarkup(this.grid, this.answers.html(question))) this.hint();
     this.markPicked();
     let terms = "";
     if (this.picked !== null && this.stage) {
-      const asked = `terms:${this.value}:${this.stage}:${this.picked}`;
-      terms = this.answers.get<Html>(asked)?.html ?? noteMarkup(this.answers.excuse(asked));
+      terms = this.answers.html(`terms:${this.value}:${this.stage}:${this.picked}`);
     }
     if (setMarkup(this.terms, terms) && terms) {
       const scroller = this.root.closest(".adept-inspector")!;

@@ -1,4 +1,5 @@
 import { Camera } from "./camera";
+import { cardAt } from "./cards";
 import { element, prefersStillness, svgElement } from "./dom";
 import { at, type Box, type Card, type Scene, type Timeline } from "./protocol";
 
@@ -50,21 +51,16 @@ export class Graph {
       this.slots.push(slot(card.dataset.stateSlot, (state) => (card.dataset.state = state)));
     }
     this.draw(step);
-    const card = interest ?? this.cardAt(Math.max(step, 1));
+    const card = interest ?? cardAt(scene, Math.max(step, 1));
     this.camera.setContent(picture.width, picture.height, card?.box ?? null);
   }
 
   showStep(step: number): void {
     this.draw(step);
-    const card = this.cardAt(Math.max(step, 1));
+    const card = cardAt(this.scene, Math.max(step, 1));
     if (card) this.camera.follow(card.box, this.neighbourhood(card));
     cancelAnimationFrame(this.pulseFrame);
     this.pulseFrame = requestAnimationFrame(() => this.sendPulses());
-  }
-
-  /** The card that runs a step. */
-  cardAt(step: number): Card | undefined {
-    return this.scene.cards.find(({ span }) => span && span[0] <= step && step <= span[1]);
   }
 
   /** Mark a card, and fade all that it neither depends on nor feeds. */

@@ -1,7 +1,7 @@
 import type { Answers } from "./answers";
-import { button, element, noteMarkup, setMarkup } from "./dom";
+import { button, element, setMarkup } from "./dom";
 import { Elements } from "./elements";
-import { at, type Html, type InspectAnswer } from "./protocol";
+import { at, type InspectAnswer } from "./protocol";
 
 const TABS = ["Value", "Gradient", "Histogram", "Comes from"] as const;
 type Tab = (typeof TABS)[number];
@@ -37,14 +37,13 @@ export class Inspector {
     const answer = value < 0 ? undefined : this.answers.get<InspectAnswer>(question);
     setMarkup(this.header, answer?.header ?? "");
     this.tabs.hidden = !answer || answer.scalar;
-    if (!answer) return this.showText(value < 0 ? "" : noteMarkup(this.answers.excuse(question)));
+    if (!answer) return this.showText(value < 0 ? "" : this.answers.html(question));
 
     const stage = answer.stageSteps.filter((from) => from <= step).length;
     const tab = answer.scalar ? "Comes from" : (this.chosen ?? (stage ? "Gradient" : "Value"));
     TABS.forEach((name, index) => (this.tabs.children[index]!.ariaSelected = String(name === tab)));
     if (tab === "Histogram") {
-      const asked = `histogram:${value}:${stage}`;
-      this.showText(this.answers.get<Html>(asked)?.html ?? noteMarkup(this.answers.excuse(asked)));
+      this.showText(this.answers.html(`histogram:${value}:${stage}`));
     } else if (tab === "Comes from" || (tab === "Gradient" && !stage)) {
       this.showText(at(answer.origin, step));
     } else {

@@ -15,7 +15,7 @@ interface Waiter {
 const PATIENCE = 900;
 const REPORT_DELAY = 25;
 const BUSY =
-  "Waiting for the kernel, which is busy. Stepping through the cards on show still works.";
+  "The kernel is busy, with this or with a cell; interrupt it to stop that. Stepping through the cards on show still works.";
 const GONE =
   "The kernel behind this view is gone. Run its cell again for more detail; stepping still works.";
 

@@ -23,6 +23,8 @@ export interface Card {
   group: number | null;
   /** The open group that it is in; 0 is the whole graph. */
   parent: number;
+  /** The question that explains all its steps at once, if it has several. */
+  across: string | null;
 }
 
 export interface Bar {

@@ -58,6 +58,11 @@ function menu(label: string, fill: (close: () => void) => HTMLElement[]): HTMLEl
   const list = element("div", { class: "adept-menu", hidden: "" });
   const setOpen = (open: boolean) => {
     list.hidden = !open;
+    // It hangs from the button's right edge, unless a narrow view has no room on the left.
+    const room =
+      opener.getBoundingClientRect().right -
+      root.closest(".adept-toolbar")!.getBoundingClientRect().left;
+    list.style.right = `${Math.min(room - list.offsetWidth - 6, 0)}px`;
     opener.setAttribute("aria-expanded", String(open));
   };
   const opener = button(face(label, icon("menu")), { "aria-expanded": "false" }, () =>
@@ -158,12 +163,15 @@ export class Toolbar {
     this.mode.hidden = !scene.hasBackward;
     if (this.runMenu) this.runMenu.hidden = scene.mode !== "backward";
     // As wide as it will get, so that nothing moves while stepping.
-    this.counter.style.minWidth = `${6.5 + 2 * scene.steps.toLocaleString("en").length}ch`;
+    const all = scene.steps.toLocaleString("en");
+    this.counter.dataset.widest = `Step ${all} of ${all}`;
   }
 
   showStep(step: number, steps: number): void {
     const [now, all] = [step, steps].map((count) => count.toLocaleString("en"));
-    this.counter.replaceChildren(element("b", {}, `Step ${now}`), ` of ${all}`);
+    this.counter.replaceChildren(
+      element("span", {}, element("b", {}, `Step ${now}`), ` of ${all}`),
+    );
     // Not `disabled`, which would take the keyboard's focus away from the viewer.
     for (const control of this.backward) control.ariaDisabled = String(step === 0);
     for (const control of this.onward) control.ariaDisabled = String(step === steps);

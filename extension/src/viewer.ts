@@ -1,14 +1,15 @@
 import { type Actions, listenForKeys } from "./actions";
-import { Answers } from "./answers";
+import { cardAt, cardOf, neighbour, nextNamed, stepOut, stepOver } from "./cards";
 import { clamp, download, element, noteMarkup, setMarkup } from "./dom";
 import { Graph } from "./graph";
-import { Inspector } from "./inspector";
-import type { Card, Host, Html, Mode, Reply, Request, Scene, State, StepAnswer } from "./protocol";
+import { Message } from "./message";
+import { Panels } from "./panels";
+import type { Card, Host, Mode, Reply, Request, Scene, State } from "./protocol";
 import { Scrubber } from "./scrubber";
 import { Toolbar } from "./toolbar";
 
 const PLAY_INTERVAL = 1000;
-const MESSAGE_SECONDS = 8;
+const LINKS = ["goto", "inspect", "reveal", "ask", "whole", "expand", "collapse"];
 
 /** The whole viewer. It steps by itself, and asks its host only for layouts and deep detail. */
 export class Viewer implements Actions {
@@ -17,47 +18,39 @@ export class Viewer implements Actions {
     role: "application",
     "aria-label": "Backward pass. Right and left arrows step; up and down arrows select a card.",
   });
+  readonly message = new Message();
   private state: State = { step: 0, selected: -1, colour: "step" };
-  private answers: Answers;
   private toolbar: Toolbar;
-  private inspector: Inspector;
+  private panels: Panels;
   private graph = new Graph();
   private scrubber = new Scrubber((step) => this.jump(step));
   private banners = element("div", { class: "adept-banners" });
-  private explanation = element("section", {
-    class: "adept-explanation",
-    "aria-label": "This step",
-  });
-  private memory = element("div", { class: "adept-memory" });
   private legend = element("div");
-  private message = element("div", { class: "adept-message", role: "status" });
   private spoken = element("div", { class: "adept-spoken", "aria-live": "polite" });
   private scene!: Scene;
   /** The value to keep in sight when the next layout arrives. */
   private anchor: number | undefined;
-  private asked: string | undefined;
   private playTimer: number | undefined;
-  private messageTimer: number | undefined;
 
   constructor(private host: Host) {
-    this.answers = new Answers(host, () => this.showPanels());
+    const speak = (text: string) => (this.spoken.textContent = text);
+    this.panels = new Panels(host, () => this.showPanels(), speak);
     this.toolbar = new Toolbar(this, host.hasKernel);
-    this.inspector = new Inspector(this.answers);
-    this.graph.root.append(this.message);
+    this.graph.root.append(this.message.root);
     this.root.append(
       this.toolbar.root,
       this.banners,
       this.graph.root,
       this.scrubber.root,
-      element("div", { class: "adept-panels" }, this.explanation, this.inspector.root),
-      element("div", { class: "adept-footer" }, this.memory, this.legend),
+      this.panels.root,
+      element("div", { class: "adept-footer" }, this.panels.memory, this.legend),
       this.spoken,
     );
     listenForKeys(this.root, this);
     this.root.addEventListener("click", (event) => this.onClick(event));
     this.root.addEventListener("dblclick", (event) => {
       const card = this.cardUnder(event);
-      if (card?.group) void this.refold("expand", card.group, card.value);
+      if (card?.group) this.refold("expand", card.group, card.value);
     });
     // A notebook moves the focus to the cell on a click, unless it is inside already.
     this.root.addEventListener("pointerdown", () => {
@@ -69,16 +62,16 @@ export class Viewer implements Actions {
     this.scene = scene;
     Object.assign(this.state, state);
     this.state.step = Math.min(this.state.step, scene.steps);
-    this.answers.add(scene.answers);
+    this.panels.load(scene);
     this.root.dataset.mode = scene.mode;
     this.root.toggleAttribute("data-tensors", scene.hasTensors);
     this.toolbar.load(scene);
     this.scrubber.load(scene);
     setMarkup(this.banners, scene.banners);
-    this.graph.load(scene, this.state.step, this.cardOf(this.anchor ?? this.state.selected));
+    this.graph.load(scene, this.state.step, cardOf(this.scene, this.anchor ?? this.state.selected));
     this.anchor = undefined;
     this.graph.select(this.selectedIndex());
-    this.say(scene.notice, true);
+    this.message.hold(scene.notice);
     this.showColour();
     this.showStep();
   }
@@ -87,13 +80,6 @@ export class Viewer implements Actions {
   follow({ step = this.state.step, selected = this.state.selected }: Partial<State>): void {
     if (selected !== this.state.selected) this.showSelection(selected);
     if (step !== this.state.step && step <= this.scene.steps) this.moveTo(step);
-  }
-
-  say(text: string, lasting = false): void {
-    clearTimeout(this.messageTimer);
-    this.message.textContent = text;
-    if (text && !lasting)
-      this.messageTimer = setTimeout(() => this.say(""), MESSAGE_SECONDS * 1000);
   }
 
   dispose(): void {
@@ -118,32 +104,24 @@ export class Viewer implements Actions {
   }
 
   over(): void {
-    this.jump(this.nextStop());
+    this.jump(stepOver(this.scene, this.state.step), true);
   }
 
   into(): void {
     const next = this.state.step + 1;
-    const group = this.graph.cardAt(next)?.group;
+    const group = cardAt(this.scene, next)?.group;
     this.jump(next);
-    if (group) void this.refold("expand", group);
+    if (group) this.refold("expand", group, -1);
   }
 
   out(): void {
-    const next = this.state.step + 1;
-    const card = this.graph.cardAt(next);
-    const current = this.graph.cardAt(this.state.step);
-    const ends = [
-      current?.span,
-      current && this.scene.frames[current.parent],
-      card && this.scene.frames[card.parent],
-    ];
-    this.jump(ends.find((span) => span && span[1] >= next)?.[1] ?? this.scene.steps);
+    this.jump(stepOut(this.scene, this.state.step), true);
   }
 
   play(): void {
     if (this.playTimer !== undefined) return this.pause();
     const advance = () => {
-      this.goTo(this.nextStop());
+      this.goTo(stepOver(this.scene, this.state.step), true);
       if (this.state.step === this.scene.steps) this.pause();
     };
     this.playTimer = setInterval(advance, PLAY_INTERVAL);
@@ -161,12 +139,7 @@ export class Viewer implements Actions {
   }
 
   selectNext(direction: 1 | -1): void {
-    const cards = this.scene.cards.toSorted(
-      (a, b) => b.box[0] + b.box[2] / 2 - a.box[0] - a.box[2] / 2 || a.box[1] - b.box[1],
-    );
-    const now = cards.findIndex((card) => card.value === this.state.selected);
-    const next = now < 0 ? 0 : (now + direction + cards.length) % cards.length;
-    this.select(cards[next]!.value);
+    this.select(neighbour(this.scene, this.state.selected, direction).value);
   }
 
   deselect(): void {
@@ -175,28 +148,24 @@ export class Viewer implements Actions {
   }
 
   toggleFold(): void {
-    const card = this.cardOf(this.state.selected);
-    if (card?.group) void this.refold("expand", card.group, card.value);
-    else if (card?.parent) void this.refold("collapse", card.parent, card.value);
+    const card = cardOf(this.scene, this.state.selected);
+    if (card?.group) this.refold("expand", card.group, card.value);
+    else if (card?.parent) this.refold("collapse", card.parent, card.value);
   }
 
   find(text: string): void {
     const wanted = text.trim().toLowerCase();
-    const { cards } = this.scene;
-    const exact = cards.filter((card) => card.name.toLowerCase() === wanted);
+    const next = (matches: (name: string) => boolean) =>
+      nextNamed(this.scene, this.state.selected, matches);
     // The kernel may know an exact match inside a folded card.
-    const canAsk = this.host.hasKernel && cards.some((card) => card.group);
+    const canAsk = this.host.hasKernel && this.scene.cards.some((card) => card.group);
     const found =
-      exact.length || canAsk
-        ? exact
-        : cards.filter((card) => card.name.toLowerCase().includes(wanted));
-    const next =
-      found.find((card) => card.value > this.state.selected) ??
-      found.toSorted((a, b) => a.value - b.value)[0];
-    this.say("");
-    if (next) this.select(next.value);
+      next((name) => name === wanted) ??
+      (canAsk ? undefined : next((name) => name.includes(wanted)));
+    this.message.hold("");
+    if (found) this.select(found.value);
     else if (canAsk) void this.request({ kind: "find", text, after: this.state.selected });
-    else this.say(`No card has “${text}” in its name.`);
+    else this.message.flash(`No card has “${text}” in its name.`);
   }
 
   runTo(until: string, text: string): void {
@@ -230,28 +199,23 @@ export class Viewer implements Actions {
     this.toolbar.showPlaying(false);
   }
 
-  /** The next step at which a card on show is done. */
-  private nextStop(): number {
-    const next = this.state.step + 1;
-    return this.graph.cardAt(next)?.span?.[1] ?? next;
-  }
-
-  private jump(step: number): void {
+  /** With `whole`, a folded card that is done at this step is explained as one. */
+  private jump(step: number, whole = false): void {
     this.pause();
-    this.goTo(step);
+    this.goTo(step, whole);
   }
 
-  private goTo(step: number): void {
+  private goTo(step: number, whole = false): void {
     const wanted = clamp(step, 0, this.scene.steps);
     if (wanted === this.state.step) return;
     // Reported first: showing it may ask the kernel, which sends on what was last reported.
     this.host.report({ ...this.state, step: wanted });
-    this.moveTo(wanted);
+    this.moveTo(wanted, whole);
   }
 
-  private moveTo(step: number): void {
+  private moveTo(step: number, whole = false): void {
     this.state.step = step;
-    this.asked = undefined;
+    this.panels.turn(whole);
     this.graph.showStep(step);
     this.showStep();
   }
@@ -265,28 +229,8 @@ export class Viewer implements Actions {
   }
 
   private showPanels(): void {
-    const { step, selected } = this.state;
     const hadFocus = this.root.contains(document.activeElement);
-    const question = `${this.scene.mode}:${step}`;
-    const answer = this.answers.get<StepAnswer>(question);
-    const card = this.graph.cardAt(step);
-    const markup =
-      answer?.html ??
-      element("h4", {}, `Inside ${card?.name ?? "the graph"}`).outerHTML +
-        noteMarkup(this.answers.excuse(question));
-    if (setMarkup(this.explanation, markup) && answer) {
-      setMarkup(this.memory, answer.memory);
-      this.spoken.textContent = `Step ${step} of ${this.scene.steps}. ${answer.spoken}`;
-    }
-    const reply = this.asked && this.explanation.querySelector(".adept-reply");
-    if (this.asked && reply) {
-      setMarkup(
-        reply,
-        this.answers.get<Html>(this.asked)?.html ?? noteMarkup(this.answers.excuse(this.asked)),
-      );
-    }
-    const shown = selected >= 0 ? selected : (answer?.focus ?? card?.value ?? -1);
-    this.inspector.show(shown, this.scene.mode === "backward" ? step : -1);
+    this.panels.show(this.scene, this.state);
     // The link that was just used may have gone with the old markup.
     if (hadFocus && !this.root.contains(document.activeElement))
       this.root.focus({ preventScroll: true });
@@ -301,10 +245,6 @@ export class Viewer implements Actions {
       this.legend,
       colour === "gradient" ? noteMarkup(gradient) : this.scene.hasTensors ? heat : "",
     );
-  }
-
-  private cardOf(value: number): Card | undefined {
-    return this.scene.cards.find((card) => card.value === value);
   }
 
   private selectedIndex(): number {
@@ -339,41 +279,42 @@ export class Viewer implements Actions {
     const target = event.target as Element;
     const onGraph = this.graph.root.contains(target);
     if (onGraph && this.graph.camera.dragged) return;
-    const selector =
-      "[data-goto], [data-inspect], [data-reveal], [data-ask], [data-expand], [data-collapse]";
-    const data = target.closest<HTMLElement>(selector)?.dataset ?? {};
+    const link = target.closest<HTMLElement>(LINKS.map((name) => `[data-${name}]`).join());
+    const data = link?.dataset ?? {};
     const card = this.cardUnder(event);
     if (data.goto) this.jump(Number(data.goto));
-    if (data.inspect) this.select(Number(data.inspect));
-    if (data.reveal) {
-      this.select(Number(data.reveal));
-      const hidden = !this.cardOf(Number(data.reveal));
-      if (hidden && this.host.hasKernel)
-        void this.request({ kind: "reveal", value: Number(data.reveal) });
-    }
-    if (data.ask) {
-      this.asked = data.ask;
-      this.showPanels();
-    }
-    if (data.expand) void this.refold("expand", Number(data.expand), card?.value);
-    else if (data.collapse) {
-      const inside = this.scene.cards.findLast(
-        (each) => each.parent === Number(data.collapse) && each.span,
-      );
-      void this.refold("collapse", Number(data.collapse), inside?.value);
-    } else if (onGraph) this.select(card?.value ?? -1);
+    else if (data.inspect) this.select(Number(data.inspect));
+    else if (data.reveal) this.reveal(Number(data.reveal));
+    else if (data.ask) this.panels.ask(data.ask);
+    else if (data.whole) this.panels.turn(data.whole === "true");
+    else if (data.expand) this.refold("expand", Number(data.expand), card?.value ?? -1);
+    else if (data.collapse) this.collapse(Number(data.collapse));
+    else if (onGraph) this.select(card?.value ?? -1);
+    if (data.ask || data.whole) this.showPanels();
   }
 
-  private refold(kind: "expand" | "collapse", group: number, anchor?: number): Promise<unknown> {
+  private reveal(value: number): void {
+    this.select(value);
+    if (this.host.hasKernel && !cardOf(this.scene, value))
+      void this.request({ kind: "reveal", value });
+  }
+
+  private collapse(group: number): void {
+    const inside = this.scene.cards.findLast((card) => card.parent === group && card.span);
+    this.refold("collapse", group, inside?.value);
+  }
+
+  /** An `anchor` of -1 keeps the current step in sight. */
+  private refold(kind: "expand" | "collapse", group: number, anchor?: number): void {
     this.anchor = anchor;
-    return this.request({ kind, group });
+    void this.request({ kind, group });
   }
 
   private async request(request: Request): Promise<Reply | undefined> {
     try {
       return await this.host.request(request);
     } catch (error) {
-      this.say((error as Error).message);
+      this.message.flash((error as Error).message);
       return undefined;
     }
   }

@@ -7,7 +7,7 @@ import { Viewer } from "./viewer";
 const render: Render<Traits> = ({ model, el }) => {
   const host = new KernelHost(model);
   const viewer = new Viewer(host);
-  host.onStatus = (text) => viewer.say(text, true);
+  host.onStatus = (text) => viewer.message.hold(text);
   const load = () => {
     const state = { step: model.get("step"), selected: model.get("_selected") };
     viewer.load(JSON.parse(new TextDecoder().decode(model.get("_scene"))) as Scene, state);

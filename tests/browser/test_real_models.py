@@ -109,3 +109,37 @@ def test_the_banner_and_a_breakpoint_jump_to_the_step(lab):
     view.get_by_label("Condition", exact=True).fill("step.op == 'tanh'")
     lab.page.keyboard.press("Enter")
     expect(view).to_have_attribute("data-step", "6")
+
+
+def test_after_over_the_panel_explains_the_folded_card(view):
+    explanation = view.locator(".adept-explanation")
+    press(view, "o", "o", "o", "o")
+    expect(explanation).to_contain_text("All 26 ops in blocks.1")
+    expect(explanation).to_contain_text("blocks.1.attn.qkv.weight")
+    explanation.get_by_role("button", name="Last op").click()
+    expect(explanation).to_contain_text("layer_norm")
+    press(view, "ArrowLeft")
+    expect(explanation).to_contain_text("Op 25 of 26 in blocks.1")
+    explanation.get_by_role("button", name="Open").click()
+    expect(card(view, "blocks.1.attn")).to_be_attached()
+    assert is_in_sight(view, view.locator(".adept-node[data-state=active]"))
+
+
+def test_a_stack_of_blocks_opens_whole_and_the_toolbar_keeps_its_shape(lab):
+    view = lab.view("loss, _ = scenarios.transformer(adept, 12)\n%backward loss")
+    assert all(is_in_sight(view, each) for each in view.locator(".adept-node").all())
+    counter = view.locator(".adept-counter")
+    width = counter.bounding_box()["width"]
+    press(view, "End")
+    assert counter.bounding_box()["width"] == width
+    assert view.locator(".adept-toolbar").bounding_box()["height"] < 50  # one row
+
+
+def test_menus_stay_inside_a_narrow_view(view):
+    view.evaluate("root => root.style.width = '400px'")
+    left = view.bounding_box()["x"]
+    for name in ("Run to", "Export"):
+        view.get_by_role("button", name=name, exact=True).click()
+        menu = view.locator(".adept-menu:visible").bounding_box()
+        assert left <= menu["x"] <= left + 400 - menu["width"]
+        view.page.keyboard.press("Escape")

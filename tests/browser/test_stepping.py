@@ -1,5 +1,7 @@
 """The widget in real JupyterLab: keys in, numbers out."""
 
+import base64
+
 import pytest
 
 import adept
@@ -136,6 +138,28 @@ def test_it_follows_the_theme(lab, view):
     lab.set_theme("dark")
     expect(name).to_have_css("fill", "rgb(232, 234, 240)")
     lab.set_theme("light")
+
+
+def test_a_figure_follows_the_theme_unless_it_is_given_one(lab, view):
+    pictures = [lab.run(f"%graph out {option}").locator("img") for option in ("", "--theme light")]
+
+    def corners():
+        """How bright each picture is on the screen, at its top left."""
+        shots = [base64.b64encode(picture.screenshot()).decode() for picture in pictures]
+        read = """async shot => {
+            const image = Object.assign(new Image(), {src: `data:image/png;base64,${shot}`});
+            await image.decode();
+            const pen = new OffscreenCanvas(9, 9).getContext("2d");
+            pen.drawImage(image, 0, 0);
+            return pen.getImageData(4, 4, 1, 1).data[0];
+        }"""
+        return [lab.page.evaluate(read, shot) for shot in shots]
+
+    assert corners() == [0xFA, 0xFA]
+    lab.set_theme("dark")
+    in_dark = corners()
+    lab.set_theme("light")
+    assert in_dark == [0x11, 0xFA]
 
 
 def test_names_stay_text(lab):

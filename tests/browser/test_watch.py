@@ -25,7 +25,7 @@ def test_watching_a_run_opening_its_fault_and_reading_it_without_a_kernel(lab, b
     heading.filter(has_text="finished").wait_for()
     fault = f"{int(lab.evaluate('w.first_non_finite')):,}"
     assert f"Iteration {fault} went non-finite" in cell.locator(".adept-watch").inner_text()
-    still = cell.locator("img.adept-still")
+    still = cell.locator(".adept-still img")
     still.wait_for(state="attached")
     assert not still.is_visible()
 

@@ -39,7 +39,7 @@ def test_it_says_when_the_kernel_is_busy_and_when_it_is_gone(fresh):
 
 def test_a_reloaded_page_carries_on_and_a_saved_notebook_shows_the_picture(fresh, browser, server):
     view = fresh.view(NEURON.replace("%backward out", "view = %backward out\nview"))
-    expect(fresh.page.locator("img.adept-still")).to_be_hidden()
+    expect(fresh.page.locator(".adept-still")).to_be_hidden()
     press(view, "ArrowRight")
     fresh.eventually("view.step", "1")
     fresh.command("docmanager:save")
@@ -90,5 +90,39 @@ def test_notebook_7(browser, tmp_path):
         view = notebook.view(NEURON)
         press(view, "End")
         assert grad(view, "w") == "−0.4757"
-        expect(notebook.page.locator("img.adept-still")).to_be_hidden()
+        expect(notebook.page.locator(".adept-still")).to_be_hidden()
         notebook.close()
+
+
+def test_reopened_without_its_kernel_it_shows_the_picture_and_no_error(fresh, browser, server):
+    fresh.view(NEURON)
+    fresh.command("docmanager:save")
+    server.stop_kernels()
+    reopened = jupyter.Notebook(browser, server, fresh.name)
+    error = reopened.page.get_by_text("model not found")
+    expect(error).to_be_attached()
+    expect(error).to_be_hidden()
+    expect(reopened.page.locator(".adept-still img")).to_be_visible()
+    reopened.context.close()
+
+
+def test_interrupting_the_kernel_stops_a_layout_that_a_click_started(fresh, server):
+    view = fresh.view(TRANSFORMER)
+    # The real runner, around a Graphviz that never ends and, like the real one, ignores Python.
+    (server.folder / "endless").mkdir()
+    (server.folder / "endless/pygraphviz.py").write_text(
+        "import itertools\nopen('begun', 'w').close()\nsum(itertools.repeat(0))"
+    )
+    fresh.run(
+        "import os\nfrom adept.viz.scene import layout\n"
+        "os.environ['PYTHONPATH'], layout._SURELY_QUICK, layout.TIME_LIMIT = 'endless', 0, 90"
+    )
+    card(view, "head").locator(".adept-fold").click()
+    expect(view.locator(".adept-message")).to_contain_text("interrupt it")
+    for _ in range(300):
+        if (server.folder / "begun").exists():
+            break
+        fresh.page.wait_for_timeout(100)
+    fresh.interrupt()
+    expect(view.locator(".adept-message")).to_have_text("Interrupted.")
+    expect(card(view, "head.weight")).to_have_count(0)

@@ -8,6 +8,7 @@ import pytest
 from adept import nn
 from adept.viz import watch
 from adept.viz.live import widget
+from adept.viz.live.charts import Curve, Run, line_chart
 from adept.viz.live.scales import Scale
 from adept.viz.live.series import MOST_POINTS, Series
 from tests.live.training import batch, nan_gradient, network, train
@@ -113,3 +114,40 @@ def test_a_block_without_backward_says_so_in_the_widget(outputs):
     panel = outputs[0].children[0]
     assert "No backward pass ran" in panel.body and not panel.action
     w.close()
+
+
+def drawn(values):
+    """A loss chart's marks by their text, the heights of each stretch of its line, and its dot."""
+    series = Series()
+    for iteration, value in enumerate(values):
+        series.add(iteration, value)
+    body = line_chart("Loss", [Curve("", series)], Run(len(values), None), 500, 180).body
+    chart = ElementTree.fromstring(f"<g>{body}</g>")
+    marks = {
+        text.text: float(text.get("y"))
+        for text in chart.iter("text")
+        if text.get("text-anchor") == "end"
+    }
+    line = next(path for path in chart.iter("path") if path.get("fill") == "none")
+    stretches = [
+        [float(y) for y in re.findall(r" ([\d.]+)", part)] for part in line.get("d").split("M")[1:]
+    ]
+    return marks, stretches, float(chart.find(".//circle").get("cy"))
+
+
+def test_the_last_reading_is_labelled_at_its_own_height():
+    marks, (line,), dot = drawn([100.0] * 999 + [1.5])
+    assert marks["1.5"] == pytest.approx(dot, abs=5)
+    assert dot > line[-1] + 50  # the last point is a mean
+
+
+def test_zeros_lie_in_a_lane_of_their_own_under_a_log_scale():
+    marks, (before, zeros, after), _ = drawn([1.0, 0.1, 0.0, 0.0, 0.5])
+    assert zeros == pytest.approx([marks["0"]] * 2, abs=5)
+    assert min(zeros) > max(before + after) + 8
+    assert "0" not in drawn([1.0, 0.1])[0]
+
+
+def test_a_mean_with_zeros_in_it_stays_above_their_lane():
+    marks, (line,), dot = drawn([1.0, 0.0, 0.0, 0.0] * 250 + [0.5])
+    assert dot < max(line) < marks["0"] - 11

@@ -153,6 +153,22 @@ def test_tensors_display_richly(shell):
         "<b> float32 · 1×2 · cpu · requires grad 1.5 −2"
     )
     assert "<img" in shown(adept.nn.Parameter(adept.ones(100, 100)))["text/html"]
+    assert "18, 19])" in shown(adept.arange(20))["text/html"]  # too wide for a table
     assert list(shown(adept.tensor(1.0))) == ["text/plain"]
     for odd in (adept.zeros(0, 3), adept.ones(3).bool(), adept.arange(4), adept.ones(2).half()):
         assert "text/plain" in shown(odd)
+
+
+def test_running_a_cell_again_closes_its_old_widget_unless_it_has_a_name(shell):
+    def show(source, cell):
+        return shell.run_cell(source, store_history=True, cell_id=cell).result
+
+    run(shell, NEURON + "views = [adept.viz.backward(out)]")
+    first, other, listed = (
+        show(*each) for each in [("%backward out", "a"), ("%backward z", "b"), ("views[0]", "c")]
+    )
+    second = show("%backward out", "a")
+    run(shell, "kept = _")
+    show("%backward out", "a")
+    show("views[0]", "c")
+    assert ["closed" in repr(v) for v in (first, other, listed, second)] == [True] + [False] * 3

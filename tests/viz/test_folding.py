@@ -1,10 +1,12 @@
+import re
+
 import pytest
 
 import adept
 from adept import nn, viz
 from adept.viz.scene import layout
 from tests.support import scenarios
-from tests.viz.looking import all_text, card, cards, names, request, scene
+from tests.viz.looking import all_text, ask, card, cards, names, plain, request, scene
 
 pytestmark = pytest.mark.usefixtures("recording")
 
@@ -189,3 +191,35 @@ def test_a_recurrent_layer_folds_by_time_step(kind):
     assert [name for name in names(view) if "iteration" in name] == [
         f"iteration {n}" for n in range(1, 21)
     ]
+
+
+def test_a_folded_card_counts_the_ops_that_take_a_step():
+    loss, _ = scenarios.transformer(adept)  # its mask is compared with 0, with no gradient
+    view = viz.backward(loss)
+    first, last = next(each["span"] for each in scene(view)["cards"] if each["name"] == "blocks.0")
+    assert card(viz.graph(loss).svg(), "blocks.0")["op_text"].startswith(f"{last - first + 1} ops")
+
+
+def test_a_folded_card_is_explained_as_a_whole():
+    x, w = adept.tensor(2.0, requires_grad=True), adept.tensor(3.0, requires_grad=True)
+    h = x * 2
+    with adept.scope("inside"):
+        y = (h * w).square()
+    view = viz.backward(y * 0.5 + w, depth=0)
+    question = next(each["across"] for each in scene(view)["cards"] if each["name"] == "inside")
+    text = plain(scene(view)["answers"][question]["html"])
+    assert re.search(r"steps 3 to 4 0\.5 ∂.*/∂y → 36 ∂.*/∂h .* w scalar 49$", text)
+
+
+def test_the_explanation_of_a_folded_card_points_at_a_fault_inside():
+    x = adept.tensor(0.0, requires_grad=True)
+    with adept.scope("inside"):
+        y = x.sqrt() + 1
+    assert "first appears in it at step 2" in plain(ask(viz.backward(y), "across:1:2")["html"])
+
+
+def test_an_edge_that_carries_only_shared_parameters_says_so():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Tanh())
+    once = model(adept.ones(2)).sum()
+    assert "weights" not in all_text(viz.graph(once, depth=0).svg())
+    assert "weights" in all_text(viz.graph(once + model(adept.zeros(2)).sum(), depth=0).svg())

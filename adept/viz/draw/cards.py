@@ -67,12 +67,16 @@ def _is_scalar(value: Value) -> bool:
     return math.prod(value.shape) == 1
 
 
-def _subtitle(subject: Subject, card: Card, stage: int | None) -> str:
+def ops_in(subject: Subject, card: Card, backward: bool) -> str:
+    """Going backward only the ops that take a step count, unless none does."""
+    steps = sum(call in subject.flow.step_of for call in card.calls) if backward else 0
+    return wording.counted(steps or len(card.calls), "op")
+
+
+def _subtitle(subject: Subject, card: Card, ops: str, stage: int | None) -> str:
     value, group, call = card.value, card.group, card.call
     if group is not None:
-        parts = [
-            group.detail if group.ops == 1 and group.detail else wording.counted(group.ops, "op")
-        ]
+        parts = [group.detail if group.ops == 1 and group.detail else ops]
         result = subject.name(value)
         if result.isidentifier() and result != subject.role(value):
             parts[0] += f" → {result}"
@@ -94,7 +98,8 @@ def _subtitle(subject: Subject, card: Card, stage: int | None) -> str:
 def card_size(subject: Subject, card: Card) -> Size:
     name = min(width_of(title(subject, card), 13, bold=True), _WIDEST_NAME)
     heading = name + _FOLD_ICON * bool(card.group) + 8 + _chip_width(card.value.device)
-    subtitle = width_of(_subtitle(subject, card, subject.flow.expected(card.value)), 11)
+    ops = ops_in(subject, card, backward=False)  # the longer, so that both ways have one layout
+    subtitle = width_of(_subtitle(subject, card, ops, subject.flow.expected(card.value)), 11)
     width = max(_NARROWEST, 2 * _PAD + max(heading, min(subtitle, 210)))
     if subject.error_at(card.call):
         return max(width, 250), _TENSOR_HEIGHT + 14
@@ -105,6 +110,7 @@ class CardDrawing:
     def __init__(self, course: Course, card: Card, box: Box) -> None:
         self.subject, self.course, self.card, self.box = course.subject, course, card, box
         self.phases = course.card_phases(card)
+        self.ops = ops_in(self.subject, card, course.is_backward)
         self.width, self.height = box.width, box.height
 
     def refs(self) -> Iterator[Ref]:
@@ -129,7 +135,7 @@ class CardDrawing:
             "g",
             tag(
                 "title",
-                f"{name} ({_subtitle(subject, card, None)}) on {card.value.device.label}"
+                f"{name} ({_subtitle(subject, card, self.ops, None)}) on {card.value.device.label}"
                 + ("" if _is_scalar(card.value) else _HOW_TO_READ),
             ),
             self._halo(alert) if alert else None,
@@ -221,7 +227,8 @@ class CardDrawing:
         )
 
     def _second_line(self, phase: CardPhase) -> Markup:
-        text = _subtitle(self.subject, self.card, phase.stage if self.course.is_backward else None)
+        stage = phase.stage if self.course.is_backward else None
+        text = _subtitle(self.subject, self.card, self.ops, stage)
         return label(fitted(text, self.width - 2 * _PAD + 1, 11), _PAD, 34, 11, "muted", part="op")
 
     def _value(self, phase: CardPhase, alert: str | None) -> Markup:

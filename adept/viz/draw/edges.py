@@ -36,7 +36,8 @@ def stub_size(subject: Subject, edge: Edge) -> Size:
 
 
 def notes(subject: Subject, edge: Edge, backward: bool = False) -> list[str]:
-    """What an edge always says, a line each: a move between devices, or a deliberate cut."""
+    """What an edge always says, a line each: a move between devices, a deliberate cut, or
+    that it carries a folded card's parameters rather than its result."""
     for use in edge.uses:
         op = use.call.op
         if isinstance(op, Transfer):
@@ -44,18 +45,16 @@ def notes(subject: Subject, edge: Edge, backward: bool = False) -> list[str]:
             return [f"{arrow} · {wording.size_in_bytes(nbytes(use.value))}"]
     call, cut = edge.uses[0].call, cut_by(subject, edge)
     deliberate = not call.grad_enabled or isinstance(call.op, Detach | Rewrap)
-    return [f"cut: {cut}"] if cut and deliberate else []
+    if cut and deliberate:
+        return [f"cut: {cut}"]
+    shares = edge.source.group and all(use.value.is_member for use in edge.uses)
+    return ["weights"] if shares else []
 
 
 class EdgeDrawing:
     def __init__(self, course: Course, edge: Edge, path: Sequence[Point], stub: Box | None) -> None:
-        self.subject, self.course, self.edge, self.path, self.stub = (
-            course.subject,
-            course,
-            edge,
-            path,
-            stub,
-        )
+        self.subject, self.course = course.subject, course
+        self.edge, self.path, self.stub = edge, path, stub
         self.phases = course.edge_phases(edge)
 
     def refs(self) -> Iterator[Ref]:

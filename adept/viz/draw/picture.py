@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from adept.viz.formatting.markup import Markup, tag
-from adept.viz.formatting.palette import SANS, paint, resolve
+from adept.viz.formatting.palette import SANS, paint
 
 COLOUR_MODES = ("step", "gradient", "device")
 
@@ -71,10 +71,10 @@ class Picture:
         }
 
 
-def document(content: Markup, width: float, height: float, title: str, theme: str) -> str:
-    """A standalone SVG file: plain colours, real text, no script and no style sheet."""
+def document(content: Markup, width: float, height: float, title: str) -> Markup:
+    """A standalone SVG file with real text and no script. `resolve` gives it its colours."""
     width, height = round(width), round(height)
-    svg = tag(
+    return tag(
         "svg",
         tag("title", title),
         tag("rect", width=width, height=height, fill=paint("canvas")),
@@ -86,4 +86,3 @@ def document(content: Markup, width: float, height: float, title: str, theme: st
         font_family=SANS,
         role="img",
     )
-    return resolve(svg, theme)

@@ -6,7 +6,7 @@ from typing import Any
 
 import graphviz
 
-from adept.viz.draw.cards import title
+from adept.viz.draw.cards import ops_in, title
 from adept.viz.draw.readings import gradient_reading, value_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import printable
@@ -46,7 +46,9 @@ def digraph(shown: Presentation, step: int | None) -> Any:
     for card in scene.cards:
         value = card.value
         missing = "pending" if flow.expected(value) else "none"
-        what = wording.counted(card.group.ops, "op") if card.group else subject.role(value)
+        what = (
+            ops_in(subject, card, shown.course.is_backward) if card.group else subject.role(value)
+        )
         text = _label(
             title(subject, card),
             f"{what} · {wording.shape(value.shape)} · {value.device.label}",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from adept.viz.draw.picture import document
 from adept.viz.draw.text import fitted, label, width_of
 from adept.viz.formatting.markup import join, tag
-from adept.viz.formatting.palette import paint
+from adept.viz.formatting.palette import paint, resolve
 from adept.viz.panels.answers import step_panel
 from adept.viz.presentation import Presentation
 
@@ -62,4 +62,4 @@ def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
             for row, line in enumerate(lines)
         ),
     )
-    return document(content, WIDTH, HEIGHT, f"Step {step}: {panel.heading}", theme)
+    return resolve(document(content, WIDTH, HEIGHT, f"Step {step}: {panel.heading}"), theme)

@@ -8,11 +8,12 @@ from adept.viz.draw.picture import document
 from adept.viz.presentation import Presentation
 
 
-def svg(shown: Presentation, step: int | None, theme: str, colour: str) -> str:
+def drawing(shown: Presentation, step: int | None, colour: str) -> str:
+    """The SVG, before it has a theme."""
     picture = shown.picture
     body = picture.at(shown.course.count + 1 if step is None else step, colour)
     title = picture.description if step is None else f"{picture.description}, at step {step}"
-    return document(body, picture.width, picture.height, title, theme)
+    return document(body, picture.width, picture.height, title)
 
 
 def _converter() -> Any:

@@ -43,7 +43,7 @@ THEMES = {
 SANS = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 MONO = "Menlo, 'DejaVu Sans Mono', Consolas, 'Liberation Mono', monospace"
 
-_DARK_PAGES = ('body[data-jp-theme-light="false"]', "body.vscode-dark", 'html[data-theme="dark"]')
+DARK_PAGES = ('body[data-jp-theme-light="false"]', "body.vscode-dark", 'html[data-theme="dark"]')
 
 
 def paint(role: str) -> str:
@@ -59,12 +59,14 @@ def resolve(markup: str, theme: str) -> str:
     )
 
 
+def variables(theme: str) -> str:
+    """The declarations behind `paint`."""
+    return "".join(f"--adept-{role}:{colour};" for role, colour in THEMES[theme].items())
+
+
 def stylesheet() -> str:
     """The variables behind `paint`, for light and dark pages."""
-    light, dark = (
-        "".join(f"--adept-{role}:{colour};" for role, colour in THEMES[theme].items())
-        for theme in ("light", "dark")
-    )
-    in_dark = ",".join(f"{page} .adept-themed" for page in _DARK_PAGES)
+    light, dark = variables("light"), variables("dark")
+    in_dark = ",".join(f"{page} .adept-themed" for page in DARK_PAGES)
     fonts = f"--adept-sans:{SANS};--adept-mono:{MONO};"
     return f".adept-themed{{{light}{fonts}color-scheme:light}}{in_dark}{{{dark}color-scheme:dark}}"

@@ -53,7 +53,8 @@ class Board:
         footer = tag("div", tag("p", self._footnote()), class_="adept-footer")
         return join(banner, tag("div", charts, class_="adept-watch-charts"), footer)
 
-    def svg(self, theme: str) -> str:
+    def drawing(self) -> str:
+        """The SVG file, before it has a theme."""
         parts, y = [label(f"{self._model} · {self._status}", 14, 24, 13, bold=True)], 32.0
         if self._alert is not None:
             role, title, text = self._alert
@@ -66,7 +67,7 @@ class Board:
                     parts.append(tag("g", chart.body, transform=f"translate({at * _COLUMN} {y})"))
                 y += row[0].height
             parts.append(label(self._footnote(), 14, y + 8, 10.5, "muted"))
-        return document(join(parts), 2 * _COLUMN, y + 18, self.description, theme)
+        return document(join(parts), 2 * _COLUMN, y + 18, self.description)
 
     def _loss(self, width: float) -> Chart:
         return line_chart("Loss", [Curve("", self._history.loss)], self._run, width, 180)

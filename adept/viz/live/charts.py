@@ -24,6 +24,7 @@ _SHADES = 12
 _TEXT = 11
 _TOP, _BOTTOM = 34, 30  # room for the title, and for the iterations
 _LATEST = 58  # room for a curve's latest value
+_ZERO_LANE = 16
 
 
 class Curve(NamedTuple):
@@ -53,6 +54,11 @@ class _Frame(NamedTuple):
     height: float
     first: float
     last: float
+    lane: float = 0  # the height of a strip underneath, for zeros, which a log scale cannot show
+
+    @property
+    def base(self) -> float:
+        return _TOP + self.height + self.lane
 
     def x(self, iteration: float) -> float:
         share = (iteration - self.first) / (self.last - self.first)
@@ -61,21 +67,27 @@ class _Frame(NamedTuple):
     def y(self, place: float) -> float:
         return _TOP + (1 - place) * self.height
 
+    def y_of(self, value: float, scale: Scale) -> float:
+        return self.base - self.lane / 2 if self.lane and not value else self.y(scale.place(value))
+
 
 def line_chart(title: str, curves: Sequence[Curve], run: Run, width: float, height: float) -> Chart:
-    extremes = [v for _, s in curves for p in s.points.values() for v in (p.low, p.high)]
-    scale = Scale(extremes, log=min(extremes, default=0) >= 0)
+    points = [point for _, series in curves for point in series.points.values()]
+    ends = [series.end[1] for _, series in curves if series.end]
+    values = [*ends, *(value for p in points for value in (p.low, p.mean, p.high))]
+    scale = Scale(values, log=min(values, default=0) >= 0)
     names = min(max((width_of(name, _TEXT) for name, _ in curves), default=0), 104)
     right = width - 22 - _LATEST - (names and names + 6)
-    frame = _Frame(58, right, height - _TOP - _BOTTOM, 0, max(run.iterations - 1, 1))
-    parts = [_heading(title, "log scale" if scale.log else "")]
-    for place, text in scale.ticks(5) if any(extremes) else ():
+    lane = _ZERO_LANE if scale.log and 0 in values else 0
+    frame = _Frame(58, right, height - _TOP - _BOTTOM - lane, 0, max(run.iterations - 1, 1), lane)
+    parts = [_heading(title, "log scale" if scale.log else ""), _zero_lane(frame) if lane else None]
+    for place, text in scale.ticks(5) if any(values) else ():
         y = frame.y(place)
         parts.append(_rule(frame.left, y, frame.right, y, "chip"))
         parts.append(label(text, frame.left - 6, y + 3.5, 10.5, "muted", anchor="end"))
     parts.append(_time_axis(frame, run))
-    ends = _spread([_end_of(series, frame, scale) for _, series in curves], frame.y(0))
-    for (name, series), y, (role, dashes) in zip(curves, ends, _STROKES):
+    heights = _spread([_end_of(series, frame, scale) for _, series in curves], frame.base)
+    for (name, series), y, (role, dashes) in zip(curves, heights, _STROKES):
         key = _rule(right + 4, y, right + 16, y, role, dashes, 1.6)
         shown = label(fitted(name, names + 1, _TEXT), right + 20, y + 4, _TEXT, role)
         latest = _latest(series, width - 10 if name else right + _LATEST + 12, y + 4, _TEXT)
@@ -126,8 +138,16 @@ def _rule(
     return tag("line", x1=x1, y1=y1, x2=x2, y2=y2, stroke_width=width, **stroke)
 
 
+def _zero_lane(frame: _Frame) -> Markup:
+    top, width = frame.y(0), frame.right - frame.left
+    strip = tag(
+        "rect", x=frame.left, y=top, width=width, height=frame.lane, fill=paint("warn-wash")
+    )
+    return join(strip, label("0", frame.left - 6, top + 11.5, 10.5, "warn", anchor="end"))
+
+
 def _time_axis(frame: _Frame, run: Run) -> Markup:
-    base = frame.y(0)
+    base = frame.base
     parts = [_rule(frame.left, base, frame.right, base, "edge")]
     most = int((frame.right - frame.left) / (42 + width_of(f"{run.iterations:,}", 10.5)))
     for iteration in round_numbers(0, run.iterations - 1, most, least_step=1):
@@ -150,8 +170,7 @@ def _latest(series: Series, x: float, y: float, size: float) -> Markup:
 
 
 def _end_of(series: Series, frame: _Frame, scale: Scale) -> float:
-    last = next(reversed(series.points.values()), None)
-    return frame.y(0 if last is None else scale.place(last.mean))
+    return frame.base if series.end is None else frame.y_of(series.end[1], scale)
 
 
 def _spread(wanted: Sequence[float], lowest: float, gap: float = 14) -> list[float]:
@@ -165,13 +184,19 @@ def _spread(wanted: Sequence[float], lowest: float, gap: float = 14) -> list[flo
 
 
 def _line(series: Series, frame: _Frame, scale: Scale, role: str, dashes: str | None) -> Markup:
-    """The means, broken where readings were not finite, over a band from lowest to highest."""
+    """The means over a band from lowest to highest, and a dot at the last finite reading.
+
+    The line breaks where readings were not finite, and on its way to or from the lane of zeros.
+    """
 
     def at(iteration: float, value: float) -> str:
-        return f"{frame.x(iteration):.1f} {frame.y(scale.place(value)):.1f}"
+        return f"{frame.x(iteration):.1f} {frame.y_of(value, scale):.1f}"
+
+    def kind(pair: tuple[float, float]) -> tuple[bool, bool]:
+        return math.isnan(pair[1]), bool(frame.lane) and pair[1] == 0
 
     path = ""
-    for broken, stretch in itertools.groupby(series.pairs(), lambda pair: math.isnan(pair[1])):
+    for (broken, _), stretch in itertools.groupby(series.pairs(), kind):
         if not broken:
             path += f"M{'L'.join(itertools.starmap(at, stretch))}h0"  # h0 makes a lone point a dot
     points, band = list(series.points.values()), None
@@ -184,12 +209,15 @@ def _line(series: Series, frame: _Frame, scale: Scale, role: str, dashes: str | 
         d=path,
         fill="none",
         stroke=paint(role),
-        stroke_width=1.6 if len(points) > 1 else 5,
+        stroke_width=1.6,
         stroke_dasharray=dashes,
         stroke_linecap="round",
         stroke_linejoin="round",
     )
-    return join(band, line)
+    if series.end is None:
+        return join(band, line)
+    x, y = frame.x(series.end[0]), frame.y_of(series.end[1], scale)
+    return join(band, line, tag("circle", cx=x, cy=y, r=2.5, fill=paint(role)))
 
 
 def _shade(level: int, path: str) -> Markup:

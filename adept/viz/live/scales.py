@@ -9,7 +9,7 @@ from adept.viz.formatting import wording
 
 
 class Scale:
-    """Fits some finite values. On a log scale, zero sits at the low end."""
+    """Fits some finite values. A log scale has no place for zero, and gives it 0."""
 
     def __init__(self, values: Iterable[float], *, log: bool) -> None:
         self.log = log

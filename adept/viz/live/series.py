@@ -34,6 +34,7 @@ class Series:
         self.points: dict[int, Point] = {}  # by bucket, in order
         self.faults: dict[int, int] = {}  # by bucket, the first iteration that turned inf or NaN
         self.latest: float | None = None
+        self.end: tuple[int, float] | None = None  # the last finite reading, unmerged
 
     def add(self, iteration: int, value: float) -> None:
         if self.latest is not None and not (math.isfinite(value) or math.isfinite(self.latest)):
@@ -43,6 +44,7 @@ class Series:
             self._coarsen()
         if math.isfinite(value):
             _merge(self.points, iteration // self.width, Point(iteration, value, value, value, 1))
+            self.end = iteration, value
         else:
             self.faults.setdefault(iteration // self.width, iteration)
         self.latest = value

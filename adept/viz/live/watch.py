@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import math
 import os
 import sys
@@ -17,10 +16,9 @@ from adept.tracing.naming.variables import Variables, live_variables
 from adept.tracing.recording.recorder import start_recording, stop_recording
 from adept.utils import files
 from adept.viz.api import present
-from adept.viz.export import still
+from adept.viz.export import outputs, still
 from adept.viz.figure import Figure, check_choice
-from adept.viz.formatting.markup import tag
-from adept.viz.formatting.palette import THEMES
+from adept.viz.formatting.palette import THEMES, resolve
 from adept.viz.live.board import Board
 from adept.viz.live.history import History
 from adept.viz.live.iterations import Iteration, IterationRecorder
@@ -116,7 +114,7 @@ class Watch:
     def svg(self, *, theme: str = "light") -> str:
         """The charts as the text of a standalone SVG file."""
         check_choice("theme", theme, list(THEMES))
-        return self._board().svg(theme)
+        return resolve(self._board().drawing(), theme)
 
     def save(self, path: str | os.PathLike[str], *, theme: str = "light") -> None:
         """Write the charts to a .svg, .png or .pdf file."""
@@ -170,8 +168,7 @@ class Watch:
         self._variables = self._variables or live_variables()
         if self._view is not None:
             kept = self._history.kept
-            self._view.show(self._board(), f"Open iteration {kept.number:,}" if kept else "")
-            self._view.show_still(self._bundle("adept-still"))
+            self._view.finish(self._board(), f"Open iteration {kept.number:,}" if kept else "")
         elif kind is None and not self._history.count:
             warnings.warn(self._why_empty(), stacklevel=2)
 
@@ -179,7 +176,8 @@ class Watch:
         return f"<Watch: {self._board().description}>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return self._bundle("adept-figure")
+        board = self._board()
+        return outputs.figure(board.drawing(), board.description, None) | {"text/plain": repr(self)}
 
     @property
     def _current(self) -> History:
@@ -222,13 +220,6 @@ class Watch:
         return Snapshot(
             kept.backward, [draft.log() for draft in kept.drafts], self._variables or {}
         )
-
-    def _bundle(self, css_class: str) -> dict[str, str]:
-        board = self._board()
-        source = board.svg("light")
-        url = f"data:image/svg+xml;base64,{base64.b64encode(source.encode()).decode()}"
-        image = tag("img", class_=css_class, src=url, alt=board.description)
-        return {"text/html": image, "image/svg+xml": source, "text/plain": repr(self)}
 
 
 def _in_notebook() -> bool:

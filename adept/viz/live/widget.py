@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import anywidget
@@ -11,12 +11,13 @@ import traitlets
 from IPython.display import display
 
 from adept.viz import assets
+from adept.viz.export import outputs
 from adept.viz.formatting.markup import tag
 from adept.viz.live.board import Board
-from adept.viz.widget import BackwardView
+from adept.viz.widget import BackwardView, as_message
 
 
-class Panel(anywidget.AnyWidget):
+class ChartsWidget(anywidget.AnyWidget):
     _esm = assets.read("watch.js")
     _css = assets.styles() + assets.read("watch.css")
     heading = traitlets.Unicode().tag(sync=True)
@@ -29,7 +30,7 @@ class LiveView:
 
     def __init__(self, board: Board, open_stepper: Callable[[], BackwardView]) -> None:
         self._open_stepper = open_stepper
-        self._panel = Panel(heading=board.heading())
+        self._panel = ChartsWidget(heading=board.heading())
         self._panel.on_msg(self._on_click)
         # What a message handler displays goes to the log console, so the stepper needs a place.
         self._box = ipywidgets.VBox([self._panel])
@@ -42,8 +43,9 @@ class LiveView:
         with self._panel.hold_sync():
             self._panel.heading, self._panel.body, self._panel.action = heading, body, action
 
-    def show_still(self, bundle: Mapping[str, str]) -> None:
-        self._still.update(bundle, raw=True)
+    def finish(self, board: Board, action: str) -> None:
+        self.show(board, action)
+        self._still.update(outputs.stand_in(board.drawing(), board.description), raw=True)
 
     def close(self) -> None:
         self._panel.on_msg(self._on_click, remove=True)
@@ -52,12 +54,12 @@ class LiveView:
         self._box.layout.close()
         self._box.close()
 
-    def _on_click(self, panel: Panel, message: Any, buffers: Any) -> None:
+    def _on_click(self, panel: ChartsWidget, message: Any, buffers: Any) -> None:
         problem = ""
         try:
             earlier, self._box.children = self._box.children[1:], (panel, self._open_stepper())
             for stepper in earlier:
                 stepper.close()
         except (Exception, KeyboardInterrupt) as error:
-            problem = str(error) or "Interrupted."
+            problem = as_message(error)
         panel.send({"problem": problem})

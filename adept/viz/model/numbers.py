@@ -16,6 +16,8 @@ from adept.viz.model.derivatives import local_derivative
 from adept.viz.model.flow import Flow
 from adept.viz.model.summary import Batch, Summary
 
+Kind = Literal["value", "gradient", "sent", "local", "product"]
+
 
 class Ref(NamedTuple):
     """An array that has to do with `value`.
@@ -24,7 +26,7 @@ class Ref(NamedTuple):
     are the slope behind that arrival, and upstream times slope before any sum over axes.
     """
 
-    kind: Literal["value", "gradient", "sent", "local", "product"]
+    kind: Kind
     value: Value
     stage: int = 0
 

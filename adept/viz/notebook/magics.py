@@ -115,9 +115,8 @@ class Adept(Magics):
         shown = self._present(expression, options, local_ns, to_step=False)
         step = self._evaluate(options.get("step"), local_ns)
         with _as_usage_errors():
-            figure = Figure(
-                shown, step, options.get("theme", "light"), options.get("color-by", "step")
-            )
+            theme, colour = options.get("theme", "light"), options.get("color-by", "step")
+            figure = Figure(shown, step, theme, colour, follows_page="theme" not in options)
             if "output" in options:
                 assert self.shell is not None
                 figure.save(self.shell.var_expand(options["output"]).strip("\"'"))

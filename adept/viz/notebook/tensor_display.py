@@ -16,6 +16,7 @@ from adept.viz.panels import grid, parts
 # Inline, because a notebook that is not trusted drops style sheets.
 _SMALL = "font:12px sans-serif;opacity:.75;margin:3px 0"
 _CELL = "font:12px monospace;padding:3px 6px;text-align:right;background:{};color:{}"
+_SHORT = 64  # up to this many numbers are shown without a click
 _COLOURS = [*heatmap.COLOURS[:-1], THEMES["dark"]["not-finite"]]  # that one shows on any page
 
 
@@ -37,7 +38,16 @@ def as_html(tensor: Tensor) -> str | None:
         shade = int(match[1])
         return f'style="{_CELL.format(_COLOURS[shade], heatmap.TEXT_COLOURS[shade])}"'
 
-    cells = re.sub(r'class="h(\d+)"', style, grid.cells(summary))
+    drawn = grid.cells(summary)
+    printed = None
+    if drawn.startswith("<img"):  # a heat map has no numbers in it
+        printed = tag(
+            "details",
+            tag("summary", "numbers", style=f"{_SMALL};cursor:pointer;display:list-item"),
+            tag("pre", repr(tensor)),
+            open="" if summary.size <= _SHORT else None,
+        )
+    cells = re.sub(r'class="h(\d+)"', style, drawn)
     cells = cells.replace("<table ", '<table style="margin:0;border-collapse:collapse" ')
     cells = cells.replace(
         "<img ", f'<img style="image-rendering:pixelated;margin:0;background:{_COLOURS[-1]}" '
@@ -52,5 +62,6 @@ def as_html(tensor: Tensor) -> str | None:
         ),
         Markup(cells),
         tag("div", parts.statistics(summary), style=_SMALL),
+        printed,
         class_="adept-tensor",
     )

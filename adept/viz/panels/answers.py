@@ -1,6 +1,7 @@
 """The questions that the browser can ask about a pass. They do not depend on the folding.
 
 backward:STEP, forward:STEP       the explanation of a step
+across:FIRST:LAST                 those backward steps as one, for a folded card
 inspect:VALUE                     what a tensor is, and where its gradient came from
 grid:VALUE:STAGE[:WINDOW]         its elements; stage 0 is the value, others the gradient
 histogram:VALUE:STAGE
@@ -19,12 +20,14 @@ from adept.graph.values import Value
 from adept.viz.formatting import progress
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject
-from adept.viz.panels.chain_rule import StartPanel, StepPanel
+from adept.viz.panels.across import AcrossPanel
+from adept.viz.panels.chain_rule import StepPanel
 from adept.viz.panels.check import CheckPanel
 from adept.viz.panels.forward import ForwardPanel
 from adept.viz.panels.grid import GridPanel, HistogramPanel, Window
 from adept.viz.panels.inspector import InspectorPanel
 from adept.viz.panels.parts import Panel
+from adept.viz.panels.start import StartPanel
 from adept.viz.panels.terms import TermsPanel
 
 Answers = dict[str, dict[str, Any]]
@@ -49,6 +52,8 @@ def panel_for(subject: Subject, question: str) -> Panel:
     first, *rest = map(int, texts)
     if kind in ("backward", "forward"):
         return step_panel(subject, kind == "backward", first)
+    if kind == "across":
+        return AcrossPanel(subject, first, rest[0])
     if kind == "check":
         return CheckPanel(subject, first)
     value = subject.snapshot.values[first]

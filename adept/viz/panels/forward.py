@@ -90,10 +90,4 @@ class ForwardPanel(Panel):
                     class_="adept-maps",
                 ),
             )
-        spoken = ". ".join([self.heading, first, *rest])
-        return {
-            "html": html,
-            "focus": subject.value_ids[self.focus],
-            "memory": "",
-            "spoken": spoken,
-        }
+        return parts.step_answer(subject, None, html, self.focus, self.heading, [first, *rest])

@@ -139,3 +139,15 @@ def memory_line(subject: Subject, step: int) -> Markup:
         text += f" ({spared} spared)" * bool(usage.spared)
         devices.append(tag("span", tag("b", device.label), f"{text} · gradients {gradients}"))
     return join(devices)
+
+
+def step_answer(
+    subject: Subject, step: int | None, html: Markup, focus: Value, heading: str, caption: list[str]
+) -> dict[str, Any]:
+    """`step` is the backward step whose memory to give. `focus` is the tensor to inspect."""
+    return {
+        "html": html,
+        "focus": subject.value_ids[focus],
+        "memory": "" if step is None else memory_line(subject, step),
+        "spoken": ". ".join([heading, *caption]),
+    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -33,4 +34,7 @@ def _run_installed_dot(source: str, why: BaseException) -> str:
 
 
 if __name__ == "__main__":
+    # Jupyter interrupts all of a kernel's processes. Ending this one is the only way to stop a
+    # layout that a click started, since that runs on a thread, which no interrupt reaches.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     sys.stdout.write(run_dot(sys.stdin.read()))

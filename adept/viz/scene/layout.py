@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import math
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -146,6 +147,8 @@ def _run(source: str, may_be_slow: bool) -> Any:
         )
     except subprocess.TimeoutExpired:
         raise LayoutTimeout(f"The layout took more than {TIME_LIMIT:g} s.") from None
+    if done.returncode == -signal.SIGINT:
+        raise KeyboardInterrupt
     if done.returncode:
         reason = done.stderr.strip().rpartition("\n")[2].removeprefix("RuntimeError: ")
         raise RuntimeError(f"The layout failed. {reason}")

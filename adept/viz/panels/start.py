@@ -1,0 +1,59 @@
+"""Step 0, at which only the seed is set."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from adept.viz.draw.readings import gradient_reading
+from adept.viz.formatting.markup import join, tag
+from adept.viz.model.numbers import Ref
+from adept.viz.model.subject import Subject
+from adept.viz.panels import parts
+from adept.viz.panels.formulas import gradient_symbol
+from adept.viz.panels.parts import Panel, note, thumbnail
+
+_MOST_ROOTS = 8
+
+
+class StartPanel(Panel):
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.roots = subject.snapshot.roots[:_MOST_ROOTS]
+        self.focus = self.roots[0]
+
+    def refs(self) -> Iterator[Ref]:
+        return (Ref("gradient", root, 1) for root in self.roots)
+
+    def caption(self) -> list[str]:
+        names = (self.subject.name(root, 26) for root in self.roots)
+        summaries = map(self.subject.numbers.summary, self.refs())
+        return [
+            f"{gradient_symbol(self.subject, name)} = {gradient_reading(seed)}"
+            for name, seed in zip(names, summaries)
+        ]
+
+    @property
+    def heading(self) -> str:
+        return f"Start at {', '.join(self.subject.name(root, 40) for root in self.roots)}"
+
+    def render(self) -> dict[str, Any]:
+        subject, root = self.subject, self.roots[0]
+        maker = subject.snapshot.makers.get(root)
+        seed = subject.numbers.summary(Ref("gradient", root, 1))
+        html = join(
+            tag("h4", "Start at ", tag("code", self.heading.removeprefix("Start at "))),
+            parts.source_line(subject, maker) if maker else None,
+            (tag("p", line, class_="adept-formula") for line in self.caption()),
+            tag("div", thumbnail(seed, "seed"), class_="adept-maps")
+            if math.prod(root.shape) > 1
+            else None,
+            note(
+                "Backward begins with this gradient. Each step passes it back through one op: "
+                "press Step, or the right arrow key."
+                if subject.flow.steps
+                else "This tensor is a leaf, so there are no ops to go back through."
+            ),
+        )
+        return parts.step_answer(subject, 0, html, root, self.heading, self.caption())

@@ -1,0 +1,47 @@
+/** Questions about the cards on show. */
+import type { Card, Scene } from "./protocol";
+
+/** The card that runs a step. */
+export function cardAt({ cards }: Scene, step: number): Card | undefined {
+  return cards.find(({ span }) => span && span[0] <= step && step <= span[1]);
+}
+
+export function cardOf({ cards }: Scene, value: number): Card | undefined {
+  return cards.find((card) => card.value === value);
+}
+
+/** The next step at which a card on show is done. */
+export function stepOver(scene: Scene, step: number): number {
+  return cardAt(scene, step + 1)?.span?.[1] ?? step + 1;
+}
+
+/** The next step at which the card or the open group around `step` is done. */
+export function stepOut(scene: Scene, step: number): number {
+  const [current, next] = [cardAt(scene, step), cardAt(scene, step + 1)];
+  const spans = [
+    current?.span,
+    current && scene.frames[current.parent],
+    next && scene.frames[next.parent],
+  ];
+  return spans.find((span) => span && span[1] > step)?.[1] ?? scene.steps;
+}
+
+/** The card after the selected one, reading from the right, or the one before. */
+export function neighbour({ cards }: Scene, selected: number, direction: 1 | -1): Card {
+  const middle = ({ box }: Card) => box[0] + box[2] / 2;
+  const order = cards.toSorted((a, b) => middle(b) - middle(a) || a.box[1] - b.box[1]);
+  const now = order.findIndex((card) => card.value === selected);
+  return order[now < 0 ? 0 : (now + direction + order.length) % order.length]!;
+}
+
+/** The first card after the selected one whose name matches, going round at the end. */
+export function nextNamed(
+  { cards }: Scene,
+  selected: number,
+  matches: (name: string) => boolean,
+): Card | undefined {
+  const found = cards
+    .filter((card) => matches(card.name.toLowerCase()))
+    .toSorted((a, b) => a.value - b.value);
+  return found.find((card) => card.value > selected) ?? found[0];
+}

@@ -1,0 +1,20 @@
+import { element } from "./dom";
+
+const SECONDS = 8;
+
+/** A note that floats over the graph. */
+export class Message {
+  readonly root = element("div", { class: "adept-message", role: "status" });
+  private timer: number | undefined;
+
+  /** Until something else is said. */
+  hold(text: string): void {
+    clearTimeout(this.timer);
+    this.root.textContent = text;
+  }
+
+  flash(text: string): void {
+    this.hold(text);
+    this.timer = setTimeout(() => this.hold(""), SECONDS * 1000);
+  }
+}
