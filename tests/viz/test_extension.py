@@ -172,3 +172,13 @@ def test_running_a_cell_again_closes_its_old_widget_unless_it_has_a_name(shell):
     show("%backward out", "a")
     show("views[0]", "c")
     assert ["closed" in repr(v) for v in (first, other, listed, second)] == [True] + [False] * 3
+
+
+def test_an_interrupt_while_drawing_gives_one_line(shell, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    run(shell, NEURON)
+    monkeypatch.setattr("adept.viz.draw.graph.draw", interrupt)
+    with pytest.raises(UsageError, match="Interrupted"):
+        magic(shell, "%backward out")

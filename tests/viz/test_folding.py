@@ -216,6 +216,8 @@ def test_the_explanation_of_a_folded_card_points_at_a_fault_inside():
     with adept.scope("inside"):
         y = x.sqrt() + 1
     assert "first appears in it at step 2" in plain(ask(viz.backward(y), "across:1:2")["html"])
+    later = ask(viz.backward((x * 2).tanh().sqrt()), "across:2:3")
+    assert "came in already had an inf" in plain(later["html"])
 
 
 def test_an_edge_that_carries_only_shared_parameters_says_so():
@@ -223,3 +225,18 @@ def test_an_edge_that_carries_only_shared_parameters_says_so():
     once = model(adept.ones(2)).sum()
     assert "weights" not in all_text(viz.graph(once, depth=0).svg())
     assert "weights" in all_text(viz.graph(once + model(adept.zeros(2)).sum(), depth=0).svg())
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_a_recurrent_layer_in_a_model_starts_as_one_card(layers):
+    class Tagger(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm, self.head = nn.LSTM(3, 4, layers), nn.Linear(4, 2)
+
+        def forward(self, x):
+            return self.head(self.lstm(x)[0])
+
+    x = adept.randn(20, 2, 3)
+    loss = Tagger()(x).mean()
+    assert sorted(names(viz.backward(loss))) == ["head", "loss", "lstm", "x"]

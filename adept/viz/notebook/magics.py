@@ -94,7 +94,9 @@ class Adept(Magics):
         -d N opens N levels of modules and scopes. --direction is LR, TB, RL or BT.
         """
         expression, options = split(line, _VIEW_OPTIONS)
-        return BackwardView(self._present(expression, options, local_ns, to_step=True))
+        shown = self._present(expression, options, local_ns, to_step=True)
+        with _as_usage_errors():
+            return BackwardView(shown)
 
     @output_can_be_silenced
     @no_var_expand

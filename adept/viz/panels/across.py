@@ -67,7 +67,10 @@ class AcrossPanel(Panel):
         return symbol + " so far" * (ref.stage < self.subject.flow.expected(ref.value))
 
     def _first_fault(self) -> Markup | None:
-        bad = self.subject.numbers.step_sizes.bad[self.first - 1 : self.last]
+        numbers = self.subject.numbers
+        if any(each and not each.is_finite for each in map(numbers.summary, self.entering)):
+            return note("The gradient that came in already had an inf or NaN.", tone="bad")
+        bad = numbers.step_sizes.bad[self.first - 1 : self.last]
         if not bad.any():
             return None
         step = self.first + int(bad.argmax())

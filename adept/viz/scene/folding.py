@@ -40,7 +40,7 @@ def to_fit(outline: Outline) -> Opened:
         items = list(visible(outline, opened))
         alike: dict[tuple[int, str, str], list[Group]] = {}
         for item in items:
-            if isinstance(item, Group) and item.ops > 1:
+            if isinstance(item, Group) and item.ops > 1 and not _is_recurrent_layer(item):
                 alike.setdefault((item.depth, item.kind, item.detail), []).append(item)
         comfortable = _SMALL_MODEL if has_modules else _COMFORTABLE
         for groups in sorted(alike.values(), key=lambda groups: -sum(each.ops for each in groups)):
@@ -53,6 +53,14 @@ def to_fit(outline: Outline) -> Opened:
                 break
         else:
             return opened
+
+
+def _is_recurrent_layer(group: Group) -> bool:
+    """Whether it is one layer of a model, with a loop inside, which reads best as one card."""
+    if group.kind != "module" or group.is_whole_model:
+        return False
+    kinds = {each.kind for each in group.walk() if each is not group}
+    return "loop" in kinds and "module" not in kinds
 
 
 def _is_stack(groups: list[Group]) -> bool:
