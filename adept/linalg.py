@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from adept.backend.dtypes import DType
 from adept.graph.op import ShapeError
-from adept.ops.linalg import LinAlgError, Solve
+from adept.ops.products.linalg import LinAlgError, Solve
 from adept.tensors import products, reductions
-from adept.tensors.arguments import Dims
+from adept.tensors.arguments import Dims, need_tensors
 from adept.tensors.dispatch import apply
 from adept.tensors.products import matmul
 from adept.tensors.products.matrix_norms import matrix_norm, svd, svdvals
 from adept.tensors.products.square import SignAndLog, square_matrices
-from adept.tensors.reductions.spelling import need_tensors, numpy_spelling
+from adept.tensors.reductions.spelling import numpy_spelling
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -75,7 +75,7 @@ def launches(fused):
     cupy_dry_run.install(compile_kernels=False)
     import cupy
 
-    from adept.backend.gpu import GpuBackend
+    from adept.backend.gpu.base import GpuBackend
     from tests.cases.on_device import OnDevice
     from tests.devices.launches import launches_and_syncs
 

@@ -12,8 +12,8 @@ from adept.autograd.nesting import leaves
 from adept.autograd.passes import grad
 from adept.backend.base import HostArray
 from adept.graph.state import changed_state, unobserved
+from adept.tensors.memory.writes import rebind
 from adept.tensors.tensor import Tensor
-from adept.tensors.writes import rebind
 
 
 class GradcheckError(RuntimeError):

@@ -10,7 +10,7 @@ from adept.autograd.nesting import reachable_from
 from adept.graph.backward import FreedGraphError
 from adept.graph.node import Node
 from adept.graph.values import Value, fetch
-from adept.tensors.release import is_released, refill
+from adept.tensors.memory.release import is_released, refill
 from adept.tensors.tensor import Tensor
 
 

@@ -13,9 +13,9 @@ from adept.autograd.function_op import FunctionOp, Slot, needs_by_argument, outl
 from adept.autograd.nesting import leaves, map_nested
 from adept.graph.state import changed_state, local, unobserved
 from adept.tensors.dispatch import connect, report_failure
-from adept.tensors.release import is_released
+from adept.tensors.memory.release import is_released
+from adept.tensors.memory.writes import assign, store
 from adept.tensors.tensor import Tensor
-from adept.tensors.writes import assign, store
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 

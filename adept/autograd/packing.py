@@ -15,7 +15,7 @@ from adept.graph.op import ShapeError
 from adept.graph.saving import Packer
 from adept.graph.state import unobserved
 from adept.graph.values import Deferred, Held, fetch
-from adept.tensors.release import is_released
+from adept.tensors.memory.release import is_released
 from adept.tensors.tensor import Tensor
 
 

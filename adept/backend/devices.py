@@ -6,12 +6,12 @@ import gc
 import re
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast
 
-from adept.backend import gpus
 from adept.backend.base import Array, Backend
 from adept.backend.cpu import CpuBackend
+from adept.backend.gpu import discovery
 
 if TYPE_CHECKING:
-    from adept.backend.gpu import GpuBackend
+    from adept.backend.gpu.base import GpuBackend
 
 
 class Device:
@@ -80,9 +80,9 @@ def resolve_device(spec: DeviceLike | None) -> Device:
         return CPU
     index = device.index
     if index is None:
-        index = gpus.selection.index
+        index = discovery.selection.index
         device = Device(index)
-    backend = gpus.backend(index)
+    backend = discovery.backend(index)
     if getattr(device, "backend", backend) is not backend:
         _check_vacant(device)
     device.backend = backend

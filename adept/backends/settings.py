@@ -2,8 +2,8 @@
 
 import warnings
 
-from adept.backend import gpus
 from adept.backend.devices import CPU, Device, DeviceLike
+from adept.backend.gpu import discovery
 
 _LEVELS = ("highest", "high", "medium")
 _permitted = "highest"
@@ -29,7 +29,7 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     A real GPU does not, so where there is one this raises, or with `warn_only` warns.
     """
     global _deterministic
-    if mode and gpus.count() and not gpus.simulation().gpus:
+    if mode and discovery.count() and not discovery.simulation().gpus:
         message = "On a GPU, sums over repeated indices can differ in their last bits between runs."
         if not warn_only:
             raise NotImplementedError(f"{message} To go on regardless, pass warn_only=True.")

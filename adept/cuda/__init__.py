@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 
 import adept
-from adept.backend import gpus
 from adept.backend.devices import CPU, Device, DeviceLike
-from adept.backend.gpu import GpuBackend, OutOfMemoryError, Traffic
+from adept.backend.gpu import discovery
+from adept.backend.gpu.base import GpuBackend, OutOfMemoryError, Traffic
 from adept.cuda import amp
 
 __all__ = [
@@ -30,17 +30,17 @@ class simulate:
         _check_amount("count", count)
         if memory_limit is not None:
             _check_amount("memory_limit", memory_limit)
-        self._before = gpus.simulation(), gpus.selection.index
+        self._before = discovery.simulation(), discovery.selection.index
         self._count = count
-        gpus.set_simulation(gpus.Simulation(count, memory_limit))
+        discovery.set_simulation(discovery.Simulation(count, memory_limit))
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *exception: object) -> None:
         simulation, selected = self._before
-        gpus.set_simulation(simulation)
-        gpus.selection.index = selected
+        discovery.set_simulation(simulation)
+        discovery.selection.index = selected
 
     def __repr__(self) -> str:
         return f"<simulated GPUs: {self._count}>"
@@ -48,17 +48,17 @@ class simulate:
 
 def is_simulated() -> bool:
     """Whether the GPUs are simulated ones."""
-    return gpus.simulation().gpus > 0
+    return discovery.simulation().gpus > 0
 
 
 def is_available() -> bool:
     """Whether there is a GPU to use, real or simulated. If not, `.cuda()` will say why."""
-    return gpus.count() > 0
+    return discovery.count() > 0
 
 
 def device_count() -> int:
     """The number of GPUs; 0 without CuPy or a driver."""
-    return gpus.count()
+    return discovery.count()
 
 
 def current_device() -> int:
@@ -68,7 +68,7 @@ def current_device() -> int:
 
 def set_device(device: DeviceLike) -> None:
     """Choose the GPU that a bare "cuda" means in this thread."""
-    gpus.selection.index = _backend(device).index
+    discovery.selection.index = _backend(device).index
 
 
 def get_device_name(device: DeviceLike | None = None) -> str:
@@ -99,8 +99,8 @@ def reset_peak_memory_stats(device: DeviceLike | None = None) -> None:
 
 def empty_cache() -> None:
     """Give back to the driver the memory that is only being kept for reuse."""
-    for index in range(gpus.count()):
-        gpus.backend(index).empty_cache()
+    for index in range(discovery.count()):
+        discovery.backend(index).empty_cache()
 
 
 def traffic(device: DeviceLike | None = None) -> Traffic:
@@ -122,7 +122,7 @@ def _backend(spec: DeviceLike | None) -> GpuBackend:
     device = Device("cuda" if spec is None else spec)
     if device is CPU:
         raise ValueError("Expected a GPU, such as 0 or 'cuda:0', but got the CPU.")
-    return gpus.backend(gpus.selection.index if device.index is None else device.index)
+    return discovery.backend(discovery.selection.index if device.index is None else device.index)
 
 
 def _check_amount(name: str, amount: object) -> None:

@@ -12,7 +12,7 @@ from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import located
 from adept.graph.node import Call
 from adept.graph.values import Value
-from adept.ops.losses import Loss
+from adept.ops.layers.losses import Loss
 
 _ARITHMETIC = ("sub", "mul", "div", "add")
 _TOTALS = ("sum", "mean", "norm")

@@ -13,8 +13,8 @@ from adept.graph.scopes import Scope
 from adept.graph.sites import Site
 from adept.graph.values import GradientKey, Value
 from adept.ops.conversion import Cast, Data, Detach, MakeLeaf, Rewrap
-from adept.ops.rounding import Staircase
-from adept.ops.sampling import Normal
+from adept.ops.pointwise.rounding import Staircase
+from adept.ops.pointwise.sampling import Normal
 
 _ESCAPES = {"item": ".item()", "tolist": ".tolist()", "numpy": "NumPy", "dlpack": "DLPack"}
 _FLAT = (Staircase, Normal)  # they send a gradient, but it is always 0

@@ -11,7 +11,7 @@ from adept.diagnosis.cuts import key_of
 from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, listed, located
 from adept.graph.values import Value
-from adept.tensors.accumulation import Accumulation, is_unchanged, stale_updates
+from adept.tensors.staleness import Accumulation, is_unchanged, stale_updates
 
 
 def find_stale(case: Case) -> list[Report]:

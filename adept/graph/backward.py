@@ -123,7 +123,7 @@ class BackwardPass:
         if is_followed or not (node.call.op.on_arrays and step_on_arrays(self, node, needs)):
             self._step(node, needs)
         if node.saved and not self.retain_graph:
-            node.saved = None
+            node.free()
 
     def _step(self, node: Node, needs: Sequence[bool]) -> None:
         """The chain rule: take the gradients of the outputs, and send each input its share."""

@@ -17,7 +17,7 @@ from adept.graph.sites import Site
 
 if TYPE_CHECKING:
     from adept.graph.cuts import CutNote
-    from adept.tensors.accumulation import Accumulation
+    from adept.tensors.staleness import Accumulation
     from adept.tensors.tensor import Tensor
 
 births = itertools.count()

@@ -11,8 +11,8 @@ from adept.backend.base import HostArray
 from adept.backend.dtypes import float64
 from adept.graph.state import unobserved
 from adept.tensors import creation
+from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor
-from adept.tensors.writes import store
 
 __all__ = [
     "calculate_gain", "constant_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_",

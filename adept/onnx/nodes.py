@@ -14,11 +14,11 @@ from adept.graph.node import Call
 from adept.graph.op import Promotion, View
 from adept.graph.values import Held, NotKeptError, Value, fetch
 from adept.onnx.builder import GraphBuilder
-from adept.ops.activations import Dropout
-from adept.ops.gathering import Nonzero
-from adept.ops.indexing import Index
+from adept.ops.layers.activations import Dropout
 from adept.ops.onnx_form import NoOnnxForm, Wire
-from adept.ops.sampling import Bernoulli, Normal
+from adept.ops.pointwise.sampling import Bernoulli, Normal
+from adept.ops.structure.gathering import Nonzero
+from adept.ops.structure.indexing import Index
 from adept.tracing.programs.program import Instruction, place
 from adept.tracing.programs.staging import warn
 from adept.tracing.recording.records import OpRecord

@@ -11,13 +11,13 @@ import numpy as np
 from adept.backend.base import Array
 from adept.backend.devices import CPU, transfer
 from adept.graph.grad_mode import enable_grad
-from adept.ops.indexing import WHOLE, follow
+from adept.ops.structure.regions import WHOLE, follow
 from adept.optim.optimizer import Optimizer
 from adept.optim.rules import Rule, State
-from adept.tensors.accumulation import note_used
-from adept.tensors.storage import Alias, Storage
+from adept.tensors.memory.storage import Alias, Storage
+from adept.tensors.memory.writes import store
+from adept.tensors.staleness import note_used
 from adept.tensors.tensor import Tensor
-from adept.tensors.writes import store
 
 _NOT_NEGATIVE = (
     "lr", "eps", "momentum", "weight_decay", "alpha", "lr_decay", "initial_accumulator_value",

@@ -1,4 +1,4 @@
-"""Reading the dimension and size arguments that many functions share."""
+"""Reading and checking the arguments that many functions share."""
 
 from __future__ import annotations
 
@@ -8,9 +8,44 @@ from typing import Any, TypeAlias
 
 from adept.backend.base import Shape
 from adept.graph.op import ShapeError
+from adept.tensors.core import TensorCore
 
 Dims: TypeAlias = int | Sequence[int] | None
 Sizes: TypeAlias = int | Sequence[int]
+
+
+def need_tensors(name: str, *operands: object) -> None:
+    for operand in operands:
+        if not isinstance(operand, TensorCore):
+            raise TypeError(
+                f"{name} takes tensors, not {type(operand).__name__}. Convert it with "
+                "adept.tensor(...), or join a list of tensors with adept.stack(...)."
+            )
+
+
+def need_mask(name: str, mask: object) -> None:
+    if not isinstance(mask, TensorCore):
+        raise TypeError(f"{name} needs a tensor as its mask, not {type(mask).__name__}.")
+    if mask._array.dtype.kind != "b":
+        raise RuntimeError(
+            f"{name} needs a boolean mask, such as `x > 0`, not {mask._array.dtype}. Use .bool()."
+        )
+
+
+def number(value: Any, what: str) -> float:
+    """An argument as a Python number. A NumPy scalar or a tensor of one element will do."""
+    if type(value) is float or type(value) is int:
+        return value
+    plain_value = value.item() if hasattr(value, "item") else value
+    if not isinstance(plain_value, int | float):
+        raise TypeError(f"{what} must be a number, not {type(value).__name__}.")
+    return plain_value
+
+
+def python_number(given: float) -> float:
+    """A Python number, since a NumPy scalar would widen a float32 result."""
+    number = float(given)
+    return int(number) if number.is_integer() else number
 
 
 def dimension(dim: int, ndim: int) -> int:

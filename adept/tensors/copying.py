@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from adept.backend.base import Array, HostArray
 from adept.backend.devices import Device, resolve_device
-from adept.tensors.storage import Alias, Storage, alias_of
+from adept.tensors.memory.storage import Alias, Storage, alias_of
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -16,7 +16,7 @@ from adept.graph.sites import capture_site
 from adept.graph.values import GradientKey, Identity, Value
 
 if TYPE_CHECKING:
-    from adept.tensors.storage import Alias
+    from adept.tensors.memory.storage import Alias
     from adept.tensors.tensor import Tensor
 
 Number: TypeAlias = float  # to a type checker this takes in int and bool

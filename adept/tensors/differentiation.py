@@ -16,9 +16,9 @@ from adept.graph.saving import with_room
 from adept.graph.sites import capture_site
 from adept.graph.state import changed_state, local
 from adept.graph.values import Identity, Value
-from adept.tensors.accumulation import note_added, stale_updates
 from adept.tensors.core import TensorCore
-from adept.tensors.writes import hooks_of, store
+from adept.tensors.memory.writes import hooks_of, store
+from adept.tensors.staleness import note_added, stale_updates
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

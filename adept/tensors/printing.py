@@ -12,7 +12,7 @@ import numpy as np
 from adept.backend import dtypes
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.backend.devices import CPU
-from adept.tensors.release import is_released
+from adept.tensors.memory.release import is_released
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -13,7 +13,7 @@ from adept.graph.node import Call, Node
 from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.ops.conversion import Data, Detach, MakeLeaf
-from adept.tensors import dispatch, writes
+from adept.tensors import dispatch
 from adept.tensors.arguments import dimension
 from adept.tensors.conversion import ConversionMethods
 from adept.tensors.copying import CopyMethods
@@ -21,15 +21,16 @@ from adept.tensors.core import Size, TensorCore
 from adept.tensors.creation import CreationMethods
 from adept.tensors.differentiation import DifferentiationMethods
 from adept.tensors.ingest import host_array
+from adept.tensors.memory import writes
+from adept.tensors.memory.release import ReleaseMethods, is_released
+from adept.tensors.memory.sharing import SharingMethods
+from adept.tensors.memory.storage import Alias, keep
 from adept.tensors.placement import PlacementMethods
 from adept.tensors.pointwise import PointwiseMethods
 from adept.tensors.printing import describe
 from adept.tensors.products import ProductMethods
 from adept.tensors.properties import TensorProperties
 from adept.tensors.reductions import ReductionMethods
-from adept.tensors.release import ReleaseMethods, is_released
-from adept.tensors.sharing import SharingMethods
-from adept.tensors.storage import Alias, keep
 from adept.tensors.structure import StructureMethods
 from adept.tensors.variable_style import VariableStyleMethods, from_flat
 

@@ -18,7 +18,7 @@ from adept.graph.saving import Packer, is_parameter
 from adept.graph.state import changed_state, local
 from adept.graph.values import NOT_KEPT, Deferred, Held, Value, fetch
 from adept.tensors.creation.generator import get_rng_state
-from adept.tensors.release import is_released
+from adept.tensors.memory.release import is_released
 from adept.tensors.tensor import Tensor
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]

@@ -11,8 +11,8 @@ import pytest
 
 import adept
 from adept.backend.devices import CPU, resolve_device
-from adept.backend.kernels import C_TYPES, COMPARISONS, STEPS, Kernel, Step
-from adept.backend.simulated import SimulatedBackend
+from adept.backend.gpu.kernels import C_TYPES, COMPARISONS, STEPS, Kernel, Step
+from adept.backend.gpu.simulated import SimulatedBackend
 from tests.devices.fused import LAYERS, OPTIMIZERS
 from tests.support.needs import missing
 

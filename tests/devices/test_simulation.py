@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 import adept
-from adept.backend.simulated_array import NotOnGpuError
+from adept.backend.gpu.simulated_array import NotOnGpuError
 from tests.devices.probes import ALIKE, REFUSED, TRAPS, run_probe
 
 pytestmark = pytest.mark.usefixtures("simulated_gpus")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import adept
-from adept.ops import convolution
+from adept.ops.layers import convolution
 from tests.ops.table import gradients, load_rows, to_numpy, weighted_sum
 
 ROWS = [row for row in load_rows() if re.search(r"conv(_transpose)?\dd", row.name)]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import adept
-from adept.backend.simulated import SimulatedBackend
+from adept.backend.gpu.simulated import SimulatedBackend
 from adept.graph.state import changed_state, unobserved
 from adept.graph.values import fetch
 from adept.tracing.recording.bounded import BoundedLog

@@ -9,8 +9,8 @@ from adept.backend.dtypes import DType, float64
 from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
 from adept.nn.functional.arguments import check_tensors, written
-from adept.ops import activations as ops
-from adept.ops.gelu import Gelu, TanhGelu
+from adept.ops.layers import activations as ops
+from adept.ops.layers.gelu import Gelu, TanhGelu
 from adept.tensors.arguments import real_dimension
 from adept.tensors.creation import zeros
 from adept.tensors.dispatch import apply

@@ -12,7 +12,7 @@ from adept.graph.op import ShapeError
 from adept.graph.state import local
 from adept.tensors.arguments import Sizes
 from adept.tensors.core import is_tensor
-from adept.tensors.writes import assign
+from adept.tensors.memory.writes import assign
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from adept.backend.base import Shape
 from adept.graph.op import ShapeError
 from adept.nn.functional.arguments import check_shapes, check_spatial, check_tensors, per_dimension
-from adept.ops.convolution import CONV, CONV_TRANSPOSE
+from adept.ops.layers.convolution import CONV, CONV_TRANSPOSE
 from adept.tensors.arguments import Sizes
 from adept.tensors.dispatch import apply
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from adept.ops.linear import Linear
+from adept.ops.layers.linear import Linear
 from adept.tensors.dispatch import apply
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from adept.backend.dtypes import float32
 from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
 from adept.nn.functional.arguments import written
-from adept.ops.activations import Dropout
+from adept.ops.layers.activations import Dropout
 from adept.tensors.creation import rand
 from adept.tensors.dispatch import apply
 

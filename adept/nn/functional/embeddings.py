@@ -9,7 +9,7 @@ from adept.backend import dtypes
 from adept.graph.op import ShapeError
 from adept.graph.state import local, unobserved
 from adept.nn.functional.arguments import check_tensors
-from adept.ops import embedding as ops
+from adept.ops.layers import embedding as ops
 from adept.tensors.dispatch import apply
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from adept.nn.functional.arguments import (
     check_tensors,
     checked_reduction,
 )
-from adept.ops import losses as ops
-from adept.ops.classification import CrossEntropy, NllLoss, SoftCrossEntropy, class_dim
+from adept.ops.layers import losses as ops
+from adept.ops.layers.classification import CrossEntropy, NllLoss, SoftCrossEntropy, class_dim
 from adept.tensors.dispatch import apply
 
 if TYPE_CHECKING:

@@ -14,12 +14,12 @@ from adept.graph.saving import with_room
 from adept.graph.state import local, unobserved
 from adept.nn.functional.arguments import check_constants, check_shapes, check_tensors
 from adept.nn.functional.resizing import pad
-from adept.ops import normalization as ops
+from adept.ops.layers import normalization as ops
 from adept.tensors import reductions
 from adept.tensors.arguments import Sizes, sizes
 from adept.tensors.dispatch import apply, apply_many
-from adept.tensors.operands import common_device
-from adept.tensors.writes import assign
+from adept.tensors.dispatch.operands import common_device
+from adept.tensors.memory.writes import assign
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

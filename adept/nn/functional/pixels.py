@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from adept.graph.op import ShapeError
 from adept.nn.functional.arguments import check_tensors
-from adept.ops import pixels as ops
+from adept.ops.layers import pixels as ops
 from adept.tensors.dispatch import apply
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from adept.backend.base import Shape
 from adept.graph.op import ShapeError
 from adept.nn.functional.arguments import check_spatial, per_dimension
-from adept.ops import average_pooling as averages, max_pooling as maxima
+from adept.ops.layers import average_pooling as averages, max_pooling as maxima
 from adept.tensors.arguments import Sizes
 from adept.tensors.dispatch import apply
 

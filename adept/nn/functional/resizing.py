@@ -14,8 +14,8 @@ from adept.nn.functional.pooling import (
     adaptive_avg_pool2d,
     adaptive_avg_pool3d,
 )
-from adept.ops.interpolation import Interpolate
-from adept.ops.padding import ConstantPad, Pad
+from adept.ops.layers.interpolation import Interpolate
+from adept.ops.layers.padding import ConstantPad, Pad
 from adept.tensors.arguments import Sizes, sizes
 from adept.tensors.dispatch import apply
 

@@ -16,8 +16,8 @@ from adept.nn.modules import state
 from adept.nn.modules.hooks import ModuleHook, call_with_hooks
 from adept.nn.modules.tree import ModuleTree
 from adept.tensors.creation import zeros
+from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor
-from adept.tensors.writes import store
 
 
 class Module(ModuleTree):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from adept.graph.state import unobserved
 from adept.nn.modules.tree import dotted
 from adept.nn.parameter import Parameter
+from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor
-from adept.tensors.writes import store
 
 if TYPE_CHECKING:
     from adept.nn.modules.module import Module

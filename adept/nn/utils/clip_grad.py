@@ -12,8 +12,8 @@ from adept.backend.base import Array, ArrayModule
 from adept.backend.devices import transfer
 from adept.backend.dtypes import promote_types
 from adept.tensors.creation import zeros
+from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor
-from adept.tensors.writes import store
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType, fit_number, scalar_dtype
-from adept.tensors.arguments import Sizes
+from adept.tensors.arguments import Sizes, number
 from adept.tensors.core import Operand
 from adept.tensors.creation.leaves import built, dtype_or, like, shape_of
-from adept.tensors.operands import number
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -12,9 +12,9 @@ from adept.backend import dtypes
 from adept.backend.base import Array, ArrayModule, HostArray
 from adept.backend.devices import CPU, DeviceLike
 from adept.backend.dtypes import DType
+from adept.tensors.arguments import number
 from adept.tensors.core import Operand
 from adept.tensors.creation.leaves import built, dtype_or, shape_of, uploaded
-from adept.tensors.operands import number
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -13,16 +13,16 @@ from adept.backend.devices import CPU, Device, DeviceLike
 from adept.backend.dtypes import DType
 from adept.graph.saving import with_room
 from adept.graph.state import local
-from adept.ops import sampling as ops
-from adept.ops.indexing import WHOLE
-from adept.tensors.arguments import Sizes
+from adept.ops.pointwise import sampling as ops
+from adept.ops.structure.regions import WHOLE
+from adept.tensors.arguments import Sizes, number
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.creation import draws
 from adept.tensors.creation.generator import Generator, stream
 from adept.tensors.creation.leaves import dtype_or, like, shape_of, uploaded
 from adept.tensors.dispatch import apply
-from adept.tensors.operands import common_device, number
-from adept.tensors.writes import assign, write
+from adept.tensors.dispatch.operands import common_device
+from adept.tensors.memory.writes import assign, write
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -13,8 +13,8 @@ from adept.graph.state import ThreadState, local
 from adept.graph.values import Held
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch.history import connect, fail
-from adept.tensors.operands import conform, explain, plain
-from adept.tensors.storage import Alias, alias_of, keep
+from adept.tensors.dispatch.operands import conform, explain, plain
+from adept.tensors.memory.storage import Alias, alias_of, keep
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

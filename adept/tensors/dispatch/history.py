@@ -13,7 +13,7 @@ from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.graph.values import Held, Identity, Value
 from adept.tensors.core import TensorCore
-from adept.tensors.storage import keep
+from adept.tensors.memory.storage import keep
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

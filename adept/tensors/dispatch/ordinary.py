@@ -20,7 +20,7 @@ from adept.graph.state import local
 from adept.graph.values import Identity, Value
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch.general import apply_in_general, try_again
-from adept.tensors.operands import explain
+from adept.tensors.dispatch.operands import explain
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -1,6 +1,6 @@
 """Functions that work element by element."""
 
-from adept.tensors.operands import result_type
+from adept.tensors.dispatch.operands import result_type
 from adept.tensors.pointwise.arithmetic import (
     ArithmeticMethods,
     add,

@@ -5,17 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.backend import dtypes
-from adept.ops import arithmetic as ops, rounding
+from adept.ops.pointwise import arithmetic as ops, rounding
+from adept.tensors.arguments import number
 from adept.tensors.core import Number, Operand, TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.operands import number, result_type
-from adept.tensors.pointwise.forms import (
-    into,
-    operator as operator,
-    operators,
-    reflected as reflected,
-)
-from adept.tensors.writes import in_place
+from adept.tensors.dispatch.operands import result_type
+from adept.tensors.memory.writes import in_place
+from adept.tensors.pointwise.forms import into, operators
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from adept.ops import comparison as ops
-from adept.tensors.core import Operand, TensorCore
+from adept.ops.pointwise import comparison as ops
+from adept.tensors.arguments import need_tensors
+from adept.tensors.core import Operand
 from adept.tensors.dispatch import apply
+from adept.tensors.memory.writes import in_place
 from adept.tensors.pointwise.forms import into, operator, present
-from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -70,19 +71,11 @@ def isneginf(input: Tensor) -> Tensor:
     return input == -math.inf
 
 
-def _check_tensors(name: str, *operands: object) -> None:
-    for operand in operands:
-        if not isinstance(operand, TensorCore):
-            raise TypeError(
-                f"{name} compares tensors, not {type(operand).__name__}. Use adept.tensor(...)."
-            )
-
-
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether `abs(input - other) <= atol + rtol * abs(other)`, element by element."""
-    _check_tensors("isclose", input, other)
+    need_tensors("isclose", input, other)
     if rtol < 0 or atol < 0:
         raise RuntimeError(f"Tolerances cannot be negative, but got rtol={rtol} and atol={atol}.")
     return apply(ops.Isclose(float(rtol), float(atol), equal_nan), input, other)
@@ -97,7 +90,7 @@ def allclose(
 
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and the same elements."""
-    _check_tensors("equal", input, other)
+    need_tensors("equal", input, other)
     return input.shape == other.shape and bool((input == other).all())
 
 

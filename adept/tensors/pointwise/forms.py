@@ -11,7 +11,7 @@ from adept.graph.op import Op
 from adept.graph.state import local
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.writes import assign, rebind
+from adept.tensors.memory.writes import assign, rebind
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

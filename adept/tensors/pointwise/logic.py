@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from adept.ops import comparison as ops
+from adept.ops.pointwise import comparison as ops
+from adept.tensors.arguments import number
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.operands import number
+from adept.tensors.memory.writes import in_place
 from adept.tensors.pointwise.forms import into, operators
-from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

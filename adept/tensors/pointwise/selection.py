@@ -5,22 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, overload
 
 from adept.backend import dtypes
-from adept.ops import selection as ops
+from adept.ops.pointwise import selection as ops
+from adept.tensors.arguments import need_mask, number
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.operands import number, result_type
+from adept.tensors.dispatch.operands import result_type
+from adept.tensors.memory.writes import in_place
 from adept.tensors.pointwise.forms import into
-from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
-
-
-def _check_mask(name: str, mask: Tensor) -> None:
-    if not isinstance(mask, TensorCore):
-        raise TypeError(f"{name} needs a tensor as its mask, not {type(mask).__name__}.")
-    if mask._array.dtype.kind != "b":
-        raise RuntimeError(f"{name} needs a boolean mask, not {mask.dtype.name}. Use .bool().")
 
 
 def _check_range(*operands: Operand | None, kinds: Any = (int, float)) -> None:
@@ -32,7 +26,7 @@ def _check_range(*operands: Operand | None, kinds: Any = (int, float)) -> None:
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` wherever the boolean `mask` is true. It keeps its dtype."""
-    _check_mask("masked_fill", mask)
+    need_mask("masked_fill", mask)
     if not isinstance(value, TensorCore):
         value = dtypes.fit_number(number(value, "value"), input.dtype)
     elif value.ndim:
@@ -63,7 +57,7 @@ def where(
         return condition.nonzero(as_tuple=True)
     if input is None or other is None:
         raise TypeError("where takes a condition and two choices, or a condition alone.")
-    _check_mask("where", condition)
+    need_mask("where", condition)
     _check_range(input, other, kinds=int)  # a float may round to infinity
     return into(out, apply(ops.Where(), condition, input, other))
 

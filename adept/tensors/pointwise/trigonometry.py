@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from adept.ops import trigonometry as ops
+from adept.ops.pointwise import trigonometry as ops
 from adept.tensors.core import Operand
 from adept.tensors.dispatch import apply
+from adept.tensors.memory.writes import in_place
 from adept.tensors.pointwise.forms import into
-from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from adept.ops import rounding, unary as ops
+from adept.ops.pointwise import rounding, unary as ops
+from adept.tensors.arguments import number
 from adept.tensors.dispatch import apply
-from adept.tensors.operands import number
+from adept.tensors.memory.writes import in_place
 from adept.tensors.pointwise.forms import into
-from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

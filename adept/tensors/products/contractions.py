@@ -11,11 +11,10 @@ from string import ascii_letters
 from typing import TYPE_CHECKING, Any
 
 from adept.graph.op import ShapeError
-from adept.ops.einsum import Einsum, Tensordot, einsum_op
-from adept.tensors.arguments import dimension
+from adept.ops.products.einsum import Einsum, Tensordot, einsum_op
+from adept.tensors.arguments import dimension, need_tensors
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.reductions.spelling import need_tensors
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -5,14 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.graph.op import Op, ShapeError
-from adept.ops import matmul as ops
-from adept.ops.distances import Cdist
+from adept.ops.products import matmul as ops
+from adept.ops.products.distances import Cdist
+from adept.tensors.arguments import need_tensors, python_number
 from adept.tensors.dispatch import apply
-from adept.tensors.pointwise.arithmetic import operator, reflected
-from adept.tensors.pointwise.forms import into
-from adept.tensors.reductions.spelling import need_tensors
-from adept.tensors.reductions.spread import python_number
-from adept.tensors.writes import in_place
+from adept.tensors.memory.writes import in_place
+from adept.tensors.pointwise.forms import into, operator, reflected
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -11,11 +11,11 @@ import numpy as np
 from adept.backend.dtypes import DType
 from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
-from adept.ops.linalg import Svd
-from adept.tensors.arguments import dimension, dimensions
+from adept.ops.products.linalg import Svd
+from adept.tensors.arguments import dimension, dimensions, need_tensors
 from adept.tensors.dispatch import apply_many
 from adept.tensors.products.square import full_precision
-from adept.tensors.reductions.spelling import need_tensors, numpy_spelling
+from adept.tensors.reductions.spelling import numpy_spelling
 from adept.tensors.structure import cat
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from adept.graph.op import ShapeError
-from adept.ops import linalg as ops
+from adept.ops.products import linalg as ops
+from adept.tensors.arguments import need_tensors
 from adept.tensors.dispatch import apply, apply_many
-from adept.tensors.reductions.spelling import need_tensors
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

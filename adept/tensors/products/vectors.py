@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.graph.op import ShapeError
-from adept.tensors.arguments import real_dimension
+from adept.tensors.arguments import need_tensors, real_dimension
 from adept.tensors.creation.ranges import meshgrid
-from adept.tensors.reductions.spelling import need_tensors
 from adept.tensors.structure.joining import stack
 
 if TYPE_CHECKING:

@@ -6,10 +6,9 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from adept.graph.op import ShapeError
-from adept.ops import counting as ops
-from adept.tensors.arguments import dimension
+from adept.ops.reductions import counting as ops
+from adept.tensors.arguments import dimension, need_tensors
 from adept.tensors.dispatch import apply, apply_many
-from adept.tensors.reductions.spelling import need_tensors
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

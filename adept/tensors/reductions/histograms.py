@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from adept.backend.dtypes import float64
 from adept.graph.op import ShapeError
+from adept.tensors.arguments import need_tensors, number
 from adept.tensors.core import TensorCore
 from adept.tensors.creation.ranges import linspace
-from adept.tensors.operands import number
 from adept.tensors.reductions.searching import bucketize
-from adept.tensors.reductions.spelling import need_tensors
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

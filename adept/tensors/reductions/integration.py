@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.graph.op import ShapeError
-from adept.tensors.arguments import real_dimension
-from adept.tensors.reductions.spelling import need_tensors
+from adept.tensors.arguments import need_tensors, real_dimension
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

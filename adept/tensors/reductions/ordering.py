@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple, cast, overload
 
-from adept.ops import ordering as ops
+from adept.ops.reductions import ordering as ops
 from adept.tensors.arguments import Dims, dimension, dimensions
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply, apply_many

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from adept.backend.dtypes import int32, promote_types
 from adept.graph.op import ShapeError
-from adept.ops import searching as ops
+from adept.ops.reductions import searching as ops
+from adept.tensors.arguments import need_tensors, number
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.creation.filled import full
 from adept.tensors.dispatch import apply
-from adept.tensors.operands import number, result_type
-from adept.tensors.reductions.spelling import need_tensors
+from adept.tensors.dispatch.operands import result_type
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

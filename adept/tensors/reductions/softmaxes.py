@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.backend.dtypes import DType
-from adept.ops import softmax as ops
+from adept.ops.reductions import softmax as ops
 from adept.tensors.arguments import Dims, dimension, dimensions
 from adept.tensors.dispatch import apply
 from adept.tensors.reductions.spelling import numpy_spelling

@@ -6,18 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from adept.tensors.core import TensorCore
+from adept.tensors.arguments import need_tensors
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def need_tensors(name: str, *operands: object) -> None:
-    for operand in operands:
-        if not isinstance(operand, TensorCore):
-            raise TypeError(
-                f"{name} takes tensors, not {type(operand).__name__}. Convert it with "
-                "adept.tensor(...), or join a list of tensors with adept.stack(...)."
-            )
 
 
 def numpy_spelling(function: Function) -> Function:

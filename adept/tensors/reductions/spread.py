@@ -7,8 +7,8 @@ import warnings
 from typing import TYPE_CHECKING
 
 from adept.backend.dtypes import DType
-from adept.ops import spread as ops
-from adept.tensors.arguments import Dims, dimensions
+from adept.ops.reductions import spread as ops
+from adept.tensors.arguments import Dims, dimensions, python_number
 from adept.tensors.dispatch import apply
 from adept.tensors.reductions.spelling import numpy_spelling
 
@@ -97,12 +97,6 @@ def std_mean(
 ) -> tuple[Tensor, Tensor]:
     """The pair `(std, mean)`."""
     return _with_mean(_spread(ops.Std, input, dim, unbiased, keepdim, correction), input)
-
-
-def python_number(given: float) -> float:
-    """A Python number, since a NumPy scalar would widen a float32 result."""
-    number = float(given)
-    return int(number) if number.is_integer() else number
 
 
 @numpy_spelling

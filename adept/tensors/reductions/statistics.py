@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from adept.backend.dtypes import float32, float64
 from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
-from adept.tensors.arguments import dimension
+from adept.tensors.arguments import dimension, need_tensors
 from adept.tensors.core import Operand, TensorCore
-from adept.tensors.reductions.spelling import need_tensors, numpy_spelling
+from adept.tensors.reductions.spelling import numpy_spelling
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

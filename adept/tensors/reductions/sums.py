@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from adept.backend.dtypes import DType
 from adept.graph.op import Op
-from adept.ops import reductions as ops
-from adept.ops.accumulation import widened
-from adept.ops.joining import Cat
-from adept.ops.scans import Cumprod, Cumsum, Diff
+from adept.ops.half import wide_tensor
+from adept.ops.reductions import sums as ops
+from adept.ops.reductions.scans import Cumprod, Cumsum, Diff
+from adept.ops.structure.joining import Cat
 from adept.tensors.arguments import Dims, dimension, dimensions
 from adept.tensors.dispatch import apply
+from adept.tensors.memory.writes import in_place
 from adept.tensors.reductions.spelling import numpy_spelling
-from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -60,7 +60,7 @@ def nanmean(
         raise RuntimeError(
             f"nanmean needs a floating-point tensor, not {input.dtype.name}. Convert with .float()."
         )
-    return (nansum(widened(input), dim, keepdim) / sum(input == input, dim, keepdim)).to(
+    return (nansum(wide_tensor(input), dim, keepdim) / sum(input == input, dim, keepdim)).to(
         input.dtype
     )
 

@@ -6,10 +6,10 @@ import operator
 from typing import TYPE_CHECKING
 
 from adept.graph.op import ShapeError
-from adept.ops import diagonals as ops
+from adept.ops.structure import diagonals as ops
 from adept.tensors.arguments import dimension, real_dimension
 from adept.tensors.dispatch import apply
-from adept.tensors.writes import in_place
+from adept.tensors.memory.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

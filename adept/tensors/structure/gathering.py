@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Literal, overload
 import numpy as np
 
 from adept.graph.op import ShapeError
-from adept.ops import gathering as ops
-from adept.ops.indexing import Unindex, along
-from adept.tensors.arguments import dimension, real_dimension
+from adept.ops.structure import gathering as ops
+from adept.ops.structure.indexing import Unindex, read
+from adept.ops.structure.regions import along
+from adept.tensors.arguments import dimension, need_mask, real_dimension
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
+from adept.tensors.memory.writes import in_place
 from adept.tensors.structure.indexing import as_value, parse_key
 from adept.tensors.structure.shape import broadcast_shapes
-from adept.tensors.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -191,7 +192,7 @@ def index_put_(
         self[tuple(indices)] = values
         return self
     region, tensors = parse_key(self, tuple(indices))
-    part = as_value(self, values).expand_as(region.read(self.detach(), tensors))
+    part = as_value(self, values).expand_as(read(self.detach(), region, tensors))
     return self.add_(apply(Unindex(self._array.shape, (region,)), part, *tensors))
 
 
@@ -202,14 +203,9 @@ def index_put(
     return index_put_(input.clone(), indices, values, accumulate)
 
 
-def _check_mask(name: str, mask: Tensor) -> None:
-    if not isinstance(mask, TensorCore) or mask._array.dtype.kind != "b":
-        raise RuntimeError(f"{name} needs a bool tensor as its mask, such as `x > 0`.")
-
-
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """The elements where `mask` is true, in one dimension. The two broadcast."""
-    _check_mask("masked_select", mask)
+    need_mask("masked_select", mask)
     shape = broadcast_shapes(input._array.shape, mask._array.shape)
     input, mask = (x if x._array.shape == shape else x.expand(shape) for x in (input, mask))
     return input[mask]
@@ -217,7 +213,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 
 def masked_scatter_(self: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """Set the elements where `mask` is true to the first elements of `source`, in order."""
-    _check_mask("masked_scatter", mask)
+    need_mask("masked_scatter", mask)
     target = _with_a_dimension(self)
     positions = nonzero(mask.expand_as(target), as_tuple=True)
     count = len(positions[0])
@@ -229,7 +225,7 @@ def masked_scatter_(self: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """A copy with the elements where `mask` is true taken, in order, from `source`."""
-    _check_mask("masked_scatter", mask)
+    need_mask("masked_scatter", mask)
     shape = broadcast_shapes(input._array.shape, mask._array.shape)
     return masked_scatter_(input.expand(shape).clone(), mask, source)
 

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adept.backend.devices import CPU
-from adept.ops.indexing import WHOLE, Region, Write
+from adept.ops.structure.indexing import read
+from adept.ops.structure.regions import WHOLE, Region
+from adept.ops.structure.writing import Write
 from adept.tensors.core import Operand, TensorCore
-from adept.tensors.operands import plain
-from adept.tensors.storage import amended
-from adept.tensors.writes import write
+from adept.tensors.dispatch.operands import plain
+from adept.tensors.memory.storage import amended
+from adept.tensors.memory.writes import write
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -112,7 +114,7 @@ def as_value(tensor: Tensor, value: Any, ndim: int | None = None) -> Any:
 
 def _get(self: Tensor, key: Any) -> Tensor:
     region, indices = parse_key(self, key)
-    return region.read(self, indices)
+    return read(self, region, indices)
 
 
 def _set(self: Tensor, key: Any, value: Any) -> None:

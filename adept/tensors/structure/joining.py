@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from adept.graph.op import ShapeError
-from adept.ops import joining as ops
+from adept.ops.structure import joining as ops
 from adept.tensors.arguments import dimension
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply

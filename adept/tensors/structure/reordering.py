@@ -9,7 +9,7 @@ import numpy as np
 
 from adept.backend.devices import CPU
 from adept.graph.op import ShapeError
-from adept.ops import reordering as ops
+from adept.ops.structure import reordering as ops
 from adept.tensors.arguments import Sizes, dimension, dimensions, real_dimension, sizes, sizes_once
 from adept.tensors.dispatch import apply
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from adept.backend.base import Shape
 from adept.graph.op import ShapeError
-from adept.ops import shape as ops
+from adept.ops.structure import shape as ops
 from adept.tensors import arguments
 from adept.tensors.arguments import (
     Dims,
@@ -23,8 +23,8 @@ from adept.tensors.arguments import (
 )
 from adept.tensors.core import Size
 from adept.tensors.dispatch import apply
-from adept.tensors.layout import layout
-from adept.tensors.writes import reshaping_in_place
+from adept.tensors.memory.layout import layout
+from adept.tensors.memory.writes import reshaping_in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

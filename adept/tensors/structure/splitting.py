@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from adept.graph.op import ShapeError
-from adept.ops import indexing as ops
+from adept.ops.structure import indexing as ops
 from adept.tensors.arguments import Sizes, dimension, real_dimension, sizes
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply

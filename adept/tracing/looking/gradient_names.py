@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from adept.graph.node import Call
 from adept.graph.values import NOT_KEPT, Value
-from adept.ops.arithmetic import Add
+from adept.ops.pointwise.arithmetic import Add
 from adept.tracing.looking.snapshot import Snapshot
 from adept.tracing.naming.namer import Namer
 from adept.tracing.naming.phrases import grouped, shorten

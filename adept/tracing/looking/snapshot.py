@@ -15,8 +15,8 @@ from adept.graph.state import local, unobserved
 from adept.graph.values import NOT_KEPT, Held, Value, fetch
 from adept.ops.conversion import MakeLeaf, Transfer
 from adept.tensors.differentiation import as_root, check_root, make_root, seed_for
-from adept.tensors.release import is_released
-from adept.tensors.storage import keep
+from adept.tensors.memory.release import is_released
+from adept.tensors.memory.storage import keep
 from adept.tensors.tensor import Tensor
 from adept.tracing.looking.dry_run import look_at
 from adept.tracing.naming.namer import Namer

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from adept.graph.node import Call
 from adept.graph.sites import Site
 from adept.graph.values import Deferred, Held, Identity, Value
-from adept.ops.indexing import Write
+from adept.ops.structure.writing import Write
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -11,7 +11,7 @@ from adept.graph.op import ShapeError
 from adept.graph.recorder import Recorder
 from adept.graph.state import changed_state, local
 from adept.graph.values import Held, Value, fetch
-from adept.ops.sampling import Multinomial
+from adept.ops.pointwise.sampling import Multinomial
 from adept.tensors.dispatch import apply
 from adept.tensors.tensor import Tensor
 from adept.tracing.programs.lineage import Lost, OnnxValue, Origin

@@ -15,10 +15,10 @@ from adept.graph.recorder import PassListener, Step
 from adept.graph.sites import capture_site, user_frame
 from adept.graph.state import local
 from adept.graph.values import GradientKey, Held, Identity, Value
-from adept.ops.arithmetic import Add
-from adept.ops.indexing import RegionPatch, Unindex
-from adept.tensors.storage import keep
-from adept.tensors.writes import hooks_of
+from adept.ops.pointwise.arithmetic import Add
+from adept.ops.structure.indexing import RegionPatch, Unindex
+from adept.tensors.memory.storage import keep
+from adept.tensors.memory.writes import hooks_of
 from adept.tracing.programs.lineage import Origin, Sighting, holder, sight_op
 from adept.tracing.programs.program import Instruction, Program, Stage
 from adept.tracing.recording.log import Log

@@ -12,7 +12,7 @@ from adept.graph.scopes import Scope
 from adept.graph.sites import capture_site
 from adept.graph.state import changed_state, local
 from adept.graph.values import births
-from adept.tensors.storage import keep
+from adept.tensors.memory.storage import keep
 from adept.tensors.tensor import Tensor
 from adept.tracing.programs.graph import Graph, GraphValue, GraphValues, graph_of
 from adept.tracing.programs.lineage import Lost, OnnxValue, Origin, Sighting

@@ -12,8 +12,8 @@ from adept.graph.recorder import PassListener, Recorder, Step
 from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.graph.values import GradientKey, Held, Value
-from adept.ops.indexing import Write
-from adept.tensors.storage import keep
+from adept.ops.structure.writing import Write
+from adept.tensors.memory.storage import keep
 from adept.tracing.recording.log import Log
 from adept.tracing.recording.records import (
     Change,

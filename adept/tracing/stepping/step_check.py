@@ -19,9 +19,9 @@ from adept.graph.backward import BackwardPass
 from adept.graph.op import Op
 from adept.graph.state import changed_state, unobserved
 from adept.graph.values import NotKeptError, Value, fetch
-from adept.ops.linalg import Cholesky
-from adept.ops.rounding import Staircase
-from adept.ops.sampling import Normal
+from adept.ops.pointwise.rounding import Staircase
+from adept.ops.pointwise.sampling import Normal
+from adept.ops.products.linalg import Cholesky
 from adept.tensors.differentiation import make_root
 from adept.tensors.dispatch import apply
 from adept.tensors.tensor import Tensor

@@ -18,7 +18,7 @@ from adept.backend.base import HostArray
 from adept.backend.devices import CPU
 from adept.backend.shared_memory import Segment, free_bytes
 from adept.tensors.copying import blank, state_of
-from adept.tensors.sharing import by_name, check_can_travel, shared_storage
+from adept.tensors.memory.sharing import by_name, check_can_travel, shared_storage
 from adept.tensors.tensor import Tensor
 
 _ALIGNMENT = 64

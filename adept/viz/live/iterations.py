@@ -12,7 +12,7 @@ from adept.graph.node import Call, clock
 from adept.graph.recorder import PassListener, Recorder
 from adept.graph.state import local
 from adept.graph.values import Deferred, Held, Value
-from adept.tensors.release import is_released
+from adept.tensors.memory.release import is_released
 from adept.tensors.tensor import Tensor
 from adept.tracing.looking.measure import Placed
 from adept.tracing.recording.log import Log

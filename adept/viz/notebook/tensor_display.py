@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from adept.tensors.release import is_released
+from adept.tensors.memory.release import is_released
 from adept.tensors.tensor import Tensor
 from adept.viz.draw import heatmap
 from adept.viz.formatting import wording

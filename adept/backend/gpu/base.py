@@ -1,0 +1,90 @@
+"""What the real and the simulated GPU have in common."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from adept.backend.base import Array, ArrayModule, Backend
+from adept.backend.gpu.fusion import Lazy, computed, lazy
+from adept.backend.gpu.kernels import Kernel
+
+
+class OutOfMemoryError(RuntimeError, MemoryError):
+    """A GPU has no room for an array."""
+
+
+@dataclasses.dataclass(slots=True)
+class Traffic:
+    """What has passed between the host and a GPU. Subtract two readings to measure some code."""
+
+    uploads: int = 0
+    uploaded_bytes: int = 0
+    downloads: int = 0
+    downloaded_bytes: int = 0
+    syncs: int = 0  # times that the host waited for the GPU, as it does to download anything
+
+    def __sub__(self, earlier: Traffic) -> Traffic:
+        pairs = zip(dataclasses.astuple(self), dataclasses.astuple(earlier))
+        return Traffic(*(now - then for now, then in pairs))
+
+
+class GpuBackend(Backend):
+    array_type: type
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.traffic = Traffic()
+        self.peak_bytes = 0
+
+    def run_fused(self, function: Callable[..., Any], *args: Any) -> Any:
+        if any(type(arg) is Lazy for arg in args):  # part of a larger fusion, which will finish it
+            return self.run(function, *[lazy(self, arg) for arg in args])
+        return self.run(self._fuse, function, args)
+
+    def _fuse(self, xp: ArrayModule, function: Callable[..., Any], args: Sequence[Any]) -> Any:
+        result = function(xp, *[lazy(self, arg) for arg in args])
+        return tuple(computed(result)) if type(result) is tuple else computed([result])[0]
+
+    @abstractmethod
+    def launch(self, kernel: Kernel, inputs: Sequence[Any]) -> Sequence[Array]:
+        """The kernel's outputs. Call it inside `run`."""
+
+    @abstractmethod
+    def launch_sum(self, kernel: Kernel, inputs: Sequence[Any], axis: Any, keepdims: bool) -> Array:
+        """The sum of the kernel's one output. Call it inside `run`."""
+
+    @abstractmethod
+    def name(self) -> str:
+        """The model of the GPU."""
+
+    @abstractmethod
+    def allocated_bytes(self) -> int:
+        """The memory that live arrays take up."""
+
+    def count_upload(self, nbytes: int) -> None:
+        """Note one copy to the GPU."""
+        self.traffic.uploads += 1
+        self.traffic.uploaded_bytes += nbytes
+
+    def count_download(self, nbytes: int) -> None:
+        """Note one copy to the host, and the wait for it."""
+        self.traffic.downloads += 1
+        self.traffic.downloaded_bytes += nbytes
+        self.traffic.syncs += nbytes > 0
+
+    def synchronize(self) -> None:
+        """Wait for the work that has been queued."""
+        self.traffic.syncs += 1
+
+    def empty_cache(self) -> None:
+        """Hand back memory that is only being kept for reuse."""
+
+    def out_of_memory(self, detail: str) -> OutOfMemoryError:
+        label = f"cuda:{self.index}" + (" (simulated)" if self.simulated else "")
+        return OutOfMemoryError(
+            f"{label} is out of memory: {detail}. Use a smaller batch or model, or delete "
+            "tensors that you no longer need."
+        )

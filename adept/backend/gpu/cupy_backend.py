@@ -1,0 +1,176 @@
+"""Arrays on an NVIDIA GPU, through CuPy. This module is imported only once a GPU is asked for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+
+from adept.backend.array_api import GENERAL, UFUNCS
+from adept.backend.base import Array, HostArray
+from adept.backend.cpu import QUIET
+from adept.backend.gpu.base import GpuBackend
+from adept.backend.gpu.fusion import lazy_aware
+from adept.backend.gpu.kernels import C_TYPES, Kernel
+
+
+def _add_at(target: Array, index: Any, values: Any) -> None:
+    if target.dtype.kind == "f" or target.itemsize >= 4:
+        cupy.add.at(target, index, values)
+        return
+    wide = target.astype(np.int32)  # there is no atomic addition for narrower integers
+    cupy.add.at(wide, index, values)
+    target[...] = wide
+
+
+def _special(name: str) -> Callable[[Array], Array]:
+    def function(x: Array) -> Array:
+        from cupyx.scipy import special  # slow to import
+
+        return getattr(special, name)(x).astype(x.dtype, copy=False)  # it widens float16
+
+    return function
+
+
+def _checked(function: Callable[..., Array]) -> Callable[..., Array]:
+    def checked(*matrices: Array) -> Array:
+        with cupyx.errstate(linalg="raise"):  # else a singular matrix gives garbage
+            return function(*matrices)
+
+    return checked
+
+
+def _solve(a: Array, b: Array) -> Array:
+    """CuPy's does not broadcast the dimensions before the last two."""
+    if b.ndim == 1:
+        return _solve(a, b[:, None])[..., 0]
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (cupy.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+    return cupy.linalg.solve(a, b)
+
+
+def _declared(kernel: Kernel, variables: Sequence[int]) -> str:
+    return ", ".join(f"{kernel.dtype(at)} v{at}" for at in variables)
+
+
+def _listed(variables: Sequence[int]) -> str:
+    return ", ".join(f"v{at}" for at in variables)
+
+
+@functools.cache
+def _elementwise(kernel: Kernel) -> Any:
+    inputs = range(len(kernel.inputs))
+    return cupy.ElementwiseKernel(
+        _declared(kernel, inputs),
+        _declared(kernel, kernel.outputs),
+        f"fused({_listed([*inputs, *kernel.outputs])})",
+        "adept_fused",
+        preamble=kernel.source(),
+        return_tuple=True,
+    )
+
+
+@functools.cache
+def _summing(kernel: Kernel) -> Any:
+    inputs, dtype = range(len(kernel.inputs)), kernel.dtype(kernel.outputs[0])
+    real = C_TYPES[dtype]
+    term = (
+        f"template <typename... Inputs> __device__ {real} term(Inputs... inputs) "
+        f"{{ {real} out; fused(inputs..., out); return out; }}"
+    )
+    return cupy.ReductionKernel(
+        _declared(kernel, inputs),
+        f"{dtype} total",
+        f"term({_listed(inputs)})",
+        "a + b",
+        "total = a",
+        "0",
+        "adept_fused_sum",
+        preamble=kernel.source() + term,
+    )
+
+
+class CupyBackend(GpuBackend):
+    array_type = cupy.ndarray
+
+    def __init__(self, index: int) -> None:
+        super().__init__(index)
+        self._pool = cupy.get_default_memory_pool()
+        self.xp = lazy_aware(
+            **{name: getattr(cupy, name) for name in UFUNCS + GENERAL},
+            add_at=_add_at,
+            erf=_special("erf"),
+            expit=_special("expit"),
+            to_host=self.download,
+            inv=_checked(cupy.linalg.inv),
+            solve=_checked(_solve),
+            slogdet=cupy.linalg.slogdet,
+            cholesky=_checked(cupy.linalg.cholesky),
+        )
+
+    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+        # CuPy puts results on the current device, wherever the operands are.
+        with cupy.cuda.Device(self.index):
+            try:
+                # NumPy converts the Python numbers, and would warn of an overflow.
+                result = QUIET.copy().run(function, self.xp, *args)
+            except cupy.cuda.memory.OutOfMemoryError as error:
+                raise self.out_of_memory(str(error).rstrip(".")) from None
+            except (ImportError, RuntimeError) as error:
+                if not _is_missing_library(error):
+                    raise
+                raise RuntimeError(
+                    f"CuPy could not load a CUDA library that this needs ({error}). Run pip "
+                    "install 'adept-autograd[cuda13]', or [cuda12] if nvidia-smi shows CUDA 12."
+                ) from None
+            self.peak_bytes = max(self.peak_bytes, self._pool.used_bytes())
+        return result
+
+    def launch(self, kernel: Kernel, inputs: Sequence[Any]) -> Sequence[Array]:
+        outputs: Sequence[Array] = _elementwise(kernel)(*inputs)
+        return outputs
+
+    def launch_sum(self, kernel: Kernel, inputs: Sequence[Any], axis: Any, keepdims: bool) -> Array:
+        return _summing(kernel)(*inputs, axis=axis, keepdims=keepdims)
+
+    def upload(self, host: HostArray) -> Array:
+        array = self.run(lambda xp: cupy.asarray(host, order="C"))
+        self.count_upload(array.nbytes)
+        return array
+
+    def download(self, array: Array) -> HostArray:
+        host: HostArray = self.run(lambda xp: array.get())
+        self.count_download(host.nbytes)
+        return host
+
+    def allocation(self, array: Array) -> tuple[int, int]:
+        memory = array.data.mem  # `array.base` is not set on every view
+        owner = array if array.base is None else array.base
+        # The pool rounds sizes up, and `_compact` must not take a small array for a view.
+        exact = memory.size - owner.nbytes in range(512)
+        return id(memory), owner.nbytes if exact else memory.size
+
+    def from_dlpack(self, source: Any) -> Array:
+        return self.run(lambda xp: cupy.from_dlpack(source).copy(order="C"))
+
+    def name(self) -> str:
+        return str(cupy.cuda.runtime.getDeviceProperties(self.index)["name"].decode())
+
+    def allocated_bytes(self) -> int:
+        return int(self.run(lambda xp: self._pool.used_bytes()))
+
+    def synchronize(self) -> None:
+        super().synchronize()
+        cupy.cuda.Device(self.index).synchronize()
+
+    def empty_cache(self) -> None:
+        self.run(lambda xp: self._pool.free_all_blocks())
+
+
+def _is_missing_library(error: Exception) -> bool:
+    """cuBLAS and the rest are loaded at their first use, long after CuPy was imported."""
+    return isinstance(error, ImportError) or type(error).__name__ == "DynamicLibNotFoundError"

@@ -1,0 +1,220 @@
+"""Activation functions, and dropout. At a kink each takes the slope that PyTorch does."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from adept.backend.base import Array, ArrayModule
+from adept.graph.op import Elementwise, Op, Promotion, derivative
+from adept.ops.onnx_form import Builder, Wire
+from adept.ops.structure.joining import Cat
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def log_sigmoid(xp: ArrayModule, x: Array) -> Array:
+    """Written so that `exp` never overflows."""
+    return xp.minimum(x, 0.0) - xp.log1p(xp.exp(-xp.abs(x)))
+
+
+def onnx_log_sigmoid(x: Wire) -> Wire:
+    return x.minimum(0) - (-abs(x)).exp().log1p()
+
+
+class Activation(Elementwise):
+    promotion = Promotion.SAME_FLOAT
+    fuses = True
+
+
+class LeakyRelu(Activation):
+    negative_slope: float
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        leak = x * self.negative_slope
+        if 0 < self.negative_slope <= 1:
+            return xp.maximum(x, leak)  # several times quicker than `where`
+        return xp.where(x > 0, x, leak)
+
+    @derivative("where({x} > 0, 1, {negative_slope})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad.where(x > 0, grad * self.negative_slope)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        if x.dtype == "float32":  # an attribute has no more digits than that
+            return x.op("LeakyRelu", alpha=float(self.negative_slope))
+        return (x > 0).where(x, x * self.negative_slope)
+
+
+class Prelu(Activation):
+    def forward(self, xp: ArrayModule, x: Array, weight: Array) -> Array:
+        return xp.where(x > 0, x, x * weight)
+
+    @derivative("where({x} > 0, 1, {weight})")
+    def grad_x(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        return grad.where(x > 0, grad * weight)
+
+    @derivative("where({x} > 0, 0, {x})")
+    def grad_weight(self, grad: Tensor, x: Tensor) -> Tensor:
+        return (grad * x).masked_fill(x > 0, 0)
+
+    def onnx(self, ox: Builder, x: Wire, weight: Wire) -> Wire:
+        return (x > 0).where(x, x * weight)
+
+
+class Elu(Activation):
+    alpha: float
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.maximum(x, 0.0) + self.alpha * xp.expm1(xp.minimum(x, 0.0))
+
+    @derivative("where({x} > 0, 1, {alpha} * exp({x}))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        positive = x > 0
+        return grad * (self.alpha * x.masked_fill(positive, 0).exp()).masked_fill(positive, 1)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.maximum(0) + self.alpha * x.minimum(0).expm1()
+
+
+class Selu(Elu):
+    scale: float
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return self.scale * super().forward(xp, x)
+
+    @derivative("{scale} * where({x} > 0, 1, {alpha} * exp({x}))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return super().grad_x(grad * self.scale, x)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return self.scale * super().onnx(ox, x)
+
+
+class Hardtanh(Elementwise):
+    fuses = True
+    min_val: float
+    max_val: float
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.minimum(xp.maximum(x, self.min_val), self.max_val)
+
+    @derivative("({x} > {min_val}) * ({x} < {max_val})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad.masked_fill(x <= self.min_val, 0).masked_fill(x >= self.max_val, 0)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.maximum(self.min_val).minimum(self.max_val)
+
+
+class Relu6(Hardtanh):
+    pass
+
+
+class Silu(Activation):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x / (1 + xp.exp(-x))
+
+    @derivative("sigmoid({x}) * (1 + {x} * (1 - sigmoid({x})))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        gate = x.sigmoid()
+        return grad * (gate * (1 + x * (1 - gate)))
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x * x.op("Sigmoid")
+
+
+class Hardswish(Activation):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x * (xp.minimum(xp.maximum(x + 3.0, 0.0), 6.0) / 6.0)
+
+    @derivative("where({x} <= -3, 0, where({x} < 3, {x} / 3 + 0.5, 1))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * (x / 3 + 0.5).masked_fill(x <= -3, 0).masked_fill(x >= 3, 1)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x * ((x + 3).maximum(0).minimum(6) / 6)
+
+
+class Softplus(Activation):
+    beta: float
+    threshold: float
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        scaled = x * self.beta
+        return xp.where(scaled > self.threshold, x, log_sigmoid(xp, -scaled) / -self.beta)
+
+    @derivative("where({beta} * {x} > {threshold}, 1, sigmoid({beta} * {x}))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        scaled = x * self.beta
+        return grad * scaled.sigmoid().masked_fill(scaled > self.threshold, 1)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        scaled = x * self.beta
+        return (scaled > self.threshold).where(x, onnx_log_sigmoid(-scaled) / -self.beta)
+
+
+class Mish(Activation):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x * xp.tanh(-log_sigmoid(xp, -x))
+
+    @derivative("tanh(log(1 + exp({x}))) + {x} * sigmoid({x}) / cosh(log(1 + exp({x}))) ** 2")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        gate = x._apply(Softplus(1.0, 20.0), x).tanh()
+        return grad * (gate + x * x.sigmoid() * (1 - gate * gate))
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x * (-onnx_log_sigmoid(-x)).op("Tanh")
+
+
+class LogSigmoid(Activation):
+    name = "logsigmoid"
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return log_sigmoid(xp, x)
+
+    @derivative("sigmoid(-{x})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * (-x).sigmoid()
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return onnx_log_sigmoid(x)
+
+
+class Glu(Op):
+    promotion = Promotion.SAME_FLOAT
+    dim: int
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        before, half = [slice(None)] * self.dim, x.shape[self.dim] // 2
+        return x[(*before, slice(half))] * xp.expit(x[(*before, slice(half, None))])
+
+    @derivative("{grad} * sigmoid(b) for the first half a; {grad} * a * sigmoid'(b) for the rest b")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        half = grad.shape[self.dim]
+        value, gate = x.narrow(self.dim, 0, half), x.narrow(self.dim, half, half).sigmoid()
+        passed = grad * gate
+        return grad._apply(Cat(self.dim), passed, passed * value * (1 - gate))
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        half = ox.shape[self.dim]
+        return x.part(self.dim, 0, half) * x.part(self.dim, half, None).op("Sigmoid")
+
+
+class Dropout(Activation):
+    """The random `mask` is an operand, so the op gives the same result whenever it is run."""
+
+    unpromoted = ("mask",)
+    scale: float
+
+    def forward(self, xp: ArrayModule, x: Array, mask: Array) -> Array:
+        out = x * mask
+        out *= self.scale
+        return out
+
+    @derivative("{mask} * {scale}")
+    def grad_x(self, grad: Tensor, mask: Tensor) -> Tensor:
+        return grad._apply(self, grad, mask)
+
+    def onnx(self, ox: Builder, x: Wire, mask: Wire) -> Wire:
+        return x * mask.cast(x.dtype) * self.scale

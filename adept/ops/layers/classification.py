@@ -1,0 +1,326 @@
+"""Losses over classes. The classes lie along dimension 1, or 0 if there is no batch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.graph.op import Op, Promotion, derivative
+from adept.ops.half import narrow, wide
+from adept.ops.onnx_form import Builder, Wire
+from adept.ops.structure.regions import check_indices
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+# NumPy pays for each run of adjacent numbers, so short rows are better stored as long columns.
+FEW_CLASSES = 32
+
+
+def class_dim(ndim: int) -> int:
+    return 1 if ndim > 1 else 0
+
+
+def _log_softmax(xp: ArrayModule, scores: Array) -> tuple[Array, Array]:
+    """The log-probabilities, and the probabilities."""
+    dim, scores = class_dim(scores.ndim), wide(scores)
+    if isinstance(scores, np.ndarray) and scores.ndim == 2 and scores.shape[1] <= FEW_CLASSES:
+        scores = scores.copy(order="F")
+    shifted = scores - scores.max(axis=dim, keepdims=True)
+    probs = xp.exp(shifted)
+    total = probs.sum(axis=dim, keepdims=True)
+    probs /= total
+    shifted -= xp.log(total)
+    return shifted, probs
+
+
+def _flat_positions(xp: ArrayModule, labels: Array, classes: int) -> Array:
+    """Where each label lies in the rows laid end to end. One index is quicker than two."""
+    return xp.arange(0, labels.size * classes, classes) + labels
+
+
+def _through_log_softmax(grad: Tensor, scores: Tensor, probs: Tensor) -> Tensor:
+    """The gradient of the scores, given that of their log-probabilities."""
+    dim = class_dim(scores.ndim)
+    if scores.requires_grad:  # for a second derivative; the cached `probs` has no history
+        probs = scores.softmax(dim)
+    return grad - probs * grad.sum(dim, keepdim=True)
+
+
+class LabelLoss(Op):
+    """A loss whose target is one class index per sample."""
+
+    promotion = Promotion.SAME_FLOAT
+    unpromoted = ("target",)
+    reduction: str
+    ignore_index: int
+    label_smoothing: float
+
+    def labels(self, target: Array) -> tuple[Array, Array]:
+        """Flat, per sample: its class (0 if it is ignored), and whether it counts, or None."""
+        labels = target.ravel().astype("int64", copy=False)
+        counted = labels != self.ignore_index
+        if isinstance(counted, np.ndarray) and np.count_nonzero(counted) == counted.size:
+            return labels, None
+        return labels * counted, counted
+
+    def shares(self, labels: Array, counted: Array, weight: Array) -> Array:
+        """How much each sample counts, or None if each counts once."""
+        if weight is None:
+            return counted
+        return wide(weight)[labels] if counted is None else wide(weight)[labels] * counted
+
+    def averaged(self, total: Array, count: int, shares: Array) -> Array:
+        if self.reduction != "mean":
+            return total
+        return total / (count if shares is None else shares.sum(dtype=total.dtype))
+
+    def loss(self, xp: ArrayModule, log_probs: Array, target: Array, weight: Array) -> Array:
+        dim = class_dim(log_probs.ndim)
+        classes = log_probs.shape[dim]
+        labels, counted = self.labels(target)
+        try:
+            check_indices(xp, labels, classes, wrap=False)
+        except IndexError as error:
+            raise IndexError(f"targets must be classes from 0 to {classes - 1}: {error}") from None
+        shares = self.shares(labels, counted, weight)
+        rows = xp.moveaxis(log_probs, dim, -1) if log_probs.ndim > 2 else log_probs
+        rows = rows.reshape(labels.size, classes)
+        gains = rows[xp.arange(labels.size), labels]
+        if shares is not None:
+            gains *= shares
+        if self.label_smoothing:
+            spread = (rows if weight is None else rows * weight).sum(axis=1) / classes
+            gains = (1 - self.label_smoothing) * gains + self.label_smoothing * spread
+        losses = -gains if counted is None else xp.where(counted, -gains, 0.0)
+        if self.reduction == "none":
+            return losses.reshape(target.shape if dim else ())
+        return self.averaged(losses.sum(), labels.size, shares)
+
+    def spread(self, grad: Tensor, target: Tensor, weight: Tensor, shape: Shape) -> Tensor:
+        """The gradient of the log-probabilities."""
+        return grad._apply(self.transposed(shape), grad, target, weight)
+
+    def transposed(self, shape: Shape) -> NllLossBackward:
+        return NllLossBackward(self.reduction, self.ignore_index, self.label_smoothing, shape)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        formula = super().formula(position, shapes)
+        if self.label_smoothing:
+            formula = formula.replace("one_hot", "smoothed_one_hot")
+        if self.reduction == "mean":
+            formula += " / n"
+        return formula + (", weighted by class" if len(shapes) > 2 and shapes[2] else "")
+
+    def onnx_terms(self, target: Wire, weight: Wire | None, like: Wire) -> tuple[Wire, Wire, Wire]:
+        """`labels` and `shares`, as columns."""
+        target = target.cast("int64").reshape([target.size, 1])
+        counted = ~target.eq(self.ignore_index)
+        labels, shares = counted.where(target, 0), counted.cast(like.dtype)
+        return labels, counted, shares if weight is None else shares * weight.take(labels)
+
+    def onnx_loss(self, log_probs: Wire, target: Wire, weight: Wire | None) -> Wire:
+        dim = class_dim(log_probs.ndim)
+        labels, counted, shares = self.onnx_terms(target, weight, log_probs)
+        rows = log_probs.moveaxis(dim, -1).reshape([labels.size, log_probs.shape[dim]])
+        gains = rows.take_along(labels, 1) * shares
+        if self.label_smoothing:
+            spread = (rows if weight is None else rows * weight).mean([1])
+            gains = (1 - self.label_smoothing) * gains + self.label_smoothing * spread
+        losses = counted.where(-gains, 0)
+        if self.reduction == "none":
+            return losses
+        return losses.sum() / shares.sum() if self.reduction == "mean" else losses.sum()
+
+
+class NllLoss(LabelLoss):
+    def forward(self, xp: ArrayModule, input: Array, target: Array, weight: Array) -> Array:
+        return narrow(self.loss(xp, wide(input), target, weight), input)
+
+    @derivative("-{grad} * one_hot({target})")
+    def grad_input(
+        self, grad: Tensor, target: Tensor, weight: Tensor, input_shape: Shape
+    ) -> Tensor:
+        return self.spread(grad, target, weight, input_shape)
+
+    def onnx(self, ox: Builder, input: Wire, target: Wire, weight: Wire | None) -> Wire:
+        return self.onnx_loss(input, target, weight)
+
+
+class NllLossBackward(LabelLoss):
+    """The transpose of `NllLoss`, which is linear in its input."""
+
+    shape: Shape
+
+    def pulls(self, xp: ArrayModule, upstream: Array, target: Array, weight: Array) -> Any:
+        """Per sample: its class, the gradient of its gain, and that times its share."""
+        labels, counted = self.labels(target)
+        shares = self.shares(labels, counted, weight)
+        pull = self.averaged(-wide(upstream).ravel(), labels.size, shares)
+        if counted is not None:
+            pull = xp.where(counted, pull, 0.0)
+        return labels, pull, pull if weight is None else pull * shares
+
+    def forward(self, xp: ArrayModule, upstream: Array, target: Array, weight: Array) -> Array:
+        dim = class_dim(len(self.shape))
+        classes = self.shape[dim]
+        labels, pull, at_label = self.pulls(xp, upstream, target, weight)
+        rows = xp.zeros((labels.size, classes), dtype=pull.dtype)
+        rows[xp.arange(labels.size), labels] = at_label
+        if self.label_smoothing:
+            rows *= 1 - self.label_smoothing
+            evenly = pull[:, None] * (self.label_smoothing / classes)
+            rows += evenly if weight is None else evenly * weight
+        rows = narrow(rows, upstream).reshape(*self.shape[:dim], *self.shape[dim + 1 :], classes)
+        return xp.moveaxis(rows, -1, dim) if rows.ndim > 2 else rows
+
+    @derivative("-{grad} at each sample's {target}")
+    def grad_upstream(self, grad: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+        op = NllLoss(self.reduction, self.ignore_index, self.label_smoothing)
+        return grad._apply(op, grad, target, weight)
+
+    def onnx(self, ox: Builder, upstream: Wire, target: Wire, weight: Wire | None) -> Wire:
+        dim = class_dim(len(self.shape))
+        classes = self.shape[dim]
+        labels, counted, shares = self.onnx_terms(target, weight, upstream)
+        pull = -upstream.reshape([upstream.size, 1])
+        pull = counted.where(pull / shares.sum() if self.reduction == "mean" else pull, 0)
+        rows = pull.full([labels.size, classes], 0).put_along(labels, pull * shares, 1)
+        if self.label_smoothing:
+            evenly = pull * (self.label_smoothing / classes)
+            rows = rows * (1 - self.label_smoothing) + (
+                evenly if weight is None else evenly * weight
+            )
+        return rows.reshape([*self.shape[:dim], *self.shape[dim + 1 :], classes]).moveaxis(-1, dim)
+
+
+class CrossEntropy(LabelLoss):
+    """`NllLoss` of the log-softmax."""
+
+    caches = ("probs",)
+
+    def forward(
+        self, xp: ArrayModule, input: Array, target: Array, weight: Array
+    ) -> tuple[Array, Array]:
+        log_probs, probs = _log_softmax(xp, input)
+        return narrow(self.loss(xp, log_probs, target, weight), input), narrow(probs, input)
+
+    @derivative("{grad} * (softmax({input}) - one_hot({target}))")
+    def grad_input(
+        self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
+    ) -> Tensor:
+        if input.requires_grad:  # for a second derivative; the cached `probs` has no history
+            probs = input.softmax(class_dim(input.ndim))
+        settings = self.reduction, self.ignore_index, self.label_smoothing
+        return grad._apply(CrossEntropyBackward(*settings), grad, target, weight, probs)
+
+    def onnx(
+        self, ox: Builder, input: Wire, target: Wire, weight: Wire | None
+    ) -> tuple[Wire, Wire]:
+        log_probs = input.op("LogSoftmax", axis=class_dim(input.ndim))
+        return self.onnx_loss(log_probs, target, weight), log_probs.exp()
+
+
+class CrossEntropyBackward(LabelLoss):
+    """`d - probs * sum(d)`, where `d` is the gradient of the log-probabilities."""
+
+    def forward(
+        self, xp: ArrayModule, upstream: Array, target: Array, weight: Array, probs: Array
+    ) -> Array:
+        nll = self.transposed(probs.shape)
+        if self.label_smoothing or probs.ndim != 2:
+            d = nll.forward(xp, wide(upstream), target, weight)
+            return narrow(d - probs * d.sum(axis=class_dim(d.ndim), keepdims=True), probs)
+        labels, _, at_label = nll.pulls(xp, upstream, target, weight)  # all else in `d` is 0
+        rows = xp.ascontiguousarray(probs * -at_label[:, None])
+        rows.reshape(-1)[_flat_positions(xp, labels, probs.shape[1])] += at_label
+        return narrow(rows, probs)
+
+    @derivative("nll_loss({grad} - sum({grad} * {probs}), {target})")
+    def grad_upstream(self, grad: Tensor, target: Tensor, weight: Tensor, probs: Tensor) -> Tensor:
+        centered = grad - (grad * probs).sum(class_dim(probs.ndim), keepdim=True)
+        op = NllLoss(self.reduction, self.ignore_index, self.label_smoothing)
+        return grad._apply(op, centered, target, weight)
+
+    @derivative("{grad} * {upstream} * sum(one_hot({target}))")
+    def grad_probs(self, grad: Tensor, upstream: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+        d = self.spread(upstream, target, weight, grad.shape)
+        return -grad * d.sum(class_dim(grad.ndim), keepdim=True)
+
+    def onnx(
+        self, ox: Builder, upstream: Wire, target: Wire, weight: Wire | None, probs: Wire
+    ) -> Wire:
+        d = self.transposed(probs.shape).onnx(ox, upstream, target, weight)
+        return d - probs * d.sum([class_dim(probs.ndim)])
+
+
+class SoftCrossEntropy(Op):
+    """Cross-entropy whose target holds a probability for each class."""
+
+    name = "cross_entropy"
+    caches = ("probs",)
+    promotion = Promotion.FLOAT
+    reduction: str
+    label_smoothing: float
+
+    def _wanted(self, target: Array, weight: Array) -> Array:
+        """How much each log-probability counts. It takes arrays or tensors."""
+        if self.label_smoothing:
+            classes = target.shape[class_dim(target.ndim)]
+            target = target * (1 - self.label_smoothing) + self.label_smoothing / classes
+        return self._weighted(target, weight)
+
+    def _weighted(self, values: Array, weight: Array) -> Array:
+        return values if weight is None else values * weight.reshape(-1, *[1] * (values.ndim - 2))
+
+    def _divisor(self, shape: Shape) -> int:
+        return math.prod(shape) // shape[class_dim(len(shape))] if self.reduction == "mean" else 1
+
+    def _per_sample(self, grad: Tensor, shape: Shape) -> Tensor:
+        if self.reduction == "none":
+            return grad.unsqueeze(class_dim(len(shape)))
+        return grad / self._divisor(shape)
+
+    def forward(
+        self, xp: ArrayModule, input: Array, target: Array, weight: Array
+    ) -> tuple[Array, Array]:
+        log_probs, probs = _log_softmax(xp, input)
+        losses = -(log_probs * self._wanted(target, weight)).sum(axis=class_dim(input.ndim))
+        if self.reduction != "none":
+            losses = losses.sum() / self._divisor(input.shape)
+        return narrow(losses, input), narrow(probs, input)
+
+    @derivative("{grad} * (softmax({input}) * sum({target}) - {target})")
+    def grad_input(
+        self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
+    ) -> Tensor:
+        pull = -self._per_sample(grad, input.shape) * self._wanted(target, weight)
+        return _through_log_softmax(pull, input, probs)
+
+    @derivative("-{grad} * log_softmax({input})")
+    def grad_target(self, grad: Tensor, input: Tensor, weight: Tensor) -> Tensor:
+        pull = self._per_sample(grad, input.shape) * (self.label_smoothing - 1)
+        log_probs: Tensor = self._weighted(input.log_softmax(class_dim(input.ndim)), weight)
+        return pull * log_probs
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        formula = super().formula(position, shapes) + (" / n" if self.reduction == "mean" else "")
+        formula += ", after label smoothing" if self.label_smoothing else ""
+        return formula + (", weighted by class" if len(shapes) > 2 and shapes[2] else "")
+
+    def onnx(
+        self, ox: Builder, input: Wire, target: Wire, weight: Wire | None
+    ) -> tuple[Wire, Wire]:
+        dim = class_dim(input.ndim)
+        log_probs = input.op("LogSoftmax", axis=dim)
+        wanted = self._wanted(target, None)
+        if weight is not None:
+            wanted = wanted * weight.reshape([weight.size, *[1] * (input.ndim - 2)])
+        losses = -(log_probs * wanted).sum([dim])
+        if self.reduction != "none":
+            losses = losses.sum() / self._divisor(input.shape)
+        return losses, log_probs.exp()

@@ -1,0 +1,79 @@
+"""Looking up rows of a table by their ids."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.graph.op import Op, Promotion, derivative
+from adept.ops.half import narrow, wide
+from adept.ops.onnx_form import Builder, Wire
+from adept.ops.structure.regions import check_indices
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class Embedding(Op):
+    promotion = Promotion.NONE
+    padding_idx: int | None
+    scale_grad_by_freq: bool
+
+    def forward(self, xp: ArrayModule, weight: Array, ids: Array) -> Array:
+        check_indices(xp, ids, weight.shape[0], wrap=False)
+        return xp.take(weight, ids, axis=0)
+
+    @derivative("each row of {grad}, added to the row that {ids} looked up")
+    def grad_weight(self, grad: Tensor, ids: Tensor, weight_shape: Shape) -> Tensor:
+        add_up = EmbeddingBackward(weight_shape[0])
+        if self.padding_idx is not None:
+            grad = grad.masked_fill((ids == self.padding_idx).unsqueeze(-1), 0)
+        total = grad._apply(add_up, grad, ids)
+        if not self.scale_grad_by_freq:
+            return total
+        uses = grad._apply(add_up, grad.new_full((*ids.shape, 1), 1), ids)
+        return total / uses.masked_fill(uses == 0, 1)
+
+    def onnx(self, ox: Builder, weight: Wire, ids: Wire) -> Wire:
+        return weight.take(ids)
+
+
+class EmbeddingBackward(Op):
+    """The transpose of a look-up: a table of zeros, with each row added in at its id."""
+
+    promotion = Promotion.NONE
+    table_rows: int
+
+    def forward(self, xp: ArrayModule, rows: Array, ids: Array) -> Array:
+        width, values = rows.shape[-1], wide(rows).ravel()
+        table = xp.zeros((self.table_rows * width,), dtype=values.dtype)
+        # NumPy adds single elements many times faster than it adds rows.
+        elements = ids.astype("int64").reshape(ids.size, 1) * width + xp.arange(width)
+        xp.add_at(table, elements.ravel(), values)
+        return narrow(table.reshape(self.table_rows, width), rows)
+
+    @derivative("the rows of {grad} at {ids}")
+    def grad_rows(self, grad: Tensor, ids: Tensor) -> Tensor:
+        return grad._apply(Embedding(None, False), grad, ids)
+
+    def onnx(self, ox: Builder, rows: Wire, ids: Wire) -> Wire:
+        rows = rows.reshape([ids.size, rows.shape[-1]])
+        ids = ids.reshape([ids.size, 1]).expand(rows.shape)
+        return rows.full(ox.shape, 0).put_along(ids, rows, 0, "add")
+
+
+class OneHot(Op):
+    promotion = Promotion.NONE
+    num_classes: int
+
+    def forward(self, xp: ArrayModule, ids: Array) -> Array:
+        try:
+            check_indices(xp, ids, self.num_classes, wrap=False)
+        except IndexError as error:
+            raise RuntimeError(
+                f"one_hot needs class values from 0 to num_classes - 1, but {error}."
+            ) from None
+        return (ids[..., None] == xp.arange(self.num_classes)).astype("int64")
+
+    def onnx(self, ox: Builder, ids: Wire) -> Wire:
+        return ids.cast("int64")[..., None].eq(ox.positions((self.num_classes,)))

@@ -1,0 +1,57 @@
+"""Resizing signals and images."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from adept.backend.base import Array, ArrayModule, HostArray, Shape
+from adept.graph.op import Promotion
+from adept.ops.layers.resampling import Recipe, Resampling, Terms
+
+CUBIC_SLOPE = -0.75  # of the cubic kernel at distance 1, as in PyTorch and OpenCV
+
+
+def _nearest_terms(length: int, count: int, step: float, shift: float) -> Terms:
+    # In float32, since PyTorch's rounding decides the pixel where a position falls on an edge.
+    positions = (np.arange(count, dtype=np.float32) + shift) * np.float32(step or length / count)
+    return Terms(np.minimum(positions.astype(np.int64), length - 1)[:, None], 1.0)
+
+
+def _positions(length: int, count: int, step: float, align_corners: bool) -> HostArray:
+    """Where the centre of each result element lies in the input, as a column."""
+    if align_corners:
+        return np.linspace(0, length - 1, count)[:, None]
+    return (np.arange(count)[:, None] + 0.5) * (step or length / count) - 0.5
+
+
+def _linear_terms(length: int, count: int, step: float, align_corners: bool) -> Terms:
+    positions = _positions(length, count, 1 if count == length else step, align_corners)
+    sources = np.floor(positions).astype(np.int64) + np.arange(2)
+    return Terms(sources.clip(0, length - 1), 1 - np.abs(sources - positions))
+
+
+def _cubic_terms(length: int, count: int, step: float, align_corners: bool) -> Terms:
+    positions = _positions(length, count, step, align_corners)
+    sources = np.floor(positions).astype(np.int64) + np.arange(-1, 3)
+    d, a = np.abs(sources - positions), CUBIC_SLOPE
+    weights = np.where(d <= 1, (d - 1) * ((a + 2) * d * d - d - 1), a * (d - 1) * (d - 2) ** 2)
+    return Terms(sources.clip(0, length - 1), weights)
+
+
+class Interpolate(Resampling):
+    promotion = Promotion.NONE
+    size: Shape
+    mode: str
+    align_corners: bool
+    scale_factor: tuple[float, ...] | None  # if given, it sets the spacing, and not the sizes
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return self.resample(xp, x)
+
+    def recipes(self) -> list[Recipe]:
+        steps = [1 / scale for scale in self.scale_factor or ()] or [0.0] * len(self.size)
+        if self.mode.startswith("nearest"):
+            shift = 0.5 if self.mode == "nearest-exact" else 0.0
+            return [Recipe(_nearest_terms, (*each, shift)) for each in zip(self.size, steps)]
+        terms = _cubic_terms if self.mode == "bicubic" else _linear_terms
+        return [Recipe(terms, (*each, self.align_corners)) for each in zip(self.size, steps)]

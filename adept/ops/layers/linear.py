@@ -1,0 +1,63 @@
+"""The affine map of a fully connected layer."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.graph.op import Op, Promotion, ShapeError, derivative
+from adept.ops.onnx_form import Builder, Wire
+from adept.ops.products.matmul import multiply_matrices
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def _as_rows(tensor: Tensor, row_dims: int) -> Tensor:
+    """A matrix whose rows run over the first `row_dims` dimensions."""
+    if tensor.ndim == 2 and row_dims == 1:
+        return tensor
+    shape = tensor.shape
+    return tensor.reshape(math.prod(shape[:row_dims]), math.prod(shape[row_dims:]))
+
+
+class Linear(Op):
+    """All leading dimensions become rows, as one large product is quicker than many small ones."""
+
+    promotion = Promotion.SAME
+    on_arrays = True
+
+    def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Array:
+        if not x.ndim or weight.ndim not in (1, 2):
+            raise ShapeError("the input must be (..., in) and the weight (out, in)")
+        if x.shape[-1] != weight.shape[-1]:
+            raise ShapeError(
+                f"the input has {x.shape[-1]} features but the weight expects {weight.shape[-1]}"
+            )
+        out = multiply_matrices(xp, x, weight.T)
+        if bias is not None:
+            out += bias
+        return out
+
+    @derivative("{grad} @ {weight}")
+    def grad_x(self, grad: Tensor, weight: Tensor, x_shape: Shape) -> Tensor:
+        rows = _as_rows(grad, len(x_shape) - 1) @ _as_rows(weight, weight.ndim - 1)
+        return rows if len(x_shape) == 2 else rows.reshape(x_shape)
+
+    @derivative("{grad}ᵀ @ {x}")
+    def grad_weight(self, grad: Tensor, x: Tensor) -> Tensor:
+        return _as_rows(grad, x.ndim - 1).mT @ _as_rows(x, x.ndim - 1)
+
+    @derivative("{grad}")
+    def grad_bias(self, grad: Tensor) -> Tensor:
+        return grad  # the engine sums it over the rows
+
+    def explain_shapes(self, *shapes: Shape) -> str:
+        return "the bias needs one element per row of the weight"
+
+    def onnx(self, ox: Builder, x: Wire, weight: Wire, bias: Wire | None) -> Wire:
+        if x.ndim == weight.ndim == 2 and x.is_float and x.size:
+            return x.op("Gemm", weight, bias, transB=1)
+        out = x @ weight.moveaxis(0, -1)
+        return out if bias is None else out + bias

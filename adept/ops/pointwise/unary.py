@@ -1,0 +1,259 @@
+"""Mathematical functions of one operand."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.graph.op import Elementwise, Promotion, derivative
+from adept.ops.half import widely
+from adept.ops.onnx_form import Builder, Wire, operator
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class RealFunction(Elementwise):
+    """A function whose result is floating-point, whatever it is given."""
+
+    promotion = Promotion.FLOAT
+
+
+class Square(Elementwise):
+    on_arrays = True
+    fuses = True
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x.astype("int64") if x.dtype.kind == "b" else x * x
+
+    @derivative("2 * {x}")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * (2 * x)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x * x
+
+
+class Sqrt(RealFunction):
+    on_arrays = True
+    fuses = True
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.sqrt(x)
+
+    @derivative("1 / (2 * {out})")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad / (2 * out)
+
+    onnx = operator("Sqrt")
+
+
+class Exp(RealFunction):
+    on_arrays = True
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.exp(x)
+
+    @derivative("{out}")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad * out
+
+    onnx = operator("Exp")
+
+
+class Log(RealFunction):
+    on_arrays = True
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.log(x)
+
+    @derivative("1 / {x}")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad / x
+
+    onnx = operator("Log")
+
+
+class Tanh(RealFunction):
+    on_arrays = True
+    fuses = True
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.tanh(x)
+
+    @derivative("1 - {out}**2")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad * (1 - out * out)
+
+    onnx = operator("Tanh")
+
+
+class Sigmoid(RealFunction):
+    on_arrays = True
+    fuses = True
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        # Where exp overflows this gives 0, which is right.
+        return widely(lambda x: 1 / (1 + xp.exp(-x)), x)
+
+    @derivative("{out} * (1 - {out})")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad * (out * (1 - out))
+
+    onnx = operator("Sigmoid")
+
+
+class Relu(Elementwise):
+    fuses = True
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.maximum(x, 0)
+
+    @derivative("({out} > 0)")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad.masked_fill(out <= 0, 0)  # not a product: inf * 0 would be NaN
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.op("Relu") if x.is_float else x.maximum(0)
+
+
+class Abs(Elementwise):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.abs(x)
+
+    @derivative("sign({x})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * x.sign()
+
+    onnx = operator("Abs")
+
+
+class Reciprocal(RealFunction):
+    on_arrays = True
+    fuses = True
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return 1 / x
+
+    @derivative("-{out}**2")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return -grad * (out * out)
+
+    onnx = operator("Reciprocal")
+
+
+class Rsqrt(RealFunction):
+    on_arrays = True
+    fuses = True
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return 1 / xp.sqrt(x)
+
+    @derivative("-{out}**3 / 2")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad * (-0.5 * out**3)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.sqrt().op("Reciprocal")
+
+
+class Exp2(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return 2.0**x
+
+    @derivative("{out} * log(2)")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad * (out * math.log(2))
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return 2**x
+
+
+class Expm1(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.expm1(x)
+
+    @derivative("{out} + 1")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad * (out + 1)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.expm1()
+
+
+class Log1p(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.log1p(x)
+
+    @derivative("1 / (1 + {x})")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad / (1 + x)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.log1p()
+
+
+class Log2(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.log2(x)
+
+    @derivative("1 / ({x} * log(2))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad / (x * math.log(2))
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.log() / math.log(2)
+
+
+class Log10(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.log10(x)
+
+    @derivative("1 / ({x} * log(10))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad / (x * math.log(10))
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.log() / math.log(10)
+
+
+class Erf(RealFunction):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.erf(x)
+
+    @derivative("2 / sqrt(pi) * exp(-{x}**2)")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        return grad * (2 / math.sqrt(math.pi) * (-(x * x)).exp())
+
+    onnx = operator("Erf")
+
+
+class Logit(RealFunction):
+    eps: float | None = None
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        def log_odds(p: Array) -> Array:
+            if self.eps is not None:
+                p = xp.minimum(xp.maximum(p, self.eps), 1 - self.eps)
+            return xp.log(p / (1 - p))
+
+        return widely(log_odds, x)
+
+    @derivative("1 / ({x} * (1 - {x}))")
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        edge, outside = (0.0, math.nan) if self.eps is None else (self.eps, 0.0)
+        beyond = ~((x >= edge) & (x <= 1 - edge))
+        inner = x.masked_fill(beyond, 0.5)  # keeps the second derivative free of 0 * inf
+        return (grad / (inner * (1 - inner))).masked_fill(beyond, outside)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        if self.eps is None:
+            return super().formula(position, shapes)
+        return "where(({x} < {eps}) | ({x} > 1 - {eps}), 0, 1 / ({x} * (1 - {x})))"
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        if self.eps is not None:
+            x = x.maximum(self.eps).minimum(1 - self.eps)
+        return (x / (1 - x)).log()

@@ -1,0 +1,66 @@
+"""Distances between all pairs of points."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.graph.op import Op, Promotion, derivative
+from adept.ops.dimensions import total_of_products
+from adept.ops.half import narrow, wide
+from adept.ops.onnx_form import Builder, Wire
+from adept.ops.reductions.spread import Norm, ratio_or_zero
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class Cdist(Op):
+    promotion = Promotion.SAME_FLOAT
+    p: float
+    by_matmul: bool  # for p = 2: quicker and smaller, but it rounds more for points that are close
+
+    def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
+        if not self.by_matmul:
+            differences = a[..., :, None, :] - b[..., None, :, :]
+            return Norm((differences.ndim - 1,), False, self.p).forward(xp, differences)
+        left, right = wide(a), wide(b)
+        squares = xp.matmul(-2 * left, right.swapaxes(-1, -2))
+        squares += total_of_products(xp, left, left, (a.ndim - 1,))
+        squares += total_of_products(xp, right, right, (b.ndim - 1,)).swapaxes(-1, -2)
+        return narrow(xp.sqrt(xp.maximum(squares, 0)), a)
+
+    def _pull(self, grad: Tensor, own: Tensor, other: Tensor, out: Tensor) -> Tensor:
+        """The gradient of the points `own`, which have a row each in `grad` and `out`."""
+        if self.by_matmul:
+            weights = ratio_or_zero(grad, out)
+            return weights.sum(-1, keepdim=True) * own - weights @ other.to(weights.dtype)
+        differences = own.unsqueeze(-2) - other.unsqueeze(-3)
+        return Norm((differences.ndim - 1,), False, self.p).grad_x(grad, differences, out).sum(-2)
+
+    @derivative("the sum over j of {grad}[i, j] * ({a}[i] - {b}[j]) / {out}[i, j]")
+    def grad_a(self, grad: Tensor, a: Tensor, b: Tensor, out: Tensor) -> Tensor:
+        return self._pull(grad, a, b, out)
+
+    @derivative("the sum over i of {grad}[i, j] * ({b}[j] - {a}[i]) / {out}[i, j]")
+    def grad_b(self, grad: Tensor, a: Tensor, b: Tensor, out: Tensor) -> Tensor:
+        return self._pull(grad.mT, b, a, out.mT)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        if self.p == 2:
+            return super().formula(position, shapes)
+        over, difference = (("j", "{a}[i] - {b}[j]"), ("i", "{b}[j] - {a}[i]"))[position]
+        return (
+            f"the sum over {over} of {{grad}}[i, j] * the slope of the {{p}}-norm at {difference}"
+        )
+
+    def explain_shapes(self, *shapes: Shape) -> str:
+        return "the dimensions before the last two do not broadcast"
+
+    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
+        if self.by_matmul:
+            squares = (a * a).sum([-1]) + (b * b).sum([-1]).moveaxis(-1, -2)
+            return (squares - 2 * (a @ b.moveaxis(-1, -2))).maximum(0).sqrt()
+        differences = a[..., :, None, :] - b[..., None, :, :]
+        return Norm((differences.ndim - 1,), False, self.p).onnx(ox, differences)

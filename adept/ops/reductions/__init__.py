@@ -1,0 +1,1 @@
+"""Ops that sum, sort, count or search along dimensions."""

@@ -1,0 +1,266 @@
+"""Ops that choose elements by size. NaN counts as the largest, and wins `min` too."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.graph.op import Op, Promotion, derivative
+from adept.ops.dimensions import at_least_1d, coordinates
+from adept.ops.half import wide_tensor
+from adept.ops.onnx_form import Builder, Wire
+from adept.ops.reductions.sums import Reduction
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class Choice(Reduction):
+    """One value from many, with no index to say which: ties share the gradient equally."""
+
+    @derivative("{grad}, shared equally among the elements equal to {out}; 0 elsewhere")
+    def grad_x(self, grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
+        chosen = (x == self.aligned(out, x.shape)) | (x != x)
+        share = wide_tensor(self.aligned(grad, x.shape)) / chosen.sum(self.dims, keepdim=True)
+        return share.expand(x.shape).masked_fill(~chosen, 0)
+
+
+class Amax(Choice):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x.max(axis=self.dims, keepdims=self.keepdim)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.extreme("Max", self.dims)
+
+
+class Amin(Choice):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x.min(axis=self.dims, keepdims=self.keepdim)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.extreme("Min", self.dims)
+
+
+class Max(Amax):
+    pass
+
+
+class Min(Amin):
+    pass
+
+
+class Median(Choice):
+    """Of all the elements."""
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        if x.size == 0:
+            return xp.full((), math.nan if x.dtype.kind == "f" else 0, dtype=x.dtype)
+        return x.ravel()[_middle(xp, x.ravel(), 0)].reshape(())
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.ravel().take(_onnx_middle(x.ravel(), 0))
+
+
+def sorting_order(xp: ArrayModule, x: Array, dim: int, descending: bool = False) -> Array:
+    """The indices that sort `x`. Equal elements keep their order, in either direction."""
+    x = at_least_1d(x)
+    if not descending:
+        return xp.argsort(x, axis=dim, kind="stable")
+    backwards = xp.argsort(xp.flip(x, axis=dim), axis=dim, kind="stable")
+    return x.shape[dim] - 1 - xp.flip(backwards, axis=dim)
+
+
+def _part(x: Array, dim: int, start: int, stop: int) -> Array:
+    return x[(*(slice(None),) * dim, slice(start, stop))].copy()  # a view would keep all of `x`
+
+
+def _middle(xp: ArrayModule, x: Array, dim: int) -> Array:
+    """The index of the lower median, or of the first NaN."""
+    rank = (x.shape[dim] - 1) // 2
+    middle, missing = _part(sorting_order(xp, x, dim), dim, rank, rank + 1), x != x
+    first_missing = missing.argmax(axis=dim, keepdims=True)
+    return xp.where(missing.any(axis=dim, keepdims=True), first_missing, middle)
+
+
+def _onnx_middle(x: Wire, dim: int) -> Wire:
+    rank = (x.shape[dim] - 1) // 2
+    middle = x.argsort(dim).part(dim, rank, rank + 1)
+    return x.isnan().any([dim]).where(x.arg("Max", dim), middle)
+
+
+class Selection(Op):
+    """Elements from along `dim`, and their indices. The gradient goes back to those indices."""
+
+    outputs = ("values", "indices")
+    dim: int
+
+    def take(self, xp: ArrayModule, x: Array, indices: Array) -> tuple[Array, Array]:
+        """The two results, given `indices` into `at_least_1d(x)` with as many dimensions."""
+        values = xp.take_along_axis(at_least_1d(x), indices, axis=self.dim) if x.ndim else x
+        return values, indices.reshape(values.shape)
+
+    @derivative("{grad} at {indices} along dimension {dim}; 0 elsewhere")
+    def grad_x(self, grads: Sequence[Tensor], indices: Tensor, x_shape: Shape) -> Tensor:
+        grad = grads[0]
+        if not x_shape:
+            return grad
+        if grad.ndim < len(x_shape):
+            grad, indices = grad.unsqueeze(self.dim), indices.unsqueeze(self.dim)
+        return grad._apply(PutAlong(self.dim, x_shape), grad, indices)
+
+    def onnx_indices(self, x: Wire) -> Wire:
+        raise NotImplementedError
+
+    def onnx(self, ox: Builder, x: Wire) -> tuple[Wire, Wire]:
+        indices = self.onnx_indices(x.at_least_1d())
+        return x.at_least_1d().take_along(indices, self.dim), indices
+
+
+class PutAlong(Op):
+    """Zeros, with `x` placed at `indices`, which are known to be distinct and in range."""
+
+    name = "scatter"
+    promotion = Promotion.NONE
+    dim: int
+    shape: Shape
+
+    def forward(self, xp: ArrayModule, x: Array, indices: Array) -> Array:
+        out = xp.zeros(self.shape, dtype=x.dtype)
+        out[coordinates(xp, indices, self.dim)] = x
+        return out
+
+    @derivative("{grad} at {indices} along dimension {dim}")
+    def grad_x(self, grad: Tensor, indices: Tensor) -> Tensor:
+        return grad.gather(self.dim, indices)
+
+    def onnx(self, ox: Builder, x: Wire, indices: Wire) -> Wire:
+        return x.full(self.shape, 0).put_along(indices, x, self.dim)
+
+
+class SelectOne(Selection):
+    keepdim: bool
+
+    def take(self, xp: ArrayModule, x: Array, indices: Array) -> tuple[Array, Array]:
+        values, indices = super().take(xp, x, indices)
+        if self.keepdim or x.ndim == 0:
+            return values, indices
+        return values.squeeze(axis=self.dim), indices.squeeze(axis=self.dim)
+
+
+class MaxAlong(SelectOne):
+    name = "max"
+
+    def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
+        return self.take(xp, x, at_least_1d(x).argmax(axis=self.dim, keepdims=True))
+
+    def onnx_indices(self, x: Wire) -> Wire:
+        return x.arg("Max", self.dim)
+
+
+class MinAlong(SelectOne):
+    name = "min"
+
+    def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
+        return self.take(xp, x, at_least_1d(x).argmin(axis=self.dim, keepdims=True))
+
+    def onnx_indices(self, x: Wire) -> Wire:
+        return x.arg("Min", self.dim)
+
+
+class MedianAlong(SelectOne):
+    name = "median"
+
+    def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
+        return self.take(xp, x, _middle(xp, at_least_1d(x), self.dim))
+
+    def onnx_indices(self, x: Wire) -> Wire:
+        return _onnx_middle(x, self.dim)
+
+
+class Kthvalue(SelectOne):
+    k: int
+
+    def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
+        order = sorting_order(xp, x, self.dim)
+        return self.take(xp, x, _part(order, self.dim, self.k - 1, self.k))
+
+    def onnx_indices(self, x: Wire) -> Wire:
+        return x.argsort(self.dim).part(self.dim, self.k - 1, self.k)
+
+
+class Sort(Selection):
+    descending: bool
+
+    def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
+        return self.take(xp, x, sorting_order(xp, x, self.dim, self.descending))
+
+    def onnx_indices(self, x: Wire) -> Wire:
+        return x.argsort(self.dim, self.descending)
+
+
+class Topk(Selection):
+    k: int
+    largest: bool
+
+    def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
+        if x.ndim == 0 or (self.k == 1 and self.largest):
+            return self.take(xp, x, at_least_1d(x).argmax(axis=self.dim, keepdims=True))
+        finalists = self.finalists(x)
+        if finalists is None:
+            order = sorting_order(xp, x, self.dim, self.largest)
+            return self.take(xp, x, _part(order, self.dim, 0, self.k))
+        values = xp.take_along_axis(x, finalists, axis=self.dim)
+        order = sorting_order(xp, values, self.dim, self.largest)
+        return self.take(xp, x, xp.take_along_axis(finalists, order, axis=self.dim))
+
+    def finalists(self, x: Array) -> Array | None:
+        """The k winners' indices, found on the CPU without sorting. None if a tie is in the way."""
+        if not isinstance(x, np.ndarray) or x.size < 1024 or self.k == 0:
+            return None
+        lines = x.swapaxes(self.dim, -1)
+        rank = lines.shape[-1] - self.k if self.largest else self.k - 1
+        bar = np.partition(lines, rank)[..., rank, None]
+        passed = ~(lines < bar) if self.largest else lines <= bar  # NaN is above any bar
+        if (passed.sum(axis=-1) != self.k).any():
+            return None
+        found = np.flatnonzero(passed) % lines.shape[-1]
+        return found.reshape(*lines.shape[:-1], self.k).swapaxes(self.dim, -1)
+
+    def onnx_indices(self, x: Wire) -> Wire:
+        return x.argsort(self.dim, self.largest).part(self.dim, 0, max(self.k, 1))
+
+
+class Argsort(Op):
+    dim: int
+    descending: bool
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return sorting_order(xp, x, self.dim, self.descending).reshape(x.shape)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.at_least_1d().argsort(self.dim, self.descending)
+
+
+class Position(Op):
+    dim: int | None  # None counts through the flattened input
+    keepdim: bool
+
+
+class Argmax(Position):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x.argmax(axis=self.dim, keepdims=self.keepdim)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return (x.ravel() if self.dim is None else x.at_least_1d()).arg("Max", self.dim or 0)
+
+
+class Argmin(Position):
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x.argmin(axis=self.dim, keepdims=self.keepdim)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return (x.ravel() if self.dim is None else x.at_least_1d()).arg("Min", self.dim or 0)

@@ -1,0 +1,112 @@
+"""Softmax and its relatives.
+
+Each subtracts the largest element first. That leaves the result alone, and keeps `exp` finite.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from adept.backend.base import Array, ArrayModule
+from adept.graph.op import Op, Promotion, derivative
+from adept.ops.dimensions import at_least_1d, total, total_of_products
+from adept.ops.half import narrow, wide
+from adept.ops.onnx_form import Builder, Wire
+from adept.ops.reductions.sums import Reduction
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+def minus_largest(xp: ArrayModule, x: Array, dim: int) -> Array:
+    """A new array, at least float32 and 1-d, whose largest element along `dim` is 0."""
+    x = wide(at_least_1d(x))
+    # On many short rows, NumPy's argmax is quicker than its max.
+    if x.size > 4096 and dim == x.ndim - 1 and isinstance(x, np.ndarray):
+        return x - xp.take_along_axis(x, x.argmax(axis=dim, keepdims=True), axis=dim)
+    return x - x.max(axis=dim, keepdims=True) if x.size else x.copy()
+
+
+class Softmax(Op):
+    promotion = Promotion.SAME_FLOAT
+    fuses = True
+    dim: int
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        out = minus_largest(xp, x, self.dim)
+        xp.exp(out, out=out)
+        out /= total(xp, out, (self.dim,))
+        return narrow(out, x).reshape(x.shape)
+
+    @derivative("{out} * ({grad} - sum({grad} * {out}, dim={dim}))")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad._apply(SoftmaxBackward(self.dim), grad, out)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.at_least_1d().op("Softmax", axis=self.dim)
+
+
+class SoftmaxBackward(Op):
+    """`p * (g - sum(g * p))` in one new array rather than three: in attention they are large."""
+
+    fuses = True
+    dim: int
+
+    def forward(self, xp: ArrayModule, g: Array, p: Array) -> Array:
+        wide_g, wide_p = wide(at_least_1d(g)), wide(at_least_1d(p))
+        out = wide_g - total_of_products(xp, wide_g, wide_p, (self.dim,))
+        out *= wide_p
+        return narrow(out, p).reshape(p.shape)
+
+    @derivative("{p} * ({grad} - sum({grad} * {p}, dim={dim}))")
+    def grad_g(self, grad: Tensor, p: Tensor) -> Tensor:
+        return grad._apply(self, grad, p)
+
+    @derivative("{grad} * ({g} - sum({g} * {p}, dim={dim})) - {g} * sum({grad} * {p}, dim={dim})")
+    def grad_p(self, grad: Tensor, g: Tensor, p: Tensor) -> Tensor:
+        return grad * (g - (g * p).sum(self.dim, True)) - g * (grad * p).sum(self.dim, True)
+
+    def onnx(self, ox: Builder, g: Wire, p: Wire) -> Wire:
+        return p * (g - (g * p).at_least_1d().sum([self.dim]))
+
+
+class LogSoftmax(Op):
+    promotion = Promotion.SAME_FLOAT
+    fuses = True
+    dim: int
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        out = minus_largest(xp, x, self.dim)
+        out -= xp.log(total(xp, xp.exp(out), (self.dim,)))
+        return narrow(out, x).reshape(x.shape)
+
+    @derivative("{grad} - exp({out}) * sum({grad}, dim={dim})")
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return grad - out.exp() * grad.sum(self.dim, keepdim=True)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.at_least_1d().op("LogSoftmax", axis=self.dim)
+
+
+class Logsumexp(Reduction):
+    promotion = Promotion.FLOAT
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        if x.size == 0:
+            return x.sum(axis=self.dims, keepdims=self.keepdim) - math.inf
+        largest = wide(x.max(axis=self.dims, keepdims=True))
+        largest = xp.where(xp.isinf(largest), 0.0, largest)  # inf - inf would be NaN
+        out = xp.log(total(xp, xp.exp(x - largest), self.dims)) + largest
+        return narrow(out if self.keepdim else out.squeeze(axis=self.dims), x)
+
+    @derivative("{grad} * exp({x} - {out})")
+    def grad_x(self, grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
+        return self.aligned(grad, x.shape) * (x - self.aligned(out, x.shape)).exp()
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        largest = x.reduce("ReduceMax", self.dims)
+        largest = largest.isinf().where(0, largest)
+        return (x - largest).exp().sum(self.dims).log() + largest

@@ -1,0 +1,1 @@
+"""Ops that pick, write and rearrange elements without computing on them."""

@@ -1,0 +1,177 @@
+"""Reading parts of a tensor with `[]`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.backend.devices import Device
+from adept.graph.gradients import Patch
+from adept.graph.op import Op, Promotion, View, derivative
+from adept.graph.values import Deferred
+from adept.ops.onnx_form import Builder, Wire, concat
+from adept.ops.structure.regions import Edit, Region, values_suffice
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class Slice(View):
+    """Indexing with ints and slices."""
+
+    name = "index"
+    key: tuple[Any, ...]
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return x[self.key]
+
+    @derivative("{grad} at the elements that were read, 0 elsewhere")
+    def grad_x(self, grad: Tensor, x_shape: Shape) -> Patch:
+        return RegionPatch(x_shape, Region(self.key), grad, ())
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x[self.key]
+
+
+# The same op, under the names by which people ask for it. Each piece of a split is one of these.
+class Select(Slice):
+    pass
+
+
+class Narrow(Slice):
+    pass
+
+
+class Split(Slice):
+    pass
+
+
+class Chunk(Slice):
+    pass
+
+
+class Unbind(Slice):
+    pass
+
+
+class Index(Op):
+    """Indexing with tensors of indices, or masks."""
+
+    promotion = Promotion.NONE
+    partial = True
+    region: Region
+
+    def forward(self, xp: ArrayModule, x: Array, *indices: Array) -> Array:
+        view, selection = self.region.locate(xp, x, indices)
+        return view[selection]
+
+    def saves(self, needs: tuple[bool, ...]) -> tuple[int, ...]:
+        return tuple(range(1, len(needs)))
+
+    def backward(
+        self, grads: Sequence[Tensor | None], saved: Sequence[Any], needs: Sequence[bool]
+    ) -> list[Patch]:
+        assert grads[0] is not None
+        return [RegionPatch(saved[0].shape, self.region, grads[0], saved[1:-1])]
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        return "{grad} added up at the elements that were read, 0 elsewhere"
+
+    def onnx(self, ox: Builder, x: Wire, *indices: Wire) -> Wire:
+        return self.region.onnx_read(x, indices)
+
+
+def read(x: Tensor, region: Region, indices: Sequence[Tensor]) -> Tensor:
+    """`x[...]`, for a key that has been parsed."""
+    return x._apply(Index(region), x, *indices) if region.picks else x._apply(Slice(region.key), x)
+
+
+class Unindex(Op):
+    """The transpose of indexing: zeros, with each part added to its region.
+
+    The inputs are each part followed by its region's index tensors.
+    """
+
+    promotion = Promotion.NONE
+    shape: Shape
+    regions: tuple[Region, ...]
+
+    def _spans(self) -> list[tuple[Region, int, int]]:
+        spans, start = [], 0
+        for region in self.regions:
+            spans.append((region, start, start + 1 + sum(region.picks)))
+            start = spans[-1][2]
+        return spans
+
+    def forward(self, xp: ArrayModule, *operands: Array) -> Array:
+        total = xp.zeros(self.shape, dtype=operands[0].dtype)
+        for region, start, stop in self._spans():
+            view, selection = region.locate(xp, total, operands[start + 1 : stop], check=False)
+            region.add(xp, view, selection, operands[start])
+        return total
+
+    def saves(self, needs: tuple[bool, ...]) -> tuple[int, ...]:
+        return tuple(at for _, start, stop in self._spans() for at in range(start + 1, stop))
+
+    def backward(
+        self, grads: Sequence[Tensor | None], saved: Sequence[Any], needs: Sequence[bool]
+    ) -> list[Tensor | None]:
+        assert grads[0] is not None
+        gradients: list[Tensor | None] = [None] * len(needs)
+        for region, start, stop in self._spans():
+            if needs[start]:
+                gradients[start] = read(grads[0], region, saved[start + 1 : stop])
+        return gradients
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        return "the part of {grad} where it was placed"
+
+    def onnx(self, ox: Builder, *operands: Wire) -> Wire:
+        numbered, places, parts = ox.positions(self.shape), [], []
+        for region, start, stop in self._spans():
+            if operands[start].size:
+                found = region.onnx_read(numbered, operands[start + 1 : stop])
+                places.append(found.ravel())
+                parts.append(operands[start].expand(found.shape).ravel())
+        if not parts:
+            return operands[0].full(self.shape, 0)
+        return concat(parts, 0).placed(concat(places, 0), self.shape)
+
+
+class RegionPatch(Patch):
+    __slots__ = ("indices", "part", "region", "shape")
+
+    def __init__(
+        self, shape: Shape, region: Region, part: Tensor, indices: Sequence[Tensor]
+    ) -> None:
+        self.shape, self.region, self.part, self.indices = shape, region, part, indices
+
+    def assemble(self, patches: Sequence[Patch], onto: Tensor | None = None) -> Tensor:
+        own = [patch for patch in patches if isinstance(patch, RegionPatch)]
+        if onto is not None and values_suffice():
+            return onto._amended([patch._edit() for patch in own])
+        operands = [tensor for patch in own for tensor in (patch.part, *patch.indices)]
+        total = self.part._apply(Unindex(self.shape, tuple(p.region for p in own)), *operands)
+        return total if onto is None else onto + total
+
+    def _edit(self) -> Edit:
+        indices = [index._held() for index in self.indices]
+        return Edit((), self.region, self.part._held(), indices, add=True)
+
+    def frozen(self) -> Deferred:
+        arrays = [tensor._held() for tensor in (self.part, *self.indices)]
+        return _FrozenPatch(Unindex(self.shape, (self.region,)), arrays, self.part._device)
+
+
+class _FrozenPatch(Deferred):
+    __slots__ = ("arrays", "device", "op")
+
+    def __init__(self, op: Unindex, arrays: list[Array], device: Device) -> None:
+        self.op, self.arrays, self.device = op, arrays, device
+
+    def fetch(self) -> Array:
+        return self.device.backend.run(self.op.forward, *self.arrays)
+
+    def resident(self) -> list[tuple[Array, Device]]:
+        return [(array, self.device) for array in self.arrays]

@@ -1,0 +1,72 @@
+"""Writing to a part of a tensor with `[]`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.graph.op import Op, Promotion, View
+from adept.ops.onnx_form import Builder, Wire
+from adept.ops.structure.indexing import read
+from adept.ops.structure.regions import Edit, Region, follow, values_suffice
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+class Write(Op):
+    """`x` with a region replaced by `value`. The region is in the view that `path` leads to."""
+
+    promotion = Promotion.NONE
+    partial = True
+    path: tuple[View, ...]
+    region: Region
+
+    def forward(self, xp: ArrayModule, x: Array, value: Array, *indices: Array) -> Array:
+        written = x.copy(order="C")
+        view, selection = self.region.locate(xp, follow(xp, written, self.path), indices)
+        view[selection] = value
+        return written
+
+    def saves(self, needs: tuple[bool, ...]) -> tuple[int, ...]:
+        return tuple(range(2, len(needs)))
+
+    def backward(
+        self, grads: Sequence[Tensor | None], saved: Sequence[Any], needs: Sequence[bool]
+    ) -> list[Tensor | None]:
+        (grad,), indices = grads, saved[2:-1]
+        assert grad is not None
+        for_value = None
+        if needs[1]:
+            part = grad
+            for view in self.path:
+                part = part._apply(view, part)
+            # Compact, because a small view would keep the whole of `grad` alive.
+            for_value = read(part, self.region, indices)._compact()
+        if not needs[0]:
+            return [None, for_value]
+        if values_suffice():
+            erase = Edit(self.path, self.region, 0.0, [index._held() for index in indices])
+            return [grad._amended([erase]), for_value]
+        return [grad._apply(self, grad, 0.0, *indices), for_value]
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        return (
+            "{grad}, with 0 at the elements that were overwritten",
+            "{grad} at the elements that were written",
+        )[position]
+
+    def onnx(self, ox: Builder, x: Wire, value: Wire, *indices: Wire) -> Wire:
+        places, value = ox.positions(x.shape), value.cast(x.dtype)
+        for view in self.path:
+            places = view.onnx(ox, places)  # type: ignore[attr-defined]
+        if value.size == 1 and [index.dtype for index in indices] == [bool]:
+            # This way the mask may select any number of elements.
+            places, (mask,) = places[self.region.key], indices
+            trailing = places.ndim - self.region.picks.index(True) - mask.ndim
+            hit = mask.reshape([*mask.shape, *[1] * trailing]).placed(places, x.shape)
+            return hit.where(value.reshape(()), x)
+        places = self.region.onnx_read(places, indices)
+        value = value.reshape(value.shape[max(value.ndim - places.ndim, 0) :])
+        return x.ravel().put_along(places.ravel(), value.expand(places.shape).ravel(), 0)

@@ -1,0 +1,254 @@
+"""Writing to tensors, and keeping views and histories in step with it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+from adept.backend.base import Array, ArrayModule
+from adept.graph.hooks import GradientHooks
+from adept.graph.op import ShapeError
+from adept.graph.state import changed_state, local
+from adept.graph.values import Value
+from adept.ops.structure.regions import WHOLE, Region, along, follow
+from adept.ops.structure.shape import Reshape
+from adept.ops.structure.writing import Write
+from adept.tensors.core import TensorCore
+from adept.tensors.dispatch import apply, connect, fail
+from adept.tensors.dispatch.operands import explain
+from adept.tensors.memory.layout import check_distinct, depends_on_strides, way_back
+from adept.tensors.memory.storage import Alias, alias_of, keep
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+Arguments = ParamSpec("Arguments")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def refresh(tensor: Tensor) -> None:
+    """Derive a tensor afresh, after a write through another view of its values."""
+    alias = tensor._alias
+    assert alias is not None
+    _follow_base(alias)
+    if alias.base is None:
+        storage, path = alias.storage, alias.path
+        whole = storage.current()
+        tensor._array = storage.device.backend.run(follow, whole, path) if path else whole
+        tensor._new_version()
+    else:
+        view = alias.base
+        with changed_state(grad_enabled=True):
+            for op in alias.base_path:
+                view = apply(op, view)
+        tensor._array = view._array
+        _adopt_history(tensor, view)
+    alias.version = alias.storage.version
+
+
+def _follow_base(alias: Alias) -> None:
+    """Mend a view's way from its base, if that has been reshaped in place or given new `.data`."""
+    if alias.base is None:
+        return
+    now, depth = alias.base._alias, len(alias.path) - len(alias.base_path)
+    if now is not None and now.storage is alias.storage and now.path[:depth] == alias.path[:depth]:
+        if len(now.path) == depth:
+            return
+        back = way_back(now, depth)
+        if back is not None:
+            alias.base_path = back + alias.base_path
+            alias.path = now.path + alias.base_path
+            return
+    alias.base, alias.base_path = None, ()  # the base shows other values now
+
+
+def assign(tensor: Tensor, result: Tensor) -> Tensor:
+    """Make `tensor` become `result`, which an op computed from it."""
+    if result._array.shape != tensor._array.shape:
+        raise ShapeError(
+            f"An in-place result of shape {result._array.shape} does not fit its tensor of shape "
+            f"{tensor._array.shape}. Write `a = a + b` rather than `a += b`."
+        )
+    if result._array.dtype != tensor._array.dtype or result._device is not tensor._device:
+        if result.dtype._category > tensor.dtype._category:
+            raise RuntimeError(
+                f"An in-place result of dtype {result.dtype.name} does not fit its "
+                f"{tensor.dtype.name} tensor. Convert the tensor first, as with .float()."
+            )
+        result = result.to(tensor._device, tensor.dtype)
+    if tensor._alias is not None and tensor._alias.base is not None:
+        write(tensor, WHOLE, result)
+        return tensor
+    _check_writable(tensor, tensor)
+    store(tensor, result._held())
+    if local.state.grad_enabled or not tensor._requires_grad:
+        _adopt_history(tensor, result)
+    return tensor
+
+
+def store(tensor: Tensor, array: Any) -> None:
+    """Change all of a tensor's values, and not its history. Nobody may overwrite `array`."""
+    alias = tensor._alias
+    if alias is None:
+        tensor._array = array
+        if tensor._value is not None:
+            tensor._new_version()
+        return
+    if alias.path:
+        alias.storage.write(alias.path, WHOLE, array, ())
+    else:
+        alias.storage.replace(array)
+    tensor._read()
+
+
+def write(tensor: Tensor, region: Region, value: Any, indices: Sequence[Tensor] = ()) -> None:
+    """Set a region of `tensor` to `value`: a number, or a tensor on the same device."""
+    state = local.state
+    if state.intercept is not None:
+        value, *indices = state.intercept((value, *indices))
+    alias = alias_of(tensor)
+    _follow_base(alias)
+    base = tensor if alias.base is None else alias.base
+    base._read()
+    _check_writable(tensor, base)
+    op = Write(alias.base_path, region)
+    operands = (base, value, *indices)
+    sources = [x._held() if isinstance(x, TensorCore) else x for x in operands[1:]]
+    needs_grad = state.grad_enabled and any(getattr(x, "_requires_grad", False) for x in operands)
+    before = keep(base) if state.recorders else None
+    connected = needs_grad or state.recorders
+    inputs = [_stand_in(x) if connected and isinstance(x, TensorCore) else x for x in operands]
+    try:
+        alias.storage.write(alias.path, region, sources[0], sources[1:])
+    except (ValueError, IndexError) as error:
+        fail(op, operands, explain(op, (tensor, value), error))
+    written = base._wrap(base._read(), base._device)
+    if connected:
+        after = keep(base) if state.recorders else None
+        if depends_on_strides(alias):
+            op, positions = _by_position(op, base, sources[1:])
+            inputs[2:], sources[1:] = [positions], [positions._array]
+        connect(op, inputs, [written], [before, *sources, after], needs_grad)
+    if state.grad_enabled or not base._requires_grad:
+        _adopt_history(base, written)
+
+
+def _by_position(op: Write, base: Tensor, indices: Sequence[Array]) -> tuple[Write, Tensor]:
+    """The same write, as one to the flattened base at the positions that are returned."""
+    shape, size = base._array.shape, base._array.size
+
+    def positions(xp: ArrayModule) -> Array:
+        numbered = follow(xp, xp.arange(size).reshape(shape), op.path)
+        view, selection = op.region.locate(xp, numbered, indices, check=False)
+        return view[selection]
+
+    flat = Write((Reshape((size,)),), along(0))
+    return flat, base._wrap(base._device.backend.run(positions), base._device)
+
+
+def rebind(tensor: Tensor, source: Tensor) -> None:
+    """`tensor.data = source`: from now on it shows, and shares, the values of `source`."""
+    shared = alias_of(source)
+    array = source._read()
+    changed_kind = array.shape != tensor._array.shape or source._device is not tensor._device
+    if tensor._node is not None and changed_kind:
+        raise RuntimeError(
+            "The new .data of a computed tensor must keep its shape and device, "
+            "which its gradient has to match."
+        )
+    tensor._array, tensor._device = array, source._device
+    tensor._alias = Alias(shared.storage, shared.path)
+    tensor._new_version()
+
+
+def in_place(
+    function: Callable[Concatenate[Tensor, Arguments], Tensor],
+) -> Callable[Concatenate[Tensor, Arguments], Tensor]:
+    """The form of `function` that writes its result to its first argument, such as `add_`."""
+
+    def method(self: Tensor, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
+        return assign(self, function(self, *args, **kwargs))
+
+    return _named_after(function, method)
+
+
+def reshaping_in_place(
+    function: Callable[Concatenate[Tensor, Arguments], Tensor],
+) -> Callable[Concatenate[Tensor, Arguments], Tensor]:
+    """The form of `function` that turns its first argument into that view, such as `t_`."""
+
+    def method(self: Tensor, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
+        self._read()
+        base = alias_of(self).base
+        _check_not_leaf(self, self if base is None else base)
+        stays_leaf = self._requires_grad and self._node is None
+        # A computed tensor's history must end in its new shape, whatever the mode.
+        with changed_state(grad_enabled=local.state.grad_enabled or self._node is not None):
+            view = function(self, *args, **kwargs)
+        alias = alias_of(view)
+        self._array = view._array
+        self._alias = Alias(alias.storage, alias.path) if base is None else alias
+        if stays_leaf:
+            self._new_version()
+        else:
+            _adopt_history(self, view)
+        return self
+
+    return _named_after(function, method)
+
+
+def _named_after(function: Callable[..., Any], method: Method) -> Method:
+    functools.update_wrapper(method, function)
+    method.__name__ = method.__qualname__ = f"{function.__name__}_"
+    method.__doc__ = f"In-place `{function.__name__}`. {function.__doc__}"
+    return method
+
+
+def _stand_in(tensor: TensorCore) -> Tensor:
+    """A tensor's present place in the graph, to use as an operand once it has moved on."""
+    twin = tensor._wrap(tensor._array, tensor._device)
+    twin._value = tensor._current()
+    twin._requires_grad, twin._node = tensor._requires_grad, tensor._node
+    return twin
+
+
+def _check_writable(tensor: Tensor, base: Tensor) -> None:
+    _check_not_leaf(tensor, base)
+    if tensor._alias is not None:
+        check_distinct(tensor._alias)
+
+
+def _check_not_leaf(tensor: Tensor, base: Tensor) -> None:
+    if base._requires_grad and base._node is None and local.state.grad_enabled:
+        what = "A leaf" if tensor is base else "A view of a leaf"
+        raise RuntimeError(
+            f"{what} that requires grad cannot be changed in place. "
+            "Do it inside `with adept.no_grad():`, or change a clone()."
+        )
+
+
+def _adopt_history(tensor: Tensor, source: Tensor) -> None:
+    """`tensor` stays who it is, but its values now come from the op that made `source`."""
+    old_node, old = tensor._node, tensor._value
+    tensor._node, tensor._requires_grad = source._node, source._requires_grad
+    tensor._value, tensor._recorders = source._value, source._recorders
+    if old is None:
+        return
+    if tensor._value is None:
+        tensor._value = Value(tensor._array, tensor._device, tensor._requires_grad, None)
+    if tensor._value is not old:
+        tensor._value.identity = old.identity
+    hooks = old_node.hooks.get(old) if old_node is not None and old_node.hooks else None
+    if hooks is not None and hooks.retainer is not None and tensor._node is not None:
+        hooks_of(tensor).retainer, hooks.retainer = hooks.retainer, None
+
+
+def hooks_of(tensor: Tensor) -> GradientHooks:
+    """Where hooks on the tensor's current version go."""
+    value, node = tensor._current(), tensor._node
+    if node is None:
+        tensor._hooks = tensor._hooks or GradientHooks()
+        return tensor._hooks
+    node.hooks = node.hooks or {}
+    return node.hooks.setdefault(value, GradientHooks())

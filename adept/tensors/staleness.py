@@ -1,0 +1,64 @@
+"""Noticing that `.grad` was not cleared after an update, without looking at its numbers."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from adept.graph.sites import Site
+from adept.tensors.memory.release import is_released
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+# Any write replaces a tensor's array, or counts up its storage's version.
+Stamp: TypeAlias = tuple["weakref.ref[Any]", int]
+
+
+class Accumulation(NamedTuple):
+    """The last time that backward added to a tensor's `.grad`."""
+
+    values: Stamp
+    grad: Stamp
+    passes: int  # so far in all
+    stale_updates: int  # how many earlier updates had already used what it added to
+    site: Site | None
+    order: int
+
+
+def _version(tensor: Tensor) -> int:
+    return 0 if tensor._alias is None or is_released(tensor) else tensor._alias.storage.version
+
+
+def stamp(tensor: Tensor) -> Stamp:
+    return weakref.ref(tensor._array), 0 if tensor._alias is None else _version(tensor)
+
+
+def is_unchanged(tensor: Tensor, since: Stamp) -> bool:
+    array, version = since
+    now = 0 if tensor._alias is None else _version(tensor)
+    return now == version and (version > 0 or array() is tensor._array)
+
+
+def stale_updates(tensor: Tensor) -> int:
+    """How many updates have used the gradient that is in `.grad` now."""
+    last = None if tensor._grad is None else tensor._identity().accumulation
+    if last is None or tensor._grad is None or not is_unchanged(tensor._grad, last.grad):
+        return 0
+    return last.stale_updates + (not is_unchanged(tensor, last.values))
+
+
+def note_added(tensor: Tensor, stale: int, site: Site | None, order: int) -> None:
+    identity = tensor._identity()
+    assert tensor._grad is not None
+    passes = 1 if identity.accumulation is None else identity.accumulation.passes + 1
+    fields = stamp(tensor), stamp(tensor._grad), passes, stale, site, order
+    identity.accumulation = tuple.__new__(Accumulation, fields)
+
+
+def note_used(tensor: Tensor) -> None:
+    """An optimizer is using `.grad`, which may have been clipped or scaled since backward."""
+    identity = tensor._identity()
+    last = identity.accumulation
+    if last is not None and tensor._grad is not None and not is_unchanged(tensor._grad, last.grad):
+        identity.accumulation = last._replace(grad=stamp(tensor._grad))
