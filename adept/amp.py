@@ -10,9 +10,9 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from adept.backend import gpus
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
+from adept.backend.gpu import discovery
 
 if TYPE_CHECKING:
     from adept.optim import Optimizer
@@ -23,7 +23,7 @@ Outputs = TypeVar("Outputs")
 
 
 def _must_be_off(name: str, device: DeviceLike, enabled: bool) -> None:
-    if enabled and str(device).startswith("cuda") and not gpus.count():
+    if enabled and str(device).startswith("cuda") and not discovery.count():
         warnings.warn(f"There is no GPU, so {name} is switched off.", stacklevel=3)
     elif enabled:
         raise NotImplementedError(

@@ -61,7 +61,7 @@ def test_the_default_device_cannot_be_a_gpu(gpu):
 
 
 def test_determinism_is_not_promised_on_a_real_gpu(monkeypatch):
-    monkeypatch.setattr("adept.backend.gpus.count", lambda: 1)
+    monkeypatch.setattr("adept.backend.gpu.discovery.count", lambda: 1)
     with pytest.raises(NotImplementedError, match="warn_only"):
         adept.use_deterministic_algorithms(True)
     assert not adept.are_deterministic_algorithms_enabled()
