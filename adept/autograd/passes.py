@@ -5,11 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+from adept.graph.cuts import CutNote, note_cut
+from adept.graph.node import clock
+from adept.graph.sites import capture_site
+from adept.graph.state import local
 from adept.tensors.differentiation import as_list, run_backward, start_pass
 from adept.tensors.tensor import Tensor
 
 Tensors: TypeAlias = Tensor | Iterable[Tensor]
 Seeds: TypeAlias = Tensor | Iterable[Tensor | None] | None
+
+# How `grad` signs the notes that it leaves for the diagnoses.
+WITH_GRAPH, WITHOUT_GRAPH = "grad with a graph", "grad"
 
 
 def _pair(tensors: Tensors, seeds: Seeds) -> tuple[list[Tensor], list[Tensor | None]]:
@@ -48,7 +55,9 @@ def grad(
     if not only_inputs:
         raise ValueError("only_inputs=False is not supported. Use backward() to fill .grad.")
     wanted = as_list(inputs)
-    running = start_pass(*_pair(outputs, grad_outputs), wanted, retain_graph, create_graph)
+    roots, seeds = _pair(outputs, grad_outputs)
+    running = start_pass(roots, seeds, wanted, retain_graph, create_graph)
+    note_cut(WITH_GRAPH if create_graph else WITHOUT_GRAPH, roots)
     running.run()
     gradients: list[Tensor | None] = []
     for position, tensor in enumerate(wanted):
@@ -65,5 +74,15 @@ def grad(
             gradient = gradient._snapshot()
             if gradient._requires_grad and not create_graph:
                 gradient = gradient._wrap(gradient._array, gradient._device)
+            if not create_graph:
+                _note_constant(gradient)
         gradients.append(gradient)
     return tuple(gradients)
+
+
+def _note_constant(gradient: Tensor) -> None:
+    """So that a diagnosis can tell it from data, if a recorded loss goes on to use it."""
+    state = local.state
+    if state.recorders and state.grad_enabled:
+        note = CutNote(WITHOUT_GRAPH, capture_site(), state.scope, True, next(clock))
+        gradient._current().cut = note

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from adept.graph.node import Call
 from adept.graph.op import View
+from adept.graph.scopes import Place
 from adept.graph.sites import Site
 from adept.graph.values import Deferred, Held, Value
 from adept.ops.conversion import Cast, MakeLeaf, Transfer
@@ -64,6 +65,20 @@ class Case:
         """The values at which the gradient ends, in forward order."""
         makers, stepped = self.snapshot.makers, self.step_of
         return [value for value in reversed(self.arrivals) if makers.get(value) not in stepped]
+
+    @functools.cached_property
+    def called_models(self) -> list[Module]:
+        """The outermost modules that the pass goes through, in forward order."""
+        places: dict[Place, None] = {}
+        for scope in dict.fromkeys(step.call.scope for step in reversed(self.steps)):
+            outermost = None
+            while scope.parent is not None:
+                outermost = scope.label if isinstance(scope.label, Place) else outermost
+                scope = scope.parent
+            if outermost is not None:
+                places[outermost] = None
+        modules = [place.module() for place in places if hasattr(place, "module")]
+        return [module for module in modules if module is not None]
 
     @functools.cached_property
     def _norms(self) -> Mapping[int, float]:
@@ -164,3 +179,8 @@ class Case:
 
 def tensors_of(call: Call) -> Iterator[Value]:
     return (operand for operand in call.inputs if isinstance(operand, Value))
+
+
+def oldest_first(leaves: Iterable[Value]) -> list[Value]:
+    """In the order in which their tensors were made, which is how a model lists them."""
+    return sorted(leaves, key=lambda leaf: leaf.identity.born if leaf.identity else -1)

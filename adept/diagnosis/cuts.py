@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from adept.autograd.passes import WITH_GRAPH, WITHOUT_GRAPH
 from adept.diagnosis.case import Case, tensors_of
 from adept.graph.node import Call
 from adept.graph.op import Op
@@ -18,6 +19,7 @@ from adept.ops.pointwise.sampling import Normal
 
 _ESCAPES = {"item": ".item()", "tolist": ".tolist()", "numpy": "NumPy", "dlpack": "DLPack"}
 _FLAT = (Staircase, Normal)  # they send a gradient, but it is always 0
+_SOFTMAXES = ("softmax", "log_softmax", "cross_entropy")
 
 
 class Cut(NamedTuple):
@@ -35,6 +37,8 @@ def cut_by(op: Op | str, site: Site | None, grad_enabled: bool, call: Call | Non
     """`op` is an op, or the way in which the numbers left adept."""
     if op == "bool":
         return Cut("not_differentiable", "bool", "a Python condition", site, is_escape=True)
+    if op == WITHOUT_GRAPH:
+        return Cut("no_grad", "grad", "a grad() without create_graph=True", site)
     if isinstance(op, str):
         return Cut("rewrapped", op, f"a trip through {_ESCAPES.get(op, op)}", site, is_escape=True)
     if isinstance(op, Data):
@@ -49,11 +53,21 @@ def cut_by(op: Op | str, site: Site | None, grad_enabled: bool, call: Call | Non
         by = f"a cast to {op.dtype.name}"
     elif isinstance(op, _FLAT):
         by = f"{op.name}, whose slope is 0,"
+    elif call is not None and has_one_class(call):
+        by = f"{op.name} over a single class, whose result never changes,"
     elif op.differentiable:
         by = f"{op.name}, which has no derivative for this path,"
     else:
         by = f"{op.name}, which has no derivative,"
     return Cut("not_differentiable", op.name, by, site, call)
+
+
+def has_one_class(call: Call) -> bool:
+    """Whether it is a softmax over an axis of size 1, which always gives 1."""
+    if call.op.name not in _SOFTMAXES:
+        return False
+    shape = call.inputs[0].shape
+    return not shape or shape[getattr(call.op, "dim", min(len(shape) - 1, 1))] == 1
 
 
 def key_of(value: Value) -> GradientKey:
@@ -65,15 +79,12 @@ class Reach:
 
     def __init__(self, case: Case) -> None:
         self._case = case
-        self._live: set[Value] = set(case.snapshot.roots)
         self._frontier: list[tuple[Value, Cut | None]] = []
-        if any(isinstance(calls[0].op, _FLAT) for calls in case.by_op.values()):
-            for step in case.steps:
-                call = step.call
-                if not isinstance(call.op, _FLAT) and not self._live.isdisjoint(call.outputs):
-                    self._live.update(call.inputs[sent.position] for sent in step.sent)
-        else:
-            self._live.update(case.arrivals)
+        flat = {c for calls in case.by_op.values() if isinstance(calls[0].op, _FLAT) for c in calls}
+        lone = {c for op in _SOFTMAXES for c in case.by_op.get(op, ()) if has_one_class(c)}
+        self._live = _live_values(case, flat | lone)
+        if lone and not self._live.isdisjoint(case.leaves):  # as in attention over a single token
+            self._live = _live_values(case, flat)
         roots = [root for root in case.snapshot.roots if case.step_at(root) is None]
         ends = [value for value in (*roots, *case.leaves) if value in self._live]
         self._frontier += [(value, None) for value in ends]
@@ -106,6 +117,10 @@ class Reach:
     @functools.cached_property
     def recent_cuts(self) -> dict[GradientKey, tuple[Value, Cut]]:
         return self._behind(self._frontier, self.horizon)
+
+    def cuts_beside(self, values: Collection[Value]) -> dict[GradientKey, tuple[Value, Cut]]:
+        """Those of `recent_cuts` that lead to the loss other than through `values`."""
+        return self._behind([end for end in self._frontier if end[0] not in values], self.horizon)
 
     @functools.cached_property
     def all_cuts(self) -> dict[GradientKey, tuple[Value, Cut]]:
@@ -149,7 +164,7 @@ class Reach:
     def noted_cut(self, value: Value) -> Cut | None:
         """The engine's own note of a leaf's latest cut, for when there is no recording."""
         note = value.cut
-        if note is None or not self.horizon < note.order < self.end:
+        if note is None or note.by == WITH_GRAPH or not self.horizon < note.order < self.end:
             return None
         outermost = _outermost(note.scope)
         is_certain = outermost.parent is not None and outermost in self._outermost_scopes
@@ -185,6 +200,17 @@ class Reach:
                 else:
                     queue.append((operand, cut, block))
         return found
+
+
+def _live_values(case: Case, flat: Collection[Call]) -> set[Value]:
+    """The values whose gradient has not come through a call that always sends 0."""
+    live = set(case.snapshot.roots)
+    if not flat:
+        return live.union(case.arrivals)
+    for step in case.steps:
+        if step.call not in flat and not live.isdisjoint(step.call.outputs):
+            live.update(step.call.inputs[sent.position] for sent in step.sent)
+    return live
 
 
 def _outermost(scope: Scope) -> Scope:

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from adept.diagnosis.candidates import Named, candidates
 from adept.diagnosis.case import Case, tensors_of
 from adept.diagnosis.cuts import Cut, Reach, key_of
+from adept.diagnosis.derivatives import Derivatives, describe_constant
 from adept.diagnosis.finding import Evidence, Report, report
+from adept.diagnosis.intent import Intent, has_learnt_before
 from adept.diagnosis.wording import counted, listed, located
-from adept.graph.node import Call
-from adept.graph.scopes import Place
 from adept.graph.values import GradientKey, Value
-from adept.ops.conversion import MakeLeaf
+from adept.tracing.naming.source import Source
 
 if TYPE_CHECKING:
-    from adept.nn.modules.module import Module
     from adept.tensors.tensor import Tensor
 
-Named = tuple[str, Value]
-
 _FROZEN, _UNUSED = Cut("frozen", "", "", None), Cut("unused", "", "", None)
-_REMEDIES = {
-    "rewrapped": " Keep the numbers in tensors; adept.stack joins several.",
-    "not_differentiable": " Use a smooth stand-in, such as softmax or sigmoid.",
-    "normal": " Draw it as mean + std * randn_like(std).",
+_REMEDIES = {  # by op, or else by cause
+    "rewrapped": "Keep the numbers in tensors; adept.stack joins several.",
+    "not_differentiable": "Use a smooth stand-in, such as softmax or sigmoid.",
+    "normal": "Draw it as mean + std * randn_like(std).",
+    "sample": "Use .rsample(), or for a discrete draw put its log_prob in the loss.",
+    **dict.fromkeys(
+        ["softmax", "log_softmax", "cross_entropy"],
+        "Check the axis, or for a single output use binary_cross_entropy_with_logits.",
+    ),
 }
 
 
@@ -33,93 +35,112 @@ def find_missing(case: Case) -> list[Report]:
     is_managed = case.steps and not backward.roots[0].requires_grad
     if backward.failure or not backward.to_all_leaves or is_managed:
         return []
-    reach = Reach(case)
-    groups: dict[object, tuple[Cut, list[Named]]] = {}
-    for name, value in _candidates(case, reach):
-        if not reach.reaches(value):
+    search = _Search(case)
+    groups = search.groups()
+    if case.model is None and groups and all(cut.cause == "frozen" for cut, _ in groups):
+        frozen = [value for _, members in groups for _, value in members]
+        groups = [] if search.intent.is_frozen_on_purpose(frozen) else groups
+    groups.sort(key=lambda group: group[0].cause in ("frozen", "unused"))
+    reports = [describe_constant(case, each) for each in search.derivatives.constants]
+    reports += [search.describe(cut, members) for cut, members in groups]
+    if not reports and not backward.roots[0].requires_grad:
+        return [_nothing_to_train(case)]
+    return reports
+
+
+def explain_one(case: Case, tensor: Tensor) -> Report | None:
+    search, value = _Search(case), tensor._current()
+    if search.reach.reaches(value):
+        return _not_a_leaf(case, tensor)
+    for constant in search.derivatives.constants:
+        if key_of(value) in constant.parameters:
+            return describe_constant(case, constant._replace(parameters={value: value}))
+    name = case.snapshot.namer.name(value)
+    value, cut = _explain(case, search.reach, value)
+    return search.describe(cut, [(name, value)])
+
+
+class _Search:
+    def __init__(self, case: Case) -> None:
+        self.case, self.reach = case, Reach(case)
+        self.intent, self.derivatives = Intent(case, self.reach), Derivatives(case, self.reach)
+
+    def groups(self) -> list[tuple[Cut, list[Named]]]:
+        """The parameters that should get a gradient and do not, by what cuts them off."""
+        case, reach = self.case, self.reach
+        told = {key for constant in self.derivatives.constants for key in constant.parameters}
+        groups: dict[object, tuple[Cut, list[Named]]] = {}
+        for name, value in candidates(case, reach):
+            if reach.reaches(value) or key_of(value) in told:
+                continue
             value, cut = _explain(case, reach, value)
-            if not _is_truncation(case, reach, cut):
+            if not self._is_harmless(value, cut):
                 # Without a recording, one no_grad block cannot be told from the next.
                 is_one_block = cut.cause == "no_grad" and cut.call is None
                 key = cut.cause, None if is_one_block else (cut.block or cut).site
                 groups.setdefault(key, (cut, []))[1].append((name, value))
-    if case.model is None and _is_frozen_on_purpose(case, reach, list(groups.values())):
-        return []
-    findings = [_describe(case, reach, cut, members) for cut, members in groups.values()]
-    if not findings and not backward.roots[0].requires_grad:
-        return [_nothing_to_train(case)]
-    return sorted(findings, key=lambda each: each.finding.cause in ("frozen", "unused"))
+        return list(groups.values())
 
+    def _is_harmless(self, value: Value, cut: Cut) -> bool:
+        intent, is_unused = self.intent, cut.cause == "unused"
+        if intent.is_truncation(cut) or self._drops_out(value, cut):
+            return True
+        if is_unused and intent.is_idle_expert(value):
+            return True
+        if self.case.model is not None:  # then the user has said that it should learn
+            return False
+        return has_learnt_before(value) if is_unused else intent.is_teacher(value)
 
-def explain_one(case: Case, tensor: Tensor) -> Report | None:
-    reach, value = Reach(case), tensor._current()
-    if reach.reaches(value):
-        return None
-    name = case.snapshot.namer.name(value)
-    value, cut = _explain(case, reach, value)
-    return _describe(case, reach, cut, [(name, value)])
+    def _drops_out(self, value: Value, cut: Cut) -> bool:
+        # The derivative of an op such as relu compares its input, which looks like a cut.
+        return cut.cause in ("unused", "not_differentiable") and self.derivatives.drop_out(value)
 
+    def describe(self, cut: Cut, members: list[Named]) -> Report:
+        case, call = self.case, cut.call
+        names, values = [name for name, _ in members], [value for _, value in members]
+        source = case.source(call.site if call else cut.site)
+        if cut.cause in ("no_grad", "detach") and source and _is_sampling(source):
+            cut = cut._replace(op="sample", by=".sample()")
+        if self._drops_out(values[0], cut):
+            cut, call = _UNUSED, None
+            detail = f"The derivatives in the loss do not depend on {listed(names)}."
+        else:
+            detail = " ".join(
+                filter(None, [_stated(cut, names, source), self._advice(cut, values)])
+            )
+        if not cut.is_certain:
+            detail += " Record the forward pass to be sure."
+        if call is not None and cut.cause not in ("frozen", "unused"):
+            values = [*call.results[:1], *values]
+        if source is None and values[0].identity is not None:
+            source = case.source(values[0].identity.site)
+        title = f"{counted(len(names), 'parameter')} {'gets' if len(names) == 1 else 'get'}"
+        step = None if call is None else case.step_of.get(call)
+        evidence = Evidence(f"{title} no gradient", detail, step, values)
+        op = cut.op or None
+        return report("no_grad", evidence, cause=cut.cause, op=op, source=source, names=names)
 
-def _candidates(case: Case, reach: Reach) -> Iterator[Named]:
-    """The tensors that the user presumably wants to train."""
-    if case.model is not None:
-        yield from ((name, each._current()) for name, each in case.model.named_parameters())
-        return
-    namer, seen = case.snapshot.namer, set()
-    models = _trained_models(case, reach)
-    for value in (each._current() for model in models for each in model.parameters()):
-        if key_of(value) not in seen:
-            seen.add(key_of(value))
-            yield namer.name(value), value
-    cut_off = dict(reach.recent_cuts)
-    if not models and all(_is_made_from_escape(case, reach, v) for v in reach.leaves.values()):
-        cut_off.update(reach.escapes)
-    for key, (value, _) in cut_off.items():
-        maker, identity = case.maker(value), value.identity
-        if key is not identity or identity is None or key in seen:
-            continue
-        tensor = identity.tensor()
-        if tensor is None or (maker is not None and not isinstance(maker.op, MakeLeaf)):
-            continue
-        # Beside a model that learns, a detached one is a generator, a teacher or a target.
-        learns_elsewhere = tensor._grad is not None or identity.accumulation is not None
-        if not models and (identity.place is not None or not learns_elsewhere):
-            yield namer.name(value), value
-
-
-def _is_frozen_on_purpose(case: Case, reach: Reach, groups: list[tuple[Cut, list[Named]]]) -> bool:
-    """Whether all that is left out is a pretrained base, or a target network off to the side."""
-    if not groups or not reach.leaves or any(cut.cause != "frozen" for cut, _ in groups):
-        return False
-    frozen = {key_of(value) for _, members in groups for _, value in members}
-    return not any(key_of(v) in frozen for step in case.steps for v in tensors_of(step.call))
-
-
-def _is_made_from_escape(case: Case, reach: Reach, leaf: Value) -> bool:
-    """As in `tensor(loss.item(), requires_grad=True)`."""
-    if leaf in case.snapshot.roots:
-        return True
-    made = case.source(leaf.identity.site if leaf.identity else None)
-    left = [case.source(site) for site in {cut.site for _, cut in reach.escapes.values()}]
-    return any(made and each and (made.file, made.line) == (each.file, each.line) for each in left)
-
-
-def _trained_models(case: Case, reach: Reach) -> list[Module]:
-    """The outermost modules that were called, and of which some parameter gets a gradient."""
-    places: dict[Place, None] = {}
-    for scope in dict.fromkeys(step.call.scope for step in reversed(case.steps)):
-        outermost, around = None, scope
-        while around.parent is not None:
-            outermost = around.label if isinstance(around.label, Place) else outermost
-            around = around.parent
-        if outermost is not None:
-            places[outermost] = None
-    modules = [place.module() for place in places if hasattr(place, "module")]
-    return [
-        module
-        for module in modules
-        if module is not None and any(reach.reaches(p._current()) for p in module.parameters())
-    ]
+    def _advice(self, cut: Cut, values: list[Value]) -> str:
+        """The remedy; or where the code may well be right, when it is."""
+        intent, them = self.intent, "it" if len(values) == 1 else "them"
+        if cut.cause == "frozen":
+            return f"Call .requires_grad_() to train {them}."
+        if cut.cause == "unused":
+            if all(map(intent.is_idle_expert, values)):
+                return "That is normal for an expert which got none of this batch."
+            if all(map(has_learnt_before, values)):
+                return (
+                    f"An earlier backward did reach {them}, so all is well if only some batches "
+                    f"use {them}, as with an expert or a learned initial state."
+                )
+            return ""
+        if cut.op in _REMEDIES or cut.cause in _REMEDIES:
+            return _REMEDIES.get(cut.op) or _REMEDIES[cut.cause]
+        if cut.op != "grad" and all(map(intent.may_be_teacher, values)):
+            return "That is right only for a teacher or a target network."
+        if cut.cause == "detach" and not any(value.is_member for value in values):
+            return f"That is right only if another loss trains {them}, as with a GAN's generator."
+        return ""
 
 
 def _explain(case: Case, reach: Reach, value: Value) -> tuple[Value, Cut]:
@@ -142,39 +163,48 @@ def _explain(case: Case, reach: Reach, value: Value) -> tuple[Value, Cut]:
     return value, reach.noted_cut(value) or _UNUSED._replace(is_certain=value.cut is None)
 
 
-def _is_truncation(case: Case, reach: Reach, cut: Cut) -> bool:
-    """Whether an earlier backward had already gone through what was cut off."""
-    if cut.call is None or cut.cause not in ("detach", "data") or reach.horizon < 0:
-        return False
-    maker = case.maker(cut.call.inputs[0])
-    return maker is not None and maker.order < reach.horizon and maker in reach.stepped_earlier
+def _is_sampling(source: Source) -> bool:
+    """Whether the cut is inside a distribution's `sample`, where the user cannot see it."""
+    start, stop = source.span
+    rest, own = source.text[stop:], source.text[start:stop]
+    return rest.startswith(".sample(") or (".sample(" in own and "detach" not in own)
 
 
-def _describe(case: Case, reach: Reach, cut: Cut, members: list[Named]) -> Report:
-    names, values = [name for name, _ in members], [value for _, value in members]
-    one = len(names) == 1
-    subject, are = listed(names), "is" if one else "are"
+def _stated(cut: Cut, names: list[str], source: Source | None) -> str:
+    are = f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
     are += "" if cut.is_certain else " probably"
-    call: Call | None = cut.call
-    source = case.source(call.site if call else cut.site)
     if cut.cause == "frozen":
-        detail = f"{subject} {are} frozen, with requires_grad=False."
-        detail += " Call .requires_grad_() to train " + ("it." if one else "them.")
-    elif cut.cause == "unused" and call is not None:
-        detail = f"{subject} {are} used{located(source)}, but the result never reaches the loss."
-    elif cut.cause == "unused":
-        detail = f"{subject} {are} not used in computing the loss."
-    else:
-        detail = f"{subject} {are} cut off by {cut.by}{located(source)}."
-        detail += _REMEDIES.get(cut.op if cut.op == "normal" else cut.cause, "")
-        values = [*(call.results[:1] if call else ()), *values]
-    detail += "" if cut.is_certain else " Record the forward pass to be sure."
-    if source is None and values[0].identity is not None:
-        source = case.source(values[0].identity.site)
-    title = f"{counted(len(names), 'parameter')} {'gets' if one else 'get'} no gradient"
-    evidence = Evidence(title, detail, None if call is None else case.step_of.get(call), values)
-    op = cut.op or None
-    return report("no_grad", evidence, cause=cut.cause, op=op, source=source, names=names)
+        return f"{are} frozen, with requires_grad=False."
+    if cut.cause != "unused":
+        return f"{are} cut off by {cut.by}{located(source)}."
+    if cut.call is None:
+        return f"{are} not used in computing the loss."
+    return f"{are} used{located(source)}, but the result never reaches the loss."
+
+
+def _not_a_leaf(case: Case, tensor: Tensor) -> Report | None:
+    """As with `w = randn(3, requires_grad=True) * 0.1`, where nobody holds the leaf."""
+    node, value = tensor._node, tensor._current()
+    if node is None or (node.hooks and value in node.hooks and node.hooks[value].retainer):
+        return None
+    call, origin = node.call, value
+    while (maker := case.snapshot.makers.get(origin)) in case.step_of:
+        if len(operands := list(tensors_of(maker))) != 1:
+            return None
+        origin = operands[0]
+    if origin.identity is None or origin.identity.tensor() is not None:
+        return None
+    name, source = case.name(value), case.source(call.site)
+    evidence = Evidence(
+        f"{name} is not a leaf",
+        f"it is the result of {call.op.name}{located(source)}, so the gradient passes through it "
+        "to a tensor that nobody holds, and its .grad stays None. Call .requires_grad_() after the "
+        "last op, or .retain_grad() just to see the gradient.",
+        case.step_of.get(call),
+        [value],
+    )
+    op = call.op.name
+    return report("no_grad", evidence, cause="not_a_leaf", op=op, source=source, names=[name])
 
 
 def _nothing_to_train(case: Case) -> Report:
@@ -182,7 +212,7 @@ def _nothing_to_train(case: Case) -> Report:
     evidence = Evidence(
         "The loss has no gradient",
         f"{case.name(root)} does not require grad. Give an input requires_grad=True, and compute "
-        "it outside no_grad() and without detach().",
+        "it outside no_grad(), without detach(), and with create_graph=True in any grad().",
         values=[root],
     )
     return report("no_grad", evidence, cause="frozen", names=case.names([root]))

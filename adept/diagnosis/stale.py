@@ -6,7 +6,7 @@ the critic clears them before its own. What counts is that an update uses the su
 
 from __future__ import annotations
 
-from adept.diagnosis.case import Case
+from adept.diagnosis.case import Case, oldest_first
 from adept.diagnosis.cuts import key_of
 from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, listed, located
@@ -29,12 +29,12 @@ def find_stale(case: Case) -> list[Report]:
     worst = max(stale.values(), key=lambda note: note.stale_updates)
     # The latest backward to reach these tensors may be another loss's.
     site = case.snapshot.backward.site if _later_passes(case) is not None else None
-    names, source = case.names(list(stale)), case.source(site or worst.site)
+    names, source = case.names(oldest_first(stale)), case.source(site or worst.site)
     evidence = Evidence(
         "Old gradients were not cleared",
         f"backward{located(source)} added to the .grad of {listed(names)}, which still held that "
         f"of {counted(worst.stale_updates, 'earlier update')}. Call zero_grad() between an update "
-        "and the next backward.",
+        "and the next backward. Any write counts as an update, so ignore this if you only clamp.",
         values=list(stale),
     )
     return [report("stale_grad", evidence, source=source, names=names)]

@@ -1,4 +1,4 @@
-"""Activations that let no gradient through: dead ReLUs, and saturated tanh and sigmoid units."""
+"""Units that let no gradient through: dead ReLUs, saturated units, and layers of zeros."""
 
 from __future__ import annotations
 
@@ -61,6 +61,41 @@ def find_stuck_units(case: Case) -> list[Report]:
         harmless = _Outputs(case)
         saturated = [each for each in saturated if not harmless.is_confident(each[0].calls[0])]
     return [_describe(case, found) for found in (dead, saturated) if found]
+
+
+def find_zero_layers(case: Case) -> list[Report]:
+    """A weight of zeros whose input is zero too: each keeps the other's gradient at 0."""
+    calls = [call for op in PRODUCTS.intersection(case.by_op) for call in case.by_op[op]]
+    for number in sorted(case.step_of[call] for call in calls if call in case.step_of):
+        step = case.steps[number - 1]
+        factors = [sent for sent in step.sent if sent.position < 2]
+        if len(factors) < 2 or any(case.sent_norm(step, sent) for sent in factors):
+            continue
+        weight = case.weight_of(step.call)
+        if weight is None or not case.upstream_norm(step) or not _is_all_zero(case, step.call):
+            continue
+        if not any(case.sent_norm(*arrival) for arrival in case.arrivals.get(weight, ())):
+            return [_describe_zero_layer(case, step.call, weight)]
+    return []
+
+
+def _is_all_zero(case: Case, call: Call) -> bool:
+    factors = [(case.snapshot.operand(call, at), call.inputs[at].device) for at in (0, 1)]
+    return all(array is not None and array.size for array, _ in factors) and not any(norms(factors))
+
+
+def _describe_zero_layer(case: Case, call: Call, weight: Value) -> Report:
+    source = case.source(call.site)
+    evidence = Evidence(
+        "A layer is stuck at zero",
+        f"{case.name(weight)} is all 0, and so is its input{located(source)}, so the gradients of "
+        "both are 0 and no update changes that. Start the weights from random numbers.",
+        case.step_of[call],
+        [call.outputs[0], weight],
+    )
+    return report(
+        "dead_units", evidence, op=call.op.name, source=source, names=case.names([weight])
+    )
 
 
 def _layers(case: Case) -> list[Layer]:
@@ -161,7 +196,7 @@ def _describe(case: Case, found: list[tuple[Layer, float, int]]) -> Report:
         detail = (
             f"{round(share * units)} of the {counted(units, 'unit')} of {where} give 0 for every "
             f"input, so no gradient gets through them{also}. Lower the learning rate, check the "
-            "biases, or use LeakyReLU."
+            "initial weights and biases, or use LeakyReLU."
         )
     else:
         kind, (low, high) = "saturated", _FLAT_ENDS[op]

@@ -11,19 +11,8 @@ from adept.tracing.recording.bounded import BoundedLog
 from adept.tracing.recording.recorder import LogRecorder
 from adept.utils.checkpoint import checkpoint
 from tests.cases.on_device import OnDevice
-from tests.diagnosis.helpers import only, recorded_or_not, stack
+from tests.diagnosis.helpers import Net, assert_healthy, only, recorded_or_not, stack
 from tests.support import scenarios
-
-
-class Net(nn.Module):
-    def __init__(self, compute, **parts):
-        super().__init__()
-        self.compute = compute
-        for name, part in parts.items():
-            setattr(self, name, part)
-
-    def forward(self, x):
-        return self.compute(self, x)
 
 
 def tanh_mlp():
@@ -106,11 +95,6 @@ def classify(model, x):
     return F.cross_entropy(logits, adept.arange(len(logits), device=x.device) % 4)
 
 
-def assert_healthy(loss, model):
-    assert adept.diagnose(loss, model) == []
-    assert adept.diagnose(loss) == []
-
-
 @recorded_or_not
 @pytest.mark.parametrize("name", ["neuron", "transformer", "recurrent", "scalar_mlp"])
 def test_the_healthy_scenarios(name, context, device, monkeypatch):
@@ -149,7 +133,7 @@ def test_truncated_backpropagation(context):
             loss = state.sum()
             if context is adept.record or not chunk:
                 assert_healthy(loss, model)
-            assert adept.diagnose(loss, model.cell) == []
+            assert adept.diagnose(loss) == adept.diagnose(loss, model.cell) == []
             loss.backward()
             state = state.detach()
 

@@ -176,12 +176,3 @@ def test_a_frozen_head_is_a_finding(context):
     with context():
         loss = model(adept.ones(2, 3))
     assert only(adept.diagnose(loss)).names == ("head.weight", "head.bias")
-
-
-def test_a_detached_tensor_that_another_loss_trains_is_no_finding():
-    g, d = adept.ones(2, requires_grad=True), adept.ones(2, requires_grad=True)
-    (g * d).sum().backward()
-    g.grad = d.grad = None
-    with adept.record():
-        loss = ((g * 2).detach() * d).sum()
-    assert adept.diagnose(loss) == []

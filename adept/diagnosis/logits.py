@@ -1,0 +1,37 @@
+"""Probabilities given to a loss that makes them itself."""
+
+from __future__ import annotations
+
+from adept.diagnosis.case import Case
+from adept.diagnosis.finding import Evidence, Report, report
+from adept.diagnosis.wording import located
+from adept.graph.node import Call
+from adept.graph.op import View
+
+_APPLIES = {"cross_entropy": "softmax", "binary_cross_entropy_with_logits": "sigmoid"}
+
+
+def find_non_logits(case: Case) -> list[Report]:
+    found: dict[object, Report] = {}
+    for loss, activation in _APPLIES.items():
+        for call in case.by_op.get(loss, ()):
+            maker = case.snapshot.makers.get(call.inputs[0])
+            while maker is not None and isinstance(maker.op, View):
+                maker = case.snapshot.makers.get(maker.inputs[0])
+            if maker in case.step_of and maker.op.name == activation and maker.site not in found:
+                found[maker.site] = _describe(case, maker, call)
+    return list(found.values())
+
+
+def _describe(case: Case, activation: Call, loss: Call) -> Report:
+    op, source = activation.op.name, case.source(activation.site)
+    values = [activation.outputs[0], loss.outputs[0]]
+    evidence = Evidence(
+        f"{op} is applied twice",
+        f"{loss.op.name} takes logits and applies {op} itself, but gets the result of {op}"
+        f"{located(source)}. That weakens the gradient and keeps the loss from nearing 0, so leave "
+        f"this {op} out.",
+        case.step_of[activation],
+        values,
+    )
+    return report("not_logits", evidence, op=op, source=source, names=case.names(values[:1]))
