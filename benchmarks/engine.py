@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import adept
 from benchmarks import isolated
-from benchmarks.rivals import RIVALS
+from benchmarks.rivals import RIVALS, mlp_by_hand
 from benchmarks.timing import in_turn, milliseconds, print_table, ratio
 from tests.cases.on_device import OnDevice
 from tests.support import workloads
@@ -70,6 +70,19 @@ def rivals(timed):
     samples = timed(list(engines.values()))
     rows = [[name, milliseconds(s), ratio(s, samples[0])] for name, s in zip(engines, samples)]
     print_table("Other engines on tiny_ops", ["engine", "ms", "over PyTorch"], rows + absent)
+
+
+def floor(timed):
+    (theirs, _), (ours, model) = workloads.mlp(torch), workloads.mlp(adept)
+    weights = [parameter.numpy().copy() for parameter in model.parameters()]
+    by_hand = mlp_by_hand(weights, ours.inputs.numpy(), ours.targets.numpy())
+    engines = {"PyTorch": theirs, "adept": ours, "NumPy by hand": by_hand}
+    for _ in range(3):
+        losses = [step() for step in engines.values()]
+        np.testing.assert_allclose(losses, losses[0], rtol=1e-4)
+    samples = timed(list(engines.values()))
+    rows = [[name, milliseconds(s), ratio(s, samples[0])] for name, s in zip(engines, samples)]
+    print_table("mlp with no engine at all", ["engine", "ms", "over PyTorch"], rows)
 
 
 def _inside(block, step):
@@ -161,7 +174,8 @@ def cuda(timed):
 
 
 SECTIONS = {
-    each.__name__: each for each in (steps, rivals, recording, scaling, memory, launches, cuda)
+    each.__name__: each
+    for each in (steps, rivals, floor, recording, scaling, memory, launches, cuda)
 }
 
 

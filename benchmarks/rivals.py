@@ -1,4 +1,6 @@
-"""The workload `tiny_ops` in two other autograd engines that are built on NumPy."""
+"""Other yardsticks: `tiny_ops` in two other engines built on NumPy, and `mlp` with no engine."""
+
+import itertools
 
 import numpy as np
 
@@ -40,6 +42,42 @@ def mygrad():
         finally:
             sys.setrecursionlimit(limit)
         return loss.item()
+
+    return step
+
+
+def mlp_by_hand(weights, x, labels, lr=1e-5, beta1=0.9, beta2=0.999, eps=1e-8):
+    """A step of `mlp` as bare NumPy calls, with Adam wholly in place: a floor for any engine."""
+    w1, b1, w2, b2 = weights
+    means, squares = ([np.zeros_like(each) for each in weights] for _ in range(2))
+    rows, steps = np.arange(len(x)), itertools.count(1)
+
+    def step():
+        hidden = np.maximum(x @ w1.T + b1, 0)
+        scores = hidden @ w2.T + b2
+        probs = np.exp(scores - scores.max(1, keepdims=True))
+        probs /= probs.sum(1, keepdims=True)
+        loss = -np.log(probs[rows, labels]).mean()
+        probs[rows, labels] -= 1
+        d_scores = probs / len(x)
+        d_hidden = (d_scores @ w2) * (hidden > 0)
+        grads = d_hidden.T @ x, d_hidden.sum(0), d_scores.T @ hidden, d_scores.sum(0)
+        count = next(steps)
+        root_bias = (1 - beta2**count) ** 0.5
+        for weight, grad, mean, square in zip(weights, grads, means, squares):
+            mean -= grad
+            mean *= beta1
+            mean += grad
+            grad *= grad
+            square -= grad
+            square *= beta2
+            square += grad
+            scale = np.sqrt(square, out=grad)
+            scale += eps * root_bias
+            np.divide(mean, scale, out=scale)
+            scale *= lr * root_bias / (1 - beta1**count)
+            weight -= scale
+        return float(loss)
 
     return step
 

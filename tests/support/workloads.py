@@ -28,6 +28,7 @@ def trainer(T, model, inputs, classes, make_optimizer):
         optimizer.step()
         return loss.item()
 
+    step.inputs, step.targets = inputs, targets
     return step, model
 
 
