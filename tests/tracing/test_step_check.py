@@ -5,9 +5,10 @@ import pytest
 
 import adept
 from adept.autograd import GradManager
+from adept.graph.values import NotKeptError
 from adept.nn import functional as F
 from adept.tracing.looking.snapshot import take_snapshot
-from adept.tracing.stepping.step_check import NotKeptError, check_step
+from adept.tracing.stepping.step_check import check_step
 from tests.autograd.helpers import function, leaf, ramp
 
 

@@ -3,7 +3,6 @@ import contextlib
 import pytest
 
 import adept
-from adept.tracing import Step
 from adept.tracing.looking.snapshot import take_snapshot
 from adept.tracing.stepping import breakpoints
 from tests.cases.on_device import OnDevice
@@ -157,6 +156,6 @@ def test_breakpoints_work_on_recorded_steps():
         loss, _ = scenarios.nan_gradient(adept)
         loss.backward()
     snapshot = take_snapshot(loss)
-    steps = [Step(record, snapshot.namer) for record in snapshot.backward.steps]
-    assert [breakpoints.non_finite(step) for step in steps] == [False] * 2 + [True] * 5
-    assert [step.op for step in filter(breakpoints.named("r"), steps)] == ["sqrt"]
+    steps, namer, is_r = snapshot.backward.steps, snapshot.namer, breakpoints.named("r")
+    assert [breakpoints.non_finite(step, namer) for step in steps] == [False] * 2 + [True] * 5
+    assert [step.call.op.name for step in steps if is_r(step, namer)] == ["sqrt"]

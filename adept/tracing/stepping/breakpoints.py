@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from adept.graph.state import unobserved
 from adept.graph.values import fetch
 from adept.tracing.looking.measure import norms
+from adept.tracing.naming.namer import Namer
+from adept.tracing.recording.records import StepRecord
+from adept.tracing.stepping.step import Step
 
-if TYPE_CHECKING:
-    from adept.tracing.stepping.stepper import Step
-
-Breakpoint: TypeAlias = Callable[["Step"], bool]
+Breakpoint: TypeAlias = Callable[[StepRecord, Namer], bool]
 
 
-def non_finite(step: Step) -> bool:
+def non_finite(record: StepRecord, namer: Namer) -> bool:
     """Whether the step received or sent a gradient with an inf or NaN."""
-    record, call = step._record, step._record.call
+    call = record.call
     held = [*zip(record.upstream, call.outputs)]
     held += [(sent.gradient, call.inputs[sent.position]) for sent in record.sent]
     arrays = [(fetch(each), value.device) for each, value in held]
@@ -30,13 +30,13 @@ def named(name: str) -> Breakpoint:
     if not isinstance(name, str) or not name:
         raise TypeError(f"A breakpoint's name is a non-empty string, not {name!r}.")
 
-    def has_name(step: Step) -> bool:
-        call, namer = step._record.call, step._namer
-        inputs = [call.inputs[sent.position] for sent in step._record.sent]
+    def has_name(record: StepRecord, namer: Namer) -> bool:
+        call = record.call
+        inputs = [call.inputs[sent.position] for sent in record.sent]
         values = [*call.results, *(value for value in inputs if namer.is_leaf(value))]
-        scope = f"/{step.scope}/"
+        scope = f"/{call.scope.path}/"
         return (
-            name == step.op
+            name == call.op.name
             or any(namer.name(value) == name for value in values)
             or f"/{name}/" in scope
             or f"/{name}." in scope
@@ -50,8 +50,8 @@ def meets(condition: Callable[[Step], Any]) -> Breakpoint:
     if not callable(condition):
         raise TypeError(f"A condition is a function of a step, not {type(condition).__name__}.")
 
-    def is_met(step: Step) -> bool:
+    def is_met(record: StepRecord, namer: Namer) -> bool:
         with unobserved():
-            return bool(condition(step))
+            return bool(condition(Step(record, namer)))
 
     return is_met

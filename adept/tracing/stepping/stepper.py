@@ -7,68 +7,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from adept.graph.state import unobserved
-from adept.graph.values import GradientKey, Held, Value, fetch
+from adept.graph.values import GradientKey, Held
 from adept.tensors.differentiation import as_root, commit, start_pass
 from adept.tensors.tensor import Tensor
 from adept.tracing.naming.namer import Namer
-from adept.tracing.naming.source import Source
 from adept.tracing.naming.variables import live_variables
 from adept.tracing.recording.log import Log
 from adept.tracing.recording.recorder import PassWriter
-from adept.tracing.recording.records import StepRecord
 from adept.tracing.stepping import breakpoints
-
-
-def _as_tensor(held: Held, value: Value) -> Tensor:
-    return Tensor._wrap(fetch(held), value.device)
-
-
-class Step:
-    """One op's turn in a backward pass. Get it from a Stepper."""
-
-    def __init__(self, record: StepRecord, namer: Namer) -> None:
-        self._record, self._namer = record, namer
-        reached = [at for at, held in enumerate(record.upstream) if held is not None]
-        self._output = reached[0] if reached else 0
-
-    @property
-    def op(self) -> str:
-        """The op, such as "mul"."""
-        return self._record.call.op.name
-
-    @property
-    def name(self) -> str:
-        """The name of the tensor that the op computed."""
-        return self._namer.name(self._record.call.outputs[self._output])
-
-    @property
-    def scope(self) -> str:
-        """The scope that the op ran in; "" outside any."""
-        return self._record.call.scope.path
-
-    @property
-    def source(self) -> Source:
-        """Where the op was written: `.file`, `.line` and `.text`."""
-        return self._namer.sources.source(self._record.call.site)
-
-    @property
-    def upstream(self) -> Tensor | None:
-        """The gradient of the op's result (the first that got one, if it has several)."""
-        held = self._record.upstream[self._output]
-        return None if held is None else _as_tensor(held, self._record.call.outputs[self._output])
-
-    @property
-    def contributions(self) -> list[Tensor]:
-        """What each input that gets a gradient received. Each carries that input's `.name`."""
-        tensors = []
-        for sent in self._record.sent:
-            value = self._record.call.inputs[sent.position]
-            tensors.append(_as_tensor(sent.gradient, value))
-            tensors[-1].name = self._namer.name(value)
-        return tensors
-
-    def __repr__(self) -> str:
-        return f"<Step back through {self.name} ({self.op}) at {self.source}>"
+from adept.tracing.stepping.step import Step, held_tensor
 
 
 class Stepper:
@@ -133,7 +80,11 @@ class Stepper:
             stops.append(breakpoints.meets(condition))
         if not stops:
             raise TypeError("run_until needs a condition, a name, or non_finite=True.")
-        return next((step for step in self if any(stop(step) for stop in stops)), None)
+        for step in self:
+            record = self._record.steps[self._position - 1]
+            if any(stop(record, self._namer) for stop in stops):
+                return step
+        return None
 
     def back(self) -> None:
         """Move the cursor back one step, if there is one."""
@@ -170,12 +121,12 @@ class Stepper:
         key, value = tensor._gradient_key(), tensor._current()
         for change in reversed(self._record.changes):
             if change.key is key and min(change.steps_done + 1, len(self)) <= self._position:
-                return _as_tensor(change.after, value)
+                return held_tensor(change.after, value)
         total = None
         with unobserved():
             for done, held in self._arrivals.get(key, ()):
                 if done <= self._position:
-                    part = _as_tensor(held, value)
+                    part = held_tensor(held, value)
                     total = part if total is None else total + part
         return total
 

@@ -9,7 +9,7 @@ from typing import Any
 from adept.graph.values import Value
 from adept.tracing.recording.records import describe_error
 from adept.tracing.stepping import breakpoints
-from adept.tracing.stepping.stepper import Step
+from adept.tracing.stepping.step import Step
 from adept.viz.model.subject import Subject
 
 
@@ -39,7 +39,7 @@ def run_to(subject: Subject, until: str, text: str, step: int) -> int:
             if until == "name"
             else breakpoints.meets(_condition(text))
         )
-        hits = (at for at in later if stops(Step(steps[at - 1], namer)))
+        hits = (at for at in later if stops(steps[at - 1], namer))
         what = f"the name {text!r}" if until == "name" else "that condition true"
     found = next(hits, None)
     if found is None:
