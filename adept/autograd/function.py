@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from adept.autograd.context import CallState, FunctionCtx, Kept, Noted, Notes
-from adept.autograd.function_op import FunctionOp, Slot, needs_by_argument, outline
-from adept.autograd.nesting import leaves, map_nested
+from adept.autograd.function_op import FunctionOp, needs_by_argument, outline
+from adept.autograd.nesting import Slot, leaves, map_nested
 from adept.graph.state import changed_state, local, unobserved
 from adept.tensors.dispatch import connect, report_failure
 from adept.tensors.memory.release import is_released

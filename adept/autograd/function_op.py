@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adept.autograd.nesting import leaves, map_nested
+from adept.autograd.nesting import Slot, leaves, map_nested
 from adept.backend.base import Shape
 from adept.backend.devices import Device
 from adept.backend.dtypes import DType
@@ -30,13 +30,6 @@ _PLAIN = (
     int, float, complex, str, bytes, type(None), type(...), slice, range, enum.Enum, DType, Device,
     np.generic, np.dtype,
 )  # fmt: skip
-
-
-class Slot:
-    """Where a tensor was among the arguments or the results."""
-
-    def __init__(self, position: int) -> None:
-        self.position = position
 
 
 class _Foreign:

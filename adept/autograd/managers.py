@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeAlias
 
+from adept.autograd.passes import Seeds, Tensors
 from adept.autograd.tape import Attachment, Attachments, Tape, TapePass
 from adept.graph.node import Node
 from adept.graph.recorder import Recorder
@@ -15,8 +16,6 @@ from adept.tensors.differentiation import as_list, as_root
 from adept.tensors.tensor import Tensor
 
 Callback: TypeAlias = Callable[[Tensor, Tensor], Tensor | None]
-Tensors: TypeAlias = Tensor | Iterable[Tensor]
-Seeds: TypeAlias = Tensor | Iterable[Tensor | None] | None
 
 
 class GradKey:

@@ -8,6 +8,13 @@ from types import FunctionType, MethodType
 from typing import Any
 
 
+class Slot:
+    """Where a tensor was among the arguments or the results."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+
+
 def map_nested(kind: type, change: Callable[[Any], Any], item: Any, dicts: bool = False) -> Any:
     """`item` with each `kind` in it changed. A container without any is returned itself."""
     if isinstance(item, kind):

@@ -7,12 +7,13 @@ import math
 import numpy as np
 
 from adept.backend.base import Shape
-from adept.diagnosis.case import PRODUCTS, Case, tensors_of
+from adept.diagnosis.case import PRODUCTS, Case
 from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import located
 from adept.graph.node import Call
 from adept.graph.values import Value
 from adept.ops.layers.losses import Loss
+from adept.tracing.looking.snapshot import tensors_of
 
 _ARITHMETIC = ("sub", "mul", "div", "add")
 _TOTALS = ("sum", "mean", "norm")

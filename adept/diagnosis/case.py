@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from adept.graph.node import Call
@@ -14,7 +14,7 @@ from adept.graph.sites import Site
 from adept.graph.values import Deferred, Held, Value
 from adept.ops.conversion import Cast, MakeLeaf, Transfer
 from adept.tracing.looking import measure
-from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.looking.snapshot import Snapshot, tensors_of
 from adept.tracing.naming.namer import Namer
 from adept.tracing.naming.phrases import shorten
 from adept.tracing.naming.source import Source
@@ -175,10 +175,6 @@ class Case:
 
     def source(self, site: Site | None) -> Source | None:
         return None if site is None else self.snapshot.namer.sources.source(site)
-
-
-def tensors_of(call: Call) -> Iterator[Value]:
-    return (operand for operand in call.inputs if isinstance(operand, Value))
 
 
 def oldest_first(leaves: Iterable[Value]) -> list[Value]:

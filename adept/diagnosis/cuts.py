@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from adept.autograd.passes import WITH_GRAPH, WITHOUT_GRAPH
-from adept.diagnosis.case import Case, tensors_of
+from adept.diagnosis.case import Case
 from adept.graph.node import Call
 from adept.graph.op import Op
 from adept.graph.scopes import Scope
@@ -16,6 +16,8 @@ from adept.graph.values import GradientKey, Value
 from adept.ops.conversion import Cast, Data, Detach, MakeLeaf, Rewrap
 from adept.ops.pointwise.rounding import Staircase
 from adept.ops.pointwise.sampling import Normal
+from adept.tracing.looking.snapshot import tensors_of
+from adept.tracing.recording.log import previous_backward
 
 _ESCAPES = {"item": ".item()", "tolist": ".tolist()", "numpy": "NumPy", "dlpack": "DLPack"}
 _FLAT = (Staircase, Normal)  # they send a gradient, but it is always 0
@@ -104,9 +106,7 @@ class Reach:
     def horizon(self) -> int:
         """When the previous backward ran. What came before belongs to an earlier iteration."""
         start = self._case.steps[-1].call.order if self._case.steps else self.end
-        logs = self._case.snapshot.logs
-        earlier = (next((p.order for p in reversed(g.passes) if p.order < start), -1) for g in logs)
-        return max(earlier, default=-1)
+        return previous_backward(self._case.snapshot.logs, start)
 
     @functools.cached_property
     def end(self) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from adept.autograd.passes import WITH_GRAPH, WITHOUT_GRAPH
-from adept.diagnosis.case import PRODUCTS, Case, oldest_first, tensors_of
+from adept.diagnosis.case import PRODUCTS, Case, oldest_first
 from adept.diagnosis.cuts import Reach, key_of
 from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import listed, located
@@ -16,6 +16,7 @@ from adept.graph.sites import Site
 from adept.graph.values import GradientKey, Value
 from adept.ops.layers.losses import Loss
 from adept.ops.pointwise.rounding import Staircase
+from adept.tracing.looking.snapshot import tensors_of
 from adept.tracing.recording.records import PassRecord
 
 _JOINS = ("add", "sub", "stack", "cat")

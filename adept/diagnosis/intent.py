@@ -6,13 +6,14 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-from adept.diagnosis.case import Case, tensors_of
+from adept.diagnosis.case import Case
 from adept.diagnosis.cuts import Cut, Reach, key_of
 from adept.graph.node import Call
 from adept.graph.op import View
 from adept.graph.scopes import Place
 from adept.graph.values import GradientKey, Value
 from adept.ops.layers.losses import Loss
+from adept.tracing.looking.snapshot import tensors_of
 
 _DISTANCES = ("square", "pow", "abs", "norm")
 _PICKS = ("index", "index_select", "masked_select")

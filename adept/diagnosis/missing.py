@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.diagnosis.candidates import Named, candidates
-from adept.diagnosis.case import Case, tensors_of
+from adept.diagnosis.case import Case
 from adept.diagnosis.cuts import Cut, Reach, key_of
 from adept.diagnosis.derivatives import Derivatives, describe_constant
 from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.intent import Intent, has_learnt_before
 from adept.diagnosis.wording import counted, listed, located
 from adept.graph.values import GradientKey, Value
+from adept.tracing.looking.snapshot import tensors_of
 from adept.tracing.naming.source import Source
 
 if TYPE_CHECKING:

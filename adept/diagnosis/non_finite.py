@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule
-from adept.diagnosis.case import Case, tensors_of
+from adept.diagnosis.case import Case
 from adept.diagnosis.examples import (
     MASK_REMEDY,
     OVERFLOW_REMEDY,
@@ -27,6 +27,7 @@ from adept.graph.node import Call
 from adept.graph.values import Deferred, Value, fetch
 from adept.tensors.tensor import Tensor
 from adept.tracing.looking.measure import norms
+from adept.tracing.looking.snapshot import tensors_of
 from adept.tracing.recording.records import Change, Sent, StepRecord
 
 _MOST_FINDINGS = 5

@@ -7,10 +7,11 @@ import math
 from typing import Any, NamedTuple
 
 from adept.backend.base import Array
-from adept.diagnosis.case import Case, tensors_of
+from adept.diagnosis.case import Case
 from adept.graph.node import Call
 from adept.graph.values import NOT_KEPT, Deferred, Held, Value, fetch
 from adept.tracing.looking.measure import norms
+from adept.tracing.looking.snapshot import tensors_of
 
 _MOST_HISTORY = 5000  # ops beyond the picture
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from adept.backend.devices import CPU
-from adept.diagnosis.case import PRODUCTS, Case, tensors_of
+from adept.diagnosis.case import PRODUCTS, Case
 from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, located
 from adept.graph.node import Call
 from adept.graph.values import Value
 from adept.ops.conversion import Transfer
+from adept.tracing.looking.snapshot import tensors_of
 
 
 class Stay(NamedTuple):

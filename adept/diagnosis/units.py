@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule
-from adept.diagnosis.case import PRODUCTS, Case, tensors_of
+from adept.diagnosis.case import PRODUCTS, Case
 from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, located
 from adept.graph.node import Call
 from adept.graph.op import View
 from adept.graph.values import Deferred, Value
 from adept.tracing.looking.measure import download_together, norms
+from adept.tracing.looking.snapshot import tensors_of
 
 LEAST_ELEMENTS = 16
 LEAST_SAMPLES = 8  # with fewer, a live ReLU may just happen to be off for them all

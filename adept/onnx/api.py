@@ -7,7 +7,7 @@ from typing import Any
 
 from adept.graph.state import changed_state
 from adept.nn.modules.module import Module
-from adept.tracing import trace
+from adept.tracing.programs.trace import program_of, trace
 from adept.utils.files import File, is_file, write
 
 
@@ -37,5 +37,5 @@ def export(
         members = [*model.named_parameters(), *model.named_buffers()]
     names = {tensor._identity(): name for name, tensor in members}
     ends = input_names, output_names
-    content = model_bytes(traced._usable(), initializers, opset_version, *ends, names)
+    content = model_bytes(program_of(traced), initializers, opset_version, *ends, names)
     write(path, content)

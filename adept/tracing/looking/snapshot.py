@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from adept.autograd.tape import Tape
@@ -21,7 +21,7 @@ from adept.tensors.tensor import Tensor
 from adept.tracing.looking.dry_run import look_at
 from adept.tracing.naming.namer import Namer
 from adept.tracing.naming.variables import Variables, live_variables
-from adept.tracing.recording.log import Log
+from adept.tracing.recording.log import Log, previous_backward
 from adept.tracing.recording.recorder import LogRecorder
 from adept.tracing.recording.records import OpRecord, PassRecord
 
@@ -50,9 +50,7 @@ class Snapshot:
         stepped = [*(step.call for step in backward.steps), *backward.unreached]
         self.calls = sorted([*stepped, *self._context(stepped)], key=lambda call: call.order)
         self.makers = {value: call for call in self.calls for value in call.outputs}
-        operands = (
-            value for call in self.calls for value in (*_values(call.inputs), *call.results)
-        )
+        operands = (value for call in self.calls for value in (*tensors_of(call), *call.results))
         self.values = list(dict.fromkeys([*operands, *self.roots]))
         self._gather_arrays()
         origins = [self.origin(value) for value in self.values if value not in self.makers]
@@ -89,13 +87,7 @@ class Snapshot:
     def _context(self, stepped: Sequence[Call]) -> list[Call]:
         if not stepped:
             return []
-        # What ran before the previous backward belongs to an earlier iteration.
-        start = min(call.order for call in stepped)
-        earlier = (
-            next((p.order for p in reversed(log.passes) if p.order < start), -1)
-            for log in self.logs
-        )
-        horizon = max(earlier, default=-1)
+        horizon = previous_backward(self.logs, min(call.order for call in stepped))
         context = self._history(stepped, lambda call: call.order > horizon)
         in_modules = any(isinstance(call.scope.label, Place) for call in stepped)
         if len(context) <= _SMALL_CONTEXT and not in_modules:
@@ -103,7 +95,7 @@ class Snapshot:
         telling: set[Call] = set()
         downstream: set[Value] = set()
         for call in sorted(context, key=lambda call: call.order):
-            inputs = list(_values(call.inputs))
+            inputs = list(tensors_of(call))
             if isinstance(call.op, Transfer) or any(
                 v.requires_grad or v.is_member or v in downstream for v in inputs
             ):
@@ -114,7 +106,7 @@ class Snapshot:
     def _history(self, calls: Sequence[Call], accept: Callable[[Call], bool]) -> list[Call]:
         seen, queue = set(calls), list(calls)
         for call in queue:
-            for value in _values(call.inputs):
+            for value in tensors_of(call):
                 record = None if value.is_member else self.origin(value)
                 if record is None or record.call in seen or isinstance(record.call.op, MakeLeaf):
                     continue
@@ -145,8 +137,9 @@ class Snapshot:
                 self._arrays[value] = keep(tensor)
 
 
-def _values(operands: Iterable[Any]) -> Iterator[Value]:
-    return (operand for operand in operands if isinstance(operand, Value))
+def tensors_of(call: Call) -> Iterator[Value]:
+    """The inputs that are tensors."""
+    return (operand for operand in call.inputs if isinstance(operand, Value))
 
 
 def logs_behind(tensor: Tensor) -> list[Log]:

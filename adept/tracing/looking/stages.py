@@ -10,16 +10,17 @@ from adept.tracing.looking.forward import snapshot_of_calls
 from adept.tracing.looking.snapshot import Snapshot
 from adept.tracing.naming.variables import Variables, live_variables
 from adept.tracing.programs.program import Program
-from adept.tracing.programs.trace import Trace
+from adept.tracing.programs.trace import Trace, program_of
 
 
 def snapshot_of_stage(trace: Trace, stage: int, variables: Variables | None = None) -> Snapshot:
     """The ops of a stage as a graph of their own, with no pass through them."""
-    instructions = _program_with(trace, stage).stages[stage].instructions
+    program = _program_with(trace, stage)
+    instructions = program.stages[stage].instructions
     calls = [each.record.call for each in instructions if each.record is not None]
     if not calls:
         raise RuntimeError(f"Stage {stage} of this trace ran no ops, so there is nothing to show.")
-    return snapshot_of_calls(calls, [trace._log], _or_live(variables))
+    return snapshot_of_calls(calls, [program.log], _or_live(variables))
 
 
 def snapshot_through_stage(
@@ -29,7 +30,8 @@ def snapshot_through_stage(
 
     It is the pass that the next stage recorded, or else one from the sum of the stage's outputs.
     """
-    program, log = _program_with(trace, stage), trace._log
+    program = _program_with(trace, stage)
+    log = program.log
     recorded = program.stages[stage + 1].backward if stage + 1 < len(program.stages) else None
     if recorded is not None:
         return Snapshot(recorded, [log], _or_live(variables))
@@ -54,7 +56,7 @@ def _or_live(variables: Variables | None) -> Variables:
 
 
 def _program_with(trace: Trace, stage: int) -> Program:
-    program = trace._usable()
+    program = program_of(trace)
     if type(stage) is not int or stage < 0:
         raise ValueError(f"stage is 0 for the forward pass, or 1, 2 and so on, not {stage!r}.")
     if stage > program.num_backwards:

@@ -16,6 +16,7 @@ from adept.graph.sites import Site
 from adept.graph.values import Deferred, GradientKey, Held, Identity, NotKeptError, Value, fetch
 from adept.tracing.naming.source import SourceReader
 from adept.tracing.programs.lineage import Lineage, Lost, OnnxValue, Origin, Sighting
+from adept.tracing.recording.log import Log
 from adept.tracing.recording.records import OpRecord, PassRecord
 
 # An op as it ran: its record, its sightings, and whether a backward pass was running.
@@ -69,8 +70,8 @@ class Leaf:
 class Program:
     """Call `catch_up` before reading its stages, leaves or lineage."""
 
-    def __init__(self, num_backwards: int) -> None:
-        self.num_backwards = num_backwards
+    def __init__(self, log: Log, num_backwards: int) -> None:
+        self.log, self.num_backwards = log, num_backwards
         self.stages = [Stage()]
         self.lineage = Lineage()
         self.leaves: dict[Value, Leaf] = {}

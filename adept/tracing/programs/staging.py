@@ -42,8 +42,8 @@ def warn(message: str) -> None:
 
 
 class StageRecorder(LogRecorder):
-    def __init__(self, log: Log, owner: object, program: Program) -> None:
-        super().__init__(log, owner)
+    def __init__(self, program: Program, owner: object) -> None:
+        super().__init__(program.log, owner)
         self.program = program
         self.block_start: int | None = None  # among the `births`, while `record()` is open
         self.varying: set[Origin] | None = None  # in a traced function, what its arguments affect

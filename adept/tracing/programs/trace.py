@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from adept.autograd.function_op import Slot
-from adept.autograd.nesting import leaves, map_nested
+from adept.autograd.nesting import Slot, leaves, map_nested
 from adept.graph.scopes import Scope
 from adept.graph.sites import capture_site
 from adept.graph.state import changed_state, local
@@ -37,7 +36,7 @@ class Trace:
         if num_backwards < 0:
             raise ValueError(f"num_backwards cannot be negative, but is {num_backwards}.")
         self._log = Log()
-        self._program = Program(num_backwards)
+        self._program = Program(self._log, num_backwards)
         self._values = GraphValues()
         self._pushed: set[Scope] = set()
         # For a traced function: its arguments that hold no tensor, and the form of its results.
@@ -200,6 +199,11 @@ class Trace:
         return model_bytes(self._usable(), initializers, opset, input_names, output_names)
 
 
+def program_of(trace: Trace) -> Program:
+    """What the exporter and the viewer read of a trace."""
+    return trace._usable()
+
+
 def _checked(method: str, tensor: Any) -> Tensor:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{method} takes a tensor, not {type(tensor).__name__}.")
@@ -236,7 +240,7 @@ def record(num_backwards: int = 0) -> AbstractContextManager[Trace]:
     In a notebook, `%load_ext adept` records for you.
     """
     made = Trace(num_backwards)
-    return _opened(made, StageRecorder(made._log, made, made._program), is_block=True)
+    return _opened(made, StageRecorder(made._program, made), is_block=True)
 
 
 def trace(fn: Callable[..., Any], args: Any, num_backwards: int = 0) -> tuple[Trace, Any]:
@@ -247,7 +251,7 @@ def trace(fn: Callable[..., Any], args: Any, num_backwards: int = 0) -> tuple[Tr
     args = tuple(args) if type(args) in (tuple, list) else (args,)
     made = Trace(num_backwards)
     program = made._program
-    recorder = StageRecorder(made._log, made, program)
+    recorder = StageRecorder(program, made)
     for at, tensor in enumerate(leaves(Tensor, args, dicts=True)):
         tensor._identity()
         value = tensor._current()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterable
 from typing import cast
 
 from adept.graph.values import NOT_KEPT, Deferred, Held, Value
@@ -60,3 +61,9 @@ class Log:
         for store in (self.ops, self.producers, self.passes, self.escapes):
             store.clear()
         self.failure, self.closed = None, True
+
+
+def previous_backward(logs: Iterable[Log], order: int) -> int:
+    """When the last pass before `order` ran, or -1. What is older is an earlier iteration's."""
+    latest = (next((p.order for p in reversed(log.passes) if p.order < order), -1) for log in logs)
+    return max(latest, default=-1)
