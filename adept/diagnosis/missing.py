@@ -93,8 +93,10 @@ class _Search:
         return has_learnt_before(value) if is_unused else intent.is_teacher(value)
 
     def _drops_out(self, value: Value, cut: Cut) -> bool:
-        # The derivative of an op such as relu compares its input, which looks like a cut.
-        return cut.cause in ("unused", "not_differentiable") and self.derivatives.drop_out(value)
+        # The derivative of an op such as relu compares its input, which looks like a cut, as does
+        # logging the function's value.
+        is_incidental = cut.is_escape or cut.cause in ("unused", "not_differentiable")
+        return is_incidental and self.derivatives.drop_out(value)
 
     def describe(self, cut: Cut, members: list[Named]) -> Report:
         case, call = self.case, cut.call

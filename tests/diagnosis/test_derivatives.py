@@ -26,6 +26,14 @@ def test_biases_may_drop_out_of_a_derivative(order, activation, context):
     assert "derivatives in the loss do not" in adept.why_no_grad(model[2].bias, loss).message
 
 
+def test_logging_the_function_does_not_explain_its_bias():
+    model, x = mlp(1, 1), adept.randn(32, 1, requires_grad=True)
+    with adept.record():
+        u = model(x)
+        u.mean().item()
+        assert_healthy(slope(u, x, create_graph=True).square().mean(), model)
+
+
 @recorded_or_not
 def test_an_unused_layer_beside_a_derivative_is_still_found(context):
     model = Net(lambda self, x: self.used(x), used=mlp(1, 1), spare=nn.Linear(1, 1))
