@@ -301,6 +301,7 @@ def test_an_assigned_buffer_is_registered_as_in_pytorch(torch):
         module = T.nn.Module()
         module.kept = T.nn.Buffer(T.ones(2))
         module.passing = T.nn.Buffer(T.zeros(1), persistent=False)
+        module.register_buffer("unsaved", T.nn.Buffer(T.ones(1)), persistent=False)
         module = copy.deepcopy(module).float().double()
         return list(module.state_dict()), [(k, b.tolist()) for k, b in module.named_buffers()]
 

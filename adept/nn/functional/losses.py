@@ -179,7 +179,7 @@ def kl_div(
     `reduction="batchmean"` gives the Kullback-Leibler divergence per sample.
     """
     check_tensors("kl_div", input=input, target=target)
-    if reduction != "batchmean" or (size_average, reduce) != (None, None):
+    if reduction != "batchmean":
         reduction = checked_reduction(reduction, size_average, reduce)
     if reduction == "mean":
         message = 'kl_div with reduction="mean" also divides by the number of classes. '

@@ -162,8 +162,8 @@ class Module(ModuleTree):
                 tensor._alias = None  # nobody shares the new values
         for module in self.modules():
             for name, buffer in module._buffers.items():
-                if buffer is not None and buffer not in in_place:
-                    setattr(module, name, moved.get(buffer, buffer))
+                if buffer is not None and buffer not in in_place and moved[buffer] is not buffer:
+                    setattr(module, name, moved[buffer])
         return self
 
     def cpu(self) -> Self:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -168,9 +169,14 @@ def in_place(
     """The form of `function` that writes its result to its first argument, such as `add_`."""
 
     def method(self: Tensor, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
+        if "out" in kwargs:
+            raise TypeError(f"{method.__name__} writes to its own tensor, so it takes no out=.")
         return assign(self, function(self, *args, **kwargs))
 
-    return _named_after(function, method)
+    signature = inspect.signature(function)
+    kept = [each for each in signature.parameters.values() if each.name != "out"]
+    vars(_named_after(function, method))["__signature__"] = signature.replace(parameters=kept)
+    return method
 
 
 def reshaping_in_place(
