@@ -1,6 +1,5 @@
 """What importing and installing adept gives."""
 
-import importlib
 import inspect
 import subprocess
 import sys
@@ -8,22 +7,10 @@ import types
 import zipfile
 from pathlib import Path
 
-import pytest
-
+from tests.api.listing import public_things
 from tests.support.needs import need_module
 
 ROOT = Path(__file__).parents[1]
-SUBMODULES = (
-    *("autograd", "autograd.functional", "autograd.graph", "cuda", "linalg", "onnx", "random"),
-    *("nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_scheduler"),
-    *("accelerator", "distributions", "tracing", "utils.checkpoint", "utils.data", "viz"),
-    *("amp", "cuda.amp", "testing"),
-)
-PUBLIC = ["adept", *(f"adept.{name}" for name in SUBMODULES)]
-
-
-def public_names(module):
-    return getattr(module, "__all__", [name for name in dir(module) if not name.startswith("_")])
 
 
 def test_importing_loads_only_numpy():
@@ -42,11 +29,9 @@ def test_importing_loads_only_numpy():
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "[]\n"
 
 
-@pytest.mark.parametrize("name", PUBLIC)
-def test_every_public_name_is_ours_and_has_a_docstring(name):
-    module, undocumented, foreign = importlib.import_module(name), [], []
-    for each in public_names(module):
-        thing = getattr(module, each)
+def test_every_public_name_is_ours_and_has_a_docstring():
+    undocumented, foreign = [], []
+    for each, thing in public_things():
         if inspect.isclass(thing) or inspect.isfunction(thing):
             members = vars(thing).items() if inspect.isclass(thing) else ()
             found = {each: thing} | {
