@@ -14,7 +14,7 @@ from functools import cache, partial
 from typing import Any
 
 import adept
-from adept.viz import banners
+from adept.viz.panels import banners
 from adept.viz.scene import layout
 from tests.support import jupyter, scenarios
 
