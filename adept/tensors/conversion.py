@@ -15,6 +15,7 @@ from adept.backend.dtypes import DType, check_dtype
 from adept.graph.cuts import note_cut
 from adept.graph.state import local
 from adept.ops import conversion as ops
+from adept.tensors.arguments import need_tensors
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply
 from adept.tensors.properties import numbered
@@ -37,11 +38,13 @@ def detach(input: Tensor) -> Tensor:
 
 def numel(input: Tensor) -> int:
     """The number of elements."""
+    need_tensors("numel", input)
     return int(input._array.size)
 
 
 def is_floating_point(input: Tensor) -> bool:
     """Whether the dtype is float16, float32 or float64."""
+    need_tensors("is_floating_point", input)
     return input.dtype.is_floating_point
 
 

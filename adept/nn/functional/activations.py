@@ -11,7 +11,7 @@ from adept.graph.state import unobserved
 from adept.nn.functional.arguments import check_tensors, written
 from adept.ops.layers import activations as ops
 from adept.ops.layers.gelu import Gelu, TanhGelu
-from adept.tensors.arguments import real_dimension
+from adept.tensors.arguments import need_tensors, real_dimension
 from adept.tensors.creation import zeros
 from adept.tensors.dispatch import apply
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`, element by element."""
+    need_tensors("relu", input)
     return written(input, input.relu(), inplace)
 
 
@@ -33,6 +34,7 @@ def hardtanh(
     input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
     """The input, clamped between `min_val` and `max_val`."""
+    need_tensors("hardtanh", input)
     if min_val > max_val:
         raise ValueError(f"min_val ({min_val}) cannot be greater than max_val ({max_val}).")
     number = float if input.dtype.is_floating_point else int
@@ -110,11 +112,13 @@ def logsigmoid(input: Tensor) -> Tensor:
 
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent of each element."""
+    need_tensors("tanh", input)
     return input.tanh()
 
 
 def sigmoid(input: Tensor) -> Tensor:
     """`1 / (1 + exp(-input))`, element by element."""
+    need_tensors("sigmoid", input)
     return input.sigmoid()
 
 
@@ -122,6 +126,7 @@ def softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
 ) -> Tensor:
     """`exp(input)`, scaled to sum to 1 along `dim`."""
+    need_tensors("softmax", input)
     return input.softmax(_softmax_dim(input, dim, _stacklevel), dtype=dtype)
 
 
@@ -129,6 +134,7 @@ def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
 ) -> Tensor:
     """The logarithm of `softmax`, accurate also where that is nearly 0."""
+    need_tensors("log_softmax", input)
     return input.log_softmax(_softmax_dim(input, dim, _stacklevel), dtype=dtype)
 
 

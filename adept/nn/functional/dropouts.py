@@ -10,6 +10,7 @@ from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
 from adept.nn.functional.arguments import written
 from adept.ops.layers.activations import Dropout
+from adept.tensors.arguments import need_tensors
 from adept.tensors.creation import rand
 from adept.tensors.dispatch import apply
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, zero each element with probability `p` and divide the rest by `1 - p`."""
+    need_tensors("dropout", input)
     return _drop(input, input.shape, p, training, inplace)
 
 
@@ -26,6 +28,7 @@ def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
     """`dropout` of whole channels, for an input (N, C, L) or (C, L)."""
+    need_tensors("dropout1d", input)
     if input.ndim not in (2, 3):
         raise ShapeError(f"dropout1d needs (N, C, L) or (C, L), but got {tuple(input.shape)}.")
     return _drop(input, (*input.shape[:-1], 1), p, training, inplace)
@@ -35,6 +38,7 @@ def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
     """`dropout` of whole channels, for an input (N, C, H, W). The channels are dimension 1."""
+    need_tensors("dropout2d", input)
     if input.ndim < 2:
         raise ShapeError(f"dropout2d needs (N, C, H, W), but got {tuple(input.shape)}.")
     return _drop(input, (*input.shape[:2], *[1] * (input.ndim - 2)), p, training, inplace)

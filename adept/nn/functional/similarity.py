@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.nn.functional.arguments import check_tensors
-from adept.tensors.arguments import Dims
+from adept.tensors.arguments import Dims, need_tensors
 from adept.tensors.structure import broadcast_tensors
 
 if TYPE_CHECKING:
@@ -16,11 +16,13 @@ def normalize(
     input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
     """Divide each vector along `dim` by its `p`-norm, or by `eps` if that is larger."""
+    need_tensors("normalize", input)
     return input.div(input.norm(p, dim, keepdim=True).clamp(min=eps), out=out)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between the vectors along `dim`, after broadcasting."""
+    need_tensors("cosine_similarity", x1, x2)
     if x1.shape != x2.shape:
         x1, x2 = broadcast_tensors(x1, x2)
     return (normalize(x1, 2, dim, eps) * normalize(x2, 2, dim, eps)).sum(dim)

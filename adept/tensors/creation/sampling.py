@@ -15,7 +15,7 @@ from adept.graph.saving import with_room
 from adept.graph.state import local
 from adept.ops.pointwise import sampling as ops
 from adept.ops.structure.regions import WHOLE
-from adept.tensors.arguments import Sizes, number
+from adept.tensors.arguments import Sizes, need_tensors, number
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.creation import draws
 from adept.tensors.creation.generator import Generator, stream
@@ -176,6 +176,7 @@ def bernoulli(
     input: Tensor, p: float | None = None, *, generator: Generator | None = None
 ) -> Tensor:
     """Ones and zeros: each is 1 with the probability in `input`, or with `p` if that is given."""
+    need_tensors("bernoulli", input)
     if p is not None:
         return uploaded(
             draws.coins(input.shape, input.dtype, generator, number(p, "p")), input._device
@@ -194,6 +195,7 @@ def multinomial(
     generator: Generator | None = None,
 ) -> Tensor:
     """`num_samples` indices for each row of `input`, drawn in proportion to its weights."""
+    need_tensors("multinomial", input)
     if input.ndim not in (1, 2) or not input.dtype.is_floating_point or not input.shape[-1]:
         raise RuntimeError("multinomial needs a vector or matrix of floating-point weights.")
     count, choices = operator.index(num_samples), input.shape[-1]

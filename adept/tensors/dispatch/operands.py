@@ -141,6 +141,9 @@ def _dtype_for(op: Op, arrays: Sequence[Any]) -> DType:
 
 def explain(op: Op, operands: Sequence[Any], error: Exception) -> Exception:
     """The array library's complaint, in terms of the op and its operands."""
+    others = [type(x).__name__ for x in operands if not isinstance(x, TensorCore)]
+    if isinstance(error, AttributeError) and others:  # it took a number or None for an array
+        return TypeError(f"{op.name} takes tensors, not {others[0]}. Use adept.tensor(...).")
     shapes = [operand._array.shape for operand in operands if isinstance(operand, TensorCore)]
     shown = ("shape " if len(shapes) == 1 else "shapes ") + _listing([str(s) for s in shapes])
     if isinstance(error, IndexError):

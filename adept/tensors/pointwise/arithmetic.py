@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from adept.backend import dtypes
 from adept.ops.pointwise import arithmetic as ops, rounding
-from adept.tensors.arguments import number
+from adept.tensors.arguments import need_tensors, number
 from adept.tensors.core import Number, Operand, TensorCore
 from adept.tensors.dispatch import apply
 from adept.tensors.dispatch.operands import result_type
@@ -86,6 +86,7 @@ def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 def positive(input: Tensor) -> Tensor:
     """`+input`: the tensor itself."""
+    need_tensors("positive", input)
     if input.dtype is dtypes.bool_:
         raise RuntimeError("Booleans have no sign. Convert with .long() or .float().")
     return input
@@ -101,6 +102,7 @@ def addcmul(
     input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Tensor | None = None
 ) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
+    need_tensors("addcmul", input)
     operands = input, tensor1, tensor2
     return into(out, apply(ops.Addcmul(_factor(value, *operands)), *operands))
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from adept.backend import dtypes
 from adept.ops.pointwise import selection as ops
-from adept.tensors.arguments import need_mask, number
+from adept.tensors.arguments import need_mask, need_tensors, number
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
 from adept.tensors.dispatch.operands import result_type
@@ -26,6 +26,7 @@ def _check_range(*operands: Operand | None, kinds: Any = (int, float)) -> None:
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` wherever the boolean `mask` is true. It keeps its dtype."""
+    need_tensors("masked_fill", input)
     need_mask("masked_fill", mask)
     if not isinstance(value, TensorCore):
         value = dtypes.fit_number(number(value, "value"), input.dtype)
@@ -53,6 +54,7 @@ def where(
 
     Given only `condition`, it is the indices where that is true: one tensor per dimension.
     """
+    need_tensors("where", condition)
     if input is None and other is None and out is None:
         return condition.nonzero(as_tuple=True)
     if input is None or other is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from adept.graph.op import ShapeError
 from adept.ops.structure import diagonals as ops
-from adept.tensors.arguments import dimension, real_dimension
+from adept.tensors.arguments import dimension, need_tensors, real_dimension
 from adept.tensors.dispatch import apply
 from adept.tensors.memory.writes import in_place
 
@@ -29,12 +29,14 @@ def _two_dimensions(dim1: int, dim2: int, ndim: int) -> tuple[int, int]:
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """The lower triangle of each matrix: 0 above `diagonal`, which counts up from the main one."""
+    need_tensors("tril", input)
     _check_matrices("tril", input)
     return apply(ops.Tril(operator.index(diagonal)), input)
 
 
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """The upper triangle of each matrix: 0 below `diagonal`, which counts up from the main one."""
+    need_tensors("triu", input)
     _check_matrices("triu", input)
     return apply(ops.Triu(operator.index(diagonal)), input)
 
@@ -44,12 +46,14 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
 
     A positive `offset` is above the main diagonal, and a negative one below.
     """
+    need_tensors("diagonal", input)
     dims = _two_dimensions(dim1, dim2, input.ndim)
     return apply(ops.Diagonal(operator.index(offset), *dims), input)
 
 
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Square matrices in `dim1` and `dim2`, with the last dimension of `input` as diagonals."""
+    need_tensors("diag_embed", input)
     real_dimension("diag_embed", -1, input.ndim)
     offset, dims = operator.index(offset), _two_dimensions(dim1, dim2, input.ndim + 1)
     *shape, length = input._array.shape
@@ -60,6 +64,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
 
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """A matrix with a vector on its diagonal, or a copy of a matrix's diagonal."""
+    need_tensors("diag", input)
     if input.ndim not in (1, 2):
         raise ShapeError(f"diag takes a vector or a matrix, not shape {input._array.shape}.")
     return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone()
@@ -67,6 +72,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
 
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """A matrix with all the elements of `input` on its diagonal."""
+    need_tensors("diagflat", input)
     return diag_embed(input.flatten(), offset)
 
 

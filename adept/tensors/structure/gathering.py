@@ -11,7 +11,7 @@ from adept.graph.op import ShapeError
 from adept.ops.structure import gathering as ops
 from adept.ops.structure.indexing import Unindex, read
 from adept.ops.structure.regions import along
-from adept.tensors.arguments import dimension, need_mask, real_dimension
+from adept.tensors.arguments import dimension, need_mask, need_tensors, real_dimension
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
 from adept.tensors.memory.writes import in_place
@@ -49,6 +49,7 @@ def _shaped_like(result: Tensor, model: Tensor) -> Tensor:
 
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """Pick along `dim`. For `dim=1`: `out[i][j] = input[i][index[i][j]]`."""
+    need_tensors("gather", input)
     _check_index("gather", index)
     op = ops.Gather(dimension(dim, input.ndim))
     return _shaped_like(apply(op, _with_a_dimension(input), _with_a_dimension(index)), index)
@@ -56,6 +57,7 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather`, with the other dimensions broadcast. With no `dim` both are flattened."""
+    need_tensors("take_along_dim", input)
     _check_index("take_along_dim", indices)
     if dim is None:
         return gather(input.flatten(), 0, indices.flatten())
@@ -75,6 +77,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
 
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at `index`, counted as if `input` were flat."""
+    need_tensors("take", input)
     _check_index("take", index)
     return _shaped_like(input.flatten()[_with_a_dimension(index)], index)
 
@@ -122,11 +125,13 @@ def scatter(
 
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """A copy with `src` added along `dim`. For `dim=1`: `out[i][index[i][j]] += src[i][j]`."""
+    need_tensors("scatter_add", input)
     return _scatter(ops.ScatterAdd(dimension(dim, input.ndim)), input, index, src)
 
 
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` that a 1-d `index` names, in its order."""
+    need_tensors("index_select", input)
     op = ops.IndexSelect(along(dimension(dim, input.ndim)))
     index = _index_vector("index_select", index)
     return _shaped_like(apply(op, _with_a_dimension(input), index), input)
@@ -149,6 +154,7 @@ def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
     """A copy with `alpha * source[i]` added to slice `index[i]` along `dim`. Repeats add up."""
+    need_tensors("index_add", input)
     dim, index = dimension(dim, input.ndim), _index_vector("index_add", index)
     source = _slices("index_add", input, dim, index, source)
     scaled = source if alpha == 1 else source * as_value(input, alpha)
@@ -165,6 +171,7 @@ def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """A copy with slice `index[i]` along `dim` set to `source[i]`."""
+    need_tensors("index_copy", input)
     return index_copy_(input.clone(), dim, index, source)
 
 
@@ -179,6 +186,7 @@ def index_fill_(self: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor
 
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """A copy with the slices along `dim` that `index` names set to one number."""
+    need_tensors("index_fill", input)
     return index_fill_(input.clone(), dim, index, value)
 
 
@@ -200,11 +208,13 @@ def index_put(
     input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     """A copy with `values` written, or with `accumulate` added, at `indices`."""
+    need_tensors("index_put", input)
     return index_put_(input.clone(), indices, values, accumulate)
 
 
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """The elements where `mask` is true, in one dimension. The two broadcast."""
+    need_tensors("masked_select", input)
     need_mask("masked_select", mask)
     shape = broadcast_shapes(input._array.shape, mask._array.shape)
     input, mask = (x if x._array.shape == shape else x.expand(shape) for x in (input, mask))
@@ -225,6 +235,7 @@ def masked_scatter_(self: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """A copy with the elements where `mask` is true taken, in order, from `source`."""
+    need_tensors("masked_scatter", input, source)
     need_mask("masked_scatter", mask)
     shape = broadcast_shapes(input._array.shape, mask._array.shape)
     return masked_scatter_(input.expand(shape).clone(), mask, source)

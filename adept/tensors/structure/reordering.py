@@ -10,7 +10,15 @@ import numpy as np
 from adept.backend.devices import CPU
 from adept.graph.op import ShapeError
 from adept.ops.structure import reordering as ops
-from adept.tensors.arguments import Sizes, dimension, dimensions, real_dimension, sizes, sizes_once
+from adept.tensors.arguments import (
+    Sizes,
+    dimension,
+    dimensions,
+    need_tensors,
+    real_dimension,
+    sizes,
+    sizes_once,
+)
 from adept.tensors.dispatch import apply
 
 if TYPE_CHECKING:
@@ -19,6 +27,7 @@ if TYPE_CHECKING:
 
 def flip(input: Tensor, *axes: Sizes, dims: Sizes | None = None) -> Tensor:
     """Reverse the order of the elements along each of `dims`."""
+    need_tensors("flip", input)
     if not axes and dims is None:
         raise TypeError("flip needs the dimensions to reverse, as in flip(x, [0]).")
     given = sizes_once(axes, dims)
@@ -27,6 +36,7 @@ def flip(input: Tensor, *axes: Sizes, dims: Sizes | None = None) -> Tensor:
 
 def fliplr(input: Tensor) -> Tensor:
     """Reverse the order of the columns."""
+    need_tensors("fliplr", input)
     if input.ndim < 2:
         raise ShapeError(f"fliplr needs at least 2 dimensions, not shape {input._array.shape}.")
     return flip(input, 1)
@@ -34,11 +44,13 @@ def fliplr(input: Tensor) -> Tensor:
 
 def flipud(input: Tensor) -> Tensor:
     """Reverse the order of the rows."""
+    need_tensors("flipud", input)
     return flip(input, real_dimension("flipud", 0, input.ndim))
 
 
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """Turn by `k` quarter turns, from the first of `dims` towards the second."""
+    need_tensors("rot90", input)
     plane = [dimension(dim, input.ndim) for dim in dims]
     if len(plane) != 2 or plane[0] == plane[1]:
         raise RuntimeError(f"rot90 needs two different dimensions, not {tuple(dims)}.")
@@ -68,6 +80,7 @@ def repeat(input: Tensor, *times: Sizes, repeats: Sequence[int] | None = None) -
 
 def tile(input: Tensor, *times: Sizes, dims: Sequence[int] | None = None) -> Tensor:
     """Like `repeat`, but with too few counts the first dimensions are left as they are."""
+    need_tensors("tile", input)
     counts = sizes_once(times, dims)
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
 
@@ -84,6 +97,7 @@ def repeat_interleave(
     `repeats` is one count, or a tensor with one per slice. With no `dim` the tensor is flattened.
     Given only a tensor of counts, it repeats 0, 1, 2 and so on.
     """
+    need_tensors("repeat_interleave", input)
     if repeats is None:
         positions = input._wrap(np.arange(input.numel()), CPU).to(input._device, input.dtype)
         input, repeats = positions, input

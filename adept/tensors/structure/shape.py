@@ -17,6 +17,7 @@ from adept.tensors.arguments import (
     Sizes,
     dimension,
     dimensions,
+    need_tensors,
     real_dimension,
     sizes,
     sizes_once,
@@ -59,6 +60,7 @@ def _can_view(input: Tensor, shape: Shape) -> bool:
 
 def reshape(input: Tensor, *sizes: Sizes, shape: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape; one size may be -1. A view where possible."""
+    need_tensors("reshape", input)
     wanted = _fill_in(input, sizes_once(sizes, shape))
     op = ops.Reshape(wanted) if _can_view(input, wanted) else ops.ReshapeCopy(wanted)
     return apply(op, input)
@@ -108,6 +110,7 @@ def stride(input: Tensor, dim: int | None = None) -> Shape | int:
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge the dimensions from `start_dim` to `end_dim` into one. A view where possible."""
+    need_tensors("flatten", input)
     shape = input._array.shape
     start, end = dimension(start_dim, len(shape)), dimension(end_dim, len(shape))
     if start > end:
@@ -121,12 +124,14 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 def ravel(input: Tensor) -> Tensor:
     """All the elements in one dimension. A view if `input` is contiguous."""
+    need_tensors("ravel", input)
     op = ops.Flatten if is_contiguous(input) else ops.FlattenCopy
     return apply(op((input._array.size,)), input)
 
 
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split dimension `dim` into several of these sizes; one may be -1."""
+    need_tensors("unflatten", input)
     shape = input._array.shape
     at = real_dimension("unflatten", dim, len(shape))
     parts = _resolve(shape[at], arguments.sizes(sizes))
@@ -139,6 +144,7 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 
 def squeeze(input: Tensor, dim: Dims = None, *more: int) -> Tensor:
     """Drop the dimensions of size 1: all of them, or those among `dim`."""
+    need_tensors("squeeze", input)
     listed = sizes((dim, *more)) if more else dim
     dims = () if listed in ((), []) else dimensions(listed, input.ndim)
     kept = [size for at, size in enumerate(input._array.shape) if size != 1 or at not in dims]
@@ -147,6 +153,7 @@ def squeeze(input: Tensor, dim: Dims = None, *more: int) -> Tensor:
 
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Add a dimension of size 1 at `dim`."""
+    need_tensors("unsqueeze", input)
     shape = input._array.shape
     at = dimension(dim, len(shape) + 1)
     return apply(ops.Unsqueeze((*shape[:at], 1, *shape[at:])), input)
@@ -154,6 +161,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 def permute(input: Tensor, *order: Sizes, dims: Sequence[int] | None = None) -> Tensor:
     """Put the dimensions in another order."""
+    need_tensors("permute", input)
     given = sizes_once(order, dims)
     found = tuple([dimension(dim, input.ndim) for dim in given])
     if sorted(found) != list(range(input.ndim)):
@@ -165,16 +173,19 @@ def permute(input: Tensor, *order: Sizes, dims: Sequence[int] | None = None) -> 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two dimensions."""
+    need_tensors("transpose", input)
     return apply(ops.Transpose(dimension(dim0, input.ndim), dimension(dim1, input.ndim)), input)
 
 
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     """Swap two dimensions: NumPy's name for `transpose`."""
+    need_tensors("swapaxes", input)
     return transpose(input, axis0, axis1)
 
 
 def t(input: Tensor) -> Tensor:
     """The transpose of a matrix. A vector or a 0-d tensor stays as it is."""
+    need_tensors("t", input)
     if input.ndim > 2:
         raise RuntimeError(
             f"t takes at most 2 dimensions, not shape {input._array.shape}. "
@@ -185,6 +196,7 @@ def t(input: Tensor) -> Tensor:
 
 def movedim(input: Tensor, source: Sizes, destination: Sizes) -> Tensor:
     """Move dimensions to new positions. The others keep their order."""
+    need_tensors("movedim", input)
     ndim = input.ndim
     moved, places = ([dimension(d, ndim) for d in sizes([dims])] for dims in (source, destination))
     if not len(moved) == len(places) == len(set(moved)) == len(set(places)):
@@ -217,6 +229,7 @@ def expand_as(input: Tensor, other: Tensor) -> Tensor:
 
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     """Repeat dimensions of size 1 without copying: NumPy's name for `expand`."""
+    need_tensors("broadcast_to", input)
     return expand(input, size)
 
 
@@ -234,6 +247,7 @@ def broadcast_shapes(*shapes: Sizes) -> Size:
 
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Views of the tensors, all expanded to one shape."""
+    need_tensors("broadcast_tensors", *tensors)
     shape = broadcast_shapes(*[tensor._array.shape for tensor in tensors])
     return tuple([expand(tensor, shape) for tensor in tensors])
 

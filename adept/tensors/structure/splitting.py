@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from adept.graph.op import ShapeError
 from adept.ops.structure import indexing as ops
-from adept.tensors.arguments import Sizes, dimension, real_dimension, sizes
+from adept.tensors.arguments import Sizes, dimension, need_tensors, real_dimension, sizes
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply
 
@@ -35,6 +35,7 @@ def _lengths(total: int, each: int) -> list[int]:
 
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """The slice at `index` along `dim`, without that dimension."""
+    need_tensors("select", input)
     if not input.ndim:
         raise IndexError("select needs a tensor with at least one dimension, not a 0-d one.")
     return _piece(ops.Select, input, dimension(dim, input.ndim), operator.index(index))
@@ -42,6 +43,7 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """The `length` slices from `start` along `dim`."""
+    need_tensors("narrow", input)
     dim = real_dimension("narrow", dim, input.ndim)
     size, (start, length) = input._array.shape[dim], sizes((start, length))
     if not -size <= start <= size:
@@ -54,6 +56,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 
 def split(tensor: Tensor, split_size_or_sections: Sizes, dim: int = 0) -> tuple[Tensor, ...]:
     """Pieces along `dim`: of one size (the last may be smaller), or of each size in a list."""
+    need_tensors("split", tensor)
     dim = real_dimension("split", dim, tensor.ndim)
     total = tensor._array.shape[dim]
     lengths: Sequence[int] = sizes([split_size_or_sections])
@@ -74,6 +77,7 @@ def _split_method(self: Tensor, split_size: Sizes, dim: int = 0) -> tuple[Tensor
 
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` equal pieces along `dim`; the last may be smaller."""
+    need_tensors("chunk", input)
     dim = real_dimension("chunk", dim, input.ndim)
     if operator.index(chunks) < 1:
         raise RuntimeError(f"chunk needs a positive number of chunks, not {chunks}.")
@@ -86,6 +90,7 @@ def tensor_split(
     input: Tensor, indices_or_sections: Sizes | Tensor, dim: int = 0
 ) -> tuple[Tensor, ...]:
     """Exactly that many pieces along `dim`, as equal as possible; or those between indices."""
+    need_tensors("tensor_split", input)
     dim = real_dimension("tensor_split", dim, input.ndim)
     cuts: Any = indices_or_sections
     cuts = cuts.tolist() if isinstance(cuts, TensorCore) else cuts  # type: ignore[attr-defined]
@@ -100,6 +105,7 @@ def tensor_split(
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Every slice along `dim`, without that dimension: the opposite of `stack`."""
+    need_tensors("unbind", input)
     if not input.ndim:
         raise IndexError("unbind needs a tensor with at least one dimension, not a 0-d one.")
     dim = dimension(dim, input.ndim)
