@@ -1,6 +1,7 @@
 """`copy.copy`, `copy.deepcopy` and `pickle` for tensors.
 
-Each gives a leaf of the same class with an identity of its own. Hooks stay behind.
+Each gives a leaf of the same class with an identity of its own. Hooks stay behind. Stored
+pickles name `rebuild` and hold a `State`, so neither may move or change.
 """
 
 from __future__ import annotations

@@ -1,0 +1,28 @@
+"""Tensors that were pickled by an earlier release. A pickle names the code that rebuilds it."""
+
+import pickle
+from pathlib import Path
+
+import adept
+from adept import nn
+
+SAMPLE = Path(__file__).with_name("pickles") / "0.1.0.pickle"
+
+
+def test_pickled_tensors_of_the_first_release_load():
+    stored = pickle.loads(SAMPLE.read_bytes())
+    weight = stored["state"]["weight"]
+    assert (type(weight), weight.tolist(), weight.dtype) == (adept.Tensor, [[1, 2]], adept.float32)
+    parameter = stored["parameter"]
+    assert (type(parameter), parameter.name, parameter.requires_grad) == (nn.Parameter, "w", True)
+    assert (parameter.tolist(), parameter.grad.tolist()) == ([1, 2], [2, 4])
+    assert (type(stored["buffer"]), stored["buffer"].persistent) == (nn.Buffer, False)
+    assert stored["plain"] == (adept.Size([2, 3]), adept.int16, adept.device("cuda:1"))
+    assert type(stored["plain"][0]) is adept.Size
+
+
+def test_a_random_state_of_the_first_release_resumes_its_stream():
+    stored = pickle.loads(SAMPLE.read_bytes())
+    generator = adept.Generator().set_state(stored["random state"])
+    assert generator.initial_seed() == 7
+    assert adept.equal(adept.rand(4, generator=generator), stored["next draws"])
