@@ -128,7 +128,8 @@ def instance_norm(
     if not use_input_stats:
         if running_mean is None or running_var is None:
             raise RuntimeError("use_input_stats=False needs running_mean and running_var.")
-        return batch_norm(input, running_mean, running_var, weight, bias, eps=eps)
+        fixed = ops.FixedInstanceNorm(float(eps))
+        return apply(fixed, input, weight, bias, running_mean, running_var)
 
     if math.prod(input.shape[2:]) == 1:
         raise ValueError(

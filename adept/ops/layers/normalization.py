@@ -280,3 +280,7 @@ class FixedBatchNorm(Op):
 
 class InstanceNorm(GroupNorm):
     """Each channel is a group."""
+
+
+class FixedInstanceNorm(FixedBatchNorm):
+    name = "instance_norm"

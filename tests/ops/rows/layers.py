@@ -51,6 +51,7 @@ ROWS = [
     row("batch_norm-plain", real(2, 3, 4), None, None, training=True),
     row("batch_norm-eval", real(2, 3, 2, 4), MEAN, VAR, real(3), real(3)),
     row("batch_norm-eval-plain", real(1, 3), MEAN, VAR, eps=0.1),
+    row("instance_norm-eval", real(2, 3, 4), MEAN, VAR, real(3), real(3), use_input_stats=False),
     Row("F.batch_norm-running", tracked, real(4, 3, 2), MEAN, VAR),
 ]
 ROWS += squared(
