@@ -34,7 +34,7 @@ def find_stale(case: Case) -> list[Report]:
         "Old gradients were not cleared",
         f"backward{located(source)} added to the .grad of {listed(names)}, which still held that "
         f"of {counted(worst.stale_updates, 'earlier update')}. Call zero_grad() between an update "
-        "and the next backward. Any write counts as an update, so ignore this if you only clamp.",
+        "and the next backward.",
         values=list(stale),
     )
     return [report("stale_grad", evidence, source=source, names=names)]

@@ -26,7 +26,7 @@ births = itertools.count()
 class Identity:
     """Who a tensor is. It outlives writes, optimizer steps and the tensor itself."""
 
-    __slots__ = ("accumulation", "born", "name", "place", "site", "tensor")
+    __slots__ = ("accumulation", "born", "grad_was_read", "name", "place", "site", "tensor")
 
     def __init__(self, tensor: Tensor, site: Site | None = None) -> None:
         self.tensor = weakref.ref(tensor)
@@ -35,6 +35,7 @@ class Identity:
         self.name: str | None = None
         self.place: Place | None = None  # its attribute in a module
         self.accumulation: Accumulation | None = None
+        self.grad_was_read = False  # since that accumulation
 
 
 class Value:

@@ -45,7 +45,9 @@ def stale_updates(tensor: Tensor) -> int:
     last = None if tensor._grad is None else tensor._identity().accumulation
     if last is None or tensor._grad is None or not is_unchanged(tensor._grad, last.grad):
         return 0
-    return last.stale_updates + (not is_unchanged(tensor, last.values))
+    # A write with no look at the gradient, such as clamping the weights, is no update.
+    is_updated = tensor._identity().grad_was_read and not is_unchanged(tensor, last.values)
+    return last.stale_updates + is_updated
 
 
 def note_added(tensor: Tensor, stale: int, site: Site | None, order: int) -> None:
@@ -54,11 +56,12 @@ def note_added(tensor: Tensor, stale: int, site: Site | None, order: int) -> Non
     passes = 1 if identity.accumulation is None else identity.accumulation.passes + 1
     fields = stamp(tensor), stamp(tensor._grad), passes, stale, site, order
     identity.accumulation = tuple.__new__(Accumulation, fields)
+    identity.grad_was_read = False
 
 
 def note_used(tensor: Tensor) -> None:
     """An optimizer is using `.grad`, which may have been clipped or scaled since backward."""
     identity = tensor._identity()
-    last = identity.accumulation
+    identity.grad_was_read, last = True, identity.accumulation
     if last is not None and tensor._grad is not None and not is_unchanged(tensor._grad, last.grad):
         identity.accumulation = last._replace(grad=stamp(tensor._grad))

@@ -264,6 +264,8 @@ class Tensor(
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients that backward passes have left here; None before the first."""
+        if self._grad is not None:
+            self._identity().grad_was_read = True
         return self._grad
 
     @grad.setter

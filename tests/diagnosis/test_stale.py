@@ -71,6 +71,21 @@ def test_accumulating_before_a_step_is_no_finding(update, clear, shared):
             clear(model)
 
 
+@pytest.mark.parametrize("update", UPDATES)
+def test_clamping_between_passes_is_no_update(update):
+    model = nn.Linear(2, 1)
+    with adept.record():
+        for _ in range(2):
+            model.zero_grad()
+            for _ in range(3):
+                loss = forward(model)
+                loss.backward()
+                for parameter in model.parameters():
+                    parameter.data.clamp_(-0.1, 0.1)
+                assert adept.diagnose(loss, model) == []
+            update(model)
+
+
 def gan_findings(context, forgets=None, detaches=True, set_to_none=True):
     """What is found, for each loss that can be diagnosed, after every statement of the loop."""
     gan = nn.ModuleDict({"G": nn.Linear(2, 3), "D": nn.Linear(3, 1)})
