@@ -221,7 +221,7 @@ def _incoming(state: CallState, gradient: Tensor | None, output: Value) -> Tenso
         return gradient._snapshot()  # others may share it, and backward may write to it
     if not state.materialize:
         return None
-    zeros = output.device.backend.run(lambda xp: xp.zeros(output.shape, dtype=output.array_dtype))
+    zeros = output.device._backend.run(lambda xp: xp.zeros(output.shape, dtype=output.array_dtype))
     return Tensor._wrap(zeros, output.device)
 
 

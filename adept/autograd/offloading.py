@@ -30,7 +30,7 @@ class _Activation(Deferred):
 
     def offload(self) -> None:
         array, device = self.place
-        self.place = device.backend.download(array), CPU
+        self.place = device._backend.download(array), CPU
         if self.on_leaving is not None:
             self.on_leaving()
 
@@ -39,7 +39,7 @@ class _Activation(Deferred):
         if device is not CPU:
             return array
         original = self.source()  # if something else has kept it alive
-        return with_room(self.device.backend.upload, array) if original is None else original
+        return with_room(self.device._backend.upload, array) if original is None else original
 
     def resident(self) -> list[tuple[Array, Device]]:
         return [self.place]

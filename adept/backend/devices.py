@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 class Device:
     """Where a tensor lives: `device("cpu")`, `device("cuda")` or `device("cuda:1")`."""
 
-    __slots__ = ("backend", "index", "type")
+    __slots__ = ("_backend", "index", "type")
     _known: ClassVar[dict[tuple[str, int | None], Device]] = {}
 
     type: str
     index: int | None
-    backend: Backend  # set by `resolve_device`, so every tensor's device has one
+    _backend: Backend  # set by `resolve_device`, so every tensor's device has one
 
     def __new__(cls, type: str | int | Device, index: int | None = None) -> Device:
         # One object per device, so that `apply` can compare them with `is`.
@@ -46,7 +46,7 @@ class Device:
     @property
     def simulated(self) -> bool:
         """Whether this GPU is only simulated."""
-        return hasattr(self, "backend") and self.backend.simulated
+        return hasattr(self, "_backend") and self._backend.simulated
 
     @property
     def label(self) -> str:
@@ -68,7 +68,7 @@ def _parse(spec: DeviceLike, index: int | None) -> tuple[str, int | None]:
 
 
 CPU = Device("cpu")
-CPU.backend = CpuBackend()
+CPU._backend = CpuBackend()
 
 
 def resolve_device(spec: DeviceLike | None) -> Device:
@@ -83,16 +83,16 @@ def resolve_device(spec: DeviceLike | None) -> Device:
         index = discovery.selection.index
         device = Device(index)
     backend = discovery.backend(index)
-    if getattr(device, "backend", backend) is not backend:
+    if getattr(device, "_backend", backend) is not backend:
         _check_vacant(device)
-    device.backend = backend
+    device._backend = backend
     return device
 
 
 def _check_vacant(device: Device) -> None:
     """One name cannot serve a real and a simulated GPU at once."""
     gc.collect()
-    if cast("GpuBackend", device.backend).allocated_bytes():
+    if cast("GpuBackend", device._backend).allocated_bytes():
         raise RuntimeError(
             f"{device.label} still holds tensors, so it cannot change between real and simulated. "
             "Delete them or move them to the CPU first."
@@ -100,4 +100,4 @@ def _check_vacant(device: Device) -> None:
 
 
 def transfer(array: Array, source: Device, target: Device) -> Array:
-    return array if source is target else target.backend.upload(source.backend.download(array))
+    return array if source is target else target._backend.upload(source._backend.download(array))

@@ -40,7 +40,7 @@ def first_non_finite(array: Array, device: Device, only_nan: bool = False) -> tu
         at = (xp.isnan(flat) if only_nan else ~xp.isfinite(flat)).argmax().reshape((1,))
         return xp.concatenate([at.astype(np.float64), xp.take(flat, at).astype(np.float64)])
 
-    at, x = device.backend.download(device.backend.run(find)).tolist()
+    at, x = device._backend.download(device._backend.run(find)).tolist()
     return tuple(int(i) for i in np.unravel_index(int(at), array.shape)), x
 
 
@@ -55,5 +55,5 @@ def elements_at(arrays: Sequence[Placed], index: Index) -> list[float]:
     def pick(xp: ArrayModule, array: Array) -> Array:
         return array[(*(slice(i, i + 1) for i in index_within(array.shape, index)), ...)].ravel()
 
-    picked = [(device.backend.run(pick, array), device) for array, device in arrays]
+    picked = [(device._backend.run(pick, array), device) for array, device in arrays]
     return [float(host[0]) for host in download_together(picked)]

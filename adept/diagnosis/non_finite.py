@@ -66,7 +66,7 @@ def _overflowed_sums(case: Case) -> dict[Value, Array]:
             bound = sum(case.sent_norm(step, sent) for step, sent in arrivals)
             if limit < bound < math.inf:
                 parts = (fetch(sent.gradient) for _, sent in arrivals)
-                sums[leaf] = leaf.device.backend.run(_total, parts)
+                sums[leaf] = leaf.device._backend.run(_total, parts)
     sizes = norms([(total, leaf.device) for leaf, total in sums.items()])
     return {leaf: sums[leaf] for leaf, size in zip(sums, sizes) if not math.isfinite(size)}
 

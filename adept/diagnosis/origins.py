@@ -53,7 +53,7 @@ class ForwardValues:
             return
         operands = [self.array(x) if isinstance(x, Value) else x for x in call.inputs]
         try:
-            result = next(tensors_of(call)).device.backend.run(call.op.forward, *operands)
+            result = next(tensors_of(call)).device._backend.run(call.op.forward, *operands)
         except Exception:  # a custom function has no forward on arrays, and others need casts
             return
         for value, array in zip(call.results, result if type(result) is tuple else [result]):

@@ -50,7 +50,7 @@ def find_stuck_units(case: Case) -> list[Report]:
         arrays = [case.snapshot.held(call.outputs[0]) for call in sample]
         op = calls[0].op.name
         measure = (_dead, axis) if op in _RELUS else (_saturated, _FLAT_ENDS[op])
-        vectors.append((output.device.backend.run(*measure, arrays), output.device))
+        vectors.append((output.device._backend.run(*measure, arrays), output.device))
     dead, saturated = [], []
     for layer, (share, example) in zip(layers, download_together(vectors)):
         if layer.calls[0].op.name in _RELUS:

@@ -62,7 +62,7 @@ class GradientTable:
             return
         so_far = self._as_tensor(self._sums[key])
         if key in self._own and so_far._array.dtype is gradient._array.dtype:
-            so_far._device.backend.run(_add_to, so_far._array, gradient._read())
+            so_far._device._backend.run(_add_to, so_far._array, gradient._read())
         else:
             self._sums[key] = so_far + gradient
             if not (local.state.grad_enabled or local.state.recorders):

@@ -85,5 +85,5 @@ def derive_fused(node: Node, grad: Tensor, needs: Sequence[bool]) -> Sequence[Gr
         return tuple([None if each is None else each._array for each in gradients])
 
     inputs = [grad._held(), *[saved[at]._array for at in places]]
-    arrays = with_room(device.backend.run_fused, derive, *inputs)
+    arrays = with_room(device._backend.run_fused, derive, *inputs)
     return [None if array is None else grad._wrap(array, device) for array in arrays]

@@ -53,7 +53,7 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
 
 
 def _fill(tensor: _T, values: HostArray) -> _T:
-    store(tensor, tensor.device.backend.upload(values.astype(tensor.dtype.numpy, order="C")))
+    store(tensor, tensor.device._backend.upload(values.astype(tensor.dtype.numpy, order="C")))
     return tensor
 
 

@@ -116,7 +116,7 @@ class _Export:
         self.labels[value] = self.labels[value.identity or value] = name
 
     def _frozen(self, value: Value) -> HostArray:
-        return value.device.backend.download(self.program.frozen(value))
+        return value.device._backend.download(self.program.frozen(value))
 
     def weights(self, replacements: Mapping[str, Any]) -> dict[str, HostArray]:
         if not isinstance(replacements, Mapping):

@@ -110,7 +110,7 @@ def _on_host(value: Value, held: Held) -> HostArray:
     array = fetch(held)
     if array is None:
         raise NotKeptError("The export needs a tensor whose data has been released.")
-    return value.device.backend.download(array)
+    return value.device._backend.download(array)
 
 
 def _warn_if_nothing_was_selected(call: Call, tensors: Sequence[Wire]) -> None:

@@ -80,7 +80,7 @@ class RuleOptimizer(Optimizer):
             values, state = self._update(parameter, draft.array, settings)
             draft.replace(values)
         else:
-            weight = parameter._device.backend.run(follow, draft.array, alias.path)
+            weight = parameter._device._backend.run(follow, draft.array, alias.path)
             values, state = self._update(parameter, weight, settings)
             draft.write(alias.path, WHOLE, values, ())
         return state
@@ -102,7 +102,7 @@ class RuleOptimizer(Optimizer):
                 step = int(kept._read() if isinstance(kept, Tensor) else kept) + 1
             elif name in self._state_names and kept is not None:
                 state[name] = _beside(parameter, kept)
-        backend, rule = parameter._device.backend, type(self)._rule
+        backend, rule = parameter._device._backend, type(self)._rule
         if parameter._device is not CPU:
             arrays = (weight, grad, *state.values())
             values, *new = backend.run_fused(_in_one_kernel, rule, state, step, settings, *arrays)
@@ -157,7 +157,7 @@ def _beside(parameter: Tensor, kept: Tensor) -> Array:
     if kept._device is parameter._device and kept._array.dtype is parameter._array.dtype:
         return kept._read()
     array = transfer(kept._read(), kept._device, parameter._device)
-    return parameter._device.backend.cast(array, parameter._array.dtype)
+    return parameter._device._backend.cast(array, parameter._array.dtype)
 
 
 def _keep(state: dict[str, Any], name: str, array: Array, parameter: Tensor) -> None:

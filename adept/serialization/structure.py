@@ -63,7 +63,7 @@ class Flattener:
 
     def _tensor(self, tensor: Tensor, keys: Keys) -> dict[str, Any]:
         return {
-            "name": self._add(tensor._device.backend.download(tensor._read()), keys),
+            "name": self._add(tensor._device._backend.download(tensor._read()), keys),
             "device": str(tensor.device),
             "requires_grad": tensor.requires_grad,
             "parameter": isinstance(tensor, Parameter),
@@ -129,7 +129,7 @@ class Rebuilder:
                 f"{name!r} was saved from {saved_on}. To load it without that device, pass "
                 f"map_location='cpu'. {error}"
             ) from None
-        tensor = new_leaf(device.backend.upload(array), device)
+        tensor = new_leaf(device._backend.upload(array), device)
         if description.get("parameter"):
             return Parameter(tensor, description["requires_grad"])
         return tensor.requires_grad_(description.get("requires_grad", False))

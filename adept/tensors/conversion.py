@@ -154,7 +154,7 @@ def to_host(tensor: Tensor, how: str) -> HostArray:
         note_cut(how, [tensor])
     for recorder in local.state.recorders:
         recorder.on_escape(tensor._current(), how)
-    return tensor._device.backend.download(array)
+    return tensor._device._backend.download(array)
 
 
 def _only_element(tensor: Tensor, how: str) -> Any:

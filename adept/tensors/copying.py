@@ -69,14 +69,14 @@ def deep_copy(self: T, memo: dict[int, Any]) -> T:
 
 def reduce(self: Tensor) -> tuple[Any, ...]:
     # A host array, since a pickled CuPy array comes back on whichever device is current.
-    host = self._device.backend.download(self._held())
+    host = self._device._backend.download(self._held())
     return rebuild, (type(self), host, self._device), state_of(self)
 
 
 def rebuild(cls: type[T], host: HostArray, device: Device) -> T:
     device = resolve_device(device)
     own = host if host.flags.owndata else host.copy()  # it may lie in the caller's buffer
-    return blank(cls, device.backend.upload(own), device)
+    return blank(cls, device._backend.upload(own), device)
 
 
 class CopyMethods:

@@ -171,7 +171,7 @@ class TensorCore:
     def _compact(self) -> Tensor:
         """A snapshot that keeps no larger array alive."""
         twin = self._snapshot()
-        backend = self._device.backend
+        backend = self._device._backend
         if backend.allocation(twin._array)[1] > 2 * twin._array.nbytes:
             twin._array = backend.copy(twin._array)
         return twin

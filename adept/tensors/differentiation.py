@@ -51,7 +51,7 @@ def check_root(tensor: Any) -> Tensor:
 
 def ones_for(value: Value) -> Tensor:
     shape, dtype = value.shape, value.array_dtype
-    ones = with_room(value.device.backend.run, lambda xp: xp.ones(shape, dtype=dtype))
+    ones = with_room(value.device._backend.run, lambda xp: xp.ones(shape, dtype=dtype))
     return TensorCore._wrap(ones, value.device)
 
 

@@ -52,8 +52,8 @@ def from_foreign(
     """A new leaf with a copy of an array that speaks DLPack; by default, on the same device."""
     source = _device_of(data)
     target = source if device is None else resolve_device(device)
-    array = data._held() if isinstance(data, TensorCore) else source.backend.from_dlpack(data)
-    array = source.backend.cast(array, (dtype or from_numpy_dtype(array.dtype)).numpy)
+    array = data._held() if isinstance(data, TensorCore) else source._backend.from_dlpack(data)
+    array = source._backend.cast(array, (dtype or from_numpy_dtype(array.dtype)).numpy)
     return new_leaf(transfer(array, source, target), target, requires_grad)
 
 
@@ -105,8 +105,8 @@ def _dlpack(
     array = self._read()
     for recorder in local.state.recorders:
         recorder.on_escape(self._current(), "dlpack")
-    own = source.backend.copy(array) if source is target else transfer(array, source, target)
-    return target.backend.run(lambda xp: own.__dlpack__(stream=stream, max_version=max_version))
+    own = source._backend.copy(array) if source is target else transfer(array, source, target)
+    return target._backend.run(lambda xp: own.__dlpack__(stream=stream, max_version=max_version))
 
 
 class PlacementMethods:

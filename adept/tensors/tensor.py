@@ -106,7 +106,7 @@ class Tensor(
         if isinstance(source, Size):
             if any(size < 0 for size in source):
                 raise RuntimeError(f"A tensor's sizes cannot be negative: {list(source)}.")
-            array = CPU.backend.xp.zeros(source, dtype=get_default_dtype().numpy)
+            array = CPU._backend.xp.zeros(source, dtype=get_default_dtype().numpy)
         elif isinstance(source, builtins.float | builtins.bool) and not hasattr(source, "dtype"):
             raise TypeError(f"Tensor takes a list or sizes. For a number, use tensor({source}).")
         else:
@@ -178,7 +178,7 @@ class Tensor(
 
     def __format__(self, spec: str) -> str:
         if self.ndim == 0 and not is_released(self):
-            return format(self._device.backend.download(self._read()).item(), spec)
+            return format(self._device._backend.download(self._read()).item(), spec)
         return object.__format__(self, spec)
 
     @property

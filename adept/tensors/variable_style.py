@@ -30,7 +30,7 @@ def from_flat(values: Any, props: TensorProperties) -> tuple[Array, Device]:
             f"Shape {tuple(props.shape)} needs a flat list of {props.shape.numel()} numbers, "
             f"but got {got}."
         )
-    return with_room(device.backend.upload, flat.reshape(props.shape)), device
+    return with_room(device._backend.upload, flat.reshape(props.shape)), device
 
 
 def properties(self: Tensor) -> TensorProperties:

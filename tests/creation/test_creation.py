@@ -193,7 +193,7 @@ def test_an_array_on_the_gpu_is_not_read_through_numpy(gpu, monkeypatch):
             return 2, 0  # CUDA memory, on the first GPU
 
     values = adept.arange(3, device=gpu)
-    monkeypatch.setattr(values.device.backend, "from_dlpack", lambda array: values._array)
+    monkeypatch.setattr(values.device._backend, "from_dlpack", lambda array: values._array)
     x = adept.tensor(Foreign(), dtype=adept.float32, requires_grad=True)
     assert (str(x.device), x.dtype, x.requires_grad) == (gpu, adept.float32, True)
     assert x.tolist() == adept.as_tensor(Foreign(), device="cpu").tolist() == [0, 1, 2]

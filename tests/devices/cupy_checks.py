@@ -80,7 +80,7 @@ def the_cache_can_be_emptied():
 
 @check
 def a_view_shares_its_allocation():
-    backend = resolve_device("cuda:0").backend
+    backend = resolve_device("cuda:0")._backend
     x = adept.zeros(10, 10, device="cuda:0")
     for view in (x[3], x.T[1:], x[0].expand(4, 10), x.reshape(100)[:1]):
         assert backend.allocation(view._array) == (backend.allocation(x._array)[0], 400)
@@ -113,7 +113,7 @@ def a_missing_library_is_explained():
     ):
         del libs.cusolver
         with pytest.raises(RuntimeError, match=r"could not load a CUDA library(.|\n)*cuda13"):
-            x.device.backend.run(lambda xp: xp.cholesky(x._array[:, :2]))
+            x.device._backend.run(lambda xp: xp.cholesky(x._array[:, :2]))
 
 
 @check

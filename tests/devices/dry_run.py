@@ -50,7 +50,7 @@ def run_row(row, dtype, syncs):
 @contextlib.contextmanager
 def intercepting(intercept):
     """On DEVICE, call `intercept(name, function, *args)` for whatever depends on values."""
-    backend = resolve_device(DEVICE).backend
+    backend = resolve_device(DEVICE)._backend
     places = [(backend, "download")]
     places += [(backend.xp, name) for name in ("nonzero", "inv", "solve", "cholesky")]
     with contextlib.ExitStack() as stack:

@@ -110,7 +110,7 @@ def describe(result):
 
 def run_probe(probe, syncs):
     """What the probe gives on cuda:0, and whether the host waited; or why it was refused."""
-    backend = resolve_device("cuda:0").backend
+    backend = resolve_device("cuda:0")._backend
     host = np.ones((2, 3), np.float32)
     names = {
         "np": np,

@@ -30,7 +30,7 @@ def test_a_leaf_moved_after_the_forward_pass_gets_its_gradient_there(gpu, target
 )
 def test_creating_a_tensor_offloads_activations_to_make_room(simulated_gpus, create):
     x = adept.ones(4096, device="cuda", requires_grad=True)
-    backend = x.device.backend
+    backend = x.device._backend
     with adept.autograd.graph.offload_activations():
         y = x
         for _ in range(8):

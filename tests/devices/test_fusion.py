@@ -64,7 +64,7 @@ def test_fused_code_writes_to_no_input_and_leaves_no_cycle(simulated_gpus):
         x *= doubled
         return x, before, doubled
 
-    backend = resolve_device("cuda:0").backend
+    backend = resolve_device("cuda:0")._backend
     x = backend.upload(np.arange(3.0))
     gc.collect()
     start = backend.allocated_bytes()
@@ -134,7 +134,7 @@ def test_the_cpp_of_each_kernel_gives_numpys_numbers(simulated_gpus, tmp_path):
         outputs = [np.empty(size, kernel.dtype(at)) for at in kernel.outputs]
         pointers = [array.ctypes.data for array in (*inputs, *outputs)]
         library[f"run{number}"](size, (ctypes.c_void_p * len(pointers))(*pointers))
-        expected = CPU.backend.run(kernel.evaluate, inputs)
+        expected = CPU._backend.run(kernel.evaluate, inputs)
         for found, wanted in zip(outputs, expected, strict=True):
             assert found.dtype == wanted.dtype
             tolerance = 1e-11 if found.dtype == np.float64 else 1e-3  # random inputs may cancel

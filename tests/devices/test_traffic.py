@@ -82,7 +82,7 @@ def test_modules_and_optimizers_wait_only_to_validate_labels(name):
 @pytest.mark.parametrize("wrap", [False, True])
 def test_filling_a_diagonal_needs_no_indices_from_the_host(gpu, shape, wrap, torch):
     x = adept.zeros(shape, device=gpu)
-    traffic = x.device.backend.traffic
+    traffic = x.device._backend.traffic
     before = traffic.syncs, traffic.uploads
     x.fill_diagonal_(2, wrap)
     assert (traffic.syncs, traffic.uploads) == before

@@ -38,7 +38,7 @@ def test_it_is_one_op_under_its_own_name(row):
 @each(PLAIN)
 def test_only_checking_indices_waits_for_the_gpu(row, simulated_gpus):
     tensors = row.tensors(adept, row.arrays(), simulated_gpus[0])
-    traffic = tensors[0].device.backend.traffic
+    traffic = tensors[0].device._backend.traffic
     before = traffic.syncs
     gradients(adept, weighted_sum(adept, row.run(adept, tensors), 0), tensors)
     assert traffic.syncs - before == (function_of(row) in CHECK_INDICES)

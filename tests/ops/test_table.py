@@ -101,7 +101,7 @@ def test_operands_are_left_unchanged(row, device):
 
 
 def on_host(value, held):
-    return value.device.backend.download(fetch(held))
+    return value.device._backend.download(fetch(held))
 
 
 def calls_of(row):

@@ -66,7 +66,7 @@ def test_a_computed_tensor_names_its_op():
 def test_only_what_shows_leaves_the_gpu(simulated_gpus, monkeypatch):
     x = adept.arange(250_000).reshape(500, 500)
     on_gpu = x.to("cuda:1")
-    backend, fetched = on_gpu.device.backend, []
+    backend, fetched = on_gpu.device._backend, []
     download = backend.download
     monkeypatch.setattr(backend, "download", lambda a: fetched.append(a.size) or download(a))
     text = repr(on_gpu)

@@ -177,6 +177,17 @@ def test_a_freed_graph_that_fell_out_says_so_and_an_unfreed_one_opens():
         assert take_snapshot(unfreed).backward.is_whole
 
 
+def test_the_limit_is_not_blamed_when_no_pass_started_from_the_tensor():
+    w = weight()
+    with recording(16 * ARRAY) as log:
+        for _ in range(6):
+            inner = (w * w).sum()
+            inner.exp().backward()
+        assert log.overflow_advice
+        with pytest.raises(FreedGraphError, match="no recorded pass started from this tensor"):
+            take_snapshot(inner)
+
+
 def test_released_values_stop_counting():
     w = weight()
     with recording() as log:

@@ -62,7 +62,7 @@ def test_raises_as_pytorch_does_and_changes_nothing(code, device, torch):
 )
 def test_the_gpu_waits_only_to_validate_an_index(code, syncs, simulated_gpus):
     x = adept.ones(2, 3, device="cuda:0", requires_grad=True)
-    index, traffic = adept.tensor([2, 0], device="cuda:0"), x.device.backend.traffic
+    index, traffic = adept.tensor([2, 0], device="cuda:0"), x.device._backend.traffic
     before = traffic.syncs
     eval(code, {"x": x, "index": index}).sum().backward()
     assert traffic.syncs - before == syncs

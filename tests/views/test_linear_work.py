@@ -170,6 +170,6 @@ def test_an_old_recording_does_not_grow_with_later_writes(simulated_gpus):
     with unobserved():
         for at in range(10 * ROWS):
             table[at % ROWS] = at
-    assert table.device.backend.allocated_bytes() < 5 * ROWS * ROW_BYTES
-    recorded = table.device.backend.download(fetch(log.ops[-1].held[-1]))
+    assert table.device._backend.allocated_bytes() < 5 * ROWS * ROW_BYTES
+    recorded = table.device._backend.download(fetch(log.ops[-1].held[-1]))
     assert recorded.sum(1).tolist() == [WIDTH] + [0] * (ROWS - 1)

@@ -52,7 +52,7 @@ class Witness(Recorder):
 
 
 def on_host(value, kept):
-    return value.device.backend.download(fetch(kept))
+    return value.device._backend.download(fetch(kept))
 
 
 def test_recorded_values_never_change(device, torch):

@@ -168,7 +168,7 @@ def _moved(running: Tensor, now: Tensor, factor: float, momentum: float) -> Tens
     def move(xp: ArrayModule, old: Array, new: Array) -> Array:
         return old + float(momentum) * (new.ravel() * factor - old)
 
-    backend = running._device.backend
+    backend = running._device._backend
     moved = with_room(backend.run_fused, move, running._read(), now._array)
     return running._wrap(moved, running._device)
 

@@ -59,15 +59,18 @@ def clip_grad_norm_(
     if not grads:
         return zeros(())
     home = grads[0].device
-    norms = [transfer(g.device.backend.run(_norm, g._read(), order), g.device, home) for g in grads]
-    total = home.backend.run(lambda xp: _norm(xp, xp.stack(norms), order))
-    if error_if_nonfinite and not np.isfinite(home.backend.download(total)):
+    norms = [
+        transfer(g.device._backend.run(_norm, g._read(), order), g.device, home) for g in grads
+    ]
+    total = home._backend.run(lambda xp: _norm(xp, xp.stack(norms), order))
+    if error_if_nonfinite and not np.isfinite(home._backend.download(total)):
         raise RuntimeError("The gradients' norm is inf or NaN, so they cannot be clipped.")
     dtype = functools.reduce(promote_types, [grad.dtype for grad in grads])
-    result = Tensor._wrap(home.backend.cast(total, dtype.numpy), home)
+    result = Tensor._wrap(home._backend.cast(total, dtype.numpy), home)
     totals = {device: transfer(total, home, device) for device in {g.device for g in grads}}
     _store_all(
-        grads, [g.device.backend.run(_shrunk, g._read(), totals[g.device], max_norm) for g in grads]
+        grads,
+        [g.device._backend.run(_shrunk, g._read(), totals[g.device], max_norm) for g in grads],
     )
     return result
 
@@ -81,4 +84,4 @@ def clip_grad_value_(
     def clipped(xp: ArrayModule, grad: Array) -> Array:
         return xp.clip(grad, -limit, limit)
 
-    _store_all(grads, [grad.device.backend.run(clipped, grad._read()) for grad in grads])
+    _store_all(grads, [grad.device._backend.run(clipped, grad._read()) for grad in grads])

@@ -171,7 +171,7 @@ class _FrozenPatch(Deferred):
         self.op, self.arrays, self.device = op, arrays, device
 
     def fetch(self) -> Array:
-        return self.device.backend.run(self.op.forward, *self.arrays)
+        return self.device._backend.run(self.op.forward, *self.arrays)
 
     def resident(self) -> list[tuple[Array, Device]]:
         return [(array, self.device) for array in self.arrays]

@@ -29,7 +29,7 @@ def _stretched(drawn: HostArray, scale: float, shift: float, dtype: DType) -> Ho
         with np.errstate(all="ignore"):
             drawn *= scale
             drawn += shift
-    cast: HostArray = CPU.backend.cast(drawn, dtype.numpy)
+    cast: HostArray = CPU._backend.cast(drawn, dtype.numpy)
     return cast
 
 
@@ -86,7 +86,7 @@ def integers(
     held = whole_numbers(dtype)
     if not dtype.is_floating_point and (low not in held or high - 1 not in held):
         raise RuntimeError(f"The integers from {low} to {high - 1} do not fit {dtype.name}.")
-    drawn: HostArray = CPU.backend.cast(stream(generator).integers(low, high, shape), dtype.numpy)
+    drawn: HostArray = CPU._backend.cast(stream(generator).integers(low, high, shape), dtype.numpy)
     return drawn
 
 

@@ -68,7 +68,7 @@ class Generator:
         """Go back to where `get_state` was called. Returns the generator."""
         if not isinstance(new_state, TensorCore) or new_state._array.dtype != np.uint8:
             raise TypeError("A random state is the uint8 tensor that get_state() returned.")
-        packed = new_state._device.backend.download(new_state._read()).tobytes()
+        packed = new_state._device._backend.download(new_state._read()).tobytes()
         words = [int.from_bytes(packed[at : at + _WORD]) for at in range(0, len(packed), _WORD)]
         if len(packed) != 5 * _WORD or words[3] > 1 or words[4] >= 2**32:
             raise RuntimeError("This random state did not come from adept's get_state().")

@@ -49,10 +49,10 @@ def built(
 ) -> Tensor:
     """A leaf whose array is made on its device."""
     target = resolve_device(device)
-    return new_leaf(with_room(target.backend.run, build), target, requires_grad)
+    return new_leaf(with_room(target._backend.run, build), target, requires_grad)
 
 
 def uploaded(host: HostArray, device: DeviceLike | None, requires_grad: bool = False) -> Tensor:
     """A leaf from a host array that nobody else holds."""
     target = resolve_device(device)
-    return new_leaf(with_room(target.backend.upload, host), target, requires_grad)
+    return new_leaf(with_room(target._backend.upload, host), target, requires_grad)

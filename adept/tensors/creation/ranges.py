@@ -60,7 +60,7 @@ def arange(
 def _spaced(start: Operand, end: Operand, steps: int) -> HostArray:
     (count,) = shape_of([steps])
     first, last = number(start, "start"), number(end, "end")
-    spaced: HostArray = CPU.backend.run(lambda xp: np.linspace(first, last, count))
+    spaced: HostArray = CPU._backend.run(lambda xp: np.linspace(first, last, count))
     return spaced
 
 
@@ -74,7 +74,7 @@ def linspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
-    host = CPU.backend.cast(_spaced(start, end, steps), dtype_or(dtype).numpy)
+    host = CPU._backend.cast(_spaced(start, end, steps), dtype_or(dtype).numpy)
     return uploaded(host, device, requires_grad)
 
 
@@ -89,8 +89,8 @@ def logspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`base` to the power of each of `linspace(start, end, steps)`."""
-    powers = CPU.backend.run(lambda xp: base ** _spaced(start, end, steps))
-    return uploaded(CPU.backend.cast(powers, dtype_or(dtype).numpy), device, requires_grad)
+    powers = CPU._backend.run(lambda xp: base ** _spaced(start, end, steps))
+    return uploaded(CPU._backend.cast(powers, dtype_or(dtype).numpy), device, requires_grad)
 
 
 def eye(

@@ -202,7 +202,7 @@ def multinomial(
     if count < 1 or (count > choices and not replacement):
         advice = "" if count < 1 else " without replacement=True"
         raise RuntimeError(f"multinomial cannot draw {count} of {choices} categories{advice}.")
-    weights = input._device.backend.download(input._read()).reshape(-1, choices)
+    weights = input._device._backend.download(input._read()).reshape(-1, choices)
     drawn = draws.categories(weights, count, replacement, generator)
     return apply(
         ops.Multinomial(), input, _on(input._device, drawn.reshape(*input.shape[:-1], count))
@@ -255,14 +255,14 @@ def random_(
 def _within(operand: Operand, low: float, high: float) -> bool:
     if not isinstance(operand, TensorCore):
         return low <= operand <= high
-    array, backend = operand._read(), operand._device.backend
+    array, backend = operand._read(), operand._device._backend
     if operand._device is not CPU:
         return True  # finding out would make the host wait for the GPU
     return bool(backend.run(lambda xp: ((array >= low) & (array <= high)).all()))
 
 
 def _on(device: Device, host: HostArray) -> Tensor:
-    return TensorCore._wrap(with_room(device.backend.upload, host), device)
+    return TensorCore._wrap(with_room(device._backend.upload, host), device)
 
 
 def _fill(tensor: Tensor, host: HostArray) -> Tensor:

@@ -57,9 +57,9 @@ def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False)
             return try_again(op, operands, error, with_caches)
     try:
         if op.fuses:
-            result = device.backend.run_fused(op.forward, *arrays)
+            result = device._backend.run_fused(op.forward, *arrays)
         else:
-            result = device.backend.run(op.forward, *arrays)
+            result = device._backend.run(op.forward, *arrays)
     except Exception as error:
         return try_again(op, operands, explain(op, operands, error), with_caches)
 
@@ -116,7 +116,7 @@ def _hold_at_home(operands: Sequence[Any], held: list[Held], ran_on: Device) -> 
     """A 0-d CPU operand visited the op's device, but what is held lives where its Value says."""
     for at, operand in enumerate(operands):
         if isinstance(operand, TensorCore) and operand._device is not ran_on:
-            held[at] = operand._device.backend.cast(operand._held(), held[at].dtype)
+            held[at] = operand._device._backend.cast(operand._held(), held[at].dtype)
 
 
 def _share_values(op: View, parent: Tensor, view: Tensor, state: ThreadState) -> None:
@@ -135,7 +135,7 @@ def _unshare_values(operands: Sequence[Any], outputs: Sequence[Tensor]) -> None:
     for operand in operands:
         if isinstance(operand, TensorCore) and operand._alias is not None:
             storage = operand._alias.storage
-            allocation = storage.device.backend.allocation
+            allocation = storage.device._backend.allocation
             for output in outputs:
                 same_device = output._device is storage.device
                 if same_device and allocation(output._array) == allocation(storage.array):

@@ -98,12 +98,12 @@ def _converted(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device]:
     only_numbers = not any(isinstance(operands[at], TensorCore) for at in positions)
     for at in positions:
         if isinstance(operands[at], TensorCore):
-            arrays[at] = device.backend.cast(arrays[at], dtype)
+            arrays[at] = device._backend.cast(arrays[at], dtype)
             continue
         if common._category == INTEGER:  # NumPy would refuse a number outside the dtype's range
             arrays[at] = wrap_integer(arrays[at], common)
         if only_numbers:
-            arrays[at] = device.backend.run(lambda xp, n: xp.full((), n, dtype=dtype), arrays[at])
+            arrays[at] = device._backend.run(lambda xp, n: xp.full((), n, dtype=dtype), arrays[at])
     return arrays, device
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-_wrap, _numpy = TensorCore._wrap, CPU.backend.xp
+_wrap, _numpy = TensorCore._wrap, CPU._backend.xp
 
 
 def apply(op: Op, *operands: Any) -> Tensor:

@@ -44,7 +44,7 @@ def release_data(self: Tensor) -> None:
         return
     value = self._current()
     shape, dtype = self._array.shape, self._array.dtype
-    self._array = self._device.backend.run(
+    self._array = self._device._backend.run(
         lambda xp: xp.broadcast_to(xp.zeros((), dtype=dtype), shape)
     )
     self._alias = Alias(Storage(self._array, self._device))

@@ -44,7 +44,7 @@ class SharedStorage(Storage):
         return segment
 
     def hold(self, view: Array) -> Array:
-        return CPU.backend.copy(view)
+        return CPU._backend.copy(view)
 
     def keep(self, view: Array, path: Path) -> Held:
         return self.hold(view)

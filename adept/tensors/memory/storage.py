@@ -39,7 +39,7 @@ class Storage:
         """`view`, a view of the current array, in a form that will never change."""
         if self.writable:
             if self._is_small(view):
-                return self.device.backend.copy(view)
+                return self.device._backend.copy(view)
             self.writable = False
         return view
 
@@ -71,9 +71,9 @@ class Storage:
     ) -> None:
         """`write`, which may also add to the region, and take its indices on trust."""
         if not self.writable:
-            self.replace(self.device.backend.copy(self.current()))
+            self.replace(self.device._backend.copy(self.current()))
             self.writable = True
-        self.device.backend.run(self._edit, path, region, value, indices, add, check)
+        self.device._backend.run(self._edit, path, region, value, indices, add, check)
         self.version += 1
 
     def _edit(
@@ -141,7 +141,7 @@ class _Past(Deferred):
         return _PastView(self, path) if path else self
 
     def fetch(self) -> Array:
-        return self.device.backend.run(self._rewind)
+        return self.device._backend.run(self._rewind)
 
     def _rewind(self, xp: ArrayModule) -> Array:
         writes, past = [], self
@@ -166,7 +166,7 @@ class _PastView(Deferred):
         self.past, self.path = past, path
 
     def fetch(self) -> Array:
-        return self.past.device.backend.run(follow, self.past.fetch(), self.path)
+        return self.past.device._backend.run(follow, self.past.fetch(), self.path)
 
     def resident(self) -> list[tuple[Array, Device]]:
         return self.past.resident()

@@ -36,7 +36,7 @@ def refresh(tensor: Tensor) -> None:
     if alias.base is None:
         storage, path = alias.storage, alias.path
         whole = storage.current()
-        tensor._array = storage.device.backend.run(follow, whole, path) if path else whole
+        tensor._array = storage.device._backend.run(follow, whole, path) if path else whole
         tensor._new_version()
     else:
         view = alias.base
@@ -145,7 +145,7 @@ def _by_position(op: Write, base: Tensor, indices: Sequence[Array]) -> tuple[Wri
         return view[selection]
 
     flat = Write((Reshape((size,)),), along(0))
-    return flat, base._wrap(base._device.backend.run(positions), base._device)
+    return flat, base._wrap(base._device._backend.run(positions), base._device)
 
 
 def rebind(tensor: Tensor, source: Tensor) -> None:

@@ -22,7 +22,7 @@ def download_together(vectors: Sequence[Placed]) -> list[HostArray]:
     found: list[Any] = [None] * len(vectors)
     for device in {device for _, device in vectors}:
         mine = {at: vector for at, (vector, home) in enumerate(vectors) if home is device}
-        host = device.backend.download(device.backend.run(_concatenate, list(mine.values())))
+        host = device._backend.download(device._backend.run(_concatenate, list(mine.values())))
         start = 0
         for at, vector in mine.items():
             found[at] = host[start : start + vector.size]
@@ -66,7 +66,7 @@ def _by_rows(
         for start in range(0, len(members), step):
             chunks.append(members[start : start + step])
             rows = [(arrays[at][0], minus.get(at)) for at in chunks[-1]]
-            vectors.append((device.backend.run(_measure_rows, measure, rows), device))
+            vectors.append((device._backend.run(_measure_rows, measure, rows), device))
     found = np.zeros(len(arrays))
     for chunk, host in zip(chunks, download_together(vectors)):
         found[chunk] = host

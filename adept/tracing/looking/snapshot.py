@@ -208,7 +208,7 @@ def _recorded_passes(
 
 
 def _has_values(tensor: Tensor, array: Array) -> bool:
-    backend = tensor._device.backend
+    backend = tensor._device._backend
     return bool(backend.download(backend.run(lambda xp: (tensor._array == array).all())))
 
 
@@ -216,7 +216,8 @@ def _check_not_freed(tensor: Tensor, logs: Sequence[Log]) -> None:
     if all(node.saved is not None for node in reachable([tensor._node])):
         return
     overflows = [log.overflow_advice for log in logs if log.overflow_advice]
-    if overflows:
+    # The oldest go first, so while the tensor's op is kept, so is any pass that started from it.
+    if overflows and not any(tensor._value in log.producers for log in logs):
         raise FreedGraphError(
             "Backward has freed this graph, and its recording has fallen out of what is kept. "
             f"Run the forward pass again. {overflows[0]}"

@@ -191,7 +191,7 @@ class Program:
         array = fetch(leaf.held[leaf.position])
         if array is None:
             raise NotKeptError("The trace needs a tensor whose data has been released.")
-        return value.device.backend.cast(array, value.array_dtype)  # it may have been promoted
+        return value.device._backend.cast(array, value.array_dtype)  # it may have been promoted
 
 
 def _is_exact(held: Held, value: Value) -> bool:

@@ -210,7 +210,7 @@ class BoundedLog(Log):
             for position, gradient, _ in step.sent:
                 leaf = step.call.inputs[position]
                 if _is_live_leaf(leaf.identity) and not isinstance(gradient, Deferred):
-                    self._ledger.promised[leaf.identity] = leaf.device.backend.allocation(gradient)
+                    self._ledger.promised[leaf.identity] = leaf.device._backend.allocation(gradient)
 
     def _review(self) -> None:
         ledger = self._ledger

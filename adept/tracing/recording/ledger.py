@@ -35,11 +35,11 @@ class Ledger:
         movable = []
         for held, value in dict(zip(map(id, arrays), zip(arrays, owners))).values():
             if isinstance(held, Deferred):
-                allocations.update(on.backend.allocation(array) for array, on in held.resident())
+                allocations.update(on._backend.allocation(array) for array, on in held.resident())
                 if held.how == "kept":
                     movable.append(held)
             elif type(value) is Value and held is not None:
-                allocations.add(value.device.backend.allocation(held))
+                allocations.add(value.device._backend.allocation(held))
         for key in allocations:
             uses = self._uses[key] = self._uses.get(key, 0) + 1
             if uses == 1:
@@ -66,7 +66,7 @@ class Ledger:
         alive = [(who, tensor) for who in self._tensors if (tensor := who.tensor()) is not None]
         self._tensors, self._survivors = {who for who, _ in alive}, len(alive)
         held = {
-            each._device.backend.allocation(each._array)
+            each._device._backend.allocation(each._array)
             for _, tensor in alive
             for each in (tensor, tensor._grad)
             if each is not None

@@ -53,7 +53,7 @@ def vector_map(
     if not summary.size:
         return Markup()
     block, usual = block_shape(summary.grid.shape, most), usual_size(summary.mean, summary.std)
-    grid = CPU.backend.run(pool, summary.grid, block, summary.by_extreme, usual)
+    grid = CPU._backend.run(pool, summary.grid, block, summary.by_extreme, usual)
     strokes: dict[int, list[str]] = {}
     for row, cells in enumerate(levels(grid, summary.peak).tolist()):
         column = 0

@@ -29,7 +29,7 @@ def on_host(iteration: Iteration) -> Vitals:
             squares += float(_squares(array))
         return [loss, squares]
 
-    loss, squares = CPU.backend.run(reduce)
+    loss, squares = CPU._backend.run(reduce)
     return Vitals(loss if iteration.losses else None, squares)
 
 
@@ -46,7 +46,7 @@ def together(iterations: Sequence[Iteration]) -> list[Vitals]:
         for each in iterations
         for device in {device for _, device in (*each.losses, *each.gradients.values())}
     ]
-    fetched = download_together([(d.backend.run(reduce, each, d), d) for each, d in parts])
+    fetched = download_together([(d._backend.run(reduce, each, d), d) for each, d in parts])
     losses, squares = dict.fromkeys(iterations, 0.0), dict.fromkeys(iterations, 0.0)
     for (each, device), numbers in zip(parts, fetched):
         count, listed = sum(home is device for _, home in each.losses), numbers.tolist()

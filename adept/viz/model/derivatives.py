@@ -36,7 +36,7 @@ def _contribution(snapshot: Snapshot, call: Call, position: int, upstream: Tenso
 
 
 def _ones_like(value: Value) -> Tensor:
-    ones = value.device.backend.run(lambda xp: xp.ones(value.shape, dtype=value.array_dtype))
+    ones = value.device._backend.run(lambda xp: xp.ones(value.shape, dtype=value.array_dtype))
     return Tensor._wrap(ones, value.device)
 
 
@@ -55,7 +55,7 @@ def coefficients(snapshot: Snapshot, call: Call, position: int, element: Shape) 
     if call.op.elementwise:  # differentiating would spread one infinite slope as NaNs
         slope = local_derivative(snapshot, call, position)
         shapes = call.inputs[position].shape, call.outputs[0].shape
-        backend = call.outputs[0].device.backend
+        backend = call.outputs[0].device._backend
         return None if slope is None else backend.run(_only_at, slope, element, *shapes)
     with unobserved(), changed_state(grad_enabled=True):
         upstream = _ones_like(call.outputs[0]).requires_grad_()

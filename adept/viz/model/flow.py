@@ -89,7 +89,7 @@ class Flow:
             part = fetch(arrival.gradient)
             if part is None:
                 return None
-            total = part if total is None else value.device.backend.run(_add, total, part)
+            total = part if total is None else value.device._backend.run(_add, total, part)
         if stage > 1:
             self._sums[value] = stage, total
         return total

@@ -62,7 +62,7 @@ class Memory:
                 self.saves.setdefault(value, []).append(Save(number, how_saved(held)))
                 parts = held.resident() if isinstance(held, Deferred) else [(held, value.device)]
                 for array, device in parts:
-                    last_read[device, *device.backend.allocation(array)] = number
+                    last_read[device, *device._backend.allocation(array)] = number
                 if how_saved(held) != "kept":
                     # What a recomputation starts from is shared by all that it recomputes.
                     own = parts if how_saved(held) != "recomputed" else []

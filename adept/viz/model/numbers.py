@@ -62,7 +62,7 @@ class Numbers:
             array, device = local_derivative(flow.snapshot, call, position), output.device
             if ref.kind == "product" and array is not None:
                 upstream = flow.gradient(output, flow.final_stage(output))
-                array = None if upstream is None else device.backend.run(_times, upstream, array)
+                array = None if upstream is None else device._backend.run(_times, upstream, array)
         return None if array is None else (array, device)
 
     def prefetch(self, refs: Iterable[Ref | None]) -> None:

@@ -201,7 +201,7 @@ class Batch:
 
     def add(self, array: Array, device: Device) -> None:
         self._kinds.append(np.broadcast_to(np.zeros((), array.dtype), array.shape))
-        self._measured.append((device.backend.run(_measure, array), device))
+        self._measured.append((device._backend.run(_measure, array), device))
 
     def summaries(self) -> list[Summary]:
         return list(map(_read, self._kinds, download_together(self._measured)))
@@ -225,4 +225,4 @@ def histogram(array: Array, device: Device, summary: Summary) -> list[int]:
         xp.add_at(counts, bins.astype(np.int64), xp.ones(flat.shape, dtype=np.int64))
         return counts
 
-    return [int(n) for n in device.backend.download(device.backend.run(count))[:-1]]
+    return [int(n) for n in device._backend.download(device._backend.run(count))[:-1]]

@@ -97,7 +97,7 @@ class GridPanel(Panel):
         if placed is None:
             return None
         (array, device), (top, bottom, left, right) = placed, self.window
-        part = device.backend.run(lambda xp: array.reshape(self.matrix)[top:bottom, left:right])
+        part = device._backend.run(lambda xp: array.reshape(self.matrix)[top:bottom, left:right])
         return summarise(part, device)
 
     def render(self) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class TermsPanel(Panel):
                 "Its terms cannot be listed: it is a custom function, or numbers were not kept."
             )
             return
-        backend = output.device.backend
+        backend = output.device._backend
         found = backend.download(backend.run(_largest_terms, upstream[0], factors))
         count, total, listed = int(found[0]), found[1], found[2:].reshape(3, -1).T.tolist()
         if not call.op.elementwise and any(math.isnan(factor) for _, _, factor in listed):
