@@ -108,6 +108,21 @@ def recording(timed):
     header = ["workload", "in `record()`", "under the extension", "target"]
     print_table("A recorded step over an unrecorded one", header, rows)
 
+    # A median passes over the collector's rare full scans, so here every round counts.
+    step, (log, extension) = workloads.small_mlp(adept)[0], isolated.notebook_recording()
+    totals = {"filling": [0.0, 0.0], "full": [0.0, 0.0]}
+    for _ in range(100):
+        spent = totals["filling" if log.overflow_advice is None else "full"]
+        for at, action in enumerate([_inside(extension, step), step]):
+            start = time.process_time()
+            for _ in range(100):
+                action()
+            spent[at] += time.process_time() - start
+    log.close()
+    rows = [[phase, recorded / plain] for phase, (recorded, plain) in totals.items()]
+    title = "The same for 10,000 steps of small_mlp under the extension, in total"
+    print_table(title, ["the recording is", "ratio"], rows)
+
 
 def scaling(timed):
     sizes = {"tiny_ops": 1000, "small_mlp": 100, "mlp": 128, "cnn": 64, "transformer": 16}

@@ -17,7 +17,9 @@ from adept.tracing.recording.log import Log
 from adept.tracing.recording.records import OpRecord, PassRecord, StepRecord
 
 _LEAST_BATCHES = 256  # in a full log, so that a batch is a small part of it
-_MOST_RECORDS = 256  # in a batch
+# In a batch. A full log then frees objects as steadily as it makes them, and Python's collector,
+# which starts once some hundreds more have been made than freed, seldom has to scan it.
+_MOST_RECORDS = 48
 
 
 class _Batch:
@@ -162,6 +164,7 @@ class BoundedLog(Log):
             self._close_batch()
             self._ledger.promised.clear()
             self._review()
+            self._evict_surplus()
             self._open_batch()
 
     def close(self) -> None:
@@ -193,10 +196,9 @@ class BoundedLog(Log):
             ledger.promised.clear()
         else:
             self._promise_gradients(batch)
-        if ledger.charged > self.max_bytes or ledger.is_due(self.max_bytes):
+        if ledger.is_due(self.max_bytes):
             self._review()
-        while self._has_too_many():
-            self._evict()
+        self._evict_surplus()
         self._open_batch()
 
     def _count(self, batch: _Batch) -> None:
@@ -218,9 +220,11 @@ class BoundedLog(Log):
             if batch.charge.movable and any(each.how != "kept" for each in batch.charge.movable):
                 self._count(batch)
         ledger.review()
-        # With room to spare, or a full log would be reviewed at every op.
-        room = self.max_bytes * 15 // 16 if ledger.charged > self.max_bytes else self.max_bytes
-        while self._counted and (ledger.charged > room or self._has_too_many()):
+
+    def _evict_surplus(self) -> None:
+        # With room for the next batch, which would otherwise have to be counted at every record.
+        room = self.max_bytes - self.max_bytes // _LEAST_BATCHES
+        while self._counted and (self._ledger.charged > room or self._has_too_many()):
             self._evict()
 
     def _has_too_many(self) -> bool:

@@ -59,7 +59,7 @@ class Ledger:
 
     def is_due(self, max_bytes: int) -> bool:
         """Whether so much is new since the last review that it is time for another."""
-        return 8 * self._unreviewed > max_bytes or len(self._tensors) > 2 * self._survivors + 4096
+        return 16 * self._unreviewed > max_bytes or len(self._tensors) > 2 * self._survivors + 4096
 
     def review(self) -> None:
         """Stop counting what the user's tensors hold, and start on what they have dropped."""
