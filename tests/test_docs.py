@@ -53,3 +53,11 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_source_files_that_the_manual_names_exist():
+    tops = ("adept", "tests", "benchmarks", "docs", "notebooks")
+    files = [path.as_posix() for top in tops for path in (ROOT / top).rglob("*.py")]
+    for page in PAGES:
+        for name in re.findall(r"`([\w/]+\.py)`", page.read_text(encoding="utf-8")):
+            assert any(file.endswith(f"/{name}") for file in files), (page.name, name)
