@@ -91,9 +91,11 @@ class BackwardPass:
             self.recorders += listener.derivative_recorders
         node: Node | None = None
         try:
-            with self.inside():
-                for root in self.roots:
-                    self.table.seed(root.key, root.seed)
+            for root in self.roots[:1]:
+                self.table.seed(root.key, root.seed)
+            for root in self.roots[1:]:
+                with self.inside():  # it may be added to an earlier seed
+                    self.table.add(root.key, root.seed)
             for stretch in zip(self.plan) if pausing else [self.plan]:
                 with self.inside() as state:
                     for node in stretch:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from adept.graph.scopes import ROOT_SCOPE
@@ -47,22 +49,35 @@ local = _Local()
 class changed_state:
     """Set fields of this thread's state for the length of a block."""
 
-    __slots__ = ("_before", "_changes", "_state")
+    __slots__ = ("_before", "_changes", "_guard", "_state")
 
     def __init__(self, **changes: Any) -> None:
         self._changes = changes
+        self._before: dict[str, Any] = {}
 
     def __enter__(self) -> ThreadState:
         state = self._state = local.state
-        self._before: dict[str, Any] = {}
+        before = self._before
         for field, value in self._changes.items():
-            self._before[field] = getattr(state, field)
+            before[field] = getattr(state, field)
             setattr(state, field, value)
         return state
 
-    def __exit__(self, *exception: object) -> None:
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        """Ctrl-C can land as a method starts, and would leave the grad mode off for good.
+
+        So the fields also go back when `with` drops this function without having finished it.
+        """
+        restore = self._restore
+        leave = partial(restore)
+        self._guard: object = weakref.ref(leave, restore)
+        return leave
+
+    def _restore(self, *ignored: object) -> None:
         for field, value in self._before.items():
             setattr(self._state, field, value)
+        self._guard = None
 
 
 def unobserved() -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -55,6 +55,16 @@ class RuleOptimizer(Optimizer):
                 else:
                     values, state = None, self._draft(parameter, parameter._alias, drafts, settings)
                 updates.append((parameter, values, state))
+        try:
+            self._write(updates, drafts)
+        except KeyboardInterrupt:
+            self._write(updates, drafts)  # the whole step, rather than part of it
+            raise
+        return loss
+
+    def _write(
+        self, updates: Sequence[tuple[Tensor, Array, State]], drafts: dict[Storage, Storage]
+    ) -> None:
         for storage, draft in drafts.items():
             storage.replace(draft.array)
         for parameter, values, state in updates:
@@ -63,7 +73,6 @@ class RuleOptimizer(Optimizer):
                 store(parameter, values)
             for name, array in state.items():
                 _keep(self.state[parameter], name, array, parameter)
-        return loss
 
     def _draft(
         self,

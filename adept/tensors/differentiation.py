@@ -126,19 +126,29 @@ def add_to_grad(gradients: Iterable[tuple[Tensor, Tensor]], with_history: bool) 
     with _ADDING:
         with changed_state(grad_enabled=with_history, recorders=recorders):
             totals = [(tensor, _plus_grad(tensor, gradient)) for tensor, gradient in gradients]
-        site, order = capture_site(), next(clock)
-        for tensor, total in totals:
-            stale = 0 if tensor._grad is None else stale_updates(tensor)
-            if state.running is not None:
-                state.running.undo.append(_grad_restorer(tensor))
-            if with_history:
-                tensor._grad = total._snapshot()
-            elif tensor._grad is None or tensor._grad._requires_grad:
-                tensor._grad = tensor._wrap(total._held(), total._device)
-            else:
-                store(tensor._grad, total._held())  # in place, as whoever holds `.grad` expects
-            if state.running is None or not state.running.looking:
-                note_added(tensor, stale, site, order)
+        try:
+            _write_grads(totals, with_history, state.running)
+        except KeyboardInterrupt:
+            _write_grads(totals, with_history, state.running)  # all of them, rather than some
+            raise
+
+
+def _write_grads(
+    totals: Sequence[tuple[Tensor, Tensor]], with_history: bool, running: BackwardPass | None
+) -> None:
+    site, order = capture_site(), next(clock)
+    for tensor, total in totals:
+        stale = 0 if tensor._grad is None else stale_updates(tensor)
+        if running is not None:
+            running.undo.append(_grad_restorer(tensor))
+        if with_history:
+            tensor._grad = total._snapshot()
+        elif tensor._grad is None or tensor._grad._requires_grad:
+            tensor._grad = tensor._wrap(total._held(), total._device)
+        else:
+            store(tensor._grad, total._held())  # in place, as whoever holds `.grad` expects
+        if running is None or not running.looking:
+            note_added(tensor, stale, site, order)
 
 
 def _plus_grad(tensor: Tensor, gradient: Tensor) -> Tensor:

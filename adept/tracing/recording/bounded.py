@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from adept.graph.values import Deferred, Held, Identity, Value
@@ -110,45 +111,60 @@ class BoundedLog(Log):
         self._ledger = Ledger()
         self._counted: deque[_Batch] = deque()
         self._backward_records = 0  # in those
+        self._is_torn = False  # whether an interrupt left the accounts half changed
         self._open_batch()
 
     @property
     def nbytes(self) -> int:
         """The bytes that only this log keeps alive, as of the last review."""
-        with self._lock:
+        with self._accounts():
             self._close_batch()
             return self._ledger.charged
 
+    # The three that add spell `_accounts` out, as it would cost more than they do.
+
     def add_op(self, record: OpRecord) -> None:
         with self._lock:
-            batch = self._admit(_rough_size(record.held))
-            super().add_op(record)
-            batch.ops.append(record)
-            if batch.room < 0 or not batch.places:
-                self._close_batch()
+            try:
+                batch = self._admit(_rough_size(record.held))
+                batch.ops.append(record)
+                super().add_op(record)
+                if batch.room < 0 or batch.places <= 0:
+                    self._close_batch()
+            except BaseException:
+                self._is_torn = True
+                raise
 
     def add_step(self, backward: PassRecord, step: StepRecord) -> None:
         held = [*step.upstream, *step.saved.values()]
         for sent in step.sent:
             held.append(sent.gradient)
         with self._lock:
-            batch = self._admit(_rough_size(held))
-            batch.steps[backward].append(len(backward.steps))
-            super().add_step(backward, step)
-            if batch.room < 0 or not batch.places:
-                self._close_batch()
+            try:
+                batch = self._admit(_rough_size(held))
+                batch.steps[backward].append(len(backward.steps))
+                super().add_step(backward, step)
+                if batch.room < 0 or batch.places <= 0:
+                    self._close_batch()
+            except BaseException:
+                self._is_torn = True
+                raise
 
     def add_pass(self, backward: PassRecord) -> None:
         changed = [held for change in backward.changes for held in (change.before, change.after)]
         with self._lock:
-            batch = self._admit(_rough_size([*backward.seeds, *changed]))
-            super().add_pass(backward)
-            batch.passes.append(backward)
-            if batch.room < 0 or not batch.places:
-                self._close_batch()
+            try:
+                batch = self._admit(_rough_size([*backward.seeds, *changed]))
+                batch.passes.append(backward)
+                super().add_pass(backward)
+                if batch.room < 0 or batch.places <= 0:
+                    self._close_batch()
+            except BaseException:
+                self._is_torn = True
+                raise
 
     def forget(self, value: Value) -> None:
-        with self._lock:
+        with self._accounts():
             changed = set(map(id, self._drop_array(value)))
             changed.difference_update(map(id, self._batch.ops))
             for batch in reversed(self._counted):
@@ -160,7 +176,7 @@ class BoundedLog(Log):
 
     def trim(self) -> None:
         """Get within the limits, which may have changed. Call it between passes."""
-        with self._lock:
+        with self._accounts():
             self._close_batch()
             self._ledger.promised.clear()
             self._review()
@@ -171,6 +187,36 @@ class BoundedLog(Log):
         with self._lock:
             super().close()
             self._start()
+
+    @contextmanager
+    def _accounts(self) -> Iterator[None]:
+        """A block that changes the accounts."""
+        with self._lock:
+            try:
+                if self._is_torn:
+                    self._mend()
+                yield
+            except BaseException:
+                self._is_torn = True
+                raise
+
+    def _mend(self) -> None:
+        """Work everything out afresh from the batches."""
+        if self._batch not in self._counted:
+            self._counted.append(self._batch)
+        self._ledger.start_again()
+        self.ops = deque(record for batch in self._counted for record in batch.ops)
+        self.producers = {value: record for record in self.ops for value in record.call.outputs}
+        self.passes = deque(backward for batch in self._counted for backward in batch.passes)
+        for batch in self._counted:
+            for backward, positions in batch.steps.items():
+                positions[:] = [at for at in positions if at < len(backward.steps)]
+            batch.charge = self._ledger.charge(*batch.holdings())
+        self._backward_records = sum(batch.backward_records() for batch in self._counted)
+        self._ledger.review()
+        self._evict_surplus()
+        self._open_batch()
+        self._is_torn = False
 
     def _admit(self, size: int) -> _Batch:
         """The batch for the next record. One that is too large for any has a batch to itself."""
@@ -186,6 +232,8 @@ class BoundedLog(Log):
         self._batch = _Batch(room, min(self.max_ops // _LEAST_BATCHES + 1, _MOST_RECORDS))
 
     def _close_batch(self) -> None:
+        if self._is_torn:
+            self._mend()
         batch, ledger = self._batch, self._ledger
         if not (batch.ops or batch.steps or batch.passes):
             return
@@ -235,15 +283,17 @@ class BoundedLog(Log):
         return surplus > 0 and surplus >= len(self._counted[0].ops)
 
     def _evict(self) -> None:
-        batch = self._counted.popleft()
+        batch = self._counted[0]
+        self.overflow_advice = self._advice
+        for backward, positions in batch.steps.items():
+            if backward not in batch.passes:  # else all of it goes
+                for at in positions:
+                    backward.steps[at] = backward.steps[at].without_arrays()
+        self._counted.popleft()
         self._ledger.release(batch.charge)
         self._backward_records -= batch.backward_records()
-        self.overflow_advice = self._advice
         for _ in batch.ops:
             for value in self.ops.popleft().call.outputs:
                 self.producers.pop(value, None)
         for _ in batch.passes:
-            batch.steps.pop(self.passes.popleft(), None)
-        for backward, positions in batch.steps.items():
-            for at in positions:
-                backward.steps[at] = backward.steps[at].without_arrays()
+            self.passes.popleft()

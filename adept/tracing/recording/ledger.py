@@ -27,6 +27,10 @@ class Ledger:
         self.promised: dict[Identity, Allocation] = {}  # gradients on their way to a `.grad`
         self.charged = 0
 
+    def start_again(self) -> None:
+        """Drop every charge. The tensors that were seen stay known."""
+        self._uses, self._exempt, self.charged = {}, set(), 0
+
     def charge(self, arrays: Sequence[Held], owners: Sequence[Any]) -> Charge:
         """Count arrays, each of which belongs to a Value. What else is among them is skipped."""
         identities = {value.identity for value in owners if type(value) is Value}

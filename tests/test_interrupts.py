@@ -1,0 +1,102 @@
+"""Ctrl-C may land anywhere in a training step, and must leave adept fit for the next one."""
+
+import itertools
+import sys
+
+import pytest
+
+import adept
+from adept import nn
+from adept.graph.state import ThreadState, changed_state, local
+from adept.tracing.recording.bounded import BoundedLog
+from adept.tracing.recording.recorder import LogRecorder
+
+
+def interrupted(work, moment):
+    """Raise in `work`, where Python looks for signals: as a function starts or a built-in ends."""
+    moments = itertools.count()
+
+    def watch(frame, event, argument):
+        if event in ("call", "c_return") and next(moments) == moment:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(watch)
+        work()
+    except KeyboardInterrupt as error:
+        return error  # kept, with its frames, as a notebook keeps it
+    finally:
+        sys.setprofile(None)
+    return next(moments) > moment + 1
+
+
+def modes():
+    return {field: getattr(local.state, field) for field in ThreadState.__slots__}
+
+
+# Python drops an interrupt that lands in a finalizer, such as that of an unfinished generator.
+pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+
+
+def test_the_modes_are_as_they_were():
+    model, x = nn.Sequential(nn.BatchNorm1d(2), nn.Dropout()), adept.randn(4, 2)
+    with adept.record():
+        before = modes()
+        for moment in itertools.count():
+            error = interrupted(lambda: model(x).sum().backward(), moment)
+            assert modes() == before
+            if not error:
+                break
+    assert moment > 100
+
+
+@pytest.mark.parametrize("has_grads", [False, True])
+def test_backward_writes_every_grad_or_none(has_grads):
+    outcomes = set()
+    for moment in itertools.count():
+        leaves = [adept.ones((), requires_grad=True) for _ in range(3)]
+        if has_grads:
+            (0 * sum(leaves)).backward()
+        error = interrupted(sum(leaves).backward, moment)
+        outcomes.add(tuple(0 if leaf.grad is None else leaf.grad.item() for leaf in leaves))
+        if not error:
+            break
+    assert outcomes == {(0, 0, 0), (1, 1, 1)}
+
+
+def test_an_optimizer_takes_a_whole_step_or_none():
+    outcomes = set()
+    for moment in itertools.count():
+        weights = [adept.ones((), requires_grad=True) for _ in range(3)]
+        weights[1].detach()  # so that it has a storage
+        optimizer = adept.optim.SGD(weights, lr=1, momentum=0.5)
+        sum(weights).backward()
+        error = interrupted(optimizer.step, moment)
+        outcomes.add((*(weight.item() for weight in weights), len(optimizer.state)))
+        if not error:
+            break
+    assert outcomes == {(1, 1, 1, 0), (0, 0, 0, 3)}
+
+
+@pytest.mark.parametrize("limits", [(40_000, 10_000), (1 << 30, 8)], ids=["bytes", "ops"])
+def test_the_notebooks_recording_goes_on_within_its_limits(limits):
+    w, log = adept.ones(1024, requires_grad=True), BoundedLog(*limits, "Raise the limit.")
+
+    def train():
+        w.grad = None
+        (w * 2).tanh().sum().backward()
+        log.trim()
+
+    def contents():
+        for _ in range(8):
+            train()
+        whole = [backward for backward in log.passes if backward.is_whole]
+        return log.nbytes, len(log.ops), len(log.producers), len(whole)
+
+    with changed_state(recorders=(LogRecorder(log),)):
+        expected = contents()
+        for moment in itertools.count():
+            if not interrupted(train, moment):
+                break
+            assert contents() == expected
+    assert moment > 100
