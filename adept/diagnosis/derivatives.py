@@ -20,6 +20,7 @@ from adept.tracing.looking.snapshot import tensors_of
 from adept.tracing.recording.records import PassRecord
 
 _JOINS = ("add", "sub", "stack", "cat")
+_TAKE_LOGITS = ("softmax", "log_softmax", "cross_entropy")
 _MOST_HISTORY = 5000  # values or passes that are searched
 
 
@@ -106,17 +107,31 @@ class Derivatives:
 
     def _constant_terms(self) -> list[Value]:
         """What has no gradient, and is added to something that goes through no further layer."""
-        case = self._case
+        case, descents = self._case, self._descents()
         terms: list[Value] = []
         before_a_layer: set[Value] = set()
         for step in case.steps:
             call = step.call
             is_layer = call.op.name in PRODUCTS or case.weight_of(call) is not None
+            is_layer = is_layer or call.op.name in _TAKE_LOGITS
             if is_layer or not before_a_layer.isdisjoint(call.outputs):
                 before_a_layer.update(tensors_of(call))
-            elif call.op.name in _JOINS or isinstance(call.op, Loss):
+            elif isinstance(call.op, Loss):  # its further operands are factors
+                terms += [value for value in [*tensors_of(call)][:2] if not value.requires_grad]
+            elif call.op.name in _JOINS and call not in descents:
                 terms += [value for value in tensors_of(call) if not value.requires_grad]
         return terms
+
+    def _descents(self) -> set[Call]:
+        """The sums that move a parameter by its own gradient, as in `w - rate * g`."""
+        weights = {v for v in self._case.leaves if v.is_member and key_of(v) in self._variables}
+        found: set[Call] = set()
+        for step in reversed(self._case.steps):
+            call = step.call
+            if call.op.name in ("add", "sub") and call.inputs[0] in weights:
+                found.add(call)
+                weights.update(call.outputs)
+        return found
 
     def _leaves_behind(self, roots: Iterable[Value]) -> dict[GradientKey, Value]:
         case = self._case

@@ -48,6 +48,7 @@ TERMS = {
     "beside a boundary term": lambda u, du: (du - 1).square().mean() + u[0].square().sum(),
     "penalty": lambda u, du: u.mean() + 10 * (du.norm(dim=1) - 1).square().mean(),
     "loss function": lambda u, du: F.mse_loss(du, u),
+    "in a loss function's first operand": lambda u, du: F.mse_loss(du + u, adept.ones(32, 1)),
     "alone": lambda u, du: du.square().mean(),
 }
 
@@ -88,6 +89,23 @@ def first_order_step(model, x):
     return F.linear(model[:2](x), adapted, model[2].bias).square().mean()
 
 
+def first_order_steps_of_a_bias(model, x):
+    bias = model[2].bias
+    for _ in range(2):
+        bias = bias - 0.1 * slope((model[:2](x) @ model[2].weight.T + bias).square(), bias)
+    return (model[:2](x) @ model[2].weight.T + bias).square().mean()
+
+
+def adversarial_logits(model, x):
+    logits, labels = adept.cat([model(x), model(-x)], 1), adept.randint(2, (32,))
+    push = slope(F.cross_entropy(logits, labels), logits, retain_graph=True)
+    return F.cross_entropy(logits + push, labels)
+
+
+def importance_as_a_weight(model, x):
+    return F.binary_cross_entropy_with_logits(model(x), (x > 0).float(), slope(model(x), x).abs())
+
+
 def importance_as_a_factor(model, x):
     return (slope(model(x), x).square() * model(x)).mean()
 
@@ -104,7 +122,8 @@ def known_slope_as_a_target(model, x):
     "compute",
     [
         adversarial_example, first_order_step, importance_as_a_factor, detached_on_purpose,
-        known_slope_as_a_target,
+        known_slope_as_a_target, first_order_steps_of_a_bias, adversarial_logits,
+        importance_as_a_weight,
     ],
 )  # fmt: skip
 def test_a_gradient_that_is_meant_to_be_a_constant(compute):

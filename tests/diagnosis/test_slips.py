@@ -29,6 +29,45 @@ def test_layers_in_a_plain_container(container, name, remedy, context):
     assert_healthy(loss, model)
 
 
+def judged_by(judge):
+    model = Net(lambda self, x: self.judges[0](self.maker(x)), maker=mlp(4, 4), judges=[judge])
+    return model(adept.randn(8, 4)).sum(), model
+
+
+@recorded_or_not
+@pytest.mark.parametrize(
+    "adopt", [lambda judge: adept.optim.SGD(judge.parameters()), nn.Sequential, nn.Module.eval]
+)
+def test_a_module_that_is_in_a_list_on_purpose(adopt, context):
+    judge = mlp()
+    with context():
+        loss, model = judged_by(judge)
+    _optimizer = adept.optim.SGD(model.parameters())
+    assert only(adept.diagnose(loss)).kind == "unregistered"
+    _keeper = adopt(judge)
+    assert_healthy(loss, model)
+
+
+def test_a_listed_module_that_is_updated_by_hand():
+    judge = mlp()
+    with adept.record():
+        loss, model = judged_by(judge)
+        loss.backward()
+    assert only(adept.diagnose(loss)).kind == "unregistered"
+    with adept.no_grad():
+        for parameter in judge.parameters():
+            parameter -= 0.1 * parameter.grad
+    assert_healthy(loss, model)
+
+
+def test_a_penalty_may_list_the_parameters_of_another_module():
+    layer = nn.Linear(4, 4)
+    penalty = Net(lambda self, x: (self.weights[0] * x).square().sum(), weights=[layer.weight])
+    assert_healthy(penalty(adept.ones(4)), penalty)
+    penalty.weights = [nn.Parameter(adept.ones(4))]
+    assert "nn.ParameterList" in only(adept.diagnose(penalty(adept.ones(4)))).message
+
+
 def test_a_list_that_refers_to_the_outer_module_hides_nothing():
     model = Net(lambda self, x: self.judge(self.maker(x)), maker=mlp(4, 4), judge=mlp())
     model.maker.outer = [model]
