@@ -113,3 +113,19 @@ def test_only_rsample_has_a_gradient():
 def test_bad_parameters_and_values(make):
     with pytest.raises(ValueError):
         make()
+
+
+def test_a_0d_cpu_tensor_goes_anywhere(gpu):
+    one, there = adept.tensor(1.0), adept.ones(2, device="cuda")
+    assert distributions.Normal(there, one).entropy().is_cuda
+    assert distributions.Uniform(-one, there).mean.tolist() == [0, 0]
+    assert distributions.Bernoulli(0.5).log_prob(there).exp().tolist() == pytest.approx([0.5, 0.5])
+
+
+def test_training_a_scale_tril_keeps_it_triangular():
+    factor = adept.tensor([[1.0, 0.0], [0.3, 2.0]], requires_grad=True)
+    learned = distributions.MultivariateNormal(adept.zeros(2), scale_tril=factor)
+    target = distributions.MultivariateNormal(adept.ones(2), adept.eye(2))
+    for loss in (learned.log_prob(adept.ones(2)), distributions.kl_divergence(target, learned)):
+        (grad,) = adept.autograd.grad(loss, factor, retain_graph=True)
+        assert grad[0, 1] == 0 and grad[1, 0] != 0

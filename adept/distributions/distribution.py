@@ -75,13 +75,15 @@ class Distribution:
 
 
 def broadcast(*parameters: Tensor | float) -> Sequence[Tensor]:
-    like = next((each for each in parameters if isinstance(each, Tensor)), adept.zeros(()))
+    """One shape for all. A 0-d CPU tensor joins the others on their device, as a number does."""
+    given = [each for each in parameters if isinstance(each, Tensor)] or [adept.zeros(())]
+    like = next((each for each in given if each.is_cuda), given[0])
     dtype = like.dtype if like.dtype.is_floating_point else adept.get_default_dtype()
     tensors = [
         each if isinstance(each, Tensor) else like.new_full((), each, dtype=dtype)
         for each in parameters
     ]
-    return adept.broadcast_tensors(*tensors)
+    return adept.broadcast_tensors(*[t if t.ndim else t.to(like.device) for t in tensors])
 
 
 def away_from_0_and_1(probs: Tensor) -> Tensor:

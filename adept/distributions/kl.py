@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-from adept import linalg
 from adept.distributions.bernoulli import Bernoulli
 from adept.distributions.categorical import Categorical
 from adept.distributions.distribution import Distribution
@@ -21,7 +20,7 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
         ratio = p.scale / q.scale
         return 0.5 * (ratio.square() + ((p.loc - q.loc) / q.scale).square() - 1) - ratio.log()
     if isinstance(p, MultivariateNormal) and isinstance(q, MultivariateNormal):
-        spread = (linalg.inv(q.scale_tril) @ p.scale_tril).square().sum((-2, -1))
+        spread = (q._whitening() @ p.scale_tril).square().sum((-2, -1))
         return 0.5 * spread - q.log_prob(p.loc) - p.entropy()
     if isinstance(p, Bernoulli) and isinstance(q, Bernoulli):
         logs = [functional.logsigmoid(x) for x in (p.logits, q.logits, -p.logits, -q.logits)]

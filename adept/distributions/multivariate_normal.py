@@ -89,8 +89,12 @@ class MultivariateNormal(Distribution):
                 f"MultivariateNormal needs vectors of {self.event_shape[0]}, but got shape "
                 f"{tuple(value.shape)}."
             )
-        whitened = linalg.inv(self._factor) @ (value - self.loc).unsqueeze(-1)
+        whitened = self._whitening() @ (value - self.loc).unsqueeze(-1)
         return 0.5 * (self.event_shape[0] - whitened.square().sum((-2, -1))) - self.entropy()
+
+    def _whitening(self) -> Tensor:
+        """The factor's inverse. Its zeros get no gradient, so that training keeps them."""
+        return linalg.inv(self._factor.tril())
 
     def entropy(self) -> Tensor:
         standard = 0.5 * self.event_shape[0] * math.log(2 * math.pi * math.e)

@@ -10,6 +10,7 @@ from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
 from adept.nn.functional.arguments import check_spatial, check_tensors, per_dimension
 from adept.nn.functional.resizing import pad
+from adept.ops.structure.shape import Unfold
 from adept.tensors.arguments import Sizes
 from adept.tensors.creation import arange
 
@@ -25,7 +26,7 @@ def unfold(
     rows, columns = per_dimension("padding", padding, 2, 0)
     padded = pad(input, (columns, columns, rows, rows)) if rows or columns else input
     kernel = per_dimension("kernel_size", kernel_size, 2, 1)
-    return _columns(padded, kernel, dilation, stride)
+    return _own(_columns(padded, kernel, dilation, stride))
 
 
 def fold(
@@ -54,7 +55,14 @@ def fold(
     channels = *input.shape[:-2], input.shape[-2] // area
     values = input.reshape(*channels, area * windows)
     image = input.new_zeros((*channels, math.prod(padded))).index_add(-1, sources, values)
-    return image.unflatten(-1, padded)[..., top : top + height, left : left + width]
+    return image.unflatten(-1, padded)[..., top : top + height, left : left + width].contiguous()
+
+
+def _own(columns: Tensor) -> Tensor:
+    """For some sizes flattening copies nothing, and leaves a view of the input."""
+    alias = columns._alias
+    is_view = alias is not None and any(isinstance(op, Unfold) for op in alias.path)
+    return columns.clone() if is_view else columns
 
 
 def _columns(padded: Tensor, kernel: Shape, dilation: Sizes, stride: Sizes) -> Tensor:
