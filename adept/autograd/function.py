@@ -15,6 +15,7 @@ from adept.graph.state import changed_state, local, unobserved
 from adept.tensors.dispatch import connect, report_failure
 from adept.tensors.memory.release import is_released
 from adept.tensors.memory.writes import assign, store
+from adept.tensors.staleness import is_unchanged, stamp
 from adept.tensors.tensor import Tensor
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -92,6 +93,7 @@ class _Application:
         seen = self.inputs if state.intercept is None else state.intercept(self.inputs)
         values = [tensor._current() for tensor in seen]
         self.before = [tensor._snapshot() for tensor in seen]  # forward may write to them
+        self.stamps = [stamp(tensor) for tensor in self.inputs]
         bases = [t._alias.base for t in self.inputs if t._alias and t._alias.base is not None]
         self.bases = [(base, base._current()) for base in bases]
         needs = [v.requires_grad or any(r.follows(v) for r in state.recorders) for v in values]
@@ -183,7 +185,8 @@ class _Application:
         at = _find(tensor, self.inputs)
         if at is not None and _find(tensor, notes.dirty) is None:
             # A write that was not marked leaves the history alone, but the values count.
-            if final._array is not self.before[at]._array and final._value is not None:
+            differs = final._array is not self.before[at]._array  # or is only a copy
+            if differs and final._value is not None and not is_unchanged(tensor, self.stamps[at]):
                 return self._cache(final)
             return Kept(at, None)
         at = _find(tensor, self.returned)

@@ -19,6 +19,7 @@ from adept.graph.state import changed_state, local
 from adept.graph.values import NOT_KEPT, Deferred, Held, Value, fetch
 from adept.tensors.creation.generator import get_rng_state
 from adept.tensors.memory.release import is_released
+from adept.tensors.staleness import Stamp, is_unchanged, stamp
 from adept.tensors.tensor import Tensor
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
@@ -199,7 +200,7 @@ class _FirstRun(_Run):
         super().__init__()
         self.region = region
         self._outer = local.state.intercept
-        self._seen: dict[int, tuple[weakref.ref[Tensor], _AsItWas]] = {}
+        self._seen: dict[int, tuple[weakref.ref[Tensor], _AsItWas, Stamp]] = {}
 
     def pack(self, held: Held, tensor: Tensor) -> Held:
         return self._defer(self._key_of_argument(tensor), held, tensor)
@@ -226,15 +227,16 @@ class _FirstRun(_Run):
         for given, tensor in zip(operands, used):
             if isinstance(tensor, Tensor) and id(given) not in self._seen:
                 was = _AsItWas(tensor._held(), tensor._device, tensor._requires_grad)
-                self._seen[id(given)] = weakref.ref(given, _forget(self, id(given))), was
+                reference = weakref.ref(given, _forget(self, id(given)))
+                self._seen[id(given)] = reference, was, stamp(given)
         return used
 
     def finish(self, passed: Sequence[Tensor]) -> None:
         results = {id(tensor) for tensor in passed}
-        for key, (reference, was) in list(self._seen.items()):
+        for key, (reference, was, at_first) in list(self._seen.items()):
             tensor = reference()
             # One that the function itself writes to has no single value to put back.
-            if tensor is not None and key not in results and was.is_current(tensor):
+            if tensor is not None and key not in results and is_unchanged(tensor, at_first):
                 self.region.captured[key] = weakref.ref(tensor), was
         self._seen.clear()
 

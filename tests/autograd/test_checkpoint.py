@@ -187,3 +187,37 @@ def test_pytorchs_options_do_not_reach_the_function(early_stop, finished):
     assert ends == [{}] * finished and x.grad.tolist() == [1, 1]
     with pytest.raises(NotImplementedError, match="debug"):
         checkpoint(block, x, debug=True)
+
+
+def in_shared_memory():
+    return leaf([1.0, 2.0]).clone().share_memory_()
+
+
+def in_a_written_table():
+    table = adept.zeros(4, 2, dtype=adept.float64)
+    table[0] = leaf([1.0, 2.0])
+    return table[0]
+
+
+# Whoever holds one of these gets a copy, which must not be taken for a changed tensor.
+held_by_copying = pytest.mark.parametrize("make", [in_shared_memory, in_a_written_table])
+
+
+@held_by_copying
+def test_a_function_may_save_an_argument_that_is_held_by_copying(make):
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x
+
+    square = function(forward, lambda ctx, grad: 2 * grad * ctx.saved_tensors[0])
+    x = make()
+    assert_close(adept.autograd.grad(checkpoint(square.apply, x).sum(), x)[0], [2, 4])
+
+
+@held_by_copying
+def test_a_captured_tensor_that_is_held_by_copying_is_seen_as_it_was(make):
+    x, captured = leaf([1.0, 1.0]), make()
+    loss = checkpoint(lambda x: (x + captured).square(), x).sum()
+    captured.data.zero_()
+    loss.backward()
+    assert_close(x.grad, [4, 6])
