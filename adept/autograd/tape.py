@@ -53,6 +53,9 @@ class Tape(Recorder):
     def follows(self, value: Value) -> bool:
         return value in self._nodes or value.identity in self.attachments
 
+    def has_node_for(self, value: Value) -> bool:
+        return value in self._nodes
+
     def will_save(self, call: Call) -> Sequence[int]:
         targets = self._targets(call)
         return call.op.saves(tuple(each is not None for each in targets)) if any(targets) else ()

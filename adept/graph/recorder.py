@@ -55,6 +55,10 @@ class Recorder:
         """Whether this recorder's own graph wants a gradient for `value`."""
         return False
 
+    def has_node_for(self, value: Value) -> bool:
+        """Whether `value` is the result of an op in this recorder's own graph."""
+        return False
+
     def will_save(self, call: Call) -> Sequence[int]:
         """The positions that this recorder's own node for `call` is about to save."""
         return ()

@@ -13,6 +13,7 @@ from adept.graph.hooks import GradientHooks
 from adept.graph.node import Node
 from adept.graph.recorder import Recorder
 from adept.graph.sites import capture_site
+from adept.graph.state import local
 from adept.graph.values import GradientKey, Identity, Value
 
 if TYPE_CHECKING:
@@ -155,11 +156,31 @@ class TensorCore:
         value = self._current()
         return value if self._node is not None else self._identity()
 
+    def _wants_gradient(self) -> bool:
+        """Whether it requires grad, or a gradient manager that is watching treats it so."""
+        if self._alias is not None and self._alias.base is not None:
+            self._read()  # a view's history changes when its base is written to
+        recorders = local.state.recorders
+        if self._requires_grad or not recorders:
+            return self._requires_grad
+        value = self._current()
+        return any(recorder.follows(value) for recorder in recorders)
+
+    def _is_on_tape(self) -> bool:
+        """Whether a gradient manager has its history, as `_node` would if it required grad."""
+        value = self._value
+        return value is not None and any(r.has_node_for(value) for r in self._recorders)
+
     def _new_version(self) -> None:
         """Note that a leaf's values, or its `requires_grad`, have changed."""
-        if self._value is not None and self._node is None:
-            identity = self._value.identity
-            self._value = Value(self._array, self._device, self._requires_grad, identity)
+        old = self._value
+        if old is None or self._node is not None:
+            return
+        if self._recorders and self._is_on_tape():
+            kind = self._array.shape, self._device, self._requires_grad
+            if kind == (old.shape, old.device, old.requires_grad):
+                return
+        self._value = Value(self._array, self._device, self._requires_grad, old.identity)
 
     def _snapshot(self) -> Tensor:
         """Another tensor with the same values and history, that shares no writes with this one."""

@@ -52,3 +52,29 @@ def test_check_step_raises_no_false_alarm(row):
         snapshot = take_snapshot(output, adept.ones_like(output), variables={})
         for at in range(min(len(snapshot.backward.steps), 3)):
             assert [check for check in check_step(snapshot, at) if not check.agrees] == []
+
+
+@for_rows(ROWS)
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_nested_managers_give_the_same_second_derivatives(row, requires_grad):
+    def squares(tensors):
+        return sum((t * t).sum() for t in tensors if t is not None)
+
+    shift = adept.ones((), dtype=adept.float64, requires_grad=True)  # some rows have no gradient
+    tensors = [*row.tensors(adept, row.arrays()), shift]
+    outputs = [*row.run(adept, tensors[:-1]), shift]
+    kept = [at for at, y in enumerate(outputs) if y.requires_grad]
+    first = gradients(adept, squares(outputs[at] for at in kept), tensors, create_graph=True)
+    expected = gradients(adept, squares(first), tensors)
+
+    own = [t.detach().clone().requires_grad_(requires_grad and t.requires_grad) for t in tensors]
+    attached = [x for x, t in zip(own, tensors) if t.requires_grad]
+    with GradManager().attach(attached) as outer:
+        with GradManager().attach(attached) as inner:
+            outputs = [*row.run(adept, own[:-1]), own[-1]]
+            inner.backward(squares(outputs[at] for at in kept))
+        penalty = squares(x.grad for x in attached)
+        for x in attached:
+            x.grad = None
+        outer.backward(penalty)
+    assert_same([x.grad for x in attached], expected)

@@ -245,3 +245,38 @@ def test_the_viewer_opens_a_managers_pass():
     assert_close(x.grad, before.changes[0].after)
     with pytest.raises(FreedGraphError, match="manager has released"):
         take_snapshot(y)
+
+
+def round_under_no_grad(y):
+    with adept.no_grad():
+        y.round_()
+
+
+def fill_under_no_grad(y):
+    with adept.no_grad():
+        y[0], y[1] = 1, 3
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda y: y.data.round_(),
+        lambda y: y.detach().round_(),
+        lambda y: setattr(y, "data", y.data.round()),
+        round_under_no_grad,
+        fill_under_no_grad,
+    ],
+)
+def test_a_write_of_values_alone_keeps_the_history(write, device):
+    x = plain([0.4, 1.4], device)
+    with GradManager().attach(x) as manager:
+        y = x * 2
+        write(y)
+        manager.backward(y * y)
+    assert_close(x.grad, [4, 12])
+
+
+def test_an_attached_weight_of_a_loss_is_refused_rather_than_left_out():
+    x, weight = plain([0.5]), plain([2.0])
+    with GradManager().attach(weight), pytest.raises(RuntimeError, match="no derivative"):
+        adept.nn.functional.binary_cross_entropy(x, x, weight)

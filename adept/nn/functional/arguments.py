@@ -45,7 +45,7 @@ def check_shapes(function: str, shape: Shape, **operands: Tensor | None) -> None
 def check_constants(function: str, **operands: Tensor | None) -> None:
     """These operands get no gradient, so none may ask for one."""
     for name, operand in operands.items():
-        if operand is not None and operand.requires_grad and local.state.grad_enabled:
+        if operand is not None and local.state.grad_enabled and operand._wants_gradient():
             raise RuntimeError(
                 f"{function} has no derivative with respect to its {name}. Pass {name}.detach()."
             )

@@ -46,7 +46,7 @@ def _flat_positions(xp: ArrayModule, labels: Array, classes: int) -> Array:
 def _through_log_softmax(grad: Tensor, scores: Tensor, probs: Tensor) -> Tensor:
     """The gradient of the scores, given that of their log-probabilities."""
     dim = class_dim(scores.ndim)
-    if scores.requires_grad:  # for a second derivative; the cached `probs` has no history
+    if scores._wants_gradient():  # for a second derivative; the cached `probs` has no history
         probs = scores.softmax(dim)
     return grad - probs * grad.sum(dim, keepdim=True)
 
@@ -213,7 +213,7 @@ class CrossEntropy(LabelLoss):
     def grad_input(
         self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
     ) -> Tensor:
-        if input.requires_grad:  # for a second derivative; the cached `probs` has no history
+        if input._wants_gradient():  # for a second derivative; the cached `probs` has no history
             probs = input.softmax(class_dim(input.ndim))
         settings = self.reduction, self.ignore_index, self.label_smoothing
         return grad._apply(CrossEntropyBackward(*settings), grad, target, weight, probs)

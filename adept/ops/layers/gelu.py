@@ -125,7 +125,7 @@ class TanhGelu(Activation):
     def grad_x(self, grad: Tensor, x: Tensor, cdf: Tensor) -> Tensor:
         cubic, linear = TANH_FORM
         squares = x * x
-        if x.requires_grad:  # for a second derivative; the cached `cdf` has no history
+        if x._wants_gradient():  # for a second derivative; the cached `cdf` has no history
             cdf = (-x * (cubic * squares + linear)).sigmoid()
         return grad * (cdf + cdf * (cdf - 1) * x * (3 * cubic * squares + linear))
 

@@ -85,7 +85,7 @@ class Normalization(Op):
 
     def with_history(self, x: Tensor, normalized: Tensor, inv_std: Tensor) -> tuple[Tensor, Tensor]:
         """The caches. They have no history, so for a second derivative they are worked out anew."""
-        if not x.requires_grad:
+        if not x._wants_gradient():
             return normalized, inv_std
         x = self.grouped(x)
         dims = self.dims(x.ndim)

@@ -83,7 +83,7 @@ def assign(tensor: Tensor, result: Tensor) -> Tensor:
         return tensor
     _check_writable(tensor, tensor)
     store(tensor, result._held())
-    if local.state.grad_enabled or not tensor._requires_grad:
+    if local.state.grad_enabled or not (tensor._requires_grad or tensor._is_on_tape()):
         _adopt_history(tensor, result)
     return tensor
 
@@ -131,7 +131,7 @@ def write(tensor: Tensor, region: Region, value: Any, indices: Sequence[Tensor] 
             op, positions = _by_position(op, base, sources[1:])
             inputs[2:], sources[1:] = [positions], [positions._array]
         connect(op, inputs, [written], [before, *sources, after], needs_grad)
-    if state.grad_enabled or not base._requires_grad:
+    if state.grad_enabled or not (base._requires_grad or base._is_on_tape()):
         _adopt_history(base, written)
 
 
