@@ -101,7 +101,8 @@ class Tape(Recorder):
         running = local.state.running
         # The derivatives of an inner pass run with the grad mode off, and still count.
         watching = call.grad_enabled or (running is not None and self in running.recorders)
-        if not (watching and self.is_open and not self.suppressed and call.op.differentiable):
+        suppressed = self.suppressed and not local.state.rederiving
+        if not (watching and self.is_open and not suppressed and call.op.differentiable):
             return []
         targets: list[GradientKey | None] = []
         for at, value in enumerate(call.inputs):

@@ -23,6 +23,7 @@ class ThreadState:
         "intercept",
         "pack",
         "recorders",
+        "rederiving",
         "running",
         "scope",
     )
@@ -30,6 +31,7 @@ class ThreadState:
     def __init__(self) -> None:
         self.grad_enabled = True
         self.buffers_frozen = False  # true while code runs again, so that it counts only once
+        self.rederiving = False  # true while a view catches up with a write to its base
         self.scope = ROOT_SCOPE
         self.recorders: tuple[Recorder, ...] = ()
         self.pack: Packer | None = None

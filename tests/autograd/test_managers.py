@@ -280,3 +280,34 @@ def test_an_attached_weight_of_a_loss_is_refused_rather_than_left_out():
     x, weight = plain([0.5]), plain([2.0])
     with GradManager().attach(weight), pytest.raises(RuntimeError, match="no derivative"):
         adept.nn.functional.binary_cross_entropy(x, x, weight)
+
+
+def read_while_suppressed(key, view):
+    key.suppress()
+    view + 1
+    key.resume()
+
+
+def read_unobserved(key, view):
+    adept.testing.assert_close(view, view)
+
+
+@pytest.mark.parametrize("read", [read_while_suppressed, read_unobserved])
+def test_a_view_keeps_its_history_wherever_it_is_first_read_after_a_write(read):
+    x = plain([1.0, 2.0])
+    with GradKey() as key:
+        key.attach(x)
+        y = x * 1
+        view = y[:1]
+        y.mul_(2)
+        read(key, view)
+        key.backward([view * 1])
+    assert_close(x.grad, [2, 0])
+
+
+def test_a_modules_backward_hook_sees_an_attached_input():
+    x, module = plain([1.0, 2.0]), adept.nn.ReLU()
+    module.register_full_backward_hook(lambda module, inputs, outputs: (3 * inputs[0],))
+    with GradManager().attach(x) as manager:
+        manager.backward(module(x))
+    assert_close(x.grad, [3, 3])

@@ -32,7 +32,7 @@ class ModuleBoundary(Function):
 
 
 def _positions(values: Sequence[Any]) -> list[int]:
-    wanted = [at for at, x in enumerate(values) if isinstance(x, Tensor) and x.requires_grad]
+    wanted = [at for at, x in enumerate(values) if isinstance(x, Tensor) and x._wants_gradient()]
     return wanted if local.state.grad_enabled else []
 
 

@@ -40,7 +40,12 @@ def refresh(tensor: Tensor) -> None:
         tensor._new_version()
     else:
         view = alias.base
-        with changed_state(grad_enabled=True):
+        # Whoever has the base's history gets the view's, whatever mode it is first read in.
+        recorders, value = local.state.recorders, view._current()
+        for recorder in view._recorders:
+            if recorder.has_node_for(value) and recorder not in recorders:
+                recorders += (recorder,)
+        with changed_state(grad_enabled=True, recorders=recorders, rederiving=True):
             for op in alias.base_path:
                 view = apply(op, view)
         tensor._array = view._array
