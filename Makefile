@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: lab test lint bundle bench pictures
 
 lab: $(VENV)/.has-notebooks  ## Open the first notebook
-	$(BIN)/jupyter lab $(LAB_OPTIONS) notebooks/01-chain-rule.ipynb
+	$(BIN)/jupyter lab --notebook-dir=. $(LAB_OPTIONS) notebooks/01-chain-rule.ipynb
 
 test: $(VENV)/.has-test  ## Those that need PyTorch, Chromium or CuPy skip without them
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(TEST_OPTIONS)

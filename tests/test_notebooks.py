@@ -134,3 +134,8 @@ def test_links_lead_somewhere(name):
     prose = "\n".join(cell.source for cell in read(name).cells if cell.cell_type == "markdown")
     for link in re.findall(r"\]\((?!https:)([^)#]+)", prose):
         assert (REPOSITORY / "notebooks" / link).exists(), link
+
+
+def test_make_lab_serves_the_manual_that_they_link_to():
+    (command,) = re.findall(r"jupyter lab .*", (REPOSITORY / "Makefile").read_text())
+    assert "--notebook-dir=." in command.split()
