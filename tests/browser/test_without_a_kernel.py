@@ -126,3 +126,13 @@ def test_interrupting_the_kernel_stops_a_layout_that_a_click_started(fresh, serv
     fresh.interrupt()
     expect(view.locator(".adept-message")).to_have_text("Interrupted.")
     expect(card(view, "head.weight")).to_have_count(0)
+
+
+def test_a_slide_fits_a_small_screen(browser, tmp_path):
+    last = adept.viz.graph(scenarios.neuron(adept)[0]).save_steps(tmp_path)[-1]
+    with browser.new_context(viewport={"width": 1024, "height": 768}) as context:
+        page = context.new_page()
+        page.goto(last.as_uri())
+        slide = page.evaluate("document.querySelector('rect').getBoundingClientRect().toJSON()")
+    assert (slide["width"], slide["height"]) == pytest.approx((1024, 576), abs=1)
+    assert slide["bottom"] <= 768

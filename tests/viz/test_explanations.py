@@ -199,3 +199,10 @@ def test_an_expression_is_bracketed_in_a_formula_however_it_is_spaced():
     a = adept.tensor([1.0, 2.0], requires_grad=True)
     loss = (a+1).log().sum()  # fmt: skip
     assert "× 1 / (a+1)" in step_text(viz.backward(loss), 2)
+
+
+def test_a_numbered_layer_does_not_read_as_a_bare_number():
+    model = adept.nn.Sequential(adept.nn.Linear(2, 2), adept.nn.Tanh())
+    with adept.record():
+        loss = model(adept.ones(2)).sum()
+    assert "layer 1 · test_a_numbered" in step_text(viz.backward(loss), 2)

@@ -1,4 +1,5 @@
 import re
+import xml.etree.ElementTree as ET
 
 import pytest
 
@@ -6,7 +7,7 @@ import adept
 from adept import nn, viz
 from adept.viz.scene import layout
 from tests.support import scenarios
-from tests.viz.looking import all_text, ask, card, cards, names, plain, request, scene
+from tests.viz.looking import SVG, all_text, ask, card, cards, names, plain, request, scene
 
 pytestmark = pytest.mark.usefixtures("recording")
 
@@ -225,6 +226,19 @@ def test_an_edge_that_carries_only_shared_parameters_says_so():
     once = model(adept.ones(2)).sum()
     assert "weights" not in all_text(viz.graph(once, depth=0).svg())
     assert "weights" in all_text(viz.graph(once + model(adept.zeros(2)).sum(), depth=0).svg())
+
+
+def test_the_note_on_a_long_edge_covers_no_card():
+    table, middle = nn.Embedding(9, 4), [nn.LayerNorm(4), nn.Linear(4, 4), nn.LayerNorm(4)]
+    model = nn.Sequential(table, *middle)
+    with adept.record():
+        loss = nn.functional.linear(model(adept.arange(3)), table.weight).sum()
+    view = viz.backward(loss)
+    groups = ET.fromstring(viz.graph(loss).svg()).iter(f"{SVG}g")
+    (note,) = (each for each in groups if each.get("class") == "adept-edge-label")
+    x, y, width, height = (float(note[0][0].get(key)) for key in ("x", "y", "width", "height"))
+    for left, top, across, down in (each["box"] for each in scene(view)["cards"]):
+        assert x + width < left or x > left + across or y + height < top or y > top + down
 
 
 @pytest.mark.parametrize("layers", [1, 2])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -17,13 +18,14 @@ from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
 from adept.viz.model.subject import Subject
 from adept.viz.model.summary import Summary
-from adept.viz.scene.layout import Box, Point, Size
+from adept.viz.scene.layout import Box, Layout, Point, Size
 from adept.viz.scene.phases import Course, EdgePhase, cut_by
 from adept.viz.scene.scene import Edge
 
 # state: (colour, width)
 _LINES = {"idle": ("edge", 1.2), "done": ("accent-soft", 1.5), "active": ("accent", 2.3)}
 _LABEL_REACH = 130.0  # on a long edge, how far from its card a label sits
+_LABEL_SPACING = PILL_HEIGHT + 8
 
 
 def _stub_text(subject: Subject, edge: Edge) -> str:
@@ -52,9 +54,9 @@ def notes(subject: Subject, edge: Edge, backward: bool = False) -> list[str]:
 
 
 class EdgeDrawing:
-    def __init__(self, course: Course, edge: Edge, path: Sequence[Point], stub: Box | None) -> None:
-        self.subject, self.course = course.subject, course
-        self.edge, self.path, self.stub = edge, path, stub
+    def __init__(self, course: Course, edge: Edge, layout: Layout) -> None:
+        self.subject, self.course, self.layout = course.subject, course, layout
+        self.edge, self.path, self.stub = edge, layout.paths[edge], layout.boxes.get(edge)
         self.phases = course.edge_phases(edge)
 
     def refs(self) -> Iterator[Ref]:
@@ -105,17 +107,28 @@ class EdgeDrawing:
         lines += [(gradient_reading(summary), colour, True) for summary in self._carried(phase)]
         if not lines:
             return Markup()
-        x, y = _label_point(self.path)
+        x, y = self._label_point
         # A single label sits just above the line and leaves the arrow in sight.
-        spacing = PILL_HEIGHT + 8
         return tag(
             "g",
             (
-                pill(text, x, y + spacing * (row - 0.5), ink, mono=mono)
+                pill(text, x, y + _LABEL_SPACING * (row - 0.5), ink, mono=mono)
                 for row, (text, ink, mono) in enumerate(lines[:2])
             ),
             class_="adept-edge-label",
         )
+
+    @functools.cached_property
+    def _label_point(self) -> Point:
+        """A note is there at every step, so it moves along the edge until it covers no card."""
+        points = _label_points(self.path)
+        texts = notes(self.subject, self.edge)
+        if not texts:
+            return points[0]
+        cards = [self.layout.boxes[card] for card in self.course.scene.cards]
+        reach = pill_width(texts[0]) / 2, (_LABEL_SPACING + PILL_HEIGHT) / 2
+        clear = (point for point in points if not any(_is_near(point, c, reach) for c in cards))
+        return next(clear, points[0])
 
     def _stub(self, box: Box) -> Markup:
         x, y, width, height = box
@@ -154,8 +167,13 @@ def _arrow_head(points: Sequence[Point], length: float) -> tuple[list[Point], Po
     return [tip, *corners], (x - 0.8 * dx, y - 0.8 * dy)
 
 
-def _label_point(path: Sequence[Point]) -> Point:
-    """The middle of the edge; on a long one, a point near the card that sends the gradient."""
+def _is_near(point: Point, box: Box, reach: Size) -> bool:
+    (x, y), (left, top, width, height), (across, down) = point, box, reach
+    return left - across < x < left + width + across and top - down < y < top + height + down
+
+
+def _label_points(path: Sequence[Point]) -> list[Point]:
+    """Best first: the middle, or on a long edge a point near the card that sends the gradient."""
     samples = [
         _bezier(path[at : at + 4], t / 12) for at in range(0, len(path) - 1, 3) for t in range(13)
     ][::-1]
@@ -163,7 +181,8 @@ def _label_point(path: Sequence[Point]) -> Point:
     for before, after in itertools.pairwise(samples):
         lengths.append(lengths[-1] + math.dist(before, after))
     wanted = min(lengths[-1] / 2, _LABEL_REACH)
-    return min(zip(samples, lengths), key=lambda pair: abs(pair[1] - wanted))[0]
+    ranked = sorted(zip(samples, lengths), key=lambda pair: abs(pair[1] - wanted))
+    return [point for point, _ in ranked]
 
 
 def _bezier(controls: Sequence[Point], t: float) -> Point:

@@ -34,7 +34,7 @@ def draw(course: Course, layout: Layout, alerts: Mapping[Value, str]) -> Picture
     """`alerts` has the colour for each value that a diagnosis points at."""
     scene, subject = course.scene, course.subject
     cards = [CardDrawing(course, card, layout.boxes[card]) for card in scene.cards]
-    edges = [EdgeDrawing(course, e, layout.paths[e], layout.boxes.get(e)) for e in scene.edges]
+    edges = [EdgeDrawing(course, edge, layout) for edge in scene.edges]
     parts: list[CardDrawing | EdgeDrawing] = [*cards, *edges]
     subject.numbers.prefetch(ref for part in parts for ref in part.refs())
 

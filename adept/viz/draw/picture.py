@@ -71,7 +71,9 @@ class Picture:
         }
 
 
-def document(content: Markup, width: float, height: float, title: str) -> Markup:
+def document(
+    content: Markup, width: float, height: float, title: str, *, fits_window: bool = False
+) -> Markup:
     """A standalone SVG file with real text and no script. `resolve` gives it its colours."""
     width, height = round(width), round(height)
     return tag(
@@ -85,4 +87,5 @@ def document(content: Markup, width: float, height: float, title: str) -> Markup
         viewBox=f"0 0 {width} {height}",
         font_family=SANS,
         role="img",
+        style="max-width:100%;max-height:100%" if fits_window else None,
     )

@@ -62,4 +62,5 @@ def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
             for row, line in enumerate(lines)
         ),
     )
-    return resolve(document(content, WIDTH, HEIGHT, f"Step {step}: {panel.heading}"), theme)
+    title = f"Step {step}: {panel.heading}"
+    return resolve(document(content, WIDTH, HEIGHT, title, fits_window=True), theme)

@@ -32,6 +32,11 @@ def index(position: Iterable[SupportsIndex]) -> str:
     return f"[{', '.join(map(str, position))}]"
 
 
+def place(path: str) -> str:
+    """A scope's path. That of a layer in a bare Sequential would read as a number."""
+    return f"layer {path}" if path[:1].isdigit() else path
+
+
 def size_in_bytes(count: float) -> str:
     for unit in ("B", "KiB", "MiB"):
         if count < 1024:

@@ -64,7 +64,7 @@ class InspectorPanel(Panel):
             facts.append(wording.size_in_bytes(nbytes(value)))
         maker = subject.snapshot.makers.get(value)
         if maker is not None and maker.scope.path:
-            facts.insert(1, f"in {maker.scope.path}")
+            facts.insert(1, f"in {wording.place(maker.scope.path)}")
         step = self.flow.step_of.get(maker) if maker else None
         if step is None and self.arrivals:
             step = self.arrivals[-1].step

@@ -67,7 +67,7 @@ def source_line(subject: Subject, call: Call) -> Markup:
         text[:start] if start <= 40 else f"…{text[start - 30 : start]}"
     )  # keep the mark in sight
     code = join(before, tag("mark", text[start:stop]) if stop > start else None, text[stop:])
-    where = " · ".join(filter(None, (call.scope.path, source.function, str(source))))
+    where = " · ".join(filter(None, (wording.place(call.scope.path), source.function, str(source))))
     return tag(
         "div",
         tag("code", code if text else "source not available"),
