@@ -27,7 +27,7 @@ def interrupted(work, moment):
         return error  # kept, with its frames, as a notebook keeps it
     finally:
         sys.setprofile(None)
-    return next(moments) > moment + 1
+    return next(moments) > moment  # true if it was raised, and dropped
 
 
 def modes():
