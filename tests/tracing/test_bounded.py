@@ -92,6 +92,17 @@ def test_a_model_larger_than_the_limit_does_not_count():
     assert freed_by_closing(log) < layer.weight.nbytes // 4
 
 
+def test_a_dataset_that_only_a_loader_touched_does_not_count():
+    samples, w = adept.ones(256, 256, device="cuda"), weight(256)
+    data = adept.utils.data
+    with recording(samples.nbytes // 2) as log:
+        rows = iter(data.DataLoader(data.TensorDataset(samples), batch_size=None))
+        for _ in range(3):
+            (next(rows)[0] * w).sum().backward()
+        log.trim()
+    assert log.overflow_advice is None
+
+
 def test_what_the_user_drops_starts_to_count():
     with recording(4 * ARRAY) as log:
         kept = [adept.ones(SIZE, device="cuda")]

@@ -68,7 +68,11 @@ class Ledger:
     def review(self) -> None:
         """Stop counting what the user's tensors hold, and start on what they have dropped."""
         alive = [(who, tensor) for who in self._tensors if (tensor := who.tensor()) is not None]
-        self._tensors, self._survivors = {who for who, _ in alive}, len(alive)
+        # No op need have seen a view's base, as when a loader hands out slices of a dataset.
+        bases = [tensor._alias.base for _, tensor in alive if tensor._alias is not None]
+        alive += [(base._identity(), base) for base in bases if base is not None]
+        self._tensors = {who for who, _ in alive}
+        self._survivors = len(self._tensors)
         held = {
             each._device._backend.allocation(each._array)
             for _, tensor in alive
