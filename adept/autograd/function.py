@@ -123,6 +123,7 @@ class _Application:
         dirty = {_find(tensor, self.returned) or 0: tensor for tensor in notes.dirty}
         for at, tensor in dirty.items():
             given[at] = tensor
+            self.op.dirty += [i for i, each in enumerate(self.inputs) if each is tensor]
 
         needs_grad = state.grad_enabled and any(tensor._requires_grad for tensor in self.before)
         if needs_grad or state.recorders:

@@ -83,6 +83,7 @@ class FunctionOp(Op):
         self._code = getattr(inspect.unwrap(function.backward), "__code__", None)
         self._results: tuple[Any, ...] = ()
         self._saved: tuple[int, ...] = ()
+        self.dirty: list[int] = []  # the inputs that forward changed in place
         inputs = []
         for name, argument in zip(self._argument_names, arguments):
             count = len(leaves(Slot, argument))

@@ -248,3 +248,10 @@ def test_a_gradient_managers_backward_is_a_stage(runtime):
         manager.backward(x.sin())
     other, seed = noise(3, seed=1), noise(3, seed=2)
     assert_close(runtime.run(traced.export(), other, seed), other.sin(), seed * other.cos())
+
+
+def test_an_incoming_gradient_is_named_after_an_output_that_passes_it_on():
+    traced, y = trace(lambda x: x.sin() + x.cos(), noise(2, requires_grad=True), num_backwards=1)
+    y.square().sum().backward()
+    model = pytest.importorskip("onnx").load_from_string(traced.export(output_names=["y"]))
+    assert [each.name for each in model.graph.input] == ["input", "grad_y"]

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
+from adept.autograd.function_op import FunctionOp
 from adept.graph.node import Call
 from adept.graph.sites import Site
 from adept.graph.values import Deferred, Held, Identity, Value
@@ -109,12 +110,15 @@ def sight_op(call: Call, held: Sequence[Held]) -> list[Sighting | Identity | Non
     if isinstance(call.op, Write):
         return _sight_write(call, held)
     sightings: list[Sighting | Identity | None] = []
+    dirty = [call.inputs[at] for at in call.op.dirty] if type(call.op) is FunctionOp else ()
     for value, array in zip((*call.inputs, *call.outputs), held):
         if type(value) is not Value:
             sightings.append(None)
             continue
         tensor = holder(value)
-        if tensor is not None and tensor._array is array and tensor._alias is None:
+        if value in dirty:
+            sightings.append(Sighting(value, array, overwritten=True))
+        elif tensor is not None and tensor._array is array and tensor._alias is None:
             sightings.append(value.identity)
         else:
             sightings.append(Sighting(value, array))

@@ -238,6 +238,7 @@ class StageWriter(PassListener):
         self.stage = Stage()
         self.pending: list[Instruction] = []  # the ops of the present step
         self._offered: dict[Value, GradientKey | None] = {}
+        self._named: set[Value] = set()
         self._made: set[Origin] = set()
         self._reached: set[GradientKey | None] = set()
 
@@ -254,8 +255,11 @@ class StageWriter(PassListener):
         if call.outputs[0] in self._program.stage_of:
             self._reached.update(step.node.target(position) for position, _, _ in step.sent)
             for value, gradient in zip(call.outputs, step.upstream):
-                if gradient is not None and gradient._value in self._offered:
-                    self._offered[gradient._value] = value
+                given = None if gradient is None else gradient._value
+                # The first to take it names it: an add hands the same gradient on.
+                if given in self._offered and given not in self._named:
+                    self._offered[given] = value
+                    self._named.add(given)
             self._keep(self.pending)
         else:
             for instruction in self.pending:

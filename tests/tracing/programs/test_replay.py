@@ -148,3 +148,28 @@ def test_an_embedding_that_shortens_its_rows_is_refused(device):
         for use in (traced.export, functools.partial(traced.replay, ids + 2)):
             with pytest.raises(RuntimeError, match="cannot follow"):
                 use()
+
+
+class Halve(adept.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.mark_dirty(x)
+        return x.div_(2)
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad / 2
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_function_that_marks_its_input_dirty_is_followed(requires_grad, device):
+    def model(x):
+        y = x * 4
+        Halve.apply(y)
+        return y + 1
+
+    traced, _ = trace(model, example(device, requires_grad))
+    x = another(device)
+    y = traced.replay(x)
+    assert y.tolist() == [-7, 15, 7]
+    assert adept.autograd.grad(y.sum(), x)[0].tolist() == [2, 2, 2]
