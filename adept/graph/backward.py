@@ -12,7 +12,7 @@ from adept.graph.hooks import GradientHooks, check_replacement, hook_name
 from adept.graph.node import Call, Node, reachable
 from adept.graph.recorder import PassListener, Recorder, Step
 from adept.graph.shortcuts import can_fuse, derive_fused, step_on_arrays
-from adept.graph.state import changed_state, local
+from adept.graph.state import ThreadState, changed_state, local
 from adept.graph.values import GradientKey, Identity, Value
 
 if TYPE_CHECKING:
@@ -96,17 +96,16 @@ class BackwardPass:
             for root in self.roots[1:]:
                 with self.inside():  # it may be added to an earlier seed
                     self.table.add(root.key, root.seed)
-            for stretch in zip(self.plan) if pausing else [self.plan]:
+            for node in self.plan if pausing else ():
                 with self.inside() as state:
-                    for node in stretch:
-                        # Set anew, in case a hook or a custom backward has changed them.
-                        state.grad_enabled, state.recorders = self.create_graph, self.recorders
-                        state.scope = node.call.scope
-                        self._run(node)
-                if pausing:
-                    yield stretch[0]
-            node = None
-            with self.inside():
+                    self._run(node, state)
+                yield node
+            with self.inside() as state:
+                scope = state.scope
+                for node in () if pausing else self.plan:
+                    self._run(node, state)
+                node, state.scope = None, scope
+                state.grad_enabled, state.recorders = self.create_graph, self.recorders
                 self._finish()
         except GeneratorExit:
             raise
@@ -118,8 +117,11 @@ class BackwardPass:
     def run(self) -> None:
         next(self.steps(pausing=False), None)
 
-    def _run(self, node: Node) -> None:
+    def _run(self, node: Node, state: ThreadState) -> None:
         """Run one node's derivative, and free what it saved."""
+        # Set anew, in case a hook or a custom backward has changed them.
+        state.grad_enabled, state.recorders = self.create_graph, self.recorders
+        state.scope = node.call.scope
         needs = node.needs if self._needs is None else self._needs[node]
         is_followed = self.create_graph or self.recorders
         if is_followed or not (node.call.op.on_arrays and step_on_arrays(self, node, needs)):
