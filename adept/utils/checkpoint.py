@@ -109,9 +109,11 @@ class _AsItWas(NamedTuple):
             return tensor.requires_grad_().clone()  # not a leaf, as the function may write to it
 
     def is_current(self, tensor: Tensor) -> bool:
-        if is_released(tensor):
+        """It runs no op, as reading a stale view would: a recording asks in mid-count."""
+        alias = tensor._alias
+        if is_released(tensor) or (alias is not None and alias.version != alias.storage.version):
             return False
-        return tensor._read() is self.held and tensor._requires_grad == self.requires_grad
+        return tensor._array is self.held and tensor._requires_grad == self.requires_grad
 
 
 class _Region:

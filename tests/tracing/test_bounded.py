@@ -237,3 +237,16 @@ def test_python_objects_stop_piling_up_at_the_op_limit():
 
     with recording(max_ops=50) as log:
         assert objects_after(1100) == pytest.approx(objects_after(500), abs=50)
+
+
+def test_counting_a_checkpoint_runs_no_op_on_a_view_that_it_captured():
+    table = weight() * 1
+    view = table[:]
+    with recording() as log:
+        loss = adept.utils.checkpoint.checkpoint(lambda x: (x * view).sin(), weight() * 2).sum()
+        table.mul_(2)
+        recorded = len(log.ops)
+        log.trim()
+        assert len(log.ops) == recorded
+        loss.backward()
+    assert log.passes[0].is_whole
