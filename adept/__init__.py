@@ -6,7 +6,7 @@ import typing as _typing
 from inspect import ismodule as _is_module
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from adept import autograd as autograd, backends as backends, tracing as tracing
+from adept import backends as backends
 from adept.backend import devices as _devices, dtypes as _dtypes
 from adept.backend.dtypes import (
     finfo as finfo,
@@ -48,7 +48,6 @@ from adept.tensors.products import *
 from adept.tensors.reductions import *
 from adept.tensors.structure import *
 from adept.tensors.tensor import Tensor as Tensor
-from adept.tracing import Stepper as Stepper, record as record, scope as scope
 
 __version__ = "0.1.0"
 
@@ -61,10 +60,13 @@ newaxis = None
 
 # Loaded on first use, so that `import adept` stays quick.
 _SUBPACKAGES = (
-    "accelerator", "amp", "cuda", "diagnosis", "distributions", "linalg", "nn", "onnx", "optim",
-    "random", "serialization", "testing", "utils", "version", "viz",
+    "accelerator", "amp", "autograd", "cuda", "diagnosis", "distributions", "linalg", "nn", "onnx",
+    "optim", "random", "serialization", "testing", "tracing", "utils", "version", "viz",
 )  # fmt: skip
 _LAZY_NAMES = {
+    "Stepper": "adept.tracing",
+    "record": "adept.tracing",
+    "scope": "adept.tracing",
     "autocast": "adept.amp",
     "GradScaler": "adept.amp",
     "diagnose": "adept.diagnosis",
@@ -83,6 +85,7 @@ if _typing.TYPE_CHECKING:
     from adept import (
         accelerator as accelerator,
         amp as amp,
+        autograd as autograd,
         cuda as cuda,
         diagnosis as diagnosis,
         distributions as distributions,
@@ -93,6 +96,7 @@ if _typing.TYPE_CHECKING:
         random as random,
         serialization as serialization,
         testing as testing,
+        tracing as tracing,
         utils as utils,
         version as version,
         viz as viz,
@@ -100,6 +104,7 @@ if _typing.TYPE_CHECKING:
     from adept.amp import GradScaler as GradScaler, autocast as autocast
     from adept.diagnosis import diagnose as diagnose, why_no_grad as why_no_grad
     from adept.serialization import load as load, save as save
+    from adept.tracing import Stepper as Stepper, record as record, scope as scope
     from adept.variable import (
         Shape as Shape,
         TensorProperties as TensorProperties,
@@ -122,11 +127,12 @@ else:
         if name in _SUBPACKAGES:
             return _importlib.import_module(f"adept.{name}")
         if name in _LAZY_NAMES:
-            return getattr(_importlib.import_module(_LAZY_NAMES[name]), name)
+            globals()[name] = getattr(_importlib.import_module(_LAZY_NAMES[name]), name)
+            return globals()[name]
         if name in _IPYTHON_HOOKS:
             return getattr(_importlib.import_module("adept.viz.notebook.extension"), name)
         raise AttributeError(f"module 'adept' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        loaded = ("autograd", "backends", "tracing")  # not the engine's own packages
-        return sorted([*__all__, *loaded, *_SUBPACKAGES, *_IPYTHON_HOOKS, "__version__"])
+        # Not the engine's own packages.
+        return sorted([*__all__, "backends", *_SUBPACKAGES, *_IPYTHON_HOOKS, "__version__"])

@@ -24,6 +24,7 @@ def test_importing_loads_only_numpy():
         "torch",
         "adept.viz",
         "adept.nn",
+        "adept.tracing",
     }
     code = f"import adept, sys; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "[]\n"

@@ -96,14 +96,16 @@ class BackwardPass:
             for root in self.roots[1:]:
                 with self.inside():  # it may be added to an earlier seed
                     self.table.add(root.key, root.seed)
-            for node in self.plan if pausing else ():
-                with self.inside() as state:
-                    self._run(node, state)
-                yield node
+            if pausing:
+                for node in self.plan:
+                    with self.inside() as state:
+                        self._run(node, state)
+                    yield node
             with self.inside() as state:
                 scope = state.scope
-                for node in () if pausing else self.plan:
-                    self._run(node, state)
+                if not pausing:
+                    for node in self.plan:
+                        self._run(node, state)
                 node, state.scope = None, scope
                 state.grad_enabled, state.recorders = self.create_graph, self.recorders
                 self._finish()

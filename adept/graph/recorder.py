@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from adept.backend.base import Shape
+from adept.backend.base import HostArray, Shape
 from adept.graph.node import Call, Node
 from adept.graph.values import GradientKey, Held, Value
 
@@ -33,6 +33,11 @@ class PassListener:
 
     def on_step(self, step: Step) -> None:
         """One node's derivative has run. The node has not been freed yet."""
+
+    def on_array_step(
+        self, node: Node, upstream: HostArray, sent: Sequence[tuple[int, HostArray, Shape]]
+    ) -> None:
+        """`on_step`, for one that ran on bare arrays, as none does with `derivative_recorders`."""
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
         """A hook or callback replaced a complete gradient."""

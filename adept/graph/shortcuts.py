@@ -15,7 +15,6 @@ from adept.backend.base import Array, HostArray
 from adept.backend.devices import CPU
 from adept.graph.gradients import Gradient, GradientTable, fit
 from adept.graph.node import Node
-from adept.graph.recorder import Step
 from adept.graph.saving import with_room
 from adept.graph.values import Identity, Value, fetch
 
@@ -36,7 +35,7 @@ def step_on_arrays(backward: BackwardPass, node: Node, needs: Sequence[bool]) ->
     if upstream is None:
         return False
     op, listeners = call.op, backward.listeners
-    sent: list[Any] = []
+    sent = []
     for rule in op._rules:
         if rule is None or not needs[position := rule.position]:
             continue
@@ -53,11 +52,10 @@ def step_on_arrays(backward: BackwardPass, node: Node, needs: Sequence[bool]) ->
         receiver = node.receivers[position]
         table.add_array(receiver if type(receiver) is Identity else value, array)
         if listeners:
-            sent.append((position, table.wrap(array, CPU), shape))
+            sent.append((position, array, shape))
     if listeners:
-        step = Step(node, [table.wrap(upstream, CPU)], sent)
         for listener in listeners:
-            listener.on_step(step)
+            listener.on_array_step(node, upstream, sent)
     return True
 
 

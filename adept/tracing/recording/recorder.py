@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from adept.backend.base import HostArray, Shape
 from adept.graph.backward import BackwardPass
 from adept.graph.gradients import Gradient, Patch
 from adept.graph.node import Call, Node, clock
@@ -28,6 +30,9 @@ from adept.tracing.recording.records import (
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+
+_as_sent = functools.partial(tuple.__new__, Sent)  # `Sent._make`, with no Python call
 
 
 def start_recording(recorder: Recorder) -> None:
@@ -89,6 +94,12 @@ class PassWriter(PassListener):
         for position, gradient, shape in step.sent:
             sent.append(Sent(position, _for_trace(gradient, node.parent(position)), shape))
         self.log.add_step(self.record, StepRecord(node.call, upstream, sent, node.saved or {}))
+
+    def on_array_step(
+        self, node: Node, upstream: HostArray, sent: Sequence[tuple[int, HostArray, Shape]]
+    ) -> None:
+        step = StepRecord(node.call, (upstream,), list(map(_as_sent, sent)), node.saved or {})
+        self.log.add_step(self.record, step)
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
         done = len(self.record.steps)
