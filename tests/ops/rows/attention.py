@@ -1,4 +1,4 @@
-from tests.functional.calls import row
+from tests.nn.functional.calls import row
 from tests.ops.table import exactly, real
 
 ATTEND = "scaled_dot_product_attention"

@@ -1,4 +1,4 @@
-from tests.functional.calls import row
+from tests.nn.functional.calls import row
 from tests.ops.table import real
 
 ROWS = [

@@ -1,4 +1,4 @@
-from tests.functional.calls import row, squared
+from tests.nn.functional.calls import row, squared
 from tests.ops.table import Row, exactly, integers, real
 
 MEAN, VAR = real(3, constant=True), real(3, low=0.5, constant=True)

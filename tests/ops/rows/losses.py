@@ -1,6 +1,6 @@
 import warnings
 
-from tests.functional.calls import row, squared
+from tests.nn.functional.calls import row, squared
 from tests.ops.table import Row, exactly, integers, real
 
 DISTANCES = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")

@@ -1,4 +1,4 @@
-from tests.functional.calls import row, squared
+from tests.nn.functional.calls import row, squared
 from tests.ops.table import exactly, integers, real
 
 INF, NAN = float("inf"), float("nan")

@@ -7,7 +7,7 @@ import pytest
 
 import adept
 import adept.nn.functional
-from tests.functional.calls import row
+from tests.nn.functional.calls import row
 from tests.ops.table import Data, real
 from tests.ops.test_table import assert_same, results
 

@@ -8,7 +8,7 @@ import adept
 from adept.graph.recorder import Recorder
 from adept.graph.state import changed_state
 from adept.graph.values import Value, fetch
-from tests.views.programs import Run, written_by_pytorch
+from tests.tensors.views.programs import Run, written_by_pytorch
 
 SEEDS, LENGTH = 20, 30
 
