@@ -58,6 +58,23 @@ def test_a_reloaded_page_carries_on_and_a_saved_notebook_shows_the_picture(fresh
     reopened.context.close()
 
 
+def test_a_long_picture_scrolls_rather_than_shrink_past_reading(fresh, browser, server):
+    chain = ".tanh().sin().exp().log()" * 4
+    fresh.run(f"y = adept.tensor(0.5, requires_grad=True){chain}\n%graph y")
+    fresh.command("docmanager:save")
+    saved = json.loads((server.folder / fresh.name).read_text())
+    saved["metadata"]["title"] = "not trusted"
+    (server.folder / "long.ipynb").write_text(json.dumps(saved))
+    for notebook in (fresh, reopened := jupyter.Notebook(browser, server, "long.ipynb")):
+        picture = notebook.page.locator(".jp-OutputArea img")
+        expect(picture).to_be_visible()
+        shown, natural = picture.evaluate("image => [image.width, image.naturalWidth]")
+        assert natural > 3000 and shown / natural == pytest.approx(0.6, abs=0.01)
+        scroll = "image => (image.parentElement.scrollLeft = 500, image.parentElement.scrollLeft)"
+        assert picture.evaluate(scroll) == 500
+    reopened.context.close()
+
+
 def test_the_html_export_steps_and_inspects_offline(browser, tmp_path):
     with adept.record():
         loss, _ = scenarios.transformer(adept, blocks=1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.formatting.palette import DARK_PAGES, resolve, variables
@@ -21,6 +22,8 @@ _HIDE_ABSENT_WIDGET = (
     ".jp-OutputArea-child:has(>.jupyter-widgets):not(:has(>.jupyter-widgets>*))"
     ":has(+.jp-OutputArea-child .adept-still){display:none!important}"
 )
+_WIDTH = re.compile(r' width="(\d+)"')
+_LEAST_SCALE = 0.6  # a notebook shrinks a wide picture to fit; beyond this, it scrolls instead
 _STILL_NOTE = "A still picture. Run the cell for the widget."
 
 
@@ -53,5 +56,8 @@ def _image(drawing: str, description: str, theme: str | None) -> Markup:
     else:
         svg = resolve(drawing, theme)
     url = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
-    image = tag("img", class_="adept-figure", src=url, alt=description)
+    least = round(int(_WIDTH.findall(drawing[: drawing.index(">")])[0]) * _LEAST_SCALE)
+    image = tag(
+        "img", class_="adept-figure", src=url, alt=description, style=f"min-width:{least}px"
+    )
     return join(image, None if theme else tag("style", Markup(_FOLLOW_PAGE)))
