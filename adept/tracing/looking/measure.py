@@ -43,7 +43,8 @@ def norms(arrays: Sequence[Placed], minus: Mapping[int, Array] | None = None) ->
     minus = minus or {}
     found = _by_rows(_plain_norms, arrays, minus, range(len(arrays)))
     doubtful = np.flatnonzero((found < _LEAST_PLAIN_NORM) | np.isinf(found)).tolist()
-    found[doubtful] = _by_rows(_scaled_norms, arrays, minus, doubtful)[doubtful]
+    if doubtful:
+        found[doubtful] = _by_rows(_scaled_norms, arrays, minus, doubtful)[doubtful]
     return found
 
 

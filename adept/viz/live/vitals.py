@@ -63,4 +63,4 @@ def _squares(array: Array) -> Array:
     flat = array.ravel(order="K")
     if flat.itemsize == 2:
         flat = flat.astype(np.float32)
-    return flat @ flat
+    return flat.dot(flat) if type(flat) is np.ndarray else flat @ flat  # `dot` has less overhead

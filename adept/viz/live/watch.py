@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 Pairs = list[tuple[float, float]]
 
 _LEAST_PAUSE = 0.5  # seconds between updates: Jupyter drops messages that come too fast
-_PAUSE_PER_COST = 200  # so that drawing takes half a percent of the time
+_PAUSE_PER_COST = 400  # so that drawing takes a quarter of a percent of the time
 _MOST_PAUSE = 4.0
 _FORMATS = ("svg", "png", "pdf")
 
