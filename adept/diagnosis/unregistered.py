@@ -15,7 +15,7 @@ from adept.graph.values import GradientKey, Value
 from adept.nn.modules.module import Module
 from adept.nn.parameter import Parameter
 from adept.optim.optimizer import Optimizer
-from adept.tensors.staleness import is_unchanged
+from adept.tensors.staleness import was_updated
 
 
 def find_unregistered(case: Case) -> list[Report]:
@@ -35,7 +35,7 @@ def find_unregistered(case: Case) -> list[Report]:
             names, values = [], []
             for name, parameter in _parameters_in(module, attribute, held):
                 key = parameter._identity()
-                if key in strays and not _was_updated(parameter) and key not in optimized():
+                if key in strays and not was_updated(parameter) and key not in optimized():
                     names.append(name)
                     values.append(strays.pop(key))
             if names:
@@ -62,12 +62,6 @@ def _is_borrowed(item: Module, owner: Module) -> bool:
 def _has_holder(place: Place | None) -> bool:
     holder = getattr(place and place.parent, "module", None)
     return holder is not None and holder() is not None
-
-
-def _was_updated(parameter: Parameter) -> bool:
-    identity = parameter._identity()
-    last = identity.accumulation
-    return last is not None and identity.grad_was_read and not is_unchanged(parameter, last.values)
 
 
 def _optimized() -> set[GradientKey]:

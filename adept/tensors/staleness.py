@@ -40,14 +40,19 @@ def is_unchanged(tensor: Tensor, since: Stamp) -> bool:
     return now == version and (version > 0 or array() is tensor._array)
 
 
+def was_updated(tensor: Tensor) -> bool:
+    """Since the last backward. A write with no look at the gradient, as in clamping, is none."""
+    identity = tensor._identity()
+    last = identity.accumulation
+    return last is not None and identity.grad_was_read and not is_unchanged(tensor, last.values)
+
+
 def stale_updates(tensor: Tensor) -> int:
     """How many updates have used the gradient that is in `.grad` now."""
     last = None if tensor._grad is None else tensor._identity().accumulation
     if last is None or tensor._grad is None or not is_unchanged(tensor._grad, last.grad):
         return 0
-    # A write with no look at the gradient, such as clamping the weights, is no update.
-    is_updated = tensor._identity().grad_was_read and not is_unchanged(tensor, last.values)
-    return last.stale_updates + is_updated
+    return last.stale_updates + was_updated(tensor)
 
 
 def note_added(tensor: Tensor, stale: int, site: Site | None, order: int) -> None:

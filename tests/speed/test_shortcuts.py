@@ -1,5 +1,6 @@
 """A plain pass takes shortcuts that one with `create_graph` does not. The numbers are the same."""
 
+import collections
 import gc
 import itertools
 import sys
@@ -13,6 +14,8 @@ from adept.graph.op import Op
 from adept.graph.recorder import Recorder
 from adept.graph.state import changed_state
 from adept.graph.values import Value
+from adept.ops.pointwise.arithmetic import Add, Mul
+from adept.ops.pointwise.unary import Tanh
 from tests.ops.table import gradients, load_rows, to_numpy, weighted_sum
 from tests.support import workloads
 
@@ -98,6 +101,17 @@ def test_work_grows_linearly_with_the_graph():
         return next(calls)
 
     assert count(300) - count(200) == count(200) - count(100) > 0
+
+
+def test_each_forward_and_each_derivative_runs_once():
+    step, calls = workloads.tiny_ops(adept, 100)[0], collections.Counter()
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.update([frame.f_code]))
+    try:
+        step()
+    finally:
+        sys.setprofile(None)
+    methods = Mul.forward, Mul.grad_a, Mul.grad_b, Add.forward, Add.grad_a, Add.grad_b
+    assert [calls[each.__code__] for each in (*methods, Tanh.forward, Tanh.grad_x)] == [100] * 8
 
 
 def test_stacking_ever_more_tensors_leaves_no_cache_behind():

@@ -76,7 +76,7 @@ def _changed(backward: PassRecord) -> list[tuple[Held, Any]]:
     ]
 
 
-def _rough_size(holdings: Iterable[Held]) -> int:
+def rough_size(holdings: Iterable[Held]) -> int:
     """Too much rather than too little: an array counts at each use."""
     size = 0
     for held in holdings:
@@ -126,7 +126,7 @@ class BoundedLog(Log):
     def add_op(self, record: OpRecord) -> None:
         with self._lock:
             try:
-                batch = self._admit(_rough_size(record.held))
+                batch = self._admit(rough_size(record.held))
                 batch.ops.append(record)
                 super().add_op(record)
                 if batch.room < 0 or batch.places <= 0:
@@ -141,7 +141,7 @@ class BoundedLog(Log):
             held.append(sent.gradient)
         with self._lock:
             try:
-                batch = self._admit(_rough_size(held))
+                batch = self._admit(rough_size(held))
                 batch.steps[backward].append(len(backward.steps))
                 super().add_step(backward, step)
                 if batch.room < 0 or batch.places <= 0:
@@ -154,7 +154,7 @@ class BoundedLog(Log):
         changed = [held for change in backward.changes for held in (change.before, change.after)]
         with self._lock:
             try:
-                batch = self._admit(_rough_size([*backward.seeds, *changed]))
+                batch = self._admit(rough_size([*backward.seeds, *changed]))
                 batch.passes.append(backward)
                 super().add_pass(backward)
                 if batch.room < 0 or batch.places <= 0:

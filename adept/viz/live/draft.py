@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from adept.graph.node import Call
-from adept.graph.values import Deferred, Held
-from adept.tracing.recording.bounded import BoundedLog
+from adept.graph.values import Held
+from adept.tracing.recording.bounded import BoundedLog, rough_size
 from adept.tracing.recording.records import OpRecord, PassRecord, StepRecord
 
 _MOST_OPS = 100_000
@@ -35,13 +35,8 @@ class Draft:
             self._log.add_op(OpRecord(call, held))
             return
         self._ops.append((call, held))
-        size = 512  # for the call itself, so that tiny ops cannot pile up either
-        for each in held:
-            if hasattr(each, "nbytes"):
-                size += each.nbytes
-            elif each is not None and isinstance(each, Deferred):
-                size += sum(array.nbytes for array, _ in each.resident())
-        self._rough_bytes += 2 * size
+        # 512 for the call itself, so that tiny ops cannot pile up either.
+        self._rough_bytes += 2 * (512 + rough_size(held))
         if self._rough_bytes > self.max_bytes:
             self.log()
 
