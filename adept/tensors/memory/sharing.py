@@ -11,10 +11,9 @@ from adept.backend.base import Array, Shape
 from adept.backend.devices import CPU
 from adept.backend.dtypes import DType, from_numpy_dtype
 from adept.graph.op import ShapeError
-from adept.graph.values import Held
-from adept.ops.structure.regions import WHOLE
 from adept.tensors.copying import blank, state_of
 from adept.tensors.core import TensorCore
+from adept.tensors.memory.exposed import ExposedStorage
 from adept.tensors.memory.storage import Alias, Path, Storage, alias_of
 from adept.tensors.properties import TensorProperties, check_properties, device_of
 
@@ -25,32 +24,20 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="Tensor")
 
 
-class SharedStorage(Storage):
-    """Another process may write at any time, so writes happen in place and holders take copies."""
+class SharedStorage(ExposedStorage):
+    """Values in a segment, which another process may write to at any time."""
 
     __slots__ = ()
 
-    @staticmethod
-    def take_over(storage: Storage, array: Array) -> None:
-        """Move a storage to an array in a segment. Its tensors follow at their next read."""
-        storage.replace(array)
-        storage.writable = True
-        storage.__class__ = SharedStorage
+    @classmethod
+    def take_over(cls, storage: Storage, array: Array) -> None:
+        super().take_over(storage, array)
         _teach_multiprocessing()
 
     @property
     def segment(self) -> Segment:
         segment: Segment = self.array.base
         return segment
-
-    def hold(self, view: Array) -> Array:
-        return CPU._backend.copy(view)
-
-    def keep(self, view: Array, path: Path) -> Held:
-        return self.hold(view)
-
-    def replace(self, array: Array) -> None:
-        self.write((), WHOLE, array, ())
 
 
 def _segments() -> type[Segment]:
