@@ -19,6 +19,7 @@ class ChannelNorm(Norm):
     """A norm of each channel, which may keep running statistics for use in eval."""
 
     _layouts: ClassVar[dict[int, str]]  # by the input's number of dimensions
+    _version = 2  # as in PyTorch
     _repr_format = (
         "{num_features}, eps={eps}, momentum={momentum}, affine={affine}, bias={bias}, "
         "track_running_stats={track_running_stats}"
@@ -58,7 +59,7 @@ class ChannelNorm(Norm):
         self.reset_running_stats()
         super().reset_parameters()
 
-    def _check_layout(self, input: Tensor) -> None:
+    def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim not in self._layouts:
             raise ValueError(
                 f"{type(self).__name__} takes {' or '.join(self._layouts.values())}, "
@@ -68,7 +69,7 @@ class ChannelNorm(Norm):
 
 class _BatchNorm(ChannelNorm):  # programs look for this name, to treat all three alike
     def forward(self, input: Tensor) -> Tensor:
-        self._check_layout(input)
+        self._check_input_dim(input)
         mean, var, count = self.running_mean, self.running_var, self.num_batches_tracked
         from_batch = self.training or mean is None
         if self.training and not self.track_running_stats:

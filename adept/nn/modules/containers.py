@@ -33,7 +33,7 @@ class _Container(Module):
         raise TypeError(f"{type(self).__name__} holds modules, not {member!r}.{hint}")
 
     def _put(self, name: str, member: Any) -> None:
-        self._register(self._table, name, self._checked(member), object)
+        self.add_module(name, self._checked(member))
 
     def __len__(self) -> int:
         return len(self._members)
@@ -154,6 +154,9 @@ class _OfParameters(_Container):
         if isinstance(member, Tensor):
             return Parameter(member)
         raise TypeError(f"{type(self).__name__} holds tensors, not {type(member).__name__}.")
+
+    def _put(self, name: str, member: Any) -> None:
+        self.register_parameter(name, self._checked(member))
 
     def _child_reprs(self) -> list[str]:
         return [f"  ({name}): {_summary(member)}" for name, member in self._members.items()]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from adept.backend.devices import DeviceLike
@@ -92,37 +92,44 @@ class _Filters(Module):
         )
 
 
-class Conv1d(_Filters):
+class _Convolution(_Filters):
+    _conv_forward: Callable[..., Tensor]  # subclasses call it with a weight of their own
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+
+class Conv1d(_Convolution):
     """Convolution of (batch, in_channels, length) into (batch, out_channels, new length)."""
 
     _dims = 1
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         input, padding = self._padded(input)
         options = self.stride, padding, self.dilation, self.groups
-        return F.conv1d(input, self.weight, self.bias, *options)
+        return F.conv1d(input, weight, bias, *options)
 
 
-class Conv2d(_Filters):
+class Conv2d(_Convolution):
     """Convolution of (batch, in_channels, height, width) into out_channels feature maps."""
 
     _dims = 2
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         input, padding = self._padded(input)
         options = self.stride, padding, self.dilation, self.groups
-        return F.conv2d(input, self.weight, self.bias, *options)
+        return F.conv2d(input, weight, bias, *options)
 
 
-class Conv3d(_Filters):
+class Conv3d(_Convolution):
     """Convolution of volumes: (batch, in_channels, depth, height, width)."""
 
     _dims = 3
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         input, padding = self._padded(input)
         options = self.stride, padding, self.dilation, self.groups
-        return F.conv3d(input, self.weight, self.bias, *options)
+        return F.conv3d(input, weight, bias, *options)
 
 
 class _TransposedFilters(_Filters):

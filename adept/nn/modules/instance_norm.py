@@ -31,7 +31,7 @@ class _InstanceNorm(ChannelNorm):
         )
 
     def forward(self, input: Tensor) -> Tensor:
-        self._check_layout(input)
+        self._check_input_dim(input)
         single = input.ndim == min(self._layouts)
         output = F.instance_norm(
             input.unsqueeze(0) if single else input,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Self
@@ -14,7 +15,9 @@ from adept.graph.scopes import Scope
 from adept.graph.state import local, unobserved
 from adept.nn.modules import state
 from adept.nn.modules.hooks import ModuleHook, call_with_hooks
+from adept.nn.modules.rollback import Snapshot, is_in_progress, whole_or_nothing
 from adept.nn.modules.tree import ModuleTree
+from adept.nn.parameter import Parameter
 from adept.tensors.creation import zeros
 from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor
@@ -31,6 +34,7 @@ class Module(ModuleTree):
     forward: Callable[..., Any]  # so that each subclass may have its own signature
     _module_hooks: dict[object, ModuleHook]
     _repr_format: ClassVar[str] = ""  # what `extra_repr` fills in with the attributes
+    _version: ClassVar[int] = 1  # saved with a state dict, for `_load_from_state_dict`
 
     def __init__(self) -> None:
         super().__init__()
@@ -134,8 +138,8 @@ class Module(ModuleTree):
     ) -> Self:
         """Move the parameters, their gradients and the buffers; `dtype` converts those of floats.
 
-        Parameters stay the same objects, so an optimizer still has them. If memory runs out,
-        nothing has moved.
+        Parameters stay the same objects, so an optimizer still has them. If this raises, as
+        when memory runs out, nothing has moved.
         """
         for target in targets:
             if isinstance(target, Tensor):
@@ -148,72 +152,125 @@ class Module(ModuleTree):
                 device = target
         if dtype is not None and not dtypes.check_dtype(dtype).is_floating_point:
             raise TypeError(f"Module.to takes only floating-point dtypes, not {dtype}.")
-        parameters = list(self.parameters())
-        in_place = dict.fromkeys([*parameters, *(p.grad for p in parameters if p.grad is not None)])
+        return self._convert(device, dtype)
+
+    def _convert(self, device: DeviceLike | None, dtype: DType | None) -> Self:
+        before = Snapshot(self, writes_values=False)
+        held = [buffer for module in before.modules for buffer in module._buffers.values()]
+        buffers = {buffer for buffer in held if not isinstance(buffer, Parameter)}
+        converted: dict[Tensor, Tensor] = {}  # so that a tied buffer stays tied
+
+        def convert(tensor: Tensor) -> Tensor:
+            if tensor in converted:
+                return converted[tensor]
+            result = tensor.to(device, dtype if tensor.dtype.is_floating_point else None)
+            return converted.setdefault(tensor, result) if tensor in buffers else result
+
+        whole_or_nothing(before, lambda: self._apply(convert))
+        return self
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Replace each parameter's values, each gradient and each buffer with `fn` of it.
+
+        `to` and its kin call this on every module. Override it to move other tensors too.
+        """
+        if not is_in_progress():
+            before = Snapshot(self, writes_values=False)
+            return whole_or_nothing(before, lambda: Module._apply(self, fn, recurse))
+        for child in self.children() if recurse else ():
+            child._apply(fn)
         with unobserved():
-            moved = {
-                tensor: tensor.to(device, dtype if tensor.dtype.is_floating_point else None)
-                for tensor in (*in_place, *self.buffers())
-            }
-        for tensor in in_place:
-            if moved[tensor] is not tensor:
-                tensor._node = None  # a gradient's history belongs to the old device and dtype
-                tensor.data = moved[tensor]
-                tensor._alias = None  # nobody shares the new values
-        for module in self.modules():
-            for name, buffer in module._buffers.items():
-                if buffer is not None and buffer not in in_place and moved[buffer] is not buffer:
-                    setattr(module, name, moved[buffer])
+            for parameter in self._parameters.values():
+                if parameter is not None:
+                    _apply_in_place(parameter, fn)
+            for name, buffer in self._buffers.items():
+                if isinstance(buffer, Parameter):  # of another module, which keeps this object
+                    _apply_in_place(buffer, fn)
+                elif buffer is not None:
+                    self._register("_buffers", name, fn(buffer), Tensor)
         return self
 
     def cpu(self) -> Self:
         """Move to host memory."""
-        return self.to(CPU)
+        return self._convert(CPU, None)
 
     def cuda(self, device: DeviceLike | None = None) -> Self:
         """Move to a GPU."""
-        return self.to("cuda" if device is None else device)
+        return self._convert("cuda" if device is None else device, None)
 
     def share_memory(self) -> Self:
         """Move the parameters and buffers to memory that other processes can open."""
-        for tensor in (*self.parameters(), *self.buffers()):
-            if tensor.device is CPU:
-                tensor.share_memory_()
+        before = Snapshot(self, writes_values=False)
+        held = [each for module in before.modules for each in module._parameters.values()]
+        grads = {each._grad for each in held if each is not None}  # each process keeps its own
+
+        def share(tensor: Tensor) -> Tensor:
+            stays = tensor.device is not CPU or tensor in grads
+            return tensor if stays else tensor.share_memory_()
+
+        whole_or_nothing(before, lambda: self._apply(share))
         return self
 
     def half(self) -> Self:
         """Convert the floating-point parameters and buffers to float16."""
-        return self.to(dtypes.float16)
+        return self._convert(None, dtypes.float16)
 
     def float(self) -> Self:
         """Convert the floating-point parameters and buffers to float32."""
-        return self.to(dtypes.float32)
+        return self._convert(None, dtypes.float32)
 
     def double(self) -> Self:
         """Convert the floating-point parameters and buffers to float64."""
-        return self.to(dtypes.float64)
+        return self._convert(None, dtypes.float64)
 
     def state_dict(
-        self,
-        *,
-        destination: dict[str, Any] | None = None,
-        prefix: str = "",
-        keep_vars: bool = False,
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """The parameters and persistent buffers by dotted path, detached unless `keep_vars`.
 
         They share their values with the module: `copy.deepcopy` keeps them as they are now.
         A module that defines `get_extra_state` and `set_extra_state` can add anything else.
         """
-        destination = OrderedDict() if destination is None else destination
-        with unobserved():
-            for entry in state.entries(self):
-                tensor = entry.tensor
-                if tensor is None:
-                    destination[prefix + entry.key] = entry.owner.get_extra_state()
-                else:
-                    destination[prefix + entry.key] = tensor if keep_vars else tensor.detach()
+        if destination is None:
+            destination = OrderedDict()
+            vars(destination)["_metadata"] = OrderedDict()
+        if hasattr(destination, "_metadata"):
+            destination._metadata[prefix[:-1]] = {"version": self._version}
+        self._save_to_state_dict(destination, prefix, keep_vars)
+        for name, child in self._modules.items():
+            if child is not None:
+                state.add_child(child, destination, f"{prefix}{name}.", keep_vars)
         return destination
+
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        """Add this module's own state to `destination`; its children add theirs afterwards."""
+        with unobserved():
+            for name, tensor in state.own_tensors(self).items():
+                destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            if hasattr(type(self), "get_extra_state"):
+                destination[prefix + state.EXTRA_STATE] = self.get_extra_state()
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Load this module's own state, and add to the lists what does not fit.
+
+        An override may first edit `state_dict`, which its children then load from.
+        `local_metadata.get("version")` is the `_version` of the class that saved it, if known.
+        """
+        lists = missing_keys, unexpected_keys, error_msgs
+        state.check_own(self, state_dict, prefix, local_metadata, strict, *lists)
+        assign = local_metadata.get("assign_to_params_buffers", False)
+        state.load_own(self, state_dict, prefix, assign)
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
@@ -246,6 +303,19 @@ class Module(ModuleTree):
         if children or len(lines) > 1:
             return "\n".join([f"{self._get_name()}(", *(f"  {line}" for line in lines), ")"])
         return f"{self._get_name()}({''.join(lines)})"
+
+
+def _apply_in_place(parameter: Tensor, fn: Callable[[Tensor], Tensor]) -> None:
+    """Give a parameter and its gradient new values, and keep them the same objects."""
+    for tensor in (parameter, parameter._grad):
+        if tensor is None or (result := fn(tensor)) is tensor:
+            continue
+        has_views, source = result._alias is not None, weakref.ref(result)
+        tensor._node = None  # a gradient's history belongs to the old device and dtype
+        tensor.data = result
+        del result
+        if not has_views and source() is None:
+            tensor._alias = None  # nobody shares the new values, and ops are quicker for knowing
 
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:

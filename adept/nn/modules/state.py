@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.graph.state import unobserved
-from adept.nn.modules.tree import dotted
+from adept.nn.modules.rollback import Snapshot, overrides, whole_or_nothing
 from adept.nn.parameter import Parameter
 from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
     from adept.nn.modules.module import Module
+
+EXTRA_STATE = "_extra_state"
 
 
 class IncompatibleKeys(NamedTuple):
@@ -30,57 +33,123 @@ class IncompatibleKeys(NamedTuple):
         )
 
 
-class Entry(NamedTuple):
-    key: str
-    owner: Module
-    name: str
-    tensor: Tensor | None  # None for a module's extra state
+def own_tensors(module: Module) -> dict[str, Tensor]:
+    """The parameters and persistent buffers, without those of the children."""
+    return {
+        name: tensor
+        for name, tensor in (*module._parameters.items(), *module._buffers.items())
+        if tensor is not None and name not in module._non_persistent_buffers_set
+    }
 
 
-def entries(root: Module) -> Iterator[Entry]:
-    """What a state dict holds. A tied tensor appears under each of its keys."""
-    for path, owner in root.named_modules(remove_duplicate=False):
-        for name, tensor in (*owner._parameters.items(), *owner._buffers.items()):
-            if tensor is not None and name not in owner._non_persistent_buffers_set:
-                yield Entry(dotted(path, name), owner, name, tensor)
-        if hasattr(type(owner), "get_extra_state"):
-            yield Entry(dotted(path, "_extra_state"), owner, "_extra_state", None)
+def add_child(child: Module, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+    size = len(destination)
+    returned = child.state_dict(destination=destination, prefix=prefix, keep_vars=keep_vars)
+    if returned is not destination and len(destination) == size and isinstance(returned, Mapping):
+        # It filled a dictionary of its own, which PyTorch would drop without a word.
+        destination.update({prefix + key.removeprefix(prefix): returned[key] for key in returned})
 
 
 def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
-    """Everything is checked and converted before anything is written."""
     if not isinstance(state, Mapping):
         raise TypeError(
             f"load_state_dict takes a dictionary, not {type(state).__name__}. "
             "For a file, pass adept.load(path)."
         )
-    own = {entry.key: entry for entry in entries(root)}
-    keys = IncompatibleKeys([k for k in own if k not in state], [k for k in state if k not in own])
-    found = [(entry, state[key]) for key, entry in own.items() if key in state]
-    problems = _key_problems(keys, state) if strict else []
-    problems += filter(None, (_value_problem(entry, value) for entry, value in found))
-    if problems:
-        heading = f"Error(s) in loading state_dict for {type(root).__name__}, which is unchanged:"
-        raise RuntimeError("\n\t".join([heading, *problems]))
-    with unobserved():
-        ready = [(entry, _converted(entry.tensor, value, assign)) for entry, value in found]
-    for entry, value in ready:  # the users' code goes first, as only it can still fail
-        if entry.tensor is None:
-            entry.owner.set_extra_state(value)
-    for entry, value in ready:
-        if entry.tensor is not None and assign:
-            setattr(entry.owner, entry.name, value)
-        elif entry.tensor is not None:
-            store(entry.tensor, value)
-    return keys
+    metadata = getattr(state, "_metadata", {})
+    # A copy, since a module may rename its keys.
+    entries: Any = OrderedDict((key, state[key]) for key in state if isinstance(key, str))
+    entries._metadata = metadata
+
+    def through_tree(visit: Callable[..., None]) -> IncompatibleKeys:
+        keys = IncompatibleKeys([], [key for key in state if not isinstance(key, str)])
+        problems: list[str] = []
+
+        def walk(module: Module, own: dict[str, Any], prefix: str) -> None:
+            settings = dict(metadata.get(prefix[:-1], {}))
+            if assign:
+                settings["assign_to_params_buffers"] = True
+            visit(module, own, prefix, settings, True, *keys, problems)
+            by_child = _by_child(own, prefix)
+            for name, child in module._modules.items():
+                if child is not None:
+                    walk(child, by_child[name], f"{prefix}{name}.")
+
+        walk(root, entries, "")
+        problems[:0] = _key_problems(keys, state) if strict else []
+        if problems:
+            name = type(root).__name__
+            heading = f"Error(s) in loading state_dict for {name}, which is unchanged:"
+            raise RuntimeError("\n\t".join([heading, *problems]))
+        return keys
+
+    def load_one(module: Module, own: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if prefix + EXTRA_STATE in own:
+            before.keep_extra_state(module)
+        module._load_from_state_dict(own, prefix, *rest)
+
+    before = Snapshot(root, writes_values=True)
+    # Other processes may see a write before it is undone, so fail first where that can be known.
+    if not any(overrides(module, "_load_from_state_dict") for module in before.modules):
+        through_tree(check_own)
+    for key, value in entries.items():
+        if not assign and isinstance(value, Tensor) and before.holds(value):
+            entries[key] = value._snapshot()  # it might be overwritten before its turn
+    return whole_or_nothing(before, lambda: through_tree(load_one))
 
 
-def _converted(old: Tensor | None, new: Any, assign: bool) -> Any:
-    if old is None:
-        return new
-    if not assign:
-        return new.to(old)._held()
-    return Parameter(new, old.requires_grad) if isinstance(old, Parameter) else new
+def _by_child(entries: dict[str, Any], prefix: str) -> dict[str, dict[str, Any]]:
+    groups: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, value in entries.items():
+        name, dot, _ = key.removeprefix(prefix).partition(".")
+        if dot and key.startswith(prefix):
+            groups[name][key] = value
+    return groups
+
+
+def check_own(
+    module: Module,
+    entries: dict[str, Any],
+    prefix: str,
+    settings: dict[str, Any],
+    strict: bool,
+    missing_keys: list[str],
+    unexpected_keys: list[str],
+    problems: list[str],
+) -> None:
+    """Add to the three lists whatever keeps `entries` from fitting this one module."""
+    tensors = own_tensors(module)
+    for name, tensor in tensors.items():
+        key = prefix + name
+        if key in entries and (problem := _value_problem(key, tensor, entries[key])):
+            problems.append(problem)
+    if not strict:
+        return
+    has_extra_state = hasattr(type(module), "set_extra_state")
+    expected = dict.fromkeys([*tensors, *([EXTRA_STATE] if has_extra_state else [])])
+    missing_keys += [prefix + name for name in expected if prefix + name not in entries]
+    for key in entries:
+        name, dot, _ = key.removeprefix(prefix).partition(".")
+        is_known = module._modules.get(name) is not None if dot else name in expected
+        if key.startswith(prefix) and not is_known:
+            unexpected_keys.append(key)
+
+
+def load_own(module: Module, entries: dict[str, Any], prefix: str, assign: bool) -> None:
+    """Take those of `entries` that fit this one module."""
+    for name, old in own_tensors(module).items():
+        new = entries.get(prefix + name)
+        if not isinstance(new, Tensor) or new.shape != old.shape:
+            continue
+        if not assign:
+            with unobserved():
+                store(old, new.to(old)._compact()._array)
+        elif isinstance(old, Parameter):
+            setattr(module, name, Parameter(new, old.requires_grad))
+        else:
+            setattr(module, name, new)
+    if prefix + EXTRA_STATE in entries and hasattr(type(module), "set_extra_state"):
+        module.set_extra_state(entries[prefix + EXTRA_STATE])
 
 
 def _key_problems(keys: IncompatibleKeys, state: Mapping[str, Any]) -> list[str]:
@@ -90,19 +159,17 @@ def _key_problems(keys: IncompatibleKeys, state: Mapping[str, Any]) -> list[str]
         if names
     ]
     for key in keys.unexpected_keys if keys.missing_keys else ():
-        if isinstance(state[key], Mapping) and keys.missing_keys[0] in state[key]:
+        if isinstance(state.get(key), Mapping) and keys.missing_keys[0] in state[key]:
             problems.append(f"This looks like a whole checkpoint. Pass checkpoint[{key!r}].")
     return problems
 
 
-def _value_problem(entry: Entry, value: Any) -> str | None:
-    if entry.tensor is None:
-        return None
+def _value_problem(key: str, tensor: Tensor, value: Any) -> str | None:
     if not isinstance(value, Tensor):
-        return f"{entry.key} must be a tensor, not {type(value).__name__}."
-    if value.shape != entry.tensor.shape:
+        return f"{key} must be a tensor, not {type(value).__name__}."
+    if value.shape != tensor.shape:
         return (
-            f"size mismatch for {entry.key}: the state dict has shape {tuple(value.shape)}, "
-            f"and the module has shape {tuple(entry.tensor.shape)}."
+            f"size mismatch for {key}: the state dict has shape {tuple(value.shape)}, "
+            f"and the module has shape {tuple(tensor.shape)}."
         )
     return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 from adept.backend.devices import DeviceLike
@@ -62,26 +63,40 @@ class _Layer(Module):
             self.add_module(f"dropout{block}", Dropout(dropout))
         self.activation = getattr(F, activation) if isinstance(activation, str) else activation
 
-    def _residual(self, x: Tensor, block: Function, norm: Function, dropout: Function) -> Tensor:
-        return x + dropout(block(norm(x))) if self.norm_first else norm(x + dropout(block(x)))
+    def _residual(
+        self, x: Tensor, norm: Function, block: Callable[..., Tensor], *args: Any
+    ) -> Tensor:
+        return x + block(norm(x), *args) if self.norm_first else norm(x + block(x, *args))
 
-    def _feed_forward(self, x: Tensor) -> Tensor:
-        output: Tensor = self.linear2(self.dropout(self.activation(self.linear1(x))))
+    # The blocks have PyTorch's names and signatures, since subclasses override them.
+    def _sa_block(
+        self,
+        x: Tensor,
+        attn_mask: Tensor | None,
+        key_padding_mask: Tensor | None,
+        is_causal: bool = False,
+    ) -> Tensor:
+        masks = attn_mask, key_padding_mask, is_causal
+        output: Tensor = self.dropout1(_attend(self.self_attn, x, x, *masks))
+        return output
+
+    def _ff_block(self, x: Tensor) -> Tensor:
+        last_dropout = getattr(self, f"dropout{len(self._attentions) + 1}")
+        output: Tensor = last_dropout(self.linear2(self.dropout(self.activation(self.linear1(x)))))
         return output
 
 
-def _attending(
-    heads: Module, memory: Tensor | None, mask: Tensor | None, padding: Tensor | None, causal: bool
-) -> Function:
-    """The block in which a sequence attends to `memory`, or else to itself."""
-
-    def block(x: Tensor) -> Tensor:
-        source = x if memory is None else memory
-        masks = {"attn_mask": mask, "key_padding_mask": padding, "is_causal": causal}
-        output: Tensor = heads(x, source, source, need_weights=False, **masks)[0]
-        return output
-
-    return block
+def _attend(
+    heads: Module,
+    x: Tensor,
+    source: Tensor,
+    mask: Tensor | None,
+    padding: Tensor | None,
+    causal: bool,
+) -> Tensor:
+    masks = {"attn_mask": mask, "key_padding_mask": padding, "is_causal": causal}
+    output: Tensor = heads(x, source, source, need_weights=False, **masks)[0]
+    return output
 
 
 class TransformerEncoderLayer(_Layer):
@@ -96,9 +111,9 @@ class TransformerEncoderLayer(_Layer):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        attend = _attending(self.self_attn, None, src_mask, src_key_padding_mask, is_causal)
-        x = self._residual(src, attend, self.norm1, self.dropout1)
-        return self._residual(x, self._feed_forward, self.norm2, self.dropout2)
+        attend = partial(self._sa_block, is_causal=is_causal)
+        x = self._residual(src, self.norm1, attend, src_mask, src_key_padding_mask)
+        return self._residual(x, self.norm2, self._ff_block)
 
 
 class TransformerDecoderLayer(_Layer):
@@ -117,13 +132,23 @@ class TransformerDecoderLayer(_Layer):
         tgt_is_causal: bool = False,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        attend = _attending(self.self_attn, None, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
-        consult = _attending(
-            self.multihead_attn, memory, memory_mask, memory_key_padding_mask, memory_is_causal
-        )
-        x = self._residual(tgt, attend, self.norm1, self.dropout1)
-        x = self._residual(x, consult, self.norm2, self.dropout2)
-        return self._residual(x, self._feed_forward, self.norm3, self.dropout3)
+        own_masks = tgt_mask, tgt_key_padding_mask, tgt_is_causal
+        memory_masks = memory_mask, memory_key_padding_mask, memory_is_causal
+        x = self._residual(tgt, self.norm1, self._sa_block, *own_masks)
+        x = self._residual(x, self.norm2, self._mha_block, memory, *memory_masks)
+        return self._residual(x, self.norm3, self._ff_block)
+
+    def _mha_block(
+        self,
+        x: Tensor,
+        mem: Tensor,
+        attn_mask: Tensor | None,
+        key_padding_mask: Tensor | None,
+        is_causal: bool = False,
+    ) -> Tensor:
+        masks = attn_mask, key_padding_mask, is_causal
+        output: Tensor = self.dropout2(_attend(self.multihead_attn, x, mem, *masks))
+        return output
 
 
 class _Stack(Module):
@@ -221,6 +246,9 @@ class Transformer(Module):
             TransformerDecoderLayer(*layer), num_decoder_layers, copy.deepcopy(norm)
         )
         self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
         for parameter in self.parameters():
             if parameter.ndim > 1:
                 init.xavier_uniform_(parameter)

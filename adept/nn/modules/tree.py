@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from adept.graph.scopes import Place
@@ -105,7 +105,9 @@ class ModuleTree:
         """Add a submodule, as assigning it does."""
         self._register("_modules", name, module, ModuleTree)
 
-    register_module = add_module
+    def register_module(self, name: str, module: Module | None) -> None:
+        """Another name for `add_module`."""
+        self.add_module(name, module)
 
     def __getattr__(self, name: str) -> Any:
         attributes = self.__dict__
@@ -125,14 +127,16 @@ class ModuleTree:
             self.register_parameter(name, value)
         elif isinstance(value, ModuleTree):
             self._vacate(name, keep=("_modules",))
-            self.add_module(name, cast("Module", value))
+            self._register("_modules", name, value, ModuleTree)
         elif name in attributes.get("_modules", ()):
-            self.add_module(name, value)
+            self._register("_modules", name, value, ModuleTree)
         elif isinstance(value, Buffer):
             self._vacate(name, keep=("_buffers",))
             self.register_buffer(name, value, value.persistent)
+        elif name in attributes.get("_non_persistent_buffers_set", ()):
+            self.register_buffer(name, value, False)
         elif name in attributes.get("_buffers", ()):
-            self._register("_buffers", name, value, Tensor)
+            self.register_buffer(name, value)
         else:
             object.__setattr__(self, name, value)
 
@@ -195,13 +199,19 @@ class ModuleTree:
         """This module and all those inside it, each once."""
         return (module for _, module in self.named_modules())
 
-    def _named_tensors(
-        self, table: str, prefix: str, recurse: bool, remove_duplicate: bool
+    def _named_members(
+        self,
+        get_members_fn: Callable[[Any], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Any]]:
         seen: set[Tensor] = set()
-        owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
+        owners: Iterable[tuple[str, ModuleTree]] = [(prefix, self)]
+        if recurse:
+            owners = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
         for path, module in owners:
-            for name, tensor in getattr(module, table).items():
+            for name, tensor in get_members_fn(module):
                 if tensor is not None and tensor not in seen:
                     if remove_duplicate:
                         seen.add(tensor)
@@ -211,7 +221,12 @@ class ModuleTree:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters with their dotted paths. A tied one appears once."""
-        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+        return self._named_members(
+            lambda m: m._parameters.items(),
+            prefix=prefix,
+            recurse=recurse,
+            remove_duplicate=remove_duplicate,
+        )
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters, as an optimizer takes them. A tied one appears once."""
@@ -221,7 +236,12 @@ class ModuleTree:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers with their dotted paths."""
-        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+        return self._named_members(
+            lambda m: m._buffers.items(),
+            prefix=prefix,
+            recurse=recurse,
+            remove_duplicate=remove_duplicate,
+        )
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """The buffers, such as a batch norm's running statistics."""
