@@ -12,8 +12,7 @@ import numpy as np
 
 from adept.utils import files
 from adept.viz.draw.picture import COLOUR_MODES
-from adept.viz.export import dot, outputs, page, slides, still
-from adept.viz.formatting import progress
+from adept.viz.export import deck, dot, outputs, page, slides, still
 from adept.viz.formatting.palette import THEMES, resolve
 from adept.viz.presentation import Presentation
 
@@ -84,19 +83,15 @@ class Figure:
         files.write(path, self._encode(kind))
 
     def save_steps(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write a 16:9 SVG slide per step, from 0 on, all with one layout. Returns the paths."""
-        folder = Path(folder).expanduser()
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise type(error)(
-                f"Cannot use {str(folder)!r} as a folder: {error.strerror}. Choose another path."
-            ) from None
-        digits, paths = max(len(str(self.steps)), 2), []
-        for step in progress.counting(self.steps + 1, "Slides"):
-            paths.append(folder / f"step-{step:0{digits}}.svg")
-            files.write(paths[-1], slides.slide(self._shown, step, self._theme, self._colour))
-        return paths
+        """Write a 16:9 SVG slide per step, from 0 on, all with one layout. Returns the paths.
+
+        They replace all the slides of an earlier export to `folder`, and no other file.
+        """
+        return deck.write(
+            Path(folder).expanduser(),
+            self.steps + 1,
+            lambda step: slides.slide(self._shown, step, self._theme, self._colour),
+        )
 
     def _drawing(self) -> str:
         return still.drawing(self._shown, self._step, self._colour)

@@ -163,11 +163,20 @@ def test_a_long_export_shows_progress(out, tmp_path, capsys, monkeypatch):
     assert capsys.readouterr().out == ""
     monkeypatch.setattr("adept.viz.formatting.progress._PATIENCE", 0)
     graph(out).save_steps(tmp_path)
-    assert "Slides: 5 of 5" in capsys.readouterr().out
+    assert re.search(r"Slides: 100%.* 5/5", capsys.readouterr().out)
     graph(out).save(tmp_path / "page.html")
     assert "Explanations" in capsys.readouterr().out
     adept.viz.backward(out)
     assert capsys.readouterr().out == ""
+
+
+def test_progress_leaves_no_thread_and_no_start_method():
+    code = (
+        "import multiprocessing, threading; from adept.viz.formatting import progress;"
+        "assert list(progress.counting(2, 'Slides', 'slide')) == [0, 1];"
+        "assert threading.active_count() == 1; multiprocessing.set_start_method('spawn')"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_path_that_cannot_be_written_says_so_and_leaves_nothing(out, tmp_path):

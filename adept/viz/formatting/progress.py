@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator
+import sys
+import threading
+from collections.abc import Iterable
 
-_PATIENCE = 1.0  # seconds before the first report, and between reports
+from tqdm import tqdm
+
+_PATIENCE = 1.0  # seconds before a bar appears
 
 
-def counting(count: int, what: str) -> Iterator[int]:
-    """`range(count)`, reporting on one line of standard output once it takes a while."""
-    last, reported = time.monotonic(), False
-    for done in range(count):
-        if time.monotonic() - last >= _PATIENCE:
-            print(f"\r{what}: {done:,} of {count:,}", end="", flush=True)
-            last, reported = time.monotonic(), True
-        yield done
-    if reported:
-        print(f"\r{what}: {count:,} of {count:,}", flush=True)
+class _Bar(tqdm):  # type: ignore[type-arg]
+    monitor_interval = 0  # else tqdm leaves a thread running, which makes a later fork unsafe
+
+
+# tqdm's own lock is one of multiprocessing's, after which `set_start_method` would raise.
+_Bar.set_lock(threading.RLock())
+
+
+def counting(count: int, what: str, unit: str) -> Iterable[int]:
+    """`range(count)`, with a bar on standard output once it takes a while."""
+    return _Bar(range(count), what, unit=unit, delay=_PATIENCE, file=sys.stdout)

@@ -94,7 +94,9 @@ def prepare(
     answers: Answers = {}
     pending, effort = list(dict.fromkeys(questions)), 0
     batches = -(-len(pending) // _PER_BATCH)
-    for batch in progress.counting(batches, "Explanations") if thorough else range(batches):
+    for batch in (
+        progress.counting(batches, "Explanations", "batch") if thorough else range(batches)
+    ):
         start, panels, refs = batch * _PER_BATCH, {}, []
         for question in pending[start : start + _PER_BATCH]:
             panel = panel_for(subject, question)
