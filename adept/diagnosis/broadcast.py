@@ -40,6 +40,8 @@ def find_broadcasts(case: Case) -> list[Report]:
 
 def _is_mismatch(call: Call) -> bool:
     """Whether the operands differ only by axes of size 1, which make the result larger."""
+    if len(call.inputs) < 2:  # a custom function may have any op's name
+        return False
     a, b = call.inputs[:2]
     if type(a) is not Value or type(b) is not Value or a.shape == b.shape:
         return False

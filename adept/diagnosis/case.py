@@ -134,7 +134,7 @@ class Case:
     def weight_of(self, call: Call) -> Value | None:
         """If the call is a layer, its weight: a leaf, perhaps transposed, cast or moved."""
         name = call.op.name
-        if name not in PRODUCTS and name != "mul":
+        if (name not in PRODUCTS and name != "mul") or len(call.inputs) < 2:
             return None
         found = [leaf for leaf in map(self._leaf_behind, tensors_of(call)) if leaf is not None]
         trained = [leaf for leaf in found if leaf.requires_grad]

@@ -73,7 +73,8 @@ class Intent:
         case, op = self._case, call.op.name
         if isinstance(call.op, Loss) or op in ("cross_entropy", "nll_loss"):
             return position < 2
-        prediction = call.inputs[1 - position] if op in ("sub", "mul") else None
+        is_pair = op in ("sub", "mul") and len(call.inputs) == 2
+        prediction = call.inputs[1 - position] if is_pair else None
         if type(prediction) is not Value:
             return False
         users = [step.call.op.name for step, _ in case.arrivals.get(call.outputs[0], ())]

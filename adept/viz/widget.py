@@ -14,6 +14,7 @@ from IPython.display import display
 
 from adept.graph.values import Value
 from adept.tensors.tensor import Tensor
+from adept.tracing.naming.folders import without_folders
 from adept.viz import assets
 from adept.viz.export import outputs, still
 from adept.viz.figure import Figure, check_step
@@ -36,7 +37,7 @@ def as_message(error: BaseException) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "Interrupted."
     quoted = isinstance(error, KeyError) and error.args
-    return str(error.args[0] if quoted else error) or type(error).__name__
+    return without_folders(str(error.args[0] if quoted else error)) or type(error).__name__
 
 
 class BackwardView(anywidget.AnyWidget):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from adept.graph.node import Call
 from adept.graph.scopes import Place
@@ -29,8 +29,9 @@ def given_name(value: Value) -> str | None:
 class Namer:
     """Names the values of some calls: by `.name`, module path, variable, expression, or op."""
 
-    def __init__(self, calls: Iterable[Call], variables: Variables) -> None:
-        self.sources = SourceReader()
+    def __init__(self, calls: Sequence[Call], variables: Variables) -> None:
+        ordered = sorted(calls, key=lambda call: call.order)
+        self.sources = SourceReader(call.site for call in ordered)
         self.variables = variables
         self._makers: dict[Value, Call] = {}
         self._users: dict[Value, list[Call]] = {}
@@ -179,8 +180,8 @@ class Namer:
             else:
                 continue
             for operand, used in zip(operands, call.inputs):
-                if used is value and isinstance(operand, ast.Name | ast.Attribute):
-                    return ast.unparse(operand)
+                if used is value and call.site and isinstance(operand, ast.Name | ast.Attribute):
+                    return self.sources.syntax(call.site).text_of(operand)
         return None
 
     def _made_by(self, site: Site | None) -> str | None:
@@ -205,14 +206,18 @@ def _tensor_arguments(node: ast.Call, call: Call) -> list[ast.expr]:
     ):
         return []
     owner = getattr(node.func, "value", None)
-    if owner is not None and ast.unparse(owner).rpartition(".")[2] not in _MODULE_NAMES:
+    if owner is not None and _last_word(owner) not in _MODULE_NAMES:
         given.insert(0, owner)  # a method
     return given if len(given) == count else []
 
 
 def _called(node: ast.AST | None) -> str:
-    function = getattr(node, "func", None)
-    return str(getattr(function, "attr", None) or getattr(function, "id", ""))
+    return _last_word(getattr(node, "func", None))
+
+
+def _last_word(node: ast.AST | None) -> str:
+    """ "c" for `a.b.c`; empty for what is no name."""
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
 
 
 def _outermost(place: Place) -> Place:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import re
+import warnings
 
 
 def outside_brackets(text: str) -> str:
@@ -27,7 +28,8 @@ def shorten(name: str, width: int) -> str:
     if len(name) <= width:
         return name
     try:
-        tree = ast.parse(name, mode="eval").body
+        with warnings.catch_warnings(action="ignore"):  # it may be no code at all
+            tree = ast.parse(name, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         tree = None
     if isinstance(tree, ast.BinOp | ast.Call | ast.UnaryOp | ast.Subscript | ast.Compare):

@@ -8,11 +8,14 @@ import linecache
 import os
 import sys
 import warnings
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
 
 from adept.graph.sites import Site
+from adept.tracing.naming.folders import code_without_folders
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +23,8 @@ class Source:
     """A place in the user's code: the `text` of a `line` of a `file`.
 
     `text[slice(*span)]` is the sub-expression that was running. `function` is empty at the top
-    level, and `label` is the file as people know it, such as "Cell [2]".
+    level, and `label` is the file as people know it, such as "Cell [2]". It names no folder: the
+    second file called model.py in a graph is "model.py (2)".
     """
 
     file: str
@@ -46,11 +50,15 @@ class Syntax:
     by_end: dict[tuple[Any, Any], list[ast.expr | ast.stmt]] = field(default_factory=dict)
 
     def text_of(self, node: ast.expr | ast.stmt) -> str:
-        """The node's source, on one line."""
+        """The node's source, on one line, to serve as a name."""
         pieces = [line.encode() for line in self.lines[node.lineno - 1 : node.end_lineno]]
+        text = pieces[0][node.col_offset : node.end_col_offset if len(pieces) == 1 else None]
         if len(pieces) > 1:
-            return ast.unparse(node)  # drops the comments between the lines
-        return pieces[0][node.col_offset : node.end_col_offset].decode(errors="replace")
+            # Unparsing drops the comments between the lines. A sum of hundreds is too deep for it.
+            with suppress(RecursionError):
+                return code_without_folders(ast.unparse(node))
+            text += " …".encode()
+        return code_without_folders(text.decode(errors="replace"))
 
 
 @functools.lru_cache(maxsize=256)
@@ -74,17 +82,20 @@ def _parse(text: str) -> Syntax:
     return syntax
 
 
-def _label(file: str) -> str:
+def _cell(file: str) -> str | None:
     ipython = sys.modules.get("IPython")
     shell = ipython and ipython.get_ipython()
     known = shell and shell.compile.format_code_name(file)
-    return f"Cell {known[1].removeprefix('In')}" if known else os.path.basename(file)
+    return f"Cell {known[1].removeprefix('In')}" if known else None
 
 
 class SourceReader:
-    """Resolves sites, reading each file once."""
+    """Resolves sites, reading each file once. Files of one name are numbered in `sites`' order."""
 
-    def __init__(self) -> None:
+    def __init__(self, sites: Iterable[Site | None] = ()) -> None:
+        self._namesakes: dict[str, list[str]] = {}
+        for file in dict.fromkeys(site[0].co_filename for site in sites if site):
+            self._label(file)
         self._files: dict[str, Syntax] = {}
         # By id, because code objects from different files can be equal. The site is kept so
         # that the id stays taken.
@@ -103,6 +114,15 @@ class SourceReader:
         """The expression, or augmented assignment, that was running."""
         return None if site is None else self._resolve(site)[2]
 
+    def _label(self, file: str) -> str:
+        if cell := _cell(file):
+            return cell
+        name = os.path.basename(file) or _UNKNOWN.file
+        namesakes = self._namesakes.setdefault(name, [])
+        if file not in namesakes:
+            namesakes.append(file)
+        return name if file == namesakes[0] else f"{name} ({namesakes.index(file) + 1})"
+
     def _resolve(self, site: Site) -> tuple[Site, Source, ast.AST | None]:
         code, offset = site
         key = id(code), offset
@@ -115,7 +135,12 @@ class SourceReader:
             file = code.co_filename
             function = "" if code.co_name == "<module>" else _short(code.co_qualname)
             source = Source(
-                file=file, line=first, text=text, span=span, function=function, label=_label(file)
+                file=file,
+                line=first,
+                text=text,
+                span=span,
+                function=function,
+                label=self._label(file),
             )
             candidates = syntax.by_end.get((last, stop), [])
             # For a method called on a later line, Python reports only the part from its name on.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from adept.tracing.naming.folders import code_without_folders
 from adept.viz.draw.picture import document
 from adept.viz.draw.text import fitted, label, width_of
 from adept.viz.formatting.markup import join, tag
@@ -43,7 +44,7 @@ def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
         tag("rect", y=base, width=WIDTH, height=_CAPTION, fill=paint("page")),
         tag("path", d=f"M0 {base}h{WIDTH}", stroke=paint("line")),
         label(
-            fitted(source.text if source else "", room, 21, mono=True),
+            fitted(code_without_folders(source.text) if source else "", room, 21, mono=True),
             _MARGIN,
             base + 44,
             21,

@@ -10,6 +10,7 @@ from adept.backend.base import Array, Shape
 from adept.graph.node import Call
 from adept.graph.values import NOT_KEPT, GradientKey, Held, Value, fetch
 from adept.tracing.looking.snapshot import Snapshot
+from adept.tracing.naming.folders import without_folders
 from adept.tracing.recording.records import Change, StepRecord
 
 
@@ -27,7 +28,8 @@ class Flow:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         backward = snapshot.backward
-        self.failure = backward.failure
+        failure = backward.failure
+        self.failure = failure and failure._replace(message=without_folders(failure.message))
         self.steps: list[StepRecord] = list(backward.steps)
         if backward.seeds and self.failure and self.failure.call:
             failed = self.failure.call

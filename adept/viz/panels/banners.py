@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from adept.diagnosis.finding import Report
 from adept.diagnosis.rules import examine
 from adept.graph.values import Value
@@ -48,15 +46,13 @@ class Banners:
             action = link(f"Go to step {evidence.step}", data_goto=evidence.step)
         else:
             action = None if culprit is None else link("Show", data_reveal=culprit)
-        pieces = enumerate(re.split(r"`([^`]+)`", evidence.detail))
-        detail = join(tag("code", text) if at % 2 else text for at, text in pieces)
-        return _banner(evidence.title, detail, action, _tone(finding))
+        return _banner(evidence.title, evidence.detail, action, _tone(finding))
 
 
 def _tone(finding: Report) -> str:
     return "bad" if finding.evidence.is_error else "warn"
 
 
-def _banner(title: str, detail: Markup, action: Markup | None, tone: str) -> Markup:
+def _banner(title: str, detail: str, action: Markup | None, tone: str) -> Markup:
     text = tag("p", tag("b", f"{title}:"), " ", detail)
     return tag("div", text, action, class_=f"adept-banner adept-{tone}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from adept.autograd.function_op import FunctionOp
 from adept.graph.values import Value
+from adept.tracing.naming.folders import code_without_folders
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, tag
@@ -166,4 +167,4 @@ class StepPanel(Panel):
     def _custom_source(self) -> Markup | None:
         op = self.call.op
         source = op.backward_source() if isinstance(op, FunctionOp) else ""
-        return tag("pre", source, class_="adept-code") if source else None
+        return tag("pre", code_without_folders(source), class_="adept-code") if source else None

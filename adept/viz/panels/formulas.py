@@ -6,6 +6,7 @@ import re
 import string
 from collections.abc import Callable
 
+from adept.autograd.function_op import FunctionOp
 from adept.graph.node import Call
 from adept.graph.values import Value
 from adept.tracing.naming.phrases import grouped, outside_brackets
@@ -13,6 +14,8 @@ from adept.viz.formatting import wording
 from adept.viz.model.subject import Subject
 
 _NAME_WIDTH, _EXPRESSION_WIDTH = 32, 20
+# The name is filled in, as it is the user's text. No argument can be called like its field.
+_CUSTOM = "what {op name}.backward makes of {grad}"
 _TYPOGRAPHY = [
     (r"\*\*2(?![\d.])", "²"),
     (r"\*\*3(?![\d.])", "³"),
@@ -63,7 +66,8 @@ class Formulas:
         return f"{grouped(name)}′" if clashes else name
 
     def template(self, position: int) -> str:
-        return self.call.op.formula(position, self._shapes)
+        op = self.call.op
+        return _CUSTOM if isinstance(op, FunctionOp) else op.formula(position, self._shapes)
 
     def mentioned(self, position: int) -> list[Value]:
         fields = (field for _, field, _, _ in string.Formatter().parse(self.template(position)))
@@ -82,7 +86,7 @@ class Formulas:
                 filled = self._field(field, show or self.name)
                 after = parts[at + 1][0] if at + 1 < len(parts) else ""
                 alone = (len(parts) == 1 and not literal) or (literal[-1:], after[:1]) == ("(", ")")
-                text += filled if alone or field == "grad" else grouped(filled)
+                text += filled if alone or field in ("grad", "op name") else grouped(filled)
         return text
 
     def equation(self, position: int) -> str:
@@ -100,6 +104,8 @@ class Formulas:
     def _field(self, field: str, show: Callable[[Value], str]) -> str:
         if field == "grad":
             return gradient_symbol(self.subject, self.name(self.output))
+        if field == "op name":
+            return self.call.op.name
         item = (
             self.operands[field]
             if field in self.operands

@@ -8,6 +8,7 @@ from typing import Any
 
 from adept.graph.node import Call
 from adept.graph.values import Value
+from adept.tracing.naming.folders import code_without_folders
 from adept.viz.draw.heatmap import LEGEND, image_url, levels
 from adept.viz.draw.readings import NOT_KEPT, gradient_colour, gradient_reading
 from adept.viz.formatting import wording
@@ -63,15 +64,14 @@ def source_line(subject: Subject, call: Call) -> Markup:
     source = subject.snapshot.namer.sources.source(call.site)
     start, stop = source.span
     text = source.text
-    before = (
-        text[:start] if start <= 40 else f"…{text[start - 30 : start]}"
-    )  # keep the mark in sight
-    code = join(before, tag("mark", text[start:stop]) if stop > start else None, text[stop:])
+    before, marked, after = map(code_without_folders, (text[:start], text[start:stop], text[stop:]))
+    before = before if len(before) <= 40 else f"…{before[-30:]}"  # keep the mark in sight
+    code = join(before, tag("mark", marked) if marked else None, after)
     where = " · ".join(filter(None, (wording.place(call.scope.path), source.function, str(source))))
     return tag(
         "div",
         tag("code", code if text else "source not available"),
-        tag("span", where, title=source.file),
+        tag("span", where),
         class_="adept-source",
     )
 
