@@ -69,6 +69,8 @@ def _is_scalar(value: Value) -> bool:
 
 def ops_in(subject: Subject, card: Card, backward: bool) -> str:
     """Going backward only the ops that take a step count, unless none does."""
+    if card.group is not None and card.group.kind == "leaves":
+        return f"one of {card.group.cards:,}"
     steps = sum(call in subject.flow.step_of for call in card.calls) if backward else 0
     return wording.counted(steps or len(card.calls), "op")
 

@@ -8,6 +8,8 @@ from typing import SupportsIndex
 
 from adept.backend.base import Shape
 
+_LONGEST_PLACE = 200
+
 
 def number(value: float, digits: int = 4, *, whole: bool = False) -> str:
     if math.isnan(value):
@@ -34,6 +36,8 @@ def index(position: Iterable[SupportsIndex]) -> str:
 
 def place(path: str) -> str:
     """A scope's path. That of a layer in a bare Sequential would read as a number."""
+    if len(path) > _LONGEST_PLACE:
+        return f"…{path[-_LONGEST_PLACE:]}"
     return f"layer {path}" if path[:1].isdigit() else path
 
 

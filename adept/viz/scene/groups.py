@@ -10,7 +10,9 @@ from adept.graph.node import Call
 from adept.graph.values import Value
 
 Item: TypeAlias = "Group | Call | Value"  # a Value is a leaf of the graph
-Kind: TypeAlias = Literal["root", "scope", "module", "run", "function", "loop", "turn", "stretch"]
+Kind: TypeAlias = Literal[
+    "root", "scope", "module", "run", "function", "loop", "turn", "stretch", "leaves"
+]
 
 
 @dataclass(eq=False)
@@ -44,6 +46,9 @@ class Group:
         for child in self.children:
             if isinstance(child, Group):
                 yield from child.walk()
+
+    def leaves(self) -> list[Value]:
+        return [each for group in self.walk() for each in group.children if isinstance(each, Value)]
 
 
 def last_call(item: Item) -> Call:

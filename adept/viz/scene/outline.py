@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from adept.graph.node import Call
 from adept.graph.scopes import Place, Scope
@@ -11,13 +12,15 @@ from adept.graph.values import Value
 from adept.tracing.looking.gradient_names import pass_titles
 from adept.tracing.looking.snapshot import Snapshot
 from adept.viz.scene.groups import Group, Item
-from adept.viz.scene.patterns import find_structure, merge_like_modules
+from adept.viz.scene.patterns import find_structure, fold_leaves, merge_like_modules
 
 # Up to this many cards are shown as they are, unless the user's own scopes say how to fold.
 FLAT_LIMIT = 60
 _CROWDED = 24
 _LONGEST_RUN = 64  # of like modules
 _MOST_INPUTS = 10
+_DEEPEST_GROUP = 50  # scopes and modules inside so many others fold as plain code does
+_DEEPEST_SCOPE = 2000
 
 
 class Outline:
@@ -26,6 +29,7 @@ class Outline:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self.calls = snapshot.calls
+        self._chains = _chains(call.scope for call in self.calls)
         self.position = {call: at for at, call in enumerate(self.calls)}
         self.root = Group("", "root", self._by_pass())
         leaves = [value for value in snapshot.values if value not in snapshot.makers]
@@ -56,18 +60,14 @@ class Outline:
         ):
             calls = list(run)
             if title is None or len(calls) == len(self.calls):
-                items += self._by_scope(calls, 0, {})
+                items += self._by_scope(calls, 0)
             else:
                 items.append(Group(title, "function", list(calls)))
         return items
 
-    def _by_scope(
-        self, calls: list[Call], depth: int, chains: dict[Scope, list[Scope]]
-    ) -> list[Item]:
+    def _by_scope(self, calls: list[Call], depth: int) -> list[Item]:
         def scope_at_depth(call: Call) -> Scope | None:
-            if call.scope not in chains:
-                chains[call.scope] = _chain(call.scope)
-            chain = chains[call.scope]
+            chain = self._chains[call.scope].outermost
             return chain[depth] if depth < len(chain) else None
 
         items: list[Item] = []
@@ -75,7 +75,7 @@ class Outline:
             if scope is None:
                 items += run
                 continue
-            children = self._by_scope(list(run), depth + 1, chains)
+            children = self._by_scope(list(run), depth + 1)
             if isinstance(scope.label, str):
                 items.append(Group(scope.path, "scope", children))
             elif len(children) == 1 and not _has_parameters(children[0]):
@@ -91,16 +91,19 @@ class Outline:
         return items
 
     def _settle(self, group: Group) -> None:
-        for child in group.children:
-            self.parents[child] = group
-            if isinstance(child, Group):
-                child.depth = group.depth + 1
-                self._settle(child)
-        if group.children:
+        self._adopt(group, group.children)
+        if group.children and group.kind != "leaves":
             group.start, group.stop = (
                 self._span(group.children[0])[0],
                 self._span(group.children[-1])[1],
             )
+
+    def _adopt(self, group: Group, children: list[Item]) -> None:
+        for child in children:
+            self.parents[child] = group
+            if isinstance(child, Group):
+                child.depth = group.depth + 1
+                self._settle(child)
 
     def _span(self, item: Item) -> tuple[int, int]:
         if isinstance(item, Group):
@@ -121,14 +124,18 @@ class Outline:
         loose = [leaf for leaf, places in uses.items() if places and self._is_input(leaf, places)]
         constants = [leaf for leaf in loose if not leaf.requires_grad]
         inputs = next((set(each) for each in (loose, constants) if len(each) <= _MOST_INPUTS), ())
+        homes: dict[Group, list[Item]] = {}
         for leaf, places in uses.items():
             group = self.root
             if places and leaf not in inputs:
                 around = self.ancestors(self.calls[places[0]])
                 last = places[0] if leaf.is_member else places[-1]
                 group = next(each for each in around if each.stop > last)
-            group.children.append(leaf)
-            self.parents[leaf] = group
+            homes.setdefault(group, []).append(leaf)
+        for group, own in homes.items():
+            items = fold_leaves(own) if len(own) > FLAT_LIMIT else own
+            group.children += items
+            self._adopt(group, items)
 
     def _is_input(self, leaf: Value, places: list[int]) -> bool:
         """Whether a leaf comes from outside the modules, rather than being made in one."""
@@ -145,12 +152,30 @@ class Outline:
         return not (in_user and isinstance(user.scope.label, Place))
 
 
-def _chain(scope: Scope) -> list[Scope]:
-    chain = []
-    while scope.parent is not None:
-        chain.append(scope)
-        scope = scope.parent
-    return chain[::-1]
+class _Chain(NamedTuple):
+    """A scope and those around it."""
+
+    length: int
+    outermost: tuple[Scope, ...]  # those that become groups
+
+
+def _chains(scopes: Iterable[Scope]) -> dict[Scope, _Chain]:
+    chains: dict[Scope, _Chain] = {}
+    for scope in scopes:
+        unseen = []
+        while scope not in chains and scope.parent is not None:
+            unseen.append(scope)
+            scope = scope.parent
+        length, outermost = chains.setdefault(scope, _Chain(0, ()))
+        if length + len(unseen) > _DEEPEST_SCOPE:
+            raise ValueError(
+                f"Scopes and modules are nested more than {_DEEPEST_SCOPE:,} deep here, which the "
+                "viewer cannot show. Leave each scope before entering the next."
+            )
+        for each in reversed(unseen):
+            length, outermost = length + 1, (*outermost, each)[:_DEEPEST_GROUP]
+            chains[each] = _Chain(length, outermost)
+    return chains
 
 
 def _has_parameters(item: Item) -> bool:

@@ -8,11 +8,12 @@ import re
 from collections.abc import Hashable
 
 from adept.graph.node import Call
-from adept.viz.scene.groups import Group, Item, last_call
+from adept.viz.scene.groups import Group, Item, Kind, last_call
 
 _MOST_CHILDREN = 24
 _FEWEST_ALIKE = 3
 _SMALLEST_FUNCTION = 3
+_DEEPEST_LOOP = 8  # layers that run there and back again look like loops in loops without end
 
 
 def merge_like_modules(parent: Group) -> list[Item]:
@@ -45,9 +46,14 @@ def _holds_directly(parent: Group, module: Group) -> bool:
     return parent.kind == "module" and (stem == parent.name or (parent.is_whole_model and not stem))
 
 
-def find_structure(items: list[Item]) -> list[Item]:
+def find_structure(items: list[Item], depth: int = 0) -> list[Item]:
     """Few items instead of many: by loop, by function, and failing those by stretch."""
-    return _stretches(_functions(_loops(items)))
+    return _stretches(_functions(_loops(items, depth)))
+
+
+def fold_leaves(leaves: list[Item]) -> list[Item]:
+    """Few items instead of many leaves, such as those of one `cat`."""
+    return _stretches(leaves, kind="leaves")
 
 
 def _place(item: Item) -> Hashable:
@@ -58,7 +64,9 @@ def _place(item: Item) -> Hashable:
     return (None if call.site is None else (id(call.site[0]), call.site[1])), call.op.name
 
 
-def _loops(items: list[Item]) -> list[Item]:
+def _loops(items: list[Item], depth: int) -> list[Item]:
+    if depth == _DEEPEST_LOOP:
+        return items
     places = [_place(item) for item in items]
     last_seen = {place: at for at, place in enumerate(places)}
     found: list[Item] = []
@@ -70,12 +78,12 @@ def _loops(items: list[Item]) -> list[Item]:
             stop, at = max(stop, last_seen[places[at]] + 1), at + 1
         turns = _turns(items[start:stop], places[start:stop])
         if len(turns) > 2 and (count := _preparation(turns[0], turns[1])):
-            found += _loops(turns[0][:count])
+            found += _loops(turns[0][:count], depth + 1)
             turns = [turn for turn in (turns[0][count:], *turns[1:]) if turn]
         if len(turns) < (_FEWEST_ALIKE if all(len(turn) == 1 for turn in turns) else 2):
             found += [item for turn in turns for item in turn]
         else:
-            groups: list[Item] = [_turn(number, turn) for number, turn in enumerate(turns, 1)]
+            groups: list[Item] = [_turn(at, turn, depth) for at, turn in enumerate(turns, 1)]
             name = groups[0].op.name if isinstance(groups[0], Call) else "loop"
             found.append(Group(name, "loop", _stretches(groups), name, len(turns)))
         start = stop
@@ -108,10 +116,10 @@ def _turns(items: list[Item], places: list[Hashable]) -> list[list[Item]]:
     return [items[a:b] for a, b in itertools.pairwise([0, *cuts, len(items)])]
 
 
-def _turn(number: int, items: list[Item]) -> Item:
+def _turn(number: int, items: list[Item], depth: int) -> Item:
     if len(items) == 1:
         return items[0]
-    inner = find_structure(items) if len(items) > _MOST_CHILDREN else items
+    inner = find_structure(items, depth + 1) if len(items) > _MOST_CHILDREN else items
     if len(inner) == 1 and isinstance(inner[0], Group):
         inner = inner[0].children
     return Group(f"iteration {number}", "turn", inner)
@@ -136,7 +144,7 @@ def _functions(items: list[Item]) -> list[Item]:
     return found
 
 
-def _stretches(items: list[Item], offset: int = 0) -> list[Item]:
+def _stretches(items: list[Item], offset: int = 0, kind: Kind = "stretch") -> list[Item]:
     if len(items) <= _MOST_CHILDREN:
         return items
     # Round lengths, and at most ten to a level.
@@ -146,8 +154,11 @@ def _stretches(items: list[Item], offset: int = 0) -> list[Item]:
     found: list[Item] = []
     for start in range(0, len(items), length):
         part, first = items[start : start + length], offset + start
-        name = _range_name(part) or f"parts {first + 1}–{first + len(part)}"
-        found.append(part[0] if len(part) == 1 else Group(name, "stretch", _stretches(part, first)))
+        noun = "leaves" if kind == "leaves" else "parts"
+        name = _range_name(part) or f"{noun} {first + 1}–{first + len(part)}"
+        found.append(
+            part[0] if len(part) == 1 else Group(name, kind, _stretches(part, first, kind))
+        )
     return found
 
 

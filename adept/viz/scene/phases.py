@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from adept.graph.node import Call
 from adept.graph.values import Value
 from adept.viz.model.subject import Subject
+from adept.viz.scene.groups import Group
 from adept.viz.scene.scene import Card, Edge, Scene
 
 # A gradient that arrives in more parts than this is redrawn once per card that sends to it.
@@ -70,7 +72,9 @@ class BackwardCourse(Course):
             moments |= {span[0], span[1], span[1] + 1}
             inside = range(span[0], span[1] + 1) if card.group else ()
             first_bad = next((step for step in inside if self.bad[step]), None)
-            moments |= {first_bad or 0}
+        elif card.group is not None and card.group.kind == "leaves":
+            first_bad = self._first_bad_arrival(card.group)
+        moments |= {first_bad or 0}
         phases, stage = [], 0
         failed = span is not None and self.subject.error_at(self.calls[span[1] - 1])
         for step in sorted(moments):
@@ -91,6 +95,12 @@ class BackwardCourse(Course):
             bad = first_bad is not None and step >= first_bad
             phases.append(CardPhase(step, state, stage, True, bad))
         return phases
+
+    def _first_bad_arrival(self, leaves: Group) -> int | None:
+        norms = self.subject.numbers.step_sizes.by_array
+        arrivals = (each for leaf in leaves.leaves() for each in self.flow.arrivals.get(leaf, ()))
+        bad = (each.step for each in arrivals if not math.isfinite(norms.get(id(each.gradient), 0)))
+        return min(bad, default=None)
 
     def _redraws(self, value: Value) -> set[int]:
         flow = self.flow

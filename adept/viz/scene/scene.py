@@ -73,7 +73,7 @@ class Scene:
     def _add_card(self, item: Item) -> None:
         if isinstance(item, Group):
             calls = self.outline.calls[item.start : item.stop]
-            leaves = [c for group in item.walk() for c in group.children if isinstance(c, Value)]
+            leaves = item.leaves()
         else:
             calls, leaves = ([item], []) if isinstance(item, Call) else ([], [item])
         shown = self.subject.flow.shown_output(calls[-1]) if calls else leaves[0]
