@@ -1,64 +1,52 @@
-"""Comparing the public interface with `public_api.txt`, the list of what must keep working."""
+"""Comparing what adept offers with `public_api.txt`, the list of what must keep working.
+
+A line such as `adept.Tensor: sin cos ()` has an owner, names in it, and the arguments that are
+promised for each. One such as `_1` is promised only by its position.
+"""
 
 import ast
+import re
+from inspect import Parameter, Signature
 from pathlib import Path
 
 FILE = Path(__file__).with_name("public_api.txt")
-COMMAND = "python -m tests.api"
-HEADING = f"# All of these must keep working. To add what is new: {COMMAND}\n"
+HEADING = "# What the last release promised. At a release, `python -m tests.api` writes it anew."
 
 
-def read(text):
-    """The promises in a list, with those that each class inherits."""
-    own = dict(line.split(" ", 1) for line in text.splitlines() if not line.startswith("#"))
-    return inherited(own) | own
+def read():
+    lines = re.findall(r"^(\S+): ([^(\n]+)(.*)", FILE.read_text(encoding="utf-8"), re.M)
+    return {f"{owner}.{name}": call for owner, names, call in lines for name in names.split()}
 
 
-def write(interface):
-    """The list for an interface. It leaves out the members that a class only inherits."""
-    implied = inherited(interface)
-    lines = [f"{name} {text}\n" for name, text in interface.items() if implied.get(name) != text]
-    return HEADING + "".join(sorted(lines))
-
-
-def bases(description):
-    return description.partition(" < ")[2].split() if description.startswith("class") else []
-
-
-def inherited(interface):
-    members = {}
-    for path, description in interface.items():
+def write(promised):
+    alike = {}
+    for path, call in sorted(promised.items()):
         owner, _, name = path.rpartition(".")
-        members.setdefault(owner, {})[name] = description
-    return {
-        f"{path}.{name}": member
-        for path, description in interface.items()
-        for base in reversed(bases(description))
-        for name, member in members.get(base, {}).items()
-    }
+        alike.setdefault((owner, call), []).append(name)
+    lines = [f"{owner}: {' '.join(names)} {call}".strip() for (owner, call), names in alike.items()]
+    FILE.write_text("\n".join([HEADING, *sorted(lines), ""]), encoding="utf-8")
 
 
 def broken(promised, interface):
     """A line for each promise that is no longer kept."""
-    return [
-        f"{name}: was {was}, is {interface.get(name, 'gone')}"
-        for name, was in promised.items()
-        if name not in interface or not keeps(was, interface[name])
-    ]
+    problems = []
+    for path, call in promised.items():
+        now = interface.get(path) and written(interface[path])
+        if path not in interface or (call and not (now and accepts(call, now))):
+            problems.append(f"{path}{call} is now {now or 'gone'}")
+    return problems
 
 
-def keeps(old, new):
-    (old_kind, old_call), (new_kind, new_call) = parts(old), parts(new)
-    if old_kind != new_kind and (old_kind, new_kind) != ("read-only", "attribute"):
-        return False
-    if not set(bases(old)) <= set(bases(new)):
-        return False
-    return not old_call or (bool(new_call) and accepts(Call(old_call), Call(new_call)))
+class Text(str):
+    __repr__ = str.__str__
 
 
-def parts(description):
-    kind, _, call = description.partition(" < ")[0].partition(" ")
-    return kind, call
+def written(signature):
+    def plain(each):
+        is_opaque = each.default is not Parameter.empty and repr(each.default).startswith("<")
+        return Parameter(each.name, each.kind, default=Text("...") if is_opaque else each.default)
+
+    return str(Signature(list(map(plain, signature.parameters.values()))))
 
 
 class Call:
@@ -67,7 +55,7 @@ class Call:
     def __init__(self, signature):
         given = ast.parse(f"def f{signature}: ...").body[0].args
         self.positional = [each.arg for each in (*given.posonlyargs, *given.args)]
-        self.keywords = {each.arg for each in (*given.args, *given.kwonlyargs)}
+        self.keywords = {e.arg for e in (*given.args, *given.kwonlyargs) if e.arg[0] != "_"}
         self.more_positional, self.more_keywords = bool(given.vararg), bool(given.kwarg)
         defaults = [None] * (len(self.positional) - len(given.defaults)) + given.defaults
         names = [*self.positional, *(each.arg for each in given.kwonlyargs)]
@@ -77,8 +65,9 @@ class Call:
         }
 
 
-def accepts(old, new):
-    """Whether every call that fitted `old` still fits, and means the same."""
+def accepts(promised, now):
+    """Whether every call that was promised still fits, and means the same."""
+    old, new = Call(promised), Call(now)
     if len(new.positional) < len(old.positional) or not old.keywords <= new.keywords:
         return False
     if old.more_positional and (not new.more_positional or new.positional[len(old.positional) :]):
