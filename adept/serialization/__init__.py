@@ -5,13 +5,24 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from adept.serialization.arrays import CheckpointError, label, read_arrays, write_arrays
-from adept.serialization.structure import Flattener, MapLocation, Rebuilder
+from adept.serialization.arrays import (
+    CHECKSUM,
+    ArrayFile,
+    CheckpointError,
+    open_arrays,
+    write_arrays,
+)
+from adept.serialization.flattening import Flattener
+from adept.serialization.rebuilding import MapLocation, Rebuilder
+from adept.serialization.sharing import Group, find_groups
 from adept.utils.files import File, is_file
 
 __all__ = ["CheckpointError", "load", "save"]
 
-FORMAT_VERSION = 1  # raise it when older code could misread a new file, and add a sample file
+FORMAT_VERSION = 2  # raise it when older code could misread a new file, and add a sample file
+_SIGNS_OF_DAMAGE = (
+    ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError,
+)  # fmt: skip
 
 
 def save(obj: Any, f: File) -> None:
@@ -23,8 +34,12 @@ def save(obj: Any, f: File) -> None:
     if not is_file(f, "write"):
         raise TypeError(f"Call save(obj, path): a {type(f).__name__} is not a path or a file.")
     flattener = Flattener()
-    structure = json.dumps(flattener.flatten(obj, ()), separators=(",", ":"))
-    notes = {"format": "pt", "adept.version": str(FORMAT_VERSION), "adept.structure": structure}
+    notes = {
+        "format": "pt",
+        "adept.version": str(FORMAT_VERSION),
+        "adept.structure": json.dumps(flattener.flatten(obj, ()), separators=(",", ":")),
+        "adept.sharing": json.dumps(find_groups(flattener.tensors), separators=(",", ":")),
+    }
     write_arrays(f, flattener.arrays, notes)
 
 
@@ -36,21 +51,47 @@ def load(f: File, map_location: MapLocation = None, *, weights_only: bool | None
     """
     if not is_file(f, "read"):
         raise TypeError(f"load takes a path or a binary file, not {type(f).__name__}.")
-    named, notes = read_arrays(f)
-    rebuilder = Rebuilder(named, map_location)
-    if "adept.version" not in notes:
-        return {name: rebuilder.tensor({"name": name}) for name in named}
-    version = notes["adept.version"]
-    if version.isdecimal() and int(version) > FORMAT_VERSION:
+    rebuilder = Rebuilder(map_location)
+    with open_arrays(f) as file:
+        try:
+            structure, groups = _contents(file)
+            rebuilder.expect(structure, groups)
+            file.read_each(rebuilder.take)
+            return rebuilder.rebuild(structure)
+        except (CheckpointError, MemoryError):
+            file.verify()  # damage can look like anything, such as a newer format
+            raise
+        except _SIGNS_OF_DAMAGE as error:
+            file.verify()
+            raise file.damaged(f"the description of its contents is wrong ({error!r})") from None
+
+
+def _contents(file: ArrayFile) -> tuple[Any, list[Group]]:
+    """The structure, and the groups of tensors that share values."""
+    notes = file.notes
+    if not any(key in notes for key in ("adept.version", "adept.structure")):
+        return _flat_contents(file)
+    version = int(notes["adept.version"])
+    if version > FORMAT_VERSION:
         raise CheckpointError(
-            f"{label(f)} is in checkpoint format {version}, and this version of adept reads "
+            f"{file.label} is in checkpoint format {version}, and this version of adept reads "
             f"formats up to {FORMAT_VERSION}. Upgrade adept to load it."
         )
-    try:
-        if not version.isdecimal():
-            raise ValueError(f"its format version is {version!r}")
-        return rebuilder.rebuild(json.loads(notes["adept.structure"]))
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise CheckpointError(
-            f"{label(f)} is damaged: the description of its contents cannot be read ({error!r})."
-        ) from None
+    if version > 1 and CHECKSUM not in notes:
+        raise file.damaged("it has lost its checksum")
+    groups = json.loads(notes["adept.sharing"]) if version > 1 else []
+    return json.loads(notes["adept.structure"]), groups
+
+
+def _flat_contents(file: ArrayFile) -> tuple[Any, list[Group]]:
+    """`safetensors.torch.save_model` stores a tied tensor once, and notes its other names."""
+    stored = {name: name for name in file.names}
+    tied = {
+        name: kept
+        for name, kept in file.notes.items()
+        if kept in stored and name not in stored and name != "format"
+    }
+    pairs = [
+        [name, {"tensor": {"name": kept}}] for name, kept in sorted({**stored, **tied}.items())
+    ]
+    return {"dict": pairs}, [{"shape": (), "views": {kept: []}} for kept in set(tied.values())]
