@@ -163,7 +163,8 @@ def _explain(case: Case, reach: Reach, value: Value) -> tuple[Value, Cut]:
         return value, _UNUSED._replace(call=used[1])
     if reach.is_recorded_whole:
         return value, _UNUSED
-    return value, reach.noted_cut(value) or _UNUSED._replace(is_certain=value.cut is None)
+    # Using only the indices from `max` or `sort` leaves no note.
+    return value, reach.noted_cut(value) or _UNUSED._replace(is_certain=False)
 
 
 def _is_sampling(source: Source) -> bool:

@@ -143,3 +143,16 @@ def test_menus_stay_inside_a_narrow_view(view):
         menu = view.locator(".adept-menu:visible").bounding_box()
         assert left <= menu["x"] <= left + 400 - menu["width"]
         view.page.keyboard.press("Escape")
+
+
+def test_folded_leaves_open(lab):
+    view = lab.view(
+        "many = [adept.ones(2, requires_grad=True) for _ in range(2100)]\n"
+        "%backward adept.cat(many).sum()"
+    )
+    press(view, "o", "o")
+    expect(card(view, "leaves 1–500")).to_have_attribute("data-state", "receiving")
+    card(view, "leaves 1–500").locator(".adept-fold").dispatch_event("click")
+    expect(card(view, "leaves 51–100")).to_be_attached()
+    view.locator('.adept-group[data-name="leaves 1–500"] .adept-fold').dispatch_event("click")
+    expect(card(view, "leaves 51–100")).to_have_count(0)

@@ -176,3 +176,10 @@ def test_a_frozen_head_is_a_finding(context):
     with context():
         loss = model(adept.ones(2, 3))
     assert only(adept.diagnose(loss)).names == ("head.weight", "head.bias")
+
+
+def test_without_a_recording_unused_is_not_stated_as_certain():
+    layer, head = nn.Linear(3, 3), nn.Linear(1, 1)
+    loss = head(layer(adept.ones(2, 3)).max(1, keepdim=True).indices.float()).sum()
+    message = adept.why_no_grad(layer.weight, loss).message
+    assert "probably not used" in message and "Record the forward pass" in message

@@ -1,4 +1,5 @@
 import contextlib
+import runpy
 
 import pytest
 
@@ -117,3 +118,18 @@ def test_an_argument_made_elsewhere_goes_by_what_the_call_names_it():
     assert all(
         f'data-name="{name}"' in adept.viz.graph(loss).svg() for name in ("scores", "labels")
     )
+
+
+def test_an_edited_file_never_lends_its_lines_to_other_code(tmp_path):
+    def run(text):
+        (tmp_path / "model.py").write_text(text)
+        names = {"w": adept.ones(2, requires_grad=True)}
+        return runpy.run_path(str(tmp_path / "model.py"), names)["loss"]
+
+    def first_line(loss):
+        return next(iter(adept.Stepper(loss))).source.text
+
+    old = run("loss = w.sum()\n")
+    assert first_line(old) == "loss = w.sum()"
+    assert first_line(run("loss = (w * w).mean()\n")) == "loss = (w * w).mean()"
+    assert first_line(old) == ""

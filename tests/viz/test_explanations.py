@@ -9,6 +9,7 @@ from adept import viz
 from adept.nn import functional as F
 from adept.viz.formatting import wording
 from adept.viz.model.summary import summarise
+from adept.viz.notebook.tensor_display import as_html
 from adept.viz.panels.answers import answer
 from tests.ops.table import load_rows, weighted_sum
 from tests.support import scenarios
@@ -206,3 +207,9 @@ def test_a_numbered_layer_does_not_read_as_a_bare_number():
     with adept.record():
         loss = model(adept.ones(2)).sum()
     assert "layer 1 · test_a_numbered" in step_text(viz.backward(loss), 2)
+
+
+def test_large_integers_are_exact_or_marked_as_rounded():
+    shown = plain(as_html(adept.tensor([2**53 - 1, 2**53 + 1])))
+    assert "9007199254740991 ≈9.007e15" in shown
+    assert "9007199254740993" in shown and "9007199254740992" not in shown

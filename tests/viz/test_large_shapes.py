@@ -7,7 +7,7 @@ import pytest
 
 import adept
 from adept import nn, viz
-from tests.viz.looking import card, cards, names, step_text
+from tests.viz.looking import all_text, ask, card, cards, names, plain, step_text
 
 pytestmark = pytest.mark.usefixtures("recording")
 WIDE = 2100
@@ -104,3 +104,12 @@ def test_one_expression_of_hundreds_of_lines(tmp_path, line):
     y = runpy.run_path(str(tmp_path / "long.py"), {"w": leaves(1)[0]})["y"]
     view = viz.backward(y)
     assert "Back through y" in step_text(view, 1) and view.steps > 400
+
+
+def test_captions_count_what_they_leave_out(tmp_path):
+    loss = adept.cat(leaves(100)).sum()
+    assert "and 97 more" in all_text(viz.graph(loss).save_steps(tmp_path)[2].read_text())
+    assert "and 94 more) →" in plain(ask(viz.backward(loss), "forward:1")["html"])
+    roots = [each.exp().sum() for each in leaves(20)]
+    adept.autograd.backward(roots)
+    assert "and 12 more" in step_text(viz.backward(roots[0]), 0)

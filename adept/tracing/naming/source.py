@@ -48,6 +48,7 @@ class Syntax:
     lines: list[str]
     parents: dict[ast.AST, ast.AST] = field(default_factory=dict)
     by_end: dict[tuple[Any, Any], list[ast.expr | ast.stmt]] = field(default_factory=dict)
+    ends: set[tuple[Any, Any]] = field(default_factory=set)  # of nodes of every kind
 
     def text_of(self, node: ast.expr | ast.stmt) -> str:
         """The node's source, on one line, to serve as a name."""
@@ -77,6 +78,7 @@ def _parse(text: str) -> Syntax:
     for node in ast.walk(tree):
         for child in ast.iter_child_nodes(node):
             syntax.parents[child] = node
+        syntax.ends.add((getattr(node, "end_lineno", None), getattr(node, "end_col_offset", None)))
         if isinstance(node, ast.expr | ast.AugAssign):
             syntax.by_end.setdefault((node.end_lineno, node.end_col_offset), []).append(node)
     return syntax
@@ -104,6 +106,7 @@ class SourceReader:
     def syntax(self, site: Site) -> Syntax:
         file = site[0].co_filename
         if file not in self._files:
+            linecache.checkcache(file)  # it may have been edited and reloaded
             self._files[file] = _parse("".join(linecache.getlines(file)))
         return self._files[file]
 
@@ -130,7 +133,8 @@ class SourceReader:
             first, last, start, stop = _positions(code)[offset // 2]
             first = first or code.co_firstlineno
             syntax = self.syntax(site)
-            line = syntax.lines[first - 1] if first <= len(syntax.lines) else ""
+            is_edited = stop and syntax.ends and (last, stop) not in syntax.ends  # since it ran
+            line = syntax.lines[first - 1] if first <= len(syntax.lines) and not is_edited else ""
             text, span = _mark(line, start, stop if last == first else None)
             file = code.co_filename
             function = "" if code.co_name == "<module>" else _short(code.co_qualname)

@@ -26,7 +26,8 @@ def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
 
     lines = panel.caption()
     if len(lines) > _CAPTION_LINES:
-        lines[_CAPTION_LINES - 1 :] = [f"and {len(lines) - _CAPTION_LINES + 1} more"]
+        more = len(lines) + panel.uncaptioned - _CAPTION_LINES + 1
+        lines[_CAPTION_LINES - 1 :] = [f"and {more:,} more"]
     longest = max((width_of(line, 1, mono=True) for line in lines), default=1)
     size = max(min(26.0, room / longest), 15.0)
     source = (

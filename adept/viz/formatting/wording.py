@@ -9,11 +9,14 @@ from typing import SupportsIndex
 from adept.backend.base import Shape
 
 _LONGEST_PLACE = 200
+_LARGEST_EXACT = 2**53 - 1  # integers come here as floats, which round larger ones
 
 
 def number(value: float, digits: int = 4, *, whole: bool = False) -> str:
     if math.isnan(value):
         return "NaN"
+    if whole and _LARGEST_EXACT < abs(value) < math.inf:
+        return f"≈{number(value, digits)}"
     if whole and math.isfinite(value):
         return f"{value:.0f}".replace("-", "−")
     text = f"{value + 0.0:.{digits}g}"  # adding zero drops the sign of -0.0

@@ -211,7 +211,10 @@ class Watch:
                 f"Backward ran, but reached no parameter of this {self._model}. Check that it is "
                 "the model being trained, and that its parameters require grad."
             )
-        return "No backward pass ran in the block. Put the loop that calls loss.backward() in it."
+        return (
+            "No backward pass ran in the block, on the thread that entered it. Put the loop that "
+            "calls loss.backward() in it."
+        )
 
     def _snapshot(self) -> Snapshot:
         kept = self._current.kept

@@ -40,7 +40,7 @@ def as_html(tensor: Tensor) -> str | None:
 
     drawn = grid.cells(summary)
     printed = None
-    if drawn.startswith("<img"):  # a heat map has no numbers in it
+    if drawn.startswith("<img") or "≈" in drawn:  # it has no numbers in it, or not the exact ones
         printed = tag(
             "details",
             tag("summary", "numbers", style=f"{_SMALL};cursor:pointer;display:list-item"),

@@ -38,6 +38,7 @@ class StepPanel(Panel):
         self.formulas = Formulas(subject, call)
         self.output = self.formulas.output
         self.shares = [Share(self.formulas, sent) for sent in self.step.sent[:_MOST_INPUTS]]
+        self.uncaptioned = len(self.step.sent) - len(self.shares)
         values = [self.output, *(share.value for share in self.shares)]
         self.is_scalar = all(math.prod(value.shape) == 1 for value in values)
         # The tensor most worth a look: the one whose gradient has the most parts.
@@ -127,10 +128,8 @@ class StepPanel(Panel):
 
     def _remarks(self) -> Iterator[Markup]:
         subject, call = self.subject, self.call
-        if len(self.step.sent) > len(self.shares):
-            yield note(
-                f"and {wording.counted(len(self.step.sent) - len(self.shares), 'more input')}"
-            )
+        if self.uncaptioned:
+            yield note(f"and {wording.counted(self.uncaptioned, 'more input')}")
         served = {sent.position for sent in self.step.sent}
         skipped = [
             v for at, v in enumerate(call.inputs) if isinstance(v, Value) and at not in served

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from adept.graph.values import Value
@@ -23,7 +23,8 @@ class ForwardPanel(Panel):
         self.call = subject.snapshot.calls[number - 1] if number else None
         self.focus = self.call.outputs[0] if self.call else subject.snapshot.values[0]
         inputs = self.call.inputs if self.call else ()
-        self.inputs = [operand for operand in inputs if operand is not None][:_MOST_OPERANDS]
+        self._operands = [operand for operand in inputs if operand is not None]
+        self.inputs = self._operands[:_MOST_OPERANDS]
         self.error = subject.error_at(self.call) if not subject.has_backward else None
         self.results = (
             list(self.call.results[:_MOST_OPERANDS]) if self.call and not self.error else []
@@ -55,13 +56,17 @@ class ForwardPanel(Panel):
             else f"{name} = {value_reading(summary)}"
         )
 
+    def _listed(self, operands: Sequence[Any]) -> str:
+        shown, more = operands[:_MOST_OPERANDS], len(operands) - _MOST_OPERANDS
+        return ", ".join(map(self._describe, shown)) + f" and {more:,} more" * (more > 0)
+
     def caption(self) -> list[str]:
         if self.call is None:
             return ["Only the inputs and parameters have values yet."]
-        applied = f"{self.call.op.name}({', '.join(map(self._describe, self.inputs))})"
+        applied = f"{self.call.op.name}({self._listed(self._operands)})"
         if self.error:
             return [applied, self.error]
-        return [f"{applied} → {', '.join(map(self._describe, self.results))}"]
+        return [f"{applied} → {self._listed(self.call.results)}"]
 
     def render(self) -> dict[str, Any]:
         subject, call = self.subject, self.call

@@ -21,6 +21,8 @@ from adept.viz.model.summary import Summary, matrix_shape
 class Panel(ABC):
     """The answer to one of the browser's questions."""
 
+    uncaptioned = 0  # how many tensors a step's caption has no line for
+
     def refs(self) -> Iterable[Ref | None]:
         """The arrays that `render` will want summarised, so that they can be fetched together."""
         return ()

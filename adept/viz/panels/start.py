@@ -21,6 +21,7 @@ class StartPanel(Panel):
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         self.roots = subject.snapshot.roots[:_MOST_ROOTS]
+        self.uncaptioned = len(subject.snapshot.roots) - len(self.roots)
         self.focus = self.roots[0]
 
     def refs(self) -> Iterator[Ref]:
@@ -36,7 +37,8 @@ class StartPanel(Panel):
 
     @property
     def heading(self) -> str:
-        return f"Start at {', '.join(self.subject.name(root, 40) for root in self.roots)}"
+        names = ", ".join(self.subject.name(root, 40) for root in self.roots)
+        return f"Start at {names}" + f" and {self.uncaptioned:,} more" * (self.uncaptioned > 0)
 
     def render(self) -> dict[str, Any]:
         subject, root = self.subject, self.roots[0]
