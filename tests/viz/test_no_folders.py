@@ -148,3 +148,9 @@ def test_other_slashes_stay(text):
 def test_in_code_only_strings_and_comments_change():
     code = 'y = x /a/b * load(f"/home/{user}/x.pt")  # or /srv/ada/y.pt'
     assert code_without_folders(code) == 'y = x /a/b * load(f"…/x.pt")  # or …/y.pt'
+
+
+def test_a_finding_displays_no_folder_but_knows_its_file(folder):
+    finding = adept.diagnose(run(folder))[0]
+    assert leaks(f"{finding!r} {finding.source} {finding.source!r}", folder) == []
+    assert finding.source.file == str(folder / "train.py")

@@ -27,7 +27,7 @@ class Source:
     second file called model.py in a graph is "model.py (2)".
     """
 
-    file: str
+    file: str = field(repr=False)  # a notebook saves what it displays
     line: int
     text: str  # without its indentation; empty if the source is not to be had
     span: tuple[int, int] = (0, 0)
