@@ -151,6 +151,7 @@ def test_in_code_only_strings_and_comments_change():
 
 
 def test_a_finding_displays_no_folder_but_knows_its_file(folder):
+    (folder / "train.py").write_text("loss = (model.weight * 0).sqrt().sum()")
     finding = adept.diagnose(run(folder))[0]
     assert leaks(f"{finding!r} {finding.source} {finding.source!r}", folder) == []
     assert finding.source.file == str(folder / "train.py")
