@@ -1,6 +1,7 @@
 """Ctrl-C may land anywhere in a training step, and must leave adept fit for the next one."""
 
 import itertools
+import random
 import sys
 
 import pytest
@@ -10,6 +11,7 @@ from adept import nn
 from adept.graph.state import ThreadState, changed_state, local
 from adept.tracing.recording.bounded import BoundedLog
 from adept.tracing.recording.recorder import LogRecorder
+from adept.utils.checkpoint import checkpoint
 
 
 def interrupted(work, moment):
@@ -100,3 +102,51 @@ def test_the_notebooks_recording_goes_on_within_its_limits(limits):
                 break
             assert contents() == expected
     assert moment > 100
+
+
+def test_a_commit_that_is_tried_again_adds_once():
+    for moment in itertools.count():
+        w = adept.tensor(3.0, requires_grad=True)
+        stepper = adept.Stepper(w * w)
+        list(stepper)
+        error = interrupted(stepper.commit, moment)
+        stepper.commit()
+        assert w.grad.item() == 6
+        if not error:
+            break
+    assert moment > 20
+
+
+def test_running_a_checkpoint_again_leaves_random_streams_and_buffers():
+    count = adept.zeros(())
+
+    def noisy(w):
+        count.add_(1)
+        return (w * adept.rand(2) * random.random()).sin()
+
+    def state():
+        return adept.get_rng_state().tolist(), random.getstate(), count.item(), modes()
+
+    for moment in itertools.count():
+        loss = checkpoint(noisy, adept.ones(2, requires_grad=True)).sum()
+        adept.rand(5), random.random()
+        before = state()
+        error = interrupted(loss.backward, moment)
+        assert state() == before
+        if not error:
+            break
+    assert moment > 100
+
+
+def test_an_interrupted_pass_is_not_the_one_to_look_at():
+    def interrupt(grad):
+        raise KeyboardInterrupt
+
+    w = adept.ones(2, requires_grad=True)
+    with adept.record():
+        h = w * 2
+        loss = h.sin().sum()
+    with h.register_hook(interrupt), pytest.raises(KeyboardInterrupt):
+        loss.backward(retain_graph=True)
+    assert adept.diagnose(loss) == []
+    assert "KeyboardInterrupt" not in adept.viz.graph(loss).svg()

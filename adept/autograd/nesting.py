@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
-from types import FunctionType, MethodType
+import itertools
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
 
@@ -38,22 +40,43 @@ def leaves(kind: type, item: Any, dicts: bool = False) -> list[Any]:
     return []
 
 
-def reachable_from(root: Any, *, attributes: bool = False) -> Iterator[Any]:
-    """`root` and all that its containers and closures hold, each once."""
+def reachable_from(
+    root: Any, *, attributes: bool = False, code: bool = False, most: int | None = None
+) -> Iterator[Any]:
+    """`root` and all that its containers and closures hold, each once, nearest first.
+
+    With `code`, that takes in classes' methods and the globals that functions name.
+    """
     seen, queue = {id(root)}, [root]
     for item in queue:
         yield item
-        for part in _parts(item, attributes):
+        parts = itertools.chain(_parts(item, attributes), _named_by(item) if code else ())
+        for part in itertools.islice(parts, None if most is None else most - len(queue)):
             if id(part) not in seen:
                 seen.add(id(part))
                 queue.append(part)
 
 
-def _parts(item: Any, attributes: bool) -> list[Any]:
+def _named_by(item: Any) -> list[Any]:
+    if isinstance(item, FunctionType):
+        return [item.__globals__.get(name) for name in item.__code__.co_names]
+    if isinstance(item, staticmethod):
+        return [item.__func__]
+    if isinstance(item, weakref.ref):
+        return [item()]
+    if isinstance(item, BuiltinMethodType):
+        return [item.__self__]
+    kind = item if isinstance(item, type) else type(item)
+    if kind.__module__.partition(".")[0] in ("builtins", "adept", "numpy"):
+        return []
+    return list(vars(kind).values()) if kind is item else [kind]
+
+
+def _parts(item: Any, attributes: bool) -> Iterable[Any]:
     if isinstance(item, dict):
-        return list(item.values())
+        return item.values()
     if isinstance(item, list | tuple | set | frozenset):
-        return list(item)
+        return item
     if isinstance(item, functools.partial):
         return [item.func, item.args, item.keywords]
     if isinstance(item, MethodType):

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
+from adept.autograd.dry_run import dry_run, streams_behind
 from adept.autograd.nesting import reachable_from
 from adept.backend.base import Array
 from adept.backend.devices import CPU, Device
 from adept.graph.hooks import hook_name
 from adept.graph.op import ShapeError
 from adept.graph.saving import Packer
-from adept.graph.state import unobserved
+from adept.graph.state import local, unobserved
 from adept.graph.values import Deferred, Held, fetch
 from adept.tensors.memory.release import is_released
 from adept.tensors.tensor import Tensor
@@ -41,9 +43,11 @@ class _Packed(Deferred):
     ) -> None:
         self.packed, self.unpack = packed, unpack
         self.shape, self.dtype, self.device = shape, dtype, device
+        self.calls = unpack
 
     def fetch(self) -> Array:
-        with unobserved():
+        is_a_look = local.state.running is None
+        with unobserved(), dry_run(streams_behind(self.unpack)) if is_a_look else nullcontext():
             tensor = self.unpack(self.packed)
             hook = f"The unpack hook {hook_name(self.unpack)}"
             if not isinstance(tensor, Tensor):

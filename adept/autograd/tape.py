@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from adept.graph.backward import BackwardPass, Root
 from adept.graph.node import Call, Node, clock
-from adept.graph.recorder import PassListener, Recorder
+from adept.graph.recorder import PassListener, Recorder, open_tapes
 from adept.graph.state import local
 from adept.graph.values import GradientKey, Held, Identity, Value
 from adept.tensors.differentiation import add_to_grad, ones_for, seed_for
@@ -37,13 +37,17 @@ class Tape(Recorder):
         self.has_closures = False
         self._nodes: MutableMapping[Value, Node] = {}
         self._intermediates: dict[Identity, Value] = {}  # attached when they had a node already
-        self._thread = local.state
-        self._thread.recorders += (self,)
+        self._suppressed_results: weakref.WeakSet[Value] = weakref.WeakSet()
+        self._threads = [local.state]
+        local.state.recorders += (self,)
+        open_tapes.append(self)
 
     def close(self) -> None:
         """Stop, and let go of the graph. A closure keeps the part that it needs."""
         self.is_open = False
-        self._thread.recorders = tuple(r for r in self._thread.recorders if r is not self)
+        open_tapes.remove(self)
+        for thread in self._threads:
+            thread.recorders = tuple(r for r in thread.recorders if r is not self)
         self._nodes = weakref.WeakValueDictionary(self._nodes if self.has_closures else {})
 
     def note_attached(self, identity: Identity, value: Value) -> None:
@@ -53,8 +57,21 @@ class Tape(Recorder):
     def follows(self, value: Value) -> bool:
         return value in self._nodes or value.identity in self.attachments
 
-    def has_node_for(self, value: Value) -> bool:
-        return value in self._nodes
+    def node_for(self, value: Value) -> Node | None:
+        return self._nodes.get(value)
+
+    def join_thread(self, operands: Sequence[Any]) -> None:
+        state = local.state
+        if state is self._threads[0] or self in state.recorders or not state.grad_enabled:
+            return
+        if state.running is not None or state.journal is not None:
+            return
+        values = [each._value for each in operands if isinstance(each, Tensor) and each._value]
+        # A thread with a manager of its own for these tensors is doing other work.
+        own = [r for r in state.recorders if isinstance(r, Tape) and r._threads[0] is state]
+        if any(self.follows(v) and not any(r.follows(v) for r in own) for v in values):
+            self._threads.append(state)
+            state.recorders += (self,)
 
     def will_save(self, call: Call) -> Sequence[int]:
         targets = self._targets(call)
@@ -62,6 +79,8 @@ class Tape(Recorder):
 
     def on_node(self, call: Call, held: Sequence[Held], context: Any) -> None:
         targets = self._targets(call)
+        if self.suppressed:
+            self._suppressed_results.update(call.outputs)
         if any(targets):
             receivers = [self._nodes[each] if isinstance(each, Value) else each for each in targets]
             needs = tuple(each is not None for each in targets)
@@ -86,7 +105,38 @@ class Tape(Recorder):
 
     def start(self, tensor: Tensor) -> tuple[Value, Node | None]:
         value = tensor._current()
+        if value in self._nodes or value.identity not in self.attachments:
+            self._check_all_seen(tensor._node)
         return value, self._nodes.get(value)
+
+    def _check_all_seen(self, last: Node | None) -> None:
+        """Raise if the ordinary graph leads to an attached tensor by an op that is not here."""
+        nodes = [] if last is None else [last]
+        found = set(nodes)
+        for node in nodes:
+            call = node.call
+            if call.outputs[0] in self._suppressed_results or self._released(node):
+                continue
+            own = next((self._nodes[value] for value in call.outputs if value in self._nodes), None)
+            for at, (value, receiver) in enumerate(zip(call.inputs, node.receivers)):
+                if receiver is None:
+                    continue
+                if value not in self._nodes and value.identity in self.attachments:
+                    if not (own and own.needs[at]) and call.outputs[0].identity != value.identity:
+                        raise RuntimeError(
+                            f"This {call.op.name} used an attached tensor before it was attached, "
+                            "or outside the recording, so that part of its gradient would be "
+                            "lost. Do it inside the `with` block, or detach() its result to make "
+                            "it a constant."
+                        )
+                elif isinstance(receiver, Node) and receiver not in found:
+                    found.add(receiver)
+                    nodes.append(receiver)
+
+    def _released(self, node: Node) -> bool:
+        """Whether an earlier recording of the same key saw it, as it did a carried state."""
+        tapes = [r for r in node.recorders if isinstance(r, Tape) and r is not self]
+        return any(tape.attachments is self.attachments for tape in tapes)
 
     def root(self, start: tuple[Value, Node | None], gradient: Tensor | None) -> Root:
         value, node = start
@@ -130,6 +180,10 @@ class TapePass(BackwardPass):
             )
         self._delivers = not looking
 
+    def users_code(self) -> list[object]:
+        callbacks = [each for _, one in self._attached.values() for each in one.callbacks]
+        return [*super().users_code(), *callbacks]
+
     def _finish(self) -> None:
         super()._finish()
         found, received = [], []
@@ -146,4 +200,4 @@ class TapePass(BackwardPass):
         if self._delivers:
             for receiver, gradient in received:
                 receiver(gradient._snapshot())
-            add_to_grad(found, with_history=bool(self.recorders))
+            add_to_grad(dict([*self.retained, *found]).items(), bool(self.recorders), self)

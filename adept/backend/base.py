@@ -45,11 +45,15 @@ class Backend(ABC):
 
     @abstractmethod
     def from_dlpack(self, source: Any) -> Array:
-        """A copy of another library's array, which is on this device."""
+        """Another library's array, which is on this device, in the same memory."""
 
     def copy(self, array: Array) -> Array:
         """A C-contiguous copy that nobody else holds."""
         return self.run(lambda xp: array.copy(order="C"))
+
+    def compact(self, array: Array) -> Array:
+        """`array`, or a copy if it would keep much more memory alive than its own."""
+        return self.copy(array) if self.allocation(array)[1] > 2 * array.nbytes else array
 
     def cast(self, array: Array, dtype: np.dtype[Any]) -> Array:
         return array if array.dtype == dtype else self.run(lambda xp: array.astype(dtype))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from adept.backend.array_api import GENERAL, UFUNCS
-from adept.backend.base import Array, Backend, HostArray
+from adept.backend.base import Array, Backend, HostArray, Shape
 
 # NumPy keeps its error state in a context variable. Running in a copy of this context silences
 # its warnings at a fraction of the cost of entering `np.errstate` for each op.
@@ -33,10 +33,18 @@ def _special(name: str) -> Callable[[HostArray], HostArray]:
     return function
 
 
+def _as_strided(x: HostArray, shape: Shape, strides: Shape, offset: int) -> HostArray:
+    in_bytes = [stride * x.itemsize for stride in strides]
+    if x.flags.c_contiguous:
+        return ndarray(shape, x.dtype, x, offset * x.itemsize, in_bytes)
+    return np.lib.stride_tricks.as_strided(x, shape, in_bytes)
+
+
 class CpuBackend(Backend):
     xp = SimpleNamespace(
         **{name: getattr(np, name) for name in UFUNCS + GENERAL},
         add_at=np.add.at,
+        as_strided=_as_strided,
         erf=_special("erf"),
         expit=_special("expit"),
         to_host=np.asarray,
@@ -66,8 +74,12 @@ class CpuBackend(Backend):
         return np.asarray(array)
 
     def from_dlpack(self, source: Any) -> Array:
-        return np.from_dlpack(source).copy(order="C")
+        return np.from_dlpack(source)
 
     def allocation(self, array: Array) -> tuple[int, int]:
-        owner = array.base if type(array.base) is ndarray else array
+        owner, base = array, array.base
+        while base is not None:  # other objects may stand between a view and its array
+            if type(base) is ndarray:
+                owner = base
+            base = getattr(base, "base", None)
         return id(owner), owner.nbytes

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 
-import adept
 from adept.backend.devices import CPU, Device, DeviceLike
 from adept.backend.gpu import discovery
 from adept.backend.gpu.base import GpuBackend, OutOfMemoryError, Traffic
 from adept.cuda import amp
+from adept.tensors.creation.generator import seed_gpus
 
 __all__ = [
     "OutOfMemoryError", "Traffic", "amp", "current_device", "device_count", "empty_cache",
@@ -109,13 +109,13 @@ def traffic(device: DeviceLike | None = None) -> Traffic:
 
 
 def manual_seed(seed: int) -> None:
-    """The same as `adept.manual_seed`: one generator, on the host, serves every device."""
-    adept.manual_seed(seed)
+    """Seed the random numbers of the current GPU, if there is one, and not those of the CPU."""
+    seed_gpus([current_device()] if is_available() else [], seed)
 
 
 def manual_seed_all(seed: int) -> None:
-    """The same as `adept.manual_seed`: one generator, on the host, serves every device."""
-    adept.manual_seed(seed)
+    """Seed the random numbers of every GPU, and not those of the CPU."""
+    seed_gpus(range(device_count()), seed)
 
 
 def _backend(spec: DeviceLike | None) -> GpuBackend:

@@ -53,10 +53,11 @@ class BackwardPass:
         self.retain_graph = retain_graph or self.looking
         self.recorders: tuple[Recorder, ...] = ()  # those that see the ops of the derivatives
         self.scratch: dict[object, Any] = {}  # recomputed arrays, until their nodes need them
-        # Takes back what inner passes wrote to `.grad`, if the outermost fails or only looks.
+        # Takes back what inner passes wrote to `.grad`, if the outermost fails.
         self.undo: list[Callable[[], None]] = [] if outer is None else outer.undo
         self._undo_from = len(self.undo)
         self.listeners: list[PassListener] = []
+        self.is_committed = False  # whether its results have been added to `.grad`
         self.results: dict[GradientKey, Tensor] = {}
         self.retained: list[tuple[Tensor, Tensor]] = []  # (tensor, gradient), for `retain_grad`
         self.plan = reachable([root.node for root in roots])
@@ -77,6 +78,22 @@ class BackwardPass:
         """Offer this pass to recorders."""
         offered = [recorder.on_backward(self) for recorder in dict.fromkeys(recorders)]
         self.listeners += [listener for listener in offered if listener is not None]
+
+    def users_code(self) -> list[object]:
+        """The hooks, custom functions and the like that the pass may call."""
+        code: list[object] = []
+        ends: list[Any] = [root.key for root in self.roots]
+        hooks: list[GradientHooks | None] = []
+        for node in self.plan:
+            code += [
+                node.context,
+                *[getattr(h, "calls", None) for h in (node.saved or {}).values()],
+            ]
+            hooks += (node.hooks or {}).values()
+            ends += node.receivers
+        hooks += [_hooks_on(end) for end in ends if type(end) is Identity]
+        code += [function for each in hooks if each for function in each.functions.values()]
+        return [each for each in code if each is not None]
 
     def inside(self) -> changed_state:
         """A block whose arithmetic counts as part of this pass."""
@@ -186,11 +203,7 @@ class BackwardPass:
                 continue
             gradient = self.table.take(key)
             assert gradient is not None
-            if isinstance(key, Identity):
-                leaf = key.tensor()
-                hooks = None if leaf is None else leaf._hooks
-            else:
-                hooks = hooked.get(key)
+            hooks = _hooks_on(key) if isinstance(key, Identity) else hooked.get(key)
             self.results[key] = self._call_hooks(hooks, key, gradient) if hooks else gradient
 
     def _call_hooks(self, hooks: GradientHooks, key: GradientKey, gradient: Tensor) -> Tensor:
@@ -217,7 +230,7 @@ class BackwardPass:
 
     def _end(self, failed_at: Call | None, error: BaseException | None) -> None:
         self.scratch.clear()
-        if error is not None or (self.looking and local.state.running is None):
+        if error is not None:
             while len(self.undo) > self._undo_from:
                 self.undo.pop()()
         listeners, self.listeners = self.listeners, []
@@ -226,6 +239,14 @@ class BackwardPass:
         with ExitStack() as stack:  # each hears of it, even if one raises
             for listener in reversed(listeners):
                 stack.callback(listener.on_end, failed_at, error)
+
+
+def _hooks_on(end: Identity) -> GradientHooks | None:
+    """Of a leaf, or of a computed tensor at which a gradient manager's graph ends."""
+    tensor = end.tensor()
+    if tensor is None or tensor._node is None:
+        return None if tensor is None else tensor._hooks
+    return (tensor._node.hooks or {}).get(tensor._current())
 
 
 def _leading_to(wanted: Collection[GradientKey], nodes: list[Node]) -> dict[Node, list[bool]]:

@@ -96,6 +96,7 @@ class Op:
     on_arrays: ClassVar[bool] = False
     # Whether a GPU joins the steps of `forward`, and of the derivatives, into few kernels.
     fuses: ClassVar[bool] = False
+    scales: ClassVar[bool] = False  # whether a float16 result may come of a factor beyond float16
 
     forward: ClassVar[Callable[..., Any]]
     # Whether it has a derivative for each input, and one new result, of its inputs' kind.

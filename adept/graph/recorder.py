@@ -49,6 +49,8 @@ class PassListener:
 class Recorder:
     """Sees every op on its thread while it is in `local.state.recorders`."""
 
+    keeps_everything = False  # whether it needs all of a tensor that an op used a little of
+
     def on_op(self, call: Call, held: Sequence[Held]) -> None:
         """An op ran. `held` has its inputs then its outputs."""
 
@@ -60,9 +62,12 @@ class Recorder:
         """Whether this recorder's own graph wants a gradient for `value`."""
         return False
 
-    def has_node_for(self, value: Value) -> bool:
-        """Whether `value` is the result of an op in this recorder's own graph."""
-        return False
+    def node_for(self, value: Value) -> Node | None:
+        """The node that made `value` in this recorder's own graph."""
+        return None
+
+    def join_thread(self, operands: Sequence[Any]) -> None:
+        """For one of `open_tapes`: start to see this thread's ops, if `operands` concern it."""
 
     def will_save(self, call: Call) -> Sequence[int]:
         """The positions that this recorder's own node for `call` is about to save."""
@@ -87,3 +92,12 @@ class Recorder:
     def on_backward(self, backward: BackwardPass) -> PassListener | None:
         """A pass is about to start, on this thread or from a tensor that this recorder saw."""
         return None
+
+
+# Gradient managers that are recording. They follow their tensors onto other threads.
+open_tapes: list[Recorder] = []
+
+
+def join_tapes(operands: Sequence[Any]) -> None:
+    for tape in tuple(open_tapes):
+        tape.join_thread(operands)

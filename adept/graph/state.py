@@ -14,13 +14,17 @@ if TYPE_CHECKING:
     from adept.graph.backward import BackwardPass
     from adept.graph.recorder import Recorder
     from adept.graph.saving import Packer
+    from adept.tensors.creation.generator import Draws
+    from adept.tensors.memory.journal import Journal
 
 
 class ThreadState:
     __slots__ = (
         "buffers_frozen",
+        "draws",
         "grad_enabled",
         "intercept",
+        "journal",
         "pack",
         "recorders",
         "rederiving",
@@ -36,6 +40,8 @@ class ThreadState:
         self.recorders: tuple[Recorder, ...] = ()
         self.pack: Packer | None = None
         self.running: BackwardPass | None = None  # the innermost pass, during its own steps
+        self.journal: Journal | None = None  # set in a dry run, to undo its changes to tensors
+        self.draws: Draws | None = None  # when set, it chooses the stream for each random draw
         # When set, every op takes its operands through this.
         self.intercept: Callable[[Sequence[Any]], tuple[Any, ...]] | None = None
 

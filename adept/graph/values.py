@@ -76,6 +76,8 @@ class Deferred:  # not an ABC, for which `isinstance` is slow
 
     __slots__ = ()
 
+    calls: object = None  # the user's function that `fetch` runs
+
     @property
     def how(self) -> str:
         """For a saved array: "kept", "packed", "offloaded" or "recomputed"."""

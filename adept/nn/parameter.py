@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import weakref
-
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
-from adept.graph.sites import capture_site
 from adept.graph.state import unobserved
 from adept.tensors.creation import zeros
 from adept.tensors.tensor import Tensor
@@ -21,6 +18,8 @@ class Parameter(Tensor):
     """
 
     __slots__ = ()
+
+    _copies_take_grad = False  # a copied model starts with no gradients, as in PyTorch
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
         _share(self, data)
@@ -53,11 +52,7 @@ def _share(member: Tensor, data: Tensor | None) -> None:
     else:
         with unobserved():
             source = data.detach()
-    member._array, member._device, member._alias = source._array, source._device, source._alias
-    member._value, member._recorders = source._value, source._recorders
-    member._requires_grad, member._node, member._grad = False, None, None
-    identity = member._identity()
-    identity.tensor, identity.site = weakref.ref(member), capture_site()
+    member._take_place_of(source)
 
 
 def new_parameter(*shape: int, device: DeviceLike | None, dtype: DType | None) -> Parameter:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from adept.backend.base import Array
 from adept.backend.devices import CPU, transfer
 from adept.graph.grad_mode import enable_grad
+from adept.graph.state import local
 from adept.ops.structure.regions import WHOLE, follow
 from adept.optim.optimizer import Optimizer
 from adept.optim.rules import Rule, State
-from adept.tensors.memory.storage import Alias, Storage
+from adept.tensors.memory.journal import remember_entries
+from adept.tensors.memory.storage import WRITING, Alias, Storage
 from adept.tensors.memory.writes import store
 from adept.tensors.staleness import note_used
 from adept.tensors.tensor import Tensor
@@ -24,6 +26,8 @@ _NOT_NEGATIVE = (
 )  # fmt: skip
 
 _ALREADY_PLAIN = {float, int, bool, list, type(None)}
+
+Drafts: TypeAlias = dict[Storage, tuple[Storage, Array]]  # each with the values it started from
 
 
 class RuleOptimizer(Optimizer):
@@ -41,8 +45,13 @@ class RuleOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        with WRITING:
+            self._step_all()
+        return loss
+
+    def _step_all(self) -> None:
         updates = []
-        drafts: dict[Storage, Storage] = {}
+        drafts: Drafts = {}
         for group in self.param_groups:
             settings = SimpleNamespace(
                 **{k: v if type(v) in _ALREADY_PLAIN else _plain(v) for k, v in group.items()}
@@ -60,13 +69,14 @@ class RuleOptimizer(Optimizer):
         except KeyboardInterrupt:
             self._write(updates, drafts)  # the whole step, rather than part of it
             raise
-        return loss
 
-    def _write(
-        self, updates: Sequence[tuple[Tensor, Array, State]], drafts: dict[Storage, Storage]
-    ) -> None:
-        for storage, draft in drafts.items():
-            storage.replace(draft.array)
+    def _write(self, updates: Sequence[tuple[Tensor, Array, State]], drafts: Drafts) -> None:
+        for storage, (draft, before) in drafts.items():
+            storage.update((), draft.array, before)
+        if local.state.journal is not None:
+            remember_entries(self.state)
+            for table in self.state.values():
+                remember_entries(table)
         for parameter, values, state in updates:
             note_used(parameter)
             if values is not None:
@@ -78,13 +88,15 @@ class RuleOptimizer(Optimizer):
         self,
         parameter: Tensor,
         alias: Alias,
-        drafts: dict[Storage, Storage],
+        drafts: Drafts,
         settings: SimpleNamespace,
     ) -> State:
         """Update a draft of values that may be shared, so that each sharer's update adds to it."""
-        if alias.storage not in drafts:
-            drafts[alias.storage] = Storage(alias.storage.array, parameter._device)
-        draft = drafts[alias.storage]
+        storage = alias.storage
+        if storage not in drafts:
+            before = storage.hold(storage.array) if storage.is_exposed() else storage.array
+            drafts[storage] = Storage(before, parameter._device), before
+        draft = drafts[storage][0]
         if not alias.path:
             values, state = self._update(parameter, draft.array, settings)
             draft.replace(values)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from adept.backend.base import Array, HostArray
 from adept.backend.devices import Device, resolve_device
-from adept.tensors.memory.storage import Alias, Storage, alias_of
+from adept.tensors.memory.storage import Alias, Path, Storage, alias_of
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -30,7 +30,8 @@ def blank(cls: type[T], array: Array, device: Device) -> T:
 def state_of(tensor: Tensor) -> State:
     """What a copy takes along besides the values."""
     attributes = {key: value for key, value in vars(tensor).items() if key != "_hooks"}
-    return tensor.requires_grad, tensor.name, tensor._grad, attributes
+    grad = tensor._grad if tensor._copies_take_grad else None
+    return tensor.requires_grad, tensor.name, grad, attributes
 
 
 def set_state(self: Tensor, state: State) -> None:
@@ -45,6 +46,7 @@ def shallow_copy(self: T) -> T:
     twin = blank(type(self), self._read(), self._device)
     twin._alias = Alias(alias.storage, alias.path)
     set_state(twin, state_of(self))
+    twin._grad = None if twin._grad is None else twin._grad._snapshot()  # backward adds in place
     return twin
 
 
@@ -55,16 +57,33 @@ def deep_copy(self: T, memo: dict[int, Any]) -> T:
             "Only a leaf can be deep-copied, and this tensor was computed from others that "
             "require grad. Copy its .detach(), or use .clone() to keep its history."
         )
-    twin = memo[id(self)] = blank(type(self), self._read(), self._device)
+    twin = memo[id(self)] = blank(type(self), self._compact()._array, self._device)
     if self._alias is not None:
         storage = self._alias.storage
-        if id(storage) not in memo:
-            private = Storage(storage.hold(storage.array), storage.device)
-            memo[id(storage)] = private, storage  # kept alive, so that its id is not reused
-        twin._alias = Alias(memo[id(storage)][0], self._alias.path)
-        twin._refresh()
+        memo.setdefault(id(storage), _Copies(storage)).add(twin, self._alias.path)
     set_state(twin, copy.deepcopy(state_of(self), memo))
     return twin
+
+
+class _Copies:
+    """The deep copies of one storage's tensors. A slice that is copied alone leaves the rest."""
+
+    def __init__(self, original: Storage) -> None:
+        self._original = original  # kept alive, so that its id is not reused
+        self._private: Storage | None = None
+        self._waiting: list[tuple[Tensor, Path]] = []
+
+    def add(self, twin: Tensor, path: Path) -> None:
+        original = self._original
+        self._waiting.append((twin, path))
+        if self._private is None:
+            if len(self._waiting) == 1 and 2 * twin._array.size < original.array.size:
+                return
+            self._private = Storage(original.hold(original.array), original.device)
+        while self._waiting:
+            twin, path = self._waiting.pop()
+            twin._alias = Alias(self._private, path)
+            twin._refresh()
 
 
 def reduce(self: Tensor) -> tuple[Any, ...]:
@@ -81,6 +100,8 @@ def rebuild(cls: type[T], host: HostArray, device: Device) -> T:
 
 class CopyMethods:
     __slots__ = ()
+
+    _copies_take_grad = True
 
     __copy__ = shallow_copy
     __deepcopy__ = deep_copy

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, TypeAlias, cast, overload
 
@@ -11,7 +12,7 @@ from adept.backend.base import Array
 from adept.backend.devices import Device
 from adept.graph.hooks import GradientHooks
 from adept.graph.node import Node
-from adept.graph.recorder import Recorder
+from adept.graph.recorder import Recorder, join_tapes, open_tapes
 from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.graph.values import GradientKey, Identity, Value
@@ -24,6 +25,18 @@ Number: TypeAlias = float  # to a type checker this takes in int and bool
 Operand: TypeAlias = "Tensor | float"
 
 _new = object.__new__
+_epoch = 0
+
+
+def new_epoch() -> int:
+    """Tensors made from now on have at least this `_epoch`, and older ones have less."""
+    global _epoch
+    _epoch += 1
+    return _epoch
+
+
+def current_epoch() -> int:
+    return _epoch
 
 
 class Size(tuple[int, ...]):
@@ -86,8 +99,8 @@ def _sized(items: tuple[Any, ...]) -> Size:
 
 class TensorCore:
     __slots__ = (
-        "__dict__", "__weakref__", "_alias", "_array", "_device", "_grad", "_node", "_recorders",
-        "_requires_grad", "_value",
+        "__dict__", "__weakref__", "_alias", "_array", "_device", "_epoch", "_grad", "_node",
+        "_recorders", "_requires_grad", "_value",
     )  # fmt: skip
 
     _plain: ClassVar[type[Tensor]]  # the class of every op's result
@@ -100,6 +113,7 @@ class TensorCore:
     _alias: Alias | None  # set once the tensor has, or is, a view, or is written to in part
     _grad: Tensor | None
     _recorders: tuple[Recorder, ...]  # those that saw it computed
+    _epoch: int  # roughly when it was made
     _hooks: GradientHooks | None = None  # a leaf's; other tensors keep theirs on their node
 
     @staticmethod
@@ -111,14 +125,23 @@ class TensorCore:
         tensor._requires_grad = False
         tensor._node = tensor._value = tensor._alias = tensor._grad = None
         tensor._recorders = ()
+        tensor._epoch = _epoch
         return tensor
 
     def _become_leaf(self, array: Array, device: Device) -> None:
         """Start life as a leaf that the user made here. For constructors."""
         self._array, self._device, self._requires_grad = array, device, False
         self._node = self._value = self._alias = self._grad = None
-        self._recorders = ()
+        self._recorders, self._epoch = (), _epoch
         self._identity().site = capture_site()
+
+    def _take_place_of(self, view: TensorCore) -> None:
+        """Start life as `view`, which was made for the purpose. For constructors."""
+        self._array, self._device, self._alias = view._array, view._device, view._alias
+        self._requires_grad, self._node, self._value = view._requires_grad, view._node, view._value
+        self._grad, self._recorders, self._epoch = None, view._recorders, _epoch
+        identity = self._identity()
+        identity.tensor, identity.site = weakref.ref(cast("Tensor", self)), capture_site()
 
     def _refresh(self) -> None:
         """Catch up with a write that went through another view of the same values."""
@@ -135,7 +158,9 @@ class TensorCore:
         """The current values, as an array that will never change."""
         if self._alias is None:
             return self._array
-        return self._alias.storage.hold(self._read())
+        held = self._alias.storage.hold(self._read())
+        self._read()  # holding may have found a write from outside
+        return held
 
     def _current(self) -> Value:
         """This version of the tensor."""
@@ -160,6 +185,8 @@ class TensorCore:
         """Whether it requires grad, or a gradient manager that is watching treats it so."""
         if self._alias is not None and self._alias.base is not None:
             self._read()  # a view's history changes when its base is written to
+        if open_tapes:
+            join_tapes((self,))
         recorders = local.state.recorders
         if self._requires_grad or not recorders:
             return self._requires_grad
@@ -169,7 +196,7 @@ class TensorCore:
     def _is_on_tape(self) -> bool:
         """Whether a gradient manager has its history, as `_node` would if it required grad."""
         value = self._value
-        return value is not None and any(r.has_node_for(value) for r in self._recorders)
+        return value is not None and any(r.node_for(value) for r in self._recorders)
 
     def _new_version(self) -> None:
         """Note that a leaf's values, or its `requires_grad`, have changed."""
@@ -192,9 +219,7 @@ class TensorCore:
     def _compact(self) -> Tensor:
         """A snapshot that keeps no larger array alive."""
         twin = self._snapshot()
-        backend = self._device._backend
-        if backend.allocation(twin._array)[1] > 2 * twin._array.nbytes:
-            twin._array = backend.copy(twin._array)
+        twin._array = self._device._backend.compact(twin._array)
         return twin
 
 

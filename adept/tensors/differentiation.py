@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+from adept.backend.devices import CPU
 from adept.graph.backward import BackwardPass, Root
 from adept.graph.hooks import Hook, RemovableHandle
 from adept.graph.node import Node, clock
@@ -17,13 +17,13 @@ from adept.graph.sites import capture_site
 from adept.graph.state import changed_state, local
 from adept.graph.values import Identity, Value
 from adept.tensors.core import TensorCore
+from adept.tensors.memory.journal import remember, remember_entries
+from adept.tensors.memory.storage import WRITING
 from adept.tensors.memory.writes import hooks_of, store
 from adept.tensors.staleness import note_added, stale_updates
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
-
-_ADDING = threading.RLock()  # passes on several threads may add to one `.grad`
 
 
 def as_root(tensor: Any) -> Tensor:
@@ -109,26 +109,32 @@ def start_pass(
 
 
 def commit(backward: BackwardPass, inputs: Sequence[Tensor] | None = None) -> None:
-    """Add a finished pass's results to `.grad`."""
+    """Add a finished pass's results to `.grad`, unless that has been done."""
+    if backward.is_committed:
+        return
     if inputs is None:
         leaves = [(k.tensor(), g) for k, g in backward.results.items() if isinstance(k, Identity)]
         found = [(leaf, g) for leaf, g in leaves if leaf is not None and leaf._requires_grad]
     else:
         keyed = [(tensor, backward.results.get(tensor._gradient_key())) for tensor in inputs]
         found = [(tensor, gradient) for tensor, gradient in keyed if gradient is not None]
-    add_to_grad(dict([*backward.retained, *found]).items(), backward.create_graph)
+    add_to_grad(dict([*backward.retained, *found]).items(), backward.create_graph, backward)
 
 
-def add_to_grad(gradients: Iterable[tuple[Tensor, Tensor]], with_history: bool) -> None:
+def add_to_grad(
+    gradients: Iterable[tuple[Tensor, Tensor]], with_history: bool, backward: BackwardPass
+) -> None:
     """All the sums are made before any is written, so that an error changes nothing."""
     state = local.state
     recorders = state.recorders if with_history else ()
-    with _ADDING:
+    with WRITING:  # passes on several threads may add to one `.grad`
         with changed_state(grad_enabled=with_history, recorders=recorders):
             totals = [(tensor, _plus_grad(tensor, gradient)) for tensor, gradient in gradients]
         try:
             _write_grads(totals, with_history, state.running)
+            backward.is_committed = True
         except KeyboardInterrupt:
+            backward.is_committed = True
             _write_grads(totals, with_history, state.running)  # all of them, rather than some
             raise
 
@@ -139,6 +145,8 @@ def _write_grads(
     site, order = capture_site(), next(clock)
     for tensor, total in totals:
         stale = 0 if tensor._grad is None else stale_updates(tensor)
+        tensor._identity()
+        remember(tensor)
         if running is not None:
             running.undo.append(_grad_restorer(tensor))
         if with_history:
@@ -147,15 +155,17 @@ def _write_grads(
             tensor._grad = tensor._wrap(total._held(), total._device)
         else:
             store(tensor._grad, total._held())  # in place, as whoever holds `.grad` expects
-        if running is None or not running.looking:
-            note_added(tensor, stale, site, order)
+        note_added(tensor, stale, site, order)
 
 
 def _plus_grad(tensor: Tensor, gradient: Tensor) -> Tensor:
     """What `.grad` is to become. The tensor may have been moved or cast since the forward pass."""
     if gradient._device is not tensor._device or gradient._array.dtype != tensor._array.dtype:
         gradient = gradient.to(tensor)
-    return gradient if tensor._grad is None else tensor._grad + gradient
+    if tensor._grad is not None:
+        return tensor._grad + gradient
+    is_whole = gradient._device is CPU and gradient._array.base is None
+    return gradient if is_whole else gradient._compact()
 
 
 def _grad_restorer(tensor: Tensor) -> Callable[[], None]:
@@ -212,16 +222,19 @@ def backward(
 
 def register_hook(self: Tensor, hook: Hook) -> RemovableHandle:
     """Call `hook(grad)` when this tensor's gradient is complete. It may return a replacement."""
-    if not self.requires_grad:
+    if not self._wants_gradient():
         raise RuntimeError("A tensor that does not require grad has no gradient to hook.")
-    return RemovableHandle(hooks_of(self).functions, hook)
+    functions = hooks_of(self).functions
+    if local.state.journal is not None and self._epoch < local.state.journal.epoch:
+        remember_entries(functions)
+    return RemovableHandle(functions, hook)
 
 
 def retain_grad(self: Tensor) -> None:
     """Have backward write `.grad` on this tensor although it is not a leaf."""
-    if not self.requires_grad:
+    if not self._wants_gradient():
         raise RuntimeError("A tensor that does not require grad has no gradient to retain.")
-    if self._node is not None:
+    if self._node is not None or self._is_on_tape():
         hooks_of(self).retainer = weakref.ref(self)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from adept.backend.base import HostArray
 from adept.backend.dtypes import INTEGER, DType, from_numpy_dtype, get_default_dtype
+from adept.tensors.conversion import to_host
 from adept.tensors.core import TensorCore
 
 
@@ -52,7 +53,7 @@ def _unwrap(data: Any, kinds: set[Any]) -> Any:
         return [_unwrap(item, kinds) for item in data]
     if isinstance(data, TensorCore):
         tensor: Any = data
-        data = tensor.numpy(force=True)
+        data = to_host(tensor, "numpy")
     elif not isinstance(data, np.generic) and isinstance(data, int | float | range):
         return data
     array = np.asarray(memoryview(data) if type(data) is bytes else data)

@@ -1,16 +1,16 @@
-"""Moving tensors to the GPU, and exchanging them with other array libraries.
-
-Exchange always copies: a write by the other library must not reach an array that a graph holds.
-"""
+"""Moving tensors to the GPU, and sharing them with other array libraries."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import ctypes
+from typing import TYPE_CHECKING, Any, cast
 
 from adept.backend.devices import CPU, Device, DeviceLike, resolve_device, transfer
 from adept.backend.dtypes import DType, from_numpy_dtype
 from adept.graph.state import local
+from adept.tensors.conversion import is_differentiated
 from adept.tensors.core import TensorCore, new_leaf
+from adept.tensors.memory.exposed import adopt, can_adopt, expose
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -19,6 +19,7 @@ __all__ = ["from_dlpack"]
 
 # DLPack's numbers for kinds of memory.
 _HOST, _CUDA, _PINNED_HOST, _CUDA_MANAGED = 1, 2, 3, 13
+_FLAGS_OFFSET, _IS_COPIED = 24, 2  # in its DLManagedTensorVersioned
 
 
 def cuda(self: Tensor, device: DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
@@ -32,13 +33,19 @@ def cuda(self: Tensor, device: DeviceLike | None = None, non_blocking: bool = Fa
 def from_dlpack(
     ext_tensor: Any, *, device: DeviceLike | None = None, copy: bool | None = None
 ) -> Tensor:
-    """A copy of an array from CuPy, NumPy, PyTorch, JAX or any library that speaks DLPack.
+    """A tensor that shares an array of CuPy, NumPy, PyTorch or any library that speaks DLPack.
 
-    It keeps its dtype, and its device unless `device` is given.
+    It is a copy if `copy` is true, if `device` is another one, or if the array is read-only or
+    reversed. With `copy=False` those raise.
     """
-    if copy is False:
-        raise ValueError("from_dlpack always copies, so it cannot honour copy=False.")
-    return from_foreign(ext_tensor, None, device)
+    if isinstance(ext_tensor, TensorCore):
+        _check_no_gradient(cast("Tensor", ext_tensor))
+    return from_foreign(ext_tensor, None, device, copy)
+
+
+def _check_no_gradient(tensor: Tensor) -> None:
+    if is_differentiated(tensor):
+        raise BufferError("No gradient would come back through DLPack. Pass tensor.detach().")
 
 
 def is_gpu_array(data: Any) -> bool:
@@ -47,14 +54,22 @@ def is_gpu_array(data: Any) -> bool:
 
 
 def from_foreign(
-    data: Any, dtype: DType | None, device: DeviceLike | None, requires_grad: bool = False
+    data: Any, dtype: DType | None, device: DeviceLike | None, copy: bool | None
 ) -> Tensor:
-    """A new leaf with a copy of an array that speaks DLPack; by default, on the same device."""
+    """A new leaf from an array that speaks DLPack; by default, on the same device."""
     source = _device_of(data)
     target = source if device is None else resolve_device(device)
-    array = data._held() if isinstance(data, TensorCore) else source._backend.from_dlpack(data)
-    array = source._backend.cast(array, (dtype or from_numpy_dtype(array.dtype)).numpy)
-    return new_leaf(transfer(array, source, target), target, requires_grad)
+    is_tensor, backend = isinstance(data, TensorCore), source._backend
+    array = data._read() if is_tensor else backend.from_dlpack(data)
+    wanted = (dtype or from_numpy_dtype(array.dtype)).numpy
+    if not copy and target is source and wanted == array.dtype and (is_tensor or can_adopt(array)):
+        return data.detach() if is_tensor else adopt(array, source)
+    if copy is False:
+        raise ValueError(
+            "This array is read-only, reversed or on another device, so it can only be copied. "
+            "Leave out copy=False."
+        )
+    return new_leaf(transfer(backend.cast(backend.copy(array), wanted), source, target), target)
 
 
 def _speaks_dlpack(data: Any) -> bool:
@@ -90,9 +105,8 @@ def _dlpack(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    """A copy of the values for another library's `from_dlpack`."""
-    if copy is False:
-        raise BufferError("A tensor is always exported as a copy, so copy=False cannot be met.")
+    """The tensor's memory, or a copy, for another library's `from_dlpack`."""
+    _check_no_gradient(self)
     source = target = self._device
     if dl_device is not None and tuple(dl_device) != _dlpack_device(self):
         if dl_device[0] != _HOST:
@@ -105,8 +119,29 @@ def _dlpack(
     array = self._read()
     for recorder in local.state.recorders:
         recorder.on_escape(self._current(), "dlpack")
-    own = source._backend.copy(array) if source is target else transfer(array, source, target)
-    return target._backend.run(lambda xp: own.__dlpack__(stream=stream, max_version=max_version))
+    if not copy and source is target:
+        array = expose(self)
+    is_copy = copy or source is not target or not can_adopt(array)
+    if is_copy and copy is False:
+        raise BufferError(
+            "This tensor is expanded, reversed or on another device, so it can only be exported as "
+            "a copy. Leave out copy=False."
+        )
+    if is_copy:
+        array = source._backend.copy(array) if source is target else transfer(array, source, target)
+    capsule = target._backend.run(
+        lambda xp: array.__dlpack__(stream=stream, max_version=max_version)
+    )
+    if is_copy and max_version is not None and max_version[0] >= 1:
+        _flag_as_copied(capsule)
+    return capsule
+
+
+def _flag_as_copied(capsule: Any) -> None:
+    """The array library cannot know that what it exported is a copy of the tensor."""
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    ctypes.c_uint64.from_address(address + _FLAGS_OFFSET).value |= _IS_COPIED
 
 
 class PlacementMethods:

@@ -6,12 +6,13 @@ import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from adept.graph.sites import Site
+from adept.tensors.memory.journal import remember
 from adept.tensors.memory.release import is_released
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
-# Any write replaces a tensor's array, or counts up its storage's version.
+# Any write replaces a tensor's array, or gives its storage a new version.
 Stamp: TypeAlias = tuple["weakref.ref[Any]", int]
 
 
@@ -26,18 +27,19 @@ class Accumulation(NamedTuple):
     order: int
 
 
-def _version(tensor: Tensor) -> int:
-    return 0 if tensor._alias is None or is_released(tensor) else tensor._alias.storage.version
-
-
 def stamp(tensor: Tensor) -> Stamp:
-    return weakref.ref(tensor._array), 0 if tensor._alias is None else _version(tensor)
+    alias = tensor._alias
+    if alias is None or is_released(tensor):
+        return weakref.ref(tensor._array), 0
+    return alias.moved_from or weakref.ref(tensor._array), alias.storage.written
 
 
 def is_unchanged(tensor: Tensor, since: Stamp) -> bool:
     array, version = since
-    now = 0 if tensor._alias is None else _version(tensor)
-    return now == version and (version > 0 or array() is tensor._array)
+    if tensor._alias is None:
+        return not version and array() is tensor._array
+    array_now, version_now = stamp(tensor)
+    return version_now == version and (version > 0 or array_now is array)
 
 
 def was_updated(tensor: Tensor) -> bool:
@@ -67,6 +69,7 @@ def note_added(tensor: Tensor, stale: int, site: Site | None, order: int) -> Non
 def note_used(tensor: Tensor) -> None:
     """An optimizer is using `.grad`, which may have been clipped or scaled since backward."""
     identity = tensor._identity()
+    remember(tensor)
     identity.grad_was_read, last = True, identity.accumulation
     if last is not None and tensor._grad is not None and not is_unchanged(tensor._grad, last.grad):
         identity.accumulation = last._replace(grad=stamp(tensor._grad))

@@ -8,11 +8,12 @@ from typing import Any, Self, overload
 import numpy as np
 
 from adept.backend.devices import CPU, Device
-from adept.backend.dtypes import DType, from_numpy_dtype, get_default_dtype
+from adept.backend.dtypes import DType, float32, float64, from_numpy_dtype, get_default_dtype, int32
 from adept.graph.node import Call, Node
 from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.ops.conversion import Data, Detach, MakeLeaf
+from adept.ops.structure.shape import ViewShape
 from adept.tensors import dispatch
 from adept.tensors.arguments import dimension
 from adept.tensors.conversion import ConversionMethods
@@ -22,6 +23,7 @@ from adept.tensors.creation import CreationMethods
 from adept.tensors.differentiation import DifferentiationMethods
 from adept.tensors.ingest import host_array
 from adept.tensors.memory import writes
+from adept.tensors.memory.journal import remember
 from adept.tensors.memory.release import ReleaseMethods, is_released
 from adept.tensors.memory.sharing import SharingMethods
 from adept.tensors.memory.storage import Alias, keep
@@ -71,6 +73,12 @@ def _is_size(x: object) -> bool:
     return type(x) is int or isinstance(x, np.integer)
 
 
+def _buffer_dtype(source: Any) -> DType:
+    """Those that the C++ library's buffers have are kept. The rest become floats, as in PyTorch."""
+    name = np.asarray(memoryview(source) if type(source) is bytes else source).dtype.name
+    return {"float32": float32, "float64": float64, "int32": int32}.get(name, get_default_dtype())
+
+
 class Tensor(
     ConversionMethods,
     CopyMethods,
@@ -88,8 +96,9 @@ class Tensor(
 ):
     """An array of numbers on a device, which can remember how it was computed.
 
-    Make one with `adept.tensor`. `Tensor(array)` copies and keeps the array's dtype;
-    `Tensor([1, 2])` and `Tensor(2, 3)` are float32; `Tensor(flat_list, props)` is as `props` says.
+    Make one with `adept.tensor`. `Tensor([1, 2])`, `Tensor(2, 3)` and `Tensor(array)` are float32,
+    except that an array of float64 or int32 keeps its dtype. `Tensor(flat_list, props)` is as
+    `props` says, and `Tensor(t)` is a view of `t`.
     """
 
     __slots__ = ()
@@ -103,6 +112,9 @@ class Tensor(
         if len(data) > 1:
             raise TypeError("Tensor takes one array or list, sizes, or a list and properties.")
         source = data[0] if data else []
+        if isinstance(source, TensorCore):
+            self._take_place_of(dispatch.apply(ViewShape(source._array.shape), source))
+            return
         if isinstance(source, Size):
             if any(size < 0 for size in source):
                 raise RuntimeError(f"A tensor's sizes cannot be negative: {list(source)}.")
@@ -111,7 +123,7 @@ class Tensor(
             raise TypeError(f"Tensor takes a list or sizes. For a number, use tensor({source}).")
         else:
             bare = isinstance(source, list | tuple | range)
-            array = host_array(source, get_default_dtype() if bare else None)
+            array = host_array(source, get_default_dtype() if bare else _buffer_dtype(source))
         self._become_leaf(array, CPU)
 
     _apply = staticmethod(dispatch.apply)  # how a derivative reaches other ops
@@ -191,7 +203,9 @@ class Tensor(
     def name(self, name: str | None) -> None:
         if name is not None and not isinstance(name, str):
             raise TypeError(f"A tensor's name is a string, not {type(name).__name__}.")
-        self._identity().name = name
+        identity = self._identity()
+        remember(self)
+        identity.name = name
 
     @property
     def requires_grad(self) -> builtins.bool:
@@ -224,6 +238,7 @@ class Tensor(
                 "Write 2.0 rather than 2, or convert with .float()."
             )
         before, identity, state = self._current(), self._identity(), local.state
+        remember(self)
         self._requires_grad = builtins.bool(requires_grad)
         self._new_version()
         if self._alias is not None:  # a leaf has no base to take its history from
@@ -265,7 +280,9 @@ class Tensor(
     def grad(self) -> Tensor | None:
         """The sum of the gradients that backward passes have left here; None before the first."""
         if self._grad is not None:
-            self._identity().grad_was_read = True
+            identity = self._identity()
+            remember(self)
+            identity.grad_was_read = True
         return self._grad
 
     @grad.setter
@@ -279,6 +296,7 @@ class Tensor(
                         f".grad must have the tensor's {quality}, {getattr(self, quality)}, "
                         f"not {getattr(gradient, quality)}."
                     )
+        remember(self)
         self._grad = gradient
 
     @property

@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from adept.autograd.dry_run import ForeignStream, NotedDraws, dry_run, streams_behind
+from adept.autograd.fingerprints import Fingerprint, differing, fingerprint
 from adept.autograd.nesting import leaves, map_nested
-from adept.autograd.rehearsal import rehearsal
 from adept.backend.base import Array
 from adept.backend.devices import Device
 from adept.graph.node import Call
@@ -17,8 +18,9 @@ from adept.graph.recorder import Recorder
 from adept.graph.saving import Packer, is_parameter
 from adept.graph.state import changed_state, local
 from adept.graph.values import NOT_KEPT, Deferred, Held, Value, fetch
-from adept.tensors.creation.generator import get_rng_state
+from adept.tensors.core import new_epoch
 from adept.tensors.memory.release import is_released
+from adept.tensors.memory.writes import store
 from adept.tensors.staleness import Stamp, is_unchanged, stamp
 from adept.tensors.tensor import Tensor
 
@@ -48,11 +50,12 @@ def checkpoint(
 ) -> Result:
     """`function(*args, **kwargs)`, saving nothing in between: backward runs it again.
 
-    The second run draws the same random numbers, updates no running statistics, and sees the
-    values that the first saw. Gradients also reach tensors that it captured. `use_reentrant`
-    chooses between two of PyTorch's methods; here both values give this one. `context_fn` returns
-    two context managers, for the first run and for the second. With `early_stop`, the second ends
-    once it has what backward needs. `determinism_check` and `debug` take only their defaults.
+    The second run draws the same random numbers, sees the values that the first saw, and leaves
+    every tensor as it was. If it still computes other numbers, backward raises. Gradients also
+    reach tensors that it captured. `use_reentrant` chooses between two of PyTorch's methods; here
+    both values give this one. `context_fn` returns two context managers, for the first run and for
+    the second. With `early_stop`, the second ends once it has what backward needs.
+    `determinism_check` and `debug` take only their defaults.
     """
     if not callable(function):
         raise TypeError(f"checkpoint takes a function first, not {type(function).__name__}.")
@@ -63,7 +66,7 @@ def checkpoint(
         return function(*args, **kwargs)
     region = _Region(function, (args, kwargs), again, preserve_rng_state, early_stop)
     run = _FirstRun(region)
-    with changed_state(pack=run, intercept=run.note), first:
+    with changed_state(pack=run, intercept=run.note, draws=run.draws), first:
         result = function(*args, **kwargs)
     run.finish(leaves(Tensor, (args, kwargs, result), dicts=True))
     return result
@@ -108,6 +111,12 @@ class _AsItWas(NamedTuple):
         with changed_state(grad_enabled=True, pack=None, intercept=None):
             return tensor.requires_grad_().clone()  # not a leaf, as the function may write to it
 
+    def put_back(self, tensor: Tensor | None) -> None:
+        if tensor is not None and not is_released(tensor) and tensor._device is self.device:
+            array = tensor._read()
+            if (array.shape, array.dtype) == (self.held.shape, self.held.dtype):
+                store(tensor, self.held)
+
     def is_current(self, tensor: Tensor) -> bool:
         """It runs no op, as reading a stale view would: a recording asks in mid-count."""
         alias = tensor._alias
@@ -128,9 +137,12 @@ class _Region:
         stops_early: bool,
     ) -> None:
         self.function, self.block, self.stops_early = function, block, stops_early
-        self.random_state = get_rng_state() if same_random else None
-        self.keys: set[Key] = set()
+        self.same_random = same_random
+        self.draws: list[Any] = []  # where adept's generators stood at each draw
+        self.streams: dict[ForeignStream, bytes] = {}  # where the others that it used started
+        self.keys: dict[Key, Fingerprint] = {}
         self.captured: dict[int, tuple[weakref.ref[Tensor], _AsItWas]] = {}
+        self.written: list[tuple[weakref.ref[Tensor], _AsItWas]] = []  # by the function itself
         state, known = local.state, {}
         for tensor in leaves(Tensor, arguments, dicts=True):
             if id(tensor) not in known:
@@ -141,6 +153,26 @@ class _Region:
         self.arguments = map_nested(Tensor, lambda t: known[id(t)], arguments, dicts=True)
 
     def recompute(self, keys: Collection[Key]) -> dict[Key, Array]:
+        # A tensor that the function writes to starts as it did. But if it only initialised that
+        # tensor, the second run will not write to it again.
+        for written in (self.written, []) if self.written else ([],):
+            found = self._run_again(keys, written)
+            wrong = differing(self.keys, found) if self.same_random else []
+            if not wrong:
+                return found
+        raise CheckpointError(
+            f"When checkpoint ran {self.name} again, its {wrong[0][0][0]} got other numbers, so "
+            "the gradient would be wrong. Pass what changes between the runs as an argument, "
+            "draw from an adept.Generator, and update buffers in place."
+        )
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def _run_again(
+        self, keys: Collection[Key], written: Sequence[tuple[weakref.ref[Tensor], _AsItWas]]
+    ) -> dict[Key, Array]:
         run = _SecondRun(keys, self.stops_early)
         rebuilt = {id(each): each.rebuild() for each in self.inputs}
         args, kwargs = map_nested(_AsItWas, lambda x: rebuilt[id(x)], self.arguments, dicts=True)
@@ -158,13 +190,18 @@ class _Region:
         mode = changed_state(
             grad_enabled=True, recorders=(Recorder(),), pack=run, intercept=substitute
         )
-        with rehearsal(self.random_state), mode, self.block, contextlib.suppress(_Enough):
-            self.function(*args, **kwargs)
+        with dry_run(self.streams, self.draws):
+            for stream, position in self.streams.items() if self.same_random else ():
+                stream.seek(position)
+            for reference, was in written:
+                was.put_back(reference())
+            with mode, self.block, contextlib.suppress(_Enough):
+                self.function(*args, **kwargs)
         return run.found
 
     def resident(self) -> list[tuple[Array, Device]]:
         arrays: list[tuple[Array, Device]] = []
-        for was in (*self.inputs, *(was for _, was in self._changed())):
+        for was in (*self.inputs, *(was for _, was in (*self._changed(), *self.written))):
             is_deferred = isinstance(was.held, Deferred)
             arrays += was.held.resident() if is_deferred else [(was.held, was.device)]
         return arrays
@@ -201,6 +238,10 @@ class _FirstRun(_Run):
     def __init__(self, region: _Region) -> None:
         super().__init__()
         self.region = region
+        self.draws = NotedDraws()
+        self._epoch = new_epoch()
+        code = region.function, region.arguments
+        self._streams = {stream: stream.position() for stream in streams_behind(code)}
         self._outer = local.state.intercept
         self._seen: dict[int, tuple[weakref.ref[Tensor], _AsItWas, Stamp]] = {}
 
@@ -220,7 +261,7 @@ class _FirstRun(_Run):
     def _defer(self, key: Key, held: Held, tensor: Tensor) -> Held:
         if is_parameter(tensor):
             return held
-        self.region.keys.add(key)
+        self.region.keys[key] = fingerprint(fetch(held), tensor._device)
         return _Recomputed(self.region, key, tensor._array.shape)
 
     def note(self, operands: Sequence[Any]) -> tuple[Any, ...]:
@@ -234,12 +275,17 @@ class _FirstRun(_Run):
         return used
 
     def finish(self, passed: Sequence[Tensor]) -> None:
-        results = {id(tensor) for tensor in passed}
+        region, results = self.region, {id(tensor) for tensor in passed}
+        region.draws = self.draws.states if region.same_random else []
+        region.streams = {each: at for each, at in self._streams.items() if each.position() != at}
         for key, (reference, was, at_first) in list(self._seen.items()):
             tensor = reference()
-            # One that the function itself writes to has no single value to put back.
-            if tensor is not None and key not in results and is_unchanged(tensor, at_first):
-                self.region.captured[key] = weakref.ref(tensor), was
+            if tensor is None or key in results:
+                continue
+            if is_unchanged(tensor, at_first):
+                region.captured[key] = weakref.ref(tensor), was
+            elif tensor._epoch < self._epoch:
+                region.written.append((weakref.ref(tensor), was))
         self._seen.clear()
 
 
@@ -286,6 +332,7 @@ class _Recomputed(Deferred):
 
     def __init__(self, region: _Region, key: Key, shape: tuple[int, ...]) -> None:
         self.region, self.key, self.shape = region, key, shape
+        self.calls = region.function
 
     def fetch(self) -> Array:
         """A pass runs the function once, and takes each array as its node's turn comes."""
@@ -297,10 +344,9 @@ class _Recomputed(Deferred):
         if array is _TAKEN:
             array = region.recompute([self.key]).get(self.key)
         if getattr(array, "shape", None) != self.shape:
-            name = getattr(region.function, "__name__", type(region.function).__name__)
             raise CheckpointError(
-                f"When checkpoint ran {name} again, it did not repeat its {self.key[0][0]} with a "
-                f"tensor of shape {self.shape}. It must run the same ops both times."
+                f"When checkpoint ran {region.name} again, it did not repeat its {self.key[0][0]} "
+                f"with a tensor of shape {self.shape}. It must run the same ops both times."
             )
         return array
 

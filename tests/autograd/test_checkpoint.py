@@ -1,9 +1,13 @@
 import contextlib
+import itertools
+import random
 import weakref
 
+import numpy as np
 import pytest
 
 import adept
+from adept import nn
 from adept.autograd import GradManager
 from adept.autograd.graph import save_on_cpu
 from adept.graph.state import local
@@ -221,3 +225,92 @@ def test_a_captured_tensor_that_is_held_by_copying_is_seen_as_it_was(make):
     captured.data.zero_()
     loss.backward()
     assert_close(x.grad, [4, 6])
+
+
+def noise_sources():
+    generator, rng, own = adept.Generator(), np.random.default_rng(0), random.Random(0)
+    return {
+        "default": lambda: adept.rand(3),
+        "Generator": lambda: adept.rand(3, generator=generator),
+        "new Generator": lambda: adept.rand(
+            3, generator=adept.Generator().manual_seed(next(SEEDS))
+        ),
+        "numpy": lambda: adept.tensor(np.random.rand(3)),
+        "numpy's Generator": lambda: adept.tensor(rng.random(3)),
+        "random": random.random,
+        "Random": lambda: own.random(),
+    }
+
+
+SEEDS = itertools.count()
+
+
+@pytest.mark.parametrize("source", noise_sources())
+@pytest.mark.parametrize("nested", [False, True])
+def test_backward_uses_the_noise_that_forward_drew(source, nested):
+    def outcome(run):
+        global SEEDS
+        SEEDS, draw = itertools.count(), noise_sources()[source]
+        for seed in (adept.manual_seed, np.random.seed, random.seed):
+            seed(0)
+        w = adept.ones(3, requires_grad=True)
+
+        def noisy(w):
+            return (w * draw()).sin()
+
+        loss = run(lambda w: run(noisy, noisy(w)).exp() if nested else noisy(w), w).sum()
+        between = draw() + adept.zeros(3)
+        loss.backward()
+        SEEDS = itertools.count()  # a counter is not a stream, and is not put back
+        return [each.tolist() for each in (w.grad, between, draw() + adept.zeros(3))]
+
+    assert outcome(checkpoint) == outcome(lambda function, w: function(w))
+
+
+class PowerIteration(nn.Module):
+    """Its result depends on a buffer that each call moves on, as spectral norm's does."""
+
+    def __init__(self, in_place=True):
+        super().__init__()
+        self.register_buffer("u", adept.ones(3))
+        self.in_place = in_place
+
+    def forward(self, x):
+        if self.in_place:
+            self.u.mul_(2)[0] += 1
+        else:
+            self.u = self.u * 2
+        return (x * self.u).sin()
+
+
+def test_a_buffer_that_the_function_updates_is_seen_as_it_was_and_updated_once():
+    def outcome(run):
+        layer, x = PowerIteration(), adept.ones(3, requires_grad=True)
+        run(layer, run(layer, x)).sum().backward()
+        return x.grad.tolist(), layer.u.tolist()
+
+    assert outcome(checkpoint) == outcome(lambda layer, x: layer(x))
+
+
+def test_a_tensor_that_only_the_first_run_initialises():
+    scale, fresh, x = adept.zeros(3), [True], adept.ones(3, requires_grad=True)
+
+    def layer(x):
+        if fresh and fresh.pop():
+            scale.add_(2)
+        return (x * scale).sin()
+
+    checkpoint(layer, x).sum().backward()
+    assert adept.allclose(x.grad, 2 * adept.tensor(2.0).cos())
+
+
+def test_other_numbers_in_the_second_run_are_refused(device):
+    steps, x = itertools.count(1), adept.ones(40, 40, device=device, requires_grad=True)
+    loss = checkpoint(lambda x: (x * next(steps)).sin(), x).sum()
+    with pytest.raises(CheckpointError, match="got other numbers"):
+        loss.backward()
+    assert x.grad is None
+    layer = PowerIteration(in_place=False)
+    with pytest.raises(CheckpointError, match="update buffers in place"):
+        checkpoint(layer, adept.ones(3, requires_grad=True)).sum().backward()
+    assert layer.u.tolist() == [2, 2, 2]

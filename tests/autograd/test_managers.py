@@ -1,6 +1,7 @@
 import math
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -8,6 +9,7 @@ import adept
 from adept.autograd import GradKey, GradManager
 from adept.autograd.graph import saved_tensors_hooks
 from adept.graph.backward import FreedGraphError
+from adept.graph.state import local
 from adept.tracing.looking.snapshot import take_snapshot
 from tests.autograd.helpers import assert_close, collector_off, explode, function, leaf, ramp
 
@@ -311,3 +313,85 @@ def test_a_modules_backward_hook_sees_an_attached_input():
     with GradManager().attach(x) as manager:
         manager.backward(module(x))
     assert_close(x.grad, [3, 3])
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_an_intermediates_hook_and_retain_grad_count(requires_grad):
+    x = adept.ones(1, requires_grad=requires_grad)
+    with GradManager().attach(x) as manager:
+        h = x * 2
+        h.register_hook(lambda grad: -grad)
+        h.register_hook(lambda grad: grad * 100).remove()
+        kept = h * 3
+        kept.retain_grad()
+        manager.backward(kept * 5)
+    assert (x.grad.item(), kept.grad.item()) == (-30, 5)
+
+
+def test_the_hook_of_a_tensor_that_was_computed_before_it_was_attached():
+    h = adept.ones(1, requires_grad=True) * 2
+    h.register_hook(lambda grad: -grad)
+    with GradManager().attach(h) as manager:
+        manager.backward(h * 3)
+    assert h.grad.item() == -3
+
+
+class Double(adept.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x * 2)
+    backward = staticmethod(lambda ctx, grad: grad * 2)
+
+
+def written_into_zeros(x):
+    out = adept.zeros(1)
+    out[:] = x
+    return out * 2
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize(
+    "double", [lambda x: x * 2, lambda x: x[:] * 2, written_into_zeros, Double.apply]
+)
+def test_work_on_other_threads_is_recorded(double, requires_grad):
+    x = adept.ones(1, requires_grad=requires_grad)
+    with ThreadPoolExecutor(1) as pool:
+        with GradManager().attach(x) as manager:
+            manager.backward(pool.submit(double, x).result() * x)
+        assert pool.submit(lambda: local.state.recorders).result() == ()
+    assert x.grad.item() == 4
+
+
+@pytest.mark.parametrize("attached", ["first", "before recording", "while recording"])
+def test_a_gradient_through_ops_that_were_not_seen_is_refused(attached):
+    x, manager = adept.ones(1, requires_grad=True), GradManager()
+    if attached == "first":
+        manager.attach(x)
+    if attached != "while recording":
+        h = x.exp() + 1
+        manager.attach(x)
+    with manager:
+        if attached == "while recording":
+            h = x.exp() + 1
+            manager.attach(x)
+        with pytest.raises(RuntimeError, match=r"This exp used an attached tensor.*detach"):
+            manager.backward(h * x)
+    assert x.grad is None
+    with manager:
+        manager.backward(h.detach() * x)
+    assert x.grad.item() == h.item()
+
+
+def test_what_is_meant_to_be_a_constant_is_not_refused():
+    x, other = adept.ones(1, requires_grad=True), adept.ones(1, requires_grad=True)
+    manager, state = GradManager().attach(x), other * 2
+    for _ in range(2):  # the state is carried from one recording to the next
+        with manager:
+            state = state * x
+            manager.backward(state)
+    assert x.grad.item() == 4
+    with GradKey() as key:
+        key.attach(other)
+        key.suppress()
+        constant = other * 3
+        key.resume()
+        key.backward(constant * other)
+    assert other.grad.item() == 3

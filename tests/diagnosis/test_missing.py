@@ -36,7 +36,7 @@ CUTS = [
     (quietly, "no_grad", "body[0](x)"),
     (lambda f, x: adept.tensor(f(x)), "rewrapped", "adept.tensor(f(x))"),
     (lambda f, x: adept.tensor(f(x), requires_grad=True), "rewrapped", "adept.tensor(f(x), req"),
-    (lambda f, x: adept.Tensor(f(x)), "rewrapped", "adept.Tensor(f(x))"),
+    (lambda f, x: adept.Tensor([*f(x)[0]]), "rewrapped", "adept.Tensor([*f(x)[0]])"),
     (lambda f, x: adept.tensor([*f(x)[0]]), "rewrapped", "adept.tensor([*f(x)[0]])"),
     (lambda f, x: adept.tensor(np.sin(f(x).numpy())), "rewrapped", "f(x).numpy()"),
     (lambda f, x: f(x).sum().item(), "rewrapped", "f(x).sum().item()"),

@@ -74,3 +74,59 @@ def test_an_unpickled_tensor_does_not_follow_the_callers_buffer():
     x = pickle.loads(data, buffers=[memory])
     memory[0] = 9
     assert x.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("duplicate", INDEPENDENT)
+def test_a_copied_model_starts_with_no_gradients(duplicate):
+    model = adept.nn.Linear(1, 1)
+    model(adept.ones(1)).backward()
+    twin = duplicate(model)
+    twin(adept.ones(1)).backward()
+    assert (twin.bias.grad.item(), model.bias.grad.item()) == (1, 1)
+    assert copy.copy(model.bias).grad is None
+
+
+def test_backward_through_a_shallow_copy_leaves_the_originals_gradient():
+    x = adept.ones(1, requires_grad=True)
+    x.backward()
+    copy.copy(x).backward()
+    assert x.grad.item() == 1
+
+
+def test_slices_that_are_deep_copied_together_stay_views_of_each_other():
+    x = adept.zeros(10)
+    first, second, whole = copy.deepcopy([x[:2], x[1:3], x])
+    first[1] = 1
+    assert (second.tolist(), whole[:3].tolist(), x.sum().item()) == ([1, 0], [0, 1, 0], 0)
+
+
+def small_gradient(big):
+    leaf = adept.ones(1, 64, device=big.device, requires_grad=True)
+    adept.cat([leaf, big]).square().sum().backward()
+    return leaf.grad
+
+
+SMALL_RESULTS = {
+    "clone": lambda big: big[0].clone(),
+    "tensor": lambda big: adept.tensor(big[0]),
+    "to": lambda big: big[0].to(copy=True),
+    "deepcopy": lambda big: copy.deepcopy(big[0]),
+    "flip": lambda big: big[0].flip(0),
+    "roll": lambda big: big[0].roll(0),
+    "repeat": lambda big: big[0].repeat(1),
+    "contiguous": lambda big: big[:, 0].contiguous(),
+    "windows": lambda big: big[0].unfold(0, 3, 2).clone(),
+    "topk": lambda big: big.topk(1).values,
+    "topk indices": lambda big: big.topk(1).indices,
+    "median": lambda big: big.median(1).values,
+    "diag": lambda big: big.diag(),
+    "einsum": lambda big: adept.einsum("ii->i", big),
+    "out": lambda big: adept.add(big[0], 0, out=big.new_zeros(64)),
+    "grad": small_gradient,
+}
+
+
+@pytest.mark.parametrize("take", SMALL_RESULTS.values(), ids=SMALL_RESULTS)
+def test_a_small_result_keeps_no_large_array_alive(take, device):
+    small = take(adept.ones(64, 64, device=device))
+    assert small.device._backend.allocation(small._read())[1] <= 2 * small.nbytes

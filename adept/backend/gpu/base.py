@@ -48,6 +48,9 @@ class GpuBackend(Backend):
         result = function(xp, *[lazy(self, arg) for arg in args])
         return tuple(computed(result)) if type(result) is tuple else computed([result])[0]
 
+    def compact(self, array: Array) -> Array:
+        return array if type(array) is Lazy else super().compact(array)
+
     @abstractmethod
     def launch(self, kernel: Kernel, inputs: Sequence[Any]) -> Sequence[Array]:
         """The kernel's outputs. Call it inside `run`."""

@@ -11,7 +11,7 @@ import cupyx
 import numpy as np
 
 from adept.backend.array_api import GENERAL, UFUNCS
-from adept.backend.base import Array, HostArray
+from adept.backend.base import Array, HostArray, Shape
 from adept.backend.cpu import QUIET
 from adept.backend.gpu.base import GpuBackend
 from adept.backend.gpu.fusion import lazy_aware
@@ -25,6 +25,11 @@ def _add_at(target: Array, index: Any, values: Any) -> None:
     wide = target.astype(np.int32)  # there is no atomic addition for narrower integers
     cupy.add.at(wide, index, values)
     target[...] = wide
+
+
+def _as_strided(x: Array, shape: Shape, strides: Shape, offset: int) -> Array:
+    in_bytes = tuple(stride * x.itemsize for stride in strides)
+    return cupy.ndarray(shape, x.dtype, x.data + offset * x.itemsize, in_bytes)
 
 
 def _special(name: str) -> Callable[[Array], Array]:
@@ -103,6 +108,7 @@ class CupyBackend(GpuBackend):
         self.xp = lazy_aware(
             **{name: getattr(cupy, name) for name in UFUNCS + GENERAL},
             add_at=_add_at,
+            as_strided=_as_strided,
             erf=_special("erf"),
             expit=_special("expit"),
             to_host=self.download,
@@ -155,7 +161,7 @@ class CupyBackend(GpuBackend):
         return id(memory), owner.nbytes if exact else memory.size
 
     def from_dlpack(self, source: Any) -> Array:
-        return self.run(lambda xp: cupy.from_dlpack(source).copy(order="C"))
+        return self.run(lambda xp: cupy.from_dlpack(source))
 
     def name(self) -> str:
         return str(cupy.cuda.runtime.getDeviceProperties(self.index)["name"].decode())

@@ -50,7 +50,7 @@ class Sub(Elementwise):
 
 
 class Mul(Elementwise):
-    on_arrays = True
+    on_arrays = scales = True
 
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         out = a * b
@@ -69,7 +69,7 @@ class Mul(Elementwise):
 
 class Div(Elementwise):
     promotion = Promotion.FLOAT
-    on_arrays = True
+    on_arrays = scales = True
 
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         out = a / b

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from adept.backend.base import Array, ArrayModule, Shape
+from adept.backend.cpu import CpuBackend
 from adept.graph.op import Op, Promotion, View, derivative
 from adept.ops.onnx_form import Builder, Wire
 
@@ -113,6 +116,28 @@ class Expand(View):
         return x.expand(self.shape)
 
 
+class Strided(View):
+    """Any view at all, by where its elements lie among those of `x`, in order."""
+
+    name = "as_strided"
+    shape: Shape
+    strides: Shape
+    offset: int
+
+    def forward(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.as_strided(x.ravel(), self.shape, self.strides, self.offset)
+
+    @derivative("{grad} added up at the elements that were read, 0 elsewhere")
+    def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
+        device, size = grad._device, math.prod(x_shape)
+        positions = device._backend.run(lambda xp: self.forward(xp, xp.arange(size)).ravel())
+        flat = grad.new_zeros(size).index_add(0, grad._wrap(positions, device), grad.flatten())
+        return flat.reshape(x_shape)
+
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        return x.ravel().take(self.forward(CpuBackend.xp, np.arange(x.size)).copy(), 0)
+
+
 class Contiguous(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x.copy(order="C")
@@ -126,7 +151,7 @@ class Contiguous(Op):
 
 
 class Unfold(View):
-    """Sliding windows. Unless they tile the dimension they are gathered, so cannot be written."""
+    """Sliding windows. Unless they tile the dimension they cannot be written to."""
 
     dim: int
     size: int
@@ -138,6 +163,9 @@ class Unfold(View):
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         dim, shape = self.dim, x.shape
+        if self.size != self.step and type(x) is np.ndarray:
+            every_window = sliding_window_view(x, self.size, dim)
+            return every_window[(slice(None),) * dim + (slice(None, None, self.step),)]
         if self.size == self.step:
             count = shape[dim] // self.size
             used = x[(slice(None),) * dim + (slice(count * self.size),)]

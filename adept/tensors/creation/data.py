@@ -8,14 +8,15 @@ import numpy as np
 
 from adept.backend import dtypes
 from adept.backend.base import HostArray
-from adept.backend.devices import CPU, DeviceLike
-from adept.backend.dtypes import DType, check_dtype
+from adept.backend.devices import CPU, DeviceLike, resolve_device
+from adept.backend.dtypes import DType, check_dtype, from_numpy_dtype
 from adept.ops.conversion import Rewrap
 from adept.tensors.core import Size, TensorCore
 from adept.tensors.creation.filled import zeros
 from adept.tensors.creation.leaves import like, uploaded
 from adept.tensors.dispatch import apply
 from adept.tensors.ingest import host_array
+from adept.tensors.memory.exposed import adopt, can_adopt
 from adept.tensors.placement import from_foreign, is_gpu_array
 
 if TYPE_CHECKING:
@@ -36,26 +37,32 @@ def tensor(
     if isinstance(data, TensorCore):
         return apply(Rewrap(), data).to(device, dtype).requires_grad_(requires_grad)
     if is_gpu_array(data):
-        return from_foreign(data, dtype, device, requires_grad)
+        return from_foreign(data, dtype, device, copy=True).requires_grad_(requires_grad)
     return uploaded(host_array(data, dtype), device, requires_grad)
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
-    """`data` as a tensor. One that already is keeps its history; anything else is copied."""
+    """`data` as a tensor. A tensor keeps its history, and an array is shared if it can be."""
     if isinstance(data, TensorCore):
         given: Any = data
         moved: Tensor = given.to(device, dtype)
         return moved
+    if is_gpu_array(data):
+        return from_foreign(data, dtype, device, copy=None)
+    if isinstance(data, np.ndarray) and data.dtype.kind in "biuf" and can_adopt(data):
+        wanted = from_numpy_dtype(data.dtype) if dtype is None else check_dtype(dtype)
+        if resolve_device(device) is CPU and wanted.numpy == data.dtype:
+            return adopt(np.asarray(data), CPU)
     return tensor(data, dtype, device)
 
 
 def from_numpy(ndarray: HostArray) -> Tensor:
-    """A tensor with a copy of a NumPy array, in its dtype. The two share no memory."""
+    """A tensor that shares a NumPy array's memory. A read-only or reversed array is copied."""
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(
             f"from_numpy takes a NumPy array, not {type(ndarray).__name__}. Use adept.tensor(...)."
         )
-    return tensor(ndarray)
+    return as_tensor(ndarray)
 
 
 def new_tensor(
@@ -80,7 +87,7 @@ def _from_data_or_sizes(
     source = data[0] if data else []
     if isinstance(source, Size):
         return zeros(source, dtype=dtype, device=device)
-    return tensor(source, dtype, device)
+    return (as_tensor if isinstance(source, TensorCore) else tensor)(source, dtype, device)
 
 
 def new(self: Tensor, *data: Any, device: DeviceLike | None = None) -> Tensor:
@@ -89,8 +96,6 @@ def new(self: Tensor, *data: Any, device: DeviceLike | None = None) -> Tensor:
     This is the older spelling of `new_zeros` and `new_tensor`.
     """
     device = self._device if device is None else device
-    if len(data) == 1 and isinstance(data[0], TensorCore):
-        return as_tensor(data[0], self.dtype, device)
     return _from_data_or_sizes("new", data, self.dtype, device)
 
 
@@ -100,7 +105,7 @@ class TensorType(type):
     dtype: DType
 
     def __call__(cls, *data: Any) -> Tensor:
-        return _from_data_or_sizes(cls.__name__, data, cls.dtype, None)
+        return _from_data_or_sizes(cls.__name__, data, cls.dtype, CPU)
 
     def __instancecheck__(cls, other: object) -> bool:
         on_cpu = isinstance(other, TensorCore) and other._device is CPU

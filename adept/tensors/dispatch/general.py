@@ -5,19 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from adept.backend.devices import Device
+from adept.backend.base import Array, HostArray, Shape
+from adept.backend.devices import CPU, Device
+from adept.backend.dtypes import common_dtype, float16
 from adept.graph.cuts import note_cut
 from adept.graph.op import Op, View
+from adept.graph.recorder import join_tapes, open_tapes
 from adept.graph.saving import make_room
 from adept.graph.state import ThreadState, local
 from adept.graph.values import Held
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch.history import connect, fail
 from adept.tensors.dispatch.operands import conform, explain, plain
-from adept.tensors.memory.storage import Alias, alias_of, keep
+from adept.tensors.memory.exposed import keep_around, same_bits
+from adept.tensors.memory.layout import shortcut
+from adept.tensors.memory.storage import Alias, Path, alias_of
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+_LONGEST_PATH = 32
 
 
 def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor:
@@ -25,6 +32,8 @@ def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False)
     state = local.state
     if state.intercept is not None:
         operands = state.intercept(operands)
+    if open_tapes:
+        join_tapes(operands)
     arrays = []
     first: TensorCore | None = None
     uniform = True  # one device and dtype, and only plain numbers besides
@@ -32,6 +41,9 @@ def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False)
     for operand in operands:
         if isinstance(operand, TensorCore):
             if operand._alias is not None:
+                if operand._alias.storage.writable:
+                    volatile = True
+                    operand._alias.storage.is_exposed()  # which may make it private again
                 operand._read()
                 volatile = volatile or operand._alias.storage.writable
             array = operand._array
@@ -51,6 +63,8 @@ def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False)
         operands = _all_plain(op, operands, first)
         if first is None:
             raise TypeError(f"{op.name} needs a tensor. Make one with adept.tensor(...).")
+        if op.scales and _would_round_a_scale(operands):
+            return apply_in_general(op, [operand.float() for operand in operands]).half()
         try:
             arrays, device = conform(op, operands)
         except (RuntimeError, MemoryError) as error:
@@ -69,19 +83,20 @@ def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False)
     for array in results:
         outputs.append(TensorCore._wrap(array, device))
     if isinstance(op, View):
-        _share_values(op, operands[0], outputs[0], state)
-    elif volatile:
-        _unshare_values(operands, outputs)
+        _share_values(op, operands[0], arrays[0], outputs[0], state)
+    else:
+        if volatile:
+            _unshare_values(operands, outputs)
+        for output in outputs:
+            output._array = device._backend.compact(output._array)
 
     if needs_grad and not (state.grad_enabled and op.differentiable):
         needs_grad = False
         note_cut(op, operands)
     if needs_grad or state.recorders:
-        if volatile:
-            held = [*_hold(op, operands, arrays), *map(keep, outputs)]
-        else:
-            held = arrays
-            held += results
+        held = _hold(op, operands, arrays, outputs[0]) if volatile else arrays
+        for output in outputs:
+            held.append(keep_around(output, output._array.size) if volatile else output._array)
         if not uniform:
             _hold_at_home(operands, held, ran_on)
         connect(op, operands, outputs, held, needs_grad)
@@ -119,33 +134,59 @@ def _hold_at_home(operands: Sequence[Any], held: list[Held], ran_on: Device) -> 
             held[at] = operand._device._backend.cast(operand._held(), held[at].dtype)
 
 
-def _share_values(op: View, parent: Tensor, view: Tensor, state: ThreadState) -> None:
+def _would_round_a_scale(operands: Sequence[Any]) -> bool:
+    """Whether float16 meets a wider 0-d tensor, which it might round to 0 or inf."""
+    arrays = [x._array for x in operands if isinstance(x, TensorCore)]
+    has_scale = any(not x.ndim and x.itemsize > 2 for x in arrays)
+    return has_scale and len(arrays) == 2 and common_dtype(arrays) is float16
+
+
+def _share_values(op: View, parent: Tensor, seen: Array, view: Tensor, state: ThreadState) -> None:
     alias = alias_of(parent)
+    storage, base = alias.storage, alias.base
     if not op.differentiable:
-        view._alias = Alias(alias.storage, alias.path)
+        view._alias = Alias(storage, _shortened(storage.array.shape, alias.path))
     elif parent._requires_grad and not state.grad_enabled:
-        view._alias = Alias(alias.storage, (*alias.path, op))
+        view._alias = Alias(storage, _shortened(storage.array.shape, (*alias.path, op)))
     else:
-        base = parent if alias.base is None else alias.base
-        view._alias = Alias(alias.storage, (*alias.path, op), base, (*alias.base_path, op))
+        base, to_base = parent if base is None else base, len(alias.path) - len(alias.base_path)
+        base_path = _shortened(storage.array.shape, (*alias.base_path, op), to_base == 0)
+        view._alias = Alias(storage, alias.path[:to_base] + base_path, base, base_path)
+    if view._alias.version != alias.version or parent._array is not seen:
+        view._alias.version = -1  # another thread has written meanwhile
+
+
+def _shortened(shape: Shape, path: Path, is_contiguous: bool = True) -> Path:
+    """Every write follows the path, so a loop that takes views of views must not let it grow."""
+    return shortcut(shape, path) if is_contiguous and len(path) > _LONGEST_PATH else path
 
 
 def _unshare_values(operands: Sequence[Any], outputs: Sequence[Tensor]) -> None:
     """An op may hand back its operand's own memory, which a later write must not reach."""
     for operand in operands:
         if isinstance(operand, TensorCore) and operand._alias is not None:
-            storage = operand._alias.storage
-            allocation = storage.device._backend.allocation
+            allocation = operand._device._backend.allocation
             for output in outputs:
-                same_device = output._device is storage.device
-                if same_device and allocation(output._array) == allocation(storage.array):
-                    output._array = storage.hold(output._array)
+                same_device = output._device is operand._device
+                if same_device and allocation(output._array)[0] == allocation(operand._array)[0]:
+                    output._array = operand._alias.storage.hold(output._array)
 
 
-def _hold(op: Op, operands: Sequence[Any], arrays: Sequence[Any]) -> list[Held]:
+def _hold(op: Op, operands: Sequence[Any], arrays: Sequence[Any], result: Tensor) -> list[Held]:
     """`arrays`, safe from later writes to the operands that they came from."""
+
+    def gives_the_result(earlier: HostArray) -> bool:
+        return same_bits(CPU._backend.run(op.forward, earlier, *arrays[1:]), result._array)
+
     held = list(arrays)
-    for at, operand in enumerate(operands):
-        if isinstance(operand, TensorCore) and arrays[at] is operand._array:
-            held[at] = keep(operand) if op.partial and at == 0 else operand._held()
+    own = [
+        at for at, x in enumerate(operands) if isinstance(x, TensorCore) and x._array is arrays[at]
+    ]
+    for at in own:
+        if op.partial and at == 0:
+            held[at] = keep_around(operands[at], result._array.size, gives_the_result)
+        else:
+            held[at] = operands[at]._held()
+    for at in own:
+        operands[at]._read()  # holding another may have found a write from outside
     return held

@@ -15,6 +15,7 @@ from adept.backend.devices import CPU
 from adept.graph.cuts import note_cut
 from adept.graph.node import Call, Node, Receiver
 from adept.graph.op import Op
+from adept.graph.recorder import join_tapes, open_tapes
 from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.graph.values import Identity, Value
@@ -34,6 +35,8 @@ def apply(op: Op, *operands: Any) -> Tensor:
     state = local.state
     if not op.is_ordinary or state.intercept is not None or state.pack is not None:
         return apply_in_general(op, operands)
+    if open_tapes:
+        join_tapes(operands)
 
     arrays: list[Any] = []
     inputs: list[Any] = []
@@ -73,6 +76,8 @@ def apply(op: Op, *operands: Any) -> Tensor:
         return try_again(op, operands, explain(op, operands, error), False)
     if type(result) is not ndarray:
         result = asarray(result)  # NumPy hands back scalars from 0-d arithmetic
+    elif result.base is not None:
+        result = CPU._backend.compact(result)  # a copy of a slice must not keep its base alive
     output = _wrap(result, CPU)
 
     has_grad, recorders = True in needs, state.recorders

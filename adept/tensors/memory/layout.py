@@ -9,12 +9,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from adept.backend.base import HostArray
+from adept.backend.base import HostArray, Shape
 from adept.backend.cpu import CpuBackend
 from adept.ops.structure.regions import follow
-from adept.ops.structure.shape import Expand, Reshape, Squeeze, Transpose, Unfold, Unsqueeze
+from adept.ops.structure.shape import (
+    Expand,
+    Reshape,
+    Squeeze,
+    Strided,
+    Transpose,
+    Unfold,
+    Unsqueeze,
+)
 
 if TYPE_CHECKING:
     from adept.tensors.core import TensorCore
@@ -24,19 +31,25 @@ if TYPE_CHECKING:
 def _ghost(alias: Alias, depth: int | None = None) -> HostArray:
     """The ghost of a tensor, or of what the first `depth` steps of its path lead to."""
     ghost = np.empty(alias.storage.array.shape, dtype=np.bool_)
-    for op in alias.path[:depth]:
-        if type(op) is Unfold:  # its forward may gather, where PyTorch only sets strides
-            every_window = sliding_window_view(ghost, op.size, op.dim)
-            ghost = every_window[(slice(None),) * op.dim + (slice(None, None, op.step),)]
-        else:
-            ghost = op.forward(CpuBackend.xp, ghost)
-    return ghost
+    followed: HostArray = follow(CpuBackend.xp, ghost, alias.path[:depth])
+    return followed
 
 
 def layout(tensor: TensorCore) -> HostArray | None:
     """An array with the strides that PyTorch would give a view; None for a whole tensor."""
     alias = tensor._alias
     return None if alias is None or not alias.path else _ghost(alias)
+
+
+def shortcut(shape: Shape, path: Path) -> Path:
+    """`path` from a contiguous tensor of `shape`, as one step if that can be written through."""
+    if any(type(op) in (Expand, Unfold) for op in path):
+        return path
+    whole = np.empty(shape, dtype=np.bool_)
+    view = follow(CpuBackend.xp, whole, path)
+    if not np.may_share_memory(view, whole):
+        return path
+    return (Strided(view.shape, view.strides, view.ctypes.data - whole.ctypes.data),)
 
 
 def check_distinct(alias: Alias) -> None:

@@ -8,6 +8,7 @@ from adept.backend.base import Array
 from adept.graph.state import local
 from adept.graph.values import Value
 from adept.tensors.core import TensorCore
+from adept.tensors.memory.journal import remember
 from adept.tensors.memory.storage import Alias, Storage
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def release_data(self: Tensor) -> None:
     if is_released(self):
         return
     value = self._current()
+    remember(self)
     shape, dtype = self._array.shape, self._array.dtype
     self._array = self._device._backend.run(
         lambda xp: xp.broadcast_to(xp.zeros((), dtype=dtype), shape)
@@ -55,6 +57,7 @@ def release_data(self: Tensor) -> None:
 
 def refill(tensor: Tensor, array: Array) -> None:
     """Give a released tensor its values back."""
+    remember(tensor)
     tensor._array, tensor._alias = array, None
 
 

@@ -1,11 +1,14 @@
 """Values that a tensor shares with its views, and the rule that the past never changes.
 
-An array that a node, a trace or NumPy may hold is never overwritten. A storage copies its array
+An array that a node or a trace may hold is never overwritten. A storage copies its array
 before the first write, and from then on writes in place until someone asks to hold it.
 """
 
 from __future__ import annotations
 
+import itertools
+import os
+import threading
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,26 +17,51 @@ from adept.backend.base import Array, ArrayModule
 from adept.backend.devices import Device
 from adept.graph.op import View
 from adept.graph.values import Deferred, Held
-from adept.ops.structure.regions import Edit, Region, follow
+from adept.ops.structure.regions import WHOLE, Edit, Region, follow
+from adept.tensors.core import TensorCore, current_epoch
+from adept.tensors.memory.journal import remember_storage
 
 if TYPE_CHECKING:
-    from adept.tensors.core import TensorCore
+    from adept.tensors.memory.exposed import Exposure
     from adept.tensors.tensor import Tensor
 
 Path = tuple[View, ...]
 
+# A write may copy a whole array and swap it in, which would lose another thread's write.
+WRITING = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child could never take a lock that another thread held
+    os.register_at_fork(
+        before=WRITING.acquire, after_in_parent=WRITING.release, after_in_child=WRITING.release
+    )
+
+_versions = itertools.count(1)  # never reused, even by a storage that a journal has put back
+
 
 class Storage:
-    __slots__ = ("_undoable", "_watcher", "array", "device", "lent", "version", "writable")
+    FIELDS = (
+        "_undoable", "_watcher", "array", "device", "epoch", "exposure", "lent", "version",
+        "writable", "written",
+    )  # fmt: skip
+    __slots__ = FIELDS
 
     def __init__(self, array: Array, device: Device) -> None:
         self.array = array
         self.device = device
-        self.version = 0
+        self.epoch = current_epoch()
+        self.version = 0  # changes when the values do, or only move to another array
+        self.written = 0  # the version at which the values last changed
         self.writable = False  # true while nobody else holds `array`
+        self.exposure: Exposure | None = None
         self.lent: _Past | None = None  # the values, while another storage writes to `array`
         self._watcher: weakref.ref[_Past] | None = None
         self._undoable = 0  # how many overwritten elements have been kept for watchers
+
+    def is_exposed(self) -> bool:
+        """Whether something other than adept can write to the array: see `exposed`."""
+        return False
+
+    def is_only_holder(self) -> bool:
+        return self.writable and (self._watcher is None or self._watcher() is None)
 
     def hold(self, view: Array) -> Array:
         """`view`, a view of the current array, in a form that will never change."""
@@ -51,9 +79,30 @@ class Storage:
 
     def replace(self, array: Array) -> None:
         """Change all the values to those of an array that will never change."""
+        remember_storage(self)
+        self.move(array)
+        self.written = self.version
+
+    def move(self, array: Array) -> None:
+        """Go on with another array of the same values. Tensors follow at their next read."""
         self.array, self.writable, self.lent = array, False, None
         self._watcher, self._undoable = None, 0
-        self.version += 1
+        self.version = next(_versions)
+
+    def make_private(self, array: Array) -> None:
+        """`move`, to an array that is not exposed."""
+        self.__class__ = Storage
+        self.move(array)
+
+    def count_write(self) -> None:
+        self.version = self.written = next(_versions)
+
+    def update(self, path: Path, array: Array, before: Array | None) -> None:
+        """Set all of the view at `path` to `array`, which may have been computed from `before`."""
+        if path:
+            self.write(path, WHOLE, array, ())
+        else:
+            self.replace(array)
 
     def write(self, path: Path, region: Region, value: Any, indices: Sequence[Array]) -> None:
         """Change some of the values. If this raises, none have changed."""
@@ -70,11 +119,12 @@ class Storage:
         check: bool = True,
     ) -> None:
         """`write`, which may also add to the region, and take its indices on trust."""
+        remember_storage(self)
         if not self.writable:
-            self.replace(self.device._backend.copy(self.current()))
+            self.move(self.device._backend.copy(self.current()))
             self.writable = True
         self.device._backend.run(self._edit, path, region, value, indices, add, check)
-        self.version += 1
+        self.count_write()
 
     def _edit(
         self,
@@ -107,7 +157,7 @@ class Storage:
         self.lent = self._present()
         heir.writable, heir._watcher, heir._undoable = True, self._watcher, self._undoable
         self.writable, self._watcher = False, None
-        self.version += 1
+        self.count_write()
         return heir
 
     def current(self) -> Array:
@@ -175,13 +225,14 @@ class _PastView(Deferred):
 class Alias:
     """How one tensor relates to a storage."""
 
-    __slots__ = ("base", "base_path", "path", "storage", "version")
+    __slots__ = ("base", "base_path", "moved_from", "path", "storage", "version")
 
     def __init__(
         self, storage: Storage, path: Path = (), base: Tensor | None = None, base_path: Path = ()
     ) -> None:
         self.storage = storage
         self.version = storage.version  # the one that the tensor's array shows
+        self.moved_from: weakref.ref[Array] | None = None  # its first array, if it only moved
         self.path = path  # from the storage's array to the tensor
         # The tensor whose history this one shares, and the way from there. A detached view
         # shares only values, so it has none, and keeps no graph alive.
@@ -195,7 +246,10 @@ class Alias:
 
 def alias_of(tensor: TensorCore) -> Alias:
     if tensor._alias is None:
-        tensor._alias = Alias(Storage(tensor._array, tensor._device))
+        with WRITING:
+            if tensor._alias is None:
+                storage = Storage(tensor._array, tensor._device)
+                storage.epoch, tensor._alias = tensor._epoch, Alias(storage)
     return tensor._alias
 
 

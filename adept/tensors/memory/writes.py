@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import functools
 import inspect
+import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.hooks import GradientHooks
+from adept.graph.node import Node
 from adept.graph.op import ShapeError
+from adept.graph.recorder import join_tapes, open_tapes
 from adept.graph.state import changed_state, local
 from adept.graph.values import Value
 from adept.ops.structure.regions import WHOLE, Region, along, follow
 from adept.ops.structure.shape import Reshape
 from adept.ops.structure.writing import Write
+from adept.tensors.arguments import need_tensors
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply, connect, fail
 from adept.tensors.dispatch.operands import explain
+from adept.tensors.memory.exposed import is_exposed, keep_around
+from adept.tensors.memory.journal import remember
 from adept.tensors.memory.layout import check_distinct, depends_on_strides, way_back
-from adept.tensors.memory.storage import Alias, alias_of, keep
+from adept.tensors.memory.storage import WRITING, Alias, alias_of
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -29,28 +35,43 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def refresh(tensor: Tensor) -> None:
-    """Derive a tensor afresh, after a write through another view of its values."""
-    alias = tensor._alias
-    assert alias is not None
+    """Catch up with the storage, after a write through another view of its values, or a move."""
+    with WRITING:
+        remember(tensor)
+        alias = tensor._alias
+        assert alias is not None
+        storage = alias.storage
+        if storage.written <= alias.version < storage.version:
+            alias.moved_from = alias.moved_from or weakref.ref(tensor._array)
+            tensor._array = _in_storage(alias)
+        else:
+            _derive_afresh(tensor, alias)
+        alias.version = storage.version
+
+
+def _in_storage(alias: Alias) -> Array:
+    storage, path = alias.storage, alias.path
+    whole = storage.current()
+    return storage.device._backend.run(follow, whole, path) if path else whole
+
+
+def _derive_afresh(tensor: Tensor, alias: Alias) -> None:
     _follow_base(alias)
     if alias.base is None:
-        storage, path = alias.storage, alias.path
-        whole = storage.current()
-        tensor._array = storage.device._backend.run(follow, whole, path) if path else whole
+        tensor._array = _in_storage(alias)
         tensor._new_version()
     else:
         view = alias.base
         # Whoever has the base's history gets the view's, whatever mode it is first read in.
         recorders, value = local.state.recorders, view._current()
         for recorder in view._recorders:
-            if recorder.has_node_for(value) and recorder not in recorders:
+            if recorder.node_for(value) and recorder not in recorders:
                 recorders += (recorder,)
         with changed_state(grad_enabled=True, recorders=recorders, rederiving=True):
             for op in alias.base_path:
                 view = apply(op, view)
         tensor._array = view._array
         _adopt_history(tensor, view)
-    alias.version = alias.storage.version
 
 
 def _follow_base(alias: Alias) -> None:
@@ -69,8 +90,18 @@ def _follow_base(alias: Alias) -> None:
     alias.base, alias.base_path = None, ()  # the base shows other values now
 
 
-def assign(tensor: Tensor, result: Tensor) -> Tensor:
-    """Make `tensor` become `result`, which an op computed from it."""
+def update(tensor: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """`assign(tensor, function(tensor))`, which undoes nobody's writes to other elements."""
+    with WRITING:
+        if tensor._alias is None or not is_exposed(tensor):
+            return assign(tensor, function(tensor))
+        before = tensor._snapshot()
+        before._value = tensor._current()
+        return assign(tensor, function(before), before._array)
+
+
+def assign(tensor: Tensor, result: Tensor, before: Array | None = None) -> Tensor:
+    """Make `tensor` become `result`, which an op computed from it, or from its values `before`."""
     if result._array.shape != tensor._array.shape:
         raise ShapeError(
             f"An in-place result of shape {result._array.shape} does not fit its tensor of shape "
@@ -84,36 +115,51 @@ def assign(tensor: Tensor, result: Tensor) -> Tensor:
             )
         result = result.to(tensor._device, tensor.dtype)
     if tensor._alias is not None and tensor._alias.base is not None:
-        write(tensor, WHOLE, result)
+        write(tensor, WHOLE, result, before=before)
         return tensor
     _check_writable(tensor, tensor)
-    store(tensor, result._held())
+    store(tensor, result._held(), before)
     if local.state.grad_enabled or not (tensor._requires_grad or tensor._is_on_tape()):
         _adopt_history(tensor, result)
     return tensor
 
 
-def store(tensor: Tensor, array: Any) -> None:
+def store(tensor: Tensor, array: Array, before: Array | None = None) -> None:
     """Change all of a tensor's values, and not its history. Nobody may overwrite `array`."""
-    alias = tensor._alias
-    if alias is None:
-        tensor._array = array
-        if tensor._value is not None:
-            tensor._new_version()
-        return
-    if alias.path:
-        alias.storage.write(alias.path, WHOLE, array, ())
-    else:
-        alias.storage.replace(array)
-    tensor._read()
+    with WRITING:
+        alias = tensor._alias
+        if alias is None:
+            remember(tensor)
+            tensor._array = array
+            if tensor._value is not None:
+                tensor._new_version()
+        else:
+            alias.storage.update(alias.path, array, before)
+            tensor._read()
 
 
-def write(tensor: Tensor, region: Region, value: Any, indices: Sequence[Tensor] = ()) -> None:
+def write(
+    tensor: Tensor,
+    region: Region,
+    value: Any,
+    indices: Sequence[Tensor] = (),
+    before: Array | None = None,
+) -> None:
     """Set a region of `tensor` to `value`: a number, or a tensor on the same device."""
+    with WRITING:
+        _write(tensor, region, value, indices, before)
+
+
+def _write(
+    tensor: Tensor, region: Region, value: Any, indices: Sequence[Tensor], before: Array | None
+) -> None:
     state = local.state
     if state.intercept is not None:
         value, *indices = state.intercept((value, *indices))
+    if open_tapes:
+        join_tapes((tensor, value))
     alias = alias_of(tensor)
+    remember(tensor)
     _follow_base(alias)
     base = tensor if alias.base is None else alias.base
     base._read()
@@ -122,20 +168,24 @@ def write(tensor: Tensor, region: Region, value: Any, indices: Sequence[Tensor] 
     operands = (base, value, *indices)
     sources = [x._held() if isinstance(x, TensorCore) else x for x in operands[1:]]
     needs_grad = state.grad_enabled and any(getattr(x, "_requires_grad", False) for x in operands)
-    before = keep(base) if state.recorders else None
+    part = getattr(sources[0], "size", 1)
+    old = keep_around(base, part) if state.recorders else None
     connected = needs_grad or state.recorders
     inputs = [_stand_in(x) if connected and isinstance(x, TensorCore) else x for x in operands]
     try:
-        alias.storage.write(alias.path, region, sources[0], sources[1:])
+        if before is None:
+            alias.storage.write(alias.path, region, sources[0], sources[1:])
+        else:
+            alias.storage.update(alias.path, sources[0], before)
     except (ValueError, IndexError) as error:
         fail(op, operands, explain(op, (tensor, value), error))
     written = base._wrap(base._read(), base._device)
     if connected:
-        after = keep(base) if state.recorders else None
+        new = keep_around(base, part) if state.recorders else None
         if depends_on_strides(alias):
             op, positions = _by_position(op, base, sources[1:])
             inputs[2:], sources[1:] = [positions], [positions._array]
-        connect(op, inputs, [written], [before, *sources, after], needs_grad)
+        connect(op, inputs, [written], [old, *sources, new], needs_grad)
     if state.grad_enabled or not (base._requires_grad or base._is_on_tape()):
         _adopt_history(base, written)
 
@@ -163,6 +213,7 @@ def rebind(tensor: Tensor, source: Tensor) -> None:
             "The new .data of a computed tensor must keep its shape and device, "
             "which its gradient has to match."
         )
+    remember(tensor)
     tensor._array, tensor._device = array, source._device
     tensor._alias = Alias(shared.storage, shared.path)
     tensor._new_version()
@@ -174,9 +225,10 @@ def in_place(
     """The form of `function` that writes its result to its first argument, such as `add_`."""
 
     def method(self: Tensor, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
+        need_tensors(method.__name__, self)
         if "out" in kwargs:
             raise TypeError(f"{method.__name__} writes to its own tensor, so it takes no out=.")
-        return assign(self, function(self, *args, **kwargs))
+        return update(self, lambda old: function(old, *args, **kwargs))
 
     signature = inspect.signature(function)
     kept = [each for each in signature.parameters.values() if each.name != "out"]
@@ -198,6 +250,7 @@ def reshaping_in_place(
         with changed_state(grad_enabled=local.state.grad_enabled or self._node is not None):
             view = function(self, *args, **kwargs)
         alias = alias_of(view)
+        remember(self)
         self._array = view._array
         self._alias = Alias(alias.storage, alias.path) if base is None else alias
         if stays_leaf:
@@ -241,7 +294,8 @@ def _check_not_leaf(tensor: Tensor, base: Tensor) -> None:
 
 def _adopt_history(tensor: Tensor, source: Tensor) -> None:
     """`tensor` stays who it is, but its values now come from the op that made `source`."""
-    old_node, old = tensor._node, tensor._value
+    remember(tensor)
+    old_nodes, old = _makers(tensor), tensor._value
     tensor._node, tensor._requires_grad = source._node, source._requires_grad
     tensor._value, tensor._recorders = source._value, source._recorders
     if old is None:
@@ -250,16 +304,26 @@ def _adopt_history(tensor: Tensor, source: Tensor) -> None:
         tensor._value = Value(tensor._array, tensor._device, tensor._requires_grad, None)
     if tensor._value is not old:
         tensor._value.identity = old.identity
-    hooks = old_node.hooks.get(old) if old_node is not None and old_node.hooks else None
-    if hooks is not None and hooks.retainer is not None and tensor._node is not None:
+    hooks = next((node.hooks.get(old) for node in old_nodes if node.hooks), None)
+    if hooks is not None and hooks.retainer is not None and _makers(tensor):
         hooks_of(tensor).retainer, hooks.retainer = hooks.retainer, None
+
+
+def _makers(tensor: Tensor) -> list[Node]:
+    """The nodes of the op that made the tensor: in the graph, and on gradient managers' tapes."""
+    value = tensor._value
+    on_tapes = [] if value is None else [each.node_for(value) for each in tensor._recorders]
+    return [node for node in (tensor._node, *on_tapes) if node is not None]
 
 
 def hooks_of(tensor: Tensor) -> GradientHooks:
     """Where hooks on the tensor's current version go."""
-    value, node = tensor._current(), tensor._node
-    if node is None:
+    value, nodes = tensor._current(), _makers(tensor)
+    if not nodes:
         tensor._hooks = tensor._hooks or GradientHooks()
         return tensor._hooks
-    node.hooks = node.hooks or {}
-    return node.hooks.setdefault(value, GradientHooks())
+    hooks = GradientHooks()
+    for node in nodes:
+        node.hooks = node.hooks or {}
+        hooks = node.hooks.setdefault(value, hooks)
+    return hooks

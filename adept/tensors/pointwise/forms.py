@@ -11,7 +11,7 @@ from adept.graph.op import Op
 from adept.graph.state import local
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.memory.writes import assign, rebind
+from adept.tensors.memory.writes import assign, rebind, update
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -43,7 +43,7 @@ def augmented(op: Op) -> Callable[[Tensor, Operand], Tensor]:
     def method(self: Tensor, other: Operand) -> Any:
         if not isinstance(other, _OPERAND_TYPES):
             return NotImplemented
-        return assign(self, apply(op, self, other))
+        return update(self, lambda old: apply(op, old, other))
 
     return method
 

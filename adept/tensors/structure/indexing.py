@@ -14,7 +14,7 @@ from adept.ops.structure.regions import WHOLE, Region
 from adept.ops.structure.writing import Write
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch.operands import plain
-from adept.tensors.memory.storage import amended
+from adept.tensors.memory.storage import WRITING, amended
 from adept.tensors.memory.writes import write
 
 if TYPE_CHECKING:
@@ -139,11 +139,12 @@ def _contains(self: Tensor, element: Operand) -> bool:
 def copy_(self: Tensor, other: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite the values with those of `other`, which may broadcast or be on another device."""
     value = as_value(self, other, self.ndim)
-    was_alone = self._alias is None
-    write(self, WHOLE, value)
-    if was_alone and self._requires_grad and self._node is None:
-        # Loading a weight must not leave it with a storage, which every later op would consult.
-        self._array, self._alias = self._held(), None
+    with WRITING:
+        was_alone = self._alias is None
+        write(self, WHOLE, value)
+        if was_alone and self._requires_grad and self._node is None:
+            # Loading a weight must not leave it with a storage, which every op would consult.
+            self._array, self._alias = self._held(), None
     return self
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from adept.autograd.rehearsal import rehearsal
+from adept.autograd.dry_run import dry_run, streams_behind
 from adept.graph.backward import BackwardPass
 from adept.graph.state import unobserved
 from adept.tracing.recording.log import Log
@@ -11,11 +11,12 @@ from adept.tracing.recording.records import PassRecord
 
 
 def look_at(backward: BackwardPass) -> PassRecord:
-    """Run a pass that was made with `looking`, leaving random state and buffers as they were."""
+    """Run a pass that was made with `looking`, leaving tensors and random streams as they were."""
     writer = PassWriter(Log(), backward)
     backward.listeners.append(writer)
+    code = backward.users_code()
     try:
-        with unobserved(), rehearsal():
+        with unobserved(), dry_run(streams_behind(code) if code else ()):
             backward.run()
     except Exception:
         if writer.record.failure is None:  # otherwise it is in the record, to be shown

@@ -15,6 +15,7 @@ from adept.graph.state import local, unobserved
 from adept.graph.values import NOT_KEPT, Held, Value, fetch
 from adept.ops.conversion import MakeLeaf, Transfer
 from adept.tensors.differentiation import as_root, check_root, make_root, seed_for
+from adept.tensors.memory.exposed import is_exposed
 from adept.tensors.memory.release import is_released
 from adept.tensors.memory.storage import keep
 from adept.tensors.tensor import Tensor
@@ -133,7 +134,8 @@ class Snapshot:
             tensor = None if value.identity is None else value.identity.tensor()
             if value in self._arrays or tensor is None or is_released(tensor):
                 continue
-            if tensor._current() is value:
+            # What NumPy can write to may have changed unnoticed since it was used.
+            if not is_exposed(tensor) and tensor._current() is value:
                 self._arrays[value] = keep(tensor)
 
 
@@ -201,6 +203,8 @@ def _recorded_passes(
     """The passes that started from `value`; with `seed`, only those that began with it."""
     for log in logs:
         for backward in list(log.passes):
+            if backward.failure is not None and backward.failure.is_interrupt:
+                continue
             if value in backward.roots and any(step.kept for step in backward.steps[-1:]):
                 used = backward.seeds[backward.roots.index(value)]
                 if seed is None or _has_values(seed, used):

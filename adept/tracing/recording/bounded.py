@@ -14,7 +14,7 @@ from typing import Any
 
 from adept.graph.values import Deferred, Held, Identity, Value
 from adept.tracing.recording.ledger import Charge, Ledger
-from adept.tracing.recording.log import Log
+from adept.tracing.recording.log import Log, Uses, drop_array
 from adept.tracing.recording.records import OpRecord, PassRecord, StepRecord
 
 _LEAST_BATCHES = 256  # in a full log, so that a batch is a small part of it
@@ -99,6 +99,8 @@ class BoundedLog(Log):
     the oldest one's batch.
     """
 
+    is_bounded = True
+
     def __init__(self, max_bytes: int, max_ops: int, advice: str) -> None:
         super().__init__()
         self.max_bytes, self.max_ops = max_bytes, max_ops
@@ -110,6 +112,7 @@ class BoundedLog(Log):
     def _start(self) -> None:
         self._ledger = Ledger()
         self._counted: deque[_Batch] = deque()
+        self._batches_using = Uses[_Batch]()
         self._backward_records = 0  # in those
         self._is_torn = False  # whether an interrupt left the accounts half changed
         self._open_batch()
@@ -165,14 +168,12 @@ class BoundedLog(Log):
 
     def forget(self, value: Value) -> None:
         with self._accounts():
-            changed = set(map(id, self._drop_array(value)))
-            changed.difference_update(map(id, self._batch.ops))
-            for batch in reversed(self._counted):
-                if not changed:
-                    break
-                if not changed.isdisjoint(map(id, batch.ops)):
-                    changed.difference_update(map(id, batch.ops))
-                    self._count(batch)
+            counted = self._batches_using.take(value, self._counted, lambda batch: batch.ops)
+            for batch in (*counted, self._batch):
+                for record in batch.ops:
+                    drop_array(record, value)
+            for batch in counted:
+                self._count(batch)
 
     def trim(self) -> None:
         """Get within the limits, which may have changed. Call it between passes."""
@@ -205,6 +206,7 @@ class BoundedLog(Log):
         if self._batch not in self._counted:
             self._counted.append(self._batch)
         self._ledger.start_again()
+        self._batches_using = Uses()
         self.ops = deque(record for batch in self._counted for record in batch.ops)
         self.producers = {value: record for record in self.ops for value in record.call.outputs}
         self.passes = deque(backward for batch in self._counted for backward in batch.passes)
@@ -289,7 +291,7 @@ class BoundedLog(Log):
             if backward not in batch.passes:  # else all of it goes
                 for at in positions:
                     backward.steps[at] = backward.steps[at].without_arrays()
-        self._counted.popleft()
+        self._batches_using.remove(self._counted.popleft(), batch.ops)
         self._ledger.release(batch.charge)
         self._backward_records -= batch.backward_records()
         for _ in batch.ops:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from adept.graph.values import Deferred, Held, Identity, Value
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
 
 Allocation: TypeAlias = tuple[int, int]  # as `Backend.allocation` gives it: identity and bytes
 
@@ -13,6 +16,15 @@ Allocation: TypeAlias = tuple[int, int]  # as `Backend.allocation` gives it: ide
 class Charge(NamedTuple):
     allocations: Collection[Allocation] = ()
     movable: Sequence[Deferred] = ()  # what may yet be offloaded, and so come to hold other memory
+
+
+def _identity(tensor: Tensor) -> Identity:
+    """Without catching up with writes, which would take their lock inside the log's."""
+    value = tensor._value
+    if value is None:
+        value = tensor._value = Value(tensor._array, tensor._device, tensor._requires_grad, None)
+    value.identity = value.identity or Identity(tensor)
+    return value.identity
 
 
 class Ledger:
@@ -70,7 +82,7 @@ class Ledger:
         alive = [(who, tensor) for who in self._tensors if (tensor := who.tensor()) is not None]
         # No op need have seen a view's base, as when a loader hands out slices of a dataset.
         bases = [tensor._alias.base for _, tensor in alive if tensor._alias is not None]
-        alive += [(base._identity(), base) for base in bases if base is not None]
+        alive += [(_identity(base), base) for base in bases if base is not None]
         self._tensors = {who for who, _ in alive}
         self._survivors = len(self._tensors)
         held = {

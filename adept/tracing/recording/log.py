@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable
-from typing import cast
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Reversible
+from typing import Generic, TypeVar, cast
 
 from adept.graph.values import NOT_KEPT, Deferred, Held, Value
 from adept.tracing.recording.records import (
@@ -15,9 +16,49 @@ from adept.tracing.recording.records import (
     StepRecord,
 )
 
+Holder = TypeVar("Holder")
+
+
+class Uses(Generic[Holder]):
+    """Which of a log's records, or batches of them, hold each value. It is built when asked."""
+
+    def __init__(self) -> None:
+        self._holders: defaultdict[Value, dict[int, Holder]] = defaultdict(dict)
+        self._indexed: set[int] = set()
+
+    def take(
+        self, value: Value, holders: Reversible[Holder], ops: Callable[[Holder], Iterable[OpRecord]]
+    ) -> list[Holder]:
+        """Those of `holders` that have `value`. Only their end may be new since last time."""
+        for holder in itertools.takewhile(lambda h: id(h) not in self._indexed, reversed(holders)):
+            self._indexed.add(id(holder))
+            for each in _values(ops(holder)):
+                self._holders[each][id(holder)] = holder
+        return list(self._holders.pop(value, {}).values())
+
+    def remove(self, holder: Holder, ops: Iterable[OpRecord]) -> None:
+        if id(holder) in self._indexed:
+            self._indexed.remove(id(holder))
+            for value in _values(ops):
+                self._holders[value].pop(id(holder), None)
+                if not self._holders[value]:
+                    del self._holders[value]
+
+
+def _values(ops: Iterable[OpRecord]) -> list[Value]:
+    return [x for call, _ in ops for x in (*call.inputs, *call.outputs) if type(x) is Value]
+
+
+def drop_array(record: OpRecord, value: Value) -> None:
+    for at, item in enumerate((*record.call.inputs, *record.call.outputs)):
+        if item is value and not isinstance(record.held[at], Deferred):
+            cast("list[Held]", record.held)[at] = NOT_KEPT
+
 
 class Log:
     """Every op that ran, with or without a gradient, and every backward pass."""
+
+    is_bounded = False
 
     def __init__(self) -> None:
         self.ops: deque[OpRecord] = deque()
@@ -26,6 +67,7 @@ class Log:
         self.escapes: deque[Escape] = deque()
         self.failure: Failure | None = None  # of the latest forward op that raised
         self.closed = False
+        self._uses = Uses[OpRecord]()
         self.overflow_advice: str | None = None  # set once something has fallen out
 
     def add_op(self, record: OpRecord) -> None:
@@ -41,26 +83,14 @@ class Log:
 
     def forget(self, value: Value) -> None:
         """Stop holding a value's array, other than through what backward steps saved."""
-        self._drop_array(value)
-
-    def _drop_array(self, value: Value) -> list[OpRecord]:
-        """The records that held it."""
-        changed = []
-        for record in reversed(self.ops):
-            call = record.call
-            for at, item in enumerate((*call.inputs, *call.outputs)):
-                if item is value and not isinstance(record.held[at], Deferred):
-                    cast("list[Held]", record.held)[at] = NOT_KEPT
-                    changed.append(record)
-            if value in call.outputs:
-                break
-        return changed
+        for record in self._uses.take(value, self.ops, lambda record: [record]):
+            drop_array(record, value)
 
     def close(self) -> None:
         """Let go of everything, although tensors may still point here."""
         for store in (self.ops, self.producers, self.passes, self.escapes):
             store.clear()
-        self.failure, self.closed = None, True
+        self.failure, self.closed, self._uses = None, True, Uses()
 
 
 def previous_backward(logs: Iterable[Log], order: int) -> int:

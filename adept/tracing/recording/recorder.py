@@ -49,6 +49,7 @@ class LogRecorder(Recorder):
     def __init__(self, log: Log, owner: object = None) -> None:
         self.log = log
         self.owner = owner
+        self.keeps_everything = not log.is_bounded
 
     def on_op(self, call: Call, held: Sequence[Held]) -> None:
         self.log.add_op(OpRecord(call, held))
@@ -109,7 +110,9 @@ class PassWriter(PassListener):
         record = self.record
         record.ended = True
         if error is not None:
-            record.failure = Failure(failed_at, describe_error(error))
+            record.failure = Failure(
+                failed_at, describe_error(error), is_interrupt=not isinstance(error, Exception)
+            )
             record.unreached = [node.call for node in self._plan[len(record.steps) :]]
         self._plan = []
         self.log.add_pass(record)

@@ -56,6 +56,7 @@ class Failure(NamedTuple):
     call: Call | None
     message: str
     held: Sequence[Held] = ()
+    is_interrupt: bool = False  # then nothing was wrong with the call
 
 
 class Escape(NamedTuple):

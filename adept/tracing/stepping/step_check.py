@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adept.autograd.checks import element_index, on_host
-from adept.autograd.rehearsal import rehearsal
 from adept.graph.state import unobserved
 from adept.graph.values import NotKeptError, Value
 from adept.ops.pointwise.rounding import Staircase
@@ -57,7 +56,7 @@ def check_step(snapshot: Snapshot, step_index: int) -> list[InputCheck]:
     if not 0 <= step_index < len(steps):
         raise IndexError(f"There is no step {step_index}: this pass has {len(steps)}.")
     step = steps[step_index]
-    with unobserved(), rehearsal(), np.errstate(all="ignore"):
+    with unobserved(), np.errstate(all="ignore"):
         recorded = _operands(snapshot, step)
         try:
             trial = Trial(step, [_widened(operand) for operand in recorded])

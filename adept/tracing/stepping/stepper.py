@@ -32,12 +32,12 @@ class Stepper:
         self._record = writer.record
         self._running = self._pass.steps()
         self._namer = Namer([node.call for node in self._pass.plan], live_variables())
-        # Per tensor: (steps done by then, gradient), in order. The seed is there from the start.
-        self._arrivals: dict[GradientKey, list[tuple[int, Held]]] = {
-            self._pass.roots[0].key: [(0, self._record.seeds[0])]
+        # Per tensor: gradients by step and input, in order. The seed is there from the start.
+        self._arrivals: dict[GradientKey, dict[tuple[int, int], Held]] = {
+            self._pass.roots[0].key: {(0, 0): self._record.seeds[0]}
         }
         self._position = 0
-        self._committed = False
+        self._indexed = 0  # how many steps those cover
 
     def __len__(self) -> int:
         return len(self._pass.plan)
@@ -96,17 +96,19 @@ class Stepper:
         if not 0 <= position <= len(self):
             raise IndexError(f"There is no step {position}: this pass has 0 to {len(self)}.")
         while len(self._record.steps) < position:
-            self._advance()
+            self._check_not_failed()
+            next(self._running)
         if position == len(self) and not self._record.ended:
             next(self._running, None)  # the leaves' hooks
         self._position = position
 
-    def _advance(self) -> None:
-        self._check_not_failed()
-        node = next(self._running)
-        for sent in self._record.steps[-1].sent:
-            target = node.target(sent.position)
-            self._arrivals.setdefault(target, []).append((len(self._record.steps), sent.gradient))
+    def _index_arrivals(self) -> None:
+        for done in range(self._indexed + 1, len(self._record.steps) + 1):
+            node, sent = self._pass.plan[done - 1], self._record.steps[done - 1].sent
+            for each in sent:
+                arrivals = self._arrivals.setdefault(node.target(each.position), {})
+                arrivals[done, each.position] = each.gradient
+            self._indexed = done
 
     def _check_not_failed(self) -> None:
         if self._record.failure is not None:
@@ -122,9 +124,10 @@ class Stepper:
         for change in reversed(self._record.changes):
             if change.key is key and min(change.steps_done + 1, len(self)) <= self._position:
                 return held_tensor(change.after, value)
+        self._index_arrivals()
         total = None
         with unobserved():
-            for done, held in self._arrivals.get(key, ()):
+            for (done, _), held in self._arrivals.get(key, {}).items():
                 if done <= self._position:
                     part = held_tensor(held, value)
                     total = part if total is None else total + part
@@ -132,11 +135,9 @@ class Stepper:
 
     def commit(self) -> None:
         """Finish the pass, add to `.grad` and free the graph, as `backward()` would. Only once."""
-        if self._committed:
-            return
-        self.seek(len(self))
-        self._check_not_failed()
-        commit(self._pass)
-        self._committed = True
+        if not self._pass.is_committed:
+            self.seek(len(self))
+            self._check_not_failed()
+            commit(self._pass)
         for node in self._pass.plan:
             node.free()

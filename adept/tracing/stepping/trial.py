@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from adept.autograd.checks import element_index, on_host, shaped_like
+from adept.autograd.dry_run import ForeignStream, dry_run, streams_behind
 from adept.autograd.function_op import FunctionOp
 from adept.autograd.nesting import leaves
-from adept.autograd.rehearsal import rehearsal
 from adept.backend.base import HostArray
 from adept.graph.backward import BackwardPass
 from adept.graph.op import Op
@@ -35,10 +35,10 @@ def is_float(operand: Any) -> bool:
     return isinstance(operand, Tensor) and operand.dtype.is_floating_point
 
 
-def _run(op: Op, operands: Sequence[Any]) -> list[Tensor]:
-    # Copies, since a custom function may write to them; and the same random numbers each time.
-    copies = [x.clone() if isinstance(x, Tensor) else x for x in operands]
-    with rehearsal():
+def _run(op: Op, operands: Sequence[Any], streams: Sequence[ForeignStream]) -> list[Tensor]:
+    with dry_run(streams):  # and so with the same random numbers each time
+        # Copies, since a custom function may write to them.
+        copies = [x.clone() if isinstance(x, Tensor) else x for x in operands]
         return leaves(
             Tensor, op.rerun(*copies) if isinstance(op, FunctionOp) else apply(op, *copies)
         )
@@ -59,10 +59,13 @@ class Trial:
             if is_float(operands[at])
             and (at in sent or (value.requires_grad and self.op.takes_gradient(at)))
         ]
+        is_custom = isinstance(self.op, FunctionOp)
+        self.streams = streams_behind(self.op) if is_custom else []
         self.random = np.random.default_rng(0)
         inputs = {at: operands[at].detach().requires_grad_() for at in self.positions}
         with changed_state(grad_enabled=True):
-            outputs = _run(self.op, [inputs.get(at, x) for at, x in enumerate(operands)])
+            given = [inputs.get(at, x) for at, x in enumerate(operands)]
+            outputs = _run(self.op, given, self.streams)
         self.live = [at for at, output in enumerate(outputs) if output.requires_grad]
         outputs = [outputs[at] for at in self.live]
         self.centre = [on_host(output) for output in outputs]
@@ -122,7 +125,7 @@ class Trial:
             shaped_like(values, x) if at == position else o for at, o in enumerate(self.operands)
         ]
         try:
-            outputs = _run(self.op, moved)
+            outputs = _run(self.op, moved, self.streams)
         except (ArithmeticError, AssertionError, RuntimeError, ValueError):  # outside its domain
             return [np.full(each.shape, math.nan) for each in self.centre], abs(step)
         changes = [on_host(outputs[at]) for at in self.live]
@@ -182,7 +185,7 @@ def _backward(
     backward = BackwardPass(
         roots, wanted={x._gradient_key() for x in inputs.values()}, looking=True
     )
-    with rehearsal():
+    with dry_run(streams_behind(backward.users_code())):
         backward.run()
     found = {at: backward.results.get(x._gradient_key()) for at, x in inputs.items()}
     return {

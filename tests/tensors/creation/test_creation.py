@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 
 import numpy as np
@@ -133,9 +134,7 @@ def test_bad_input_raises_as_in_pytorch(call, torch):
         call(adept)
 
 
-@pytest.mark.parametrize(
-    "make", [adept.tensor, adept.as_tensor, adept.from_numpy, adept.DoubleTensor]
-)
+@pytest.mark.parametrize("make", [adept.tensor, adept.Tensor, adept.DoubleTensor])
 def test_arrays_are_copied(make):
     array = np.ones(2)
     x = make(array)
@@ -197,3 +196,32 @@ def test_an_array_on_the_gpu_is_not_read_through_numpy(gpu, monkeypatch):
     x = adept.tensor(Foreign(), dtype=adept.float32, requires_grad=True)
     assert (str(x.device), x.dtype, x.requires_grad) == (gpu, adept.float32, True)
     assert x.tolist() == adept.as_tensor(Foreign(), device="cpu").tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [(name, name) for name in ("float32", "float64", "int32")]
+    + [(name, "float32") for name in ("uint8", "int8", "int16", "uint16", "int64", "float16", "?")],
+)
+def test_the_dtype_of_a_tensor_made_from_a_buffer(given, kept):
+    array = np.ones(2, given)
+    for source in (array, array.data):
+        centred = adept.Tensor(source) - 128
+        assert (centred.dtype.name, centred.tolist()) == (kept, [-127, -127])
+
+
+class Tagged(adept.Tensor):
+    pass
+
+
+@pytest.mark.parametrize("wrap", [adept.Tensor, Tagged, adept.FloatTensor, adept.ones(1).new])
+@pytest.mark.parametrize("recording", [contextlib.nullcontext, adept.record])
+def test_wrapping_a_tensor_keeps_its_graph_and_shares_its_values(wrap, recording):
+    w = adept.ones(2, requires_grad=True)
+    with recording():
+        h = w * 2
+        wrapped = wrap(h)
+        h.mul_(3)
+        (wrapped * wrap(w)).sum().backward()
+    assert (wrapped.tolist(), w.grad.tolist()) == ([6, 6], [12, 12])
+    assert wrap is not Tagged or type(wrapped) is Tagged

@@ -148,3 +148,15 @@ def test_limits(dtype, torch):
     assert vars(ours) == {field: getattr(theirs, field) for field in vars(ours)}
     with pytest.raises(TypeError):
         (adept.iinfo if info == "finfo" else adept.finfo)(getattr(adept, dtype))
+
+
+@pytest.mark.parametrize("dtype", [adept.float32, adept.float64, adept.int64])
+def test_float16_takes_a_scale_that_it_could_not_hold(dtype, device):
+    scale = adept.tensor(100_000, dtype=dtype, device=device)
+    small = adept.tensor([0.001], dtype=adept.float16, device=device, requires_grad=True)
+    large = adept.tensor([100.0], dtype=adept.float16, device=device)
+    results = small * scale, scale * small, small.clone().mul_(scale), scale / large, large / scale
+    assert {each.dtype for each in results} == {adept.float16}
+    assert [each.item() for each in results] == pytest.approx([100, 100, 100, 1e3, 1e-3], 1e-2)
+    (small * scale * 0.001).sum().backward()
+    assert small.grad.item() == pytest.approx(100, 1e-2)

@@ -120,6 +120,53 @@ class Author:
         return f"terms.append(({name} * leaf({shape})).sum()); look({name})"
 
 
+class SharingAuthor(Author):
+    """Also passes memory to and from NumPy, and writes to it there."""
+
+    def __init__(self, seed, scope):
+        super().__init__(seed, scope)
+        self.arrays = []
+
+    def line(self):
+        if self.random.random() < 0.65:
+            return super().line()
+        self.names = [name for name in self.names if name in self.scope]
+        kinds = [self.export, self.fresh_array]
+        if self.arrays:
+            kinds += [self.adopt, self.slice_array, self.drop, *[self.write_array] * 3]
+        return self.random.choice(kinds)()
+
+    def new_array(self):
+        self.arrays.append(f"a{next(self.numbers)}")
+        return self.arrays[-1]
+
+    def export(self):
+        how = self.random.choice(["{}.numpy()", "np.asarray({})", "np.from_dlpack({})"])
+        return f"{self.new_array()} = " + how.format(f"{self.random.choice(self.names)}.detach()")
+
+    def fresh_array(self):
+        return f"{self.new_array()} = np.array(data({self.random.choice(SHAPES)}).tolist())"
+
+    def adopt(self):
+        how = self.random.choice(["from_numpy", "as_tensor", "from_dlpack"])
+        return f"{self.new_name()} = T.{how}({self.random.choice(self.arrays)})"
+
+    def part_of_array(self):
+        name = self.random.choice(self.arrays)
+        return f"{name}[{self.key(self.scope[name].shape, False).replace('...', 'None')}, ...]"
+
+    def slice_array(self):
+        part = self.part_of_array() + self.random.choice(["", ".T"])
+        return f"{self.new_array()} = {part}"
+
+    def write_array(self):
+        return f"{self.part_of_array()} += {self.random.randint(1, 4) / 4}"
+
+    def drop(self):
+        name = self.arrays.pop(self.random.randrange(len(self.arrays)))
+        return f"looks.append({name}.copy()); del {name}"
+
+
 class Run:
     """The variables of one program, on one library."""
 
@@ -135,14 +182,15 @@ class Run:
             return self.leaves[-1]
 
         def look(tensor):
-            snapshot = tensor.detach().cpu().numpy()
-            self.looks.append(snapshot if ours else snapshot.copy())
+            self.looks.append(tensor.detach().cpu().numpy().copy())
 
         def fresh(tensor):
             return tensor.clone() if ours else tensor.clone(memory_format=T.contiguous_format)
 
         self.scope = {
             "T": T,
+            "np": np,
+            "looks": self.looks,
             "data": data,
             "leaf": leaf,
             "look": look,
@@ -174,10 +222,10 @@ class Run:
         return self.looks + [tensor.detach().cpu().numpy() for tensor in found]
 
 
-def written_by_pytorch(torch, seed, length, create_graph):
+def written_by_pytorch(torch, seed, length, create_graph, author=Author):
     """A program, as (line, whether it must raise) pairs; its tensors; and PyTorch's results."""
     run = Run(torch)
-    author, program = Author(seed, run.scope), []
+    author, program = author(seed, run.scope), []
     # With copies saved, PyTorch too lets a tensor be written to after an op has used it.
     with torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t):
         for line in author.start():

@@ -77,11 +77,11 @@ def test_a_leaf_is_reshaped_in_place_only_under_no_grad(device):
 
 
 @pytest.mark.parametrize("written_before", [False, True])
-def test_a_write_reaches_no_saved_array_snapshot_or_copy(written_before):
+def test_a_write_reaches_no_saved_array_or_copy(written_before):
     x, w = numbered(adept, 4, 2), numbered(adept, 4, 2, requires_grad=True)
     if written_before:  # from then on it is written in place
         x[0, 0] = 0
-    takers = [lambda y: y.numpy(), np.asarray, adept.clone, lambda y: y.roll(0), lambda y: +y + 0]
+    takers = [np.array, adept.tensor, adept.clone, lambda y: y.roll(0), lambda y: +y + 0]
     for take in takers:
         for part in (..., 1, (1, 1)):
             taken, loss = take(x[part]), (x[part] * w[part]).sum()

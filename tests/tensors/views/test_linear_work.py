@@ -1,6 +1,9 @@
 """Loops over a table's rows do work in proportion to the table. Work is counted in bytes."""
 
 import contextlib
+import itertools
+import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -173,3 +176,70 @@ def test_an_old_recording_does_not_grow_with_later_writes(simulated_gpus):
     assert table.device._backend.allocated_bytes() < 5 * ROWS * ROW_BYTES
     recorded = table.device._backend.download(fetch(log.ops[-1].held[-1]))
     assert recorded.sum(1).tolist() == [WIDTH] + [0] * (ROWS - 1)
+
+
+def calls_made(work):
+    """Python calls, which count the work where a clock would be at the machine's mercy."""
+    count = itertools.count()
+    sys.setprofile(lambda *event: next(count))
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    return next(count)
+
+
+def through_data(step):
+    def rebind(w):
+        w.data = step(w.data)
+        return w
+
+    return rebind
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        through_data(lambda w: w.view(-1)),
+        through_data(lambda w: w[None].T[:, 0]),
+        lambda w: w.view(-1),
+        lambda w: w[1:],
+    ],
+)
+def test_writing_to_ever_more_views_of_views(step, device):
+    def loop(turns):
+        w = whole = adept.zeros(1000, device=device)
+        for turn in range(turns):
+            w = step(w)
+            w[0] = turn
+        assert w[0].item() == whole[1000 - len(w)].item() == turns - 1
+
+    assert calls_made(lambda: loop(400)) < 5 * calls_made(lambda: loop(100))
+
+
+def test_gradients_through_a_long_chain_of_views(device, torch):
+    def gradient(T, **where):
+        leaf = T.arange(200.0, **where).requires_grad_()
+        whole = rest = leaf * 1
+        for turn in range(80):
+            rest = rest[1:]
+            rest[0] = leaf[turn] * 3
+        (rest.square().sum() + whole.sum()).backward()
+        return leaf.grad.tolist()
+
+    assert gradient(adept, device=device) == gradient(torch)
+
+
+@pytest.mark.parametrize("recording", [adept.record, roomy])
+def test_releasing_many_old_tensors(recording):
+    def loop(turns):
+        with recording():
+            chain = [adept.ones(2, requires_grad=True)]
+            for _ in range(turns):
+                chain.append(chain[-1] + 1)
+            arrays = [weakref.ref(each._array) for each in chain]
+            for each in chain:
+                each.release_data()
+        assert not any(array() is not None for array in arrays)
+
+    assert calls_made(lambda: loop(2000)) < 5 * calls_made(lambda: loop(500))

@@ -8,7 +8,7 @@ import adept
 from adept.graph.recorder import Recorder
 from adept.graph.state import changed_state
 from adept.graph.values import Value, fetch
-from tests.tensors.views.programs import Run, written_by_pytorch
+from tests.tensors.views.programs import Author, Run, SharingAuthor, written_by_pytorch
 
 SEEDS, LENGTH = 20, 30
 
@@ -39,6 +39,18 @@ def test_values_and_gradients_match_pytorch(recording, create_graph, device, tor
             np.testing.assert_allclose(ours, theirs, 1e-9, 1e-9, err_msg=message, strict=True)
 
 
+@pytest.mark.parametrize("recording", [contextlib.nullcontext, adept.record])
+def test_memory_is_shared_with_numpy_as_in_pytorch(recording, torch):
+    first = 3 * SEEDS * (recording is adept.record)
+    for seed in range(first, first + 3 * SEEDS):
+        program, names, expected = written_by_pytorch(torch, seed, 40, False, SharingAuthor)
+        with recording():
+            found = run_on_adept(program, "cpu").finish(names, False)
+        for ours, theirs in zip(found, expected, strict=True):
+            message = listing(seed, program)
+            np.testing.assert_allclose(ours, theirs, 1e-9, 1e-9, err_msg=message, strict=True)
+
+
 class Witness(Recorder):
     """Keeps what each op hands to recorders, beside a copy made at that moment."""
 
@@ -56,8 +68,9 @@ def on_host(value, kept):
 
 
 def test_recorded_values_never_change(device, torch):
-    for seed in range(SEEDS // 2):
-        program, names, _ = written_by_pytorch(torch, seed, LENGTH, False)
+    for seed in range(SEEDS):
+        author = SharingAuthor if device == "cpu" and seed % 2 else Author
+        program, names, _ = written_by_pytorch(torch, seed, LENGTH, False, author)
         witness = Witness()
         with changed_state(recorders=(witness,)):
             run_on_adept(program, device).finish(names, False)
