@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
-
-import numpy as np
 
 from adept.backend import dtypes
 from adept.backend.base import HostArray
@@ -16,9 +14,8 @@ from adept.graph.cuts import note_cut
 from adept.graph.state import local
 from adept.ops import conversion as ops
 from adept.tensors.arguments import need_tensors
-from adept.tensors.core import TensorCore, new_leaf
+from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.memory.exposed import adopt, can_adopt, expose
 from adept.tensors.properties import numbered
 
 if TYPE_CHECKING:
@@ -175,78 +172,6 @@ def tolist(self: Tensor) -> Any:
     return to_host(self, "tolist").tolist()
 
 
-def numpy(self: Tensor, *, force: bool = False) -> HostArray:
-    """A NumPy array that shares the values. A GPU tensor needs `.cpu()` first, or `force`."""
-    if not force:
-        _check_on_cpu(self)
-    host = to_host(self, "numpy")
-    return expose(self) if self._device is CPU else host
-
-
-def _check_on_cpu(tensor: Tensor) -> None:
-    if tensor._device is not CPU:
-        raise TypeError(
-            f"A tensor on {tensor._device.label} cannot become a NumPy array. Call .cpu() first."
-        )
-
-
-def is_differentiated(tensor: Tensor) -> bool:
-    """Whether what is computed from it now would get a gradient."""
-    return local.state.grad_enabled and tensor._wants_gradient()
-
-
-def _as_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> HostArray:
-    _check_on_cpu(self)
-    if is_differentiated(self):
-        raise RuntimeError(
-            "NumPy would drop the gradient of this tensor. Use adept's function to keep it, or "
-            "pass tensor.detach() or tensor.numpy() if the result is only to be looked at."
-        )
-    return np.array(to_host(self, "numpy") if copy else numpy(self), dtype=dtype, copy=copy)
-
-
-def _wrap_result(self: Tensor, array: Any, context: Any = None, scalar: bool = False) -> Any:
-    """What a ufunc computed from a tensor, as a tensor, if adept has its dtype."""
-    try:
-        dtypes.from_numpy_dtype(array.dtype)
-    except TypeError:
-        return array[()] if scalar else array
-    if array.flags.owndata and context is not None:
-        return new_leaf(array, CPU)
-    return adopt(array, CPU) if can_adopt(array) else new_leaf(array.copy(), CPU)  # a view
-
-
-# NumPy hands these to a method of the same name, with keywords that only an array's takes.
-_BY_METHOD = {
-    np.all,
-    np.amax,
-    np.amin,
-    np.any,
-    np.max,
-    np.mean,
-    np.min,
-    np.prod,
-    np.std,
-    np.sum,
-    np.var,
-}
-
-
-def _in_numpy(
-    self: Tensor, function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]
-) -> Any:
-    if not all(issubclass(each, TensorCore | np.ndarray) for each in types):
-        return NotImplemented
-    if function in _BY_METHOD and args and args[0] is self:
-        return function(_as_array(self), *args[1:], **kwargs)
-    usual = getattr(function, "__wrapped__", None)  # what NumPy does when nobody steps in
-    return NotImplemented if usual is None else usual(*args, **kwargs)
-
-
-def _as_buffer(self: Tensor, flags: int) -> memoryview:
-    return _as_array(self).data
-
-
 def _as_bool(self: Tensor) -> bool:
     return bool(_only_element(self, "bool"))
 
@@ -278,7 +203,6 @@ class ConversionMethods:
     cpu = cpu
     item = item
     tolist = tolist
-    numpy = numpy
 
     half = _caster(dtypes.float16)
     float = _caster(dtypes.float32)
@@ -290,11 +214,6 @@ class ConversionMethods:
     long = _caster(dtypes.int64)
     bool = _caster(dtypes.bool_)
 
-    __array_priority__ = 1000  # so that `numpy_number * tensor` comes to us
-    __array__ = _as_array
-    __array_wrap__ = _wrap_result
-    __array_function__ = _in_numpy
-    __buffer__ = _as_buffer  # Python 3.12 and later
     __bool__ = _as_bool
     __float__ = _as_float
     __int__ = _as_int

@@ -36,6 +36,11 @@ def host_array(data: Any, dtype: DType | None) -> HostArray:
         return array.astype(dtype.numpy, copy=False)
 
 
+def check_nothing_masked(data: Any) -> None:
+    if type(data) is not np.ndarray and isinstance(data, np.ndarray) and np.ma.is_masked(data):
+        raise TypeError("A tensor has no mask. Say what goes under it, with array.filled(value).")
+
+
 def _check_range(array: HostArray, dtype: DType) -> None:
     """Numbers that were written out must fit. A cast from an array wraps, as in PyTorch."""
     limits = np.iinfo(dtype.numpy)
@@ -56,6 +61,7 @@ def _unwrap(data: Any, kinds: set[Any]) -> Any:
         data = to_host(tensor, "numpy")
     elif not isinstance(data, np.generic) and isinstance(data, int | float | range):
         return data
+    check_nothing_masked(data)
     array = np.asarray(memoryview(data) if type(data) is bytes else data)
     kinds.add(array.dtype.newbyteorder("="))
     return array

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 from adept.backend.devices import CPU, Device, DeviceLike, resolve_device, transfer
 from adept.backend.dtypes import DType, from_numpy_dtype
 from adept.graph.state import local
-from adept.tensors.conversion import is_differentiated
 from adept.tensors.core import TensorCore, new_leaf
 from adept.tensors.memory.exposed import adopt, can_adopt, expose
+from adept.tensors.to_numpy import is_differentiated
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

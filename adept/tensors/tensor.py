@@ -34,6 +34,7 @@ from adept.tensors.products import ProductMethods
 from adept.tensors.properties import TensorProperties
 from adept.tensors.reductions import ReductionMethods
 from adept.tensors.structure import StructureMethods
+from adept.tensors.to_numpy import NumpyMethods
 from adept.tensors.variable_style import VariableStyleMethods, from_flat
 
 
@@ -84,6 +85,7 @@ class Tensor(
     CopyMethods,
     CreationMethods,
     DifferentiationMethods,
+    NumpyMethods,
     PlacementMethods,
     PointwiseMethods,
     ProductMethods,

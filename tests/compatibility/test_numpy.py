@@ -78,3 +78,33 @@ def test_a_ufunc_writes_to_the_array_given_as_out():
     out = np.zeros(2, np.float32)
     assert np.add(adept.ones(2), 1, out=out) is out
     assert out.tolist() == [2, 2]
+
+
+def test_an_array_is_changed_in_place_by_a_tensor():
+    w = adept.ones(2)
+    array = w.numpy()
+    array -= adept.tensor([0.25, 0.5])
+    assert (type(array), w.tolist()) == (np.ndarray, [0.75, 0.5])
+    assert np.multiply(array, 4, out=w) is w
+    np.add.at(w, [0, 0], 1)
+    assert w.tolist() == [5, 2]
+
+
+@pytest.mark.parametrize(
+    "symbol", ["+", "-", "*", "/", "//", "%", "**", "@", "<", "<=", ">", ">=", "==", "!="]
+)
+@pytest.mark.parametrize("left", [np.float64([3, 4]), np.float64(3)], ids=["array", "scalar"])
+def test_an_operator_with_numpy_on_its_left_is_the_tensors(symbol, left):
+    x = adept.tensor([2.0, 4.0], requires_grad=True)
+    if symbol == "@":
+        left = np.float32([3, 4])
+    found, expected = (eval(f"a {symbol} x", {"a": a, "x": x}) for a in (left, adept.tensor(left)))
+    assert (found.tolist(), found.dtype) == (expected.tolist(), expected.dtype)
+    assert found.requires_grad == expected.requires_grad
+
+
+@pytest.mark.parametrize("make", [adept.tensor, adept.Tensor, adept.as_tensor, adept.from_numpy])
+def test_a_mask_is_not_dropped(make):
+    with pytest.raises(TypeError, match="filled"):
+        make(np.ma.array([1.0, 2.0], mask=[False, True]))
+    assert make(np.ma.array([1.0, 2.0])).tolist() == [1, 2]

@@ -15,7 +15,7 @@ from adept.tensors.core import Size, TensorCore
 from adept.tensors.creation.filled import zeros
 from adept.tensors.creation.leaves import like, uploaded
 from adept.tensors.dispatch import apply
-from adept.tensors.ingest import host_array
+from adept.tensors.ingest import check_nothing_masked, host_array
 from adept.tensors.memory.exposed import adopt, can_adopt
 from adept.tensors.placement import from_foreign, is_gpu_array
 
@@ -52,6 +52,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None =
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf" and can_adopt(data):
         wanted = from_numpy_dtype(data.dtype) if dtype is None else check_dtype(dtype)
         if resolve_device(device) is CPU and wanted.numpy == data.dtype:
+            check_nothing_masked(data)
             return adopt(np.asarray(data), CPU)
     return tensor(data, dtype, device)
 
