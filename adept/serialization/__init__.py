@@ -70,7 +70,7 @@ def _contents(file: ArrayFile) -> tuple[Any, list[Group]]:
     """The structure, and the groups of tensors that share values."""
     notes = file.notes
     if not any(key in notes for key in ("adept.version", "adept.structure")):
-        return _flat_contents(file)
+        return _flat_structure(file), []
     version = int(notes["adept.version"])
     if version > FORMAT_VERSION:
         raise CheckpointError(
@@ -83,7 +83,7 @@ def _contents(file: ArrayFile) -> tuple[Any, list[Group]]:
     return json.loads(notes["adept.structure"]), groups
 
 
-def _flat_contents(file: ArrayFile) -> tuple[Any, list[Group]]:
+def _flat_structure(file: ArrayFile) -> Any:
     """`safetensors.torch.save_model` stores a tied tensor once, and notes its other names."""
     stored = {name: name for name in file.names}
     tied = {
@@ -94,4 +94,4 @@ def _flat_contents(file: ArrayFile) -> tuple[Any, list[Group]]:
     pairs = [
         [name, {"tensor": {"name": kept}}] for name, kept in sorted({**stored, **tied}.items())
     ]
-    return {"dict": pairs}, [{"shape": (), "views": {kept: []}} for kept in set(tied.values())]
+    return {"dict": pairs}

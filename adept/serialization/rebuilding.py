@@ -15,12 +15,13 @@ from adept.backend.base import Array, HostArray
 from adept.backend.devices import Device, DeviceLike, resolve_device
 from adept.backend.dtypes import from_numpy_dtype
 from adept.nn.parameter import Parameter
+from adept.ops.structure.regions import follow
 from adept.serialization import classes
 from adept.serialization.arrays import CheckpointError
 from adept.serialization.flattening import ARRAY_CLASSES, FACTORIES, KINDS, Description
 from adept.serialization.sharing import Base, Group
 from adept.tensors.copying import blank
-from adept.tensors.memory.storage import Alias, Storage
+from adept.tensors.memory.storage import Alias, Storage, alias_of
 from adept.tensors.tensor import Tensor
 
 MapLocation: TypeAlias = DeviceLike | Mapping[Any, DeviceLike] | None
@@ -42,12 +43,13 @@ class Rebuilder:
         self._arrays: dict[str, Array] = {}
         self._bases: dict[str, Base] = {}
         self._storages: dict[Base, Storage] = {}
+        self._firsts: dict[str, Tensor] = {}
         self._by_id: dict[int, Any] = {}
         self._classes: dict[tuple[type, str], type[Any]] = {}
 
     def expect(self, structure: Any, groups: list[Group]) -> None:
         """Learn where each array goes, so that the host need not hold those of a GPU."""
-        self._bases = {name: base for base in map(Base, groups) for name in base.paths}
+        self._bases = {name: base for base in map(Base, groups) for name in base.layouts}
         waiting = [structure]
         while waiting:
             item = waiting.pop()
@@ -153,6 +155,9 @@ class Rebuilder:
         cls = Parameter if facts.get("parameter") else cls  # as format 1 has it
         if base is None:
             tensor = blank(cls, self._arrays[name], device)
+            if name in self._firsts:  # another name for the same array
+                tensor._alias = Alias(alias_of(self._firsts[name]).storage)
+            self._firsts.setdefault(name, tensor)
         else:
             if base not in self._storages:
                 if base.array is None:
@@ -160,8 +165,8 @@ class Rebuilder:
                 self._storages[base] = Storage(device._backend.upload(base.array), device)
                 base.array = None
             tensor = blank(cls, self._storages[base].array, device)
-            tensor._alias = Alias(self._storages[base], base.paths[name])
-            tensor._refresh()
+            tensor._alias = Alias(self._storages[base], base.path(name))
+            tensor._array = device._backend.run(follow, tensor._array, tensor._alias.path)
         tensor.name = facts.get("label")
         return tensor.requires_grad_(facts.get("requires_grad", False))
 

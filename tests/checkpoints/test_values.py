@@ -13,10 +13,7 @@ import safetensors.numpy
 
 import adept
 from adept import nn
-from adept.graph.op import View
-from adept.ops.conversion import Detach
 from adept.serialization import CheckpointError
-from adept.serialization.sharing import VIEWS
 from adept.tensors.memory.storage import alias_of
 from tests.checkpoints.test_checkpoints import (
     Level,
@@ -168,18 +165,21 @@ def test_random_checkpoints_keep_their_values_and_every_write_goes_as_far(seed, 
             assert described(loaded["tensors"]) == described(tensors)
 
 
-def test_every_view_op_can_be_saved():
-    def views(cls):
-        return [cls, *(each for child in cls.__subclasses__() for each in views(child))]
-
-    ours = [cls for cls in views(View)[1:] if cls.__module__.startswith("adept.")]
-    assert all(issubclass(cls, (Detach, *VIEWS.values())) for cls in ours) and ours
+def test_tensors_in_one_numpy_array_stay_tied():
+    array, own = np.zeros((3, 4)), adept.zeros(2)
+    parts = [*map(adept.from_numpy, (array[1:], array[:, 2], array.T, own.numpy()[1:])), own]
+    loaded = reloaded(parts)
+    for tensors in (parts, loaded):
+        tensors[1].add_(1)
+        tensors[4].add_(2)
+    assert described(loaded) == described(parts) and loaded[3].item() == 2
 
 
 @pytest.mark.parametrize(
     "parts",
     ["x[5]", "x[5], x[5]", "x[5:7], x[6:9]", "x[0], x[-1]", "x[:, 3], x[:, 500]",
-     "x[:, 3], x[:9, 3]", "x.view(-1)[10:90], x.view(-1)[50:99]", "x.T[1:3], x.T[2]"],
+     "x[:, 3], x[:9, 3]", "x.view(-1)[10:90], x.view(-1)[50:99]", "x.T[1:3], x.T[2]",
+     "x[:, 1:3], x[:, 2:4]"],
 )  # fmt: skip
 def test_slices_leave_their_base_behind(parts):
     content = saved_bytes(list(eval(f"{parts},", {"x": adept.ones(1000, 1000)})))

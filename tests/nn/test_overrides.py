@@ -211,6 +211,18 @@ def test_an_override_that_raises_changes_nothing(change, shared):
     assert not model[0].weight.any()
 
 
+@pytest.mark.parametrize("change", ["load", "share_memory"])
+def test_a_failed_change_leaves_a_weight_shared_with_numpy(change):
+    model = make_model()
+    array, before = model[0].weight.numpy(), condition(model)
+    model[1]._apply = model[1]._load_from_state_dict = lambda *args: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        CHANGES.get(change, lambda *_: model.share_memory())(model, sevens())
+    assert condition(model) == before
+    array[...] = 0
+    assert not model[0].weight.any()
+
+
 def test_a_model_can_load_its_own_values_in_another_order():
     model = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1))
     before, state = [p.item() for p in model.parameters()], model.state_dict()

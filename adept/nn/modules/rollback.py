@@ -10,12 +10,11 @@ import contextlib
 import contextvars
 import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from adept.backend.base import Array
 from adept.nn.modules.tree import ModuleTree
-from adept.tensors.core import TensorCore
-from adept.tensors.memory.exposed import ExposedStorage
+from adept.tensors.memory.journal import TENSOR_FIELDS
 from adept.tensors.memory.release import is_released
 from adept.tensors.memory.sharing import SharedStorage
 from adept.tensors.memory.storage import Storage
@@ -23,10 +22,10 @@ from adept.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
     from adept.nn.modules.module import Module
+    from adept.tensors.memory.exposed import Exposure
 
 T = TypeVar("T")
 
-_TENSOR_FIELDS = [name for name in TensorCore.__slots__ if not name.startswith("__")]
 _CHANGERS = ("_apply", "_load_from_state_dict")
 _in_progress = contextvars.ContextVar("changing a module", default=False)
 
@@ -35,6 +34,13 @@ def overrides(module: ModuleTree, method: str) -> bool:
     """Whether `method` is a subclass's or the instance's own, rather than `Module`'s."""
     owners = [cls for cls in type(module).__mro__ if method in vars(cls)]
     return method in vars(module) or len(owners) > 1
+
+
+class _Memory(NamedTuple):
+    kind: type[Storage]
+    array: Array
+    exposure: Exposure | None
+    values: Array | None  # in a form that never changes
 
 
 class Snapshot:
@@ -48,7 +54,7 @@ class Snapshot:
         self._writes_values = writes_values
         self._containers: list[tuple[Any, Any]] = []
         self._tensors: dict[Tensor, list[Any]] = {}
-        self._storages: dict[Storage, tuple[type[Storage], int, Array, Array | None]] = {}
+        self._storages: dict[Storage, _Memory] = {}
         self._extra_states: list[tuple[Module, Any]] = []
         seen: set[int] = set()
         waiting: list[Any] = [root]
@@ -81,12 +87,13 @@ class Snapshot:
         if is_released(tensor):
             return
         tensor._read()
-        self._tensors[tensor] = [getattr(tensor, name) for name in _TENSOR_FIELDS]
+        self._tensors[tensor] = [getattr(tensor, name) for name in TENSOR_FIELDS]
         storage = None if tensor._alias is None else tensor._alias.storage
         if storage is not None and storage not in self._storages:
-            is_free = not isinstance(storage, ExposedStorage)
-            values = storage.hold(storage.array) if is_free or self._writes_values else None
-            self._storages[storage] = type(storage), storage.version, storage.array, values
+            is_wanted = self._writes_values or not storage.is_exposed()
+            values = storage.hold(storage.array) if is_wanted else None
+            exposure = storage.exposure if storage.is_exposed() else None
+            self._storages[storage] = _Memory(type(storage), storage.array, exposure, values)
 
     def keep_extra_state(self, module: Module) -> None:
         """Call this before `set_extra_state`, which may change objects of any kind."""
@@ -105,15 +112,17 @@ class Snapshot:
                 module.set_extra_state(extra_state)
         for container, contents in self._containers:
             _refill(container, contents)
-        for storage, (kind, version, array, values) in self._storages.items():
+        for storage, (kind, array, exposure, values) in self._storages.items():
             if isinstance(storage, SharedStorage) and kind is not SharedStorage:
-                Storage.replace(storage, array)
-                storage.writable = issubclass(kind, ExposedStorage)
+                storage.move(array)
+                storage.writable = exposure is not None
+                storage.exposure = exposure or storage.exposure
                 storage.__class__ = kind  # type: ignore[assignment]
-            if storage.version != version and values is not None:
+            # A private array was held, so it cannot have been written to in place.
+            if values is not None and storage.array is not values:
                 storage.replace(values)
         for tensor, fields in self._tensors.items():
-            for name, value in zip(_TENSOR_FIELDS, fields):
+            for name, value in zip(TENSOR_FIELDS, fields):
                 setattr(tensor, name, value)
         for tensor in self._tensors:
             if tensor._alias is not None:
