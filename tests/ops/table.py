@@ -55,6 +55,11 @@ class Row:
         made = [each.make(rng) for each in self.data]
         return [array.astype(dtype) if array.dtype == np.float64 else array for array in made]
 
+    def variable_sizes(self):
+        """How many elements each argument has that gets a gradient."""
+        pairs = zip(self.arrays(), self.data)
+        return [a.size for a, each in pairs if a.dtype.kind == "f" and not each.constant]
+
     def tensors(self, T, arrays, device="cpu"):
         return [
             T.tensor(a, device=device, requires_grad=a.dtype.kind == "f" and not each.constant)

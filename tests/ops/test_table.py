@@ -16,10 +16,13 @@ from tests.ops.table import Spy, gradients, load_rows, to_numpy, weighted_sum
 pytestmark = pytest.mark.usefixtures("gpu")  # some rows move tensors there
 
 ROWS = load_rows()
-every_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
-smooth_rows = pytest.mark.parametrize(
-    "row", [row for row in ROWS if row.smooth], ids=lambda row: row.name
-)
+
+
+def for_rows(rows):
+    return pytest.mark.parametrize("row", rows, ids=lambda row: row.name)
+
+
+every_row = for_rows(ROWS)
 # What a displayed formula may call.
 FORMULA_NAMES = {
     **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "sin", "cos", "sinh", "cosh")},
@@ -60,11 +63,36 @@ def test_values_and_gradients_match_pytorch(row, dtype, tolerance, device, torch
     assert {str(gradient.device) for gradient in ours[1]} <= {str(adept.zeros(1).to(device).device)}
 
 
-@smooth_rows
+@for_rows([row for row in ROWS if not row.variable_sizes()])
+def test_rows_with_no_differentiable_input_give_no_gradient(row, device):
+    outputs = row.run(adept, row.tensors(adept, row.arrays(), device))
+    assert {(y.requires_grad, y.grad_fn) for y in outputs} == {(False, None)}
+
+
+@for_rows([row for row in ROWS if row.variable_sizes() and not any(row.variable_sizes())])
+def test_empty_inputs_get_empty_gradients_of_their_own_shape(row, device):
+    tensors = row.tensors(adept, row.arrays(), device)
+    outputs = row.run(adept, tensors)
+    assert [y.requires_grad for y in outputs] == [y.is_floating_point() for y in outputs]
+    if (total := weighted_sum(adept, outputs, 0)) is not None:
+        leaves = [x for x in tensors if x.requires_grad]
+        assert [g.shape for g in adept.autograd.grad(total, leaves)] == [x.shape for x in leaves]
+
+
+def checked_for_gradient(outputs):
+    """Only results that are no floats may have none."""
+    found = any(y.requires_grad for y in outputs)
+    assert found or not any(y.is_floating_point() for y in outputs)
+    return found
+
+
+@for_rows([row for row in ROWS if row.smooth and any(row.variable_sizes())])
 @pytest.mark.parametrize("order", [1, 2])
 def test_derivatives_match_finite_differences(row, order, device):
     arrays = row.arrays()
     levels = results(adept, row, arrays, device, order)
+    if not checked_for_gradient(levels[0]):
+        return
     moving = [at for at, t in enumerate(row.tensors(adept, arrays)) if t.requires_grad]
 
     def scalar(at, shift):
@@ -111,8 +139,9 @@ def calls_of(row):
     return spy.seen
 
 
-@smooth_rows
+@for_rows([row for row in ROWS if row.smooth and row.variable_sizes()])
 def test_displayed_formulas_are_the_real_derivatives(row):
+    checked_for_gradient(row.run(adept, row.tensors(adept, row.arrays())))
     for call, held in calls_of(row):
         op, items = call.op, [*call.inputs, *call.outputs]
         if not any(value.requires_grad for value in call.outputs):
