@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -109,6 +110,8 @@ class _Application:
         try:
             with unobserved():
                 result = self._forward(kwargs)
+                for tensor in notes.dirty:  # or a recorder would see a view catch up with forward
+                    tensor._read()
             results = outline(result, self.returned)
             self._check_marks(notes)
         except Exception as error:
@@ -117,6 +120,8 @@ class _Application:
         finally:
             self.call_state.notes = None
         if not self.returned:
+            for recorder, tensor in itertools.product(state.recorders, self.inputs):
+                recorder.on_escape(tensor._current(), self.op.name)
             return result
         self.outputs = [Tensor._wrap(tensor._held(), tensor._device) for tensor in self.returned]
         given = list(self.outputs)
@@ -124,6 +129,8 @@ class _Application:
         for at, tensor in dirty.items():
             given[at] = tensor
             self.op.dirty += [i for i, each in enumerate(self.inputs) if each is tensor]
+            if tensor._alias is not None and tensor._alias.base is not None:
+                self.op.written_back.append(at)
 
         needs_grad = state.grad_enabled and any(tensor._requires_grad for tensor in self.before)
         if needs_grad or state.recorders:

@@ -17,7 +17,7 @@ from adept.autograd.nesting import Slot, leaves, map_nested
 from adept.backend.base import Shape
 from adept.backend.devices import Device
 from adept.backend.dtypes import DType
-from adept.graph.node import Node
+from adept.graph.node import Node, clock
 from adept.graph.op import Op, ShapeError
 from adept.graph.values import NotKeptError, Value
 from adept.tensors.tensor import Tensor
@@ -30,6 +30,7 @@ _PLAIN = (
     int, float, complex, str, bytes, type(None), type(...), slice, range, enum.Enum, DType, Device,
     np.generic, np.dtype,
 )  # fmt: skip
+_PLAIN_OR_ARRAY: Any = (*_PLAIN, np.ndarray)
 
 
 class _Foreign:
@@ -82,8 +83,11 @@ class FunctionOp(Op):
         self._argument_names = function._argument_names(len(arguments))
         self._code = getattr(inspect.unwrap(function.backward), "__code__", None)
         self._results: tuple[Any, ...] = ()
+        self._other_results = ""  # those that are no tensors, as text
         self._saved: tuple[int, ...] = ()
+        self.started = next(clock)  # before forward ran
         self.dirty: list[int] = []  # the inputs that forward changed in place
+        self.written_back: list[int] = []  # the results that then go into a view's base
         inputs = []
         for name, argument in zip(self._argument_names, arguments):
             count = len(leaves(Slot, argument))
@@ -101,6 +105,7 @@ class FunctionOp(Op):
     ) -> None:
         """Fill in what is known only once forward has run."""
         self._results = tuple(_slots_only(result) for result in results)
+        self._other_results = _plain_text(results)
         self._saved = tuple(sorted(set(saved)))
         count = len(leaves(Slot, self._results))
         vars(self).update(
@@ -131,7 +136,13 @@ class FunctionOp(Op):
         kept = (self._function, self._arguments)
         function, arguments = map_nested(_Foreign, find, kept, dicts=True)
         arguments = map_nested(Slot, lambda slot: tensors[slot.position], arguments)
-        return leaves(Tensor, function.apply(*arguments))
+        results = function.apply(*arguments)
+        if _plain_text(results) != self._other_results:
+            raise RuntimeError(
+                f"{self.name} returned {self._other_results} beside its tensors when it was "
+                f"traced, and returns {_plain_text(results)} for these inputs. Trace again."
+            )
+        return leaves(Tensor, results)
 
     def takes_gradient(self, position: int) -> bool:
         return True
@@ -209,6 +220,11 @@ class FunctionOp(Op):
 
 def needs_by_argument(arguments: Sequence[Any], needs: Sequence[bool]) -> tuple[bool, ...]:
     return tuple(any(needs[slot.position] for slot in leaves(Slot, each)) for each in arguments)
+
+
+def _plain_text(results: Any) -> str:
+    found = leaves(_PLAIN_OR_ARRAY, results, dicts=True)
+    return repr([each.tolist() if isinstance(each, np.ndarray) else each for each in found])
 
 
 def _slots_only(result: Any) -> Any:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from adept.backend.base import HostArray, Shape
+from adept.graph.sites import Site
 from adept.ops.onnx_form import NoOnnxForm, Wire
+from adept.tracing.programs.program import place
 
 # These take every dtype. Runtimes do other arithmetic on no integer narrower than int32.
 _ANY_DTYPE = {
@@ -25,9 +28,51 @@ _SINGLE_ONLY = {"Acos", "Asin", "Atan", "Conv", "ConvTranspose", "Cosh", "Det", 
 _MOST_INSPECTED = 64  # elements of a constant that shape inference may need to read
 
 
-def type_of(wire: Wire) -> onnx.TypeProto:
-    shape = [None if size < 0 else size for size in wire.shape]
+class Cause(NamedTuple):
+    """The op of the trace that a node is written for."""
+
+    op: str
+    site: Site | None
+
+    def __str__(self) -> str:
+        return self.op + place(self.site)
+
+
+NO_CAUSE = Cause("the model", None)
+
+
+def type_of(wire: Wire, labels: Mapping[int, str] | None = None) -> onnx.TypeProto:
+    """`labels` names dynamic axes."""
+    sizes = [None if size < 0 else size for size in wire.shape]
+    shape = [(labels or {}).get(axis, size) for axis, size in enumerate(sizes)]
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(wire.dtype), shape)
+
+
+@dataclass(eq=False)
+class Operator:
+    """A node. A constant's values stay an array, which may be more than a protobuf can hold."""
+
+    kind: str
+    name: str
+    inputs: Sequence[Wire | None]
+    outputs: Sequence[Wire]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    value: HostArray | None = None
+    cause: Cause = NO_CAUSE
+
+    def proto(self) -> onnx.NodeProto:
+        given = [x.name if x else "" for x in self.inputs]
+        while given and not given[-1]:
+            given.pop()
+        settings = self.attributes if self.value is None else {"value": self.value}
+        settings = {key: _attribute(value) for key, value in settings.items()}
+        made = [x.name for x in self.outputs]
+        return helper.make_node(self.kind, given, made, self.name, **settings)
+
+
+class Requirement(NamedTuple):
+    holds: Wire
+    otherwise: str
 
 
 class GraphBuilder:
@@ -40,7 +85,12 @@ class GraphBuilder:
         self.dtype: np.dtype[Any] = np.dtype("float32")
         self.examples: dict[Wire, Callable[[], HostArray]] = {}
         self.rounded: set[str] = set()  # the nodes that work in float32 on float64 values
-        self._nodes: list[onnx.NodeProto] = []
+        self.cause = NO_CAUSE
+        self.requirements: list[Requirement] = []
+        self.fixed: list[tuple[int, Cause]] = []
+        self.hidden: list[tuple[int, Cause]] = []
+        self.makers: dict[Wire, Operator] = {}
+        self.nodes: list[Operator] = []
         self._taken: set[str] = set()
         self._counts: Counter[str] = Counter()
         self._small: dict[str, onnx.TensorProto] = {}
@@ -58,6 +108,19 @@ class GraphBuilder:
     def traced(self, operand: Wire) -> HostArray:
         return self.examples[operand]()
 
+    def require(self, holds: Wire, otherwise: str) -> None:
+        self.requirements.append(Requirement(holds, f"{self.cause.op} {otherwise} than was traced"))
+
+    def fix(self, size: int) -> None:
+        self.fixed.append((size, self.cause))
+
+    def hide(self, size: int) -> None:
+        self.hidden.append((size, self.cause))
+
+    def add(self, node: Operator) -> None:
+        self.nodes.append(node)
+        self.makers.update(dict.fromkeys(node.outputs, node))
+
     def constant(self, values: Any, dtype: Any = None) -> Wire:
         with np.errstate(all="ignore"):
             array = np.asarray(values) if dtype is None else np.asarray(values).astype(dtype)
@@ -65,12 +128,12 @@ class GraphBuilder:
         key = (array.dtype, array.shape, array.tobytes()) if is_small else None
         if key in self._shared:
             return self._shared[key]
-        name, tensor = self.unique(f"{self.scope}Constant"), numpy_helper.from_array(array)
-        self._nodes.append(helper.make_node("Constant", [], [name], name, value=tensor))
+        name = self.unique(f"{self.scope}Constant")
         wire = Wire(self, name, array.shape, array.dtype)
+        self.add(Operator("Constant", name, (), [wire], value=array, cause=self.cause))
         wire.number = None if array.ndim else array.item()
         if is_small:
-            self._small[name], self._shared[key] = tensor, wire
+            self._small[name], self._shared[key] = numpy_helper.from_array(array), wire
         return wire
 
     def positions(self, shape: Shape) -> Wire:
@@ -113,15 +176,13 @@ class GraphBuilder:
             raise NoOnnxForm(f"opset {self.opset} has no operator {kind}")
         name = self.unique(self.scope + kind)
         names = [name, *(self.unique(f"{name}_out") for _ in range(count - 1))]
-        given = [x.name if x else "" for x in inputs]
-        while given and not given[-1]:
-            given.pop()
-        settings = {key: _attribute(value) for key, value in attributes.items()}
+        blanks = [Wire(self, each, (), self.dtype) for each in names]
+        node = Operator(kind, name, inputs, blanks, attributes, cause=self.cause)
+        given = [x.name for x in inputs if x]
         try:
-            node = helper.make_node(kind, given, names, name, **settings)
             types = onnx.shape_inference.infer_node_outputs(
                 onnx.defs.get_schema(kind, self.opset),
-                node,
+                node.proto(),
                 {"": onnx.TypeProto(), **{x.name: type_of(x) for x in inputs if x}},
                 {each: self._small[each] for each in given if each in self._small},
                 opset_imports=[helper.make_opsetid("", self.opset)],
@@ -131,7 +192,8 @@ class GraphBuilder:
         results = [self._result(each, types[each].tensor_type) for each in names]
         if all(0 in each.shape for each in results):  # runtimes are unreliable about these
             return [self.constant(np.empty(each.shape, each.dtype)) for each in results]
-        self._nodes.append(node)
+        node.outputs = results
+        self.add(node)
         return results
 
     def _result(self, name: str, kind: Any) -> Wire:
@@ -139,17 +201,30 @@ class GraphBuilder:
         shape = tuple(sizes) if kind.HasField("shape") else (-1,)
         return Wire(self, name, shape, helper.tensor_dtype_to_np_dtype(kind.elem_type))
 
-    def output(self, wire: Wire, name: str) -> None:
-        self._nodes.append(helper.make_node("Identity", [wire.name], [name], name))
-
-    def behind(self, outputs: Iterable[str]) -> tuple[list[onnx.NodeProto], set[str]]:
-        """The nodes that `outputs` need, and the names of all that those read."""
-        needed, kept = set(outputs), []
-        for node in reversed(self._nodes):
-            if not needed.isdisjoint(node.output):
+    def behind(self, wires: Iterable[Wire]) -> list[Operator]:
+        """The nodes that `wires` need, in order."""
+        needed: set[Wire | None] = set(wires)
+        kept = []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.outputs):
                 kept.append(node)
-                needed.update(node.input)
-        return kept[::-1], needed
+                needed.update(node.inputs)
+        return kept[::-1]
+
+
+@dataclass(eq=False)
+class Draft:
+    """A model before it is written out."""
+
+    ox: GraphBuilder
+    inputs: list[Wire]
+    outputs: dict[str, Wire]
+    requirements: list[Requirement]
+    weights: dict[str, Callable[[], HostArray]]
+    labels: dict[str, dict[int, str]] = field(default_factory=dict)  # of dynamic axes
+
+    def ends(self) -> list[Wire]:
+        return [*self.outputs.values(), *(each.holds for each in self.requirements)]
 
 
 _REFUSALS = (

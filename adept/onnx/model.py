@@ -1,8 +1,9 @@
-"""A trace's stages as one ONNX model."""
+"""A trace's stages as the draft of one ONNX model."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,33 +14,36 @@ except ImportError as error:
     raise ImportError(
         'Exporting needs the onnx package: pip install "adept-autograd[onnx]"'
     ) from error
-from onnx import helper, numpy_helper
 
 from adept.backend.base import HostArray
 from adept.graph.state import unobserved
 from adept.graph.values import GradientKey, Identity, Value
 from adept.nn.parameter import Parameter
-from adept.onnx.builder import GraphBuilder, type_of
-from adept.onnx.nodes import write_node
+from adept.onnx.builder import Cause, Draft, GraphBuilder, Requirement
+from adept.onnx.files import model_content
+from adept.onnx.nodes import shaping_operands, write_node
 from adept.ops.onnx_form import NoOnnxForm, Wire
 from adept.tensors.tensor import Tensor
 from adept.tracing.naming.namer import given_name
 from adept.tracing.programs.lineage import Lost, Origin
-from adept.tracing.programs.program import Program, lost_error
+from adept.tracing.programs.program import Guard, Instruction, Program, lost_error, place
 from adept.tracing.programs.staging import warn
 
 OPSETS = range(18, min(onnx.defs.onnx_opset_version(), 23) + 1)
-_MOST_BYTES = 2**31 - 1  # of a protobuf message
 
 
-def model_bytes(
+def model_bytes(program: Program, *options: Any) -> bytes:
+    return model_content(draft_of(program, *options))
+
+
+def draft_of(
     program: Program,
     initializers: Mapping[str, Any] | None,
     opset: int,
     input_names: Sequence[str] | None,
     output_names: Sequence[str] | None,
     member_names: Mapping[Identity, str] | None = None,
-) -> bytes:
+) -> Draft:
     if type(opset) is not int or opset not in OPSETS:
         raise ValueError(f"opset {opset!r} is not supported. Choose {OPSETS[0]} to {OPSETS[-1]}.")
     if program.is_open:
@@ -49,6 +53,7 @@ def model_bytes(
             f"Only {len(program.stages) - 1} of the trace's {program.num_backwards} backward "
             "stages have run, so the export lacks the others."
         )
+    program.check_randomness("an export")
     export = _Export(program, GraphBuilder(opset), member_names or {})
     export.name_ends(input_names, output_names)
     weights = export.weights(initializers or {})
@@ -60,6 +65,7 @@ class _Export:
     def __init__(self, program: Program, ox: GraphBuilder, members: Mapping[Identity, str]) -> None:
         self.program, self.ox, self.members = program, ox, members
         self.nodes, self.outputs = program.all_instructions(), program.all_outputs()
+        self._by_user = {node for stage in program.stages for node in stage.by_user}
         if not self.outputs:
             raise RuntimeError("This trace has no outputs, so there is nothing to export.")
         self.parameters = [value for value in program.leaves if self._is_parameter(value)]
@@ -68,6 +74,8 @@ class _Export:
         self.output_names: list[str] = []
         # What cannot be written is an error only if an output needs it.
         self.wires: dict[Origin, Wire | Exception] = {}
+        self.varying: set[Origin] = set(self.inputs)  # what may differ from how it was traced
+        self.requirements: list[Requirement] = []
         self.labels: dict[object, str] = {}  # what the names of gradients are made from
 
     def _is_parameter(self, value: Value) -> bool:
@@ -118,7 +126,7 @@ class _Export:
     def _frozen(self, value: Value) -> HostArray:
         return value.device._backend.download(self.program.frozen(value))
 
-    def weights(self, replacements: Mapping[str, Any]) -> dict[str, HostArray]:
+    def weights(self, replacements: Mapping[str, Any]) -> dict[str, Callable[[], HostArray]]:
         if not isinstance(replacements, Mapping):
             kind = type(replacements).__name__
             raise TypeError(f"initializers maps names to values, as a dict does, but is a {kind}.")
@@ -127,12 +135,10 @@ class _Export:
             if name not in values:
                 known = ", ".join(list(values)[:20]) + ", ..." * (len(values) > 20)
                 raise ValueError(f"There is no initializer {name!r}. There are: {known or 'none'}.")
-        return {
-            name: _fitted(name, replacements[name], value)
-            if name in replacements
-            else self._frozen(value)
-            for name, value in values.items()
-        }
+        self.varying.update(values[name] for name in replacements)
+        weights = {name: functools.partial(self._frozen, value) for name, value in values.items()}
+        fitted = {name: _fitted(name, given, values[name]) for name, given in replacements.items()}
+        return {**weights, **{name: array.view for name, array in fitted.items()}}
 
     def _find(self, operand: Any) -> Any:
         if isinstance(operand, Lost):
@@ -146,44 +152,58 @@ class _Export:
             operands = [self._find(operand) for operand in node.inputs]
             results: Sequence[Wire | Exception]
             results = [x for x in operands if isinstance(x, Exception)][:1] * len(node.outputs)
+            self.ox.requirements = []
             try:
                 results = results or write_node(self.ox, node, operands)
             except NoOnnxForm as error:
                 results = [error] * len(node.outputs)
             self.wires.update(zip(node.outputs, results))
+            if node.draw is not None or any(map(self._varies, node.inputs)):
+                self.varying.update(node.outputs)
+                self._guard_shape(node)
+        purposes = self.program.purposes()
+        for guard in self.program.guards:
+            if self._varies(guard.origin) and not purposes.is_only_shown(guard.read.site):
+                self._guard_read(guard, purposes.is_check(guard.read.site))
 
-    def finish(self, weights: Mapping[str, HostArray]) -> bytes:
-        ox, outputs = self.ox, []
-        for origin, name in zip(self.outputs, self.output_names):
-            wire = self._find(origin)
-            if isinstance(wire, Exception):
-                raise wire
-            ox.output(wire, name)
-            outputs.append(helper.make_value_info(name, type_of(wire)))
-        nodes, needed = ox.behind(self.output_names)
-        rounded = sorted({node.op_type for node in nodes if node.name in ox.rounded})
-        if rounded:
-            warn(
-                f"ONNX Runtime has no float64 {', '.join(rounded)}, so the export does that part "
-                "in float32."
+    def _varies(self, operand: Any) -> bool:
+        return isinstance(operand, Lost) or operand in self.varying
+
+    def _wire(self, origin: Origin) -> Wire:
+        found: Wire | Exception = self._find(origin)
+        if isinstance(found, Exception):
+            raise found
+        return found
+
+    def _guard_shape(self, node: Instruction) -> None:
+        """Even if no output needs such an op, the code may have read the size of its result."""
+        if node.record is None or node not in self._by_user:
+            return
+        if any(self._varies(node.inputs[at]) for at in shaping_operands(node.record.call)):
+            if self._wire(node.outputs[0]).size == 0:
+                raise NoOnnxForm(
+                    f"{node.op}{place(node.site)} selected nothing when it was traced, and the "
+                    "export would take it that it never does. Keep the shape, as with "
+                    "adept.where or masked_fill, or trace an example in which it selects something."
+                )
+            self.requirements += self.ox.requirements
+
+    def _guard_read(self, guard: Guard, is_check: bool) -> None:
+        if guard.read.how != "bool" or not is_check:
+            raise NoOnnxForm(
+                f"{guard} read numbers that can differ from run to run, and the export would keep "
+                "them, and any branch that they chose. Keep the choice in tensors, as with "
+                "adept.where or index_select, or make it outside the model."
             )
-        weights = {name: array for name, array in weights.items() if name in needed}
-        size = sum(a.nbytes for a in weights.values()) + sum(node.ByteSize() for node in nodes)
-        if size > _MOST_BYTES:
-            raise ValueError(f"An ONNX file holds 2 GiB, but this model has {size / 2**30:.1f}.")
-        inputs = [self._find(value) for value in self.inputs]
-        graph = helper.make_graph(
-            nodes,
-            "adept",
-            [helper.make_value_info(wire.name, type_of(wire)) for wire in inputs],
-            outputs,
-            [numpy_helper.from_array(array, name) for name, array in weights.items()],
-        )
-        opsets = [helper.make_opsetid("", ox.opset)]
-        model = helper.make_model(graph, opset_imports=opsets, producer_name="adept")
-        model.ir_version = helper.find_min_ir_version_for(opsets)
-        content: bytes = model.SerializeToString()
-        return content
+        self.ox.scope, self.ox.cause = "", Cause("a check", guard.read.site)
+        truth = self._wire(guard.origin).cast(bool)
+        holds = truth if self.program.numbers_read(guard).item() else ~truth
+        self.requirements.append(Requirement(holds, "a check of the traced code fails"))
+
+    def finish(self, weights: dict[str, Callable[[], HostArray]]) -> Draft:
+        outputs = dict(zip(self.output_names, map(self._wire, self.outputs)))
+        inputs = [self._wire(value) for value in self.inputs]
+        return Draft(self.ox, inputs, outputs, self.requirements, weights)
 
 
 def _checked_names(kind: str, names: Any, count: int) -> list[str]:

@@ -13,14 +13,13 @@ from adept.backend.dtypes import common_dtype
 from adept.graph.node import Call
 from adept.graph.op import Promotion, View
 from adept.graph.values import Held, NotKeptError, Value, fetch
-from adept.onnx.builder import GraphBuilder
-from adept.ops.layers.activations import Dropout
+from adept.onnx.builder import Cause, GraphBuilder
 from adept.ops.onnx_form import NoOnnxForm, Wire
-from adept.ops.pointwise.sampling import Bernoulli, Normal
+from adept.ops.reductions.counting import Bincount, Unique
 from adept.ops.structure.gathering import Nonzero
 from adept.ops.structure.indexing import Index
+from adept.tensors.creation.noise import Draw
 from adept.tracing.programs.program import Instruction, place
-from adept.tracing.programs.staging import warn
 from adept.tracing.recording.records import OpRecord
 
 
@@ -29,10 +28,11 @@ def write_node(ox: GraphBuilder, node: Instruction, operands: Sequence[Any]) -> 
     ox.scope = node.scope.path and f"{node.scope.path}/"
     if node.stage:
         ox.scope = f"stage_{node.stage}/{ox.scope}"
+    ox.cause = Cause(node.op, node.site)
     try:
-        if node.record is None:
+        if node.runnable is None:
             return [_write_added(ox, node, operands)]
-        return _write_op(ox, node.record, operands)
+        return _write_op(ox, node.runnable, operands)
     except NoOnnxForm as error:
         what = f"{node.op}, in stage {node.stage}," if node.stage else node.op
         raise NoOnnxForm(f"{what}{place(node.site)} has no ONNX form: {error}.") from None
@@ -55,19 +55,16 @@ def _write_op(ox: GraphBuilder, record: OpRecord, operands: Sequence[Any]) -> li
     call, held = record
     tensors = [x for x in operands if isinstance(x, Wire)]
     results = list(zip(call.outputs, held[len(operands) :]))
-    if all(0 in value.shape for value in call.results) or not any(x.size for x in tensors):
-        _warn_if_nothing_was_selected(call, tensors)
+    is_empty = all(0 in value.shape for value in call.results)
+    if is_empty or (tensors and not any(x.size for x in tensors)):
+        if tensors and all(x.size for x in tensors):
+            ox.hide(tensors[0].size)
         return [ox.constant(_on_host(value, array)) for value, array in results]
     form = getattr(call.op, "onnx", None)
     if form is None:
         raise NoOnnxForm(
             "ONNX has no operator for it. Leave it out of the trace, or stand an operator in for "
             "it with add_node and set_value"
-        )
-    if isinstance(call.op, Dropout | Bernoulli | Normal):
-        warn(
-            f"The random numbers of {call.op.name}{place(call.site)} are constants in the export. "
-            "For inference, call model.eval() first."
         )
     ox.shape, ox.dtype = call.outputs[0].shape, call.outputs[0].array_dtype
     ox.examples = {
@@ -83,6 +80,8 @@ def _write_op(ox: GraphBuilder, record: OpRecord, operands: Sequence[Any]) -> li
 def _promoted(ox: GraphBuilder, call: Call, operands: Sequence[Any]) -> list[Wire | None]:
     """The operands in the dtypes that `forward` saw, except that float16 is widened."""
     op = call.op
+    if isinstance(op, Draw):
+        return list(operands)
     exempt = [op.inputs.index(name) for name in op.unpromoted]
     joined = [x for at, x in enumerate(operands) if x is not None and at not in exempt]
     common = common_dtype(joined).numpy
@@ -113,10 +112,10 @@ def _on_host(value: Value, held: Held) -> HostArray:
     return value.device._backend.download(array)
 
 
-def _warn_if_nothing_was_selected(call: Call, tensors: Sequence[Wire]) -> None:
-    by_mask = isinstance(call.op, Index) and any(x.dtype == bool for x in tensors[1:])
-    if (by_mask or isinstance(call.op, Nonzero)) and tensors[0].size:
-        warn(
-            f"{call.op.name}{place(call.site)} selected nothing when it was traced, so the export "
-            "takes it that it never does."
-        )
+def shaping_operands(call: Call) -> list[int]:
+    """The positions of the operands whose values decide the shape of the result."""
+    masks = []
+    if isinstance(call.op, Index):
+        masks = [at for at, x in enumerate(call.inputs) if at and x.array_dtype.kind == "b"]
+    deciding = [0] if isinstance(call.op, Nonzero | Unique | Bincount) else masks
+    return [at for at in deciding if 0 not in call.inputs[at].shape]

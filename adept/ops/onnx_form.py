@@ -46,6 +46,15 @@ class Builder(Protocol):
     def traced(self, operand: Wire) -> HostArray:
         """The values that one of the op's operands had."""
 
+    def require(self, holds: Wire, otherwise: str) -> None:
+        """Make the model fail, and say `otherwise`, unless this one boolean is true."""
+
+    def fix(self, size: int) -> None:
+        """Note that the form's very nodes depend on this size, so that it cannot be dynamic."""
+
+    def hide(self, size: int) -> None:
+        """Note that this size is too small to show how the result's shape depends on it."""
+
 
 def operator(kind: str) -> Callable[..., Wire]:
     """The form of an op that is one ONNX operator."""
@@ -152,8 +161,6 @@ class Wire:
         """Indexing with ints, slices, None and `...`."""
         items = list(key) if isinstance(key, tuple) else [key]
         shape = np.broadcast_to(False, self.shape)[key].shape
-        if 0 in shape:
-            return self.ox.constant(np.empty(shape, self.dtype))
         items = [item for item in items if item is not None]
         if ... in items:
             at = items.index(...)
@@ -161,8 +168,15 @@ class Wire:
         cuts = []
         for axis, (item, length) in enumerate(zip(items, self.shape)):
             kept = range(length)[item if isinstance(item, slice) else slice(item, item + 1 or None)]
+            bounds = (item.start, item.stop) if isinstance(item, slice) else ()
+            if any(abs(bound or 0) > length for bound in bounds):
+                self.ox.fix(length)
+            if abs(kept.step) > length:
+                self.ox.hide(length)
             if kept != range(length):
                 cuts.append((kept.start, kept.stop if kept.stop >= 0 else ~length, axis, kept.step))
+        if 0 in shape:
+            return self.ox.constant(np.empty(shape, self.dtype))
         return (self.op("Slice", *zip(*cuts)) if cuts else self).reshape(shape)
 
     def part(self, axis: int, start: int | None, stop: int | None) -> Wire:
@@ -196,6 +210,7 @@ class Wire:
 
     def nonzero(self, count: int) -> Wire:
         """A row of coordinates per dimension. The model fails on any other `count` of them."""
+        self.ox.require(self.cast(bool).sum().eq(count), "selects another number of elements")
         return self.cast(bool).op("NonZero").reshape([self.ndim, count])
 
     def reduce(self, kind: str, dims: Sequence[int] | None) -> Wire:
@@ -203,7 +218,20 @@ class Wire:
         return self.op(kind, list(dims), keepdims=1) if dims else self
 
     def sum(self, dims: Sequence[int] | None = None) -> Wire:
-        return (self if self.is_float else self.cast("int64")).reduce("ReduceSum", dims)
+        if self.is_float or self.dtype.itemsize < 4:
+            return (self if self.is_float else self.cast("int64")).reduce("ReduceSum", dims)
+        total = self.cast("int64")
+        for dim in range(self.ndim) if dims is None else dims:  # ReduceSum may go through float64
+            total = total.op("CumSum", np.array(dim)).part(dim % self.ndim, -1, None)
+        return total
+
+    def cumprod(self, axis: int) -> Wire:
+        self.ox.fix(self.shape[axis])
+        x, reach = self, 1
+        while reach < x.shape[axis]:  # each round doubles how many factors an element has
+            x = x * x.padded([(reach, -reach)] + [(0, 0)] * (x.ndim - axis - 1), 1)
+            reach *= 2
+        return x
 
     def mean(self, dims: Sequence[int] | None = None) -> Wire:
         return self.reduce("ReduceMean", dims)

@@ -15,12 +15,14 @@ class Runtime:
         self.onnx.checker.check_model(model, full_check=True)
         return model
 
-    def run(self, content, *inputs):
-        """The outputs by name, for inputs in the model's order."""
-        graph = self.load(content).graph
+    def session(self, content):
         options = self.onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
-        session = self.onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        return self.onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+
+    def run(self, content, *inputs):
+        """The outputs by name, for inputs in the model's order."""
+        graph, session = self.load(content).graph, self.session(content)
         arrays = [x.detach().cpu().numpy() if hasattr(x, "detach") else x for x in inputs]
         feed = {each.name: np.array(x) for each, x in zip(graph.input, arrays, strict=True)}
         return dict(zip([each.name for each in graph.output], session.run(None, feed)))

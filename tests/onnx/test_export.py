@@ -182,18 +182,9 @@ def test_a_failed_export_explains_and_leaves_the_file_alone(
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
 
 
-@pytest.mark.parametrize(
-    "model, message",
-    [
-        (lambda x: x * x.sum().item(), "now a constant"),
-        (nn.Dropout(), "random numbers of dropout"),
-        (lambda x: x[x > 100].sum(), "selected nothing"),
-        (lambda x: x.double().erf(), "no float64 Erf"),
-    ],
-)
-def test_what_the_export_freezes_or_rounds_is_warned_of(model, message):
-    with pytest.warns(TracerWarning, match=message):
-        adept.onnx.export(model, noise(3), io.BytesIO())
+def test_what_the_export_rounds_is_warned_of():
+    with pytest.warns(TracerWarning, match="no float64 Erf"):
+        adept.onnx.export(lambda x: x.double().erf(), noise(3), io.BytesIO())
 
 
 def test_missing_stages_are_warned_of():
@@ -210,7 +201,7 @@ def test_a_mask_may_fill_any_number_of_elements_but_must_select_as_many_as_it_di
 
     x, other = adept.tensor([1.0, -1.0, -2.0]), adept.tensor([1.0, 2.0, -2.0])
     assert_close(runtime.run(trace(fill, x)[0].export(), other), fill(other))
-    with pytest.raises(Exception, match="cannot be reshaped"):
+    with pytest.raises(Exception, match=r"cannot be reshaped|selects another number"):
         runtime.run(trace(lambda x: x[x > 0].mean(), x)[0].export(), other)
 
 

@@ -19,9 +19,17 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::adept.tracing.TracerWarning"),
 ]
 
-NO_FORM = {"inv", "solve", "cholesky", "svd", "slogdet", "logdet", "multinomial"}
+NO_FORM = {"inv", "solve", "cholesky", "svd", "slogdet", "logdet"}
 # They return a tensor that they changed out of the trace's sight.
 UNSEEN_WRITES = {"F.embedding-max_norm", "F.batch_norm-running"}
+# These seed the generator in order to compare with PyTorch.
+SEEDED = {"F.dropout", "F.dropout1d", "F.dropout2d", "F.dropout-squared"}
+NOT_EXPORTED = {
+    "F.one_hot-inferred": "can differ from run to run",
+    "repeat_interleave-counts": "can differ from run to run",
+    "masked_select-0d": "can differ from run to run",
+    "nonzero-0d": "selected nothing",
+}
 # ONNX leaves open the sign of a zero, and what MaxPool and LogSoftmax make of NaN and inf.
 LEFT_OPEN = {
     ("logit-edges", np.float32),
@@ -93,16 +101,21 @@ def other_arrays(row, dtype):
 def check_row(row, dtype, runtime):
     trace, inputs, outputs = traced_run(row, row.arrays(dtype))
     other, *ends = traced_run(row, other_arrays(row, dtype))
-    if outline(other) == outline(trace):  # otherwise a shape depends on the data
+    if outline(other) == outline(trace) and row.name not in NOT_EXPORTED:  # nothing is guarded
         inputs, outputs = ends
-    if row.name in UNSEEN_WRITES:
+    if row.name in UNSEEN_WRITES | SEEDED:
         for use in (trace.export, lambda: trace.replay(*inputs[: len(row.data)])):
-            with pytest.raises(RuntimeError, match="cannot follow"):
+            with pytest.raises(
+                RuntimeError, match="cannot draw" if row.name in SEEDED else "follow"
+            ):
                 use()
         return
-    if "multinomial" not in dict(outline(trace)):
-        replayed = trace.replay(*inputs[: len(row.data)])
-        assert_same([to_numpy(y) for y in replayed], outputs[: len(replayed)])
+    replayed = trace.replay(*inputs[: len(row.data)])
+    assert_same([to_numpy(y) for y in replayed], outputs[: len(replayed)])
+    if row.name in NOT_EXPORTED:
+        with pytest.raises(NoOnnxForm, match=NOT_EXPORTED[row.name]):
+            trace.export()
+        return
     try:
         content = trace.export()
     except NoOnnxForm as error:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import warnings
 from typing import TYPE_CHECKING
 
-from adept.backend.dtypes import DType, float64
+from adept.backend.dtypes import DType
 from adept.graph.op import ShapeError
-from adept.graph.state import unobserved
 from adept.nn.functional.arguments import check_tensors, written
 from adept.ops.layers import activations as ops
 from adept.ops.layers.gelu import Gelu, TanhGelu
 from adept.tensors.arguments import need_tensors, real_dimension
-from adept.tensors.creation import zeros
+from adept.tensors.creation.noise import Gumbel, drawn
 from adept.tensors.dispatch import apply
 
 if TYPE_CHECKING:
@@ -148,9 +147,7 @@ def gumbel_softmax(
     check_tensors("gumbel_softmax", logits=logits)
     if eps != 1e-10:
         raise NotImplementedError("gumbel_softmax has no use for eps. Leave it out.")
-    with unobserved():  # in float64, where a draw of exactly 0 is out of reach
-        draws = zeros(logits.shape, dtype=float64).exponential_()
-        noise = (-draws.log()).to(logits.device, logits.dtype)
+    noise = drawn(Gumbel(logits.shape, logits.dtype), None, logits.device)
     noise.name = "noise"
     soft = ((logits + noise) / tau).softmax(dim)
     if not hard:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.backend.base import Shape
-from adept.backend.dtypes import float32
+from adept.backend.dtypes import bool_
 from adept.graph.op import ShapeError
-from adept.graph.state import unobserved
 from adept.nn.functional.arguments import written
 from adept.ops.layers.activations import Dropout
 from adept.tensors.arguments import need_tensors
-from adept.tensors.creation import rand
+from adept.tensors.creation.noise import DropoutMask, drawn
 from adept.tensors.dispatch import apply
 
 if TYPE_CHECKING:
@@ -49,8 +48,7 @@ def _drop(input: Tensor, mask_shape: Shape, p: float, training: bool, inplace: b
         raise ValueError(f"The dropout probability must be between 0 and 1, not {p}.")
     if not training or p == 0:
         return input
-    with unobserved():
-        mask = rand(mask_shape, dtype=float32, device=input.device) >= p
+    mask = drawn(DropoutMask(tuple(mask_shape), bool_, float(p)), None, input.device)
     mask.name = "mask"
     scale = 0.0 if p == 1 else 1 / (1 - float(p))
     return written(input, apply(Dropout(scale), input, mask), inplace)

@@ -10,6 +10,7 @@ from adept.graph.op import ShapeError
 from adept.graph.state import local, unobserved
 from adept.nn.functional.arguments import check_tensors
 from adept.ops.layers import embedding as ops
+from adept.tensors.conversion import to_host
 from adept.tensors.dispatch import apply
 
 if TYPE_CHECKING:
@@ -68,6 +69,5 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     if num_classes == -1:
         if not tensor.numel():
             raise RuntimeError("one_hot of an empty tensor needs num_classes.")
-        with unobserved():
-            num_classes = int(tensor.max().item()) + 1
+        num_classes = int(to_host(tensor, "one_hot").max()) + 1
     return apply(ops.OneHot(operator.index(num_classes)), tensor)

@@ -121,8 +121,13 @@ class Pow(Elementwise):
             return a.sqrt() if b.number == 0.5 else 1 / a.sqrt()
         if a.is_float:
             return a**b
-        negative = b < 0
-        power = a ** negative.where(b.op("Mod", 2), b)
+        # By squaring, since Pow may go through float64.
+        negative, power, square = b < 0, a.full((), 1), a
+        rest = negative.where(b.op("Mod", 2), b)
+        bits = 8 * b.dtype.itemsize - 1 if b.number is None else int(b.number).bit_length()
+        for _ in range(max(bits, 1)):
+            power = rest.op("Mod", 2).eq(1).where(power * square, power)
+            rest, square = rest / 2, square * square
         return (negative & ~abs(a).eq(1)).where(0, power)
 
 

@@ -1,4 +1,4 @@
-"""Samples whose distribution depends on tensors. The noise is an operand, so a replay agrees."""
+"""Samples whose distribution depends on tensors. The noise is an operand, drawn beforehand."""
 
 from __future__ import annotations
 
@@ -48,4 +48,7 @@ class Multinomial(Op):
     promotion = Promotion.NONE
 
     def forward(self, xp: ArrayModule, weights: Array, drawn: Array) -> Array:
+        return drawn
+
+    def onnx(self, ox: Builder, weights: Wire, drawn: Wire) -> Wire:
         return drawn

@@ -155,6 +155,13 @@ class Einsum(Op):
         subscripts, result = self.parts()
         sizes = _sizes(subscripts, [operand.shape for operand in operands])
         whole = [x.expand([sizes[c] for c in own]) for x, own in zip(operands, subscripts)]
+        if not whole[0].is_float:  # what only one operand sums over may go through float64
+            whole = [x.cast("int64") for x in whole]
+            for at, own in enumerate(subscripts):
+                others = "".join([*subscripts[:at], *subscripts[at + 1 :], result])
+                for letter in sorted(set(own) - set(others)):
+                    whole.append(whole[0].full([sizes[letter]], 1))
+                    subscripts = [*subscripts, letter]
         # Runtimes know lower-case letters best, and want a letter for a 0-d operand too.
         letters = [*sizes, *([] if all(subscripts) else ["1"])]
         if len(letters) > len(string.ascii_lowercase):

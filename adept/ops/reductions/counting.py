@@ -42,6 +42,7 @@ class Unique(Op):
 
     def onnx_order(self, ox: Builder, rows: Wire) -> Wire:
         order = ox.positions(rows.shape[:1])
+        ox.fix(rows.shape[1])
         for column in reversed(range(rows.shape[1])):
             order = order.take(rows[:, column].take(order).argsort(0))
         return order
@@ -88,6 +89,6 @@ class Bincount(Op):
         x = x.cast("int64")
         if weights is not None and weights.dtype != "float32":
             weights = weights.cast("float64")
-        bins = (x.full((), 1) if weights is None else weights).placed(x, ox.shape)
-        # Cut to the length that the data ask for, so that the model fails if that is another.
-        return bins.op("Slice", [0], (x.extreme("Max") + 1).maximum(self.minlength))
+        length = (x.extreme("Max") + 1).maximum(self.minlength)
+        ox.require(length.eq(ox.shape[0]), "needs another number of bins")
+        return (x.full((), 1) if weights is None else weights).placed(x, ox.shape)

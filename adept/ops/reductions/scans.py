@@ -58,11 +58,7 @@ class Cumprod(Scan):
         return (products_before(x, x.ndim - 1) * after).transpose(self.dim, -1)
 
     def onnx(self, ox: Builder, x: Wire) -> Wire:
-        x, reach = (x if x.is_float else x.cast("int64")).at_least_1d(), 1
-        while reach < x.shape[self.dim]:  # each round doubles how many factors an element has
-            x = x * x.padded([(reach, -reach)] + [(0, 0)] * (x.ndim - self.dim - 1), 1)
-            reach *= 2
-        return x
+        return (x if x.is_float else x.cast("int64")).at_least_1d().cumprod(self.dim)
 
 
 def products_before(x: Tensor, dim: int) -> Tensor:

@@ -33,6 +33,7 @@ class Searchsorted(Op):
 
     def onnx(self, ox: Builder, sequence: Wire, x: Wire) -> Wire:
         length = sequence.shape[-1]
+        ox.fix(length)
         values = x.ravel() if sequence.ndim == 1 else x
         count, is_nan = ox.constant(0, "int64").expand(values.shape), values.isnan()
         for stride in _strides(length):

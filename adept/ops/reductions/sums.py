@@ -75,7 +75,11 @@ class Prod(Reduction):
         return self.aligned(grad, x.shape) * others.reshape(x.shape)
 
     def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return (x if x.is_float else x.cast("int64")).reduce("ReduceProd", self.dims)
+        if x.is_float:
+            return x.reduce("ReduceProd", self.dims)
+        for dim in self.dims:  # ReduceProd may go through float64
+            x = x.cast("int64").cumprod(dim).part(dim, -1, None)
+        return x
 
 
 class Any(Reduction):

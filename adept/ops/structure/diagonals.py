@@ -62,6 +62,8 @@ class Diagonal(View):
     def onnx(self, ox: Builder, x: Wire) -> Wire:
         others = [dim for dim in range(x.ndim) if dim not in (self.dim1, self.dim2)]
         rows, columns = x.shape[self.dim1], x.shape[self.dim2]
+        if rows != columns:  # the shorter side decides the length
+            ox.fix(rows - columns)
         flat = x.transpose((*others, self.dim1, self.dim2))
         flat = flat.reshape([*flat.shape[:-2], rows * columns])
         top, left = max(-self.offset, 0), max(self.offset, 0)

@@ -44,11 +44,13 @@ class Narrow(Slice):
 
 
 class Split(Slice):
-    pass
+    def onnx(self, ox: Builder, x: Wire) -> Wire:
+        ox.fix(x.shape[len(self.key) - 2])  # it decides how many pieces there are
+        return x[self.key]
 
 
 class Chunk(Slice):
-    pass
+    onnx = Split.onnx
 
 
 class Unbind(Slice):

@@ -46,6 +46,8 @@ class Roll(Op):
         x = x.at_least_1d() if self.dims else x.ravel()
         for shift, dim in zip(self.shifts, self.dims or (0,)):
             dim %= x.ndim
+            if abs(shift) > x.shape[dim]:
+                ox.fix(x.shape[dim])
             cut = -shift % x.shape[dim]
             x = concat([x.part(dim, cut, None), x.part(dim, 0, cut)], dim)
         return x

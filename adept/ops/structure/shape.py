@@ -180,6 +180,8 @@ class Unfold(View):
 
     def onnx(self, ox: Builder, x: Wire) -> Wire:
         starts = np.arange(0, x.shape[self.dim] - self.size + 1, self.step)
+        if len(starts) == 1:
+            ox.hide(x.shape[self.dim])
         return x.take(starts[:, None] + np.arange(self.size), self.dim).moveaxis(self.dim + 1, -1)
 
 

@@ -8,18 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adept.backend import dtypes
-from adept.backend.base import HostArray
 from adept.backend.devices import CPU, Device, DeviceLike
 from adept.backend.dtypes import DType
-from adept.graph.saving import with_room
 from adept.graph.state import local
 from adept.ops.pointwise import sampling as ops
 from adept.ops.structure.regions import WHOLE
 from adept.tensors.arguments import Sizes, need_tensors, number
 from adept.tensors.core import Operand, TensorCore
-from adept.tensors.creation import draws
-from adept.tensors.creation.generator import Generator, stream
-from adept.tensors.creation.leaves import dtype_or, like, shape_of, uploaded
+from adept.tensors.creation import draws, noise
+from adept.tensors.creation.generator import Generator
+from adept.tensors.creation.leaves import dtype_or, like, shape_of
 from adept.tensors.dispatch import apply
 from adept.tensors.dispatch.operands import common_device
 from adept.tensors.memory.writes import assign, write
@@ -37,8 +35,8 @@ def rand(
     requires_grad: bool = False,
 ) -> Tensor:
     """Random numbers, uniform from 0 up to but not including 1."""
-    host = draws.uniform(shape_of(sizes, size), dtype_or(dtype), generator)
-    return uploaded(host, device, requires_grad)
+    draw = noise.Rand(shape_of(sizes, size), dtype_or(dtype))
+    return _leaf(draw, generator, device, requires_grad)
 
 
 def randn(
@@ -50,8 +48,8 @@ def randn(
     requires_grad: bool = False,
 ) -> Tensor:
     """Random numbers from the normal distribution with mean 0 and standard deviation 1."""
-    host = draws.normal(shape_of(sizes, size), dtype_or(dtype), generator)
-    return uploaded(host, device, requires_grad)
+    draw = noise.Randn(shape_of(sizes, size), dtype_or(dtype))
+    return _leaf(draw, generator, device, requires_grad)
 
 
 def randint(
@@ -72,10 +70,8 @@ def randint(
         high, size = None, high
     if not isinstance(size, tuple | list):
         raise TypeError("randint needs a size that is a tuple, as in randint(0, 10, (3,)).")
-    host = draws.integers(
-        shape_of([size]), dtype_or(dtype, dtypes.int64), generator, *_bounds(low, high)
-    )
-    return uploaded(host, device, requires_grad)
+    draw = noise.Randint(shape_of([size]), dtype_or(dtype, dtypes.int64), *_bounds(low, high))
+    return _leaf(draw, generator, device, requires_grad)
 
 
 def _bounds(low: Any, high: Any) -> tuple[int, int]:
@@ -95,7 +91,7 @@ def randperm(
     (count,), kind = shape_of([n]), dtype_or(dtype, dtypes.int64)
     if count > draws.whole_numbers(kind).stop:
         raise RuntimeError(f"The integers up to {count - 1} do not fit {kind.name}.")
-    return uploaded(stream(generator).permutation(count).astype(kind.numpy), device, requires_grad)
+    return _leaf(noise.Randperm((count,), kind), generator, device, requires_grad)
 
 
 def rand_like(
@@ -155,8 +151,8 @@ def normal(
     """
     if size is not None:
         moments = number(mean, "mean"), number(std, "std")
-        host = draws.normal(shape_of([size]), dtype_or(dtype), generator, *moments)
-        return uploaded(host, device, requires_grad)
+        draw = noise.Randn(shape_of([size]), dtype_or(dtype), *moments)
+        return _leaf(draw, generator, device, requires_grad)
     given = [each._array for each in (mean, std) if isinstance(each, TensorCore)]
     if not given or dtype is not None or device is not None or requires_grad:
         raise TypeError(
@@ -168,8 +164,8 @@ def normal(
     shapes = [array.shape for array in given]
     if mismatch := op.explain_shapes(*shapes):
         raise RuntimeError(f"normal cannot take this mean and std: {mismatch}.")
-    noise = draws.normal(np.broadcast_shapes(*shapes), dtypes.common_dtype(given), generator)
-    return apply(op, mean, std, _on(common_device(op, (mean, std)), noise))
+    draw = noise.Randn(np.broadcast_shapes(*shapes), dtypes.common_dtype(given))
+    return apply(op, mean, std, _operand(draw, generator, common_device(op, (mean, std))))
 
 
 def bernoulli(
@@ -178,13 +174,12 @@ def bernoulli(
     """Ones and zeros: each is 1 with the probability in `input`, or with `p` if that is given."""
     need_tensors("bernoulli", input)
     if p is not None:
-        return uploaded(
-            draws.coins(input.shape, input.dtype, generator, number(p, "p")), input._device
-        )
+        coins = noise.Coins(input.shape, input.dtype, number(p, "p"))
+        return noise.drawn(coins, generator, input._device)
     if not input.dtype.is_floating_point or not _within(input, 0, 1):
         raise RuntimeError("bernoulli needs floating-point probabilities between 0 and 1.")
-    noise = draws.uniform(input.shape, dtypes.promote_types(input.dtype, dtypes.float32), generator)
-    return apply(ops.Bernoulli(), input, _on(input._device, noise))
+    draw = noise.Rand(input.shape, dtypes.promote_types(input.dtype, dtypes.float32))
+    return apply(ops.Bernoulli(), input, _operand(draw, generator, input._device))
 
 
 def multinomial(
@@ -202,11 +197,8 @@ def multinomial(
     if count < 1 or (count > choices and not replacement):
         advice = "" if count < 1 else " without replacement=True"
         raise RuntimeError(f"multinomial cannot draw {count} of {choices} categories{advice}.")
-    weights = input._device._backend.download(input._read()).reshape(-1, choices)
-    drawn = draws.categories(weights, count, replacement, generator)
-    return apply(
-        ops.Multinomial(), input, _on(input._device, drawn.reshape(*input.shape[:-1], count))
-    )
+    draw = noise.Categories((*input.shape[:-1], count), dtypes.int64, replacement)
+    return apply(ops.Multinomial(), input, _operand(draw, generator, input._device, input))
 
 
 def uniform_(
@@ -214,7 +206,7 @@ def uniform_(
 ) -> Tensor:
     """Fill with random numbers, uniform from `low` up to but not including `to`."""
     bounds = number(low, "low"), number(to, "to")
-    return _fill(self, draws.uniform(self.shape, self.dtype, generator, *bounds))
+    return _fill(self, noise.Rand(self.shape, self.dtype, *bounds), generator)
 
 
 def normal_(
@@ -222,12 +214,12 @@ def normal_(
 ) -> Tensor:
     """Fill with random numbers from a normal distribution."""
     moments = number(mean, "mean"), number(std, "std")
-    return _fill(self, draws.normal(self.shape, self.dtype, generator, *moments))
+    return _fill(self, noise.Randn(self.shape, self.dtype, *moments), generator)
 
 
 def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
     """Fill with random numbers from the exponential distribution whose mean is `1 / lambd`."""
-    return _fill(self, draws.exponential(self.shape, self.dtype, generator, number(lambd, "lambd")))
+    return _fill(self, noise.Exponential(self.shape, self.dtype, number(lambd, "lambd")), generator)
 
 
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
@@ -235,7 +227,7 @@ def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = 
     if isinstance(p, TensorCore):
         drawn = bernoulli(p.detach().expand(self.shape), generator=generator)
         return _become(self, drawn.to(self._device, self.dtype))
-    return _fill(self, draws.coins(self.shape, self.dtype, generator, number(p, "p")))
+    return _fill(self, noise.Coins(self.shape, self.dtype, number(p, "p")), generator)
 
 
 def random_(
@@ -249,7 +241,7 @@ def random_(
     """Fill with random integers, as `randint` would. With no bounds, from 0 to the dtype's most."""
     if low is None and to is None:
         to = draws.whole_numbers(self.dtype).stop
-    return _fill(self, draws.integers(self.shape, self.dtype, generator, *_bounds(low or 0, to)))
+    return _fill(self, noise.Randint(self.shape, self.dtype, *_bounds(low or 0, to)), generator)
 
 
 def _within(operand: Operand, low: float, high: float) -> bool:
@@ -261,15 +253,28 @@ def _within(operand: Operand, low: float, high: float) -> bool:
     return bool(backend.run(lambda xp: ((array >= low) & (array <= high)).all()))
 
 
-def _on(device: Device, host: HostArray) -> Tensor:
-    return TensorCore._wrap(with_room(device._backend.upload, host), device)
+def _leaf(
+    draw: noise.Draw, generator: Generator | None, device: DeviceLike | None, requires_grad: bool
+) -> Tensor:
+    leaf = noise.drawn(draw, generator, device)
+    return leaf.requires_grad_() if requires_grad else leaf
 
 
-def _fill(tensor: Tensor, host: HostArray) -> Tensor:
-    return _become(tensor, _on(tensor._device, host))
+def _operand(
+    draw: noise.Draw, generator: Generator | None, device: Device, *operands: Tensor
+) -> Tensor:
+    """Noise for an op. The user did not make it, so it has no line of its own."""
+    operand = noise.drawn(draw, generator, device, *operands)
+    operand._identity().site = None
+    return operand
+
+
+def _fill(tensor: Tensor, draw: noise.Draw, generator: Generator | None) -> Tensor:
+    return _become(tensor, noise.drawn(draw, generator, tensor._device, into=tensor))
 
 
 def _become(tensor: Tensor, drawn: Tensor) -> Tensor:
+    tensor._identity()  # or it would take over that of `drawn`
     if tensor.requires_grad and local.state.grad_enabled:
         write(tensor, WHOLE, drawn)  # it stays in the graph, and its old values get gradient 0
         return tensor

@@ -102,13 +102,16 @@ class Sighting:
         return later.array is self.array and not written_in_place
 
 
-def sight_op(call: Call, held: Sequence[Held]) -> list[Sighting | Identity | None]:
+def sight_op(
+    call: Call, held: Sequence[Held], written_back: Sequence[Value]
+) -> list[Sighting | Identity | None]:
     """The inputs then the outputs of an op that has just run. A number has no sighting.
 
     Of most tensors, all that could not be found out later is who they were.
+    `written_back` has the new values of views that a custom function has just marked dirty.
     """
     if isinstance(call.op, Write):
-        return _sight_write(call, held)
+        return _sight_write(call, held, any(call.inputs[1] is each for each in written_back))
     sightings: list[Sighting | Identity | None] = []
     dirty = [call.inputs[at] for at in call.op.dirty] if type(call.op) is FunctionOp else ()
     for value, array in zip((*call.inputs, *call.outputs), held):
@@ -125,12 +128,16 @@ def sight_op(call: Call, held: Sequence[Held]) -> list[Sighting | Identity | Non
     return sightings
 
 
-def _sight_write(call: Call, held: Sequence[Held]) -> list[Sighting | Identity | None]:
+def _sight_write(
+    call: Call, held: Sequence[Held], is_repeat: bool
+) -> list[Sighting | Identity | None]:
     written = call.inputs[0]
     sightings: list[Sighting | Identity | None] = [
         Sighting(value, array, value is written) if type(value) is Value else None
         for value, array in zip(call.inputs, held)
     ]
+    if is_repeat and isinstance(base := sightings[0], Sighting):
+        base.overwritten = False  # it has changed unseen, but only where this write covers it
     result = Sighting(call.outputs[0], held[len(sightings)])
     result.version = _version(holder(written))
     return [*sightings, result]
@@ -150,12 +157,12 @@ class Lineage:
 
     def add_argument(self, tensor: Tensor, held: Held) -> None:
         sighting = Sighting(tensor._current(), held)
-        self._note(sighting, held, sighting.value)
+        self.note(sighting, held, sighting.value)
         self._makers[id(sighting.array)] = sighting
 
     def add_result(self, call: Call, sighting: Sighting, held: Held) -> None:
         given = [self._seen[x].array for x in call.inputs if isinstance(x, Value)]
-        self._note(sighting, held, sighting.value)
+        self.note(sighting, held, sighting.value)
         passed_on = any(
             sighting.array is each for each in given
         )  # as by clone, which copies nothing
@@ -163,33 +170,37 @@ class Lineage:
             self._makers[id(sighting.array)] = sighting
 
     def redirect(self, tensor: Tensor, held: Held, origin: Origin) -> None:
-        self._note(Sighting(tensor._current(), held), held, origin)
+        self.note(Sighting(tensor._current(), held), held, origin)
 
     def origin(self, now: Sighting, held: Held, site: Site | None, in_backward: bool) -> Origin:
         """What an operand that was used at `site` stands for."""
+        origin, is_news = self.find(now, held, site, in_backward)
+        if is_news:
+            self.note(now, held, origin)
+        return origin
+
+    def find(
+        self, now: Sighting, held: Held, site: Site | None, in_backward: bool
+    ) -> tuple[Origin, bool]:
+        """`origin`, which changes nothing, and whether that would have to be noted."""
         known = self._seen.get(now.value)
         if known is not None:
             saved = known if in_backward else None
             while saved is not None:  # a derivative reads the version that its op saved
                 if saved.is_held(held):
-                    return saved.origin
+                    return saved.origin, False
                 saved = saved.earlier
             if not (now.shown or now.overwritten) or known.matches(now, held):
-                return known.origin
+                return known.origin, False
         before = self._latest.get(now.identity) if now.identity else None
         array = now.array if now.shown else _weakly(getattr(held, "array", held))
-        origin: Origin = now.value
         for candidate in (before, self._makers.get(id(array))):
             if candidate is not None and candidate.matches(now, held):
-                origin = candidate.origin
-                break
-        else:
-            if known or before or now.identity in self.unseen_sums:
-                origin = Lost(site)
-        self._note(now, held, origin)
-        return origin
+                return candidate.origin, True
+        has_changed = known or before or now.identity in self.unseen_sums
+        return Lost(site) if has_changed else now.value, True
 
-    def _note(self, sighting: Sighting, held: Held, origin: Origin) -> None:
+    def note(self, sighting: Sighting, held: Held, origin: Origin) -> None:
         sighting.origin = origin
         sighting.deferred = held if isinstance(held, Deferred) else None
         sighting.earlier = self._seen.get(sighting.value)

@@ -45,6 +45,9 @@ def listing(program: Program) -> str:
             results = ", ".join(map(declare, each.outputs))
             scope = f"  # {path}" if (path := each.scope.path) else ""
             lines.append(f"  {results} = {each.op}({', '.join(operands)}){scope}")
+        if number == 0:
+            known = [guard for guard in program.guards if guard.origin in names]
+            lines += [f"  guard {each.read.how}({names[each.origin]})" for each in known]
         outputs = [refer(value) for value in program.outputs(number)]
         lines.append(f"  return {', '.join(outputs)}".rstrip())
     return "\n".join(lines)

@@ -7,20 +7,54 @@ import weakref
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from adept.backend.base import Array
+from adept.backend.base import Array, HostArray
 from adept.graph.node import Call, Node
 from adept.graph.scopes import Scope
 from adept.graph.sites import Site
-from adept.graph.values import Deferred, GradientKey, Held, Identity, NotKeptError, Value, fetch
+from adept.graph.values import (
+    Deferred,
+    GradientKey,
+    Held,
+    Identity,
+    NotKeptError,
+    Value,
+    births,
+    fetch,
+)
+from adept.tensors.creation.noise import Draw
 from adept.tracing.naming.source import SourceReader
 from adept.tracing.programs.lineage import Lineage, Lost, OnnxValue, Origin, Sighting
+from adept.tracing.programs.purposes import Purposes
+from adept.tracing.programs.randomness import StrayDraw
 from adept.tracing.recording.log import Log
 from adept.tracing.recording.records import OpRecord, PassRecord
 
 # An op as it ran: its record, its sightings, and whether a backward pass was running.
 SightedOp: TypeAlias = tuple[OpRecord, Sequence[Sighting | Identity | None], bool]
+
+
+class Read(NamedTuple):
+    """The traced code took a tensor's numbers out of adept, and may have acted on them."""
+
+    sighting: Sighting
+    held: Held
+    how: str  # "bool" took only its truth
+    site: Site | None
+    in_backward: bool
+
+
+class Guard(NamedTuple):
+    """The program is right only for inputs that make this read come out the same."""
+
+    read: Read
+    origin: Origin
+    position: int  # how many instructions of stage 0 came before it
+
+    def __str__(self) -> str:
+        return f"{self.read.how}(){place(self.read.site)}"
+
 
 _catching_up = threading.RLock()  # several threads may read one trace
 
@@ -34,9 +68,14 @@ class Instruction:
     outputs: Sequence[Any]
     scope: Scope
     site: Site | None
-    record: OpRecord | None  # None for an ONNX operator from `add_node`
+    record: OpRecord | None  # None for a draw, and for an ONNX operator from `add_node`
     attributes: dict[str, Any] | None = None  # that operator's
     stage: int = 0
+    draw: OpRecord | None = None  # the log does not have these
+
+    @property
+    def runnable(self) -> OpRecord | None:
+        return self.record or self.draw
 
     @property
     def results(self) -> Sequence[Value | OnnxValue]:
@@ -44,9 +83,9 @@ class Instruction:
         return self.outputs if self.record is None else self.record.call.results
 
     def arguments(self) -> dict[str, Any]:
-        if self.record is None:
+        if self.runnable is None:
             return dict(self.attributes or {})
-        return self.record.call.op.arguments()
+        return self.runnable.call.op.arguments()
 
 
 @dataclass(eq=False)
@@ -56,7 +95,7 @@ class Stage:
     incoming: dict[Value, GradientKey | None] = field(default_factory=dict)
     gradients: dict[GradientKey, Origin] = field(default_factory=dict)
     backward: PassRecord | None = None
-    by_user: list[Instruction] = field(default_factory=list)  # those that no derivative ran
+    by_user: list[Instruction] = field(default_factory=list)  # the ops that no derivative ran
 
 
 @dataclass
@@ -76,7 +115,11 @@ class Program:
         self.lineage = Lineage()
         self.leaves: dict[Value, Leaf] = {}
         self.is_input: dict[Value, bool] = {}  # for each value that may turn out to be a leaf
-        self.backlog: deque[SightedOp] = deque()  # ops that are not instructions yet
+        self.backlog: deque[SightedOp | Read] = deque()  # not yet instructions and guards
+        self.guards: list[Guard] = []
+        self.strays: list[StrayDraw] = []
+        self._noise: set[Origin] = set()  # what is made of draws and constants alone
+        self._start = next(births)
         self.stage_of: dict[Origin, int] = {}  # for results and incoming gradients
         self.autograd_nodes: dict[Call, weakref.ref[Node]] = {}
         self.results: list[tuple[Value, Origin]] | None = None  # those of a traced function
@@ -86,8 +129,27 @@ class Program:
         """Make instructions of the backlog. Most recordings are never asked for them."""
         with _catching_up:
             while self.backlog:
-                self.add(self.instruction_for(*self.backlog[0]))
+                if isinstance(first := self.backlog[0], Read):
+                    self._add_guard(first)
+                else:
+                    self.add(self.instruction_for(*first))
                 self.backlog.popleft()
+
+    def _add_guard(self, read: Read) -> None:
+        origin = self.lineage.find(read.sighting, read.held, read.site, read.in_backward)[0]
+        self.guards.append(Guard(read, origin, len(self.stages[0].instructions)))
+
+    def purposes(self) -> Purposes:
+        return Purposes(record.call.site for record in self.log.ops)
+
+    def check_randomness(self, use: str) -> None:
+        if self.strays:
+            what, site, _ = self.strays[0]
+            raise RuntimeError(
+                f"{what}{place(site)} while this was traced, so {use} cannot draw as the code "
+                "would. Draw with adept's functions and no generator=, and seed outside the trace; "
+                "or draw beforehand and pass the numbers in."
+            )
 
     def instruction_for(
         self, record: OpRecord, sightings: Sequence[Sighting | Identity | None], in_backward: bool
@@ -103,7 +165,14 @@ class Program:
                 inputs[at] = self.origin(sighting, held, at, call.site, in_backward)
             else:
                 self.lineage.add_result(call, sighting, held[at])
-        return Instruction(call.op.name, inputs, call.outputs, call.scope, call.site, record)
+        if isinstance(call.op, Draw) or not self._noise.isdisjoint(inputs):
+            given = [x for x in inputs if isinstance(x, Origin) and x not in self._noise]
+            if all(x in self.leaves and not self.is_input[x] for x in given):
+                self._noise.update(call.outputs)
+        made = Instruction(call.op.name, inputs, call.outputs, call.scope, call.site, record)
+        if isinstance(call.op, Draw):
+            made.record, made.draw = None, record
+        return made
 
     def origin(
         self, seen: Sighting, held: Sequence[Held], at: int, site: Site | None, in_backward: bool
@@ -112,6 +181,8 @@ class Program:
         value = seen.value
         is_new = value not in self.lineage
         origin = self.lineage.origin(seen, held[at], site, in_backward)
+        if is_new and origin in self._noise and self._is_new_parameter(value):
+            self.lineage.note(seen, held[at], origin := value)  # initial weights are drawn once
         if origin is value and is_new:
             self.leaves[value] = Leaf(held, at)
             self.is_input.setdefault(value, False)
@@ -120,6 +191,10 @@ class Program:
             if not _is_exact(leaf.held[leaf.position], value):
                 leaf.held, leaf.position = held, at
         return origin
+
+    def _is_new_parameter(self, value: Value) -> bool:
+        is_new = value.identity is not None and value.identity.born > self._start
+        return is_new and value.is_member and value.requires_grad
 
     @property
     def is_complete(self) -> bool:
@@ -143,7 +218,8 @@ class Program:
         origins = (x for x in instruction.inputs if isinstance(x, Origin))
         instruction.stage = max((self.stage_of.get(x, 0) for x in origins), default=0)
         self.stages[instruction.stage].instructions.append(instruction)
-        self.stages[instruction.stage].by_user.append(instruction)
+        if instruction.draw is None:
+            self.stages[instruction.stage].by_user.append(instruction)
         self.stage_of.update(dict.fromkeys(instruction.outputs, instruction.stage))
 
     def add_stage(self, stage: Stage) -> None:
@@ -192,6 +268,17 @@ class Program:
         if array is None:
             raise NotKeptError("The trace needs a tensor whose data has been released.")
         return value.device._backend.cast(array, value.array_dtype)  # it may have been promoted
+
+    def numbers_read(self, guard: Guard) -> HostArray:
+        value, array = guard.read.sighting.value, fetch(guard.read.held)
+        if array is None and value in self.leaves:
+            array = self.frozen(value)
+        elif array is None and value in self.log.producers:
+            call, held = self.log.producers[value]
+            array = fetch(held[len(call.inputs) + call.outputs.index(value)])
+        if array is None:
+            raise NotKeptError(f"The trace needs what {guard} read, but that has been released.")
+        return value.device._backend.download(array)
 
 
 def _is_exact(held: Held, value: Value) -> bool:

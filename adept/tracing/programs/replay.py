@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,28 +12,34 @@ from adept.graph.op import ShapeError
 from adept.graph.recorder import Recorder
 from adept.graph.state import changed_state, local
 from adept.graph.values import Held, Value, fetch
-from adept.ops.pointwise.sampling import Multinomial
+from adept.tensors.creation.noise import Draw, drawn
 from adept.tensors.dispatch import apply
 from adept.tensors.tensor import Tensor
 from adept.tracing.programs.lineage import Lost, OnnxValue, Origin
-from adept.tracing.programs.program import Program, lost_error, place
+from adept.tracing.programs.program import Guard, Program, lost_error, place
 from adept.tracing.recording.records import OpRecord
 
 
 def replay(program: Program, arguments: Sequence[Tensor]) -> list[Tensor]:
     inputs = program.inputs(0)
     _check_arguments(inputs, arguments)
+    program.check_randomness("a replay")
     run = _Run(program, dict(zip(inputs, arguments)))
     instructions = program.stages[0].instructions
     read = {x for each in instructions for x in each.inputs}
-    for each in instructions:
-        if each.record is not None:
-            call = each.record.call
+    guards = deque(program.guards)
+    for position, each in enumerate(instructions):
+        while guards and guards[0].position <= position:
+            run.check(guards.popleft())
+        if (record := each.runnable) is not None:
+            call = record.call
             operands = [run.find(*pair) for pair in zip(call.inputs, each.inputs)]
             failed = [x for x in operands if isinstance(x, Exception)]
             with_caches = not read.isdisjoint(call.outputs[len(call.results) :])
-            results = failed[:1] * len(call.outputs) or _rerun(each.record, operands, with_caches)
+            results = failed[:1] * len(call.outputs) or _rerun(record, operands, with_caches)
             run.found.update(zip(call.outputs, results))
+    for guard in guards:
+        run.check(guard)
     wanted: Sequence[tuple[Origin, Origin]]
     wanted = program.results or [(x, x) for x in program.outputs(0)]
     outputs = [run.find(*pair) for pair in wanted]
@@ -47,6 +54,33 @@ class _Run:
 
     def __init__(self, program: Program, found: dict[Origin, Any]) -> None:
         self.program, self.found = program, found
+        self._purposes = program.purposes()
+
+    def check(self, guard: Guard) -> None:
+        """Raise unless the traced code would have gone on as it did."""
+        error = self._objection(guard)
+        if error is not None and not self._purposes.is_only_shown(guard.read.site):
+            raise error
+
+    def _objection(self, guard: Guard) -> Exception | None:
+        program, read, origin = self.program, guard.read, guard.origin
+        if isinstance(origin, Value) and origin not in self.found:
+            if origin in program.stage_of and guard.position < len(program.stages[0].instructions):
+                return RuntimeError(f"{guard} read a gradient, which replay does not compute.")
+            return None  # a constant, or read too late to matter to this stage
+        now = self.find(read.sighting.value, origin)
+        if isinstance(now, Exception):
+            return now
+        found, traced = now._device._backend.download(now._read()), program.numbers_read(guard)
+        if read.how == "bool":
+            found, traced = found.astype(bool), traced.astype(bool)
+        if found.tobytes() == traced.tobytes():
+            return None
+        change = f"{found.item()} in place of {traced.item()}" if found.size == 1 else "others"
+        return RuntimeError(
+            f"{guard} read numbers that the trace depends on, and these inputs give {change}. "
+            "Trace again for them, or keep the choice in tensors, as with adept.where."
+        )
 
     def find(self, operand: Any, origin: Any) -> Any:
         if isinstance(origin, Lost):
@@ -85,10 +119,8 @@ class _Outputs(Recorder):
 def _rerun(record: OpRecord, operands: list[Any], with_caches: bool) -> list[Any]:
     call, state, catcher = record.call, local.state, _Outputs()
     op = call.op
-    if isinstance(op, Multinomial):
-        traced = Tensor._wrap(fetch(record.held[0]), operands[0].device)
-        if not (traced == operands[0]).all():
-            return [RuntimeError(f"multinomial{place(call.site)} drew from other weights.")]
+    if isinstance(op, Draw):
+        return [drawn(op, None, call.outputs[0].device, *operands)]
     with changed_state(
         grad_enabled=state.grad_enabled and call.grad_enabled,
         recorders=(*state.recorders, catcher) if with_caches else state.recorders,

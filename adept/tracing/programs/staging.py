@@ -8,19 +8,23 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from adept.autograd.function_op import FunctionOp
 from adept.graph.backward import BackwardPass
 from adept.graph.gradients import Gradient
 from adept.graph.node import Call
 from adept.graph.recorder import PassListener, Step
 from adept.graph.sites import capture_site, user_frame
 from adept.graph.state import local
-from adept.graph.values import GradientKey, Held, Identity, Value
+from adept.graph.values import NOT_KEPT, GradientKey, Held, Identity, Value, births
 from adept.ops.pointwise.arithmetic import Add
 from adept.ops.structure.indexing import RegionPatch, Unindex
+from adept.tensors.creation.generator import Generator
+from adept.tensors.creation.noise import Draw, DrawListener, listening
 from adept.tensors.memory.storage import keep
 from adept.tensors.memory.writes import hooks_of
 from adept.tracing.programs.lineage import Origin, Sighting, holder, sight_op
-from adept.tracing.programs.program import Instruction, Program, Stage
+from adept.tracing.programs.program import Instruction, Program, Read, Stage
+from adept.tracing.programs.randomness import StreamWatch
 from adept.tracing.recording.log import Log
 from adept.tracing.recording.recorder import LogRecorder, PassWriter
 from adept.tracing.recording.records import OpRecord
@@ -30,7 +34,7 @@ if TYPE_CHECKING:
 
 
 class TracerWarning(UserWarning):
-    """Something that may vary has been frozen in a trace or an export."""
+    """An export lacks a stage, or has fewer digits than the trace."""
 
 
 def warn(message: str) -> None:
@@ -41,19 +45,27 @@ def warn(message: str) -> None:
     warnings.warn(message, TracerWarning, stacklevel=level)
 
 
-class StageRecorder(LogRecorder):
+class StageRecorder(LogRecorder, DrawListener):
     def __init__(self, program: Program, owner: object) -> None:
         super().__init__(program.log, owner)
         self.program = program
         self.block_start: int | None = None  # among the `births`, while `record()` is open
-        self.varying: set[Origin] | None = None  # in a traced function, what its arguments affect
+        self.in_function = False  # true while a traced function runs
+        self._streams = StreamWatch(program.strays)
         self._writers: weakref.WeakKeyDictionary[BackwardPass, StageWriter | None]
         self._writers = weakref.WeakKeyDictionary()
+        self._written_back: list[Value] = []
         self._differentiated: list[GradientKey] = []
         self._temporary: list[Value] = []  # these are inputs only if they outlive the block
 
+    def open(self, is_block: bool) -> None:
+        self.block_start, self.in_function = next(births) if is_block else None, not is_block
+        listening.all += (self,)
+
     def close(self) -> None:
-        self.block_start = self.varying = None
+        listening.all = tuple(each for each in listening.all if each is not self)
+        self._streams.close()
+        self.block_start, self.in_function = None, False
         self.program.is_open = False
         for value in self._temporary:
             if value.identity is None or value.identity.tensor() is None:
@@ -106,21 +118,53 @@ class StageRecorder(LogRecorder):
             writer.pending.append(instruction)
         else:
             self.program.add(instruction)
-        if self.varying is not None and not self.varying.isdisjoint(instruction.inputs):
-            self.varying.update(instruction.outputs)
+
+    def _is_listening(self) -> bool:
+        return self.program.is_open or self._writer() is not None
 
     def on_op(self, call: Call, held: Sequence[Held]) -> None:
-        record, program = OpRecord(call, held), self.program
+        record = OpRecord(call, held)
         self.log.add_op(record)
-        if not program.is_open and self._writer() is None:
-            return
-        self._meet(call.inputs)
-        sighted = record, sight_op(call, held), local.state.running is not None
-        if program.num_backwards or self.varying is not None:  # stages and warnings cannot wait
+        if self._is_listening():
+            if type(call.op) is FunctionOp:
+                self._streams.forgive_since(call.op.started)
+                self._written_back = [call.outputs[at] for at in call.op.written_back]
+            self._add_record(record)
+            self._watch(call)
+
+    def _add_record(self, record: OpRecord) -> None:
+        program = self.program
+        self._meet(record.call.inputs)
+        sighted = record, sight_op(*record, self._written_back), local.state.running is not None
+        if program.num_backwards or self.in_function:  # stages cannot wait
+            program.catch_up()
             self.add(program.instruction_for(*sighted))
         else:
             program.backlog.append(sighted)
-        self._watch(call)
+
+    def _sees_draws(self) -> bool:
+        return self in local.state.recorders and self._is_listening()
+
+    def before_draw(self, generator: Generator | None) -> None:
+        if self._sees_draws():
+            if not self.program.is_open:  # the stream has gone its own way since the block
+                self._streams.after_draw()
+            self._streams.before_draw(generator)
+
+    def on_draw(
+        self, draw: Draw, operands: Sequence[Tensor], result: Tensor, into: Tensor | None
+    ) -> None:
+        state = local.state
+        if self._sees_draws():
+            inputs, value = [each._current() for each in operands], result._current()
+            call = Call(draw, inputs, [value], capture_site(), state.scope, state.grad_enabled)
+            self.program.is_input[value] = False
+            self._add_record(OpRecord(call, [*map(keep, operands), keep(result)]))
+        elif state.running is not None or not self.program.is_open:
+            return  # a checkpoint draws again, and then puts the stream back
+        elif into is None or not into.requires_grad:  # a parameter is initialised only once
+            self._streams.stray("Numbers were drawn out of the trace's sight", capture_site())
+        self._streams.after_draw()
 
     def _watch(self, call: Call) -> None:
         """A pass that starts outside the trace is not announced to it, so hooks listen for one."""
@@ -141,21 +185,20 @@ class StageRecorder(LogRecorder):
 
     def on_escape(self, value: Value, how: str) -> None:
         super().on_escape(value, how)
-        tensor = holder(value)
-        if self.varying is None or (tensor is None and value not in self.program.lineage):
-            return
-        if (value if tensor is None else self.origin_of(tensor)) in self.varying:
-            warn(
-                f"{how}() took a traced value out of adept, so it is now a constant: the trace "
-                "will use this value, and the branches that it chose, whatever the inputs."
-            )
+        if self._is_listening():
+            if self._differentiated:
+                self._note_sums()
+            tensor, in_backward = holder(value), local.state.running is not None
+            held = NOT_KEPT if tensor is None else keep(tensor)
+            read = Read(Sighting(value, held), held, how, capture_site(), in_backward)
+            self.program.backlog.append(read)
 
     def on_backward(self, backward: BackwardPass) -> PassListener | None:
         listener = super().on_backward(backward)
         if not isinstance(listener, PassWriter) or backward.looking:
             return listener
         outer = self._writer()
-        if outer is not None or self.varying is not None:  # it is part of what is being recorded
+        if outer is not None or self.in_function:  # it is part of what is being recorded
             self._writers[backward] = outer
             listener.derivative_recorders = (self,)
             if outer is None and backward.to_all_leaves:
@@ -263,9 +306,9 @@ class StageWriter(PassListener):
             self._keep(self.pending)
         else:
             for instruction in self.pending:
-                assert instruction.record is not None
                 # The engine adds up gradients in whichever step brings the last of them.
-                adds = isinstance(instruction.record.call.op, Add | Unindex)
+                record = instruction.record
+                adds = record is not None and isinstance(record.call.op, Add | Unindex)
                 if adds and not self._made.isdisjoint(instruction.inputs):
                     self._keep([instruction])
                 else:

@@ -10,7 +10,6 @@ from adept.autograd.nesting import Slot, leaves, map_nested
 from adept.graph.scopes import Scope
 from adept.graph.sites import capture_site
 from adept.graph.state import changed_state, local
-from adept.graph.values import births
 from adept.tensors.memory.storage import keep
 from adept.tensors.tensor import Tensor
 from adept.tracing.programs.graph import Graph, GraphValue, GraphValues, graph_of
@@ -221,7 +220,7 @@ def _recording() -> list[StageRecorder]:
 
 @contextmanager
 def _opened(trace: Trace, recorder: StageRecorder, is_block: bool) -> Iterator[Trace]:
-    recorder.block_start = next(births) if is_block else None
+    recorder.open(is_block)
     start_recording(recorder)
     try:
         yield trace
@@ -264,7 +263,7 @@ def trace(fn: Callable[..., Any], args: Any, num_backwards: int = 0) -> tuple[Tr
         held = keep(tensor)
         program.leaves[value], program.is_input[value] = Leaf([held], 0), True
         program.lineage.add_argument(tensor, held)
-    made._settings, recorder.varying = _settings(args), set(program.leaves)
+    made._settings = _settings(args)
     results: list[Any] = []
 
     def slot(tensor: Tensor) -> Slot:

@@ -106,12 +106,12 @@ ROWS = [
     ),
     Row(
         "repeat_interleave",
-        lambda T, x, n: (
-            x.repeat_interleave(2),
-            x.repeat_interleave(3, dim=0),
-            x.repeat_interleave(n, -1, output_size=3),
-            T.repeat_interleave(n),
-        ),
+        lambda T, x: (x.repeat_interleave(2), x.repeat_interleave(3, dim=0)),
+        real(2, 3),
+    ),
+    Row(
+        "repeat_interleave-counts",
+        lambda T, x, n: (x.repeat_interleave(n, -1, output_size=3), T.repeat_interleave(n)),
         real(2, 3),
         indices([2, 0, 1]),
     ),
@@ -237,12 +237,8 @@ ROWS = [
         indices([1, 0, 1]),
         real(2),
     ),
-    Row(
-        "masked_select",
-        lambda T, x, m: (x.masked_select(m), x[0, 0].masked_select(m[0, 0])),
-        real(3, 1),
-        mask(1, 4),
-    ),
+    Row("masked_select", lambda T, x, m: x.masked_select(m), real(3, 1), mask(1, 4)),
+    Row("masked_select-0d", lambda T, x, m: x.masked_select(m), real(), mask()),
     Row(
         "masked_scatter", lambda T, x, m, s: x.masked_scatter(m, s), real(2, 4), mask(4), real(3, 3)
     ),

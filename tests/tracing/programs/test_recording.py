@@ -1,10 +1,8 @@
-import warnings
-
 import pytest
 
 import adept
 from adept import nn
-from adept.tracing import TracerWarning, is_tracing, trace, tracing_state
+from adept.tracing import is_tracing, trace, tracing_state
 
 
 def ops(traced, stage=None):
@@ -177,23 +175,6 @@ def test_tracing_state_is_the_innermost_trace_that_has_seen_a_tensor():
             assert tracing_state(z) is inner and tracing_state(y) is outer
         assert is_tracing() and is_tracing(other, y) and not is_tracing(other)
     assert not is_tracing(y)
-
-
-@pytest.mark.parametrize("escape", [adept.Tensor.item, bool, float, adept.Tensor.tolist])
-def test_a_traced_value_that_leaves_warns_only_in_a_traced_function(escape):
-    def scaled(x):
-        escape(x.sum())
-        return x * 2
-
-    x = adept.ones(2)
-    with pytest.warns(TracerWarning, match="now a constant") as caught:
-        trace(scaled, x)
-    assert [each.filename for each in caught] == [__file__]
-    with warnings.catch_warnings(action="error"):
-        with adept.record(num_backwards=1):
-            scaled(x)
-        _, y = trace(lambda x: x * scaled(adept.ones(2)), x)  # that is a constant anyway
-        escape(y.sum())
 
 
 def test_bad_arguments_are_explained():

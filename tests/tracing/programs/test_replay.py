@@ -6,7 +6,7 @@ import pytest
 import adept
 from adept import nn
 from adept.tracing import trace
-from tests.tracing.programs.samples import FOLLOWED, REFUSED_OR_FOLLOWED
+from tests.tracing.programs.samples import FOLLOWED, REFUSED_OR_FOLLOWED, last, traced_either_way
 
 
 def example(device="cpu", requires_grad=True):
@@ -81,12 +81,6 @@ def test_a_replay_can_be_differentiated():
     assert y.item() == 148 and x.grad.tolist() == [-40, 70, 30]
 
 
-def test_dropout_replays_its_mask():
-    x = adept.ones(100)
-    traced, y = trace(nn.Dropout(0.5), x)
-    assert traced.replay(x * 2).tolist() == (y * 2).tolist()
-
-
 @pytest.mark.parametrize("requires_grad", [False, True])
 @pytest.mark.parametrize("function", FOLLOWED)
 def test_writes_without_history_are_followed(function, requires_grad):
@@ -123,9 +117,6 @@ def test_inputs_of_another_kind_are_refused(gpu):
 def test_what_depends_on_the_data_is_not_taken_on_trust():
     traced, _ = trace(lambda x: x[x > 0].mean(), example())
     with pytest.raises(RuntimeError, match=r"gave shape \(3,\) when it was traced"):
-        traced.replay(another())
-    traced, _ = trace(lambda x: adept.multinomial(x.abs(), 1), example())
-    with pytest.raises(RuntimeError, match="other weights"):
         traced.replay(another())
 
 
@@ -173,3 +164,31 @@ def test_a_function_that_marks_its_input_dirty_is_followed(requires_grad, device
     y = traced.replay(x)
     assert y.tolist() == [-7, 15, 7]
     assert adept.autograd.grad(y.sum(), x)[0].tolist() == [2, 2, 2]
+
+
+VIEWS = {
+    "slice": lambda y: y[1:],
+    "element": lambda y: y[0],
+    "view of a view": lambda y: y.view(3, 1).T[:, :2],
+    "detached": lambda y: y.detach()[1:],
+}
+
+
+@pytest.mark.parametrize("as_block", [False, True])
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("view", VIEWS)
+def test_so_is_one_that_marks_a_view_dirty(view, requires_grad, as_block, device):
+    def model(x):
+        y = x * 4
+        part, other = VIEWS[view](y), y[:2]
+        before = y.sin()
+        Halve.apply(part)
+        return y * before + part.sum() + other.sum()
+
+    traced = traced_either_way(model, example(device, requires_grad), as_block)
+    x = another(device, requires_grad)
+    found, expected = last(traced.replay(x)), model(x)
+    assert found.tolist() == expected.tolist()
+    if requires_grad:
+        slopes = [adept.autograd.grad(y.sum(), x)[0].tolist() for y in (found, expected)]
+        assert slopes[0] == pytest.approx(slopes[1])

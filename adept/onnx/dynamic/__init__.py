@@ -1,0 +1,1 @@
+"""Exporting with `dynamic_axes`. Start with `export`."""
