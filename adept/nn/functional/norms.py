@@ -96,6 +96,7 @@ def batch_norm(
     op = ops.BatchNorm(float(eps))
     common_device(op, (input, running_mean, running_var))
     out, _, _, mean, variance = apply_many(op, input, weight, bias, with_caches=True)
+    _announce_update(running_mean, running_var)
     if input.numel() and not local.state.buffers_frozen:
         count = input.numel() // channels
         with unobserved():
@@ -139,6 +140,7 @@ def instance_norm(
     op = ops.InstanceNorm(float(eps), channels)
     common_device(op, (input, running_mean, running_var))
     out = apply(op, input, weight, bias)
+    _announce_update(running_mean, running_var)
     if input.numel() and not local.state.buffers_frozen:
         with unobserved():
             for kept, statistic in ((running_mean, reductions.mean), (running_var, reductions.var)):
@@ -160,6 +162,13 @@ def local_response_norm(
         )
     squares = pad(input.square(), (*[0, 0] * (input.ndim - 2), size // 2, (size - 1) // 2))
     return input / (k + alpha * squares.unfold(1, size, 1).mean(-1)) ** beta
+
+
+def _announce_update(*statistics: Tensor | None) -> None:
+    for recorder in local.state.recorders:
+        for each in statistics:
+            if each is not None:
+                recorder.before_unseen_write(each)
 
 
 def _moved(running: Tensor, now: Tensor, factor: float, momentum: float) -> Tensor:

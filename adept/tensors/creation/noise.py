@@ -19,7 +19,7 @@ from adept.graph.op import Op, Promotion
 from adept.graph.state import local
 from adept.ops.onnx_form import Builder, NoOnnxForm, Wire
 from adept.tensors.creation import draws
-from adept.tensors.creation.generator import Generator, stream
+from adept.tensors.creation.generator import Generator, generator_on, stream
 from adept.tensors.creation.leaves import uploaded
 
 if TYPE_CHECKING:
@@ -185,7 +185,7 @@ def drawn(
     for listener in listeners:
         listener.before_draw(generator)
     given = [each._device._backend.download(each._read()) for each in operands]
-    result = uploaded(draw.sample(generator, *given), device)
+    result = uploaded(draw.sample(generator_on(device, generator), *given), device)
     for listener in listeners:
         listener.on_draw(draw, operands, result, into)
     return result

@@ -10,13 +10,16 @@ from __future__ import annotations
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import numpy as np
 
 from adept.autograd.function_op import FunctionOp
 from adept.graph.node import Call
 from adept.graph.sites import Site
-from adept.graph.values import Deferred, Held, Identity, Value
+from adept.graph.values import Deferred, Held, Identity, Value, fetch
 from adept.ops.structure.writing import Write
+from adept.tensors.memory.exposed import ExposedStorage
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -44,9 +47,31 @@ def holder(value: Value) -> Tensor | None:
     return tensor if tensor is not None and tensor._value is value else None
 
 
-def _version(tensor: Tensor | None) -> tuple[int, int] | None:
+class _Version(NamedTuple):
+    storage: int
+    number: int  # it also changes when the values only move, as `.numpy()` makes them
+    written: int
+    is_exposed: bool
+    has_moved: bool
+
+
+def _version(tensor: Tensor | None) -> _Version | None:
     alias = None if tensor is None else tensor._alias
-    return None if alias is None else (id(alias.storage), alias.version)
+    if alias is None:
+        return None
+    storage, has_moved = alias.storage, alias.moved_from is not None
+    is_exposed = isinstance(storage, ExposedStorage)
+    return _Version(id(storage), alias.version, storage.written, is_exposed, has_moved)
+
+
+def _are_equal(a: Held, b: Held) -> bool:
+    """An op may have held either in a wider dtype."""
+    if a is None or b is None or any(getattr(x, "how", "kept") != "kept" for x in (a, b)):
+        return False
+    a, b = fetch(a), fetch(b)
+    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
+        return a is b
+    return a is b or np.array_equal(a, b, equal_nan=True)
 
 
 def _weakly(array: Held) -> weakref.ref[Held]:
@@ -62,13 +87,14 @@ class Sighting:
     """
 
     __slots__ = (
-        "array", "deferred", "earlier", "identity", "origin", "overwritten", "shown", "value",
-        "version",
+        "array", "deferred", "earlier", "held", "identity", "origin", "overwritten", "shown",
+        "value", "version",
     )  # fmt: skip
 
     # These are set when it joins a lineage.
     origin: Origin
     deferred: Deferred | None
+    held: weakref.ref[Held]
     earlier: Sighting | None  # of the same Value, before it was changed
 
     def __init__(self, value: Value, held: Held, overwritten: bool = False) -> None:
@@ -95,11 +121,22 @@ class Sighting:
 
     def matches(self, later: Sighting, held: Held) -> bool:
         """Whether a later sighting, for which the log has `held`, is of the same numbers."""
-        if not later.shown:
-            return self.is_held(held)
         then, now = self.version, later.version
-        written_in_place = then and now and then[0] == now[0] and then[1] != now[1]
-        return later.array is self.array and not written_in_place
+        if not later.shown:
+            if now is None or not now.is_exposed:
+                return self.is_held(held)
+            return held is self.held() or (then is None and _are_equal(self.held(), held))
+        if then is not None and then.is_exposed and later.array is self.held:
+            return True  # the copy that stands for exposed memory
+        same_storage = then is not None and now is not None and then.storage == now.storage
+        if now is None or not (now.is_exposed or now.has_moved):
+            return later.array is self.array and not (same_storage and then != now)
+        # NumPy writes unseen, and such values move between arrays, so only the numbers can tell.
+        if then is not None and same_storage:
+            is_unwritten = then.number == now.number or then.written == now.written
+        else:
+            is_unwritten = now.is_exposed or not now.written or later.array is self.array
+        return is_unwritten and _are_equal(self.deferred or self.held(), held)
 
 
 def sight_op(
@@ -136,8 +173,10 @@ def _sight_write(
         Sighting(value, array, value is written) if type(value) is Value else None
         for value, array in zip(call.inputs, held)
     ]
-    if is_repeat and isinstance(base := sightings[0], Sighting):
-        base.overwritten = False  # it has changed unseen, but only where this write covers it
+    if isinstance(base := sightings[0], Sighting):
+        base.version = _version(written.identity and written.identity.tensor())
+        # After a custom function it has changed unseen, but only where this write covers it.
+        base.overwritten = not is_repeat
     result = Sighting(call.outputs[0], held[len(sightings)])
     result.version = _version(holder(written))
     return [*sightings, result]
@@ -150,7 +189,7 @@ class Lineage:
         self._seen: dict[Value, Sighting] = {}
         self._latest: dict[Identity, Sighting] = {}
         self._makers: dict[int, Sighting] = {}  # by the id of the array's weak reference
-        self.unseen_sums: set[Identity] = set()  # `.grad`s, which add up out of sight
+        self.changed_unseen: set[Identity] = set()  # `.grad`s and running statistics, say
 
     def __contains__(self, value: object) -> bool:
         return value in self._seen
@@ -168,6 +207,8 @@ class Lineage:
         )  # as by clone, which copies nothing
         if isinstance(call.op, Write) or not passed_on:
             self._makers[id(sighting.array)] = sighting
+        if sighting.version is not None and sighting.version.is_exposed:
+            self._makers[id(sighting.held)] = sighting
 
     def redirect(self, tensor: Tensor, held: Held, origin: Origin) -> None:
         self.note(Sighting(tensor._current(), held), held, origin)
@@ -191,18 +232,19 @@ class Lineage:
                     return saved.origin, False
                 saved = saved.earlier
             if not (now.shown or now.overwritten) or known.matches(now, held):
-                return known.origin, False
+                return known.origin, now.version is not None and now.version.is_exposed
         before = self._latest.get(now.identity) if now.identity else None
         array = now.array if now.shown else _weakly(getattr(held, "array", held))
         for candidate in (before, self._makers.get(id(array))):
             if candidate is not None and candidate.matches(now, held):
                 return candidate.origin, True
-        has_changed = known or before or now.identity in self.unseen_sums
+        has_changed = known or before or now.identity in self.changed_unseen
         return Lost(site) if has_changed else now.value, True
 
     def note(self, sighting: Sighting, held: Held, origin: Origin) -> None:
         sighting.origin = origin
         sighting.deferred = held if isinstance(held, Deferred) else None
+        sighting.held = _weakly(held)
         sighting.earlier = self._seen.get(sighting.value)
         self._seen[sighting.value] = sighting
         if sighting.identity is not None:

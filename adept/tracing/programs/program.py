@@ -115,7 +115,8 @@ class Program:
         self.lineage = Lineage()
         self.leaves: dict[Value, Leaf] = {}
         self.is_input: dict[Value, bool] = {}  # for each value that may turn out to be a leaf
-        self.backlog: deque[SightedOp | Read] = deque()  # not yet instructions and guards
+        # Ops, reads, and tensors that were changed unseen, which `catch_up` has yet to go through.
+        self.backlog: deque[SightedOp | Read | Identity] = deque()
         self.guards: list[Guard] = []
         self.strays: list[StrayDraw] = []
         self._noise: set[Origin] = set()  # what is made of draws and constants alone
@@ -131,6 +132,8 @@ class Program:
             while self.backlog:
                 if isinstance(first := self.backlog[0], Read):
                     self._add_guard(first)
+                elif isinstance(first, Identity):
+                    self.lineage.changed_unseen.add(first)
                 else:
                     self.add(self.instruction_for(*first))
                 self.backlog.popleft()

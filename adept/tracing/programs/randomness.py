@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
+from adept.autograd.dry_run import streams_behind
 from adept.graph.node import clock
 from adept.graph.sites import Site, capture_site
 from adept.tensors.creation.generator import Generator, default_generator
@@ -22,18 +20,13 @@ def _own_state() -> bytes:
     return bytes(default_generator.get_state()._read())
 
 
-def _foreign_states() -> dict[str, object]:
-    state: Any = np.random.get_state(legacy=False)
-    position = {key: np.asarray(x).tobytes() for key, x in state.pop("state").items()}
-    return {"np.random": (state, position), "Python's random": random.getstate()}
-
-
 class StreamWatch:
     """Adds to `strays` whenever a stream moves other than by a draw that the trace holds."""
 
-    def __init__(self, strays: list[StrayDraw]) -> None:
+    def __init__(self, strays: list[StrayDraw], code: object) -> None:
         self.strays = strays
-        self._own, self._foreign = _own_state(), _foreign_states()
+        self._own = _own_state()
+        self._foreign = [(stream, stream.position()) for stream in streams_behind(code)]
 
     def stray(self, what: str, site: Site | None) -> None:
         self.strays.append(StrayDraw(what, site, next(clock)))
@@ -55,7 +48,6 @@ class StreamWatch:
             self.strays.pop()
 
     def close(self) -> None:
-        for name, state in _foreign_states().items():
-            if state != self._foreign[name]:
-                self.stray(f"{name} was used", None)
-        self._foreign = {}
+        if any(stream.position() != before for stream, before in self._foreign):
+            self.stray("Random numbers came from NumPy or Python's random", None)
+        self._foreign = []

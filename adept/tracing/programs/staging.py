@@ -18,9 +18,10 @@ from adept.graph.state import local
 from adept.graph.values import NOT_KEPT, GradientKey, Held, Identity, Value, births
 from adept.ops.pointwise.arithmetic import Add
 from adept.ops.structure.indexing import RegionPatch, Unindex
+from adept.ops.structure.writing import Write
 from adept.tensors.creation.generator import Generator
 from adept.tensors.creation.noise import Draw, DrawListener, listening
-from adept.tensors.memory.storage import keep
+from adept.tensors.memory.storage import Storage, alias_of, keep
 from adept.tensors.memory.writes import hooks_of
 from adept.tracing.programs.lineage import Origin, Sighting, holder, sight_op
 from adept.tracing.programs.program import Instruction, Program, Read, Stage
@@ -46,14 +47,16 @@ def warn(message: str) -> None:
 
 
 class StageRecorder(LogRecorder, DrawListener):
-    def __init__(self, program: Program, owner: object) -> None:
+    def __init__(self, program: Program, owner: object, code: object = None) -> None:
         super().__init__(program.log, owner)
         self.program = program
         self.block_start: int | None = None  # among the `births`, while `record()` is open
         self.in_function = False  # true while a traced function runs
-        self._streams = StreamWatch(program.strays)
+        self._streams = StreamWatch(program.strays, code)
         self._writers: weakref.WeakKeyDictionary[BackwardPass, StageWriter | None]
         self._writers = weakref.WeakKeyDictionary()
+        self._shared: dict[Storage, tuple[weakref.ref[Tensor], Read]] = {}  # with NumPy
+        self._touched: dict[Storage, int] = {}  # those that the last op used, and when last written
         self._written_back: list[Value] = []
         self._differentiated: list[GradientKey] = []
         self._temporary: list[Value] = []  # these are inputs only if they outlive the block
@@ -65,6 +68,8 @@ class StageRecorder(LogRecorder, DrawListener):
     def close(self) -> None:
         listening.all = tuple(each for each in listening.all if each is not self)
         self._streams.close()
+        self._read_what_was_written()
+        self._shared.clear()
         self.block_start, self.in_function = None, False
         self.program.is_open = False
         for value in self._temporary:
@@ -104,7 +109,7 @@ class StageRecorder(LogRecorder, DrawListener):
             key = self._differentiated.pop()
             tensor = key.tensor() if isinstance(key, Identity) else holder(key)
             if tensor is not None and tensor._grad is not None:
-                self.program.lineage.unseen_sums.add(tensor._grad._identity())
+                self.program.lineage.changed_unseen.add(tensor._grad._identity())
 
     def _is_from_outside(self, identity: Identity | None) -> bool:
         if self.block_start is None:
@@ -134,6 +139,9 @@ class StageRecorder(LogRecorder, DrawListener):
 
     def _add_record(self, record: OpRecord) -> None:
         program = self.program
+        if self._shared:
+            self._read_what_was_written()
+            self._note_shared(record.call)
         self._meet(record.call.inputs)
         sighted = record, sight_op(*record, self._written_back), local.state.running is not None
         if program.num_backwards or self.in_function:  # stages cannot wait
@@ -141,6 +149,24 @@ class StageRecorder(LogRecorder, DrawListener):
             self.add(program.instruction_for(*sighted))
         else:
             program.backlog.append(sighted)
+
+    def _note_shared(self, call: Call) -> None:
+        for tensor in (x.identity.tensor() for x in call.inputs if type(x) is Value and x.identity):
+            if tensor is not None and tensor._alias and tensor._alias.storage in self._shared:
+                self._touched[tensor._alias.storage] = (
+                    -1 if isinstance(call.op, Write) else tensor._alias.storage.written
+                )
+
+    def _read_what_was_written(self) -> None:
+        """An array from `.numpy()` shows later writes too, so each of those is another read."""
+        while self._touched:
+            storage, written = self._touched.popitem()
+            reference, first = self._shared[storage]
+            base = reference()
+            if base is not None and storage.written != written and storage.is_exposed():
+                held = keep(base)
+                read = first._replace(sighting=Sighting(base._current(), held), held=held)
+                self.program.backlog.append(read)
 
     def _sees_draws(self) -> bool:
         return self in local.state.recorders and self._is_listening()
@@ -177,7 +203,7 @@ class StageRecorder(LogRecorder, DrawListener):
 
     def before_unseen_write(self, tensor: Tensor) -> None:
         if self.program.is_open:
-            self.origin_of(tensor)  # so that its next use is found to have changed
+            self.program.backlog.append(tensor._identity())
 
     def on_release(self, value: Value) -> None:
         self.program.catch_up()  # while the log still has the array
@@ -192,6 +218,10 @@ class StageRecorder(LogRecorder, DrawListener):
             held = NOT_KEPT if tensor is None else keep(tensor)
             read = Read(Sighting(value, held), held, how, capture_site(), in_backward)
             self.program.backlog.append(read)
+            if tensor is not None and how in ("numpy", "dlpack"):
+                alias = alias_of(tensor)
+                base = tensor if alias.base is None else alias.base
+                self._shared[alias.storage] = weakref.ref(base), read
 
     def on_backward(self, backward: BackwardPass) -> PassListener | None:
         listener = super().on_backward(backward)

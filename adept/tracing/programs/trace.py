@@ -250,7 +250,7 @@ def trace(fn: Callable[..., Any], args: Any, num_backwards: int = 0) -> tuple[Tr
     args = tuple(args) if type(args) in (tuple, list) else (args,)
     made = Trace(num_backwards)
     program = made._program
-    recorder = StageRecorder(program, made)
+    recorder = StageRecorder(program, made, fn)
     for at, tensor in enumerate(leaves(Tensor, args, dicts=True)):
         tensor._identity()
         value = tensor._current()

@@ -119,8 +119,15 @@ def a_slice_changed_in_place(x):
     return y + 1
 
 
+def running_statistics(x):
+    mean = adept.zeros(3)
+    F.batch_norm(adept.stack([x, x * 2]), mean, adept.ones(3), training=True)
+    return x + mean
+
+
 REFUSED_OR_FOLLOWED = [
     a_slice_read_after_a_write, stepped, gradients_added_up, a_slice_changed_in_place,
+    running_statistics,
 ]  # fmt: skip
 
 
@@ -205,6 +212,7 @@ STRAY_DRAWS = {
     "init": lambda x: x + nn.init.normal_(adept.empty(3)),
     "trunc_normal_": lambda x: x + nn.init.trunc_normal_(adept.empty(3)),
     "numpy": lambda x: x + adept.tensor(np.random.rand(3)),
+    "own numpy": lambda x, rng=np.random.default_rng(0): x + rng.random(),  # noqa: B008
     "random": lambda x: x * 2 if random.random() < 0.5 else x * 3,
 }
 
@@ -225,6 +233,20 @@ def _after_a_write(x):
     y = x * 1
     y.data.mul_(2)
     return x * y.tolist()[0]
+
+
+def _through_a_live_array(x):
+    total = adept.zeros(3)
+    array = total.numpy()
+    total += x
+    return x * array.sum()
+
+
+def _through_a_live_array_in_part(x):
+    total = adept.zeros(3)
+    array = total[:2].numpy()
+    total[0] = x[0]
+    return x * array.sum()
 
 
 # Each reads other numbers from [-4, 7, 3] than from [1, 2, 0.5], and acts on them.
@@ -255,6 +277,8 @@ READS = {
     "tensor_split": lambda x: x.tensor_split(x.argmin().view(1))[1].sum(),
     "histc": lambda x: x.histc(4),
     "function": lambda x: x * _Count.apply(x),
+    "live array": _through_a_live_array,
+    "live array, in part": _through_a_live_array_in_part,
     "after a write": _after_a_write,
 }
 

@@ -22,8 +22,10 @@ def test_replay_draws_what_the_code_would(name, as_block):
         assert last(traced.replay(*given)).tolist() == expected
 
 
-@either_way
-@pytest.mark.parametrize("name", STRAY_DRAWS)
+@pytest.mark.parametrize(
+    "name, as_block",
+    [(name, False) for name in STRAY_DRAWS] + [(x, True) for x in STRAY_DRAWS if x != "own numpy"],
+)
 def test_what_cannot_be_drawn_again_is_refused(name, as_block):
     traced = traced_either_way(STRAY_DRAWS[name], adept.ones(3), as_block)
     with pytest.raises(RuntimeError, match="cannot draw as the code would"):
@@ -77,3 +79,15 @@ def test_a_draw_is_a_node_and_no_output():
     graph = traced.graph()
     assert [node.op for node in graph.nodes] == ["rand", "randn", "add"]
     assert graph.outputs == [traced.value_of(y)]
+
+
+@pytest.mark.parametrize("name", ["randn_like", "normal_", "dropout", "multinomial", "bernoulli"])
+def test_a_gpu_that_was_seeded_apart_draws_from_its_own_stream(name, gpu):
+    x = adept.linspace(0.1, 0.9, 32, device=gpu)
+    traced, _ = trace(DRAWS[name], x)
+    found = []
+    for seed, run in enumerate([DRAWS[name], traced.replay]):
+        adept.manual_seed(seed)
+        adept.cuda.manual_seed(7)
+        found.append(run(x).tolist())
+    assert found[0] == found[1]
