@@ -36,6 +36,7 @@ class World:
         tensors += [t for each in self.optimizer.state.values() for t in each.values()]
         tensors += [adept.rand(1), adept.rand(1, generator=self.generator), np.random.rand(1)]
         flags = layer.bias.requires_grad, self.shared.is_shared(), layer.weight.dtype
+        flags += (layer.training,)
         return [each.tolist() for each in tensors], random.random(), self.rng.random(), flags
 
     def write_on(self):
@@ -55,6 +56,8 @@ EFFECTS = {
     "a view": lambda w: w.row.add_(1),
     "data": lambda w: setattr(w.layer.bias, "data", w.layer.bias.data + 1),
     "a new buffer": lambda w: setattr(w.layer, "ema", w.layer.ema + 1),
+    "an attribute": lambda w: w.layer.train(not w.layer.training),
+    "loading": lambda w: w.layer.load_state_dict({"ema": w.layer.ema + 1}, strict=False),
     "reshaping": lambda w: w.shared.unsqueeze_(0),
     "through numpy": lambda w: w.layer.ema.numpy().__iadd__(1),
     "an adopted array": lambda w: w.adopted.add_(1),
@@ -138,10 +141,11 @@ def test_what_a_hook_makes_during_a_look_stays_whole():
         kept.append(adept.zeros(2))
         kept[0][1] = 5
         kept.append(grad.clone().mul_(3))
+        kept.append(nn.Sequential(nn.LayerNorm(2))[0].weight)
 
     w.register_hook(keep)
     adept.diagnose(w.sum())
-    assert [each.tolist() for each in kept] == [[0, 5], [3, 3]]
+    assert [each.tolist() for each in kept] == [[0, 5], [3, 3], [1, 1]]
 
 
 def test_a_look_does_not_rewind_another_threads_draws():

@@ -19,6 +19,7 @@ from adept.nn.modules.rollback import Snapshot, is_in_progress, whole_or_nothing
 from adept.nn.modules.tree import ModuleTree
 from adept.nn.parameter import Parameter
 from adept.tensors.creation import zeros
+from adept.tensors.memory.journal import remember
 from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor
 
@@ -311,6 +312,7 @@ def _apply_in_place(parameter: Tensor, fn: Callable[[Tensor], Tensor]) -> None:
         if tensor is None or (result := fn(tensor)) is tensor:
             continue
         has_views, source = result._alias is not None, weakref.ref(result)
+        remember(tensor)
         tensor._node = None  # a gradient's history belongs to the old device and dtype
         tensor.data = result
         del result
@@ -320,6 +322,7 @@ def _apply_in_place(parameter: Tensor, fn: Callable[[Tensor], Tensor]) -> None:
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
     for parameter in parameters:
+        remember(parameter)
         grad = parameter._grad
         if set_to_none or grad is None:
             parameter._grad = None

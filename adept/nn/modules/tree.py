@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from adept.graph.scopes import Place
+from adept.graph.state import local
 from adept.nn.parameter import Buffer, Parameter
+from adept.tensors.memory.journal import remember_entries
 from adept.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -49,7 +51,16 @@ class ModuleTree:
 
     def __init__(self) -> None:
         vars(self).update(_parameters={}, _buffers={}, _modules={})
+        if local.state.journal is not None:
+            local.state.journal.add(self, lambda: None)  # it is new, so nothing is to be undone
         self._non_persistent_buffers_set = set()
+
+    def _remember(self) -> None:
+        """Call this before changing an attribute or a member, which a dry run takes back."""
+        journal, attributes = local.state.journal, vars(self)
+        if journal is not None and self not in journal and "_modules" in attributes:
+            for table in (attributes, *[attributes[name] for name in _TABLES]):
+                remember_entries(table)
 
     @functools.cached_property
     def _place(self) -> Place:
@@ -86,6 +97,7 @@ class ModuleTree:
             )
         if name not in vars(self)[table] and hasattr(self, name):
             raise KeyError(f"{type(self).__name__} already has an attribute {name!r}.")
+        self._remember()
         vars(self)[table][name] = member
         self._adopt(name, member)
 
@@ -119,6 +131,7 @@ class ModuleTree:
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{forgot}")
 
     def __setattr__(self, name: str, value: Any) -> None:
+        self._remember()
         attributes = vars(self)
         if isinstance(value, Parameter):
             self._vacate(name, keep=("_parameters",))
@@ -148,6 +161,7 @@ class ModuleTree:
                 vars(self).get(table, {}).pop(name, None)
 
     def __delattr__(self, name: str) -> None:
+        self._remember()
         if any(name in vars(self).get(table, ()) for table in _TABLES):
             self._vacate(name)
         else:
