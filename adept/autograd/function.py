@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from adept.autograd.context import CallState, FunctionCtx, Kept, Noted, Notes
 from adept.autograd.function_op import FunctionOp, needs_by_argument, outline
 from adept.autograd.nesting import Slot, leaves, map_nested
+from adept.graph.recorder import join_tapes
 from adept.graph.state import changed_state, local, unobserved
 from adept.tensors.dispatch import connect, report_failure
 from adept.tensors.memory.release import is_released
@@ -91,6 +92,7 @@ class _Application:
         arguments = outline(args, self.inputs)
         self.op = FunctionOp(function, arguments)
         state = local.state
+        join_tapes(self.inputs)
         seen = self.inputs if state.intercept is None else state.intercept(self.inputs)
         values = [tensor._current() for tensor in seen]
         self.before = [tensor._snapshot() for tensor in seen]  # forward may write to them

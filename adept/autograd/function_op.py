@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adept.autograd.nesting import Slot, leaves, map_nested
-from adept.backend.base import Shape
 from adept.backend.devices import Device
 from adept.backend.dtypes import DType
 from adept.graph.node import Node, clock
@@ -149,9 +148,6 @@ class FunctionOp(Op):
 
     def saves(self, needs: tuple[bool, ...]) -> tuple[int, ...]:
         return self._saved
-
-    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        return f"what {self.name}.backward makes of {{grad}}"
 
     def arguments(self) -> dict[str, Any]:
         pairs = zip(self._argument_names, self._arguments)

@@ -21,7 +21,7 @@ GENERAL = (
 #   add_at(target, index, values)  `target[index] += values`, counting repeated indices
 #   as_strided(x, shape, strides, offset)  a view of x's memory, in elements; an offset needs x flat
 #   erf(x), expit(x)               SciPy's, keeping the dtype
-#   to_host(x)                     a NumPy array; waits for the device, so only to validate indices
+#   to_host(x)                     a NumPy array; waits for the device, so only to validate input
 #   inv, solve, slogdet, cholesky  those of `numpy.linalg`, raising its LinAlgError
 ADAPTED = ("add_at", "as_strided", "erf", "expit", "to_host", "inv", "solve", "slogdet", "cholesky")
 

@@ -26,3 +26,10 @@ def test_a_random_state_of_the_first_release_resumes_its_stream():
     generator = adept.Generator().set_state(stored["random state"])
     assert generator.initial_seed() == 7
     assert adept.equal(adept.rand(4, generator=generator), stored["next draws"])
+
+
+def test_a_random_state_with_a_gpus_own_stream_resumes_both(gpu):
+    stored = pickle.loads(SAMPLE.with_name("gpu_stream.pickle").read_bytes())
+    adept.set_rng_state(stored["random state"])
+    assert adept.equal(adept.get_rng_state(), stored["random state"])
+    assert [adept.rand(2, device=each).tolist() for each in ("cpu", gpu)] == stored["next draws"]

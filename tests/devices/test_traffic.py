@@ -87,3 +87,19 @@ def test_filling_a_diagonal_needs_no_indices_from_the_host(gpu, shape, wrap, tor
     x.fill_diagonal_(2, wrap)
     assert (traffic.syncs, traffic.uploads) == before
     assert x.tolist() == torch.zeros(shape).fill_diagonal_(2, wrap).tolist()
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        lambda x: adept.bernoulli(x * 2),
+        lambda x: adept.normal(x, -x),
+        lambda x: adept.nn.functional.binary_cross_entropy(x * 2, x),
+        lambda x: adept.nn.functional.binary_cross_entropy(x / 2, -x),
+        lambda x: x.long() // (x * 0).long(),
+        lambda x: x.long() % (x * 0).long(),
+    ],
+)
+def test_bad_values_are_worth_a_wait(bad, gpu):
+    with pytest.raises(RuntimeError, match=r"between 0 and 1|negative|zero"):
+        bad(adept.ones(2, device=gpu))

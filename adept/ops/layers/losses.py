@@ -160,13 +160,13 @@ class BinaryCrossEntropy(BinaryLoss):
     promotion = Promotion.SAME_FLOAT
 
     def forward(self, xp: ArrayModule, input: Array, target: Array, weight: Array) -> Array:
-        if isinstance(input, np.ndarray):  # on a GPU the check would wait for the device
-            for what, values in (("input", input), ("target", target)):
-                if not ((values >= 0) & (values <= 1)).all():
-                    raise RuntimeError(
-                        f"binary_cross_entropy needs every element of its {what} between 0 and "
-                        "1. If the input holds raw scores, use binary_cross_entropy_with_logits."
-                    )
+        inside = xp.to_host(xp.stack([((x >= 0) & (x <= 1)).all() for x in (input, target)]))
+        if not inside.all():
+            what = "target" if inside[0] else "input"
+            raise RuntimeError(
+                f"binary_cross_entropy needs every element of its {what} between 0 and 1. If the "
+                "input holds raw scores, use binary_cross_entropy_with_logits."
+            )
         log_yes, log_no = xp.maximum(xp.log(input), -100.0), xp.maximum(xp.log1p(-input), -100.0)
         losses = (target - 1) * log_no - target * log_yes
         return self.reduce(losses if weight is None else losses * weight)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Promotion, derivative
 from adept.ops.half import widely
@@ -85,7 +83,7 @@ class Sign(Staircase):
 
 class FloorDivide(Staircase):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
-        _check_division(a, b)
+        _check_division(xp, a, b)
         return xp.floor_divide(a, b)
 
     def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
@@ -98,7 +96,7 @@ class TruncDivide(Staircase):
     name = "div"
 
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
-        if _check_division(a, b) == "f":
+        if _check_division(xp, a, b) == "f":
             return xp.trunc(a / b)
         return xp.floor_divide(a - xp.fmod(a, b), b)
 
@@ -108,7 +106,7 @@ class TruncDivide(Staircase):
 
 class Remainder(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
-        _check_division(a, b)
+        _check_division(xp, a, b)
         return xp.remainder(a, b)
 
     @derivative("1")
@@ -126,7 +124,7 @@ class Remainder(Elementwise):
 
 class Fmod(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
-        _check_division(a, b)
+        _check_division(xp, a, b)
         return xp.fmod(a, b)
 
     @derivative("1")
@@ -160,12 +158,11 @@ def _overshoots(left: Wire, divisor: Wire) -> Wire:
     return ~left.eq(0) & ((left < 0) ^ (divisor < 0))
 
 
-def _check_division(a: Array, b: Array) -> str:
+def _check_division(xp: ArrayModule, a: Array, b: Array) -> str:
     """Refuse a division that has no answer among the operands' kind of number, and return that."""
     kind: str = (a if hasattr(a, "dtype") else b).dtype.kind
     if kind == "b":
         raise RuntimeError("Booleans cannot be divided with rounding. Convert with .long().")
-    # As in PyTorch, a divisor on the GPU goes unchecked: the host would have to wait for it.
-    if kind != "f" and isinstance(b, int | np.ndarray) and not np.all(b):
+    if kind != "f" and not (b if isinstance(b, int) else xp.to_host(b.all())):
         raise RuntimeError("ZeroDivisionError: integers cannot be divided by zero.")
     return kind

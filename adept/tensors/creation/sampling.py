@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adept.backend import dtypes
-from adept.backend.devices import CPU, Device, DeviceLike
+from adept.backend.devices import Device, DeviceLike
 from adept.backend.dtypes import DType
 from adept.graph.state import local
 from adept.ops.pointwise import sampling as ops
@@ -248,9 +248,7 @@ def _within(operand: Operand, low: float, high: float) -> bool:
     if not isinstance(operand, TensorCore):
         return low <= operand <= high
     array, backend = operand._read(), operand._device._backend
-    if operand._device is not CPU:
-        return True  # finding out would make the host wait for the GPU
-    return bool(backend.run(lambda xp: ((array >= low) & (array <= high)).all()))
+    return bool(backend.run(lambda xp: xp.to_host(((array >= low) & (array <= high)).all())))
 
 
 def _leaf(

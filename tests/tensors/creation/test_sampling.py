@@ -140,3 +140,34 @@ def test_overwritten_values_get_no_gradient():
     y[:1].normal_()
     (y + z.uniform_()).sum().backward()
     assert x.grad.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("gpus", [0, 2])
+@pytest.mark.parametrize("seed_gpu", [adept.cuda.manual_seed, adept.cuda.manual_seed_all])
+def test_seeding_a_gpu_leaves_the_cpus_stream(seed_gpu, gpus):
+    adept.cuda.simulate(gpus)
+    for run in range(3):
+        adept.manual_seed(run)
+        expected = adept.rand(2).tolist()
+        adept.manual_seed(run)
+        seed_gpu(0)
+        assert adept.rand(2).tolist() == expected
+
+
+def test_seeding_one_gpu_or_all(simulated_gpus):
+    def draws(seed_gpu, run):
+        adept.manual_seed(run)
+        seed_gpu(7)
+        return [adept.rand(1, device=each).item() for each in simulated_gpus]
+
+    one, other = (draws(adept.cuda.manual_seed, run) for run in (1, 2))
+    assert one[0] == other[0] and one[1] != other[1]
+    assert draws(adept.cuda.manual_seed_all, 1) == draws(adept.cuda.manual_seed_all, 2)
+
+
+def test_the_usual_pair_of_seeds_gives_one_stream(gpu):
+    adept.manual_seed(3)
+    expected = adept.rand(2).tolist()
+    adept.manual_seed(3)
+    adept.cuda.manual_seed_all(3)
+    assert [adept.rand(1, device=each).item() for each in ("cpu", gpu)] == expected
