@@ -91,7 +91,7 @@ def test_a_convolutional_net_takes_any_image(runtime):
     layers.append(nn.Conv2d(2, 2, 3, 8, 1)).eval()
 
     def model(x):
-        return layers(x).flatten(2), layers(x).mean((2, 3))
+        return layers(x).flatten(2), F.adaptive_avg_pool2d(layers(x), 1)
 
     content = exported(model, adept.randn(1, 1, 64, 64), {"x": [0, 2, 3]})
     for shape in [(1, 1, 4, 5), (3, 1, 41, 30), (2, 1, 7, 263)]:
@@ -170,6 +170,9 @@ BAKED = {
     "wide steps": lambda x: x * x[::64].shape[0],
     "wide windows": lambda x: x.unfold(0, 1, 64).sum(),
     "roll": lambda x: x.roll(3, 0),
+    "average pooling": lambda x: F.avg_pool1d(x.T, 2),
+    "interpolation": lambda x: F.interpolate(x.T[None], scale_factor=2),
+    "reflection": lambda x: F.pad(x.T, (1, 1), "reflect"),
     "squeeze": lambda x: x.sum(1).squeeze(),
     "fixed": lambda x: x.view(2, 3),
     "cumprod": lambda x: x.cumprod(0),

@@ -97,6 +97,12 @@ def test_a_shape_from_the_data_is_checked_even_if_only_python_read_it(name, runt
         runtime.run(content, ANOTHER)
 
 
+def test_running_statistics_cannot_be_used_after_their_update():
+    layer = nn.BatchNorm1d(3)
+    with pytest.raises(RuntimeError, match="cannot follow"):
+        exported(lambda x: layer(x + layer.running_mean) + layer.running_mean, adept.eye(3))
+
+
 def test_an_example_that_selects_nothing_is_refused():
     with pytest.raises(NoOnnxForm, match="selected nothing"):
         exported(lambda x: x[x > 100].sum())

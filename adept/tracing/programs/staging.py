@@ -23,7 +23,7 @@ from adept.tensors.creation.generator import Generator
 from adept.tensors.creation.noise import Draw, DrawListener, listening
 from adept.tensors.memory.storage import Storage, alias_of, keep
 from adept.tensors.memory.writes import hooks_of
-from adept.tracing.programs.lineage import Origin, Sighting, holder, sight_op
+from adept.tracing.programs.lineage import Lost, Origin, Sighting, holder, sight_op
 from adept.tracing.programs.program import Instruction, Program, Read, Stage
 from adept.tracing.programs.randomness import StreamWatch
 from adept.tracing.recording.log import Log
@@ -204,6 +204,9 @@ class StageRecorder(LogRecorder, DrawListener):
     def before_unseen_write(self, tensor: Tensor) -> None:
         if self.program.is_open:
             self.program.backlog.append(tensor._identity())
+            if local.state.buffers_frozen:  # the write is left out, so nothing else would show it
+                self.program.catch_up()
+                self.program.lineage.redirect(tensor, keep(tensor), Lost(capture_site()))
 
     def on_release(self, value: Value) -> None:
         self.program.catch_up()  # while the log still has the array
