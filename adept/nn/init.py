@@ -11,6 +11,7 @@ from adept.backend.base import HostArray
 from adept.backend.dtypes import float64
 from adept.graph.state import unobserved
 from adept.tensors import creation
+from adept.tensors.arguments import number
 from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor
 
@@ -92,6 +93,7 @@ def trunc_normal_(
 
 def constant_(tensor: _T, val: float) -> _T:
     """Fill with one number."""
+    val = number(val, "val")
     with unobserved():
         filled = tensor.new_full(tensor.shape, val)
     store(tensor, filled._held())

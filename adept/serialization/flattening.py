@@ -138,6 +138,7 @@ class Flattener:
         return {_ARRAY_KINDS[type(obj)]: name, "dtype": self.flatten(layout, keys)}
 
     def _add_tensor(self, tensor: Tensor, keys: Keys) -> str:
+        tensor._announce_read("save")
         now, backend = tensor._read(), tensor._device._backend
         name = self._add(LazyArray(now.shape, now.dtype, lambda: backend.download(now)), keys)
         self.tensors[name] = tensor

@@ -11,7 +11,6 @@ from adept.backend.base import HostArray
 from adept.backend.devices import CPU, DeviceLike, resolve_device
 from adept.backend.dtypes import DType, check_dtype
 from adept.graph.cuts import note_cut
-from adept.graph.state import local
 from adept.ops import conversion as ops
 from adept.tensors.arguments import need_tensors
 from adept.tensors.core import TensorCore
@@ -150,8 +149,7 @@ def to_host(tensor: Tensor, how: str) -> HostArray:
     array = tensor._read()
     if tensor._requires_grad:
         note_cut(how, [tensor])
-    for recorder in local.state.recorders:
-        recorder.on_escape(tensor._current(), how)
+    tensor._announce_read(how)
     return tensor._device._backend.download(array)
 
 

@@ -57,6 +57,8 @@ def deep_copy(self: T, memo: dict[int, Any]) -> T:
             "Only a leaf can be deep-copied, and this tensor was computed from others that "
             "require grad. Copy its .detach(), or use .clone() to keep its history."
         )
+    if self._alias is not None and self._alias.path:  # a trace follows only a whole array
+        self._announce_read("deepcopy")
     twin = memo[id(self)] = blank(type(self), self._compact()._array, self._device)
     if self._alias is not None:
         storage = self._alias.storage
@@ -87,6 +89,7 @@ class _Copies:
 
 
 def reduce(self: Tensor) -> tuple[Any, ...]:
+    self._announce_read("pickle")
     # A host array, since a pickled CuPy array comes back on whichever device is current.
     host = self._device._backend.download(self._held())
     return rebuild, (type(self), host, self._device), state_of(self)

@@ -162,6 +162,11 @@ class TensorCore:
         self._read()  # holding may have found a write from outside
         return held
 
+    def _announce_read(self, how: str) -> None:
+        """Tell recorders that the numbers are used other than by an op, so that traces guard."""
+        for recorder in local.state.recorders:
+            recorder.on_escape(self._current(), how)
+
     def _current(self) -> Value:
         """This version of the tensor."""
         if self._alias is not None:

@@ -192,6 +192,7 @@ class Tensor(
 
     def __format__(self, spec: str) -> str:
         if self.ndim == 0 and not is_released(self):
+            self._announce_read("format")
             return format(self._device._backend.download(self._read()).item(), spec)
         return object.__format__(self, spec)
 

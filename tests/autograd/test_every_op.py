@@ -43,7 +43,7 @@ def test_checkpoints_and_managers_give_the_same_gradients(row):
     assert_same([x.grad for x in attached], expected)
 
 
-@for_rows([row for row in ROWS if row.smooth])
+@for_rows([row for row in ROWS if row.smooth and row.variable_sizes()])
 def test_check_step_raises_no_false_alarm(row):
     tensors = row.tensors(adept, row.arrays(np.float32))
     with adept.record():

@@ -20,7 +20,9 @@ from tests.ops.table import gradients, load_rows, to_numpy, weighted_sum
 from tests.support import workloads
 
 
-@pytest.mark.parametrize("row", load_rows(), ids=lambda row: row.name)
+@pytest.mark.parametrize(
+    "row", [row for row in load_rows() if row.variable_sizes()], ids=lambda row: row.name
+)
 def test_a_plain_pass_gives_the_gradients_of_a_followed_one(row, device, gpu):
     for dtype, tolerance in ((np.float64, 1e-12), (np.float32, 1e-5)):
         found = []

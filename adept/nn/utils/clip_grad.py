@@ -58,6 +58,8 @@ def clip_grad_norm_(
     grads = [grad for grad in _gradients(parameters) if grad.numel()]
     if not grads:
         return zeros(())
+    for grad in grads:
+        grad._announce_read("clip_grad_norm_")
     home = grads[0].device
     norms = [
         transfer(g.device._backend.run(_norm, g._read(), order), g.device, home) for g in grads

@@ -25,6 +25,7 @@ def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
         raise ShapeError(
             f"The parameters have {sum(counts)} elements, but vec has shape {tuple(vec.shape)}."
         )
+    vec._announce_read("vector_to_parameters")
     with unobserved():
         for parameter, part in zip(listed, vec.split(counts)):
             parameter.copy_(part.reshape(parameter.shape))

@@ -57,6 +57,7 @@ def svd(A: Tensor, full_matrices: bool = True) -> Decomposition:
 
 def _completed(columns: Tensor) -> Tensor:
     """Orthonormal columns, and as many more as make a basis."""
+    columns._announce_read("svd")
     with unobserved():
         basis = np.linalg.qr(columns.detach().numpy(), mode="complete").Q
         rest = columns.new_tensor(basis[..., columns.shape[-1] :])

@@ -1,6 +1,8 @@
 """Functions that are hard to trace. First those that change a tensor and give it no history."""
 
 import copy
+import io
+import pickle
 import random
 
 import numpy as np
@@ -250,6 +252,18 @@ def _through_a_live_array_in_part(x):
 
 
 # Each reads other numbers from [-4, 7, 3] than from [1, 2, 0.5], and acts on them.
+def _through_a_checkpoint(x):
+    file = io.BytesIO()
+    adept.save(x, file)
+    return adept.load(io.BytesIO(file.getvalue())) + x
+
+
+def _through_a_parameter(x):
+    parameter = adept.nn.Parameter(adept.zeros(3))
+    adept.nn.utils.vector_to_parameters(x * 2, [parameter])
+    return parameter * x
+
+
 READS = {
     "if": lambda x: x * 2 if x[0] > 0 else x * 3,
     "while": _until_large,
@@ -280,6 +294,13 @@ READS = {
     "live array": _through_a_live_array,
     "live array, in part": _through_a_live_array_in_part,
     "after a write": _after_a_write,
+    "format": lambda x: x * float(f"{x[0]:.1f}"),
+    "pickle": lambda x: pickle.loads(pickle.dumps(x * 2)) + 1,
+    "save": _through_a_checkpoint,
+    "deepcopy of a slice": lambda x: copy.deepcopy(x[1:]) + 1,
+    "full svd": lambda x: adept.linalg.svd(x[:, None]).U + 1,
+    "constant_": lambda x: adept.nn.init.constant_(adept.empty(3), x[0]) + x,
+    "vector_to_parameters": _through_a_parameter,
 }
 
 # Each has a shape that those two inputs make differently.
