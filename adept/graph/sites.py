@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
 from types import CodeType, FrameType
@@ -16,7 +17,8 @@ class _IsOurs(dict[str, bool]):
     """By file name. Every op asks this of several frames, and a look-up beats a comparison."""
 
     def __missing__(self, file: str) -> bool:
-        return self.setdefault(file, file.startswith(_PACKAGE))
+        # `copy.deepcopy` only stands between the user's line and ours.
+        return self.setdefault(file, file.startswith(_PACKAGE) or file == copy.__file__)
 
 
 _IS_OURS = _IsOurs()
