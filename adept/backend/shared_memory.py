@@ -1,28 +1,28 @@
 """Named blocks of memory that several processes map, and that the last one removes.
 
-A segment is a file that only its owner can read, in memory where the system offers that. Two
-things keep it alive:
-
-- Each process that holds it has a shared lock on the file. The system drops the lock when the
-  process dies, however it dies, so a killed holder cannot leave a count too high.
-- A count of the messages in transit, for the time when the sender has let go and the receiver
-  has not opened it yet. The count is the length of an otherwise empty file beside the segment.
+A segment is a file that only its owner can read, in memory where the system offers that.
+`segment_files` says what keeps it.
 """
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import errno
 import functools
 import mmap
+import multiprocessing
 import os
 import re
 import stat
+import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
 from multiprocessing import util
+from multiprocessing.connection import Connection
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -37,48 +37,63 @@ if sys.platform == "win32":
 
 import fcntl
 
+from adept.backend import segment_files
+from adept.backend.segment_files import FLAGS
+
 DIRECTORY = os.path.abspath(
     os.environ.get("ADEPT_SHARED_MEMORY_DIR")
     or ("/dev/shm" if os.access("/dev/shm", os.W_OK) else tempfile.gettempdir())
 )
 
-_NAME = re.compile(r"adept_[0-9a-f]{24}")
 _MAGIC = b"adept\0\0\1"
 _HEADER = 64  # bytes: the magic and the size, padded so that the data is aligned
-_FLAGS = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
+
+# Python's own `mmap` keeps a file open for each mapping, and a model has thousands of tensors.
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 _held: weakref.WeakValueDictionary[str, Segment] = weakref.WeakValueDictionary()
+_cleaners: dict[str, tuple[str, Connection]] = {}
 
 
-class Segment(mmap.mmap):
+class Segment:
     """This process's hold on a segment. It lasts as long as any array in it."""
 
-    name: str
-    nbytes: int
-    _lock: int | None = None
+    _drop_lock: Callable[[], object] | None = None
+
+    def __init__(self, name: str, lock: int, nbytes: int) -> None:
+        self.name, self.nbytes, self._path = name, nbytes, _path(name)
+        # Opened afresh: a mapping of `lock` itself would keep the lock after `release`.
+        with open(self._path, "r+b", buffering=0) as file:
+            self._address = _map(file.fileno(), _HEADER + nbytes)
+        weakref.finalize(self, _libc.munmap, self._address, _HEADER + nbytes).atexit = False
+        self._drop_lock = _keep_lock(lock)
+        _held[name] = self
 
     @classmethod
     def create(cls, nbytes: int) -> Segment:
         """A new segment of zeros."""
-        _sweep_once()
         name, lock = _new_file(nbytes)
         try:
             _reserve(lock, _HEADER + nbytes)
             os.pwrite(lock, _header(nbytes), 0)
-            return cls._map(name, lock, nbytes)
+            return cls(name, lock, nbytes)
         except BaseException as error:
             os.unlink(_path(name))
-            os.close(lock)
             if isinstance(error, OSError):
-                raise _no_room(error, nbytes) from None
+                raise no_room(error, nbytes) from None
             raise
+        finally:
+            os.close(lock)
 
     @classmethod
     def open(cls, name: str) -> Segment:
         """The segment that some process, perhaps this one, created under `name`."""
         if not isinstance(name, str):
             raise TypeError(f"A segment's name is a string, not {type(name).__name__}.")
-        if not _NAME.fullmatch(name):
+        if not re.fullmatch(segment_files.PATTERN, name):
             raise ValueError(f"{name!r} is not a segment's name. Use what share_filename() gave.")
         if (segment := _held.get(name)) is not None:
             return segment
@@ -96,37 +111,21 @@ class Segment(mmap.mmap):
             intact = stat.S_ISREG(status.st_mode) and nbytes >= 0
             if not intact or os.pread(lock, _HEADER, 0) != _header(nbytes):
                 raise ValueError(f"The shared segment {name!r} is damaged, or is not adept's.")
-            return cls._map(name, lock, nbytes)
-        except BaseException:
-            os.close(lock)
-            raise
-
-    @classmethod
-    def _map(cls, name: str, lock: int, nbytes: int) -> Segment:
-        # Opened afresh: a mapping of `lock` itself would keep the lock after `release`.
-        file = os.open(_path(name), _FLAGS)
-        try:
-            segment = cls(file, _HEADER + nbytes)
+            _cleaner()
+            return cls(name, lock, nbytes)
         finally:
-            os.close(file)
-        segment.name, segment.nbytes = name, nbytes
-        _held[name] = segment
-        segment._lock = lock
-        return segment
+            os.close(lock)
 
-    def array(self, shape: Shape, dtype: np.dtype[Any], offset: int = 0) -> HostArray:
-        """A writable array in the segment, whose `base` is the segment."""
-        return np.ndarray(shape, dtype, buffer=self, offset=_HEADER + offset)
-
-    def copy_on_write(self) -> memoryview:
-        """The bytes, mapped so that what this process writes to them stays its own."""
-        with open(_path(self.name), "rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))[_HEADER:]
+    def array(self, shape: Shape, dtype: np.dtype[Any]) -> HostArray:
+        """A writable array over the segment, whose `base.segment` is the segment."""
+        data = self._address + _HEADER, False
+        interface = {"version": 3, "shape": tuple(shape), "typestr": dtype.str, "data": data}
+        return np.asarray(SimpleNamespace(__array_interface__=interface, segment=self))
 
     def count_in_transit(self, change: int) -> int:
-        """Change the count of messages that name this segment. Returns the new count."""
-        file = os.open(_count_path(self.name), _FLAGS | os.O_CREAT, 0o600)
-        with _exclusively(file, wait=True):
+        """Change the count of receivers that are yet to open this name. Returns the new count."""
+        file = os.open(self._path + ".count", FLAGS | os.O_CREAT, 0o600)
+        with segment_files.exclusively(file, wait=True):
             count = os.fstat(file).st_size + change
             if count < 0:
                 raise RuntimeError(
@@ -134,39 +133,65 @@ class Segment(mmap.mmap):
                     "increments once for each receiver, which decrements once."
                 )
             os.ftruncate(file, count)
+        os.utime(self._path)
         return count
+
+    def send(self) -> str:
+        """Keep the segment until the result is passed to `received`, or this program ends."""
+        sender, pipe = _cleaner()
+        if (parent := multiprocessing.parent_process()) is not None:
+            with contextlib.suppress(BrokenPipeError):
+                os.write(pipe.fileno(), f"{parent.pid}\n".encode())
+        message = f".{sender}.{os.urandom(8).hex()}"
+        os.link(self._path, self._path + message)
+        return message
+
+    def received(self, message: str) -> None:
+        segment_files.remove(self._path + message)
 
     def release(self) -> None:
         """Stop holding the name. The memory stays mapped for the arrays that are left."""
-        lock, self._lock = self._lock, None
-        if lock is not None:
-            os.close(lock)  # not an unlock, which would also take a forked relative's hold
-            _remove_if_unused(self.name)
+        drop_lock, self._drop_lock = self._drop_lock, None
+        if drop_lock is not None:
+            drop_lock()  # not an unlock, which would also take a forked relative's hold
+            segment_files.remove_if_unused(self._path)
 
     __del__ = release
 
 
-def free_bytes() -> int:
-    room = os.statvfs(DIRECTORY)
-    return room.f_bavail * room.f_frsize
+def _cleaner() -> tuple[str, Connection]:
+    """The name under which we send, and our pipe to the process that cleans up once it closes."""
+    if DIRECTORY not in _cleaners:
+        sender = os.urandom(8).hex()
+        theirs, ours = multiprocessing.Pipe(duplex=False)
+        with theirs:
+            subprocess.run(
+                [sys.executable, "-S", "-P", segment_files.__file__, DIRECTORY, sender],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,  # out of reach of a signal to the job
+            )
+        _cleaners.setdefault(DIRECTORY, (sender, ours))  # another thread may have been first
+    return _cleaners[DIRECTORY]
 
 
-def sweep() -> None:
-    """Remove this user's segments whose last holder was killed before it could."""
-    with contextlib.suppress(OSError):
-        for name in filter(_NAME.fullmatch, os.listdir(DIRECTORY)):
-            _remove_if_unused(name)
+def _map(file: int, size: int) -> int:
+    access = mmap.PROT_READ | mmap.PROT_WRITE
+    address: int = _libc.mmap(None, size, access, mmap.MAP_SHARED, file, 0)
+    if address == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return address
 
 
-_sweep_once = functools.cache(sweep)
+def _keep_lock(file: int) -> Callable[[], object]:
+    """Keep the lock on a file after it is closed, until the result is called."""
+    if sys.platform == "linux":  # there a mapping does that, and is not an open file
+        return functools.partial(_libc.munmap, _map(file, 1), 1)
+    return functools.partial(os.close, os.dup(file))
 
 
 def _path(name: str) -> str:
     return os.path.join(DIRECTORY, name)
-
-
-def _count_path(name: str) -> str:
-    return _path(name) + ".count"
 
 
 def _header(nbytes: int) -> bytes:
@@ -174,7 +199,7 @@ def _header(nbytes: int) -> bytes:
 
 
 def _open_locked(name: str, flags: int = 0) -> int:
-    file = os.open(_path(name), _FLAGS | flags, 0o600)
+    file = os.open(_path(name), FLAGS | flags, 0o600)
     try:
         fcntl.flock(file, fcntl.LOCK_SH)
         if os.fstat(file).st_nlink == 0:  # removed while we waited for the lock
@@ -189,11 +214,12 @@ def _new_file(nbytes: int) -> tuple[str, int]:
     while True:
         name = f"adept_{os.urandom(12).hex()}"
         try:
+            _cleaner()
             return name, _open_locked(name, os.O_CREAT | os.O_EXCL)
         except OSError as error:
             swept_before_locked = isinstance(error, FileNotFoundError) and error.errno is None
             if not swept_before_locked:
-                raise _no_room(error, nbytes) from None
+                raise no_room(error, nbytes) from None
 
 
 def _reserve(file: int, size: int) -> None:
@@ -206,44 +232,19 @@ def _reserve(file: int, size: int) -> None:
         size -= os.write(file, zeros[:size])
 
 
-def _no_room(error: OSError, nbytes: int) -> OSError:
+def no_room(error: OSError, nbytes: int) -> OSError:
     advice = {
         errno.ENOSPC: (
             "Share less at once, give it more room (Docker: --shm-size), or set "
             "ADEPT_SHARED_MEMORY_DIR to a directory that has some."
         ),
-        errno.EMFILE: "Share fewer tensors, or raise the limit on open files (ulimit -n).",
+        errno.ENOMEM: "Share fewer tensors, or raise ulimit -v or the sysctl vm.max_map_count.",
     }.get(error.errno or 0, "Check the directory and this process's limits (ulimit -a).")
-    return OSError(
-        error.errno,
-        f"Cannot get {nbytes:,} bytes of shared memory in {DIRECTORY}: {error.strerror}. {advice}",
-    )
+    wanted = f"{nbytes:,} bytes of shared memory" if nbytes else "shared memory"
+    return OSError(error.errno, f"Cannot get {wanted} in {DIRECTORY}: {error.strerror}. {advice}")
 
 
-@contextlib.contextmanager
-def _exclusively(file: int, *, wait: bool) -> Iterator[None]:
-    """Lock an open file for a block, then close it."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        fcntl.flock(file, fcntl.LOCK_UN)  # a child forked meanwhile would keep it otherwise
-        os.close(file)
-
-
-def _remove_if_unused(name: str) -> None:
-    # An error means that it is still held, is already gone, or is another user's.
-    with contextlib.suppress(OSError), _exclusively(os.open(_path(name), _FLAGS), wait=False):
-        # Only holders change the count, and there are none while we have this lock.
-        with contextlib.suppress(FileNotFoundError):
-            if os.stat(_count_path(name)).st_size:
-                return
-            os.unlink(_count_path(name))
-        os.unlink(_path(name))
-
-
-def release_all() -> None:
-    """Let go of every segment, as this process is about to end."""
+def _release_all() -> None:
     for segment in list(_held.values()):
         segment.release()
 
@@ -251,7 +252,7 @@ def release_all() -> None:
 def _release_at_exit(_: object = None) -> None:
     # Unlike `atexit`, this also runs in multiprocessing's forked children, and it runs after
     # their queues have sent what is waiting in them.
-    util.Finalize(None, release_all, exitpriority=-100)
+    util.Finalize(None, _release_all, exitpriority=-100)
 
 
 _release_at_exit()

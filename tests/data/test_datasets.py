@@ -63,6 +63,16 @@ def test_what_cannot_be_collated(batch, error, message):
         data.default_collate(batch)
 
 
+def test_conversion_shares_an_arrays_memory_and_collation_copies_it(torch):
+    def after_a_write(lib):
+        array = np.zeros(2, np.float32)
+        batches = lib.utils.data.default_convert([array]), lib.utils.data.default_collate([array])
+        array += 1
+        return described(batches)
+
+    assert after_a_write(adept) == after_a_write(torch)
+
+
 def test_a_table_is_indexed_once_a_batch_with_the_same_result(device, monkeypatch):
     x = adept.arange(20.0, device=device).reshape(10, 2)
     table = data.TensorDataset(x, adept.arange(10))
@@ -139,7 +149,8 @@ def test_samplers():
         {"shuffle": True, "sampler": [0]},
         {"batch_sampler": [[0]], "batch_size": 2},
         {"batch_size": None, "drop_last": True},
-        {"multiprocessing_context": "fork", "num_workers": 1},
+        {"multiprocessing_context": "thread", "num_workers": 1},
+        {"multiprocessing_context": "fork"},
     ],
     ids=str,
 )

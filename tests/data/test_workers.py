@@ -1,11 +1,13 @@
 import collections
-import errno
+import multiprocessing
 import os
 import random
+import sys
 import threading
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import adept
 from adept.graph.state import local
@@ -13,6 +15,9 @@ from adept.utils import data
 from adept.utils.data import DataLoader, transport
 
 pytestmark = pytest.mark.usefixtures("segments")
+each_method = pytest.mark.parametrize("method", ["fork", "spawn"])
+where_forked = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux")
+SCALE = 1
 
 
 def dataset_of(function, size):
@@ -43,10 +48,41 @@ def test_the_same_seed_gives_the_same_batches_with_any_number_of_workers():
     first, second = expected = epochs()
     assert epochs(num_workers=1, prefetch_factor=1) == expected
     assert epochs(num_workers=3, persistent_workers=True) == expected
+    assert (
+        epochs(num_workers=1, persistent_workers=True, multiprocessing_context="spawn") == expected
+    )
     assert sorted(i for (indices, *_), _ in first for i in indices) == list(range(11))
     assert first[0][0][0] != second[0][0][0]
     for library in (2, 3):
         assert len({x for batch, _ in first + second for x in batch[library]}) == 22
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("library", range(3), ids=["adept", "numpy", "random"])
+def test_each_librarys_seed_decides_its_own_draws(library, workers):
+    loader = DataLoader(dataset_of(lambda i: draws()[library], 4), 2, num_workers=workers)
+
+    def epoch(seed):
+        adept.seed(), np.random.seed(), random.seed()
+        [adept.manual_seed, np.random.seed, random.seed][library](seed)
+        return [batch.tolist() for batch in loader]
+
+    assert epoch(0) == epoch(0) != epoch(1)
+    assert all(a.tolist() != b.tolist() for a, b in zip(loader, loader))
+
+
+def test_a_generator_alone_decides_every_librarys_draws():
+    def epoch(seed):
+        generator = adept.Generator().manual_seed(seed)
+        return list(DataLoader(dataset_of(lambda i: draws(), 2), None, generator=generator))
+
+    assert epoch(0) == epoch(0) != epoch(1)
+
+
+def test_a_table_leaves_numpys_and_randoms_streams_alone():
+    np.random.seed(0), random.seed(0)
+    list(DataLoader(data.TensorDataset(adept.ones(4)), shuffle=True))
+    assert draws()[1:] == (np.random.RandomState(0).rand(), random.Random(0).random())
 
 
 def test_a_generator_decides_the_order_and_spares_the_default_one():
@@ -59,27 +95,39 @@ def test_a_generator_decides_the_order_and_spares_the_default_one():
     assert adept.get_rng_state().tolist() == before
 
 
-def test_batches_of_any_size_stay_right_while_segments_are_reused(segments):
+def test_batches_of_any_size_stay_right_while_slots_are_reused(segments):
     sizes = np.random.default_rng(0).integers(0, 5000, 60).tolist()
     ragged = dataset_of(lambda i: (adept.full((2, sizes[i]), i).T, np.arange(i), str(i)), 60)
-    kept, most = [], 0
+    kept = []
     for batch in DataLoader(ragged, None, num_workers=2):
         kept.append(batch)
-        most = max(most, len(os.listdir(segments)))
+        assert os.listdir(segments) == []
     for i, (filled, counted, text) in enumerate(kept):
         assert filled.tolist() == [[i, i]] * sizes[i] and not filled.is_shared()
         assert (counted.tolist(), text) == (list(range(i)), str(i))
-    assert len(kept) == 60 and 1 <= most <= 10
+    assert len(kept) == 60
 
 
 def test_a_batchs_numbers_do_not_go_through_the_pipe():
-    outbox, inbox = transport.Outbox(2, ()), transport.Inbox(0, 2, ())
+    slots = [transport.new_slot()]
+    outbox, inbox = transport.Outbox(slots, ()), transport.Inbox(0, slots, ())
     message = outbox.pack("batch", [adept.ones(100_000)])
     assert len(message) < 1000
     assert inbox.unpack(message)[1][0].sum().item() == 100_000
 
 
-def test_a_local_class_comes_back_as_itself():
+@pytest.mark.parametrize("dtype", ["?", "u1", ">i4", "f2", "f8", "c8"])
+def test_arrays_of_any_layout_come_back_equal(dtype):
+    whole = np.arange(24).astype(dtype).reshape(2, 3, 4)
+    arrays = [whole, whole.T, whole[:, ::-2], whole[:0], whole[1, 1, 1, ...]]
+    (batch,) = DataLoader([arrays], None, collate_fn=list, num_workers=1)
+    for got, expected in zip(batch, arrays, strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)
+        assert got.flags.writeable
+
+
+@each_method
+def test_a_local_class_comes_back_as_itself(method):
     Pair = collections.namedtuple("Pair", ["x", "y"])
 
     class Batch:
@@ -88,18 +136,24 @@ def test_a_local_class_comes_back_as_itself():
 
     constructor = Batch.__init__
     pairs = dataset_of(lambda i: Pair(i, -i), 4)
-    (batch,) = DataLoader(pairs, batch_sampler=[[3, 1]], collate_fn=Batch, num_workers=1)
+    options = {"num_workers": 1, "multiprocessing_context": method}
+    (batch,) = DataLoader(pairs, batch_sampler=[[3, 1]], collate_fn=Batch, **options)
     assert (type(batch), type(batch.pair), batch.pair.y.tolist()) == (Batch, Pair, [-3, -1])
     assert Batch.__init__ is constructor
 
 
-def test_workers_start_clean_after_the_gpu_has_and_under_a_recorder(gpu):
+@each_method
+def test_workers_start_clean_after_the_gpu_has_and_under_a_recorder(gpu, method):
+    if method == "fork" and not adept.cuda.is_simulated():
+        pytest.skip("a fork cannot use a real GPU")
     table = adept.arange(4.0, device=gpu)
     probe = dataset_of(lambda i: (table[i], len(local_state().recorders), adept.tensor(0.5)), 4)
     adept.set_default_dtype(adept.float64)
     try:
         with adept.record():
-            ((values, recorders, default),) = DataLoader(probe, 4, num_workers=1)
+            ((values, recorders, default),) = DataLoader(
+                probe, 4, num_workers=1, multiprocessing_context=method
+            )
     finally:
         adept.set_default_dtype(adept.float32)
     assert (str(values.device), values.tolist()) == (gpu, [0, 1, 2, 3])
@@ -110,21 +164,40 @@ def local_state():
     return local.state
 
 
-def test_a_shared_dataset_is_not_copied_to_the_workers():
-    visits = adept.zeros(4).share_memory()
-    list(DataLoader(dataset_of(lambda i: visits[i].add_(1), 4), sampler=[3, 0, 3], num_workers=1))
-    assert visits.tolist() == [1, 0, 0, 2]
+def test_cudas_refusal_of_a_fork_says_what_to_do():
+    def collate(samples):
+        raise RuntimeError("cudaErrorInitializationError: initialization error")
+
+    with pytest.raises(RuntimeError, match='multiprocessing_context="spawn"'):
+        list(DataLoader([1], collate_fn=collate, num_workers=1))
 
 
-@pytest.mark.parametrize("room", ["plenty", "little", "none after all"])
-def test_a_large_dataset_is_shared_if_it_fits_and_writes_stay_private(room, monkeypatch):
-    def full(*args):
-        raise OSError(errno.ENOSPC, "full")
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1, "persistent_workers": True}])
+def test_a_dataset_runs_in_the_grad_mode_of_each_loop(options):
+    loader = DataLoader(dataset_of(lambda i: adept.is_grad_enabled(), 1), None, **options)
+    for enabled in (False, True, False):
+        with adept.set_grad_enabled(enabled):
+            assert list(loader) == [enabled]
 
-    if room == "little":
-        monkeypatch.setattr(transport, "free_bytes", lambda: 1000)
-    elif room != "plenty":
-        monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
+
+@each_method
+def test_shared_tensors_and_multiprocessings_objects_are_not_copied(method):
+    context = multiprocessing.get_context(method)
+    visits, total = adept.zeros(4).share_memory(), context.Value("i")
+
+    def visit(i):
+        with total.get_lock():
+            total.value += 1
+        return visits[i].add_(1)
+
+    options = {"num_workers": 2, "multiprocessing_context": context}
+    batches = list(DataLoader(dataset_of(visit, 4), None, sampler=[3, 0, 3], **options))
+    assert (visits.tolist(), total.value) == ([1, 0, 0, 2], 3)
+    assert [batch.item() for batch in batches] == [1, 1, 2]
+
+
+@each_method
+def test_a_workers_writes_stay_its_own(method):
     table, counts = adept.arange(50_001), np.asfortranarray(np.zeros((300, 100)))
 
     def sample(i):
@@ -132,11 +205,72 @@ def test_a_large_dataset_is_shared_if_it_fits_and_writes_stay_private(room, monk
         table[0] += 1
         return table[-1 - i].item(), table[0].item(), counts[1].sum().item()
 
-    dataset = dataset_of(sample, 4)
-    assert (len(transport.Setup(dataset).message) < 50_000) == (room == "plenty")
-    batches = list(DataLoader(dataset, None, num_workers=2))
-    assert batches == [[50_000, 1, 1], [49_999, 1, 1], [49_998, 2, 2], [49_997, 2, 2]]
+    loader = DataLoader(dataset_of(sample, 4), None, num_workers=2, multiprocessing_context=method)
+    assert list(loader) == [[50_000, 1, 1], [49_999, 1, 1], [49_998, 2, 2], [49_997, 2, 2]]
     assert table[0].item() == counts.sum() == 0
+
+
+class Scaled:
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        return index * SCALE
+
+
+@where_forked
+def test_workers_see_settings_made_at_run_time(monkeypatch):
+    monkeypatch.setitem(globals(), "SCALE", 10)
+    assert list(DataLoader(Scaled(), None, num_workers=1)) == [0, 10]
+
+
+@where_forked
+def test_a_mapped_file_is_not_copied(tmp_path):
+    mapped = np.memmap(tmp_path / "rows", np.int32, "w+", shape=(100_000,))
+    options = {"num_workers": 1, "persistent_workers": True}
+    loader = DataLoader(dataset_of(lambda i: mapped[i].item(), 1), None, **options)
+    assert list(loader) == [0]
+    mapped[0] = 5
+    assert list(loader) == [5]
+
+
+@where_forked
+def test_each_worker_has_its_own_place_in_an_open_file(tmp_path):
+    (tmp_path / "bytes").write_bytes(bytes(range(9)))
+    with open(tmp_path / "bytes", "rb", buffering=0) as file:
+        file.read(1)
+        loader = DataLoader(dataset_of(lambda i: file.read(1)[0], 4), None, num_workers=2)
+        assert (list(loader), file.tell()) == ([1, 1, 2, 2], 1)
+
+
+@where_forked
+def test_a_worker_flushes_the_files_that_it_opened_and_no_others(tmp_path):
+    def init(worker):
+        data.get_worker_info().dataset.log = open(tmp_path / "worker", "w")  # noqa: SIM115
+
+    dataset = dataset_of(lambda i: data.get_worker_info().dataset.log.write(str(i)), 3)
+    with open(tmp_path / "parent", "w") as file:
+        file.write("once")
+        list(DataLoader(dataset, num_workers=1, worker_init_fn=init))
+    assert [(tmp_path / name).read_text() for name in ("worker", "parent")] == ["012", "once"]
+
+
+def test_workers_start_while_another_thread_draws_from_numpy():
+    def collate(samples):
+        return np.random.rand()
+
+    generator = adept.Generator()
+    loader = DataLoader([1], collate_fn=collate, num_workers=1, generator=generator, timeout=60)
+    with np.random.get_bit_generator().lock:
+        assert len(list(loader)) == 1
+
+
+def test_a_worker_computes_on_one_thread():
+    def threads(_):
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
+
+    with threadpoolctl.threadpool_limits(2):
+        assert list(DataLoader(dataset_of(threads, 1), None, num_workers=1)) == [{1}]
 
 
 def test_worker_init_fn_runs_once_and_keeps_what_it_seeds():
@@ -167,6 +301,49 @@ def test_a_stream(workers, drop_last):
     assert [[batch.tolist() for batch in loader] for _ in range(2)] == [expected] * 2
     with pytest.raises(ValueError, match="own order"):
         DataLoader(Shards(), shuffle=True)
+
+
+def outcomes(loader):
+    """Each batch as a list, or the type of what it raised."""
+    batches, found = iter(loader), []
+    for _ in range(20):
+        try:
+            found.append(next(batches).tolist())
+        except StopIteration:
+            break
+        except Exception as error:
+            found.append(type(error))
+    return found
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_stream_goes_on_after_a_bad_batch(workers):
+    class Parsed(data.IterableDataset):
+        def __init__(self, text):
+            self.text = text
+
+        def __iter__(self):
+            return map(int, self.text)
+
+    def collate(samples):
+        if 0 in samples or 9 in samples:
+            raise StopIteration if 0 in samples else KeyError
+        return adept.tensor(samples)
+
+    def batches(stream):
+        return outcomes(DataLoader(stream, 2, collate_fn=collate, num_workers=workers))
+
+    assert batches(Parsed("123x56")) == [[1, 2], ValueError, [5, 6]]
+    assert batches(Parsed("1239567")) == [[1, 2], KeyError, [5, 6], [7]]
+    assert batches(Parsed("1034")) == [RuntimeError, [3, 4]]
+    assert batches(Parsed("12") + Parsed(None) + Parsed("x34")) == [
+        [1, 2],
+        TypeError,
+        ValueError,
+        [3, 4],
+    ]
+    single = DataLoader(Parsed("1x3"), None, collate_fn=adept.tensor, num_workers=workers)
+    assert outcomes(single) == [1, ValueError, 3]
 
 
 def test_persistent_workers_outlast_an_abandoned_epoch():
@@ -215,4 +392,4 @@ def test_a_failure_to_start():
     with pytest.raises(ZeroDivisionError, match="worker 0"):
         list(DataLoader([1], num_workers=1, worker_init_fn=lambda worker: 1 / 0))
     with pytest.raises(TypeError, match="cannot be sent to a worker"):
-        list(DataLoader([threading.Lock()], num_workers=1))
+        list(DataLoader([threading.Lock()], num_workers=1, multiprocessing_context="spawn"))

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from adept.backend import shared_memory
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 120  # seconds, after which a test counts as hung
+AS_SCRIPT = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
 
 
 @pytest.fixture
@@ -27,8 +29,17 @@ def segments(monkeypatch):
     if os.listdir(directory):
         gc.collect()  # a class that the test defined may still hold a tensor
     left = os.listdir(directory)
+    shared_memory._cleaners.pop(directory, None)  # which ends it
     shutil.rmtree(directory)
     assert left == []
+
+
+def eventually_empty(directory):
+    """Wait for a clean-up that goes on after its program has ended."""
+    deadline = time.monotonic() + PATIENCE
+    while os.listdir(directory) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return os.listdir(directory) == []
 
 
 def start(source, *args, **options):

@@ -4,7 +4,10 @@ import multiprocessing
 import os
 import pickle
 import random
+import signal
 import stat
+import sys
+import time
 from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
@@ -12,8 +15,8 @@ import pytest
 
 import adept
 from adept import Tensor, TensorProperties, device_t, dtype_t
-from adept.backend import shared_memory
-from tests.variables.processes import PATIENCE, finish, run, start
+from adept.backend import segment_files
+from tests.variables.processes import AS_SCRIPT, PATIENCE, eventually_empty, finish, run, start
 
 pytestmark = pytest.mark.usefixtures("segments")
 
@@ -78,7 +81,7 @@ def test_every_kind_of_write_is_seen_by_every_holder_and_no_snapshot(seed):
     for step in range(40):
         view = rng.choice(views)
         target, expected = view(rng.choice(holders)), view(model)
-        snapshots.append((rng.choice([Tensor.clone, Tensor.numpy])(target), expected.tolist()))
+        snapshots.append((rng.choice([Tensor.clone, adept.tensor])(target), expected.tolist()))
         write = rng.choice([lambda a, n: a.__iadd__(n), lambda a, n: a.__setitem__(0, n)])
         write(target, step), write(expected, step)
         assert [holder.tolist() for holder in holders] == [model.tolist()] * 2
@@ -148,7 +151,7 @@ def test_the_count_keeps_it_alive_after_its_sender_has_ended(segments):
         t.inc_shared_refcounter()
         print(t.share_filename())
     """)
-    shared_memory.sweep()
+    segment_files.sweep(str(segments))
     x = Tensor.from_shared_mem_file(name, TensorProperties([3]))
     assert (x.dec_shared_refcounter(), x.tolist()) == (0, [1, 2, 3])
     with pytest.raises(RuntimeError, match="no inc_shared_refcounter"):
@@ -182,14 +185,90 @@ def test_a_killed_holder_does_not_keep_the_segment(segments):
     assert os.listdir(segments) == []
 
 
-def test_what_a_killed_last_holder_left_is_removed_by_the_next_program(segments):
-    script = "import adept; t = adept.ones(1).share_memory(); print(); "
-    with start(script + "input()") as other:
-        other.stdout.readline()
-        other.kill()
-    assert len(os.listdir(segments)) == 1
-    run(script)
-    assert os.listdir(segments) == []
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGHUP])
+def test_a_job_that_is_killed_leaves_only_what_another_program_holds(segments, number):
+    script = """
+        import multiprocessing, time, adept
+        held, unsent, (ours, theirs) = adept.ones(3), adept.ones(3), multiprocessing.Pipe()
+        ours.send([held.share_memory(), adept.ones(3).share_memory()])
+        unsent.share_memory()
+        multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,)).start()
+        print(held.share_filename())
+        time.sleep(600)
+    """
+    with start(script, start_new_session=True) as job:
+        name = job.stdout.readline().strip()
+        x = Tensor.from_shared_mem_file(name, TensorProperties([3]))
+        os.killpg(job.pid, number)
+        assert job.communicate(timeout=PATIENCE) == ("", "")
+    assert run(OPEN + "print(t.tolist())", name) == "[1.0, 1.0, 1.0]"
+    del x
+    assert eventually_empty(segments)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("receive", [False, True])
+def test_a_childs_message_lasts_as_long_as_the_program(segments, tmp_path, method, receive):
+    (tmp_path / "script.py").write_text(f"""
+import multiprocessing, time, adept
+
+def child(pipe):
+    pipe.send(adept.tensor([7]).share_memory())
+
+if __name__ == "__main__":
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context({method!r}).Process(target=child, args=(theirs,))
+    process.start()
+    process.join()
+    time.sleep(0.5)  # for the child's clean-up to do its worst
+    print(ours.recv().item() if {receive} else "unread")
+""")
+    assert run(AS_SCRIPT, tmp_path / "script.py") == ("7" if receive else "unread")
+    assert eventually_empty(segments)
+
+
+def test_what_nobody_was_left_to_remove_goes_with_the_next_program(segments):
+    (segments / ("adept_" + "0" * 24)).touch()
+    (segments / "adept_notes").touch()
+    run("import adept; adept.ones(1).share_memory()")
+    assert os.listdir(segments) == ["adept_notes"]
+    (segments / "adept_notes").unlink()
+
+
+def test_a_count_that_is_never_taken_expires_once_there_is_no_holder(segments, monkeypatch):
+    held, dropped = shared(), shared()
+    held.inc_shared_refcounter(), dropped.inc_shared_refcounter(), ForkingPickler.dumps(dropped)
+    del dropped
+    segment_files.sweep(str(segments))
+    assert len(os.listdir(segments)) == 5
+    later = time.time() + 25 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    segment_files.sweep(str(segments))
+    assert {name.split(".")[0] for name in os.listdir(segments)} == {held.share_filename()}
+    held.dec_shared_refcounter()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a segment takes an open file")
+def test_thousands_of_parameters_share_and_travel_with_few_open_files(tmp_path):
+    (tmp_path / "script.py").write_text("""
+import multiprocessing, resource, adept
+
+def child(inbox):
+    for parameter in inbox.get().parameters():
+        parameter.data.fill_(2)
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+    model = adept.nn.Sequential(*[adept.nn.Linear(1, 1) for _ in range(1500)]).share_memory()
+    context = multiprocessing.get_context("spawn")
+    inbox = context.Queue()
+    process = context.Process(target=child, args=(inbox,))
+    process.start()
+    inbox.put(model)
+    process.join()
+    print(sum(parameter.item() for parameter in model.parameters()))
+""")
+    assert run(AS_SCRIPT, tmp_path / "script.py") == "6000.0"
 
 
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
@@ -215,7 +294,7 @@ if __name__ == "__main__":
     back = outbox.get(timeout=1)
     print(x.tolist(), back.tolist(), back.is_shared())
 """)
-    out = run("import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')", script)
+    out = run(AS_SCRIPT, script)
     assert out == "[1.0, 11.0, 11.0] [7] True"
 
 

@@ -36,7 +36,7 @@ class SharedStorage(ExposedStorage):
 
     @property
     def segment(self) -> Segment:
-        segment: Segment = self.array.base
+        segment: Segment = self.array.base.segment
         return segment
 
 
@@ -127,14 +127,6 @@ def _open(cls: type[T], name: str, shape: Shape, dtype: DType, path: Path) -> T:
     return tensor
 
 
-def by_name(tensor: Tensor) -> tuple[Any, ...]:
-    """How to pickle a shared tensor that stays held until it is unpickled."""
-    storage = _storage(tensor)
-    whole, path = storage.array, alias_of(tensor).path
-    where = storage.segment.name, whole.shape, from_numpy_dtype(whole.dtype), path
-    return _open, (type(tensor), *where), state_of(tensor)
-
-
 def check_can_travel(tensor: Tensor) -> None:
     if not tensor.is_leaf:
         raise RuntimeError(
@@ -147,14 +139,15 @@ def _send(tensor: Tensor) -> Any:
     if not is_shared(tensor):
         return tensor.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
     check_can_travel(tensor)
-    _, arguments, state = by_name(tensor)
-    inc_shared_refcounter(tensor)
-    return _receive, arguments, state
+    storage = _storage(tensor)
+    whole, path = storage.array, alias_of(tensor).path
+    where = storage.segment.name, whole.shape, from_numpy_dtype(whole.dtype), path
+    return _receive, (storage.segment.send(), type(tensor), *where), state_of(tensor)
 
 
-def _receive(*arguments: Any) -> Tensor:
+def _receive(message: str, *arguments: Any) -> Tensor:
     tensor: Tensor = _open(*arguments)
-    dec_shared_refcounter(tensor)
+    _storage(tensor).segment.received(message)
     return tensor
 
 

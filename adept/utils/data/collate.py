@@ -12,7 +12,7 @@ from adept.backend.devices import CPU
 from adept.backend.dtypes import from_numpy_dtype
 from adept.graph.op import ShapeError
 from adept.tensors.core import new_leaf
-from adept.tensors.creation import tensor
+from adept.tensors.creation import as_tensor
 from adept.tensors.structure import stack
 from adept.tensors.tensor import Tensor
 
@@ -50,9 +50,9 @@ def default_collate(batch: Sequence[Any]) -> Any:
 
 
 def default_convert(data: Any) -> Any:
-    """One sample, with its NumPy arrays as tensors. A loader with `batch_size=None` uses it."""
+    """One sample, with tensors that share its NumPy arrays' memory. `batch_size=None` uses it."""
     if isinstance(data, np.ndarray | np.generic) and data.dtype.kind in "biuf":
-        return tensor(data)
+        return as_tensor(data)
     if isinstance(data, Mapping):
         return _like(data, {key: default_convert(value) for key, value in data.items()})
     if isinstance(data, Sequence) and not isinstance(data, str | bytes):

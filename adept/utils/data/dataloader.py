@@ -17,7 +17,7 @@ from adept.utils.data.sampler import (
     check_count,
     count_batches,
 )
-from adept.utils.data.seeding import draw_seed
+from adept.utils.data.seeding import draw_seeds
 
 if TYPE_CHECKING:
     from adept.utils.data.pool import Pool
@@ -30,13 +30,15 @@ class DataLoader(Generic[Sample]):
 
     `batch_size=None` yields single samples. The order comes from `shuffle`, from `sampler`
     (indices) or from `batch_sampler` (lists of indices), and `collate_fn` turns a list of samples
-    into a batch. `generator`, or else `adept.manual_seed`, decides the shuffling and the random
-    numbers that the dataset draws: the batches are the same for any `num_workers`.
+    into a batch. `generator` decides the shuffling and the random numbers that the dataset draws.
+    Without one, `adept.manual_seed`, `np.random.seed` and `random.seed` each decide their own
+    library's. The batches are the same for any `num_workers`.
 
     Each of `num_workers` processes calls `worker_init_fn(id)`, then keeps `prefetch_factor` (2)
     batches ready. They stay between epochs if `persistent_workers`. Waiting longer than `timeout`
     seconds for a batch raises; 0 waits for ever. `pin_memory=True` and `in_order=False` are only
-    ever permissions: batches come in ordinary memory, and in order.
+    ever permissions: batches come in ordinary memory, and in order. Workers are forked on Linux,
+    unless `multiprocessing_context` names another start method.
     """
 
     def __init__(
@@ -68,7 +70,12 @@ class DataLoader(Generic[Sample]):
             )
         if prefetch_factor is not None:
             prefetch_factor = check_count("prefetch_factor", prefetch_factor)
-        _check_context(multiprocessing_context)
+        if multiprocessing_context is not None:
+            if not num_workers:
+                raise ValueError("multiprocessing_context needs num_workers > 0.")
+            from adept.utils.data.launch import context_of
+
+            multiprocessing_context = context_of(multiprocessing_context)
         if batch_size is not None:
             batch_size = check_count("batch_size", batch_size)
         elif drop_last:
@@ -109,6 +116,7 @@ class DataLoader(Generic[Sample]):
         self.timeout, self.worker_init_fn = timeout, worker_init_fn
         self.pin_memory, self.in_order = pin_memory, in_order
         self.persistent_workers = persistent_workers
+        self.multiprocessing_context = multiprocessing_context
         self._pool: Pool | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -137,25 +145,16 @@ class DataLoader(Generic[Sample]):
         fetcher = Fetcher(
             self.dataset, self.collate_fn, self._in_batches, self.batch_size, self.drop_last
         )
-        seed = draw_seed(self.generator)
+        # A table draws nothing, so it leaves NumPy's and `random`'s streams where they are.
+        seeds = draw_seeds(self.generator, adept_only=fetcher.is_table)
         order = None if self._order is None else iter(self._order)
         if not self.num_workers:
-            return InProcess(self, fetcher, order, seed)
+            return InProcess(self, fetcher, order, seeds)
 
-        from adept.utils.data.pool import Pool  # it brings in subprocess and cloudpickle
+        from adept.utils.data.pool import Pool  # it brings in multiprocessing and cloudpickle
 
         pool = self._pool
         if pool is None or not pool.is_open:
-            depth = self.prefetch_factor or 2
-            pool = Pool(fetcher, self.num_workers, depth, self.worker_init_fn, seed, self.timeout)
+            pool = Pool(self, fetcher, seeds)
             self._pool = pool if self.persistent_workers else None
-        return InWorkers(self, pool, order, seed)
-
-
-def _check_context(context: Any) -> None:
-    method = context.get_start_method() if hasattr(context, "get_start_method") else context
-    if method not in (None, "spawn"):
-        raise ValueError(
-            f"Workers always start as new processes, as with 'spawn', and never by {method!r}. "
-            "Leave out multiprocessing_context."
-        )
+        return InWorkers(self, pool, order, seeds)

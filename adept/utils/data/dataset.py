@@ -52,6 +52,11 @@ def samples_at(dataset: Dataset[Sample], indices: Sequence[Any]) -> list[Sample]
     return [dataset[index] for index in indices] if several is None else several(indices)
 
 
+def samples_of(stream: Dataset[Sample]) -> Iterator[Sample]:
+    """The samples of a stream, whose `__iter__` runs, or raises, when the first is wanted."""
+    return itertools.chain(cast("Iterable[Sample]", stream))
+
+
 class TensorDataset(Dataset[tuple[Tensor, ...]]):
     """Sample `i` is the tuple of row `i` of each tensor."""
 
@@ -125,7 +130,7 @@ class ChainDataset(IterableDataset[Sample]):
             raise TypeError("ChainDataset joins IterableDatasets. Join others with ConcatDataset.")
 
     def __iter__(self) -> Iterator[Sample]:
-        return itertools.chain(*cast("list[Iterable[Sample]]", self.datasets))
+        return itertools.chain.from_iterable(map(samples_of, self.datasets))
 
     def __len__(self) -> int:
         return sum(map(length, self.datasets))

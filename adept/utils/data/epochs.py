@@ -1,6 +1,6 @@
 """One pass over a loader, in this process or in workers.
 
-Batch `n` of an indexed dataset is made under the seed `seed + n`, wherever it is made.
+Batch `n` of an indexed dataset is made under the epoch's seeds plus `n`, wherever it is made.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from adept.graph.state import changed_state
 from adept.utils.data.fetch import Fetcher
-from adept.utils.data.seeding import seeded
+from adept.utils.data.seeding import Seeds, seeded
 
 if TYPE_CHECKING:
     from adept.utils.data.dataloader import DataLoader
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 
 
 class Epoch(Iterator[Any]):
-    def __init__(self, loader: DataLoader[Any], order: Iterator[Any] | None, seed: int) -> None:
+    def __init__(self, loader: DataLoader[Any], order: Iterator[Any] | None) -> None:
         self._loader = loader
         self._is_stream = order is None
-        self._tasks = zip(itertools.count(seed), itertools.repeat(None) if order is None else order)
+        self._tasks = enumerate(itertools.repeat(None) if order is None else order)
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -31,20 +31,20 @@ class Epoch(Iterator[Any]):
 
 class InProcess(Epoch):
     def __init__(
-        self, loader: DataLoader[Any], fetcher: Fetcher, order: Iterator[Any] | None, seed: int
+        self, loader: DataLoader[Any], fetcher: Fetcher, order: Iterator[Any] | None, seeds: Seeds
     ) -> None:
-        super().__init__(loader, order, seed)
-        self._fetcher, self._stream = fetcher, fetcher.stream()
+        super().__init__(loader, order)
+        self._fetcher, self._stream, self._seeds = fetcher, fetcher.stream(), seeds
 
     def __next__(self) -> Any:
         # As with workers, a recording starts at the batch, not at each sample.
         with changed_state(recorders=()):
             if self._is_stream:
                 return next(self._stream)
-            seed, indices = next(self._tasks)
+            number, indices = next(self._tasks)
             if self._fetcher.is_table:
                 return self._fetcher.at(indices)
-            with seeded(seed):
+            with seeded(self._seeds, number):
                 return self._fetcher.at(indices)
 
 
@@ -52,13 +52,13 @@ class InWorkers(Epoch):
     """Workers take tasks in turn and answer in order, so the batches need no sorting."""
 
     def __init__(
-        self, loader: DataLoader[Any], pool: Pool, order: Iterator[Any] | None, seed: int
+        self, loader: DataLoader[Any], pool: Pool, order: Iterator[Any] | None, seeds: Seeds
     ) -> None:
-        super().__init__(loader, order, seed)
+        super().__init__(loader, order)
         self._pool = pool
         self._waiting: deque[int] = deque()  # the worker that has each of the next batches
         with pool.closing_on_error():
-            self._number = pool.begin_epoch(seed)
+            self._number = pool.begin_epoch(seeds)
             for worker in [*range(pool.size)] * pool.depth:
                 self._ask(worker)
 

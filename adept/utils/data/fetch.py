@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adept.utils.data.collate import default_collate
-from adept.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at
+from adept.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at, samples_of
 from adept.utils.data.sampler import batched
 
 
@@ -55,12 +55,17 @@ class Fetcher:
             raise RuntimeError("The dataset or collate_fn raised StopIteration.") from error
 
     def stream(self) -> Iterator[Any]:
-        """The batches of an IterableDataset."""
-        samples = iter(self.dataset)
+        """The batches of an IterableDataset. One that raises does not end them."""
+        samples = samples_of(self.dataset)
         if self.batch_size is not None:
             samples = batched(samples, self.batch_size, self.drop_last)
-        for each in samples:
-            yield self.collate(each)
+        return map(self._collate, samples)
+
+    def _collate(self, samples: Any) -> Any:
+        try:
+            return self.collate(samples)
+        except StopIteration as error:
+            raise RuntimeError("collate_fn raised StopIteration.") from error
 
     @property
     def is_stream(self) -> bool:

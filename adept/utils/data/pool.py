@@ -1,131 +1,91 @@
-"""A loader's worker processes: starting them, talking to them, and leaving none behind.
-
-A worker is a new interpreter, not a fork, which would inherit a CUDA context that it cannot use,
-the recorders, and locks held by a notebook's threads. Nor is it started by `multiprocessing`,
-which would run the user's script again and leave a tracker process.
-"""
+"""A loader's worker processes: talking to them, and leaving none behind."""
 
 from __future__ import annotations
 
 import os
 import pickle
 import signal
-import socket
-import subprocess
-import sys
 import time
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from multiprocessing import util
 from multiprocessing.connection import Connection
-from typing import Any
+from multiprocessing.process import BaseProcess
+from typing import TYPE_CHECKING, Any
 
-from adept import cuda
-from adept.backend.dtypes import get_default_dtype
-from adept.backend.shared_memory import Segment, sweep
+from adept.backend import segment_files, shared_memory
 from adept.utils.data.fetch import Fetcher
-from adept.utils.data.transport import Inbox, Setup, pack_task
-from adept.utils.data.worker import GRACE
+from adept.utils.data.launch import Forked, Spawned, context_of
+from adept.utils.data.seeding import Seeds
+from adept.utils.data.transport import Inbox, new_slot, pack_task
+from adept.utils.data.worker import GRACE, Modes, Settings, main
 
-# Ctrl+C reaches the whole process group. It is for the loader to act on, so workers ignore it.
-_PROGRAM = """\
-import signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-descriptor, sys.path[:] = int(sys.argv[1]), sys.argv[2:]
-del sys.argv[1:]
-from adept.utils.data.worker import main
-main(descriptor)
-"""
-_ROOT = os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))  # where this adept is
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+if TYPE_CHECKING:
+    from adept.utils.data.dataloader import DataLoader
+
 _HEARTBEAT = 0.2  # seconds between looks at whether the workers live
+_STARTING = util.ForkAwareThreadLock()  # starting changes the whole process's settings for a while
 
 
+@dataclass
 class _Child:
-    def __init__(self, inbox: Inbox) -> None:
-        self.inbox = inbox
-        self.owed = 0  # answers
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            ours.setblocking(True)  # whatever socket.setdefaulttimeout() says
-            theirs.setblocking(True)
-            paths = map(str, [*sys.path, _ROOT])
-            self.process = subprocess.Popen(
-                [sys.executable, "-u", "-P", "-c", _PROGRAM, str(theirs.fileno()), *paths],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env={**_ONE_THREAD, **os.environ},
-            )
-            self.connection = Connection(ours.detach())
-
-    def hang_up(self) -> None:
-        # Closing would not do: a process forked from ours has the socket too.
-        with socket.socket(fileno=os.dup(self.connection.fileno())) as ours, suppress(OSError):
-            ours.shutdown(socket.SHUT_RDWR)
+    process: BaseProcess
+    connection: Connection
+    slots: Sequence[Connection]
+    inbox: Inbox
+    owed: int = 0  # answers
 
 
-def _stop(children: Sequence[_Child], segments: list[Segment], owner: int) -> None:
-    if os.getpid() != owner:
-        return
+def _stop(children: Sequence[_Child]) -> None:
     try:
         for child in children:
-            child.hang_up()
+            child.connection.close()
         deadline = time.monotonic() + GRACE
         for child in children:
-            with suppress(subprocess.TimeoutExpired):
-                child.process.wait(max(0, deadline - time.monotonic()))
+            child.process.join(max(0, deadline - time.monotonic()))
     finally:  # also if a second interrupt cuts the wait short
         for child in children:
             child.process.kill()
         for child in children:
-            child.process.wait()
-            child.connection.close()
-            child.inbox.close()
-        segments.clear()  # held until now, so that the workers could open them
-        if any(child.process.returncode for child in children):
-            sweep()
+            child.process.join()
+            for slot in child.slots:
+                slot.close()
+        if any(child.process.exitcode for child in children):
+            segment_files.sweep(shared_memory.DIRECTORY)
 
 
 class Pool:
     """The workers stop when it is closed or dropped, or when this process ends."""
 
-    def __init__(
-        self,
-        fetcher: Fetcher,
-        size: int,
-        depth: int,
-        init: Callable[[int], object] | None,
-        seed: int,
-        timeout: float,
-    ) -> None:
-        self.size, self.depth, self.timeout, self.epoch = size, depth, timeout, 0
-        try:
-            setup = Setup((fetcher, init))
-        except (pickle.PicklingError, TypeError, RuntimeError) as error:
-            raise TypeError(
-                f"The dataset, collate_fn or worker_init_fn cannot be sent to a worker: {error}. "
-                "Open files and locks on first use rather than in __init__, or set num_workers=0."
-            ) from error
+    def __init__(self, loader: DataLoader[Any], fetcher: Fetcher, seeds: Seeds) -> None:
+        self.size, self.depth = loader.num_workers, loader.prefetch_factor or 2
+        self.timeout, self.epoch, self._owner = loader.timeout, 0, os.getpid()
         self._children: list[_Child] = []
-        self.close = weakref.finalize(self, _stop, self._children, setup.segments, os.getpid())
-        with self.closing_on_error():
-            # Blocked here, an interrupt cannot hit a worker before it has come to ignore it.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            try:
-                for worker in range(size):
-                    self._children.append(_Child(Inbox(worker, depth, setup.classes)))
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            gpus = cuda.device_count() if cuda.is_simulated() else 0
-            settings = size, depth, seed, get_default_dtype(), gpus
-            for worker in range(size):
-                self._send(worker, pickle.dumps((worker, *settings)))
-                self._send(worker, setup.message)
+        # With a priority, this runs at exit before `multiprocessing` waits for its processes.
+        self.close = util.Finalize(self, _stop, (self._children,), exitpriority=0)
+        context = context_of(loader.multiprocessing_context)
+        content = fetcher, loader.worker_init_fn
+        cargo = Forked(content) if context.get_start_method() == "fork" else Spawned(content)
+        with self.closing_on_error(), _STARTING, cargo.starting():
+            for worker in range(self.size):
+                settings = Settings(worker, self.size, seeds, Modes.current())
+                slots = [new_slot() for _ in range(self.depth)]
+                ours, theirs = context.Pipe()
+                # The worker stops when our end closes, so no fork may keep a copy of that.
+                util.register_after_fork(ours, type(ours).close)
+                process = context.Process(target=main, args=(theirs, slots, settings, cargo))
+                with theirs:
+                    process.start()
+                    inbox = Inbox(worker, slots, cargo.classes)
+                    self._children.append(_Child(process, ours, slots, inbox))
+                for slot in slots:
+                    util.register_after_fork(slot, type(slot).close)
+                self._send(worker, cargo.message)
 
     @property
     def is_open(self) -> bool:
-        return self.close.alive
+        return self.close.still_active() and self._owner == os.getpid()
 
     @contextmanager
     def closing_on_error(self) -> Iterator[None]:
@@ -136,18 +96,18 @@ class Pool:
             self.close()
             raise
 
-    def begin_epoch(self, seed: int) -> int:
+    def begin_epoch(self, seeds: Seeds) -> int:
         """Drop what an unfinished epoch had asked for. Returns the new epoch's number."""
         for worker, child in enumerate(self._children):
             while child.owed:
                 self._receive(worker)
-            self._send(worker, pickle.dumps(("epoch", seed, None)))
+            self._send(worker, pickle.dumps(("epoch", seeds, Modes.current())))
         self.epoch += 1
         return self.epoch
 
-    def ask(self, worker: int, seed: int, indices: Any) -> None:
+    def ask(self, worker: int, number: int, indices: Any) -> None:
         self._children[worker].owed += 1
-        self._send(worker, pack_task(("batch", seed, indices)))
+        self._send(worker, pack_task(("batch", number, indices)))
 
     def answer(self, worker: int) -> tuple[str, Any]:
         """The worker's next answer: "batch" or "error" with its content, or "end"."""
@@ -168,7 +128,7 @@ class Pool:
         child, start = self._children[worker], time.monotonic()
         while not child.connection.poll(min(_HEARTBEAT, self.timeout or _HEARTBEAT)):
             for other, each in enumerate(self._children):
-                if each.process.poll() is not None:
+                if not each.process.is_alive():
                     raise self._death(other)
             if self.timeout and time.monotonic() - start >= self.timeout:
                 raise RuntimeError(
@@ -185,7 +145,7 @@ class Pool:
     def _death(self, worker: int) -> RuntimeError:
         self.close()
         process = self._children[worker].process
-        code = process.returncode
+        code = process.exitcode or 0
         how = f"exit code {code}" if code >= 0 else f"signal {-code}, {signal.strsignal(-code)}"
         hint = " The system may have run out of memory." if code == -signal.SIGKILL else ""
         return RuntimeError(

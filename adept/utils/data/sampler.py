@@ -34,9 +34,9 @@ def permutation(n: int, generator: Generator | None) -> list[int]:
 
 
 def batched(items: Iterator[Item], size: int, drop_last: bool) -> Iterator[list[Item]]:
-    while batch := list(itertools.islice(items, size)):
-        if len(batch) == size or not drop_last:
-            yield batch
+    """Not a generator, which would end at the first item that raises."""
+    batches = iter(lambda: list(itertools.islice(items, size)), [])
+    return filter(lambda batch: len(batch) == size or not drop_last, batches)
 
 
 def count_batches(items: int, size: int, drop_last: bool) -> int:

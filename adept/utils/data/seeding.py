@@ -18,38 +18,56 @@ from adept.tensors.creation.generator import Generator, default_generator
 class Stream(NamedTuple):
     """One library's global random numbers."""
 
+    draw: Callable[[], int]
     seed: Callable[[int], Any]
     get_state: Callable[[], Any]
     set_state: Callable[[Any], Any]
 
 
-def _seed_numpy(seed: int) -> None:
-    np.random.seed(divmod(seed, 2**32))
+Seeds = Sequence[int]  # one for each stream
 
 
-STREAMS = (
-    Stream(default_generator.manual_seed, default_generator.get_state, default_generator.set_state),
-    Stream(_seed_numpy, lambda: np.random.get_state(legacy=False), np.random.set_state),
-    Stream(random.seed, random.getstate, random.setstate),
-)
-
-
-def draw_seed(generator: Generator | None) -> int:
+def _draw(generator: Generator | None = None) -> int:
     with unobserved():
         return int(randint(0, 2**62, (1,), generator=generator))
 
 
-def seed_all(seed: int, streams: Sequence[Stream] = STREAMS) -> None:
-    for stream in streams:
-        stream.seed(seed)
+STREAMS = (
+    Stream(
+        _draw,
+        default_generator.manual_seed,
+        default_generator.get_state,
+        default_generator.set_state,
+    ),
+    Stream(
+        lambda: int(np.random.randint(2**62, dtype=np.int64)),
+        lambda seed: np.random.seed(divmod(seed, 2**32)),
+        lambda: np.random.get_state(legacy=False),
+        np.random.set_state,
+    ),
+    Stream(lambda: random.getrandbits(62), random.seed, random.getstate, random.setstate),
+)
+
+
+def draw_seeds(generator: Generator | None, *, adept_only: bool) -> Seeds:
+    """An epoch's seeds. Each stream gives its own, so each library's seed decides its draws."""
+    if generator is not None or adept_only:
+        return [_draw(generator)] * len(STREAMS)
+    return [stream.draw() for stream in STREAMS]
+
+
+def seed_all(seeds: Seeds, offset: int, streams: Sequence[Stream] = STREAMS) -> None:
+    for stream, seed in zip(STREAMS, seeds):
+        if stream in streams:
+            stream.seed(seed + offset)
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """A block that draws from `seed`, and leaves every stream where it was."""
+def seeded(seeds: Seeds, offset: int) -> Iterator[None]:
+    """A block that draws from `seeds`, and leaves every stream where it was."""
     states = [stream.get_state() for stream in STREAMS]
     try:
-        seed_all(seed)
+        seed_all(seeds, offset)
         yield
     finally:
         for stream, state in zip(STREAMS, states):
