@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -103,9 +104,14 @@ class SimulatedBackend(GpuBackend):
         super().__init__(index)
         self.memory_limit: int | None = None
         self._allocated = 0
-        self._lock = threading.RLock()  # reentrant: the collector may free an array at any time
+        self._renew_lock()
+        if hasattr(os, "register_at_fork"):  # another thread may hold it at that moment
+            os.register_at_fork(after_in_child=self._renew_lock)
         self._context = QUIET.copy()
         self._context.run(current.set, self)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.RLock()  # reentrant: the collector may free an array at any time
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
         try:
