@@ -31,6 +31,7 @@ from adept.backends.settings import (
     set_float32_matmul_precision as set_float32_matmul_precision,
     use_deterministic_algorithms as use_deterministic_algorithms,
 )
+from adept.graph.anomaly import Checker as _Checker
 from adept.graph.grad_mode import (
     enable_grad as enable_grad,
     inference_mode as inference_mode,
@@ -69,6 +70,8 @@ _LAZY_NAMES = {
     "scope": "adept.tracing",
     "autocast": "adept.amp",
     "GradScaler": "adept.amp",
+    "capture": "adept.diagnosis.api",
+    "Pass": "adept.records.passes",
     "diagnose": "adept.diagnosis",
     "why_no_grad": "adept.diagnosis",
     "save": "adept.serialization",
@@ -79,6 +82,7 @@ _LAZY_NAMES = {
     "device_t": "adept.variable",
     "dtype_t": "adept.variable",
 }
+_Checker.create = lambda: _importlib.import_module("adept.diagnosis.api").anomaly_checker()
 _IPYTHON_HOOKS = ("load_ipython_extension", "unload_ipython_extension")
 
 if _typing.TYPE_CHECKING:
@@ -103,6 +107,8 @@ if _typing.TYPE_CHECKING:
     )
     from adept.amp import GradScaler as GradScaler, autocast as autocast
     from adept.diagnosis import diagnose as diagnose, why_no_grad as why_no_grad
+    from adept.diagnosis.api import capture as capture
+    from adept.records.passes import Pass as Pass
     from adept.serialization import load as load, save as save
     from adept.tracing import Stepper as Stepper, record as record, scope as scope
     from adept.variable import (

@@ -30,9 +30,9 @@ def _mebibytes(field):
 
 def notebook_recording():
     """The extension's log, with its default limits, and a function whose block records to it."""
+    from adept.capturing.logs.bounded import BoundedLog
+    from adept.capturing.logs.recorder import LogRecorder
     from adept.graph.state import changed_state
-    from adept.tracing.recording.bounded import BoundedLog
-    from adept.tracing.recording.recorder import LogRecorder
 
     log = BoundedLog(256 * 2**20, 100_000, "full")
     recorder = LogRecorder(log)

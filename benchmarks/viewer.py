@@ -89,7 +89,7 @@ def open_once(build: Callable[[Any], Any]) -> tuple[float, float, Any]:
     """Seconds to open, the seconds of those spent on diagnoses, and the view."""
     with adept.record():
         loss, _ = build(adept)
-    diagnosing, examine = [], banners.examine
+    diagnosing, examine = [], banners.findings_of
 
     def timed(*args: Any, **kwargs: Any) -> Any:
         start = time.perf_counter()
@@ -99,13 +99,13 @@ def open_once(build: Callable[[Any], Any]) -> tuple[float, float, Any]:
 
     layout._run.cache_clear()
     gc.collect()
-    banners.examine = timed
+    banners.findings_of = timed
     try:
         start = time.perf_counter()
         view = adept.viz.backward(loss)
         return time.perf_counter() - start, sum(diagnosing), view
     finally:
-        banners.examine = examine
+        banners.findings_of = examine
 
 
 def opening() -> None:

@@ -8,9 +8,9 @@ import pytest
 
 import adept
 from adept import nn
+from adept.capturing.logs.bounded import BoundedLog
+from adept.capturing.logs.recorder import LogRecorder
 from adept.graph.state import ThreadState, changed_state, local
-from adept.tracing.recording.bounded import BoundedLog
-from adept.tracing.recording.recorder import LogRecorder
 from adept.utils.checkpoint import checkpoint
 
 

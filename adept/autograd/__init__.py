@@ -1,12 +1,12 @@
 """Gradients beyond `tensor.backward()`."""
 
 from adept.autograd import function, functional, graph
-from adept.autograd.anomaly import detect_anomaly, set_detect_anomaly
 from adept.autograd.checks import GradcheckError, gradcheck, gradgradcheck
 from adept.autograd.function import Function
 from adept.autograd.managers import GradKey, GradManager
 from adept.autograd.passes import backward, grad
 from adept.autograd.variable import Variable
+from adept.graph.anomaly import detect_anomaly, set_detect_anomaly
 from adept.graph.grad_mode import enable_grad, no_grad, set_grad_enabled
 
 __all__ = [

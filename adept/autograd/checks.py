@@ -22,7 +22,9 @@ class GradcheckError(RuntimeError):
 
 def on_host(tensor: Tensor) -> HostArray:
     """A float64 copy of the values."""
-    return np.array(tensor._device._backend.download(tensor._read()), dtype=np.float64, order="C")
+    return np.array(
+        tensor._device._backend.download(tensor._live_array()), dtype=np.float64, order="C"
+    )
 
 
 def shaped_like(host: HostArray, tensor: Tensor) -> Tensor:

@@ -97,7 +97,7 @@ class FunctionCtx:
         """Keep tensors for `saved_tensors`. A second call replaces those of the first."""
         given = [tensor for tensor in tensors if tensor is not None]
         notes = self._call_state.in_forward("save_for_backward", given)
-        notes.saved = [None if t is None else Noted(t, t._snapshot()) for t in tensors]
+        notes.saved = [None if t is None else Noted(t, t._frozen_copy()) for t in tensors]
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
@@ -136,7 +136,7 @@ class FunctionCtx:
         """
         found = [item for item in reachable_from(obj) if isinstance(item, Tensor)]
         notes = self._call_state.in_forward("hold_tensors")
-        notes.held += [Noted(t, t._snapshot()) for t in found]
+        notes.held += [Noted(t, t._frozen_copy()) for t in found]
 
     def restore_held_tensors(self) -> None:
         """Refill those tensors of `hold_tensors` whose data has been released."""

@@ -94,11 +94,11 @@ class _Application:
         state = local.state
         join_tapes(self.inputs)
         seen = self.inputs if state.intercept is None else state.intercept(self.inputs)
-        values = [tensor._current() for tensor in seen]
-        self.before = [tensor._snapshot() for tensor in seen]  # forward may write to them
+        values = [tensor._current_value() for tensor in seen]
+        self.before = [tensor._frozen_copy() for tensor in seen]  # forward may write to them
         self.stamps = [stamp(tensor) for tensor in self.inputs]
         bases = [t._alias.base for t in self.inputs if t._alias and t._alias.base is not None]
-        self.bases = [(base, base._current()) for base in bases]
+        self.bases = [(base, base._current_value()) for base in bases]
         needs = [v.requires_grad or any(r.follows(v) for r in state.recorders) for v in values]
         self.call_state = CallState(function.__name__)
         self.ctx = FunctionCtx(self.call_state, needs_by_argument(arguments, needs))
@@ -113,7 +113,7 @@ class _Application:
             with unobserved():
                 result = self._forward(kwargs)
                 for tensor in notes.dirty:  # or a recorder would see a view catch up with forward
-                    tensor._read()
+                    tensor._live_array()
             results = outline(result, self.returned)
             self._check_marks(notes)
         except Exception as error:
@@ -123,9 +123,11 @@ class _Application:
             self.call_state.notes = None
         if not self.returned:
             for recorder, tensor in itertools.product(state.recorders, self.inputs):
-                recorder.on_escape(tensor._current(), self.op.name)
+                recorder.on_escape(tensor._current_value(), self.op.name)
             return result
-        self.outputs = [Tensor._wrap(tensor._held(), tensor._device) for tensor in self.returned]
+        self.outputs = [
+            Tensor._wrap(tensor._frozen_array(), tensor._device) for tensor in self.returned
+        ]
         given = list(self.outputs)
         dirty = {_find(tensor, self.returned) or 0: tensor for tensor in notes.dirty}
         for at, tensor in dirty.items():
@@ -144,7 +146,7 @@ class _Application:
         if dirty:
             for base, value in self.bases:
                 if not base._requires_grad:  # the write that counts for its history comes now
-                    base._read()
+                    base._live_array()
                     base._value = value
             for at, tensor in dirty.items():
                 assign(tensor, self.outputs[at])
@@ -191,7 +193,7 @@ class _Application:
 
     def _place(self, noted: Noted, notes: Notes) -> Kept:
         tensor = noted.tensor
-        final = noted.snapshot if is_released(tensor) else tensor._snapshot()
+        final = noted.snapshot if is_released(tensor) else tensor._frozen_copy()
         at = _find(tensor, self.inputs)
         if at is not None and _find(tensor, notes.dirty) is None:
             # A write that was not marked leaves the history alone, but the values count.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import copy
 import enum
+import functools
 import inspect
 import textwrap
 import weakref
 from collections.abc import Callable, Sequence
-from types import BuiltinFunctionType, FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +19,9 @@ from adept.backend.devices import Device
 from adept.backend.dtypes import DType
 from adept.graph.node import Node, clock
 from adept.graph.op import Op, ShapeError
-from adept.graph.values import NotKeptError, Value
+from adept.graph.values import Value
+from adept.records.data import NotKeptError
+from adept.records.ops import Role
 from adept.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -74,6 +77,7 @@ def _for_trace(item: Any, depth: int = 0) -> Any:
 class FunctionOp(Op):
     """Traces hold this, so all that may hold a tensor, such as `ctx`, is on the node instead."""
 
+    roles = frozenset({Role.CUSTOM})
     differentiable = True
 
     def __init__(self, function: type[Function], arguments: tuple[Any, ...]) -> None:
@@ -116,10 +120,7 @@ class FunctionOp(Op):
 
     def backward_source(self) -> str:
         """The text of the class's `backward`; empty if Python cannot find it."""
-        try:
-            return "" if self._code is None else textwrap.dedent(inspect.getsource(self._code))
-        except OSError:
-            return ""
+        return "" if self._code is None else _source_of(self._code, self._code.co_filename)
 
     def rerun(self, *tensors: Tensor) -> list[Tensor]:
         """Call the function again, on other tensors. Gives the tensors among its results."""
@@ -203,7 +204,7 @@ class FunctionOp(Op):
                 raise TypeError(f"{said} a {kind} for {label}, which takes a tensor or None.")
             if node.needs[argument.position]:
                 _check_fits(gradient, node.call.inputs[argument.position], said, label)
-                found[argument.position] = gradient._snapshot()
+                found[argument.position] = gradient._frozen_copy()
         elif not leaves(Slot, argument):
             raise RuntimeError(f"{said} a gradient for {label}, which is no tensor. Return None.")
         elif not isinstance(gradient, list | tuple) or len(gradient) != len(argument):
@@ -212,6 +213,15 @@ class FunctionOp(Op):
         else:
             for at, pair in enumerate(zip(argument, gradient)):
                 self._collect(pair[0], pair[1], f"item {at} of {label}", node, found)
+
+
+@functools.lru_cache(maxsize=64)
+def _source_of(code: CodeType, file: str) -> str:
+    """Code objects from different files can be equal, so the file is part of the key."""
+    try:
+        return textwrap.dedent(inspect.getsource(code))
+    except OSError:
+        return ""
 
 
 def needs_by_argument(arguments: Sequence[Any], needs: Sequence[bool]) -> tuple[bool, ...]:
@@ -231,7 +241,7 @@ def _slots_only(result: Any) -> Any:
 
 def _incoming(state: CallState, gradient: Tensor | None, output: Value) -> Tensor | None:
     if gradient is not None:
-        return gradient._snapshot()  # others may share it, and backward may write to it
+        return gradient._frozen_copy()  # others may share it, and backward may write to it
     if not state.materialize:
         return None
     zeros = output.device._backend.run(lambda xp: xp.zeros(output.shape, dtype=output.array_dtype))

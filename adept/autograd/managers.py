@@ -43,7 +43,7 @@ class GradKey:
 
     def is_attached_to(self, tensor: Tensor) -> bool:
         """Whether `tensor` is attached, or was computed from such a tensor in this recording."""
-        value = as_root(tensor)._current()
+        value = as_root(tensor)._current_value()
         return self._tape.follows(value) if self._tape else value.identity in self._attachments
 
     def enter(self) -> None:
@@ -97,7 +97,7 @@ class GradKey:
         callbacks = (*earlier.callbacks, *callbacks)
         self._attachments[identity] = Attachment(callbacks, receiver or earlier.receiver)
         if self._tape is not None:
-            self._tape.note_attached(identity, tensor._current())
+            self._tape.note_attached(identity, tensor._current_value())
 
     def _recording(self, method: str) -> Tape:
         if self._tape is None:

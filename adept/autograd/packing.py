@@ -56,7 +56,7 @@ class _Packed(Deferred):
                 raise ShapeError(
                     f"{hook} returned shape {tensor._array.shape}, but {self.shape} was packed."
                 )
-            return self.device._backend.cast(tensor.to(self.device)._held(), self.dtype)
+            return self.device._backend.cast(tensor.to(self.device)._frozen_array(), self.dtype)
 
     def resident(self) -> list[tuple[Array, Device]]:
         arrays = []

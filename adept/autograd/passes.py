@@ -9,14 +9,12 @@ from adept.graph.cuts import CutNote, note_cut
 from adept.graph.node import clock
 from adept.graph.sites import capture_site
 from adept.graph.state import local
+from adept.records.tables import WITH_GRAPH, WITHOUT_GRAPH
 from adept.tensors.differentiation import as_list, run_backward, start_pass
 from adept.tensors.tensor import Tensor
 
 Tensors: TypeAlias = Tensor | Iterable[Tensor]
 Seeds: TypeAlias = Tensor | Iterable[Tensor | None] | None
-
-# How `grad` signs the notes that it leaves for the diagnoses.
-WITH_GRAPH, WITHOUT_GRAPH = "grad with a graph", "grad"
 
 
 def _pair(tensors: Tensors, seeds: Seeds) -> tuple[list[Tensor], list[Tensor | None]]:
@@ -71,7 +69,7 @@ def grad(
             )
         elif gradient is not None:
             # One tensor may be the gradient of several inputs, or the caller's own seed.
-            gradient = gradient._snapshot()
+            gradient = gradient._frozen_copy()
             if gradient._requires_grad and not create_graph:
                 gradient = gradient._wrap(gradient._array, gradient._device)
             if not create_graph:
@@ -85,4 +83,4 @@ def _note_constant(gradient: Tensor) -> None:
     state = local.state
     if state.recorders and state.grad_enabled:
         note = CutNote(WITHOUT_GRAPH, capture_site(), state.scope, True, next(clock))
-        gradient._current().cut = note
+        gradient._current_value().cut = note

@@ -28,6 +28,8 @@ Attachments: TypeAlias = dict[Identity, Attachment]
 class Tape(Recorder):
     """Builds a node for each op that depends on an attached tensor."""
 
+    has_own_graph = True
+
     def __init__(self, attachments: Attachments, group: object) -> None:
         self.attachments = attachments
         self.group = group  # tapes of one group do not see each other's backward
@@ -99,12 +101,12 @@ class Tape(Recorder):
         return listener
 
     def pass_from(self, tensor: Tensor, gradient: Tensor | None) -> BackwardPass | None:
-        if tensor._current() not in self._nodes:
+        if tensor._current_value() not in self._nodes:
             return None
-        return TapePass(self, [self.root(self.start(tensor), gradient)], looking=True)
+        return TapePass(self, [self.root(self.start(tensor), gradient)], is_dry_run=True)
 
     def start(self, tensor: Tensor) -> tuple[Value, Node | None]:
-        value = tensor._current()
+        value = tensor._current_value()
         if value in self._nodes or value.identity not in self.attachments:
             self._check_all_seen(tensor._node)
         return value, self._nodes.get(value)
@@ -166,19 +168,19 @@ class Tape(Recorder):
 class TapePass(BackwardPass):
     """A pass over a tape's nodes, which ends by delivering the attached tensors' gradients."""
 
-    def __init__(self, tape: Tape, roots: Sequence[Root], *, looking: bool = False) -> None:
+    def __init__(self, tape: Tape, roots: Sequence[Root], *, is_dry_run: bool = False) -> None:
         self._attached = {
             tape.key_of(identity): (identity, attachment)
             for identity, attachment in tape.attachments.items()
         }
-        super().__init__(roots, wanted=self._attached, looking=looking)
+        super().__init__(roots, wanted=self._attached, is_dry_run=is_dry_run)
         self.to_all_leaves = True  # all of this graph's
-        if not looking:
+        if not is_dry_run:
             others = [r for r in local.state.recorders if isinstance(r, Tape)]
             self.recorders = tuple(
                 r for r in others if r.order < tape.order and r.group is not tape.group
             )
-        self._delivers = not looking
+        self._delivers = not is_dry_run
 
     def users_code(self) -> list[object]:
         callbacks = [each for _, one in self._attached.values() for each in one.callbacks]
@@ -199,5 +201,5 @@ class TapePass(BackwardPass):
                 found.append((tensor, gradient))
         if self._delivers:
             for receiver, gradient in received:
-                receiver(gradient._snapshot())
+                receiver(gradient._frozen_copy())
             add_to_grad(dict([*self.retained, *found]).items(), bool(self.recorders), self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -57,3 +58,12 @@ class Backend(ABC):
 
     def cast(self, array: Array, dtype: np.dtype[Any]) -> Array:
         return array if array.dtype == dtype else self.run(lambda xp: array.astype(dtype))
+
+
+@functools.lru_cache(maxsize=256)
+def broadcast_axes(shape: Shape, broadcast: Shape) -> tuple[int, ...]:
+    """The axes of `broadcast` along which `shape` was repeated to reach it."""
+    added = len(broadcast) - len(shape)
+    return tuple(
+        axis for axis, size in enumerate(broadcast) if axis < added or shape[axis - added] != size
+    )

@@ -8,12 +8,10 @@ import numpy as np
 
 from adept.backend.base import Shape
 from adept.diagnosis.case import PRODUCTS, Case
-from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import located
-from adept.graph.node import Call
-from adept.graph.values import Value
-from adept.ops.layers.losses import Loss
-from adept.tracing.looking.snapshot import tensors_of
+from adept.records.findings import Evidence, Report, report
+from adept.records.ops import Role
+from adept.records.tables import Call, Value
 
 _ARITHMETIC = ("sub", "mul", "div", "add")
 _TOTALS = ("sum", "mean", "norm")
@@ -24,7 +22,7 @@ def find_broadcasts(case: Case) -> list[Report]:
     suspects = [
         call
         for op, calls in case.by_op.items()
-        if op in _ARITHMETIC or isinstance(calls[0].op, Loss)
+        if op in _ARITHMETIC or calls[0].op.is_a(Role.LOSS)
         for call in calls
         if _is_mismatch(call) and call in case.step_of
     ]
@@ -32,7 +30,7 @@ def find_broadcasts(case: Case) -> list[Report]:
     for call in sorted(suspects, key=lambda call: call.order):
         shapes = frozenset(value.shape for value in call.inputs[:2])
         if shapes not in found and (
-            isinstance(call.op, Loss) or (not _is_deliberate(case, call) and _is_summed(case, call))
+            call.op.is_a(Role.LOSS) or (not _is_deliberate(case, call) and _is_summed(case, call))
         ):
             found[shapes] = _describe(case, call)
     return list(found.values())
@@ -47,7 +45,7 @@ def _is_mismatch(call: Call) -> bool:
         return False
     if call.op.name in _REGRESSION_LOSSES and _is_square_of(b.shape, a.shape):
         return True  # the slip was in the target, which no gradient passes through
-    if len(a.shape) == len(b.shape) and not isinstance(call.op, Loss):
+    if len(a.shape) == len(b.shape) and not call.op.is_a(Role.LOSS):
         return False  # a row against a column, which nobody writes by accident
     return _squeezed(a.shape) == _squeezed(b.shape) and (
         math.prod(np.broadcast_shapes(a.shape, b.shape)) > math.prod(a.shape)
@@ -64,12 +62,12 @@ def _squeezed(shape: Shape) -> list[int]:
 
 def _is_deliberate(case: Case, call: Call) -> bool:
     """Whether the extra axis was put there to get all pairs, as in `x[:, None] - y`."""
-    flat, column = sorted(tensors_of(call), key=lambda value: len(value.shape))
+    flat, column = sorted(call.tensors(), key=lambda value: len(value.shape))
     maker, flat_maker = case.maker(column), case.maker(flat)
     if (flat_maker is not None and column in flat_maker.inputs) or _meets_a_product(case, call):
         return True
     while maker is not None and _is_inline(case, maker, call):  # as in `1 - x[:, None] + y`
-        maker = case.maker(next(tensors_of(maker)))
+        maker = case.maker(next(maker.tensors()))
     if maker is None:
         source = case.source(call.site)
         text = "" if source is None else source.text[slice(*source.span)]
@@ -82,7 +80,7 @@ def _is_deliberate(case: Case, call: Call) -> bool:
 
 def _is_inline(case: Case, step: Call, call: Call) -> bool:
     """Whether `step` is an elementwise op on one tensor, written on the line of `call`."""
-    if not step.op.elementwise or len(list(tensors_of(step))) != 1:
+    if not step.op.elementwise or len(list(step.tensors())) != 1:
         return False
     here, there = case.source(step.site), case.source(call.site)
     return bool(here and there and (here.file, here.line) == (there.file, there.line))
@@ -91,14 +89,14 @@ def _is_inline(case: Case, step: Call, call: Call) -> bool:
 def _meets_a_product(case: Case, call: Call) -> bool:
     """Whether the square is combined with a true one, as in `xx + yy - 2 * x @ y.T`."""
     square = call.outputs[0]
-    users = [step.call for step, _ in case.arrivals.get(square, ()) if step.call.op.elementwise]
-    others = [value for user in users for value in tensors_of(user)]
+    users = [step.call for step, _ in case.senders(square) if step.call.op.elementwise]
+    others = [value for user in users for value in user.tensors()]
     for value in others:
         maker = case.maker(value) if value.shape == square.shape else None
         if maker is not None and maker.op.name in PRODUCTS:
             return True
         if maker is not None and maker.op.elementwise:
-            others += [each for each in tensors_of(maker) if each not in others]
+            others += [each for each in maker.tensors() if each not in others]
     return False
 
 
@@ -106,9 +104,9 @@ def _is_summed(case: Case, call: Call) -> bool:
     """Whether the square only goes through elementwise ops into a total, which hides its shape."""
     queue, seen = [call], {call}
     for each in queue:
-        for step, _ in case.arrivals.get(each.outputs[0], ()):
+        for step, _ in case.senders(each.outputs[0]):
             user = step.call
-            is_total = user.op.name in _TOTALS or isinstance(user.op, Loss)
+            is_total = user.op.name in _TOTALS or user.op.is_a(Role.LOSS)
             if is_total and math.prod(user.outputs[0].shape) == 1:
                 continue
             if not user.op.elementwise:

@@ -4,24 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
-from adept.graph.node import Call
-from adept.graph.op import View
-from adept.graph.scopes import Place
-from adept.graph.sites import Site
-from adept.graph.values import Deferred, Held, Value
-from adept.ops.conversion import Cast, MakeLeaf, Transfer
-from adept.tracing.looking import measure
-from adept.tracing.looking.snapshot import Snapshot, tensors_of
-from adept.tracing.naming.namer import Namer
-from adept.tracing.naming.phrases import shorten
-from adept.tracing.naming.source import Source
-from adept.tracing.recording.records import Sent, StepRecord
-
-if TYPE_CHECKING:
-    from adept.nn.modules.module import Module
+from adept.records.data import Data
+from adept.records.ops import Role
+from adept.records.passes import Pass
+from adept.records.phrases import shorten
+from adept.records.sources import Site, Source
+from adept.records.tables import Arrival, Call, StepRecord, Value
 
 # Ops that make a layer when one of their operands is a weight.
 PRODUCTS = frozenset({
@@ -31,112 +21,73 @@ PRODUCTS = frozenset({
 
 
 class Case:
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        model: Module | None = None,
-        norms: Mapping[int, float] | None = None,
-    ) -> None:
-        self.snapshot, self.model = snapshot, model
-        self.steps = snapshot.backward.steps
-        self.step_of = {step.call: number for number, step in enumerate(self.steps, 1)}
-        self._known_norms = norms or {}
+    def __init__(self, record: Pass) -> None:
+        assert record.facts is not None
+        record.measure_gradients()
+        self.record, self.facts, self.steps = record, record.facts, record.steps
+        self.arrivals, self.step_of = record.flow.arrivals, record.flow.step_of
+        if record.failure is not None:  # the step that raised is no step to the rules
+            self.step_of = {step.call: number for number, step in enumerate(self.steps, 1)}
 
     @functools.cached_property
     def by_op(self) -> dict[str, list[Call]]:
         """The calls in the picture, in forward order, so that a rule reads only its own."""
         calls: dict[str, list[Call]] = {}
-        for call in self.snapshot.calls:
+        for call in self.record.calls:
             calls.setdefault(call.op.name, []).append(call)
         return calls
 
-    @functools.cached_property
-    def arrivals(self) -> dict[Value, list[tuple[StepRecord, Sent]]]:
-        """Per value, the gradients that it was sent."""
-        arrivals: dict[Value, list[tuple[StepRecord, Sent]]] = {}
-        for step in self.steps:
-            inputs = step.call.inputs
-            for sent in step.sent:
-                arrivals.setdefault(inputs[sent.position], []).append((step, sent))
-        return arrivals
+    def senders(self, value: Value) -> list[tuple[StepRecord, Arrival]]:
+        """The steps that sent `value` a gradient, and what each sent."""
+        return [(self.steps[a.step - 1], a) for a in self.arrivals.get(value, ()) if a.step]
 
     @functools.cached_property
     def leaves(self) -> list[Value]:
         """The values at which the gradient ends, in forward order."""
-        makers, stepped = self.snapshot.makers, self.step_of
-        return [value for value in reversed(self.arrivals) if makers.get(value) not in stepped]
+        makers, stepped, arrivals = self.record.makers, self.step_of, self.arrivals
+        ends = (value for value in reversed(arrivals) if makers.get(value) not in stepped)
+        return [value for value in ends if arrivals[value][-1].step]
 
     @functools.cached_property
-    def called_models(self) -> list[Module]:
-        """The outermost modules that the pass goes through, in forward order."""
-        places: dict[Place, None] = {}
-        for scope in dict.fromkeys(step.call.scope for step in reversed(self.steps)):
-            outermost = None
-            while scope.parent is not None:
-                outermost = scope.label if isinstance(scope.label, Place) else outermost
-                scope = scope.parent
-            if outermost is not None:
-                places[outermost] = None
-        modules = [place.module() for place in places if hasattr(place, "module")]
-        return [module for module in modules if module is not None]
-
-    @functools.cached_property
-    def _norms(self) -> Mapping[int, float]:
-        backward = self.snapshot.backward
-        held = [*zip(backward.seeds, backward.roots)]
-        for step in () if self._known_norms else self.steps:
-            held += zip(step.upstream, step.call.outputs)
-            held += [(sent.gradient, step.call.inputs[sent.position]) for sent in step.sent]
-        if backward.changes:
-            values = {key: v for v in self.snapshot.values for key in (v, v.identity)}
-            held += [(each.after, values[each.key]) for each in backward.changes]
-        missing = {
-            id(array): (array, value.device)
-            for array, value in held
-            if array is not None and not isinstance(array, Deferred)
-        }
-        measured = measure.norms(list(missing.values())).tolist()
-        return {**self._known_norms, **dict(zip(missing, measured))}
+    def _norms(self) -> list[float]:
+        return [each.norm for each in self.record.gradients if each.norm is not None]
 
     @property
     def gradients_are_finite(self) -> bool:
-        return all(map(math.isfinite, self._norms.values()))
+        return all(map(math.isfinite, self._norms))
 
     @functools.cached_property
     def largest_norm(self) -> float:
-        return max(filter(math.isfinite, self._norms.values()), default=0.0)
+        return max(filter(math.isfinite, self._norms), default=0.0)
 
-    def norm(self, gradient: Held) -> float:
+    def norm(self, gradient: Data | None) -> float:
         """0 for a gradient that is absent or was not kept."""
-        return self._norms.get(id(gradient), 0.0)
+        return 0.0 if gradient is None else gradient.norm or 0.0
 
     def upstream_norm(self, step: StepRecord) -> float:
         if len(step.upstream) == 1:
-            return self._norms.get(id(step.upstream[0]), 0.0)
+            return self.norm(step.upstream[0])
         return sum(map(self.norm, step.upstream))
 
-    def sent_norm(self, step: StepRecord, sent: Sent) -> float:
-        if isinstance(sent.gradient, Deferred):  # a slice's gradient is its upstream amid zeros
-            return self.upstream_norm(step)
-        return self.norm(sent.gradient)
+    def sent_norm(self, step: StepRecord, sent: Arrival) -> float:
+        norm = sent.gradient.norm  # a slice's is not measured: it is its upstream amid zeros
+        return self.upstream_norm(step) if norm is None else norm
 
     def step_at(self, value: Value) -> StepRecord | None:
         """The step back through the op that made `value`."""
-        call = self.snapshot.makers.get(value)
+        call = self.record.makers.get(value)
         return self.steps[self.step_of[call] - 1] if call in self.step_of else None
 
     def maker(self, value: Value) -> Call | None:
         """The call that made a value, also if that lies beyond the picture."""
-        call = self.snapshot.makers.get(value)
-        record = None if call else self.snapshot.origin(value)
-        return record.call if record else call
+        return self.record.makers.get(value) or self.facts.makers.get(value)
 
     def weight_of(self, call: Call) -> Value | None:
         """If the call is a layer, its weight: a leaf, perhaps transposed, cast or moved."""
         name = call.op.name
         if (name not in PRODUCTS and name != "mul") or len(call.inputs) < 2:
             return None
-        found = [leaf for leaf in map(self._leaf_behind, tensors_of(call)) if leaf is not None]
+        found = [leaf for leaf in map(self._leaf_behind, call.tensors()) if leaf is not None]
         trained = [leaf for leaf in found if leaf.requires_grad]
         if name.startswith(("linear", "conv")):
             return self._leaf_behind(call.inputs[1]) or call.inputs[1]
@@ -146,25 +97,21 @@ class Case:
 
     def _leaf_behind(self, value: Value) -> Value | None:
         for _ in range(4):
-            call = self.snapshot.makers.get(value)
-            if call is None or isinstance(call.op, MakeLeaf):
+            call = self.record.makers.get(value)
+            if call is None or call.op.is_a(Role.NEW_LEAF):
                 return value
-            if not isinstance(call.op, View | Cast | Transfer):
+            if not call.op.is_a(Role.VIEW, Role.CAST, Role.TRANSFER):
                 return None
             value = call.inputs[0]
         return None
 
     def name(self, value: Value) -> str:
-        namer = self.snapshot.namer
-        maker = self.maker(value) if namer.is_leaf(value) else None
-        if maker is not None and not value.requires_grad and value not in self.snapshot.values:
-            namer = Namer([maker], {})  # it lies beyond the picture
-        return shorten(namer.name(value), 60)
+        return shorten(self.record.names.name(value), 60)
 
     def names(self, values: list[Value]) -> list[str]:
         """Whole names, one per tensor."""
-        distinct = {value.identity or value: value for value in values}
-        return [self.snapshot.namer.name(value) for value in distinct.values()]
+        distinct = {value.key: value for value in values}
+        return [self.record.names.name(value) for value in distinct.values()]
 
     def layer_name(self, call: Call) -> str:
         """The module that ran a call, or else the name of its result."""
@@ -174,9 +121,9 @@ class Case:
         return f"layer {path}" if path[0].isdigit() else path
 
     def source(self, site: Site | None) -> Source | None:
-        return None if site is None else self.snapshot.namer.sources.source(site)
+        return None if site is None else site.source
 
 
 def oldest_first(leaves: Iterable[Value]) -> list[Value]:
     """In the order in which their tensors were made, which is how a model lists them."""
-    return sorted(leaves, key=lambda leaf: leaf.identity.born if leaf.identity else -1)
+    return sorted(leaves, key=lambda leaf: leaf.tensor.born if leaf.tensor else -1)

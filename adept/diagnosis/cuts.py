@@ -6,21 +6,14 @@ import functools
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from adept.autograd.passes import WITH_GRAPH, WITHOUT_GRAPH
 from adept.diagnosis.case import Case
-from adept.graph.node import Call
-from adept.graph.op import Op
-from adept.graph.scopes import Scope
-from adept.graph.sites import Site
-from adept.graph.values import GradientKey, Value
-from adept.ops.conversion import Cast, Data, Detach, MakeLeaf, Rewrap
-from adept.ops.pointwise.rounding import Staircase
-from adept.ops.pointwise.sampling import Normal
-from adept.tracing.looking.snapshot import tensors_of
-from adept.tracing.recording.log import previous_backward
+from adept.records.ops import OpInfo, Role
+from adept.records.scopes import Scope
+from adept.records.sources import Site
+from adept.records.tables import WITH_GRAPH, WITHOUT_GRAPH, Call, Key, Value
 
 _ESCAPES = {"item": ".item()", "tolist": ".tolist()", "numpy": "NumPy", "dlpack": "DLPack"}
-_FLAT = (Staircase, Normal)  # they send a gradient, but it is always 0
+_FLAT = (Role.STAIRCASE, Role.SAMPLE)  # they send a gradient, but it is always 0
 _SOFTMAXES = ("softmax", "log_softmax", "cross_entropy")
 
 
@@ -35,7 +28,9 @@ class Cut(NamedTuple):
     is_certain: bool = True  # that its result is what the loss used
 
 
-def cut_by(op: Op | str, site: Site | None, grad_enabled: bool, call: Call | None = None) -> Cut:
+def cut_by(
+    op: OpInfo | str, site: Site | None, grad_enabled: bool, call: Call | None = None
+) -> Cut:
     """`op` is an op, or the way in which the numbers left adept."""
     if op == "bool":
         return Cut("not_differentiable", "bool", "a Python condition", site, is_escape=True)
@@ -43,17 +38,17 @@ def cut_by(op: Op | str, site: Site | None, grad_enabled: bool, call: Call | Non
         return Cut("no_grad", "grad", "a grad() without create_graph=True", site)
     if isinstance(op, str):
         return Cut("rewrapped", op, f"a trip through {_ESCAPES.get(op, op)}", site, is_escape=True)
-    if isinstance(op, Data):
+    if op.is_a(Role.DETACH) and op.name == "data":
         return Cut("data", op.name, ".data", site, call)
-    if isinstance(op, Detach):
+    if op.is_a(Role.DETACH):
         return Cut("detach", op.name, ".detach()", site, call)
-    if isinstance(op, Rewrap):
+    if op.is_a(Role.REWRAP):
         return Cut("rewrapped", op.name, "adept.tensor(...)", site, call)
     if not grad_enabled:
         return Cut("no_grad", op.name, "no_grad()", site, call)
-    if isinstance(op, Cast):
-        by = f"a cast to {op.dtype.name}"
-    elif isinstance(op, _FLAT):
+    if op.is_a(Role.CAST):
+        by = f"a cast to {str(op.arguments['dtype']).rpartition('.')[2]}"
+    elif op.is_a(*_FLAT):
         by = f"{op.name}, whose slope is 0,"
     elif call is not None and has_one_class(call):
         by = f"{op.name} over a single class, whose result never changes,"
@@ -69,11 +64,7 @@ def has_one_class(call: Call) -> bool:
     if call.op.name not in _SOFTMAXES:
         return False
     shape = call.inputs[0].shape
-    return not shape or shape[getattr(call.op, "dim", min(len(shape) - 1, 1))] == 1
-
-
-def key_of(value: Value) -> GradientKey:
-    return value.identity or value
+    return not shape or shape[int(call.op.arguments.get("dim", min(len(shape) - 1, 1)))] == 1
 
 
 class Reach:
@@ -81,13 +72,14 @@ class Reach:
 
     def __init__(self, case: Case) -> None:
         self._case = case
+        self.horizon, self.end = case.facts.horizon, case.facts.end
         self._frontier: list[tuple[Value, Cut | None]] = []
-        flat = {c for calls in case.by_op.values() if isinstance(calls[0].op, _FLAT) for c in calls}
+        flat = {c for calls in case.by_op.values() if calls[0].op.is_a(*_FLAT) for c in calls}
         lone = {c for op in _SOFTMAXES for c in case.by_op.get(op, ()) if has_one_class(c)}
         self._live = _live_values(case, flat | lone)
         if lone and not self._live.isdisjoint(case.leaves):  # as in attention over a single token
             self._live = _live_values(case, flat)
-        roots = [root for root in case.snapshot.roots if case.step_at(root) is None]
+        roots = [root for root in case.record.roots if case.step_at(root) is None]
         ends = [value for value in (*roots, *case.leaves) if value in self._live]
         self._frontier += [(value, None) for value in ends]
         for step in case.steps:
@@ -97,69 +89,37 @@ class Reach:
                 if is_dark and not self._live.isdisjoint(call.outputs):
                     cut = cut_by(call.op, call.site, True, call) if value.requires_grad else None
                     self._frontier.append((value, cut))
-        self.leaves = {key_of(value): value for value in ends if value.requires_grad}
+        self.leaves = {value.key: value for value in ends if value.requires_grad}
 
     def reaches(self, value: Value) -> bool:
-        return value in self._live or key_of(value) in self.leaves
+        return value in self._live or value.key in self.leaves
 
     @functools.cached_property
-    def horizon(self) -> int:
-        """When the previous backward ran. What came before belongs to an earlier iteration."""
-        start = self._case.steps[-1].call.order if self._case.steps else self.end
-        return previous_backward(self._case.snapshot.logs, start)
-
-    @functools.cached_property
-    def end(self) -> int:
-        """When the loss was computed, as near as is known."""
-        maker = self._case.maker(self._case.snapshot.roots[0])
-        return self._case.snapshot.backward.order if maker is None else maker.order
-
-    @functools.cached_property
-    def recent_cuts(self) -> dict[GradientKey, tuple[Value, Cut]]:
+    def recent_cuts(self) -> dict[Key, tuple[Value, Cut]]:
         return self._behind(self._frontier, self.horizon)
 
-    def cuts_beside(self, values: Collection[Value]) -> dict[GradientKey, tuple[Value, Cut]]:
+    def cuts_beside(self, values: Collection[Value]) -> dict[Key, tuple[Value, Cut]]:
         """Those of `recent_cuts` that lead to the loss other than through `values`."""
         return self._behind([end for end in self._frontier if end[0] not in values], self.horizon)
 
     @functools.cached_property
-    def all_cuts(self) -> dict[GradientKey, tuple[Value, Cut]]:
+    def all_cuts(self) -> dict[Key, tuple[Value, Cut]]:
         return self._behind(self._frontier, -1)
 
     @functools.cached_property
-    def escapes(self) -> dict[GradientKey, tuple[Value, Cut]]:
+    def escapes(self) -> dict[Key, tuple[Value, Cut]]:
         """The tensors whose numbers left adept while the loss was being computed."""
-        starts = [
-            (escape.value, cut_by(escape.how, escape.site, True))
-            for log in self._case.snapshot.logs
-            for escape in reversed(log.escapes)
-            if self.horizon < escape.order < self.end
-        ]
+        starts = [(e.value, cut_by(e.how, e.site, True)) for e in self._case.facts.escapes]
         return self._behind(starts, self.horizon)
 
     @functools.cached_property
-    def operands(self) -> dict[GradientKey, tuple[Value, Call]]:
+    def operands(self) -> dict[Key, tuple[Value, Call]]:
         """Each tensor's last use on the way to the loss, or else beside it."""
-        snapshot = self._case.snapshot
-        logged = (record.call for log in snapshot.logs for record in log.ops)
-        beside = [c for c in logged if self.horizon < c.order < self.end and c.op.differentiable]
-        beside = [call for call in beside if call.grad_enabled]
-        return {key_of(v): (v, call) for call in beside + snapshot.calls for v in tensors_of(call)}
-
-    @functools.cached_property
-    def stepped_earlier(self) -> set[Call]:
-        passes = (each for log in self._case.snapshot.logs for each in log.passes)
-        return {step.call for each in passes if each.order <= self.horizon for step in each.steps}
-
-    @functools.cached_property
-    def is_recorded_whole(self) -> bool:
-        snapshot = self._case.snapshot
-        ends = [step.call.outputs[0] for step in self._case.steps[-1:]]
-        has_lost_some = any(
-            log.overflow_advice and log.ops and log.ops[0].call.order > self.horizon
-            for log in snapshot.logs
-        )
-        return not has_lost_some and all(map(snapshot.origin, [*ends, *snapshot.roots]))
+        facts = self._case.facts
+        earlier = [c for c in facts.makers.values() if self.horizon < c.order < self.end]
+        beside = [call for call in earlier if call.grad_enabled and call.op.differentiable]
+        calls = [*beside, *facts.beside, *self._case.record.calls]
+        return {value.key: (value, call) for call in calls for value in call.tensors()}
 
     def noted_cut(self, value: Value) -> Cut | None:
         """The engine's own note of a leaf's latest cut, for when there is no recording."""
@@ -176,9 +136,9 @@ class Reach:
 
     def _behind(
         self, starts: Iterable[tuple[Value, Cut | None]], horizon: int
-    ) -> dict[GradientKey, tuple[Value, Cut]]:
+    ) -> dict[Key, tuple[Value, Cut]]:
         """Each tensor that wants a gradient and lies behind `starts`, with its nearest cut."""
-        found: dict[GradientKey, tuple[Value, Cut]] = {}
+        found: dict[Key, tuple[Value, Cut]] = {}
         seen: set[Value] = set()
         queue: list[tuple[Value, Cut | None, Call | None]] = [(v, cut, None) for v, cut in starts]
         for value, cut, block in queue:
@@ -186,14 +146,14 @@ class Reach:
                 continue
             seen.add(value)
             if cut is not None and value.requires_grad and not self.reaches(value):
-                found.setdefault(key_of(value), (value, cut))
+                found.setdefault(value.key, (value, cut))
                 found[value] = value, cut
             call = self._case.maker(value)
             if call is None or call.order < horizon:
                 continue
             block = None if call.grad_enabled else block or call
-            is_cut = not value.requires_grad and not isinstance(call.op, MakeLeaf)
-            for operand in tensors_of(call):
+            is_cut = not value.requires_grad and not call.op.is_a(Role.NEW_LEAF)
+            for operand in call.tensors():
                 if is_cut and operand.requires_grad and not _escape_prevails(cut, call):
                     nearer = cut_by(call.op, call.site, call.grad_enabled, call)
                     queue.append((operand, nearer._replace(block=block), block))
@@ -204,7 +164,7 @@ class Reach:
 
 def _live_values(case: Case, flat: Collection[Call]) -> set[Value]:
     """The values whose gradient has not come through a call that always sends 0."""
-    live = set(case.snapshot.roots)
+    live = set(case.record.roots)
     if not flat:
         return live.union(case.arrivals)
     for step in case.steps:
@@ -221,4 +181,4 @@ def _outermost(scope: Scope) -> Scope:
 
 def _escape_prevails(cut: Cut | None, call: Call) -> bool:
     """In `x.detach().numpy()`, taking the detach away would not help."""
-    return cut is not None and cut.is_escape and isinstance(call.op, Detach)
+    return cut is not None and cut.is_escape and call.op.is_a(Role.DETACH)

@@ -6,22 +6,17 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from adept.autograd.passes import WITH_GRAPH, WITHOUT_GRAPH
 from adept.diagnosis.case import PRODUCTS, Case, oldest_first
-from adept.diagnosis.cuts import Reach, key_of
-from adept.diagnosis.finding import Evidence, Report, report
+from adept.diagnosis.cuts import Reach
 from adept.diagnosis.wording import listed, located
-from adept.graph.node import Call
-from adept.graph.sites import Site
-from adept.graph.values import GradientKey, Value
-from adept.ops.layers.losses import Loss
-from adept.ops.pointwise.rounding import Staircase
-from adept.tracing.looking.snapshot import tensors_of
-from adept.tracing.recording.records import PassRecord
+from adept.records.findings import Evidence, Report, report
+from adept.records.ops import Role
+from adept.records.sources import Site
+from adept.records.tables import WITH_GRAPH, WITHOUT_GRAPH, Call, Key, Value
 
 _JOINS = ("add", "sub", "stack", "cat")
 _TAKE_LOGITS = ("softmax", "log_softmax", "cross_entropy")
-_MOST_HISTORY = 5000  # values or passes that are searched
+_MOST_HISTORY = 5000  # values that are searched
 
 
 class ConstantDerivative(NamedTuple):
@@ -29,12 +24,12 @@ class ConstantDerivative(NamedTuple):
 
     value: Value
     site: Site | None
-    parameters: dict[GradientKey, Value]  # those that the term was meant to train
+    parameters: dict[Key, Value]  # those that the term was meant to train
 
 
 class Derivatives:
     def __init__(self, case: Case, reach: Reach) -> None:
-        self._case, self._reach = case, reach
+        self._case, self._reach, self._inner_passes = case, reach, case.facts.inner_passes
 
     def drop_out(self, parameter: Value) -> bool:
         """Whether the loss has a derivative of something that `parameter` went into.
@@ -44,7 +39,7 @@ class Derivatives:
         note = parameter.cut
         if note is not None and note.by == WITH_GRAPH and note.site in self._sites:
             return True
-        return key_of(parameter) in self._differentiated
+        return parameter.key in self._differentiated
 
     @functools.cached_property
     def _sites(self) -> set[Site | None]:
@@ -52,22 +47,10 @@ class Derivatives:
         return {step.call.site for step in self._case.steps}
 
     @functools.cached_property
-    def _differentiated(self) -> dict[GradientKey, Value]:
+    def _differentiated(self) -> dict[Key, Value]:
         latest = {each.site: each for each in reversed(self._inner_passes)}
         in_loss = (each for site, each in latest.items() if site in self._sites)
         return self._leaves_behind(root for each in in_loss for root in each.roots)
-
-    @functools.cached_property
-    def _inner_passes(self) -> list[PassRecord]:
-        """The calls of `autograd.grad` between the previous backward and the loss, latest first."""
-        found: list[PassRecord] = []
-        for log in self._case.snapshot.logs:
-            for backward in reversed(log.passes):
-                if backward.order < self._reach.end:
-                    if backward.to_all_leaves or len(found) > _MOST_HISTORY:
-                        break
-                    found.append(backward)
-        return found
 
     @functools.cached_property
     def constants(self) -> list[ConstantDerivative]:
@@ -79,8 +62,8 @@ class Derivatives:
         if not self._inner_passes:
             return []
         case, reach = self._case, self._reach
-        is_constant = not case.snapshot.roots[0].requires_grad
-        terms = case.snapshot.roots if is_constant else self._constant_terms()
+        is_constant = not case.record.roots[0].requires_grad
+        terms = case.record.roots if is_constant else self._constant_terms()
         found: dict[Site | None, ConstantDerivative] = {}
         for value in self._behind(terms, _only_computes):
             note = value.cut
@@ -100,10 +83,9 @@ class Derivatives:
         return list(found.values())
 
     @functools.cached_property
-    def _variables(self) -> set[GradientKey]:
+    def _variables(self) -> set[Key]:
         """What the derivatives were taken with respect to, and what lies on the way there."""
-        steps = (step for backward in self._inner_passes for step in backward.steps)
-        return {key_of(step.call.inputs[sent.position]) for step in steps for sent in step.sent}
+        return {key for backward in self._inner_passes for key in backward.reached}
 
     def _constant_terms(self) -> list[Value]:
         """What has no gradient, and is added to something that goes through no further layer."""
@@ -115,16 +97,16 @@ class Derivatives:
             is_layer = call.op.name in PRODUCTS or case.weight_of(call) is not None
             is_layer = is_layer or call.op.name in _TAKE_LOGITS
             if is_layer or not before_a_layer.isdisjoint(call.outputs):
-                before_a_layer.update(tensors_of(call))
-            elif isinstance(call.op, Loss):  # its further operands are factors
-                terms += [value for value in [*tensors_of(call)][:2] if not value.requires_grad]
+                before_a_layer.update(call.tensors())
+            elif call.op.is_a(Role.LOSS):  # its further operands are factors
+                terms += [value for value in [*call.tensors()][:2] if not value.requires_grad]
             elif call.op.name in _JOINS and call not in descents:
-                terms += [value for value in tensors_of(call) if not value.requires_grad]
+                terms += [value for value in call.tensors() if not value.requires_grad]
         return terms
 
     def _descents(self) -> set[Call]:
         """The sums that move a parameter by its own gradient, as in `w - rate * g`."""
-        weights = {v for v in self._case.leaves if v.is_member and key_of(v) in self._variables}
+        weights = {v for v in self._case.leaves if v.is_member and v.key in self._variables}
         found: set[Call] = set()
         for step in reversed(self._case.steps):
             call = step.call
@@ -133,11 +115,11 @@ class Derivatives:
                 weights.update(call.outputs)
         return found
 
-    def _leaves_behind(self, roots: Iterable[Value]) -> dict[GradientKey, Value]:
+    def _leaves_behind(self, roots: Iterable[Value]) -> dict[Key, Value]:
         case = self._case
         behind = self._behind(roots, lambda call: call.results[0].requires_grad)
         made = {value: case.maker(value) for value in behind if value.requires_grad}
-        return {key_of(v): v for v, call in made.items() if not (call and call.op.differentiable)}
+        return {v.key: v for v, call in made.items() if not (call and call.op.differentiable)}
 
     def _behind(self, starts: Iterable[Value], follows: Callable[[Call], bool]) -> list[Value]:
         queue = list(dict.fromkeys(starts))
@@ -145,14 +127,14 @@ class Derivatives:
         for value in queue:
             call = self._case.maker(value)
             if call is not None and follows(call) and len(queue) < _MOST_HISTORY:
-                queue += [each for each in dict.fromkeys(tensors_of(call)) if each not in seen]
-                seen.update(tensors_of(call))
+                queue += [each for each in dict.fromkeys(call.tensors()) if each not in seen]
+                seen.update(call.tensors())
         return queue
 
 
 def _only_computes(call: Call) -> bool:
     """Whether the op would have passed a gradient on, had its input wanted one."""
-    return call.grad_enabled and call.op.differentiable and not isinstance(call.op, Staircase)
+    return call.grad_enabled and call.op.differentiable and not call.op.is_a(Role.STAIRCASE)
 
 
 def describe_constant(case: Case, constant: ConstantDerivative) -> Report:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
-from adept.backend.devices import Device
-from adept.tracing.looking.measure import Placed, download_together
+from adept.records.measure import Placed, download_together
 
 Index = tuple[int, ...]
 
@@ -32,8 +31,9 @@ OVERFLOW_REMEDY = "scale the numbers down, or use a wider dtype"
 MASK_REMEDY = "masking the result is too late, as 0 times inf or NaN is NaN, so mask the input"
 
 
-def first_non_finite(array: Array, device: Device, only_nan: bool = False) -> tuple[Index, float]:
+def first_non_finite(placed: Placed, only_nan: bool = False) -> tuple[Index, float]:
     """The position and value of an inf or NaN."""
+    array, device = placed
 
     def find(xp: ArrayModule) -> Array:
         flat = array.ravel()

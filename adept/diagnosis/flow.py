@@ -8,10 +8,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from adept.diagnosis.case import PRODUCTS, Case
-from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, located
-from adept.graph.values import Value
-from adept.tracing.recording.records import StepRecord
+from adept.records.findings import Evidence, Report, report
+from adept.records.tables import StepRecord, Value
 
 
 class Trend(NamedTuple):
@@ -72,7 +71,7 @@ def _best_uses(case: Case) -> dict[Value, StepRecord]:
                     as_weight.setdefault(weight, []).append(step)
     return {
         leaf: max(
-            as_weight.get(leaf) or (step for step, _ in case.arrivals[leaf]), key=case.upstream_norm
+            as_weight.get(leaf) or (step for step, _ in case.senders(leaf)), key=case.upstream_norm
         )
         for leaf in case.leaves
     }
@@ -80,8 +79,8 @@ def _best_uses(case: Case) -> dict[Value, StepRecord]:
 
 def _main_path(case: Case, end: StepRecord) -> list[StepRecord]:
     """The steps that brought `end` most of its gradient, from the loss on."""
-    path, arrivals = [end], case.arrivals
-    while senders := [each for v in path[-1].call.outputs for each in arrivals.get(v, ())]:
+    path = [end]
+    while senders := [each for v in path[-1].call.outputs for each in case.senders(v)]:
         largest = (
             senders[0] if len(senders) == 1 else max(senders, key=lambda s: case.sent_norm(*s))
         )

@@ -7,13 +7,10 @@ import math
 from collections.abc import Callable, Sequence
 
 from adept.diagnosis.case import Case
-from adept.diagnosis.cuts import Cut, Reach, key_of
-from adept.graph.node import Call
-from adept.graph.op import View
-from adept.graph.scopes import Place
-from adept.graph.values import GradientKey, Value
-from adept.ops.layers.losses import Loss
-from adept.tracing.looking.snapshot import tensors_of
+from adept.diagnosis.cuts import Cut, Reach
+from adept.records.ops import Role
+from adept.records.scopes import Place
+from adept.records.tables import Call, Key, Value
 
 _DISTANCES = ("square", "pow", "abs", "norm")
 _PICKS = ("index", "index_select", "masked_select")
@@ -31,29 +28,29 @@ class Intent:
         if cut.call is None or cut.cause not in ("detach", "data") or reach.horizon < 0:
             return False
         maker = self._case.maker(cut.call.inputs[0])
-        return maker is not None and maker.order < reach.horizon and maker in reach.stepped_earlier
+        return maker in self._case.facts.stepped_earlier
 
     def is_frozen_on_purpose(self, frozen: Sequence[Value]) -> bool:
         """Whether these are a pretrained base, a target network, or the bulk around adapters."""
         learning = self._reach.leaves.values()
         if not learning:
             return False
-        keys = set(map(key_of, frozen))
-        if not any(key_of(v) in keys for step in self._case.steps for v in tensors_of(step.call)):
+        keys = {value.key for value in frozen}
+        if not any(v.key in keys for step in self._case.steps for v in step.call.tensors()):
             return True  # no gradient passes through their layers
         layers = {place.parent for place in map(_place, frozen) if place}
         return len(layers) > 1 and _elements(frozen) > _elements(list(learning))
 
     def is_teacher(self, parameter: Value) -> bool:
         """Whether all that it goes into is a target, which a prediction is compared with."""
-        key = key_of(parameter)
+        key = parameter.key
         return bool(self._targets) and key in self._reach.recent_cuts and key not in self._others
 
     def may_be_teacher(self, parameter: Value) -> bool:
         """Without a recording, only that there is a target can be seen."""
-        if key_of(parameter) in self._reach.recent_cuts:
+        if parameter.key in self._reach.recent_cuts:
             return self.is_teacher(parameter)
-        return any(value.array_dtype.kind == "f" for value in self._targets)
+        return any(value.dtype.kind == "f" for value in self._targets)
 
     @functools.cached_property
     def _targets(self) -> set[Value]:
@@ -66,18 +63,18 @@ class Intent:
         return targets - others
 
     @functools.cached_property
-    def _others(self) -> set[GradientKey]:
+    def _others(self) -> set[Key]:
         return set(self._reach.cuts_beside(self._targets))
 
     def _is_target(self, call: Call, position: int) -> bool:
         case, op = self._case, call.op.name
-        if isinstance(call.op, Loss) or op in ("cross_entropy", "nll_loss"):
+        if call.op.is_a(Role.LOSS) or op in ("cross_entropy", "nll_loss"):
             return position < 2
         is_pair = op in ("sub", "mul") and len(call.inputs) == 2
         prediction = call.inputs[1 - position] if is_pair else None
         if type(prediction) is not Value:
             return False
-        users = [step.call.op.name for step, _ in case.arrivals.get(call.outputs[0], ())]
+        users = [step.call.op.name for step, _ in case.senders(call.outputs[0])]
         if op == "sub" and users and all(user in _DISTANCES for user in users):
             return True
         # A cross-entropy, a divergence or a cosine that is written out.
@@ -99,7 +96,7 @@ class Intent:
 
     def _is_routed(self, calls: Sequence[Call]) -> bool:
         last, first = calls[0], calls[-1]
-        before = (each for value in tensors_of(first) for each in self._near_before(value))
+        before = (each for value in first.tensors() for each in self._near_before(value))
         # A pick outside every module is that of a batch from a data set.
         picks = (each for each in before if isinstance(each.scope.label, Place))
         return any(_by_tensor(each, _PICKS) for each in picks) or any(
@@ -122,11 +119,11 @@ class Intent:
         def maker(of: Value) -> list[Call]:
             return [call] if (call := self._case.maker(of)) else []
 
-        return _near(value, maker, lambda call: list(tensors_of(call)))
+        return _near(value, maker, lambda call: list(call.tensors()))
 
     def _near_after(self, value: Value) -> list[Call]:
         def users(of: Value) -> list[Call]:
-            return [step.call for step, _ in self._case.arrivals.get(of, ())]
+            return [step.call for step, _ in self._case.senders(of)]
 
         return _near(value, users, lambda call: call.outputs)
 
@@ -142,17 +139,17 @@ def _near(
     for value in queue:
         for call in calls_at(value):
             found.append(call)
-            if (call.op.elementwise or isinstance(call.op, View)) and len(queue) < _NEAR:
+            if (call.op.elementwise or call.op.is_a(Role.VIEW)) and len(queue) < _NEAR:
                 queue += values_beyond(call)
     return found
 
 
 def has_learnt_before(parameter: Value) -> bool:
-    return parameter.identity is not None and parameter.identity.accumulation is not None
+    return parameter.tensor is not None and parameter.tensor.accumulation is not None
 
 
 def _place(value: Value) -> Place | None:
-    return None if value.identity is None else value.identity.place
+    return None if value.tensor is None else value.tensor.place
 
 
 def _elements(values: Sequence[Value]) -> int:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from adept.diagnosis.case import Case
-from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import located
-from adept.graph.node import Call
-from adept.graph.op import View
+from adept.records.findings import Evidence, Report, report
+from adept.records.ops import Role
+from adept.records.tables import Call
 
 _APPLIES = {"cross_entropy": "softmax", "binary_cross_entropy_with_logits": "sigmoid"}
 
@@ -15,9 +15,9 @@ def find_non_logits(case: Case) -> list[Report]:
     found: dict[object, Report] = {}
     for loss, activation in _APPLIES.items():
         for call in case.by_op.get(loss, ()):
-            maker = case.snapshot.makers.get(call.inputs[0])
-            while maker is not None and isinstance(maker.op, View):
-                maker = case.snapshot.makers.get(maker.inputs[0])
+            maker = case.record.makers.get(call.inputs[0])
+            while maker is not None and maker.op.is_a(Role.VIEW):
+                maker = case.record.makers.get(maker.inputs[0])
             if maker in case.step_of and maker.op.name == activation and maker.site not in found:
                 found[maker.site] = _describe(case, maker, call)
     return list(found.values())

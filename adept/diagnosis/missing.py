@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from adept.diagnosis.candidates import Named, candidates
+from adept.diagnosis.candidates import candidates
 from adept.diagnosis.case import Case
-from adept.diagnosis.cuts import Cut, Reach, key_of
+from adept.diagnosis.cuts import Cut, Reach
 from adept.diagnosis.derivatives import Derivatives, describe_constant
-from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.intent import Intent, has_learnt_before
 from adept.diagnosis.wording import counted, listed, located
-from adept.graph.values import GradientKey, Value
-from adept.tracing.looking.snapshot import tensors_of
-from adept.tracing.naming.source import Source
-
-if TYPE_CHECKING:
-    from adept.tensors.tensor import Tensor
+from adept.records.facts import Named
+from adept.records.findings import Evidence, Report, report
+from adept.records.sources import Source
+from adept.records.tables import Key, Value
 
 _FROZEN, _UNUSED = Cut("frozen", "", "", None), Cut("unused", "", "", None)
 _REMEDIES = {  # by op, or else by cause
@@ -32,31 +27,31 @@ _REMEDIES = {  # by op, or else by cause
 
 
 def find_missing(case: Case) -> list[Report]:
-    backward = case.snapshot.backward
-    is_managed = case.steps and not backward.roots[0].requires_grad
-    if backward.failure or not backward.to_all_leaves or is_managed:
+    record = case.record
+    is_managed = case.steps and not record.roots[0].requires_grad
+    if record.failure or not record.to_all_leaves or is_managed:
         return []
     search = _Search(case)
     groups = search.groups()
-    if case.model is None and groups and all(cut.cause == "frozen" for cut, _ in groups):
+    if case.facts.model is None and groups and all(cut.cause == "frozen" for cut, _ in groups):
         frozen = [value for _, members in groups for _, value in members]
         groups = [] if search.intent.is_frozen_on_purpose(frozen) else groups
     groups.sort(key=lambda group: group[0].cause in ("frozen", "unused"))
     reports = [describe_constant(case, each) for each in search.derivatives.constants]
     reports += [search.describe(cut, members) for cut, members in groups]
-    if not reports and not backward.roots[0].requires_grad:
+    if not reports and not record.roots[0].requires_grad:
         return [_nothing_to_train(case)]
     return reports
 
 
-def explain_one(case: Case, tensor: Tensor) -> Report | None:
-    search, value = _Search(case), tensor._current()
+def explain_one(case: Case, value: Value) -> Report | None:
+    search = _Search(case)
     if search.reach.reaches(value):
-        return _not_a_leaf(case, tensor)
+        return _not_a_leaf(case, value)
     for constant in search.derivatives.constants:
-        if key_of(value) in constant.parameters:
+        if value.key in constant.parameters:
             return describe_constant(case, constant._replace(parameters={value: value}))
-    name = case.snapshot.namer.name(value)
+    name = case.record.names.name(value)
     value, cut = _explain(case, search.reach, value)
     return search.describe(cut, [(name, value)])
 
@@ -72,7 +67,7 @@ class _Search:
         told = {key for constant in self.derivatives.constants for key in constant.parameters}
         groups: dict[object, tuple[Cut, list[Named]]] = {}
         for name, value in candidates(case, reach):
-            if reach.reaches(value) or key_of(value) in told:
+            if reach.reaches(value) or value.key in told:
                 continue
             value, cut = _explain(case, reach, value)
             if not self._is_harmless(value, cut):
@@ -88,7 +83,7 @@ class _Search:
             return True
         if is_unused and intent.is_idle_expert(value):
             return True
-        if self.case.model is not None:  # then the user has said that it should learn
+        if self.case.facts.model is not None:  # then the user has said that it should learn
             return False
         return has_learnt_before(value) if is_unused else intent.is_teacher(value)
 
@@ -115,8 +110,8 @@ class _Search:
             detail += " Record the forward pass to be sure."
         if call is not None and cut.cause not in ("frozen", "unused"):
             values = [*call.results[:1], *values]
-        if source is None and values[0].identity is not None:
-            source = case.source(values[0].identity.site)
+        if source is None and values[0].tensor is not None:
+            source = case.source(values[0].tensor.site)
         title = f"{counted(len(names), 'parameter')} {'gets' if len(names) == 1 else 'get'}"
         step = None if call is None else case.step_of.get(call)
         evidence = Evidence(f"{title} no gradient", detail, step, values)
@@ -148,7 +143,7 @@ class _Search:
 
 def _explain(case: Case, reach: Reach, value: Value) -> tuple[Value, Cut]:
     """The cause, and the version of the tensor that the forward pass used."""
-    key: GradientKey = key_of(value)
+    key: Key = value.key
     found = reach.recent_cuts.get(value) or reach.recent_cuts.get(key)
     if found is None and value.requires_grad:
         found = reach.escapes.get(key) or reach.all_cuts.get(key)
@@ -161,7 +156,7 @@ def _explain(case: Case, reach: Reach, value: Value) -> tuple[Value, Cut]:
         return value, _FROZEN
     if used is not None:
         return value, _UNUSED._replace(call=used[1])
-    if reach.is_recorded_whole:
+    if case.facts.is_recorded_whole:
         return value, _UNUSED
     # Using only the indices from `max` or `sort` leaves no note.
     return value, reach.noted_cut(value) or _UNUSED._replace(is_certain=False)
@@ -186,17 +181,16 @@ def _stated(cut: Cut, names: list[str], source: Source | None) -> str:
     return f"{are} used{located(source)}, but the result never reaches the loss."
 
 
-def _not_a_leaf(case: Case, tensor: Tensor) -> Report | None:
+def _not_a_leaf(case: Case, value: Value) -> Report | None:
     """As with `w = randn(3, requires_grad=True) * 0.1`, where nobody holds the leaf."""
-    node, value = tensor._node, tensor._current()
-    if node is None or (node.hooks and value in node.hooks and node.hooks[value].retainer):
+    call, origin = case.record.makers.get(value), value
+    if call not in case.step_of or (value.tensor is not None and value.tensor.retains_grad):
         return None
-    call, origin = node.call, value
-    while (maker := case.snapshot.makers.get(origin)) in case.step_of:
-        if len(operands := list(tensors_of(maker))) != 1:
+    while (maker := case.record.makers.get(origin)) in case.step_of:
+        if len(operands := list(maker.tensors())) != 1:
             return None
         origin = operands[0]
-    if origin.identity is None or origin.identity.tensor() is not None:
+    if origin.tensor is None or origin.tensor.is_alive:
         return None
     name, source = case.name(value), case.source(call.site)
     evidence = Evidence(
@@ -212,7 +206,7 @@ def _not_a_leaf(case: Case, tensor: Tensor) -> Report | None:
 
 
 def _nothing_to_train(case: Case) -> Report:
-    root = case.snapshot.roots[0]
+    root = case.record.roots[0]
     evidence = Evidence(
         "The loss has no gradient",
         f"{case.name(root)} does not require grad. Give an input requires_grad=True, and compute "

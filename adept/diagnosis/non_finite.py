@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from adept.backend.base import Array, ArrayModule
 from adept.diagnosis.case import Case
 from adept.diagnosis.examples import (
     MASK_REMEDY,
@@ -20,15 +18,13 @@ from adept.diagnosis.examples import (
     first_non_finite,
     index_within,
 )
-from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.origins import ForwardValues, Origin, is_non_finite
 from adept.diagnosis.wording import counted, element, listed, located, number
-from adept.graph.node import Call
-from adept.graph.values import Deferred, Value, fetch
-from adept.tensors.tensor import Tensor
-from adept.tracing.looking.measure import norms
-from adept.tracing.looking.snapshot import tensors_of
-from adept.tracing.recording.records import Change, Sent, StepRecord
+from adept.records.data import Data
+from adept.records.findings import Evidence, Report, report
+from adept.records.measure import Placed, norms
+from adept.records.ops import Role
+from adept.records.tables import Arrival, Call, Change, StepRecord, Value
 
 _MOST_FINDINGS = 5
 _SOFTMAXES = ("softmax", "log_softmax", "cross_entropy")
@@ -43,42 +39,34 @@ class Spread(NamedTuple):
 
 
 def find_non_finite(case: Case) -> list[Report]:
-    snapshot = case.snapshot
-    kept = [(snapshot.array(root), root.device) for root in snapshot.roots]
-    roots_are_finite = (
-        all(array is not None for array, _ in kept) and np.isfinite(norms(kept)).all()
-    )
+    kept = [placed for root in case.record.roots if (placed := root.data.placed())]
+    roots_are_finite = len(kept) == len(case.record.roots) and np.isfinite(norms(kept)).all()
     sums = _overflowed_sums(case)
     if roots_are_finite and case.gradients_are_finite and not sums:
         return []
     return _Search(case, sums).findings()[:_MOST_FINDINGS]
 
 
-def _overflowed_sums(case: Case) -> dict[Value, Array]:
+def _overflowed_sums(case: Case) -> dict[Value, Placed]:
     """The leaves' gradients that are not finite, although each part of them is."""
     sums = {}
     for leaf in case.leaves:
-        arrivals = case.arrivals[leaf]
+        arrivals = case.senders(leaf)
         if len(arrivals) == 1:
             continue
-        limit = float(np.finfo(leaf.array_dtype).max)
+        limit = float(np.finfo(leaf.dtype).max)
         if len(arrivals) * case.largest_norm > limit and all(step.kept for step, _ in arrivals):
             bound = sum(case.sent_norm(step, sent) for step, sent in arrivals)
             if limit < bound < math.inf:
-                parts = (fetch(sent.gradient) for _, sent in arrivals)
-                sums[leaf] = leaf.device._backend.run(_total, parts)
-    sizes = norms([(total, leaf.device) for leaf, total in sums.items()])
+                total = case.record.flow.gradient(leaf, len(arrivals))
+                sums.update({} if total is None else {leaf: total})
+    sizes = norms(list(sums.values()))
     return {leaf: sums[leaf] for leaf, size in zip(sums, sizes) if not math.isfinite(size)}
 
 
-def _total(xp: ArrayModule, parts: Iterable[Array]) -> Array:
-    return functools.reduce(xp.add, parts)
-
-
 class _Search:
-    def __init__(self, case: Case, sums: dict[Value, Array]) -> None:
+    def __init__(self, case: Case, sums: dict[Value, Placed]) -> None:
         self.case, self.sums = case, sums
-        self.changes = {change.key: change for change in case.snapshot.backward.changes}
         self.bad_leaves = [leaf for leaf in case.leaves if self._ends_bad(leaf)]
 
     @functools.cached_property
@@ -86,7 +74,7 @@ class _Search:
         return ForwardValues(self.case)
 
     def findings(self) -> list[Report]:
-        roots = [root for root in self.case.snapshot.roots if self.values.is_bad(root)]
+        roots = [root for root in self.case.record.roots if self.values.is_bad(root)]
         if roots:
             return self._forward("non_finite_value", roots, self.bad_leaves)
         found: dict[object, Report] = {}
@@ -100,10 +88,10 @@ class _Search:
         return list(found.values())
 
     def _change(self, value: Value) -> Change | None:
-        return self.changes.get(value) or self.changes.get(value.identity or value)
+        return self.case.record.flow.changes.get(value, [None])[-1]
 
-    def _bad_arrivals(self, value: Value) -> list[tuple[StepRecord, Sent]]:
-        arrivals = self.case.arrivals.get(value, ())
+    def _bad_arrivals(self, value: Value) -> list[tuple[StepRecord, Arrival]]:
+        arrivals = self.case.senders(value)
         return [each for each in arrivals if is_non_finite(self.case.sent_norm(*each))]
 
     def _ends_bad(self, leaf: Value) -> bool:
@@ -112,10 +100,10 @@ class _Search:
             return is_non_finite(self.case.norm(change.after))
         return leaf in self.sums or bool(self._bad_arrivals(leaf))
 
-    def _births(self) -> list[tuple[Value, StepRecord | None, Sent | None]]:
+    def _births(self) -> list[tuple[Value, StepRecord | None, Arrival | None]]:
         """Against the flow, from the harmed leaves to the steps that got a finite gradient."""
         case = self.case
-        births: list[tuple[Value, StepRecord | None, Sent | None]] = []
+        births: list[tuple[Value, StepRecord | None, Arrival | None]] = []
         queue, seen = list(self.bad_leaves), set(self.bad_leaves)
         for value in queue:
             arrivals = self._bad_arrivals(value)
@@ -143,7 +131,7 @@ class _Search:
         return Spread(list(path), [leaf for leaf in self.bad_leaves if leaf in path], turned)
 
     def _explain_birth(
-        self, value: Value, step: StepRecord | None, sent: Sent | None
+        self, value: Value, step: StepRecord | None, sent: Arrival | None
     ) -> list[Report]:
         if step is None or sent is None:
             return [self._between_steps(value)]
@@ -153,16 +141,16 @@ class _Search:
             return self._forward("non_finite_grad", bad, self._spread(value, True).leaves)
         return [self._in_derivative(value, step, sent)]
 
-    def _in_derivative(self, value: Value, step: StepRecord, sent: Sent) -> Report:
+    def _in_derivative(self, value: Value, step: StepRecord, sent: Arrival) -> Report:
         case, call, op = self.case, step.call, step.call.op.name
-        index, x = first_non_finite(fetch(sent.gradient), value.device)
+        index, x = first_non_finite(_whole(sent.gradient))
         spread = self._spread(value, math.isnan(x))
         what = f"the gradient of {element(case.name(value), index)} is {number(x)}"
         remedy = REMEDIES.get(op, OVERFLOW_REMEDY)
         place = self._unreduced(step, sent, index)
         if place is not None:
             index = index_within(value.shape, place)
-            (arrived,) = elements_at([(step.upstream[0], call.outputs[0].device)], place)
+            (arrived,) = elements_at([_whole(step.upstream[0])], place)
             operands = self._operands_at(call, place)
             if operands and op in REMEDIES:
                 there = f"at {number(operands[0][1])}" if len(call.inputs) == 1 else "there"
@@ -174,7 +162,7 @@ class _Search:
                     f", from an upstream gradient of {number(arrived)} where {_stated(operands)}"
                 )
             remedy = MASK_REMEDY if arrived == 0 else remedy
-        elif not hasattr(call.op, "forward"):
+        elif call.op.is_a(Role.CUSTOM):
             remedy = f"check {op}.backward"
         source, turned = case.source(call.site), spread.turned
         course = []
@@ -191,38 +179,34 @@ class _Search:
         names = case.names(spread.leaves)
         return report("non_finite_grad", evidence, op=op, source=source, names=names, index=index)
 
-    def _unreduced(self, step: StepRecord, sent: Sent, index: Index) -> Index | None:
+    def _unreduced(self, step: StepRecord, sent: Arrival, index: Index) -> Index | None:
         """The element of an elementwise result whose derivative spoilt `index` of an operand."""
-        call, output = step.call, step.call.outputs[0]
-        if not call.op.elementwise or isinstance(step.upstream[0], Deferred):
+        call, output, upstream = step.call, step.call.outputs[0], step.upstream[0]
+        if not call.op.elementwise or upstream is None or upstream.array is None:
             return None
         if call.inputs[sent.position].shape == output.shape:
             return index
         # The operand was broadcast, so take the derivative again without the sum that followed.
-        saved: list[Any] = [*call.inputs, *call.outputs]
-        for at, held in step.saved.items():
-            if isinstance(saved[at], Value):
-                saved[at] = Tensor._wrap(fetch(held), saved[at].device)
-        needs = [at == sent.position for at in range(len(call.inputs))]
-        upstream = Tensor._wrap(step.upstream[0], output.device)
-        product = call.op.backward([upstream], saved, needs)[sent.position]
-        if not isinstance(product, Tensor) or product.shape != output.shape:
+        evaluator = self.case.record.evaluator
+        product = evaluator.vjp(call, sent.position, upstream.placed()) if evaluator else None
+        if product is None or product[0].shape != output.shape:
             return None
-        place, x = first_non_finite(product._array, product.device)
+        place, x = first_non_finite(product)
         return None if math.isfinite(x) else place
 
     def _between_steps(self, value: Value) -> Report:
         """No op sent it: it came from a hook, from the seed, or from adding up finite parts."""
         case, change, step = self.case, self._change(value), self.case.step_at(value)
-        gradient: Array = change.after if change else self.sums.get(value)
-        if gradient is None and step is not None:
-            gradient = step.upstream[step.call.outputs.index(value)]
-        index, x = first_non_finite(gradient, value.device)
+        gradient = _whole(change.after) if change else self.sums.get(value)
+        if gradient is None:
+            assert step is not None
+            gradient = _whole(step.upstream[step.call.outputs.index(value)])
+        index, x = first_non_finite(gradient)
         if change is not None:
             where, remedy = f"the hook {change.by}", "check what the hook returns"
-        elif value in case.snapshot.roots:
+        elif value in case.record.roots:
             where, remedy = "the starting gradient", "check what is passed as gradient="
-        elif not all(sender.kept for sender, _ in case.arrivals[value]):
+        elif not all(sender.kept for sender, _ in case.senders(value)):
             where, remedy = "a step that was not kept", "diagnose before backward to see them all"
         else:
             where, remedy = "a sum of gradients", OVERFLOW_REMEDY
@@ -263,10 +247,12 @@ class _Search:
             value, call, turned = turned.outputs[0], turned, None
             path = path[path.index(value) :] if value in path else [value]
         is_nan = self.values.norm(value) != math.inf
-        index, x = first_non_finite(self.values.array(value), value.device, only_nan=is_nan)
+        placed = self.values.placed(value)
+        assert placed is not None
+        index, x = first_non_finite(placed, only_nan=is_nan)
         what = f"{element(case.name(value), index)} is {number(x)}"
         if call is None:
-            source = case.source(value.identity.site if value.identity else None)
+            source = case.source(value.tensor.site if value.tensor else None)
             title = f"{_sort(x)} comes in with {case.name(value)}"
             what += " before any op that is known"
             what += f", and {counted(others, 'other tensor')} came in non-finite" if others else ""
@@ -284,7 +270,7 @@ class _Search:
                 what += f", as a whole row of {case.name(call.inputs[0])} is -inf"
             elif any(map(is_non_finite, call.inputs)):
                 what, remedy = f"{what}, as it was given", "use a large finite number instead"
-            elif any(0 in each.shape for each in tensors_of(call)):
+            elif any(0 in each.shape for each in call.tensors()):
                 what, remedy = f"{what}, as its input is empty", "skip the empty case"
             elif operands:
                 what = f"{_stated(operands)}, which {op} turns into {number(x)}"
@@ -317,8 +303,7 @@ class _Search:
 
     def _operands_at(self, call: Call, index: Index) -> list[tuple[str, float]]:
         """The elements that an elementwise call combined at `index`, with their names."""
-        arrays = {value: self.values.array(value) for value in tensors_of(call)}
-        known = {v: (array, v.device) for v, array in arrays.items() if array is not None}
+        known = {v: placed for v in call.tensors() if (placed := self.values.placed(v))}
         names = [element(self.case.name(v), index_within(v.shape, index)) for v in known]
         return list(zip(names, elements_at(list(known.values()), index)))
 
@@ -331,6 +316,13 @@ class _Search:
                 f"the gradient of {names[0]}" if few else counted(len(names), "parameter")
             )
         return "It " + " and ".join([*course, f"reaches {listed(reached)}"])
+
+
+def _whole(data: Data | None) -> Placed:
+    """A gradient that is known to have an inf or NaN, and so was kept."""
+    placed = None if data is None else data.placed()
+    assert placed is not None
+    return placed
 
 
 def _stated(operands: list[tuple[str, float]]) -> str:

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any, NamedTuple
 
-from adept.backend.base import Array
 from adept.diagnosis.case import Case
-from adept.graph.node import Call
-from adept.graph.values import NOT_KEPT, Deferred, Held, Value, fetch
-from adept.tracing.looking.measure import norms
-from adept.tracing.looking.snapshot import tensors_of
-
-_MOST_HISTORY = 5000  # ops beyond the picture
+from adept.records.data import NOT_KEPT, Data, measure
+from adept.records.measure import Placed, norms
+from adept.records.tables import Call, Value
 
 
 class Origin(NamedTuple):
@@ -29,54 +24,42 @@ class ForwardValues:
 
     def __init__(self, case: Case) -> None:
         self._case = case
-        snapshot = case.snapshot
-        self._held: dict[Value, Held] = {value: snapshot.held(value) for value in snapshot.values}
-        self._add_history()
-        for call in snapshot.calls:
-            if any(self._held[value] is NOT_KEPT for value in call.results):
+        self._again: dict[Value, Data] = {}
+        self._rebuilt_norms: dict[Data, float | None] = {}
+        for call in case.record.calls:
+            if any(value.data is NOT_KEPT for value in call.results):
                 self._recompute(call)
+        earlier = (value for call in case.facts.makers.values() for value in call.tensors())
+        measure(self._data(v) for v in (*case.record.values, *earlier) if v.dtype.kind == "f")
 
-    def _add_history(self) -> None:
-        snapshot = self._case.snapshot
-        queue = [value for value in snapshot.values if value not in snapshot.makers]
-        limit = len(queue) + _MOST_HISTORY
-        for value in queue:
-            record = snapshot.origin(value)
-            if record is not None and len(queue) < limit:
-                for operand, held in zip(record.call.inputs, record.held):
-                    if isinstance(operand, Value) and operand not in self._held:
-                        self._held[operand] = held
-                        queue.append(operand)
+    def _data(self, value: Value) -> Data:
+        return self._again.get(value, value.data)
 
     def _recompute(self, call: Call) -> None:
-        if any(self._held[value] is NOT_KEPT for value in tensors_of(call)):
+        evaluator = self._case.record.evaluator
+        if evaluator is None or any(self._data(value) is NOT_KEPT for value in call.tensors()):
             return
-        operands = [self.array(x) if isinstance(x, Value) else x for x in call.inputs]
-        try:
-            result = next(tensors_of(call)).device._backend.run(call.op.forward, *operands)
-        except Exception:  # a custom function has no forward on arrays, and others need casts
-            return
-        for value, array in zip(call.results, result if type(result) is tuple else [result]):
-            if self._held[value] is NOT_KEPT and array.shape == value.shape:
-                self._held[value] = array
+        placed = {value: self.placed(value) for value in call.tensors()}
+        operands = [placed[x] if isinstance(x, Value) else x for x in call.inputs]
+        results = evaluator.forward(call, operands) if all(placed.values()) else None
+        for value, (array, device) in zip(call.results, results or ()):
+            if value.data is NOT_KEPT and array.shape == value.shape:
+                self._again[value] = Data(array, device)
 
-    def array(self, value: Value) -> Array | None:
-        return fetch(self._held.get(value))
-
-    @functools.cached_property
-    def _norms(self) -> dict[Value, float | None]:
-        plain = {v: held for v, held in self._held.items() if not isinstance(held, Deferred)}
-        floats = {v: (held, v.device) for v, held in plain.items() if v.array_dtype.kind == "f"}
-        return dict(zip(floats, norms(list(floats.values())).tolist()))
+    def placed(self, value: Value) -> Placed | None:
+        return self._data(value).placed()
 
     def norm(self, value: Value) -> float | None:
         """None if the numbers are not to be had."""
-        if value.array_dtype.kind != "f":
+        if value.dtype.kind != "f":
             return 0.0
-        if value not in self._norms:
-            array = self.array(value)
-            self._norms[value] = None if array is None else float(norms([(array, value.device)])[0])
-        return self._norms[value]
+        data = self._data(value)
+        if data.norm is not None:
+            return data.norm
+        if data not in self._rebuilt_norms:
+            placed = data.placed()
+            self._rebuilt_norms[data] = None if placed is None else float(norms([placed])[0])
+        return self._rebuilt_norms[data]
 
     def is_bad(self, value: Value) -> bool:
         return is_non_finite(self.norm(value))
@@ -102,24 +85,20 @@ class ForwardValues:
                 tainted.add(value)
             elif self.is_bad(value):
                 tainted.add(value)
-                call = self._maker(value)
+                call = self._case.maker(value)
                 key = value if call is None else (call.site, call.op.name)
                 if key not in found:
                     path = _path(value, onward)
                     found[key] = Origin(value, call, self._turn(path), path, not suspects)
         return list(found.values())
 
-    def _maker(self, value: Value) -> Call | None:
-        call = self._case.maker(value)
-        return call if call and all(x in self._held for x in tensors_of(call)) else None
-
     def _order(self, value: Value) -> int:
-        call = self._maker(value)
+        call = self._case.maker(value)
         return -1 if call is None else call.order
 
     def _suspects(self, value: Value) -> list[Value]:
-        call = self._maker(value)
-        inputs = {} if call is None else {x: self.norm(x) for x in tensors_of(call)}
+        call = self._case.maker(value)
+        inputs = {} if call is None else {x: self.norm(x) for x in call.tensors()}
         with_nan = [x for x, norm in inputs.items() if _is_nan(norm)]
         if with_nan and self.norm(value) != math.inf:
             return with_nan
@@ -127,7 +106,7 @@ class ForwardValues:
 
     def _turn(self, path: list[Value]) -> Call | None:
         first = next((value for value in path if _is_nan(self.norm(value))), path[0])
-        return None if first is path[0] else self._maker(first)
+        return None if first is path[0] else self._case.maker(first)
 
 
 def _path(value: Value, onward: dict[Value, Value | None]) -> list[Value]:

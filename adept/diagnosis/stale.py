@@ -7,28 +7,27 @@ the critic clears them before its own. What counts is that an update uses the su
 from __future__ import annotations
 
 from adept.diagnosis.case import Case, oldest_first
-from adept.diagnosis.cuts import key_of
-from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, listed, located
-from adept.graph.values import Value
-from adept.tensors.staleness import Accumulation, is_unchanged, stale_updates
+from adept.records.findings import Evidence, Report, report
+from adept.records.tables import Accumulation, Value
 
 
 def find_stale(case: Case) -> list[Report]:
     notes = {leaf: note for leaf in case.leaves if (note := _stale_note(case, leaf))}
     if not notes:
         return []
-    stale = {leaf: note for leaf, note in notes.items() if _was_used(leaf, note)}
+    # Whether a second update has used what the first had.
+    stale = {leaf: n for leaf, n in notes.items() if max(n.stale_updates, n.updates) > 1}
     if not stale and _nothing_was_cleared(case, notes):
         stale = notes
-    if case.model is not None:
-        own = {parameter._identity() for parameter in case.model.parameters()}
-        stale = {leaf: note for leaf, note in stale.items() if key_of(leaf) in own}
+    if case.facts.model is not None:
+        own = {parameter.key for _, parameter in case.facts.model.parameters}
+        stale = {leaf: note for leaf, note in stale.items() if leaf.key in own}
     if not stale:
         return []
     worst = max(stale.values(), key=lambda note: note.stale_updates)
     # The latest backward to reach these tensors may be another loss's.
-    site = case.snapshot.backward.site if _later_passes(case) is not None else None
+    site = case.record.site if case.facts.later_passes is not None else None
     names, source = case.names(oldest_first(stale)), case.source(site or worst.site)
     evidence = Evidence(
         "Old gradients were not cleared",
@@ -42,20 +41,11 @@ def find_stale(case: Case) -> list[Report]:
 
 def _stale_note(case: Case, leaf: Value) -> Accumulation | None:
     """Only what has happened counts: `zero_grad` may yet come between forward and backward."""
-    note = leaf.identity.accumulation if leaf.identity else None
-    if note is None or not note.stale_updates or leaf.identity is None or not case.steps:
-        return None
-    tensor = leaf.identity.tensor()
-    if tensor is None or tensor._grad is None:
+    note = leaf.tensor.accumulation if leaf.tensor and leaf.tensor.has_grad else None
+    if note is None or not note.stale_updates or not case.steps:
         return None
     is_this_pass = note.order > case.steps[0].call.order
-    return note if is_this_pass or is_unchanged(tensor._grad, note.grad) else None
-
-
-def _was_used(leaf: Value, note: Accumulation) -> bool:
-    """Whether a second update has used what the first had."""
-    tensor = leaf.identity.tensor() if leaf.identity else None
-    return note.stale_updates > 1 or (tensor is not None and stale_updates(tensor) > 1)
+    return note if is_this_pass or note.is_intact else None
 
 
 def _nothing_was_cleared(case: Case, notes: dict[Value, Accumulation]) -> bool:
@@ -63,17 +53,10 @@ def _nothing_was_cleared(case: Case, notes: dict[Value, Accumulation]) -> bool:
 
     Then whichever of them it was run for is spoilt, and there is no need to wait for the update.
     """
-    later, site = _later_passes(case), case.snapshot.backward.site
+    later, site = case.facts.later_passes, case.record.site
     if later is None or len(notes) < len(case.leaves):
         return False
     return all(
         note.site == site and not any(order < note.order for order in later)
         for note in notes.values()
     )
-
-
-def _later_passes(case: Case) -> list[int] | None:
-    """When each backward after this loss's own ran. None if its own was not recorded."""
-    own = case.snapshot.backward.order
-    orders = [each.order for log in case.snapshot.logs for each in log.passes]
-    return [order for order in orders if order > own] if own in orders else None

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from adept.backend.devices import CPU
 from adept.diagnosis.case import PRODUCTS, Case
-from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, located
-from adept.graph.node import Call
-from adept.graph.values import Value
-from adept.ops.conversion import Transfer
-from adept.tracing.looking.snapshot import tensors_of
+from adept.records.findings import Evidence, Report, report
+from adept.records.ops import Role
+from adept.records.tables import Call, Value
 
 
 class Stay(NamedTuple):
@@ -29,9 +26,9 @@ def find_round_trips(case: Case) -> list[Report]:
         return []
     stays: dict[Value, Stay] = {}
     trips: list[tuple[Call, Call]] = []
-    for call in case.snapshot.calls:
-        before = [stays[value] for value in tensors_of(call) if value in stays]
-        if isinstance(call.op, Transfer):
+    for call in case.record.calls:
+        before = [stays[value] for value in call.tensors() if value in stays]
+        if call.op.is_a(Role.TRANSFER):
             if before and _is_needless(before[0], call):
                 trips.append((before[0].arrival, call))
             stays[call.outputs[0]] = Stay(_NOTHING, call)
@@ -44,16 +41,16 @@ def find_round_trips(case: Case) -> list[Report]:
 
 def _is_needless(stay: Stay, back: Call) -> bool:
     home, away = stay.arrival.inputs[0].device, back.inputs[0].device
-    if back.outputs[0].device is not home:
+    if back.outputs[0].device != home:
         return False
-    if home is CPU:  # visiting a GPU to compute is what it is for
+    if home.type == "cpu":  # visiting a GPU to compute is what it is for
         return stay.work == _NOTHING
-    return away is CPU or stay.work < _LAYER  # a model may be split over GPUs
+    return away.type == "cpu" or stay.work < _LAYER  # a model may be split over GPUs
 
 
 def _describe(case: Case, trips: list[tuple[Call, Call]]) -> Report:
     # Of cpu, gpu, cpu, gpu, the visit to the CPU is the mistake.
-    out, back = next((trip for trip in trips if trip[1].inputs[0].device is CPU), trips[0])
+    out, back = next((trip for trip in trips if trip[1].inputs[0].device.type == "cpu"), trips[0])
     value, source = out.inputs[0], case.source(out.site)
     home, away = value.device, out.outputs[0].device
     more = f", one of {counted(len(trips), 'round trip')}" if len(trips) > 1 else ""

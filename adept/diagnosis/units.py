@@ -11,13 +11,11 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule
 from adept.diagnosis.case import PRODUCTS, Case
-from adept.diagnosis.finding import Evidence, Report, report
 from adept.diagnosis.wording import counted, located
-from adept.graph.node import Call
-from adept.graph.op import View
-from adept.graph.values import Deferred, Value
-from adept.tracing.looking.measure import download_together, norms
-from adept.tracing.looking.snapshot import tensors_of
+from adept.records.findings import Evidence, Report, report
+from adept.records.measure import download_together, norms
+from adept.records.ops import Role
+from adept.records.tables import Call, Value
 
 LEAST_ELEMENTS = 16
 LEAST_SAMPLES = 8  # with fewer, a live ReLU may just happen to be off for them all
@@ -47,10 +45,10 @@ def find_stuck_units(case: Case) -> list[Report]:
     for calls, axis, _ in layers:
         output = calls[0].outputs[0]
         sample = calls[:: -(-len(calls) // _MOST_CALLS)]
-        arrays = [case.snapshot.held(call.outputs[0]) for call in sample]
+        arrays = [call.outputs[0].data.array for call in sample]
         op = calls[0].op.name
         measure = (_dead, axis) if op in _RELUS else (_saturated, _FLAT_ENDS[op])
-        vectors.append((output.device._backend.run(*measure, arrays), output.device))
+        vectors.append((output.data.device._backend.run(*measure, arrays), output.data.device))
     dead, saturated = [], []
     for layer, (share, example) in zip(layers, download_together(vectors)):
         if layer.calls[0].op.name in _RELUS:
@@ -73,16 +71,16 @@ def find_zero_layers(case: Case) -> list[Report]:
         if len(factors) < 2 or any(case.sent_norm(step, sent) for sent in factors):
             continue
         weight = case.weight_of(step.call)
-        if weight is None or not case.upstream_norm(step) or not _is_all_zero(case, step.call):
+        if weight is None or not case.upstream_norm(step) or not _is_all_zero(step.call):
             continue
-        if not any(case.sent_norm(*arrival) for arrival in case.arrivals.get(weight, ())):
+        if not any(case.sent_norm(*arrival) for arrival in case.senders(weight)):
             return [_describe_zero_layer(case, step.call, weight)]
     return []
 
 
-def _is_all_zero(case: Case, call: Call) -> bool:
-    factors = [(case.snapshot.operand(call, at), call.inputs[at].device) for at in (0, 1)]
-    return all(array is not None and array.size for array, _ in factors) and not any(norms(factors))
+def _is_all_zero(call: Call) -> bool:
+    factors = [placed for at in (0, 1) if (placed := call.operand(at).placed()) and placed[0].size]
+    return len(factors) == 2 and not any(norms(factors))
 
 
 def _describe_zero_layer(case: Case, call: Call, weight: Value) -> Report:
@@ -107,7 +105,7 @@ def _layers(case: Case) -> list[Layer]:
             output = call.outputs[0]
             if math.prod(output.shape) < LEAST_ELEMENTS or call not in case.step_of:
                 continue
-            if isinstance(case.snapshot.held(output), Deferred):  # it would have to be recomputed
+            if output.data.array is None:  # it would have to be recomputed
                 continue
             weight, axis = _feeding_layer(case, call.inputs[0])
             if weight is not None:
@@ -121,15 +119,15 @@ def _feeding_layer(case: Case, value: Value) -> tuple[Value | None, int]:
     """The weight behind an activation, and the units' axis. A hinge or a penalty has none."""
     axis, queue = -1, [value]
     for each in queue:
-        call = case.snapshot.makers.get(each)
+        call = case.record.makers.get(each)
         if call is None or len(queue) > 12:
             continue
         if call.op.name.startswith(_CHANNELS_FIRST) and each.shape[:2] == value.shape[:2]:
             axis = 1
         if call.op.name in PRODUCTS:
             return case.weight_of(call), axis
-        if call.op.name.startswith(_BETWEEN) or isinstance(call.op, View):
-            queue += tensors_of(call)
+        if call.op.name.startswith(_BETWEEN) or call.op.is_a(Role.VIEW):
+            queue += call.tensors()
     return None, axis
 
 
@@ -160,7 +158,7 @@ def _dead_limit(layer: Layer) -> float:
 
 def _saturated_limit(layer: Layer) -> float:
     """A net that has fitted its data saturates many units on purpose."""
-    note = layer.weight.identity.accumulation if layer.weight.identity else None
+    note = layer.weight.tensor.accumulation if layer.weight.tensor else None
     is_trained = note is not None and note.passes > TRAINED_PASSES
     return SATURATED_SHARE_IF_TRAINED if is_trained else SATURATED_SHARE
 
@@ -175,9 +173,8 @@ class _Outputs:
         self._last_log = max(
             (case.by_op[op][-1].order for op in _UNDO_SIGMOID if op in case.by_op), default=-1
         )
-        root = case.snapshot.roots[0]
-        array = case.snapshot.array(root)
-        self._loss = 0.0 if array is None else float(norms([(array, root.device)])[0])
+        loss = case.record.roots[0].data.placed()
+        self._loss = 0.0 if loss is None else float(norms([loss])[0])
 
     def is_confident(self, call: Call) -> bool:
         is_output = call.order > self._last_layer

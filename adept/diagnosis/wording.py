@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from adept.tracing.naming.source import Source
+from adept.records.sources import Source
 
 
 def counted(count: int, noun: str) -> str:

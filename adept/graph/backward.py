@@ -10,7 +10,7 @@ from adept.backend.base import Shape
 from adept.graph.gradients import Gradient, GradientTable, Patch, fit
 from adept.graph.hooks import GradientHooks, check_replacement, hook_name
 from adept.graph.node import Call, Node, reachable
-from adept.graph.recorder import PassListener, Recorder, Step
+from adept.graph.recorder import PassListener, Recorder, StepEvent
 from adept.graph.shortcuts import can_fuse, derive_fused, step_on_arrays
 from adept.graph.state import ThreadState, changed_state, local
 from adept.graph.values import GradientKey, Identity, Value
@@ -42,15 +42,17 @@ class BackwardPass:
         wanted: Collection[GradientKey] | None = None,
         create_graph: bool = False,
         retain_graph: bool = False,
-        looking: bool = False,
+        is_dry_run: bool = False,
     ) -> None:
         self.roots = roots
         self.wanted = wanted  # None asks for every leaf
         self.create_graph = create_graph
         self.to_all_leaves = wanted is None
         outer = local.state.running  # a hook or a custom backward may start a pass of its own
-        self.looking: bool = looking or (outer is not None and outer.looking)  # leave no mark
-        self.retain_graph = retain_graph or self.looking
+        self.is_dry_run: bool = is_dry_run or (
+            outer is not None and outer.is_dry_run
+        )  # leave no mark
+        self.retain_graph = retain_graph or self.is_dry_run
         self.recorders: tuple[Recorder, ...] = ()  # those that see the ops of the derivatives
         self.scratch: dict[object, Any] = {}  # recomputed arrays, until their nodes need them
         # Takes back what inner passes wrote to `.grad`, if the outermost fails.
@@ -182,7 +184,7 @@ class BackwardPass:
                 table.add(target, gradient)
             sent.append((position, gradient, shape))
         for listener in self.listeners:
-            listener.on_step(Step(node, upstream, sent))
+            listener.on_step(StepEvent(node, upstream, sent))
 
     def _complete(self, value: Value, node: Node, gradient: Tensor) -> Tensor:
         """The gradient of a node's output, now that everything that adds to it has run."""
@@ -219,10 +221,10 @@ class BackwardPass:
     ) -> Tensor:
         """The gradient as `hook(*first, gradient)` leaves it."""
         # Other tensors may share this gradient, so a hook that writes to it gets its own.
-        given = gradient._snapshot()
+        given = gradient._frozen_copy()
         returned = hook(*first, given)
         after = check_replacement(hook, gradient, given if returned is None else returned)
-        after = after._snapshot()
+        after = after._frozen_copy()
         if after._array is not gradient._array:
             for listener in self.listeners:
                 listener.on_change(key, hook_name(hook), gradient, after)
@@ -246,7 +248,7 @@ def _hooks_on(end: Identity) -> GradientHooks | None:
     tensor = end.tensor()
     if tensor is None or tensor._node is None:
         return None if tensor is None else tensor._hooks
-    return (tensor._node.hooks or {}).get(tensor._current())
+    return (tensor._node.hooks or {}).get(tensor._current_value())
 
 
 def _leading_to(wanted: Collection[GradientKey], nodes: list[Node]) -> dict[Node, list[bool]]:

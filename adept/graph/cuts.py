@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from adept.graph.node import Node, clock
 from adept.graph.op import Op, View
-from adept.graph.scopes import Scope
 from adept.graph.sites import Site, capture_site
 from adept.graph.state import local
+from adept.records.scopes import Scope
 
 # A comparison or an `item()` is often just a look, and a later outright cut says more.
-GLANCE, OUTRIGHT = 1, 2
+WEAK_CUT, STRONG_CUT = 1, 2
 
 
 class CutNote(NamedTuple):
@@ -45,9 +45,9 @@ def note_cut(by: Op | str, operands: Sequence[Any]) -> None:
     for operand in operands:
         if getattr(operand, "_requires_grad", False):
             if operand._node is None:
-                (operand._value or operand._current()).cut = note
+                (operand._value or operand._current_value()).cut = note
             else:
-                _pass_back(note, operand._node, OUTRIGHT if is_detach else GLANCE)
+                _pass_back(note, operand._node, STRONG_CUT if is_detach else WEAK_CUT)
 
 
 def _pass_back(note: CutNote, start: Node, strength: int) -> None:

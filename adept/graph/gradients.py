@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy import add, asarray, ndarray
 
-from adept.backend.base import Array, ArrayModule, HostArray, Shape
+from adept.backend.base import Array, ArrayModule, HostArray, broadcast_axes
 from adept.backend.cpu import QUIET
 from adept.backend.devices import CPU, Device
 from adept.graph.node import Node
@@ -62,7 +61,7 @@ class GradientTable:
             return
         so_far = self._as_tensor(self._sums[key])
         if key in self._own and so_far._array.dtype is gradient._array.dtype:
-            so_far._device._backend.run(_add_to, so_far._array, gradient._read())
+            so_far._device._backend.run(_add_to, so_far._array, gradient._live_array())
         else:
             self._sums[key] = so_far + gradient
             if not (local.state.grad_enabled or local.state.recorders):
@@ -94,7 +93,7 @@ class GradientTable:
     def take_array(self, key: GradientKey) -> HostArray | None:
         """`take`, for a gradient on the CPU."""
         total: Any = self.take(key) if key in self._patches else self._sums.pop(key, None)
-        return total if total is None or type(total) is ndarray else total._held()
+        return total if total is None or type(total) is ndarray else total._frozen_array()
 
     def waiting(self) -> list[tuple[GradientKey, Gradient]]:
         """All that has arrived and has not been taken."""
@@ -112,15 +111,6 @@ class GradientTable:
 def _add_to(xp: ArrayModule, total: Array, part: Array) -> Array:
     total += part
     return total
-
-
-@functools.lru_cache(maxsize=256)
-def broadcast_axes(shape: Shape, broadcast: Shape) -> tuple[int, ...]:
-    """The axes of `broadcast` along which `shape` was repeated to reach it."""
-    added = len(broadcast) - len(shape)
-    return tuple(
-        axis for axis, size in enumerate(broadcast) if axis < added or shape[axis - added] != size
-    )
 
 
 def fit(gradient: Tensor, value: Value, maker: Node | None = None) -> Tensor:

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from adept.graph.op import Op
-from adept.graph.scopes import Scope
 from adept.graph.sites import Site
 from adept.graph.state import local
 from adept.graph.values import Deferred, GradientKey, Held, Identity, Value
+from adept.records.scopes import Scope
 
 if TYPE_CHECKING:
     from adept.graph.hooks import GradientHooks
@@ -42,6 +42,10 @@ class Call:
         self.scope = scope
         self.grad_enabled = grad_enabled
         self.order = next(clock)  # later than that of every call it depends on
+
+    def tensors(self) -> list[Value]:
+        """The inputs that are tensors."""
+        return [operand for operand in self.inputs if type(operand) is Value]
 
     @property
     def results(self) -> Sequence[Value]:

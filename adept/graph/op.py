@@ -22,6 +22,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 
 from adept.backend.base import Shape
+from adept.records.ops import Role
 
 if TYPE_CHECKING:
     from adept.backend.devices import Device
@@ -80,6 +81,7 @@ class Op:
     """An operation on tensors. An instance holds its static arguments, and never changes."""
 
     name: ClassVar[str]  # by default the class name in snake case
+    roles: ClassVar[frozenset[Role]] = frozenset()  # what the viewer and the diagnoses go by
     inputs: ClassVar[tuple[str, ...]] = ()  # read from `forward`
     outputs: ClassVar[tuple[str, ...]] = ("out",)  # with several, `grad` is a list
     caches: ClassVar[tuple[str, ...]] = ()  # further results, only for the derivative's use
@@ -219,5 +221,6 @@ class View(Op):
     Given a strided array, `forward` must return a view of it wherever NumPy can.
     """
 
+    roles = frozenset({Role.VIEW})
     promotion = Promotion.NONE
     partial = True

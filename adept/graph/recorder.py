@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-class Step(NamedTuple):
+class StepEvent(NamedTuple):
     """What one node did."""
 
     node: Node
@@ -31,7 +31,7 @@ class PassListener:
     # Recorders that see the ops which the derivatives run.
     derivative_recorders: tuple[Recorder, ...] = ()
 
-    def on_step(self, step: Step) -> None:
+    def on_step(self, step: StepEvent) -> None:
         """One node's derivative has run. The node has not been freed yet."""
 
     def on_array_step(
@@ -49,6 +49,7 @@ class PassListener:
 class Recorder:
     """Sees every op on its thread while it is in `local.state.recorders`."""
 
+    has_own_graph = False  # as a gradient manager has
     keeps_everything = False  # whether it needs all of a tensor that an op used a little of
 
     def on_op(self, call: Call, held: Sequence[Held]) -> None:

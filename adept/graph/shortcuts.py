@@ -63,7 +63,7 @@ def _fit_array(table: GradientTable, array: HostArray, value: Value, maker: Node
     is_bias = array.ndim == 2 and array.shape[1:] == value.shape
     if is_bias and array.dtype is value.array_dtype:
         return table.quietly(add.reduce, array)
-    return fit(table.wrap(array, CPU), value, maker)._held()
+    return fit(table.wrap(array, CPU), value, maker)._frozen_array()
 
 
 def can_fuse(grad: Tensor) -> bool:
@@ -82,6 +82,6 @@ def derive_fused(node: Node, grad: Tensor, needs: Sequence[bool]) -> Sequence[Gr
         gradients: Any = node.call.op.backward([grad._wrap(upstream, device)], operands, needs)
         return tuple([None if each is None else each._array for each in gradients])
 
-    inputs = [grad._held(), *[saved[at]._array for at in places]]
+    inputs = [grad._frozen_array(), *[saved[at]._array for at in places]]
     arrays = with_room(device._backend.run_fused, derive, *inputs)
     return [None if array is None else grad._wrap(array, device) for array in arrays]

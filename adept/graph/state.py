@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from adept.graph.scopes import ROOT_SCOPE
+from adept.records.scopes import ROOT_SCOPE
 
 if TYPE_CHECKING:
     from adept.graph.backward import BackwardPass

@@ -12,8 +12,8 @@ import numpy as np
 from adept.backend.base import Array, Shape
 from adept.backend.devices import Device
 from adept.backend.dtypes import DType, from_numpy_dtype
-from adept.graph.scopes import Place
 from adept.graph.sites import Site
+from adept.records.scopes import Place
 
 if TYPE_CHECKING:
     from adept.graph.cuts import CutNote
@@ -90,10 +90,6 @@ class Deferred:  # not an ABC, for which `isinstance` is slow
     @abstractmethod
     def resident(self) -> list[tuple[Array, Device]]:
         """The arrays that this object keeps alive meanwhile."""
-
-
-class NotKeptError(RuntimeError):
-    """Something that was asked for needs values that nobody kept."""
 
 
 class _NotKept(Deferred):

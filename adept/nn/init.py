@@ -96,7 +96,7 @@ def constant_(tensor: _T, val: float) -> _T:
     val = number(val, "val")
     with unobserved():
         filled = tensor.new_full(tensor.shape, val)
-    store(tensor, filled._held())
+    store(tensor, filled._frozen_array())
     return tensor
 
 

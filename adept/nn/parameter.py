@@ -19,7 +19,7 @@ class Parameter(Tensor):
 
     __slots__ = ()
 
-    _copies_take_grad = False  # a copied model starts with no gradients, as in PyTorch
+    _is_parameter = True
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
         _share(self, data)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from adept.backend.files import File, is_file
 from adept.graph.state import changed_state
 from adept.nn.modules.module import Module
-from adept.tracing.programs.trace import program_of, trace
-from adept.utils.files import File, is_file
+from adept.programs.trace import program_of, trace
 
 if TYPE_CHECKING:
     from adept.onnx.builder import Draft

@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 from adept.backend.base import HostArray, Shape
 from adept.graph.sites import Site
 from adept.ops.onnx_form import NoOnnxForm, Wire
-from adept.tracing.programs.program import place
+from adept.programs.program import place
 
 # These take every dtype. Runtimes do other arithmetic on no integer narrower than int32.
 _ANY_DTYPE = {

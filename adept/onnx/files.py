@@ -14,10 +14,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 from adept.backend.base import HostArray
+from adept.backend.files import File, write, writing
 from adept.onnx.builder import Draft, Operator, type_of
 from adept.ops.onnx_form import Wire
-from adept.tracing.programs.staging import warn
-from adept.utils.files import File, write, writing
+from adept.programs.staging import warn
 
 MOST_BYTES = 2**31 - 1  # of a protobuf message
 _LEAST_EXTERNAL = 1024  # bytes. Runtimes want shapes and axes in the model itself.

@@ -16,6 +16,7 @@ except ImportError as error:
     ) from error
 
 from adept.backend.base import HostArray
+from adept.capturing.naming.namer import given_name
 from adept.graph.state import unobserved
 from adept.graph.values import GradientKey, Identity, Value
 from adept.nn.parameter import Parameter
@@ -23,11 +24,10 @@ from adept.onnx.builder import Cause, Draft, GraphBuilder, Requirement
 from adept.onnx.files import model_content
 from adept.onnx.nodes import shaping_operands, write_node
 from adept.ops.onnx_form import NoOnnxForm, Wire
+from adept.programs.lineage import Lost, Origin
+from adept.programs.program import Guard, Instruction, Program, lost_error, place
+from adept.programs.staging import warn
 from adept.tensors.tensor import Tensor
-from adept.tracing.naming.namer import given_name
-from adept.tracing.programs.lineage import Lost, Origin
-from adept.tracing.programs.program import Guard, Instruction, Program, lost_error, place
-from adept.tracing.programs.staging import warn
 
 OPSETS = range(18, min(onnx.defs.onnx_opset_version(), 23) + 1)
 

@@ -10,17 +10,18 @@ import numpy as np
 
 from adept.backend.base import HostArray
 from adept.backend.dtypes import common_dtype
+from adept.capturing.logs.entries import LoggedOp
 from adept.graph.node import Call
 from adept.graph.op import Promotion, View
-from adept.graph.values import Held, NotKeptError, Value, fetch
+from adept.graph.values import Held, Value, fetch
 from adept.onnx.builder import Cause, GraphBuilder
 from adept.ops.onnx_form import NoOnnxForm, Wire
 from adept.ops.reductions.counting import Bincount, Unique
 from adept.ops.structure.gathering import Nonzero
 from adept.ops.structure.indexing import Index
+from adept.programs.program import Instruction, place
+from adept.records.data import NotKeptError
 from adept.tensors.creation.noise import Draw
-from adept.tracing.programs.program import Instruction, place
-from adept.tracing.recording.records import OpRecord
 
 
 def write_node(ox: GraphBuilder, node: Instruction, operands: Sequence[Any]) -> list[Wire]:
@@ -51,7 +52,7 @@ def _write_added(ox: GraphBuilder, node: Instruction, operands: Sequence[Any]) -
     return wire.reshape(value.shape)
 
 
-def _write_op(ox: GraphBuilder, record: OpRecord, operands: Sequence[Any]) -> list[Wire]:
+def _write_op(ox: GraphBuilder, record: LoggedOp, operands: Sequence[Any]) -> list[Wire]:
     call, held = record
     tensors = [x for x in operands if isinstance(x, Wire)]
     results = list(zip(call.outputs, held[len(operands) :]))

@@ -9,6 +9,7 @@ from adept.backend.devices import Device, transfer
 from adept.backend.dtypes import DType
 from adept.graph.op import Elementwise, Op, Promotion, View, derivative
 from adept.ops.onnx_form import Builder, Wire
+from adept.records.ops import Role
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -27,6 +28,7 @@ class Clone(Elementwise):
 
 
 class Cast(Elementwise):
+    roles = frozenset({Role.CAST})
     promotion = Promotion.NONE
     dtype: DType
 
@@ -42,6 +44,7 @@ class Cast(Elementwise):
 
 
 class Transfer(Op):
+    roles = frozenset({Role.TRANSFER})
     source: Device
     target: Device
 
@@ -60,6 +63,8 @@ class Transfer(Op):
 
 
 class Detach(View):
+    roles = frozenset({Role.VIEW, Role.DETACH})
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x
 
@@ -74,6 +79,7 @@ class Data(Detach):
 class Rewrap(Op):
     """`adept.tensor(t)`: the same numbers, with no history."""
 
+    roles = frozenset({Role.REWRAP})
     name = "tensor"
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -86,6 +92,7 @@ class Rewrap(Op):
 class MakeLeaf(Op):
     """`requires_grad_()`, so that a trace knows where the new leaf's numbers came from."""
 
+    roles = frozenset({Role.NEW_LEAF})
     name = "requires_grad_"
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:

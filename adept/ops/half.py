@@ -27,7 +27,7 @@ def wide_tensor(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor._array.dtype.char == "e" else tensor
 
 
-def widely(function: Callable[..., Array], *operands: Array) -> Array:
+def in_float32(function: Callable[..., Array], *operands: Array) -> Array:
     """`function(*operands)` between `wide` and `narrow`, on numbers and arrays of one dtype."""
     for operand in operands:
         if hasattr(operand, "dtype") and operand.dtype.char != "e":

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 import warnings
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from adept.graph.state import unobserved
 from adept.nn.modules.module import Module, clear_gradients
@@ -15,12 +16,24 @@ from adept.tensors.tensor import Tensor
 Parameters: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 
 
+_living: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
+
+
+def live_optimizers() -> list[Optimizer]:
+    return list(_living.values())
+
+
 class Optimizer:
     """The base class. A subclass passes its settings as `defaults` and defines `step`.
 
     `params` holds tensors, (name, tensor) pairs, or groups: dictionaries with "params" and any
     settings that differ for them.
     """
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        optimizer = super().__new__(cls)  # here, since a copy is made without `__init__`
+        _living[id(optimizer)] = optimizer
+        return optimizer
 
     def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):

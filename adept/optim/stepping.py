@@ -94,7 +94,7 @@ class RuleOptimizer(Optimizer):
         """Update a draft of values that may be shared, so that each sharer's update adds to it."""
         storage = alias.storage
         if storage not in drafts:
-            before = storage.hold(storage.array) if storage.is_exposed() else storage.array
+            before = storage.freeze(storage.array) if storage.is_exposed() else storage.array
             drafts[storage] = Storage(before, parameter._device), before
         draft = drafts[storage][0]
         if not alias.path:
@@ -111,7 +111,7 @@ class RuleOptimizer(Optimizer):
     ) -> tuple[Array, State]:
         """The parameter's new values and new state."""
         assert parameter._grad is not None
-        grad = parameter._grad._read()
+        grad = parameter._grad._live_array()
         if grad.shape != weight.shape or grad.dtype != weight.dtype:
             raise RuntimeError(
                 f"A {weight.dtype} parameter of shape {weight.shape} has a {grad.dtype} gradient "
@@ -120,7 +120,7 @@ class RuleOptimizer(Optimizer):
         step, state = 1, {}
         for name, kept in self.state.get(parameter, {}).items():
             if name == "step":
-                step = int(kept._read() if isinstance(kept, Tensor) else kept) + 1
+                step = int(kept._live_array() if isinstance(kept, Tensor) else kept) + 1
             elif name in self._state_names and kept is not None:
                 state[name] = _beside(parameter, kept)
         backend, rule = parameter._device._backend, type(self)._rule
@@ -176,8 +176,8 @@ def _plain(setting: Any) -> Any:
 def _beside(parameter: Tensor, kept: Tensor) -> Array:
     """The state's array, following a parameter that has been moved or converted since."""
     if kept._device is parameter._device and kept._array.dtype is parameter._array.dtype:
-        return kept._read()
-    array = transfer(kept._read(), kept._device, parameter._device)
+        return kept._live_array()
+    array = transfer(kept._live_array(), kept._device, parameter._device)
     return parameter._device._backend.cast(array, parameter._array.dtype)
 
 

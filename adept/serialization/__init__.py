@@ -5,17 +5,17 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from adept.serialization.arrays import (
+from adept.backend.array_files import (
     CHECKSUM,
     ArrayFile,
     CheckpointError,
     open_arrays,
     write_arrays,
 )
+from adept.backend.files import File, is_file
 from adept.serialization.flattening import Flattener
 from adept.serialization.rebuilding import MapLocation, Rebuilder
 from adept.serialization.sharing import Group, find_groups
-from adept.utils.files import File, is_file
 
 __all__ = ["CheckpointError", "load", "save"]
 

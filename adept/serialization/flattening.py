@@ -16,12 +16,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
+from adept.backend.array_files import DTYPE_CODES, LazyArray
 from adept.backend.base import HostArray
 from adept.backend.devices import Device
 from adept.backend.dtypes import DType
 from adept.nn.parameter import Buffer, Parameter
 from adept.serialization import classes
-from adept.serialization.arrays import DTYPE_CODES, LazyArray
 from adept.tensors.core import Size
 from adept.tensors.tensor import Tensor
 
@@ -139,7 +139,7 @@ class Flattener:
 
     def _add_tensor(self, tensor: Tensor, keys: Keys) -> str:
         tensor._announce_read("save")
-        now, backend = tensor._read(), tensor._device._backend
+        now, backend = tensor._live_array(), tensor._device._backend
         name = self._add(LazyArray(now.shape, now.dtype, lambda: backend.download(now)), keys)
         self.tensors[name] = tensor
         return name

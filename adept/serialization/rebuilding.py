@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.format import descr_to_dtype
 
+from adept.backend.array_files import CheckpointError
 from adept.backend.base import Array, HostArray
 from adept.backend.devices import Device, DeviceLike, resolve_device
 from adept.backend.dtypes import from_numpy_dtype
 from adept.nn.parameter import Parameter
 from adept.ops.structure.regions import follow
 from adept.serialization import classes
-from adept.serialization.arrays import CheckpointError
 from adept.serialization.flattening import ARRAY_CLASSES, FACTORIES, KINDS, Description
 from adept.serialization.sharing import Base, Group
 from adept.tensors.copying import blank

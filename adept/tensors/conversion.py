@@ -146,7 +146,7 @@ def _caster(dtype: DType) -> Callable[[Tensor], Tensor]:
 
 def to_host(tensor: Tensor, how: str) -> HostArray:
     """The tensor's numbers as a NumPy array, for use now. Recorders hear that they left."""
-    array = tensor._read()
+    array = tensor._live_array()
     if tensor._requires_grad:
         note_cut(how, [tensor])
     tensor._announce_read(how)

@@ -30,7 +30,7 @@ def blank(cls: type[T], array: Array, device: Device) -> T:
 def state_of(tensor: Tensor) -> State:
     """What a copy takes along besides the values."""
     attributes = {key: value for key, value in vars(tensor).items() if key != "_hooks"}
-    grad = tensor._grad if tensor._copies_take_grad else None
+    grad = None if tensor._is_parameter else tensor._grad  # a copied model starts with none
     return tensor.requires_grad, tensor.name, grad, attributes
 
 
@@ -43,10 +43,10 @@ def set_state(self: Tensor, state: State) -> None:
 def shallow_copy(self: T) -> T:
     """Another leaf that shares this tensor's values, and writes to them."""
     alias = alias_of(self)
-    twin = blank(type(self), self._read(), self._device)
+    twin = blank(type(self), self._live_array(), self._device)
     twin._alias = Alias(alias.storage, alias.path)
     set_state(twin, state_of(self))
-    twin._grad = None if twin._grad is None else twin._grad._snapshot()  # backward adds in place
+    twin._grad = None if twin._grad is None else twin._grad._frozen_copy()  # backward adds in place
     return twin
 
 
@@ -81,7 +81,7 @@ class _Copies:
         if self._private is None:
             if len(self._waiting) == 1 and 2 * twin._array.size < original.array.size:
                 return
-            self._private = Storage(original.hold(original.array), original.device)
+            self._private = Storage(original.freeze(original.array), original.device)
         while self._waiting:
             twin, path = self._waiting.pop()
             twin._alias = Alias(self._private, path)
@@ -91,7 +91,7 @@ class _Copies:
 def reduce(self: Tensor) -> tuple[Any, ...]:
     self._announce_read("pickle")
     # A host array, since a pickled CuPy array comes back on whichever device is current.
-    host = self._device._backend.download(self._held())
+    host = self._device._backend.download(self._frozen_array())
     return rebuild, (type(self), host, self._device), state_of(self)
 
 
@@ -103,8 +103,6 @@ def rebuild(cls: type[T], host: HostArray, device: Device) -> T:
 
 class CopyMethods:
     __slots__ = ()
-
-    _copies_take_grad = True
 
     __copy__ = shallow_copy
     __deepcopy__ = deep_copy

@@ -104,8 +104,9 @@ class TensorCore:
     )  # fmt: skip
 
     _plain: ClassVar[type[Tensor]]  # the class of every op's result
+    _is_parameter: ClassVar[bool] = False
 
-    _array: Array  # may be out of date in a view: go through `_read` or `_held`
+    _array: Array  # may be out of date in a view: go through `_live_array` or `_frozen_array`
     _device: Device
     _requires_grad: bool
     _node: Node | None  # None for a leaf
@@ -147,55 +148,55 @@ class TensorCore:
         """Catch up with a write that went through another view of the same values."""
         raise NotImplementedError
 
-    def _read(self) -> Array:
+    def _live_array(self) -> Array:
         """The current array, for use now: a later write may change it."""
         alias = self._alias
         if alias is not None and alias.version != alias.storage.version:
             self._refresh()
         return self._array
 
-    def _held(self) -> Array:
+    def _frozen_array(self) -> Array:
         """The current values, as an array that will never change."""
         if self._alias is None:
             return self._array
-        held = self._alias.storage.hold(self._read())
-        self._read()  # holding may have found a write from outside
+        held = self._alias.storage.freeze(self._live_array())
+        self._live_array()  # holding may have found a write from outside
         return held
 
     def _announce_read(self, how: str) -> None:
         """Tell recorders that the numbers are used other than by an op, so that traces guard."""
         for recorder in local.state.recorders:
-            recorder.on_escape(self._current(), how)
+            recorder.on_escape(self._current_value(), how)
 
-    def _current(self) -> Value:
+    def _current_value(self) -> Value:
         """This version of the tensor."""
         if self._alias is not None:
-            self._read()
+            self._live_array()
         if self._value is None:
             identity = Identity(cast("Tensor", self))
             self._value = Value(self._array, self._device, self._requires_grad, identity)
         return self._value
 
     def _identity(self) -> Identity:
-        value = self._value if self._alias is None and self._value else self._current()
+        value = self._value if self._alias is None and self._value else self._current_value()
         if value.identity is None:
             value.identity = Identity(cast("Tensor", self))
         return value.identity
 
     def _gradient_key(self) -> GradientKey:
-        value = self._current()
+        value = self._current_value()
         return value if self._node is not None else self._identity()
 
     def _wants_gradient(self) -> bool:
         """Whether it requires grad, or a gradient manager that is watching treats it so."""
         if self._alias is not None and self._alias.base is not None:
-            self._read()  # a view's history changes when its base is written to
+            self._live_array()  # a view's history changes when its base is written to
         if open_tapes:
             join_tapes((self,))
         recorders = local.state.recorders
         if self._requires_grad or not recorders:
             return self._requires_grad
-        value = self._current()
+        value = self._current_value()
         return any(recorder.follows(value) for recorder in recorders)
 
     def _is_on_tape(self) -> bool:
@@ -214,16 +215,16 @@ class TensorCore:
                 return
         self._value = Value(self._array, self._device, self._requires_grad, old.identity)
 
-    def _snapshot(self) -> Tensor:
+    def _frozen_copy(self) -> Tensor:
         """Another tensor with the same values and history, that shares no writes with this one."""
-        twin = self._wrap(self._held(), self._device)
+        twin = self._wrap(self._frozen_array(), self._device)
         twin._requires_grad, twin._node = self._requires_grad, self._node
         twin._value, twin._recorders = self._value, self._recorders
         return twin
 
     def _compact(self) -> Tensor:
         """A snapshot that keeps no larger array alive."""
-        twin = self._snapshot()
+        twin = self._frozen_copy()
         twin._array = self._device._backend.compact(twin._array)
         return twin
 

@@ -34,7 +34,7 @@ def as_root(tensor: Any) -> Tensor:
         kind = f"{type(tensor).__module__}.{type(tensor).__name__}".removeprefix("builtins.")
         hint = " Leave out .item() and .numpy()." if kind.startswith(("float", "numpy")) else ""
         raise TypeError(f"Backward starts from an adept tensor, such as a loss, not {kind}.{hint}")
-    tensor._current()
+    tensor._current_value()
     return cast("Tensor", tensor)
 
 
@@ -73,12 +73,12 @@ def seed_for(value: Value, node: Node | None, gradient: Tensor | None) -> Tensor
             f"gradient= has shape {gradient._array.shape}, but the tensor has shape {shape}."
         )
     keeps_dtype = node is not None and not node.call.op.casts_gradients
-    return gradient.to(value.device, None if keeps_dtype else value.dtype)._snapshot()
+    return gradient.to(value.device, None if keeps_dtype else value.dtype)._frozen_copy()
 
 
 def make_root(tensor: Tensor, gradient: Tensor | None) -> Root:
     tensor = check_root(tensor)
-    node, value = tensor._node, tensor._current()
+    node, value = tensor._node, tensor._current_value()
     return Root(node, tensor._gradient_key(), value, seed_for(value, node, gradient))
 
 
@@ -150,11 +150,11 @@ def _write_grads(
         if running is not None:
             running.undo.append(_grad_restorer(tensor))
         if with_history:
-            tensor._grad = total._snapshot()
+            tensor._grad = total._frozen_copy()
         elif tensor._grad is None or tensor._grad._requires_grad:
-            tensor._grad = tensor._wrap(total._held(), total._device)
+            tensor._grad = tensor._wrap(total._frozen_array(), total._device)
         else:
-            store(tensor._grad, total._held())  # in place, as whoever holds `.grad` expects
+            store(tensor._grad, total._frozen_array())  # in place, as whoever holds `.grad` expects
         note_added(tensor, stale, site, order)
 
 
@@ -171,7 +171,7 @@ def _plus_grad(tensor: Tensor, gradient: Tensor) -> Tensor:
 def _grad_restorer(tensor: Tensor) -> Callable[[], None]:
     """A function that puts `.grad` back as it is now."""
     reference, grad = weakref.ref(tensor), tensor._grad
-    array = None if grad is None else grad._held()
+    array = None if grad is None else grad._frozen_array()
 
     def restore() -> None:
         owner = reference()

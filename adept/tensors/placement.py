@@ -60,7 +60,7 @@ def from_foreign(
     source = _device_of(data)
     target = source if device is None else resolve_device(device)
     is_tensor, backend = isinstance(data, TensorCore), source._backend
-    array = data._read() if is_tensor else backend.from_dlpack(data)
+    array = data._live_array() if is_tensor else backend.from_dlpack(data)
     wanted = (dtype or from_numpy_dtype(array.dtype)).numpy
     if not copy and target is source and wanted == array.dtype and (is_tensor or can_adopt(array)):
         return data.detach() if is_tensor else adopt(array, source)
@@ -116,9 +116,9 @@ def _dlpack(
         raise BufferError(
             f"A tensor on {target.label} has no GPU memory to export. Call .cpu() first."
         )
-    array = self._read()
+    array = self._live_array()
     for recorder in local.state.recorders:
-        recorder.on_escape(self._current(), "dlpack")
+        recorder.on_escape(self._current_value(), "dlpack")
     if not copy and source is target:
         array = expose(self)
     is_copy = copy or source is not target or not can_adopt(array)

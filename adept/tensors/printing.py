@@ -69,7 +69,7 @@ def describe(tensor: Tensor) -> str:
     if is_released(tensor):
         notes = [f"size={tuple(tensor.shape)}", *_notes(tensor)]
         return f"{_OPENING}<released>, {', '.join(dict.fromkeys(notes))})"
-    array, backend = tensor._read(), tensor._device._backend
+    array, backend = tensor._live_array(), tensor._device._backend
     text = _OPENING + "[]"
     if array.size:
         # Only the elements that will show are fetched from the device.

@@ -26,7 +26,7 @@ from adept.tensors.memory import writes
 from adept.tensors.memory.journal import remember
 from adept.tensors.memory.release import ReleaseMethods, is_released
 from adept.tensors.memory.sharing import SharingMethods
-from adept.tensors.memory.storage import Alias, keep
+from adept.tensors.memory.storage import Alias, freeze_lazily
 from adept.tensors.placement import PlacementMethods
 from adept.tensors.pointwise import PointwiseMethods
 from adept.tensors.printing import describe
@@ -193,7 +193,7 @@ class Tensor(
     def __format__(self, spec: str) -> str:
         if self.ndim == 0 and not is_released(self):
             self._announce_read("format")
-            return format(self._device._backend.download(self._read()).item(), spec)
+            return format(self._device._backend.download(self._live_array()).item(), spec)
         return object.__format__(self, spec)
 
     @property
@@ -224,7 +224,7 @@ class Tensor(
     def _catch_up(self) -> None:
         """A view's history changes when its base is written to."""
         if self._alias is not None and self._alias.base is not None:
-            self._read()
+            self._live_array()
 
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
         """Make this leaf ask for a gradient, or stop asking. Returns it."""
@@ -240,7 +240,7 @@ class Tensor(
                 f"Only floating-point tensors can require grad, and this one is {self.dtype.name}. "
                 "Write 2.0 rather than 2, or convert with .float()."
             )
-        before, identity, state = self._current(), self._identity(), local.state
+        before, identity, state = self._current_value(), self._identity(), local.state
         remember(self)
         self._requires_grad = builtins.bool(requires_grad)
         self._new_version()
@@ -249,9 +249,9 @@ class Tensor(
         site = capture_site()
         identity.site = identity.site or site
         if state.recorders and self._recorders:
-            call = Call(MakeLeaf(), [before], [self._current()], site, state.scope, True)
+            call = Call(MakeLeaf(), [before], [self._current_value()], site, state.scope, True)
             for recorder in state.recorders:
-                recorder.on_op(call, [keep(self)] * 2)
+                recorder.on_op(call, [freeze_lazily(self)] * 2)
         return self
 
     def detach_(self) -> Self:
@@ -264,7 +264,7 @@ class Tensor(
     @property
     def retains_grad(self) -> builtins.bool:
         """Whether `retain_grad()` was called on this computed tensor."""
-        value, node = self._current(), self._node
+        value, node = self._current_value(), self._node
         hooks = node.hooks.get(value) if node is not None and node.hooks else None
         return hooks is not None and hooks.retainer is not None
 

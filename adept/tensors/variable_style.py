@@ -51,7 +51,7 @@ def empty(props: TensorProperties) -> Tensor:
 def _drawn(method: str, first: float, second: float, props: TensorProperties) -> Tensor:
     with unobserved():  # to a recorder it is a new leaf, not a write
         values = getattr(empty(props), method)(first, second)
-    return new_leaf(values._held(), values._device)
+    return new_leaf(values._frozen_array(), values._device)
 
 
 def uniform(low: float, high: float, props: TensorProperties) -> Tensor:

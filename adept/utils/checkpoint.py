@@ -113,7 +113,7 @@ class _AsItWas(NamedTuple):
 
     def put_back(self, tensor: Tensor | None) -> None:
         if tensor is not None and not is_released(tensor) and tensor._device is self.device:
-            array = tensor._read()
+            array = tensor._live_array()
             if (array.shape, array.dtype) == (self.held.shape, self.held.dtype):
                 store(tensor, self.held)
 
@@ -147,7 +147,11 @@ class _Region:
         for tensor in leaves(Tensor, arguments, dicts=True):
             if id(tensor) not in known:
                 seen = tensor if state.intercept is None else state.intercept([tensor])[0]
-                held = seen._held() if state.pack is None else state.pack.pack(seen._held(), seen)
+                held = (
+                    seen._frozen_array()
+                    if state.pack is None
+                    else state.pack.pack(seen._frozen_array(), seen)
+                )
                 known[id(tensor)] = _AsItWas(held, seen._device, seen._requires_grad)
         self.inputs = list(known.values())
         self.arguments = map_nested(Tensor, lambda t: known[id(t)], arguments, dicts=True)
@@ -269,7 +273,7 @@ class _FirstRun(_Run):
         used = tuple(operands) if self._outer is None else self._outer(operands)
         for given, tensor in zip(operands, used):
             if isinstance(tensor, Tensor) and id(given) not in self._seen:
-                was = _AsItWas(tensor._held(), tensor._device, tensor._requires_grad)
+                was = _AsItWas(tensor._frozen_array(), tensor._device, tensor._requires_grad)
                 reference = weakref.ref(given, _forget(self, id(given)))
                 self._seen[id(given)] = reference, was, stamp(given)
         return used

@@ -5,13 +5,16 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from adept.capturing.freezing import Excerpt
+from adept.capturing.locating import locate
+from adept.capturing.naming.variables import Variables
+from adept.diagnosis.api import Captured, captured
+from adept.programs.stages import excerpt_of_stage, excerpt_through_stage
+from adept.programs.trace import Trace
+from adept.records.passes import Pass
 from adept.tensors.tensor import Tensor
-from adept.tracing.looking.snapshot import Snapshot, take_snapshot
-from adept.tracing.looking.stages import snapshot_of_stage, snapshot_through_stage
-from adept.tracing.naming.variables import Variables
-from adept.tracing.programs.trace import Trace
 from adept.viz.figure import Figure, check_choice, is_count
-from adept.viz.model.subject import Subject
+from adept.viz.model.view_model import ViewModel
 from adept.viz.presentation import Presentation
 from adept.viz.scene.layout import DIRECTIONS
 
@@ -19,35 +22,41 @@ if TYPE_CHECKING:
     from adept.viz.widget import BackwardView
 
 
-def present(snapshot: Snapshot, depth: int | None = None, direction: str = "LR") -> Presentation:
+def present(record: Pass, depth: int | None = None, direction: str = "LR") -> Presentation:
     check_choice("direction", direction, DIRECTIONS)
     if depth is not None and not is_count(depth):
         raise ValueError(f"depth is how many levels to open: 0 or more, or None; not {depth!r}.")
-    return Presentation.first(Subject(snapshot), depth, direction)
+    return Presentation.first(ViewModel(record), depth, direction)
 
 
-def snapshot_of(
-    root: Tensor | Trace,
+def pass_of(
+    root: Tensor | Trace | Captured,
     gradient: Tensor | None,
     stage: int | None,
     *,
     to_step: bool,
     variables: Variables | None = None,
-) -> Snapshot:
-    if not isinstance(root, Trace):
-        if stage is not None:
-            raise TypeError("stage= goes with a trace, as from adept.record(num_backwards=1).")
-        return take_snapshot(root, gradient, variables)
-    if gradient is not None:
-        raise TypeError("gradient= goes with a tensor. A trace has the gradients it recorded.")
+) -> Pass:
+    if isinstance(root, Trace):
+        if gradient is not None:
+            raise TypeError("gradient= goes with a tensor. A trace has the gradients it recorded.")
+        return _excerpt_of_trace(root, stage or 0, to_step, variables).freeze()
+    if stage is not None:
+        raise TypeError("stage= goes with a trace, as from adept.record(num_backwards=1).")
+    return captured(root, gradient=gradient) or locate(root, gradient, variables).freeze()
+
+
+def _excerpt_of_trace(
+    trace: Trace, stage: int, to_step: bool, variables: Variables | None
+) -> Excerpt:
     if to_step:
         with suppress(RuntimeError):  # with no graph to go back through, its ops step forward
-            return snapshot_through_stage(root, stage or 0, variables)
-    return snapshot_of_stage(root, stage or 0, variables)
+            return excerpt_through_stage(trace, stage, variables)
+    return excerpt_of_stage(trace, stage, variables)
 
 
 def backward(
-    root: Tensor | Trace,
+    root: Tensor | Trace | Captured,
     /,
     gradient: Tensor | None = None,
     *,
@@ -63,12 +72,12 @@ def backward(
     """
     from adept.viz.widget import BackwardView  # figures alone need no ipywidgets
 
-    snapshot = snapshot_of(root, gradient, stage, to_step=True)
-    return BackwardView(present(snapshot, depth, direction))
+    record = pass_of(root, gradient, stage, to_step=True)
+    return BackwardView(present(record, depth, direction))
 
 
 def graph(
-    root: Tensor | Trace,
+    root: Tensor | Trace | Captured,
     /,
     step: int | None = None,
     depth: int | None = None,
@@ -86,5 +95,5 @@ def graph(
     A root that is not a scalar needs `gradient`. Given a trace, it shows the ops of one `stage`:
     stage 1 is what backward itself ran.
     """
-    snapshot = snapshot_of(root, gradient, stage, to_step=False)
-    return Figure(present(snapshot, depth, direction), step, theme, color_by)
+    record = pass_of(root, gradient, stage, to_step=False)
+    return Figure(present(record, depth, direction), step, theme, color_by)

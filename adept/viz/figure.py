@@ -10,7 +10,7 @@ from typing import Any
 import graphviz
 import numpy as np
 
-from adept.utils import files
+from adept.backend import files
 from adept.viz.draw.picture import COLOUR_MODES
 from adept.viz.export import deck, dot, outputs, page, slides, still
 from adept.viz.formatting.palette import THEMES, resolve
@@ -53,7 +53,7 @@ class Figure:
         check_choice("theme", theme, list(THEMES))
         check_choice("color_by", colour, COLOUR_MODES)
         if step is not None:
-            check_step(step, shown.course.count)
+            check_step(step, shown.timeline.count)
             step = int(step)
         self._shown, self._step, self._theme, self._colour = shown, step, theme, colour
         self._follows_page = follows_page  # in a notebook; a file has no page to follow
@@ -61,7 +61,7 @@ class Figure:
     @property
     def steps(self) -> int:
         """How many steps the pass has."""
-        return self._shown.course.count
+        return self._shown.timeline.count
 
     def svg(self) -> str:
         """The picture as the text of a standalone SVG file."""

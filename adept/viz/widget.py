@@ -12,9 +12,8 @@ import anywidget
 import traitlets
 from IPython.display import display
 
-from adept.graph.values import Value
-from adept.tensors.tensor import Tensor
-from adept.tracing.naming.folders import without_folders
+from adept.records.folders import without_folders
+from adept.records.tables import Value
 from adept.viz import assets
 from adept.viz.export import outputs, still
 from adept.viz.figure import Figure, check_step
@@ -60,7 +59,7 @@ class BackwardView(anywidget.AnyWidget):
         # With subshells, the browser's messages arrive on another thread than the user's code.
         self._lock = threading.RLock()
         super().__init__(_scene=_encode(shown))
-        self.set_trait("steps", shown.course.count)
+        self.set_trait("steps", shown.timeline.count)
         self.on_msg(BackwardView._on_message)
 
     @traitlets.validate("step")
@@ -78,7 +77,7 @@ class BackwardView(anywidget.AnyWidget):
         return self._presentation
 
     @property
-    def selected(self) -> Tensor | None:
+    def selected(self) -> Any:
         """The selected tensor, whole, as it was in the forward pass; None if none is selected.
 
         Its `.grad` is the gradient at the current step.
@@ -86,24 +85,23 @@ class BackwardView(anywidget.AnyWidget):
         if self._selected < 0:
             return None
         with self._lock:
-            subject = self._shown.subject
-            value = subject.snapshot.values[self._selected]
-            stage = subject.flow.stage_at(value, self.step) if self._shown.course.is_backward else 0
-            own = subject.numbers.array(Ref("value", value))
-            gradient = subject.numbers.array(Ref("gradient", value, stage)) if stage else None
+            model = self._shown.model
+            value = model.record.values[self._selected]
+            stage = model.flow.stage_at(value, self.step) if self._shown.timeline.is_backward else 0
+            own = model.numbers.array(Ref("value", value))
+            gradient = model.numbers.array(Ref("gradient", value, stage)) if stage else None
         if own is None:
             raise RuntimeError(
-                f"The value of {subject.name(value)} was not kept. {subject.snapshot.advice}"
+                f"The value of {model.name(value)} was not kept. {model.record.advice}"
             )
-        tensor = Tensor._wrap(*own)
-        tensor.name = subject.name(value)
-        tensor._grad = gradient and Tensor._wrap(*gradient)
-        return tensor
+        if model.record.evaluator is None:
+            raise RuntimeError("This pass's tensors are not to be had here. Use `Pass.value`.")
+        return model.record.evaluator.tensor(model.name(value), own, gradient)
 
     def select(self, name: str) -> None:
         """Select a tensor by its name, or part of it, and open the groups that hide it."""
         with self._lock:
-            self._reveal(search.find(self._shown.subject, name, after=-1))
+            self._reveal(search.find(self._shown.model, name, after=-1))
 
     def expand(self, name: str) -> None:
         """Open a module, scope or other group, such as "blocks.0"."""
@@ -142,10 +140,10 @@ class BackwardView(anywidget.AnyWidget):
 
     def _show(self, shown: Presentation) -> None:
         scene = _encode(shown)
-        turned = shown.course.is_backward != self._shown.course.is_backward
+        turned = shown.timeline.is_backward != self._shown.timeline.is_backward
         with self.hold_sync():
             self._presentation, self._scene = shown, scene
-            self.set_trait("steps", shown.course.count)
+            self.set_trait("steps", shown.timeline.count)
             self.step = 0 if turned else self.step
 
     def _expand(self, groups: list[Group]) -> None:
@@ -158,9 +156,9 @@ class BackwardView(anywidget.AnyWidget):
         self._show(self._shown.changed(folding.collapsed(self._shown.opened, groups)))
 
     def _reveal(self, value: Value) -> None:
-        subject, outline = self._shown.subject, self._shown.outline
-        self._expand([outline.parents[subject.snapshot.makers.get(value, value)]])
-        self._selected = subject.value_ids[value]
+        model, outline = self._shown.model, self._shown.outline
+        self._expand([outline.parents[model.record.makers.get(value, value)]])
+        self._selected = model.value_ids[value]
 
     def _on_message(self, message: Reply, buffers: Any) -> None:
         """The browser's state comes this way too: its trait changes get lost after an await."""
@@ -184,20 +182,20 @@ class BackwardView(anywidget.AnyWidget):
 
     def _handle(self, request: Reply) -> Reply:
         shown = self._shown
-        subject, groups = shown.subject, shown.outline.groups
+        model, groups = shown.model, shown.outline.groups
         commands: dict[str, Callable[[], None]] = {
             "expand": lambda: self._expand([groups[request["group"]]]),
             "collapse": lambda: self._collapse([groups[request["group"]]]),
             "mode": lambda: self._show(shown.changed(backward=request["mode"] == "backward")),
-            "reveal": lambda: self._reveal(subject.snapshot.values[request["value"]]),
-            "find": lambda: self._reveal(search.find(subject, request["text"], request["after"])),
+            "reveal": lambda: self._reveal(model.record.values[request["value"]]),
+            "find": lambda: self._reveal(search.find(model, request["text"], request["after"])),
         }
         kind = request["kind"]
         if kind == "ask":
-            return {"answers": answers.answer(subject, request["question"])}
+            return {"answers": answers.answer(model, request["question"])}
         if kind == "run":
             return {
-                "step": search.run_to(subject, request["until"], request["text"], request["step"])
+                "step": search.run_to(model, request["until"], request["text"], request["step"])
             }
         if kind == "export":
             figure = Figure(shown, request["step"], "light", request["colour"])

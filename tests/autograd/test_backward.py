@@ -5,8 +5,8 @@ import weakref
 import pytest
 
 import adept
-from adept.tracing.looking.snapshot import take_snapshot
 from tests.autograd.helpers import assert_close, collector_off, explode, function, leaf, ramp
+from tests.support.passes import pass_from
 
 
 def seeds_and_accumulation(T):
@@ -344,8 +344,8 @@ def test_looking_leaves_no_mark():
     y = function(forward, backward).apply(x)
     y.retain_grad()
     state = adept.get_rng_state().tolist()
-    (step,) = take_snapshot(y).backward.steps
-    assert step.sent[0].gradient == 3
+    (step,) = pass_from(y).steps
+    assert step.sent[0].gradient.array == 3
     assert adept.get_rng_state().tolist() == state
     assert_close([w.grad, x.grad, y.grad], [None] * 3)
     y.backward()
@@ -363,6 +363,6 @@ def test_snapshots_take_handles_and_find_the_pass_with_their_seed(device):
         y = x.exp()
         y.backward(seed)
     handle = type("Handle", (), {"_as_tensor": lambda self: y})()
-    assert [change.by for change in take_snapshot(handle, seed).backward.changes] == ["halve"]
+    assert [change.by for change in pass_from(handle, seed).changes] == ["halve"]
     with pytest.raises(RuntimeError, match="freed"):
-        take_snapshot(y, seed * 2)
+        pass_from(y, seed * 2)

@@ -11,10 +11,9 @@ from adept import nn
 from adept.autograd import GradManager
 from adept.autograd.graph import save_on_cpu
 from adept.graph.state import local
-from adept.graph.values import Deferred
-from adept.tracing.looking.snapshot import take_snapshot
 from adept.utils.checkpoint import CheckpointError, checkpoint, checkpoint_sequential
 from tests.autograd.helpers import assert_close, collector_off, function, leaf, ramp
+from tests.support.passes import pass_from
 
 
 def directly(run, *args, **kwargs):
@@ -136,11 +135,11 @@ def test_activations_are_dropped_and_the_viewer_recomputes_them_after_a_step():
         loss.backward()
         expected = (x * w).exp()
         w.data.add_(1)
-        (held,) = take_snapshot(loss).backward.steps[1].saved.values()
-        assert isinstance(held, Deferred) and held.how == "recomputed"
-        assert_close(held.fetch(), expected)
+        (data,) = pass_from(loss).steps[1].saved.values()
+        assert data.array is None and data.how == "recomputed"
+        assert_close(data.rebuild(), expected)
         assert [array() for array in arrays] == [None]
-        assert sorted(array.nbytes for array, _ in held.resident()) == [8, 16]  # old w, and x
+        assert sorted(each.used for each in data.footprint) == [8, 16]  # old w, and x
 
 
 def test_makes_no_cycles():

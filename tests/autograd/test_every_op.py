@@ -5,10 +5,9 @@ import pytest
 
 import adept
 from adept.autograd import GradManager
-from adept.tracing.looking.snapshot import take_snapshot
-from adept.tracing.stepping.step_check import check_step
 from adept.utils.checkpoint import checkpoint
 from tests.ops.table import gradients, load_rows, to_numpy, weighted_sum
+from tests.support.passes import check_step, pass_from
 
 pytestmark = pytest.mark.usefixtures("gpu")  # some rows move tensors there
 
@@ -49,9 +48,9 @@ def test_check_step_raises_no_false_alarm(row):
     with adept.record():
         outputs = [y for y in row.run(adept, tensors) if y.requires_grad]
     for output in outputs[:1]:
-        snapshot = take_snapshot(output, adept.ones_like(output), variables={})
-        for at in range(min(len(snapshot.backward.steps), 3)):
-            assert [check for check in check_step(snapshot, at) if not check.agrees] == []
+        record = pass_from(output, adept.ones_like(output), variables={})
+        for at in range(min(len(record.steps), 3)):
+            assert [check for check in check_step(record, at) if not check.agrees] == []
 
 
 @for_rows(ROWS)

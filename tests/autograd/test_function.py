@@ -5,9 +5,9 @@ import pytest
 import adept
 from adept.autograd import Function
 from adept.autograd.function import once_differentiable
-from adept.tracing.looking.snapshot import take_snapshot
 from tests.autograd.helpers import assert_close, collector_off, explode, function, leaf, ramp
 from tests.support.known_faults import case_function_returns_input
+from tests.support.passes import pass_from
 
 
 class Cube(Function):
@@ -286,10 +286,10 @@ def test_each_call_is_one_op_with_its_name_and_source():
     x = leaf(2.0)
     with adept.record():
         y = Cube.apply(Cube.apply(x), 2)
-    calls = take_snapshot(y).calls
+    calls = pass_from(y).calls
     assert [call.op.name for call in calls] == ["Cube", "Cube"]
-    assert calls[1].op.arguments() == {"scale": 2}
-    assert "def backward(ctx, grad):\n    (x,) = ctx.saved" in calls[0].op.backward_source()
+    assert calls[1].op.arguments == {"scale": 2}
+    assert "def backward(ctx, grad):\n    (x,) = ctx.saved" in calls[0].op.code
     assert [step.op for step in adept.Stepper(y)] == ["Cube", "Cube"]
 
 
@@ -300,10 +300,10 @@ def test_failures_are_recorded():
             function(explode, explode, "Early").apply(x)
         y = function(lambda ctx, x: x, explode, "Late").apply(x.exp()).tanh()
     assert trace._log.failure.call.op.name == "Early"
-    backward = take_snapshot(y).backward
+    backward = pass_from(y)
     assert [step.call.op.name for step in backward.steps] == ["tanh"]
     assert (backward.failure.call.op.name, backward.failure.message) == ("Late", "ValueError: boom")
-    assert [call.op.name for call in backward.unreached] == ["Late", "exp"]
+    assert [call.op.name for call in backward.calls] == ["exp", "Late", "tanh"]
 
 
 def test_traces_hold_no_tensors_and_there_are_no_cycles():

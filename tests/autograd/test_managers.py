@@ -10,8 +10,8 @@ from adept.autograd import GradKey, GradManager
 from adept.autograd.graph import saved_tensors_hooks
 from adept.graph.backward import FreedGraphError
 from adept.graph.state import local
-from adept.tracing.looking.snapshot import take_snapshot
 from tests.autograd.helpers import assert_close, collector_off, explode, function, leaf, ramp
+from tests.support.passes import pass_from
 
 
 def plain(values, device="cpu"):
@@ -102,8 +102,11 @@ def test_callbacks_chain_once_on_the_sum_and_change_only_grad():
         manager.backward(z)
     assert seen == [(True, 8)]
     assert_close([y.grad, x.grad], [17, 32])
-    changes = take_snapshot(z).backward.changes
-    assert [(c.by, c.before, c.after) for c in changes] == [("double", 8, 16), ("<lambda>", 16, 17)]
+    changes = pass_from(z).changes
+    assert [(c.by, c.before.array, c.after.array) for c in changes] == [
+        ("double", 8, 16),
+        ("<lambda>", 16, 17),
+    ]
 
 
 @pytest.mark.parametrize("callback", [explode, lambda tensor, grad: grad.sum()])
@@ -116,7 +119,7 @@ def test_a_failing_callback_releases_and_changes_no_grad(callback):
         with pytest.raises(Exception, match=r"boom|shape"):
             manager.backward(y)
     assert a.grad is None and b.grad is None
-    assert take_snapshot(y).backward.failure is not None
+    assert pass_from(y).failure is not None
     with manager:
         pass
 
@@ -228,7 +231,7 @@ def test_a_closure_works_once_also_after_exit_and_after_looking():
         key.attach(x, lambda grad: got.append(grad))
         y = x * x
         closure = key.get_backward_closure([y])
-    assert [step.call.op.name for step in take_snapshot(y).backward.steps] == ["mul"]
+    assert [step.call.op.name for step in pass_from(y).steps] == ["mul"]
     assert got == []
     closure([plain(2.0)])
     assert_close(got, [12])
@@ -240,13 +243,13 @@ def test_the_viewer_opens_a_managers_pass():
     x = plain([1.0, 2.0])
     with GradManager().attach(x, lambda tensor, grad: grad * 2) as manager:
         y = x.exp() * 3
-        before = take_snapshot(y).backward
+        before = pass_from(y)
         assert [step.call.op.name for step in before.steps] == ["mul", "exp"]
         assert x.grad is None and len(before.changes) == 1
         manager.backward(y)
-    assert_close(x.grad, before.changes[0].after)
+    assert_close(x.grad, before.changes[0].after.array)
     with pytest.raises(FreedGraphError, match="manager has released"):
-        take_snapshot(y)
+        pass_from(y)
 
 
 def round_under_no_grad(y):

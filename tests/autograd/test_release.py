@@ -3,8 +3,8 @@ import weakref
 import pytest
 
 import adept
-from adept.tracing.looking.snapshot import take_snapshot
 from tests.autograd.helpers import assert_close, function, leaf
+from tests.support.passes import pass_from
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,10 @@ def test_memory_is_freed_also_while_recording():
     unsaved.release_data()
     saved.release_data()
     assert array() is None
-    snapshot = take_snapshot(loss)
-    assert snapshot.array(unsaved._current()) is None
-    assert_close(snapshot.array(saved._current()), [4, 7])
+    record = pass_from(loss)
+    with pytest.raises(RuntimeError, match="not kept"):
+        record.value("unsaved")
+    assert_close(record.value("saved"), [4, 7])
 
 
 def test_new_data_makes_it_readable_again():

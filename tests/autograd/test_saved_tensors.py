@@ -6,10 +6,9 @@ import pytest
 
 import adept
 from adept.autograd.graph import offload_activations, save_on_cpu, saved_tensors_hooks
-from adept.graph.values import NOT_KEPT, Deferred
-from adept.tracing.looking.snapshot import take_snapshot
 from benchmarks.activation_memory import measure
 from tests.autograd.helpers import assert_close, collector_off, explode, function, leaf
+from tests.support.passes import pass_from
 
 UNIT = 2**16
 
@@ -22,7 +21,7 @@ def counting(events, name=""):
 
 
 def saved_in(loss):
-    return [held for step in take_snapshot(loss).backward.steps for held in step.saved.values()]
+    return [data for step in pass_from(loss).steps for data in step.saved.values()]
 
 
 def test_pack_once_and_unpack_on_each_read(device):
@@ -81,14 +80,15 @@ def test_a_trace_holds_only_what_was_packed():
             unsaved = x * 2
             saved = (unsaved + 1).square()
             loss = saved.sum()
-        array, value = weakref.ref(unsaved._array), unsaved._current()
+        array = weakref.ref(unsaved._array)
         del unsaved
         assert array() is None
-    assert take_snapshot(loss).held(value) is NOT_KEPT
-    (held,) = [each for each in saved_in(loss) if isinstance(each, Deferred)]
-    assert held.how == "packed"
-    assert [array.nbytes for array, _ in held.resident()] == [4]
-    assert_close(held.fetch(), [3, 5])
+    with pytest.raises(RuntimeError, match="not kept"):
+        pass_from(loss).value("unsaved")
+    (data,) = [each for each in saved_in(loss) if each.rebuild]
+    assert data.how == "packed"
+    assert [each.used for each in data.footprint] == [4]
+    assert_close(data.rebuild(), [3, 5])
 
 
 def deep(device, layers=8):
@@ -114,9 +114,8 @@ def test_offloading_frees_device_memory(block, resident, watching, gpu):
     with watching(), block():
         w, loss = deep(gpu)
     assert round((adept.cuda.memory_allocated() - start) / UNIT) == resident
-    activations = {id(h): h for h in saved_in(loss) if isinstance(h, Deferred)}.values()
-    large = [h for h in activations if h.resident()[0][0].nbytes == UNIT]
-    assert sorted((h.how, str(h.resident()[0][1])) for h in large) == (
+    large = {each for each in saved_in(loss) if each.rebuild and each.footprint[0].used == UNIT}
+    assert sorted((each.how, str(each.footprint[0].device)) for each in large) == (
         [("kept", gpu)] * resident + [("offloaded", "cpu")] * (9 - resident)
     )
     loss.backward()

@@ -11,7 +11,7 @@ import pytest
 
 import adept
 from adept.backend.devices import CPU, resolve_device
-from adept.backend.gpu.kernels import C_TYPES, COMPARISONS, STEPS, Kernel, Step
+from adept.backend.gpu.kernels import C_TYPES, COMPARISONS, STEPS, Instruction, Kernel
 from adept.backend.gpu.simulated import SimulatedBackend
 from tests.devices.fused import LAYERS, OPTIMIZERS
 from tests.support.needs import missing
@@ -97,7 +97,7 @@ def one_step_kernels():
         for name, text in STEPS.items():
             count = sum(f"{{{at}}}" in text for at in range(3))
             inputs = ("bool", real, real) if name == "where" else (real,) * count
-            step = Step(name, tuple(range(count)), "bool" if name in COMPARISONS else real)
+            step = Instruction(name, tuple(range(count)), "bool" if name in COMPARISONS else real)
             yield Kernel(inputs, (step,), (count,))
 
 

@@ -5,10 +5,10 @@ import pytest
 
 import adept
 from adept import nn
+from adept.capturing.logs.bounded import BoundedLog
+from adept.capturing.logs.recorder import LogRecorder
 from adept.graph.state import changed_state
 from adept.nn import functional as F
-from adept.tracing.recording.bounded import BoundedLog
-from adept.tracing.recording.recorder import LogRecorder
 from adept.utils.checkpoint import checkpoint
 from tests.cases.on_device import OnDevice
 from tests.diagnosis.helpers import Net, assert_healthy, only, recorded_or_not, stack

@@ -5,12 +5,12 @@ import pytest
 
 import adept
 from adept import nn
-from adept.diagnosis.rules import examine
+from adept.diagnosis.rules import findings_of
 from adept.nn import functional as F
-from adept.tracing.looking.snapshot import take_snapshot
 from tests.cases.on_device import OnDevice
 from tests.diagnosis.helpers import culprit, only, recorded_or_not
 from tests.support import scenarios
+from tests.support.passes import pass_from
 
 VALUE, GRAD = "non_finite_value", "non_finite_grad"
 
@@ -98,7 +98,7 @@ def test_the_scenario_blames_sqrt_and_its_line(context, device):
     assert "becomes NaN in mul at step 4" in finding.message
     assert str(finding).endswith("\n    r = h.sqrt()\n        ^^^^^^^^")
     assert pickle.loads(pickle.dumps(finding)) == finding
-    evidence = only(examine(take_snapshot(loss))).evidence
+    evidence = only(findings_of(pass_from(loss))).evidence
     assert evidence.step == 3 and evidence.is_error
 
 

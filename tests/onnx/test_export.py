@@ -9,8 +9,8 @@ from adept import nn
 from adept.onnx import NoOnnxForm
 from adept.tracing import TracerWarning, trace, tracing_state
 from adept.utils.checkpoint import checkpoint
+from tests.programs.samples import FOLLOWED
 from tests.support import workloads
-from tests.tracing.programs.samples import FOLLOWED
 
 pytestmark = [pytest.mark.usefixtures("runtime"), pytest.mark.filterwarnings("error")]
 

@@ -10,7 +10,7 @@ import adept
 from adept import nn
 from adept.onnx import NoOnnxForm
 from adept.tracing import trace
-from tests.tracing.programs.samples import DRAWS, READS, SELECTIONS, STRAY_DRAWS
+from tests.programs.samples import DRAWS, READS, SELECTIONS, STRAY_DRAWS
 
 pytestmark = [pytest.mark.usefixtures("runtime"), pytest.mark.filterwarnings("error")]
 

@@ -52,7 +52,7 @@ def differentiate(outputs, leaves, order):
     """The seeds and the results of up to `order` backward passes, each through the last."""
     rng, stages = np.random.default_rng(1), []
     for _ in range(order):
-        roots = list({id(y._current()): y for y in outputs if y.grad_fn is not None}.values())
+        roots = list({id(y._current_value()): y for y in outputs if y.grad_fn is not None}.values())
         if not roots:
             break
         seeds = seeds_for(roots, rng)
@@ -71,7 +71,7 @@ def traced_run(row, arrays):
     trace, outputs = adept.tracing.trace(lambda *xs: row.run(adept, xs), tensors, order)
     stages = differentiate(outputs, leaves, order)
     assert trace.is_complete
-    given = {x._current(): x for x in tensors + [s for seeds, _ in stages for s in seeds]}
+    given = {x._current_value(): x for x in tensors + [s for seeds, _ in stages for s in seeds]}
     inputs = [given[value._origin] for value in trace.graph().inputs]
     return trace, inputs, outputs + [g for _, gradients in stages for g in gradients]
 

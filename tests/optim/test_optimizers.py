@@ -103,7 +103,7 @@ def test_a_step_overwrites_no_array(construct):
     for step in range(3):
         backward(p, optimizer, 0)
         state = [value for each in optimizer.state.values() for value in each.values()]
-        snapshots = [tensor._held() for tensor in [*p, *state, *(each.grad for each in p)]]
+        snapshots = [tensor._frozen_array() for tensor in [*p, *state, *(each.grad for each in p)]]
         copies = copy.deepcopy(snapshots)
         with adept.record() as trace:
             optimizer.step()

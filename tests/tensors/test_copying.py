@@ -129,4 +129,4 @@ SMALL_RESULTS = {
 @pytest.mark.parametrize("take", SMALL_RESULTS.values(), ids=SMALL_RESULTS)
 def test_a_small_result_keeps_no_large_array_alive(take, device):
     small = take(adept.ones(64, 64, device=device))
-    assert small.device._backend.allocation(small._read())[1] <= 2 * small.nbytes
+    assert small.device._backend.allocation(small._live_array())[1] <= 2 * small.nbytes

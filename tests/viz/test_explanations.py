@@ -7,12 +7,13 @@ import pytest
 import adept
 from adept import viz
 from adept.nn import functional as F
+from adept.records.summary import summarise
 from adept.viz.formatting import wording
-from adept.viz.model.summary import summarise
 from adept.viz.notebook.tensor_display import as_html
 from adept.viz.panels.answers import answer
 from tests.ops.table import load_rows, weighted_sum
 from tests.support import scenarios
+from tests.support.passes import pass_from
 from tests.viz.looking import ask, card, number, plain, request, scene, step_text, value_number
 
 pytestmark = pytest.mark.usefixtures("recording")
@@ -53,7 +54,7 @@ def test_every_op_in_the_table_can_be_shown(start, device, gpu):
         total = weighted_sum(adept, row.run(adept, row.tensors(adept, row.arrays(), device)), 0)
         if total is None:
             continue
-        subject = viz.api.Subject(viz.api.take_snapshot(total))
+        subject = viz.api.ViewModel(pass_from(total))
         for step, record in enumerate(subject.flow.steps, 1):
             kind = (
                 type(record.call.op),
@@ -188,7 +189,7 @@ def test_statistics_of_a_large_finite_tensor(offset, device):
     )
     data[5, :3] = offset
     tensor = adept.tensor(data, device=device).T
-    found, wide = summarise(tensor._read(), tensor.device), data.astype(float)
+    found, wide = summarise(tensor._live_array(), tensor.device), data.astype(float)
     expected = [wide.mean(), wide.std(), np.linalg.norm(wide), wide.min(), wide.max()]
     np.testing.assert_allclose(
         [found.mean, found.std, found.norm, found.low, found.high], expected, 1e-3

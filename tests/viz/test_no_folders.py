@@ -12,7 +12,7 @@ import pytest
 
 import adept
 from adept import nn, viz
-from adept.tracing.naming.folders import code_without_folders, without_folders
+from adept.records.folders import code_without_folders, without_folders
 from tests.support.needs import need_module
 from tests.viz.looking import ask, plain, request, scene, step_text
 

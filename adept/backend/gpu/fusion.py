@@ -22,7 +22,7 @@ import numpy as np
 
 from adept.backend.array_api import METHODS
 from adept.backend.base import Array, Shape
-from adept.backend.gpu.kernels import COMPARISONS, STEPS, Kernel, Step
+from adept.backend.gpu.kernels import COMPARISONS, STEPS, Instruction, Kernel
 
 if TYPE_CHECKING:
     from adept.backend.gpu.base import GpuBackend
@@ -121,7 +121,9 @@ def _kernel(outputs: Sequence[_Term]) -> tuple[Kernel, list[Any]]:
     pending = [term for term in terms if term.array is None]
     variables = {term: at for at, term in enumerate(given + pending)}
     steps = [
-        Step(term.name, tuple([variables[each] for each in term.operands]), _NAMES[term.dtype])
+        Instruction(
+            term.name, tuple([variables[each] for each in term.operands]), _NAMES[term.dtype]
+        )
         for term in pending
     ]
     inputs = tuple([_NAMES[term.dtype] for term in given])

@@ -36,7 +36,7 @@ STEPS = ARITHMETIC | COMPARISONS
 C_TYPES = {"bool": "bool", "float32": "float", "float64": "double"}
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     name: str
     operands: tuple[int, ...]  # variables: the kernel's inputs are numbered first, then its steps
     dtype: str
@@ -46,7 +46,7 @@ class Kernel(NamedTuple):
     """Numbers are inputs, as arrays are, so a new learning rate needs no new kernel."""
 
     inputs: tuple[str, ...]  # their dtypes
-    steps: tuple[Step, ...]
+    steps: tuple[Instruction, ...]
     outputs: tuple[int, ...]
 
     def dtype(self, variable: int) -> str:

@@ -178,7 +178,7 @@ def _moved(running: Tensor, now: Tensor, factor: float, momentum: float) -> Tens
         return old + float(momentum) * (new.ravel() * factor - old)
 
     backend = running._device._backend
-    moved = with_room(backend.run_fused, move, running._read(), now._array)
+    moved = with_room(backend.run_fused, move, running._live_array(), now._array)
     return running._wrap(moved, running._device)
 
 

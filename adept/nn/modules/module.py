@@ -11,13 +11,13 @@ from adept.backend import dtypes
 from adept.backend.devices import CPU, DeviceLike
 from adept.backend.dtypes import DType
 from adept.graph.hooks import RemovableHandle
-from adept.graph.scopes import Scope
 from adept.graph.state import local, unobserved
 from adept.nn.modules import state
 from adept.nn.modules.hooks import ModuleHook, call_with_hooks
 from adept.nn.modules.rollback import Snapshot, is_in_progress, whole_or_nothing
 from adept.nn.modules.tree import ModuleTree
 from adept.nn.parameter import Parameter
+from adept.records.scopes import Scope
 from adept.tensors.creation import zeros
 from adept.tensors.memory.journal import remember
 from adept.tensors.memory.writes import store
@@ -331,4 +331,4 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
         if grad.requires_grad:
             parameter._grad = cleared  # and so its graph is let go
         else:
-            store(grad, cleared._held())
+            store(grad, cleared._frozen_array())

@@ -86,12 +86,12 @@ class Snapshot:
     def _keep_tensor(self, tensor: Tensor) -> None:
         if is_released(tensor):
             return
-        tensor._read()
+        tensor._live_array()
         self._tensors[tensor] = [getattr(tensor, name) for name in TENSOR_FIELDS]
         storage = None if tensor._alias is None else tensor._alias.storage
         if storage is not None and storage not in self._storages:
             is_wanted = self._writes_values or not storage.is_exposed()
-            values = storage.hold(storage.array) if is_wanted else None
+            values = storage.freeze(storage.array) if is_wanted else None
             exposure = storage.exposure if storage.is_exposed() else None
             self._storages[storage] = _Memory(type(storage), storage.array, exposure, values)
 

@@ -94,7 +94,7 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
         through_tree(check_own)
     for key, value in entries.items():
         if not assign and isinstance(value, Tensor) and before.holds(value):
-            entries[key] = value._snapshot()  # it might be overwritten before its turn
+            entries[key] = value._frozen_copy()  # it might be overwritten before its turn
     return whole_or_nothing(before, lambda: through_tree(load_one))
 
 

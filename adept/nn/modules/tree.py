@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
-from adept.graph.scopes import Place
 from adept.graph.state import local
 from adept.nn.parameter import Buffer, Parameter
+from adept.records.scopes import Place
 from adept.tensors.memory.journal import remember_entries
 from adept.tensors.tensor import Tensor
 

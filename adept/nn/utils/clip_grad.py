@@ -62,7 +62,8 @@ def clip_grad_norm_(
         grad._announce_read("clip_grad_norm_")
     home = grads[0].device
     norms = [
-        transfer(g.device._backend.run(_norm, g._read(), order), g.device, home) for g in grads
+        transfer(g.device._backend.run(_norm, g._live_array(), order), g.device, home)
+        for g in grads
     ]
     total = home._backend.run(lambda xp: _norm(xp, xp.stack(norms), order))
     if error_if_nonfinite and not np.isfinite(home._backend.download(total)):
@@ -72,7 +73,10 @@ def clip_grad_norm_(
     totals = {device: transfer(total, home, device) for device in {g.device for g in grads}}
     _store_all(
         grads,
-        [g.device._backend.run(_shrunk, g._read(), totals[g.device], max_norm) for g in grads],
+        [
+            g.device._backend.run(_shrunk, g._live_array(), totals[g.device], max_norm)
+            for g in grads
+        ],
     )
     return result
 
@@ -86,4 +90,4 @@ def clip_grad_value_(
     def clipped(xp: ArrayModule, grad: Array) -> Array:
         return xp.clip(grad, -limit, limit)
 
-    _store_all(grads, [grad.device._backend.run(clipped, grad._read()) for grad in grads])
+    _store_all(grads, [grad.device._backend.run(clipped, grad._live_array()) for grad in grads])

@@ -21,11 +21,11 @@ from adept.graph.sites import Site, capture_site, user_frame
 from adept.graph.state import changed_state
 from adept.graph.values import Held, Identity
 from adept.onnx.dynamic.refusal import refusal
+from adept.programs.lineage import holder
+from adept.programs.program import place
+from adept.programs.purposes import Purposes
 from adept.tensors.core import Size
 from adept.tensors.tensor import Tensor
-from adept.tracing.programs.lineage import holder
-from adept.tracing.programs.program import place
-from adept.tracing.programs.purposes import Purposes
 
 
 def check_uses_of_sizes(model: Callable[..., Any], probes: Sequence[Sequence[Any]]) -> None:

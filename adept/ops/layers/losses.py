@@ -13,6 +13,7 @@ from adept.graph.op import Elementwise, Op, Promotion, derivative
 from adept.ops.half import narrow, wide
 from adept.ops.layers.activations import LogSigmoid, log_sigmoid, onnx_log_sigmoid
 from adept.ops.onnx_form import Builder, Wire
+from adept.records.ops import Role
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -23,6 +24,7 @@ LEAST_VARIANCE = float(np.float32(1e-12))  # keeps the slope finite at a probabi
 class Loss(Op):
     """A loss per element, then their "mean", their "sum" or "none" of the two."""
 
+    roles = frozenset({Role.LOSS})
     promotion = Promotion.FLOAT
     reduction: str
 

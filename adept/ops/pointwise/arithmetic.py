@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Promotion, derivative
-from adept.ops.half import widely
+from adept.ops.half import in_float32
 from adept.ops.onnx_form import Builder, Wire, operator
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Mul(Elementwise):
 
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         out = a * b
-        return out if out.itemsize > 2 else widely(xp.multiply, a, b)  # b may exceed float16
+        return out if out.itemsize > 2 else in_float32(xp.multiply, a, b)  # b may exceed float16
 
     @derivative("{b}")
     def grad_a(self, grad: Tensor, b: Tensor) -> Tensor:
@@ -73,7 +73,7 @@ class Div(Elementwise):
 
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         out = a / b
-        return out if out.itemsize > 2 else widely(xp.divide, a, b)
+        return out if out.itemsize > 2 else in_float32(xp.divide, a, b)
 
     @derivative("1 / {b}")
     def grad_a(self, grad: Tensor, b: Tensor) -> Tensor:
@@ -150,7 +150,7 @@ class Addcmul(Elementwise):
     value: float
 
     def forward(self, xp: ArrayModule, x: Array, a: Array, b: Array) -> Array:
-        return widely(lambda x, a, b: x + self.value * a * b, x, a, b)
+        return in_float32(lambda x, a, b: x + self.value * a * b, x, a, b)
 
     @derivative("1")
     def grad_x(self, grad: Tensor) -> Tensor:
@@ -173,7 +173,7 @@ class Addcdiv(Elementwise):
     value: float
 
     def forward(self, xp: ArrayModule, x: Array, a: Array, b: Array) -> Array:
-        return widely(lambda x, a, b: x + self.value * a / b, x, a, b)
+        return in_float32(lambda x, a, b: x + self.value * a / b, x, a, b)
 
     @derivative("1")
     def grad_x(self, grad: Tensor) -> Tensor:
@@ -202,7 +202,7 @@ class Lerp(Elementwise):
                 return start + weight * gap if near else end - (1 - weight) * gap
             return xp.where(near, start + weight * gap, end - (1 - weight) * gap)
 
-        return widely(blend, start, end, weight)
+        return in_float32(blend, start, end, weight)
 
     @derivative("1 - {weight}")
     def grad_start(self, grad: Tensor, weight: Tensor) -> Tensor:

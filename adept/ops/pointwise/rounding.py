@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Promotion, derivative
-from adept.ops.half import widely
+from adept.ops.half import in_float32
 from adept.ops.onnx_form import Builder, Wire
+from adept.records.ops import Role
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 class Staircase(Elementwise):
     """A function that is flat between its jumps, so that no gradient gets through."""
+
+    roles = frozenset({Role.STAIRCASE})
 
     @derivative("0")
     def grad_x(self, grad: Tensor) -> Tensor:
@@ -57,8 +60,8 @@ class Round(Staircase):
             raise RuntimeError("round takes decimals only for floating-point tensors.")
         scale = 10.0 ** abs(self.decimals)
         if self.decimals > 0:
-            return widely(lambda x: xp.rint(x * scale) / scale, x)
-        return widely(lambda x: xp.rint(x / scale) * scale, x)
+            return in_float32(lambda x: xp.rint(x * scale) / scale, x)
+        return in_float32(lambda x: xp.rint(x / scale) * scale, x)
 
     def onnx(self, ox: Builder, x: Wire) -> Wire:
         if self.decimals == 0:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Op, Promotion, derivative
 from adept.ops.onnx_form import Builder, Wire
+from adept.records.ops import Role
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -28,6 +29,8 @@ class Bernoulli(Elementwise):
 
 class Normal(Elementwise):
     """As in PyTorch, no gradient passes through a sample. `mean + std * randn(...)` has one."""
+
+    roles = frozenset({Role.SAMPLE})
 
     def forward(self, xp: ArrayModule, mean: Array, std: Array, noise: Array) -> Array:
         return mean + std * noise

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Elementwise, Promotion, derivative
-from adept.ops.half import widely
+from adept.ops.half import in_float32
 from adept.ops.onnx_form import Builder, Wire, operator
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Sigmoid(RealFunction):
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         # Where exp overflows this gives 0, which is right.
-        return widely(lambda x: 1 / (1 + xp.exp(-x)), x)
+        return in_float32(lambda x: 1 / (1 + xp.exp(-x)), x)
 
     @derivative("{out} * (1 - {out})")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
@@ -239,7 +239,7 @@ class Logit(RealFunction):
                 p = xp.minimum(xp.maximum(p, self.eps), 1 - self.eps)
             return xp.log(p / (1 - p))
 
-        return widely(log_odds, x)
+        return in_float32(log_odds, x)
 
     @derivative("1 / ({x} * (1 - {x}))")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:

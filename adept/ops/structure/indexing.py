@@ -158,11 +158,11 @@ class RegionPatch(Patch):
         return total if onto is None else onto + total
 
     def _edit(self) -> Edit:
-        indices = [index._held() for index in self.indices]
-        return Edit((), self.region, self.part._held(), indices, add=True)
+        indices = [index._frozen_array() for index in self.indices]
+        return Edit((), self.region, self.part._frozen_array(), indices, add=True)
 
     def frozen(self) -> Deferred:
-        arrays = [tensor._held() for tensor in (self.part, *self.indices)]
+        arrays = [tensor._frozen_array() for tensor in (self.part, *self.indices)]
         return _FrozenPatch(Unindex(self.shape, (self.region,)), arrays, self.part._device)
 
 

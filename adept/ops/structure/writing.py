@@ -47,7 +47,7 @@ class Write(Op):
         if not needs[0]:
             return [None, for_value]
         if values_suffice():
-            erase = Edit(self.path, self.region, 0.0, [index._held() for index in indices])
+            erase = Edit(self.path, self.region, 0.0, [index._frozen_array() for index in indices])
             return [grad._amended([erase]), for_value]
         return [grad._apply(self, grad, 0.0, *indices), for_value]
 

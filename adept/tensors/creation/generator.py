@@ -81,7 +81,7 @@ class Generator:
         """Go back to where `get_state` was called. Returns the generator."""
         if not isinstance(new_state, TensorCore) or new_state._array.dtype != np.uint8:
             raise TypeError("A random state is the uint8 tensor that get_state() returned.")
-        packed = new_state._device._backend.download(new_state._read()).tobytes()
+        packed = new_state._device._backend.download(new_state._live_array()).tobytes()
         words = [int.from_bytes(packed[at : at + _WORD]) for at in range(0, len(packed), _WORD)]
         is_whole = len(packed) % (6 * _WORD) == 5 * _WORD
         if not is_whole or max(words[3::6]) > 1 or max(words[4::6]) >= 2**32:

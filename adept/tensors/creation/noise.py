@@ -184,7 +184,7 @@ def drawn(
     listeners = {*listening.all, *recording}
     for listener in listeners:
         listener.before_draw(generator)
-    given = [each._device._backend.download(each._read()) for each in operands]
+    given = [each._device._backend.download(each._live_array()) for each in operands]
     result = uploaded(draw.sample(generator_on(device, generator), *given), device)
     for listener in listeners:
         listener.on_draw(draw, operands, result, into)

@@ -247,7 +247,7 @@ def random_(
 def _within(operand: Operand, low: float, high: float) -> bool:
     if not isinstance(operand, TensorCore):
         return low <= operand <= high
-    array, backend = operand._read(), operand._device._backend
+    array, backend = operand._live_array(), operand._device._backend
     return bool(backend.run(lambda xp: xp.to_host(((array >= low) & (array <= high)).all())))
 
 

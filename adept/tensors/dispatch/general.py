@@ -17,7 +17,7 @@ from adept.graph.values import Held
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch.history import connect, fail
 from adept.tensors.dispatch.operands import conform, explain, plain
-from adept.tensors.memory.exposed import keep_around, same_bits
+from adept.tensors.memory.exposed import freeze_around, same_bits
 from adept.tensors.memory.layout import shortcut
 from adept.tensors.memory.storage import Alias, Path, alias_of
 
@@ -44,7 +44,7 @@ def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False)
                 if operand._alias.storage.writable:
                     volatile = True
                     operand._alias.storage.is_exposed()  # which may make it private again
-                operand._read()
+                operand._live_array()
                 volatile = volatile or operand._alias.storage.writable
             array = operand._array
             if first is None:
@@ -96,7 +96,7 @@ def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False)
     if needs_grad or state.recorders:
         held = _hold(op, operands, arrays, outputs[0]) if volatile else arrays
         for output in outputs:
-            held.append(keep_around(output, output._array.size) if volatile else output._array)
+            held.append(freeze_around(output, output._array.size) if volatile else output._array)
         if not uniform:
             _hold_at_home(operands, held, ran_on)
         connect(op, operands, outputs, held, needs_grad)
@@ -131,7 +131,7 @@ def _hold_at_home(operands: Sequence[Any], held: list[Held], ran_on: Device) -> 
     """A 0-d CPU operand visited the op's device, but what is held lives where its Value says."""
     for at, operand in enumerate(operands):
         if isinstance(operand, TensorCore) and operand._device is not ran_on:
-            held[at] = operand._device._backend.cast(operand._held(), held[at].dtype)
+            held[at] = operand._device._backend.cast(operand._frozen_array(), held[at].dtype)
 
 
 def _would_round_a_scale(operands: Sequence[Any]) -> bool:
@@ -169,7 +169,7 @@ def _unshare_values(operands: Sequence[Any], outputs: Sequence[Tensor]) -> None:
             for output in outputs:
                 same_device = output._device is operand._device
                 if same_device and allocation(output._array)[0] == allocation(operand._array)[0]:
-                    output._array = operand._alias.storage.hold(output._array)
+                    output._array = operand._alias.storage.freeze(output._array)
 
 
 def _hold(op: Op, operands: Sequence[Any], arrays: Sequence[Any], result: Tensor) -> list[Held]:
@@ -184,9 +184,9 @@ def _hold(op: Op, operands: Sequence[Any], arrays: Sequence[Any], result: Tensor
     ]
     for at in own:
         if op.partial and at == 0:
-            held[at] = keep_around(operands[at], result._array.size, gives_the_result)
+            held[at] = freeze_around(operands[at], result._array.size, gives_the_result)
         else:
-            held[at] = operands[at]._held()
+            held[at] = operands[at]._frozen_array()
     for at in own:
-        operands[at]._read()  # holding another may have found a write from outside
+        operands[at]._live_array()  # holding another may have found a write from outside
     return held

@@ -13,7 +13,7 @@ from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.graph.values import Held, Identity, Value
 from adept.tensors.core import TensorCore
-from adept.tensors.memory.storage import keep
+from adept.tensors.memory.storage import freeze_lazily
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -36,7 +36,7 @@ def connect(
     for operand in operands:
         receiver: Receiver = None
         if isinstance(operand, TensorCore):
-            value = operand._value or operand._current()
+            value = operand._value or operand._current_value()
             if needs_grad and operand._requires_grad and op.takes_gradient(len(inputs)):
                 receiver = operand._node or value.identity or operand._identity()
             inputs.append(value)
@@ -86,8 +86,8 @@ def report_failure(op: Op, operands: Sequence[Any], error: Exception) -> None:
     """Tell the recorders that an op raised."""
     state = local.state
     if state.recorders:
-        inputs = [x._current() if isinstance(x, TensorCore) else x for x in operands]
-        held = [keep(x) if isinstance(x, TensorCore) else x for x in operands]
+        inputs = [x._current_value() if isinstance(x, TensorCore) else x for x in operands]
+        held = [freeze_lazily(x) if isinstance(x, TensorCore) else x for x in operands]
         call = Call(op, inputs, (), capture_site(), state.scope, state.grad_enabled)
         for recorder in state.recorders:
             recorder.on_failure(call, held, error)

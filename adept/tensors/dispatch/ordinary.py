@@ -88,7 +88,7 @@ def apply(op: Op, *operands: Any) -> Tensor:
         return output
 
     if not all_have_values:
-        inputs = [x._current() if isinstance(x, TensorCore) else x for x in operands]
+        inputs = [x._current_value() if isinstance(x, TensorCore) else x for x in operands]
     arrays.append(result)
     value = output._value = Value(result, CPU, has_grad, Identity(output) if recorders else None)
     call = Call(op, inputs, (value,), capture_site(2), state.scope, state.grad_enabled)

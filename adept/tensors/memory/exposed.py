@@ -19,7 +19,7 @@ from adept.ops.structure.regions import WHOLE, Region
 from adept.ops.structure.shape import Strided
 from adept.tensors.core import TensorCore, new_leaf
 from adept.tensors.memory.journal import remember_storage
-from adept.tensors.memory.storage import WRITING, Alias, Path, Storage, alias_of, keep
+from adept.tensors.memory.storage import WRITING, Alias, Path, Storage, alias_of, freeze_lazily
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -73,7 +73,7 @@ class ExposedStorage(Storage):
             self.writable = same is None
         return False
 
-    def hold(self, view: Array) -> Array:
+    def freeze(self, view: Array) -> Array:
         copy = _unchanged_copy(self, view)
         if copy is None:
             copy = self.device._backend.run(_copy_without_repeats, view)
@@ -82,8 +82,8 @@ class ExposedStorage(Storage):
         self.is_exposed()
         return copy
 
-    def keep(self, view: Array, path: Path) -> Held:
-        return self.hold(view)
+    def freeze_lazily(self, view: Array, path: Path) -> Held:
+        return self.freeze(view)
 
     def replace(self, array: Array) -> None:
         self.write((), WHOLE, array, ())
@@ -167,12 +167,12 @@ def adopt(array: Array, device: Device) -> Tensor:
 def expose(tensor: TensorCore) -> Array:
     """The tensor's own memory, for others to read and write."""
     with WRITING:
-        tensor._read()
+        tensor._live_array()
         storage = alias_of(tensor).storage
         remember_storage(storage)
         if not storage.is_exposed():
             _open_up(storage)
-        view = tensor._read()
+        view = tensor._live_array()
         assert storage.exposure is not None
         if storage.exposure.leases is None:
             return view[...]
@@ -193,18 +193,20 @@ def _open_up(storage: Storage) -> None:
             storage.exposure.original = held if held.nbytes <= _CHEAP_TO_COPY else None
 
 
-def keep_around(
+def freeze_around(
     tensor: TensorCore, part: int, agrees: Callable[[HostArray], bool] | None = None
 ) -> Held:
-    """`keep`, for a tensor of which an op uses `part` elements, at about that cost.
+    """`freeze_lazily`, for a tensor of which an op uses `part` elements, at about that cost.
 
     An earlier copy of exposed memory will do if it `agrees` where the op read it.
     """
     if not is_exposed(tensor):
-        return keep(tensor)
-    array, recorders = tensor._read(), local.state.recorders
+        return freeze_lazily(tensor)
+    array, recorders = tensor._live_array(), local.state.recorders
     is_costly = array.nbytes > _CHEAP_TO_COPY and 2 * part <= array.size
     if not recorders or (is_costly and not any(each.keeps_everything for each in recorders)):
         return NOT_KEPT
     last = _last_copy(alias_of(tensor).storage, array)
-    return last if last is not None and agrees is not None and agrees(last) else keep(tensor)
+    return (
+        last if last is not None and agrees is not None and agrees(last) else freeze_lazily(tensor)
+    )

@@ -61,7 +61,7 @@ def remember_storage(storage: Storage) -> None:
     journal = local.state.journal
     if journal is None or storage.epoch >= journal.epoch or storage in journal:
         return
-    values = storage.hold(storage.current())
+    values = storage.freeze(storage.current())
     journal.add_fields(storage, ("__class__", *storage.FIELDS))
     storage.make_private(values)
 

@@ -43,7 +43,7 @@ def release_data(self: Tensor) -> None:
     """
     if is_released(self):
         return
-    value = self._current()
+    value = self._current_value()
     remember(self)
     shape, dtype = self._array.shape, self._array.dtype
     self._array = self._device._backend.run(
@@ -66,9 +66,9 @@ class ReleaseMethods:
 
     release_data = release_data
 
-    def _current(self) -> Value:
+    def _current_value(self) -> Value:
         """A released tensor is still a vertex of the graph, so backward can start from it."""
         tensor = cast(TensorCore, self)
         if tensor._value is not None and (tensor._alias is None or is_released(tensor)):
             return tensor._value
-        return TensorCore._current(tensor)
+        return TensorCore._current_value(tensor)

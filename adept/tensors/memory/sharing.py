@@ -66,13 +66,13 @@ def share_memory(self: T) -> T:
     if self._device is not CPU:
         raise RuntimeError(f"A tensor on {self._device.label} cannot be shared. Call .cpu() first.")
     if not is_shared(self):
-        self._read()
+        self._live_array()
         storage = alias_of(self).storage
         private = storage.array
         shared = _segments().create(private.nbytes).array(private.shape, private.dtype)
         shared[...] = private
         SharedStorage.take_over(storage, shared)
-        self._read()
+        self._live_array()
     return self
 
 
@@ -83,7 +83,7 @@ def is_shared(self: Tensor) -> bool:
 
 def share_filename(self: Tensor) -> str:
     """The name under which `Tensor.from_shared_mem_file` opens this tensor in any process."""
-    storage, array = _storage(self), self._read()
+    storage, array = _storage(self), self._live_array()
     if array.size != storage.array.size or not array.flags.c_contiguous:
         raise RuntimeError(
             "This view shows only a part of its segment, or shows it in another order, which a "

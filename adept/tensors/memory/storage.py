@@ -63,7 +63,7 @@ class Storage:
     def is_only_holder(self) -> bool:
         return self.writable and (self._watcher is None or self._watcher() is None)
 
-    def hold(self, view: Array) -> Array:
+    def freeze(self, view: Array) -> Array:
         """`view`, a view of the current array, in a form that will never change."""
         if self.writable:
             if self._is_small(view):
@@ -71,10 +71,10 @@ class Storage:
             self.writable = False
         return view
 
-    def keep(self, view: Array, path: Path) -> Held:
-        """Like `hold`, but without forcing the next write to copy the whole array."""
+    def freeze_lazily(self, view: Array, path: Path) -> Held:
+        """Like `freeze`, but without forcing the next write to copy the whole array."""
         if not self.writable or self._is_small(view):
-            return self.hold(view)
+            return self.freeze(view)
         return self._present().at(path)
 
     def replace(self, array: Array) -> None:
@@ -253,14 +253,14 @@ def alias_of(tensor: TensorCore) -> Alias:
     return tensor._alias
 
 
-def keep(tensor: TensorCore) -> Held:
+def freeze_lazily(tensor: TensorCore) -> Held:
     """The tensor's current values, for a trace."""
     alias = tensor._alias
     if alias is None:
         return tensor._array
     if alias.storage.lent is not None:
         return alias.storage.lent.at(alias.path)
-    return alias.storage.keep(tensor._read(), alias.path)
+    return alias.storage.freeze_lazily(tensor._live_array(), alias.path)
 
 
 def amended(self: TensorCore, edits: Sequence[Edit]) -> Tensor:
@@ -273,7 +273,7 @@ def amended(self: TensorCore, edits: Sequence[Edit]) -> Tensor:
     if alias and not alias.path and type(alias.storage) is Storage and alias.storage.writable:
         storage = alias.storage.lend()
     else:
-        storage = Storage(self._held(), self._device)
+        storage = Storage(self._frozen_array(), self._device)
     for path, region, value, indices, add in edits:
         storage.edit(path, region, value, indices, add=add, check=False)
     result = self._wrap(storage.array, self._device)

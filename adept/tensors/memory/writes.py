@@ -22,7 +22,7 @@ from adept.tensors.arguments import need_tensors
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply, connect, fail
 from adept.tensors.dispatch.operands import explain
-from adept.tensors.memory.exposed import is_exposed, keep_around
+from adept.tensors.memory.exposed import freeze_around, is_exposed
 from adept.tensors.memory.journal import remember
 from adept.tensors.memory.layout import check_distinct, depends_on_strides, way_back
 from adept.tensors.memory.storage import WRITING, Alias, alias_of
@@ -63,7 +63,7 @@ def _derive_afresh(tensor: Tensor, alias: Alias) -> None:
     else:
         view = alias.base
         # Whoever has the base's history gets the view's, whatever mode it is first read in.
-        recorders, value = local.state.recorders, view._current()
+        recorders, value = local.state.recorders, view._current_value()
         for recorder in view._recorders:
             if recorder.node_for(value) and recorder not in recorders:
                 recorders += (recorder,)
@@ -95,8 +95,8 @@ def update(tensor: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     with WRITING:
         if tensor._alias is None or not is_exposed(tensor):
             return assign(tensor, function(tensor))
-        before = tensor._snapshot()
-        before._value = tensor._current()
+        before = tensor._frozen_copy()
+        before._value = tensor._current_value()
         return assign(tensor, function(before), before._array)
 
 
@@ -118,7 +118,7 @@ def assign(tensor: Tensor, result: Tensor, before: Array | None = None) -> Tenso
         write(tensor, WHOLE, result, before=before)
         return tensor
     _check_writable(tensor, tensor)
-    store(tensor, result._held(), before)
+    store(tensor, result._frozen_array(), before)
     if local.state.grad_enabled or not (tensor._requires_grad or tensor._is_on_tape()):
         _adopt_history(tensor, result)
     return tensor
@@ -135,7 +135,7 @@ def store(tensor: Tensor, array: Array, before: Array | None = None) -> None:
                 tensor._new_version()
         else:
             alias.storage.update(alias.path, array, before)
-            tensor._read()
+            tensor._live_array()
 
 
 def write(
@@ -162,14 +162,14 @@ def _write(
     remember(tensor)
     _follow_base(alias)
     base = tensor if alias.base is None else alias.base
-    base._read()
+    base._live_array()
     _check_writable(tensor, base)
     op = Write(alias.base_path, region)
     operands = (base, value, *indices)
-    sources = [x._held() if isinstance(x, TensorCore) else x for x in operands[1:]]
+    sources = [x._frozen_array() if isinstance(x, TensorCore) else x for x in operands[1:]]
     needs_grad = state.grad_enabled and any(getattr(x, "_requires_grad", False) for x in operands)
     part = getattr(sources[0], "size", 1)
-    old = keep_around(base, part) if state.recorders else None
+    old = freeze_around(base, part) if state.recorders else None
     connected = needs_grad or state.recorders
     inputs = [_stand_in(x) if connected and isinstance(x, TensorCore) else x for x in operands]
     try:
@@ -179,9 +179,9 @@ def _write(
             alias.storage.update(alias.path, sources[0], before)
     except (ValueError, IndexError) as error:
         fail(op, operands, explain(op, (tensor, value), error))
-    written = base._wrap(base._read(), base._device)
+    written = base._wrap(base._live_array(), base._device)
     if connected:
-        new = keep_around(base, part) if state.recorders else None
+        new = freeze_around(base, part) if state.recorders else None
         if depends_on_strides(alias):
             op, positions = _by_position(op, base, sources[1:])
             inputs[2:], sources[1:] = [positions], [positions._array]
@@ -206,7 +206,7 @@ def _by_position(op: Write, base: Tensor, indices: Sequence[Array]) -> tuple[Wri
 def rebind(tensor: Tensor, source: Tensor) -> None:
     """`tensor.data = source`: from now on it shows, and shares, the values of `source`."""
     shared = alias_of(source)
-    array = source._read()
+    array = source._live_array()
     changed_kind = array.shape != tensor._array.shape or source._device is not tensor._device
     if tensor._node is not None and changed_kind:
         raise RuntimeError(
@@ -242,7 +242,7 @@ def reshaping_in_place(
     """The form of `function` that turns its first argument into that view, such as `t_`."""
 
     def method(self: Tensor, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
-        self._read()
+        self._live_array()
         base = alias_of(self).base
         _check_not_leaf(self, self if base is None else base)
         stays_leaf = self._requires_grad and self._node is None
@@ -272,7 +272,7 @@ def _named_after(function: Callable[..., Any], method: Method) -> Method:
 def _stand_in(tensor: TensorCore) -> Tensor:
     """A tensor's present place in the graph, to use as an operand once it has moved on."""
     twin = tensor._wrap(tensor._array, tensor._device)
-    twin._value = tensor._current()
+    twin._value = tensor._current_value()
     twin._requires_grad, twin._node = tensor._requires_grad, tensor._node
     return twin
 
@@ -318,7 +318,7 @@ def _makers(tensor: Tensor) -> list[Node]:
 
 def hooks_of(tensor: Tensor) -> GradientHooks:
     """Where hooks on the tensor's current version go."""
-    value, nodes = tensor._current(), _makers(tensor)
+    value, nodes = tensor._current_value(), _makers(tensor)
     if not nodes:
         tensor._hooks = tensor._hooks or GradientHooks()
         return tensor._hooks

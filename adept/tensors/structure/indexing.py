@@ -144,7 +144,7 @@ def copy_(self: Tensor, other: Operand, non_blocking: bool = False) -> Tensor:
         write(self, WHOLE, value)
         if was_alone and self._requires_grad and self._node is None:
             # Loading a weight must not leave it with a storage, which every op would consult.
-            self._array, self._alias = self._held(), None
+            self._array, self._alias = self._frozen_array(), None
     return self
 
 

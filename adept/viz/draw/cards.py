@@ -7,8 +7,9 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator
 
-from adept.backend.devices import Device
-from adept.graph.values import Value
+from adept.records.data import DeviceName
+from adept.records.summary import Summary
+from adept.records.tables import Value
 from adept.viz.draw.heatmap import vector_map
 from adept.viz.draw.picture import Picture
 from adept.viz.draw.readings import gradient_colour, gradient_reading, value_reading
@@ -17,11 +18,10 @@ from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, coordinate, join, tag
 from adept.viz.formatting.palette import paint
 from adept.viz.model.numbers import Ref
-from adept.viz.model.subject import Subject
-from adept.viz.model.summary import Summary
+from adept.viz.model.view_model import ViewModel
 from adept.viz.scene.layout import Box, Size
-from adept.viz.scene.phases import CardPhase, Course
 from adept.viz.scene.scene import Card
+from adept.viz.scene.timeline import CardPhase, Timeline
 
 _PAD = 10.0
 _NARROWEST, _WIDEST_NAME = 152.0, 150.0
@@ -45,21 +45,21 @@ _HOW_TO_READ = "\nThe value, with mean ± spread; then the gradient, with its �
 _NO_GRADIENT = {"constant": "none", "cut": "cut off"}
 
 
-def title(subject: Subject, card: Card) -> str:
-    return card.group.label if card.group else subject.name(card.value)
+def title(model: ViewModel, card: Card) -> str:
+    return card.group.label if card.group else model.name(card.value)
 
 
-def device_colours(device: Device) -> tuple[str, str]:
+def device_colours(device: DeviceName) -> tuple[str, str]:
     """Ink and background."""
-    role = f"gpu{(device.index or 0) % 3}"
+    role = f"gpu{(device.number or 0) % 3}"
     return ("muted", "chip") if device.type == "cpu" else (role, f"{role}-wash")
 
 
-def _device_text(device: Device) -> str:
+def _device_text(device: DeviceName) -> str:
     return f"{device} simulated" if device.simulated else str(device)
 
 
-def _chip_width(device: Device) -> float:
+def _chip_width(device: DeviceName) -> float:
     return width_of(_device_text(device), 9.5, bold=True) + 11
 
 
@@ -67,28 +67,28 @@ def _is_scalar(value: Value) -> bool:
     return math.prod(value.shape) == 1
 
 
-def ops_in(subject: Subject, card: Card, backward: bool) -> str:
+def ops_in(model: ViewModel, card: Card, backward: bool) -> str:
     """Going backward only the ops that take a step count, unless none does."""
     if card.group is not None and card.group.kind == "leaves":
         return f"one of {card.group.cards:,}"
-    steps = sum(call in subject.flow.step_of for call in card.calls) if backward else 0
+    steps = sum(call in model.flow.step_of for call in card.calls) if backward else 0
     return wording.counted(steps or len(card.calls), "op")
 
 
-def _subtitle(subject: Subject, card: Card, ops: str, stage: int | None) -> str:
+def _subtitle(model: ViewModel, card: Card, ops: str, stage: int | None) -> str:
     value, group, call = card.value, card.group, card.call
     if group is not None:
         parts = [group.detail if group.ops == 1 and group.detail else ops]
-        result = subject.name(value)
-        if result.isidentifier() and result != subject.role(value):
+        result = model.name(value)
+        if result.isidentifier() and result != model.role(value):
             parts[0] += f" → {result}"
     else:
-        parts = [subject.role(value)]
+        parts = [model.role(value)]
     if call is not None and len(call.results) > 1:
         parts.append(f"{len(call.results)} results")
-    if call is not None and subject.error_at(call) and not subject.has_backward:
+    if call is not None and model.error_at(call) and not model.has_backward:
         return f"{parts[0]} · failed"
-    expected = subject.flow.expected(value)
+    expected = model.flow.expected(value)
     counts = stage is not None and expected > 1 and group is None
     if value.shape or not counts:
         parts.append(wording.shape(value.shape))
@@ -97,22 +97,22 @@ def _subtitle(subject: Subject, card: Card, ops: str, stage: int | None) -> str:
     return " · ".join(parts)
 
 
-def card_size(subject: Subject, card: Card) -> Size:
-    name = min(width_of(title(subject, card), 13, bold=True), _WIDEST_NAME)
+def card_size(model: ViewModel, card: Card) -> Size:
+    name = min(width_of(title(model, card), 13, bold=True), _WIDEST_NAME)
     heading = name + _FOLD_ICON * bool(card.group) + 8 + _chip_width(card.value.device)
-    ops = ops_in(subject, card, backward=False)  # the longer, so that both ways have one layout
-    subtitle = width_of(_subtitle(subject, card, ops, subject.flow.expected(card.value)), 11)
+    ops = ops_in(model, card, backward=False)  # the longer, so that both ways have one layout
+    subtitle = width_of(_subtitle(model, card, ops, model.flow.expected(card.value)), 11)
     width = max(_NARROWEST, 2 * _PAD + max(heading, min(subtitle, 210)))
-    if subject.error_at(card.call):
+    if model.error_at(card.call):
         return max(width, 250), _TENSOR_HEIGHT + 14
     return math.ceil(width), _SCALAR_HEIGHT if _is_scalar(card.value) else _TENSOR_HEIGHT
 
 
 class CardDrawing:
-    def __init__(self, course: Course, card: Card, box: Box) -> None:
-        self.subject, self.course, self.card, self.box = course.subject, course, card, box
-        self.phases = course.card_phases(card)
-        self.ops = ops_in(self.subject, card, course.is_backward)
+    def __init__(self, timeline: Timeline, card: Card, box: Box) -> None:
+        self.model, self.timeline, self.card, self.box = timeline.model, timeline, card, box
+        self.phases = timeline.card_phases(card)
+        self.ops = ops_in(self.model, card, timeline.is_backward)
         self.width, self.height = box.width, box.height
 
     def refs(self) -> Iterator[Ref]:
@@ -121,14 +121,14 @@ class CardDrawing:
 
     def gradient(self, phase: CardPhase) -> Summary | None:
         ref = Ref("gradient", self.card.value, phase.stage) if phase.stage else None
-        return self.subject.numbers.summary(ref)
+        return self.model.numbers.summary(ref)
 
     def draw(
         self, picture: Picture, strength: Callable[[float], float], alert: str | None
     ) -> Markup:
         """`strength` maps a gradient's norm to 0..1. `alert` is the colour of a diagnosis on it."""
-        card, subject = self.card, self.subject
-        name = title(subject, card)
+        card, model = self.card, self.model
+        name = title(model, card)
 
         def changing(part: Callable[[CardPhase], Markup], layer: str | None = None) -> Markup:
             return picture.slot(((phase.step, part(phase)) for phase in self.phases), layer)
@@ -137,7 +137,7 @@ class CardDrawing:
             "g",
             tag(
                 "title",
-                f"{name} ({_subtitle(subject, card, self.ops, None)}) on {card.value.device.label}"
+                f"{name} ({_subtitle(model, card, self.ops, None)}) on {card.value.device.label}"
                 + ("" if _is_scalar(card.value) else _HOW_TO_READ),
             ),
             self._halo(alert) if alert else None,
@@ -148,11 +148,11 @@ class CardDrawing:
             self._heading(name),
             changing(self._second_line),
             changing(lambda phase: self._value(phase, alert)),
-            changing(self._gradient) if self.course.is_backward else None,
+            changing(self._gradient) if self.timeline.is_backward else None,
             picture.slot(self._badges()),
             class_="adept-node",
             data_name=card.group.name if card.group else name,
-            data_op=card.group.kind if card.group else subject.role(card.value),
+            data_op=card.group.kind if card.group else model.role(card.value),
             data_device=str(card.value.device),
             data_state_slot=picture.timeline((phase.step, phase.state) for phase in self.phases),
             data_card=card.number,
@@ -229,14 +229,14 @@ class CardDrawing:
         )
 
     def _second_line(self, phase: CardPhase) -> Markup:
-        stage = phase.stage if self.course.is_backward else None
-        text = _subtitle(self.subject, self.card, self.ops, stage)
+        stage = phase.stage if self.timeline.is_backward else None
+        text = _subtitle(self.model, self.card, self.ops, stage)
         return label(fitted(text, self.width - 2 * _PAD + 1, 11), _PAD, 34, 11, "muted", part="op")
 
     def _value(self, phase: CardPhase, alert: str | None) -> Markup:
         if phase.state == "failed" and self.card.call is not None:
-            return self._error(self.subject.error_at(self.card.call) or "")
-        summary = self.subject.numbers.summary(Ref("value", self.card.value))
+            return self._error(self.model.error_at(self.card.call) or "")
+        summary = self.model.numbers.summary(Ref("value", self.card.value))
         if not phase.has_value:
             return self._half("value", None, "pending", "muted")
         # An inf that no diagnosis objects to is most likely a mask.
@@ -262,10 +262,10 @@ class CardDrawing:
         right, first = self.width - _PAD, part == "value"
         style = {"mono": True, "bold": bold or colour == "bad", "italic": text == "pending"}
         if _is_scalar(self.card.value):
-            y = 68 if not first else 52 if self.course.is_backward else 60
+            y = 68 if not first else 52 if self.timeline.is_backward else 60
             reading = label(text, right, y, 12.5, colour, anchor="end", part=part, **style)
             return join(label(part, _PAD, y, 11, "muted"), reading)
-        width = (self.width - 2 * _PAD - 6) / 2 if self.course.is_backward else right - _PAD
+        width = (self.width - 2 * _PAD - 6) / 2 if self.timeline.is_backward else right - _PAD
         x = _PAD if first else right - width
         if summary is None:
             picture = _empty_map(x, width, text)
@@ -290,11 +290,11 @@ class CardDrawing:
 
     def _badges(self) -> list[tuple[int, str]]:
         """Notes on the lower border: where the value waits for backward, and hooks."""
-        if not self.course.is_backward:
+        if not self.timeline.is_backward:
             return [(0, "")]
-        flow, value = self.subject.flow, self.card.value
+        flow, value = self.model.flow, self.card.value
         notes: list[tuple[int, str]] = [(0, "")]
-        away = [save for save in self.subject.memory.saves.get(value, ()) if save.how != "kept"]
+        away = [save for save in self.model.memory.saves.get(value, ()) if save.how != "kept"]
         if away:
             step, how = away[0]
             waiting = "dropped" if how == "recomputed" else how

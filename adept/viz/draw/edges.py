@@ -7,7 +7,8 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from adept.ops.conversion import Detach, Rewrap, Transfer
+from adept.records.ops import Role
+from adept.records.summary import Summary
 from adept.viz.draw.picture import Picture
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.draw.text import PILL_HEIGHT, fitted, label, pill, pill_width
@@ -16,11 +17,10 @@ from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.formatting.palette import paint
 from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
-from adept.viz.model.subject import Subject
-from adept.viz.model.summary import Summary
+from adept.viz.model.view_model import ViewModel
 from adept.viz.scene.layout import Box, Layout, Point, Size
-from adept.viz.scene.phases import Course, EdgePhase, cut_by
 from adept.viz.scene.scene import Edge
+from adept.viz.scene.timeline import EdgePhase, Timeline, cut_by
 
 # state: (colour, width)
 _LINES = {"idle": ("edge", 1.2), "done": ("accent-soft", 1.5), "active": ("accent", 2.3)}
@@ -28,25 +28,25 @@ _LABEL_REACH = 130.0  # on a long edge, how far from its card a label sits
 _LABEL_SPACING = PILL_HEIGHT + 8
 
 
-def _stub_text(subject: Subject, edge: Edge) -> str:
+def _stub_text(model: ViewModel, edge: Edge) -> str:
     group = edge.source.group
-    return fitted(group.label if group else subject.name(edge.source.value), 120, 10.5, bold=True)
+    return fitted(group.label if group else model.name(edge.source.value), 120, 10.5, bold=True)
 
 
-def stub_size(subject: Subject, edge: Edge) -> Size:
-    return math.ceil(pill_width(_stub_text(subject, edge)) + 14), PILL_HEIGHT + 4
+def stub_size(model: ViewModel, edge: Edge) -> Size:
+    return math.ceil(pill_width(_stub_text(model, edge)) + 14), PILL_HEIGHT + 4
 
 
-def notes(subject: Subject, edge: Edge, backward: bool = False) -> list[str]:
+def notes(model: ViewModel, edge: Edge, backward: bool = False) -> list[str]:
     """What an edge always says, a line each: a move between devices, a deliberate cut, or
     that it carries a folded card's parameters rather than its result."""
     for use in edge.uses:
-        op = use.call.op
-        if isinstance(op, Transfer):
-            arrow = f"← {op.source.label}" if backward else f"→ {op.target.label}"
+        if use.call.op.is_a(Role.TRANSFER):
+            source, target = use.value.device, use.call.outputs[0].device
+            arrow = f"← {source.label}" if backward else f"→ {target.label}"
             return [f"{arrow} · {wording.size_in_bytes(nbytes(use.value))}"]
-    call, cut = edge.uses[0].call, cut_by(subject, edge)
-    deliberate = not call.grad_enabled or isinstance(call.op, Detach | Rewrap)
+    call, cut = edge.uses[0].call, cut_by(model, edge)
+    deliberate = not call.grad_enabled or call.op.is_a(Role.DETACH, Role.REWRAP)
     if cut and deliberate:
         return [f"cut: {cut}"]
     shares = edge.source.group and all(use.value.is_member for use in edge.uses)
@@ -54,10 +54,10 @@ def notes(subject: Subject, edge: Edge, backward: bool = False) -> list[str]:
 
 
 class EdgeDrawing:
-    def __init__(self, course: Course, edge: Edge, layout: Layout) -> None:
-        self.subject, self.course, self.layout = course.subject, course, layout
+    def __init__(self, timeline: Timeline, edge: Edge, layout: Layout) -> None:
+        self.model, self.timeline, self.layout = timeline.model, timeline, layout
         self.edge, self.path, self.stub = edge, layout.paths[edge], layout.boxes.get(edge)
-        self.phases = course.edge_phases(edge)
+        self.phases = timeline.edge_phases(edge)
 
     def refs(self) -> Iterator[Ref]:
         return (Ref("sent", *each) for phase in self.phases for each in phase.carried[:2])
@@ -78,7 +78,7 @@ class EdgeDrawing:
         return picture.slot((phase.step, self._labels(phase)) for phase in self.phases)
 
     def _carried(self, phase: EdgePhase) -> list[Summary | None]:
-        return [self.subject.numbers.summary(Ref("sent", *each)) for each in phase.carried[:2]]
+        return [self.model.numbers.summary(Ref("sent", *each)) for each in phase.carried[:2]]
 
     def _colour(self, phase: EdgePhase) -> str:
         bad = any(summary and not summary.is_finite for summary in self._carried(phase))
@@ -86,7 +86,7 @@ class EdgeDrawing:
 
     def _line(self, phase: EdgePhase) -> Markup:
         active, colour = phase.state == "active", paint(self._colour(phase))
-        points = list(self.path[::-1] if active and self.course.is_backward else self.path)
+        points = list(self.path[::-1] if active and self.timeline.is_backward else self.path)
         head, points[-1] = _arrow_head(points, 10 if active else 7.5)
         curve = "M{} C{}".format(_pair(points[0]), " ".join(map(_pair, points[1:])))
         line = tag(
@@ -96,14 +96,14 @@ class EdgeDrawing:
             fill="none",
             stroke=colour,
             stroke_width=_LINES[phase.state][1],
-            stroke_dasharray="5 4" if cut_by(self.subject, self.edge) else None,
+            stroke_dasharray="5 4" if cut_by(self.model, self.edge) else None,
         )
         return join(line, tag("polygon", points=" ".join(map(_pair, head)), fill=colour))
 
     def _labels(self, phase: EdgePhase) -> Markup:
-        returning = self.course.is_backward and phase.state != "idle"
+        returning = self.timeline.is_backward and phase.state != "idle"
         colour = self._colour(phase) if phase.state == "active" else "muted"
-        lines = [(text, colour, False) for text in notes(self.subject, self.edge, returning)]
+        lines = [(text, colour, False) for text in notes(self.model, self.edge, returning)]
         lines += [(gradient_reading(summary), colour, True) for summary in self._carried(phase)]
         if not lines:
             return Markup()
@@ -122,10 +122,10 @@ class EdgeDrawing:
     def _label_point(self) -> Point:
         """A note is there at every step, so it moves along the edge until it covers no card."""
         points = _label_points(self.path)
-        texts = notes(self.subject, self.edge)
+        texts = notes(self.model, self.edge)
         if not texts:
             return points[0]
-        cards = [self.layout.boxes[card] for card in self.course.scene.cards]
+        cards = [self.layout.boxes[card] for card in self.timeline.scene.cards]
         reach = pill_width(texts[0]) / 2, (_LABEL_SPACING + PILL_HEIGHT) / 2
         clear = (point for point in points if not any(_is_near(point, c, reach) for c in cards))
         return next(clear, points[0])
@@ -138,10 +138,10 @@ class EdgeDrawing:
         )
         return tag(
             "g",
-            tag("title", f"From {_stub_text(self.subject, self.edge)}, further back"),
+            tag("title", f"From {_stub_text(self.model, self.edge)}, further back"),
             tag("path", d=outline, fill=paint("quiet"), stroke=paint("edge")),
             label(
-                _stub_text(self.subject, self.edge),
+                _stub_text(self.model, self.edge),
                 x + 8,
                 y + height / 2 + 3.7,
                 10.5,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from adept.graph.values import Value
+from adept.records.tables import Value
 from adept.viz.draw.cards import CardDrawing, card_size, fold_icon
 from adept.viz.draw.edges import EdgeDrawing, notes, stub_size
 from adept.viz.draw.picture import Picture
@@ -15,28 +15,26 @@ from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.formatting.palette import paint
 from adept.viz.scene.groups import Group
 from adept.viz.scene.layout import Box, Layout, Size, lay_out
-from adept.viz.scene.phases import Course
 from adept.viz.scene.scene import Card, Edge, Scene
+from adept.viz.scene.timeline import Timeline
 
 
 def place(scene: Scene, direction: str) -> Layout:
-    subject = scene.subject
-    sizes: dict[Card | Edge, Size] = {card: card_size(subject, card) for card in scene.cards}
-    sizes |= {edge: stub_size(subject, edge) for edge in scene.edges if edge.is_stub}
-    texts = {
-        edge: notes(subject, edge) + notes(subject, edge, backward=True) for edge in scene.edges
-    }
+    model = scene.model
+    sizes: dict[Card | Edge, Size] = {card: card_size(model, card) for card in scene.cards}
+    sizes |= {edge: stub_size(model, edge) for edge in scene.edges if edge.is_stub}
+    texts = {edge: notes(model, edge) + notes(model, edge, backward=True) for edge in scene.edges}
     lengths = {edge: max(map(pill_width, each)) + 8 for edge, each in texts.items() if each}
     return lay_out(scene, sizes, lengths, direction)
 
 
-def draw(course: Course, layout: Layout, alerts: Mapping[Value, str]) -> Picture:
+def draw(timeline: Timeline, layout: Layout, alerts: Mapping[Value, str]) -> Picture:
     """`alerts` has the colour for each value that a diagnosis points at."""
-    scene, subject = course.scene, course.subject
-    cards = [CardDrawing(course, card, layout.boxes[card]) for card in scene.cards]
-    edges = [EdgeDrawing(course, edge, layout) for edge in scene.edges]
+    scene, model = timeline.scene, timeline.model
+    cards = [CardDrawing(timeline, card, layout.boxes[card]) for card in scene.cards]
+    edges = [EdgeDrawing(timeline, edge, layout) for edge in scene.edges]
     parts: list[CardDrawing | EdgeDrawing] = [*cards, *edges]
-    subject.numbers.prefetch(ref for part in parts for ref in part.refs())
+    model.numbers.prefetch(ref for part in parts for ref in part.refs())
 
     summaries = [card.gradient(phase) for card in cards for phase in card.phases]
     logs = [math.log10(each.norm) for each in summaries if each and 0 < each.norm < math.inf]
@@ -47,10 +45,10 @@ def draw(course: Course, layout: Layout, alerts: Mapping[Value, str]) -> Picture
 
     worst_last = sorted(alerts.items(), key=lambda alert: alert[1] == "bad")
     alerted = {scene.card_of[v]: colour for v, colour in worst_last if v in scene.card_of}
-    names = ", ".join(subject.name(root, 40) for root in subject.snapshot.roots[:3])
-    what = "Backward from" if course.is_backward else "The ops behind"
+    names = ", ".join(model.name(root, 40) for root in model.record.roots[:3])
+    what = "Backward from" if timeline.is_backward else "The ops behind"
     picture = Picture(
-        layout.width, layout.height, f"{what} {names}: {wording.counted(course.count, 'step')}"
+        layout.width, layout.height, f"{what} {names}: {wording.counted(timeline.count, 'step')}"
     )
     picture.body = join(
         (_frame(group, layout.boxes[group]) for group in scene.frames),

@@ -11,9 +11,9 @@ import numpy as np
 
 from adept.backend.base import HostArray, Shape
 from adept.backend.devices import CPU
+from adept.records.summary import Summary, block_shape, pool, usual_size
 from adept.viz.formatting.markup import Markup, coordinate, tag
 from adept.viz.formatting.palette import paint
-from adept.viz.model.summary import Summary, block_shape, pool, usual_size
 
 _SHADES = 8
 _ZERO, _BLUE, _ORANGE = (243, 242, 240), (32, 110, 200), (230, 118, 30)

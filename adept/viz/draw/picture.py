@@ -13,7 +13,7 @@ from adept.viz.formatting.palette import SANS, paint
 
 COLOUR_MODES = ("step", "gradient", "device")
 
-Timeline = list[tuple[int, str]]  # (from this step on, content), starting at step 0
+SlotContents = list[tuple[int, str]]  # (from this step on, content), starting at step 0
 
 # Users' text cannot pose as either of these, as its quotes and brackets are escaped.
 _SLOT = re.compile(r'<g data-slot="(\d+)"(?: data-layer="(\w+)")?></g>|data-state-slot="(\d+)"')
@@ -24,11 +24,11 @@ class Picture:
         self.width, self.height, self.description = width, height, description
         self.body = Markup()
         self.legend = ""  # for colouring by gradient size
-        self.timelines: list[Timeline] = []
+        self.timelines: list[SlotContents] = []
 
     def timeline(self, changes: Iterable[tuple[int, str]]) -> int:
         """Register content by step. Of two changes at one step, the later counts."""
-        timeline: Timeline = []
+        timeline: SlotContents = []
         for step, content in sorted(dict(changes).items()):
             if not timeline or content != timeline[-1][1]:
                 timeline.append((step, content))
@@ -55,7 +55,7 @@ class Picture:
         return Markup(_SLOT.sub(fill, self.body))
 
     def for_browser(self) -> dict[str, Any]:
-        """The body with its slots, and their timelines. Content that recurs is sent once."""
+        """The body with its slots, and their contents. Content that recurs is sent once."""
         fragments: dict[str, int] = {}
         timelines = [
             [[step, fragments.setdefault(content, len(fragments))] for step, content in timeline]

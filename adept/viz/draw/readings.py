@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from adept.records.summary import Summary
 from adept.viz.formatting.wording import number
-from adept.viz.model.summary import Summary
 
 NOT_KEPT = "not kept"
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adept.viz.formatting import wording
-from adept.viz.scene.phases import Course
+from adept.viz.scene.timeline import Timeline
 
 _MOST_BARS = 240
 _LOWEST = 0.14  # of the full height; zero is lower still
@@ -16,21 +16,21 @@ _FEWEST_DECADES = 2.0  # so that small differences look small
 _SHORT_PASS = 8
 
 
-def bars(course: Course) -> list[dict[str, Any]]:
+def bars(timeline: Timeline) -> list[dict[str, Any]]:
     """Per bar: its last step, height, tone and tooltip. In a long pass a bar is several steps."""
-    if course.is_backward:
-        norm, bad, _ = course.subject.numbers.step_sizes
+    if timeline.is_backward:
+        norm, bad = timeline.model.numbers.step_sizes
     else:
-        norm, bad = np.ones(course.count), np.zeros(course.count, dtype=bool)
+        norm, bad = np.ones(timeline.count), np.zeros(timeline.count, dtype=bool)
     # The seed is 1 whatever the loss, so in a longer pass it would only flatten the rest.
-    scaled = norm[1:] if course.count > _SHORT_PASS else norm
+    scaled = norm[1:] if timeline.count > _SHORT_PASS else norm
     usable = np.log10(scaled[np.isfinite(scaled) & (scaled > 0)])
     high = usable.max(initial=-math.inf)
     decades = max(high - usable.min(initial=math.inf), _FEWEST_DECADES)
-    width = max(-(-course.count // _MOST_BARS), 1)
+    width = max(-(-timeline.count // _MOST_BARS), 1)
     found = []
-    for start in range(0, course.count, width):
-        stop = min(start + width, course.count)
+    for start in range(0, timeline.count, width):
+        stop = min(start + width, timeline.count)
         size = float(norm[start:stop].max())
         if not math.isfinite(size):
             height = 1.0
@@ -41,9 +41,9 @@ def bars(course: Course) -> list[dict[str, Any]]:
         if stop - start > 1:
             title = f"Steps {start + 1:,} to {stop:,}"
         else:
-            shown = course.subject.flow.shown_output(course.calls[start])
-            title = f"Step {stop}: {course.subject.name(shown, 40)}"
-        if course.is_backward:
+            shown = timeline.model.flow.shown_output(timeline.calls[start])
+            title = f"Step {stop}: {timeline.model.name(shown, 40)}"
+        if timeline.is_backward:
             title += f", gradient norm {wording.number(size, 3)}"
         tone = "bad" if bad[start:stop].any() else "zero" if size == 0 else "plain"
         found.append(

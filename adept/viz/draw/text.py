@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 
-from adept.tracing.naming.phrases import shorten
+from adept.records.phrases import shorten
 from adept.viz.formatting.markup import Markup, tag
 from adept.viz.formatting.palette import MONO, paint
 

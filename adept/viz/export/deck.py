@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from adept.utils import files
+from adept.backend import files
 from adept.viz.formatting import progress
 
 _NAME = re.compile(r"step-\d{2,}\.svg")

@@ -12,7 +12,7 @@ from adept.viz.formatting import wording
 from adept.viz.formatting.markup import printable
 from adept.viz.model.numbers import Ref
 from adept.viz.presentation import Presentation
-from adept.viz.scene.phases import cut_by
+from adept.viz.scene.timeline import cut_by
 
 
 def _label(*lines: str) -> Any:
@@ -24,9 +24,9 @@ def _label(*lines: str) -> Any:
 
 
 def digraph(shown: Presentation, step: int | None) -> Any:
-    subject, scene = shown.subject, shown.scene
-    flow, summary = subject.flow, subject.numbers.summary
-    step = len(flow.steps) if step is None or not shown.course.is_backward else step
+    model, scene = shown.model, shown.scene
+    flow, summary = model.flow, model.numbers.summary
+    step = len(flow.steps) if step is None or not shown.timeline.is_backward else step
     graph = graphviz.Digraph(
         graph_attr={"rankdir": shown.direction},
         node_attr={"shape": "box", "style": "rounded", "fontname": "Helvetica"},
@@ -42,15 +42,13 @@ def digraph(shown: Presentation, step: int | None) -> Any:
     gradients = {
         card: Ref("gradient", card.value, stage) for card, stage in stages.items() if stage
     }
-    subject.numbers.prefetch([*gradients.values(), *(Ref("value", card.value) for card in stages)])
+    model.numbers.prefetch([*gradients.values(), *(Ref("value", card.value) for card in stages)])
     for card in scene.cards:
         value = card.value
         missing = "pending" if flow.expected(value) else "none"
-        what = (
-            ops_in(subject, card, shown.course.is_backward) if card.group else subject.role(value)
-        )
+        what = ops_in(model, card, shown.timeline.is_backward) if card.group else model.role(value)
         text = _label(
-            title(subject, card),
+            title(model, card),
             f"{what} · {wording.shape(value.shape)} · {value.device.label}",
             f"value {value_reading(summary(Ref('value', value)))}",
             f"grad {gradient_reading(summary(gradients[card])) if card in gradients else missing}",
@@ -59,6 +57,6 @@ def digraph(shown: Presentation, step: int | None) -> Any:
     for group in reversed(scene.frames):
         graphs[scene.frame_around(group)].subgraph(graphs[group])
     for edge in scene.edges:
-        style = "dashed" if cut_by(subject, edge) else None
+        style = "dashed" if cut_by(model, edge) else None
         graph.edge(f"n{edge.source.number}", f"n{edge.target.number}", style=style)
     return graph

@@ -11,9 +11,9 @@ from adept.viz.presentation import Presentation
 
 def html(shown: Presentation, step: int | None, theme: str, colour: str) -> str:
     scenes = [shown.for_browser(offline=True)]
-    if shown.subject.has_backward:
+    if shown.model.has_backward:
         scenes.append(
-            shown.changed(backward=not shown.course.is_backward).for_browser(offline=True)
+            shown.changed(backward=not shown.timeline.is_backward).for_browser(offline=True)
         )
     data = json.dumps({"scenes": scenes, "step": step or 0, "colour": colour})
     head = tag(

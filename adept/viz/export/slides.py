@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from adept.tracing.naming.folders import code_without_folders
+from adept.records.folders import code_without_folders
+from adept.records.sources import source_of
 from adept.viz.draw.picture import document
 from adept.viz.draw.text import fitted, label, width_of
 from adept.viz.formatting.markup import join, tag
@@ -17,9 +18,9 @@ _CAPTION_LINES = 4
 
 
 def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
-    picture, course = shown.picture, shown.course
-    panel = step_panel(shown.subject, course.is_backward, step)
-    shown.subject.numbers.prefetch(panel.refs())
+    picture, timeline = shown.picture, shown.timeline
+    panel = step_panel(shown.model, timeline.is_backward, step)
+    shown.model.numbers.prefetch(panel.refs())
     room, stage = WIDTH - 2 * _MARGIN, HEIGHT - _TOP - _CAPTION
     scale = min(room / picture.width, (stage - 16) / picture.height, _LARGEST_SCALE)
     left, top = (WIDTH - picture.width * scale) / 2, _TOP + (stage - picture.height * scale) / 2
@@ -30,13 +31,13 @@ def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
         lines[_CAPTION_LINES - 1 :] = [f"and {more:,} more"]
     longest = max((width_of(line, 1, mono=True) for line in lines), default=1)
     size = max(min(26.0, room / longest), 15.0)
-    source = (
-        shown.subject.snapshot.namer.sources.source(course.calls[step - 1].site) if step else None
-    )
+    source = source_of(timeline.calls[step - 1].site) if step else None
     base = HEIGHT - _CAPTION
     content = join(
         label(fitted(panel.heading, room - 280, 38, bold=True), _MARGIN, 70, 38, bold=True),
-        label(f"Step {step:,} of {course.count:,}", WIDTH - _MARGIN, 70, 26, "muted", anchor="end"),
+        label(
+            f"Step {step:,} of {timeline.count:,}", WIDTH - _MARGIN, 70, 26, "muted", anchor="end"
+        ),
         tag(
             "g",
             picture.at(step, colour),

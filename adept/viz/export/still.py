@@ -11,7 +11,7 @@ from adept.viz.presentation import Presentation
 def drawing(shown: Presentation, step: int | None, colour: str) -> str:
     """The SVG, before it has a theme."""
     picture = shown.picture
-    body = picture.at(shown.course.count + 1 if step is None else step, colour)
+    body = picture.at(shown.timeline.count + 1 if step is None else step, colour)
     title = picture.description if step is None else f"{picture.description}, at step {step}"
     return document(body, picture.width, picture.height, title)
 

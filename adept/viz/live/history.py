@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from adept.backend.base import Array
-from adept.tracing.looking.measure import Placed, norms
+from adept.records.iterations import Iteration
+from adept.records.measure import Placed, norms
 from adept.viz.live import vitals
-from adept.viz.live.iterations import Iteration
 from adept.viz.live.layers import Layer
 from adept.viz.live.series import MOST_POINTS, Series
 
@@ -51,7 +51,7 @@ class History:
                 self._measure([sample])
             return
         waiting.append(iteration)
-        if len(waiting) >= BATCH or sum(i.drafts[0].nbytes for i in waiting) > self._max_bytes:
+        if len(waiting) >= BATCH or sum(i.recording.nbytes for i in waiting) > self._max_bytes:
             self.catch_up()
 
     def catch_up(self) -> None:
@@ -107,7 +107,10 @@ class History:
             owed = [
                 layer
                 for layer in self._owed
-                if not (iteration.gradients_of(layer) and iteration.has_moved(layer))
+                if not (
+                    iteration.gradients_of(layer.parameters)
+                    and iteration.has_moved(layer.parameters)
+                )
             ]
             self._owed, wanted = owed, wanted or len(owed) < len(self._owed)
         return wanted or (self.fault is not None and self.fault.iteration - number in (0, 1))
@@ -119,9 +122,9 @@ class History:
         minus: dict[int, Array] = {}
         plan = []
         for each, layer in itertools.product(iterations, self.layers):
-            gradients = each.gradients_of(layer)
+            gradients = each.gradients_of(layer.parameters)
             if gradients:
-                moved = list(layer.parameters) if each.has_moved(layer) else []
+                moved = list(layer.parameters) if each.has_moved(layer.parameters) else []
                 weights = [each.weights[at] for at in moved]
                 wanted += gradients + weights
                 minus.update(enumerate((before for before, _ in weights), len(wanted)))

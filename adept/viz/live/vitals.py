@@ -9,8 +9,8 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule
 from adept.backend.devices import CPU, Device
-from adept.tracing.looking.measure import download_together
-from adept.viz.live.iterations import Iteration
+from adept.records.iterations import Iteration
+from adept.records.measure import download_together
 
 
 class Vitals(NamedTuple):

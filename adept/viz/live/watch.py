@@ -10,19 +10,19 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from adept.backend import files
+from adept.capturing.iterations import IterationRecorder, layers_of
+from adept.capturing.logs.recorder import start_recording, stop_recording
 from adept.nn.modules.module import Module
-from adept.tracing.looking.snapshot import Snapshot
-from adept.tracing.naming.variables import Variables, live_variables
-from adept.tracing.recording.recorder import start_recording, stop_recording
-from adept.utils import files
+from adept.records.iterations import Iteration
+from adept.records.passes import Pass
 from adept.viz.api import present
 from adept.viz.export import outputs, still
 from adept.viz.figure import Figure, check_choice
 from adept.viz.formatting.palette import THEMES, resolve
 from adept.viz.live.board import Board
 from adept.viz.live.history import History
-from adept.viz.live.iterations import Iteration, IterationRecorder
-from adept.viz.live.layers import layers_of
+from adept.viz.live.layers import Layer
 
 if TYPE_CHECKING:
     from adept.viz.live.widget import LiveView
@@ -55,7 +55,7 @@ class Watch:
     """
 
     def __init__(self, model: Module, *, max_mib: float = 256) -> None:
-        layers = layers_of(model)
+        layers = [Layer(each) for each in layers_of(model)]
         if not isinstance(max_mib, int | float) or not 0 <= max_mib < math.inf:
             raise ValueError(f"max_mib is a number of MiB, 0 or more; not {max_mib!r}.")
         self._model = type(model).__name__
@@ -63,7 +63,8 @@ class Watch:
         self._history = History(layers, self._max_bytes)
         self._recorder: IterationRecorder | None = None
         self._state = "not started"
-        self._variables: Variables | None = None
+        self._parameters = list(model.parameters())
+        self._is_fault_shown = False
         self._view: LiveView | None = None
         self._next_update = 0.0
 
@@ -97,7 +98,7 @@ class Watch:
         """The stepper on the first iteration that went non-finite, or else on the last."""
         from adept.viz.widget import BackwardView  # scripts need no ipywidgets
 
-        return BackwardView(present(self._snapshot(), depth, direction))
+        return BackwardView(present(self._kept_pass(), depth, direction))
 
     def graph(
         self,
@@ -109,7 +110,7 @@ class Watch:
         color_by: str = "step",
     ) -> Figure:
         """The iteration that `open` shows, as a figure like that of `adept.viz.graph`."""
-        return Figure(present(self._snapshot(), depth, direction), step, theme, color_by)
+        return Figure(present(self._kept_pass(), depth, direction), step, theme, color_by)
 
     def svg(self, *, theme: str = "light") -> str:
         """The charts as the text of a standalone SVG file."""
@@ -131,7 +132,7 @@ class Watch:
         """Remove the widget, and let go of the iteration that it kept. The curves stay."""
         if self._state == "training":
             raise RuntimeError("This watch is still running. Close it after its `with` block.")
-        self._history.kept, self._variables = None, {}
+        self._history.kept = None
         if self._view is not None:
             self._view.close()
             self._view = None
@@ -139,8 +140,7 @@ class Watch:
     def __enter__(self) -> Watch:
         if self._recorder is not None:
             raise RuntimeError("A watch serves one `with` block. Call adept.viz.watch again.")
-        found = {at: p for layer in self._history.layers for at, p in layer.parameters.items()}
-        parameters = [found[at] for at in sorted(found)]
+        parameters, self._parameters = self._parameters, []
         self._recorder = IterationRecorder(parameters, self._max_bytes, self._take)
         self._state = "training"
         if _in_notebook():
@@ -165,7 +165,7 @@ class Watch:
                 raise
         finally:
             self._recorder.close()
-        self._variables = self._variables or live_variables()
+        self._recorder.note_names()
         if self._view is not None:
             kept = self._history.kept
             self._view.finish(self._board(), f"Open iteration {kept.number:,}" if kept else "")
@@ -187,9 +187,10 @@ class Watch:
 
     def _take(self, iteration: Iteration) -> None:
         self._history.add(iteration)
-        if self._history.fault is not None and self._variables is None:
-            self._variables = live_variables()  # before the loop gives the names to other tensors
-            self._next_update = 0.0
+        if self._history.fault is not None and not self._is_fault_shown:
+            assert self._recorder is not None
+            self._recorder.note_names()  # before the loop gives the names to other tensors
+            self._is_fault_shown, self._next_update = True, 0.0
         if self._view is not None and time.monotonic() >= self._next_update:
             self._history.catch_up()
             started = time.thread_time()
@@ -216,13 +217,11 @@ class Watch:
             "calls loss.backward() in it."
         )
 
-    def _snapshot(self) -> Snapshot:
+    def _kept_pass(self) -> Pass:
         kept = self._current.kept
         if kept is None:
             raise RuntimeError("This watch is closed." if self.iterations else self._why_empty())
-        return Snapshot(
-            kept.backward, [draft.log() for draft in kept.drafts], self._variables or {}
-        )
+        return kept.recording.freeze()
 
 
 def _in_notebook() -> bool:

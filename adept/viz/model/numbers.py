@@ -10,11 +10,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from adept.backend.base import Array, HostArray
-from adept.graph.values import Deferred, Value, fetch
-from adept.tracing.looking.measure import Placed, norms
-from adept.viz.model.derivatives import local_derivative
-from adept.viz.model.flow import Flow
-from adept.viz.model.summary import Batch, Summary
+from adept.records.measure import Placed
+from adept.records.passes import Pass
+from adept.records.summary import Batch, Summary
+from adept.records.tables import Value
 
 Kind = Literal["value", "gradient", "sent", "local", "product"]
 
@@ -34,12 +33,11 @@ class Ref(NamedTuple):
 class StepSizes(NamedTuple):
     norm: HostArray  # of each step's upstream gradient; 0 where none was kept
     bad: HostArray  # whether the step received or sent an inf or NaN
-    by_array: dict[int, float]  # the norm of every gradient, by the id of its array
 
 
 class Numbers:
-    def __init__(self, flow: Flow) -> None:
-        self.flow = flow
+    def __init__(self, record: Pass) -> None:
+        self.record, self.flow = record, record.flow
         self._summaries: dict[Ref, Summary | None] = {}
 
     def upstream(self, value: Value) -> Ref | None:
@@ -48,22 +46,20 @@ class Numbers:
 
     def array(self, ref: Ref) -> Placed | None:
         flow, value = self.flow, ref.value
-        device = value.device
         if ref.kind == "value":
-            array = flow.snapshot.array(value)
-        elif ref.kind == "gradient":
-            array = flow.gradient(value, ref.stage)
-        elif ref.kind == "sent":
-            array = fetch(flow.arrivals[value][ref.stage - 1].gradient)
-        else:
-            _, _, call, position, _ = flow.arrivals[value][ref.stage - 1]
-            assert call is not None
-            output = call.outputs[0]
-            array, device = local_derivative(flow.snapshot, call, position), output.device
-            if ref.kind == "product" and array is not None:
-                upstream = flow.gradient(output, flow.final_stage(output))
-                array = None if upstream is None else device._backend.run(_times, upstream, array)
-        return None if array is None else (array, device)
+            return value.data.placed()
+        if ref.kind == "gradient":
+            return flow.gradient(value, ref.stage)
+        _, gradient, call, position, _ = flow.arrivals[value][ref.stage - 1]
+        if ref.kind == "sent":
+            return gradient.placed()
+        assert call is not None
+        evaluator, output = self.record.evaluator, call.outputs[0]
+        slope = None if evaluator is None else evaluator.vjp(call, position, None)
+        if ref.kind == "local" or slope is None:
+            return slope
+        upstream = flow.gradient(output, flow.final_stage(output))
+        return upstream and (slope[1]._backend.run(_times, upstream[0], slope[0]), slope[1])
 
     def prefetch(self, refs: Iterable[Ref | None]) -> None:
         """Summarise many arrays with one copy from each device."""
@@ -88,27 +84,14 @@ class Numbers:
 
     @functools.cached_property
     def step_sizes(self) -> StepSizes:
-        arrays: dict[int, tuple[int, Placed]] = {}  # by id: a contribution is often an upstream too
-        upstream: list[tuple[int, int]] = []
-        sent: list[tuple[int, int]] = []
-
-        def note(into: list[tuple[int, int]], step: int, held: Array, value: Value) -> None:
-            if held is not None and not isinstance(held, Deferred):
-                entry = arrays.setdefault(id(held), (len(arrays), (held, value.device)))
-                into.append((step, entry[0]))
-
-        for at, step in enumerate(self.flow.steps):
-            for held, value in zip(step.upstream, step.call.outputs):
-                note(upstream, at, held, value)
-            for each in step.sent:
-                note(sent, at, each.gradient, step.call.inputs[each.position])
-        found = norms([placed for _, placed in arrays.values()]).tolist()
-        norm, bad = [0.0] * len(self.flow.steps), [False] * len(self.flow.steps)
-        for at, array in upstream:
-            norm[at] = math.hypot(norm[at], found[array])
-        for at, array in upstream + sent:
-            bad[at] = bad[at] or not math.isfinite(found[array])
-        return StepSizes(np.array(norm), np.array(bad, dtype=bool), dict(zip(arrays, found)))
+        self.record.measure_gradients()
+        sizes, bad = [], []
+        for step in self.flow.steps:
+            size = math.hypot(*[each.norm or 0.0 for each in step.upstream if each is not None])
+            sent = (math.isfinite(each.gradient.norm or 0.0) for each in step.sent)
+            sizes.append(size)
+            bad.append(not (math.isfinite(size) and all(sent)))
+        return StepSizes(np.array(sizes), np.array(bad, dtype=bool))
 
 
 def _canonical(ref: Ref) -> Ref:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from adept.capturing.logs.recorder import LogRecorder, start_recording, stop_recording
 from adept.tensors.tensor import Tensor
-from adept.tracing.recording.recorder import LogRecorder, start_recording, stop_recording
 from adept.viz.notebook.magics import Adept
 from adept.viz.notebook.reruns import Reruns
 from adept.viz.notebook.tensor_display import as_html

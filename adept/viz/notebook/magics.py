@@ -18,11 +18,11 @@ from IPython.core.magic import (
     output_can_be_silenced,
 )
 
-from adept.tracing.looking.forward import snapshot_of_failure
-from adept.tracing.looking.snapshot import Snapshot
-from adept.tracing.naming.variables import live_variables
-from adept.tracing.recording.bounded import BoundedLog
-from adept.viz.api import present, snapshot_of
+from adept.capturing.forward import excerpt_of_failure
+from adept.capturing.freezing import Excerpt
+from adept.capturing.logs.bounded import BoundedLog
+from adept.capturing.naming.variables import live_variables
+from adept.viz.api import pass_of, present
 from adept.viz.figure import Figure
 from adept.viz.notebook.arguments import split
 from adept.viz.presentation import Presentation
@@ -139,21 +139,21 @@ class Adept(Magics):
         variables = live_variables(self._namespace(names))
         with _as_usage_errors():
             if expression:
-                snapshot = snapshot_of(root, gradient, stage, to_step=to_step, variables=variables)
+                record = pass_of(root, gradient, stage, to_step=to_step, variables=variables)
             elif gradient is not None:
                 raise UsageError("-g needs a tensor to start from, as in `%backward y -g v`.")
             elif stage is not None:
                 raise UsageError("--stage needs a trace, as in `%backward trace --stage 1`.")
             elif not to_step and self._last_event_was_an_error():
-                snapshot = snapshot_of_failure(self.log, variables)
+                record = excerpt_of_failure(self.log, variables).freeze()
             elif self.log.passes:
-                snapshot = Snapshot(self.log.passes[-1], [self.log], variables)
+                record = Excerpt(self.log.passes[-1], [self.log], variables).freeze()
             else:
                 raise UsageError(
                     "No backward pass is in the recording. Name a tensor, as in `%backward loss`. "
                     + (self.log.overflow_advice or "")
                 )
-            return present(snapshot, depth, options.get("direction", "LR"))
+            return present(record, depth, options.get("direction", "LR"))
 
     def _last_event_was_an_error(self) -> bool:
         failure, passes = self.log.failure, self.log.passes

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 
+from adept.records.summary import summarise
 from adept.tensors.memory.release import is_released
 from adept.tensors.tensor import Tensor
 from adept.viz.draw import heatmap
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, tag
 from adept.viz.formatting.palette import THEMES
-from adept.viz.model.summary import summarise
 from adept.viz.panels import grid, parts
 
 # Inline, because a notebook that is not trusted drops style sheets.
@@ -24,7 +24,7 @@ def as_html(tensor: Tensor) -> str | None:
     """None for a single number, which reads best as text."""
     if tensor.numel() <= 1 or is_released(tensor):
         return None
-    summary = summarise(tensor._read(), tensor.device)
+    summary = summarise(tensor._live_array(), tensor.device)
     facts = [tensor.dtype.name, wording.shape(tensor.shape), tensor.device.label]
     if tensor.grad_fn is not None:
         facts.append(f"from {tensor.grad_fn.name().removesuffix('Backward').lower()}")

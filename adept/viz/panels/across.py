@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from adept.graph.values import Value
+from adept.records.tables import Value
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.numbers import Ref
-from adept.viz.model.subject import Subject
+from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
 from adept.viz.panels.formulas import gradient_symbol
 from adept.viz.panels.parts import Panel, amount, note, row, sign, thumbnail
@@ -20,11 +20,11 @@ _MOST_ROWS = 12
 
 
 class AcrossPanel(Panel):
-    def __init__(self, subject: Subject, first: int, last: int) -> None:
-        self.subject, self.first, self.last = subject, first, last
-        flow, makers = subject.flow, subject.snapshot.makers
+    def __init__(self, model: ViewModel, first: int, last: int) -> None:
+        self.model, self.first, self.last = model, first, last
+        flow, makers = model.flow, model.record.makers
         steps = flow.steps[first - 1 : last]
-        self.error = subject.error_at(steps[-1].call)
+        self.error = model.error_at(steps[-1].call)
         made = dict.fromkeys(value for step in steps for value in step.call.outputs)
         results = [v for v in made if v in flow.arrivals and flow.arrivals[v][0].step < first]
         reached = dict.fromkeys(s.call.inputs[sent.position] for s in steps for sent in s.sent)
@@ -32,19 +32,19 @@ class AcrossPanel(Panel):
         self.entering = [self._gradient(value, first - 1) for value in results[:_MOST_MAPS]]
         onward = [value for value in outside if value in makers][:_MOST_MAPS]
         self.leaving = [self._gradient(value, last) for value in onward]
-        rest = sorted((v for v in outside if v not in onward), key=subject.value_ids.__getitem__)
+        rest = sorted((v for v in outside if v not in onward), key=model.value_ids.__getitem__)
         self.listed = [self._gradient(value, last) for value in rest[:_MOST_ROWS]]
         self.unlisted = len(rest) - len(self.listed)
         self.focus = next(iter([*onward, *rest, *results, *made]))
 
     def _gradient(self, value: Value, step: int) -> Ref:
-        return Ref("gradient", value, self.subject.flow.stage_at(value, step))
+        return Ref("gradient", value, self.model.flow.stage_at(value, step))
 
     def refs(self) -> Iterator[Ref]:
         yield from (*self.entering, *self.leaving, *self.listed)
 
     def render(self) -> dict[str, Any]:
-        subject, summary = self.subject, self.subject.numbers.summary
+        model, summary = self.model, self.model.numbers.summary
         heading = f"Back through steps {self.first:,} to {self.last:,}"
         entering, leaving = (
             [thumbnail(summary(ref), self._symbol(ref)) for ref in refs]
@@ -60,14 +60,14 @@ class AcrossPanel(Panel):
         caption = [
             f"{self._symbol(ref)} = {gradient_reading(summary(ref))}" for ref in self.leaving
         ]
-        return parts.step_answer(subject, self.last, html, self.focus, heading, caption)
+        return parts.step_answer(model, self.last, html, self.focus, heading, caption)
 
     def _symbol(self, ref: Ref) -> str:
-        symbol = gradient_symbol(self.subject, self.subject.symbol(ref.value, 20))
-        return symbol + " so far" * (ref.stage < self.subject.flow.expected(ref.value))
+        symbol = gradient_symbol(self.model, self.model.symbol(ref.value, 20))
+        return symbol + " so far" * (ref.stage < self.model.flow.expected(ref.value))
 
     def _first_fault(self) -> Markup | None:
-        numbers = self.subject.numbers
+        numbers = self.model.numbers
         if any(each and not each.is_finite for each in map(numbers.summary, self.entering)):
             return note("The gradient that came in already had an inf or NaN.", tone="bad")
         bad = numbers.step_sizes.bad[self.first - 1 : self.last]
@@ -78,12 +78,12 @@ class AcrossPanel(Panel):
         return note("An inf or NaN gradient first appears in it at ", link, ".", tone="bad")
 
     def _table(self) -> Markup:
-        subject = self.subject
+        model = self.model
         rows = [
             row(
-                parts.name_link(subject, ref.value, subject.name(ref.value, 40)),
+                parts.name_link(model, ref.value, model.name(ref.value, 40)),
                 wording.shape(ref.value.shape),
-                amount(subject.numbers.summary(ref)),
+                amount(model.numbers.summary(ref)),
             )
             for ref in self.listed
         ]

@@ -16,10 +16,10 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from adept.graph.values import Value
+from adept.records.tables import Value
 from adept.viz.formatting import progress
 from adept.viz.model.numbers import Ref
-from adept.viz.model.subject import Subject
+from adept.viz.model.view_model import ViewModel
 from adept.viz.panels.across import AcrossPanel
 from adept.viz.panels.chain_rule import StepPanel
 from adept.viz.panels.check import CheckPanel
@@ -40,52 +40,52 @@ _MOST_ELEMENTS = 40_000_000
 
 
 def step_panel(
-    subject: Subject, backward: bool, step: int
+    model: ViewModel, backward: bool, step: int
 ) -> StartPanel | StepPanel | ForwardPanel:
     if not backward:
-        return ForwardPanel(subject, step)
-    return StepPanel(subject, step) if step else StartPanel(subject)
+        return ForwardPanel(model, step)
+    return StepPanel(model, step) if step else StartPanel(model)
 
 
-def panel_for(subject: Subject, question: str) -> Panel:
+def panel_for(model: ViewModel, question: str) -> Panel:
     kind, *texts = question.split(":")
     first, *rest = map(int, texts)
     if kind in ("backward", "forward"):
-        return step_panel(subject, kind == "backward", first)
+        return step_panel(model, kind == "backward", first)
     if kind == "across":
-        return AcrossPanel(subject, first, rest[0])
+        return AcrossPanel(model, first, rest[0])
     if kind == "check":
-        return CheckPanel(subject, first)
-    value = subject.snapshot.values[first]
+        return CheckPanel(model, first)
+    value = model.record.values[first]
     if kind == "inspect":
-        return InspectorPanel(subject, value)
+        return InspectorPanel(model, value)
     stage, *rest = rest
     gradient = Ref("gradient", value, stage) if stage else None
     if kind == "grid":
-        return GridPanel(subject, gradient or Ref("value", value), Window(*rest) if rest else None)
+        return GridPanel(model, gradient or Ref("value", value), Window(*rest) if rest else None)
     if kind == "histogram":
-        return HistogramPanel(subject, Ref("value", value), gradient)
+        return HistogramPanel(model, Ref("value", value), gradient)
     if kind == "terms":
-        return TermsPanel(subject, value, stage, rest[0])
+        return TermsPanel(model, value, stage, rest[0])
     raise ValueError(f"Unknown question {question!r}.")
 
 
-def answer(subject: Subject, question: str) -> Answers:
+def answer(model: ViewModel, question: str) -> Answers:
     """The answer; for a step also those to the next few, which will be asked soon."""
-    panel = panel_for(subject, question)
-    subject.numbers.prefetch(panel.refs())
+    panel = panel_for(model, question)
+    model.numbers.prefetch(panel.refs())
     answers = {question: panel.render()}
     kind, _, number = question.partition(":")
     if kind in ("backward", "forward"):
-        count = len(subject.flow.steps if kind == "backward" else subject.snapshot.calls)
+        count = len(model.flow.steps if kind == "backward" else model.record.calls)
         following = range(int(number) + 1, min(int(number) + _READ_AHEAD, count) + 1)
         focus = f"inspect:{answers[question]['focus']}"
-        answers |= prepare(subject, [focus, *(f"{kind}:{step}" for step in following)], 200_000)
+        answers |= prepare(model, [focus, *(f"{kind}:{step}" for step in following)], 200_000)
     return answers
 
 
 def prepare(
-    subject: Subject, questions: Iterable[str], room: int, *, thorough: bool = False
+    model: ViewModel, questions: Iterable[str], room: int, *, thorough: bool = False
 ) -> Answers:
     """Answer questions in order, until the answers fill `room` bytes.
 
@@ -99,13 +99,13 @@ def prepare(
     ):
         start, panels, refs = batch * _PER_BATCH, {}, []
         for question in pending[start : start + _PER_BATCH]:
-            panel = panel_for(subject, question)
+            panel = panel_for(model, question)
             needed = [ref for ref in panel.refs() if ref is not None]
             elements = sum(math.prod(ref.value.shape) for ref in needed)
             if thorough or elements <= min(_HEAVY_PANEL, _MOST_ELEMENTS - effort):
                 panels[question], effort = panel, effort + elements
                 refs += needed
-        subject.numbers.prefetch(refs)
+        model.numbers.prefetch(refs)
         for question, panel in panels.items():
             rendered = panel.render()
             room -= len(json.dumps(rendered)) + len(question)
@@ -115,11 +115,11 @@ def prepare(
     return answers
 
 
-def about_elements(subject: Subject, value: Value, *, thorough: bool) -> Iterator[str]:
+def about_elements(model: ViewModel, value: Value, *, thorough: bool) -> Iterator[str]:
     """The questions that a look at a tensor's elements starts with."""
     if math.prod(value.shape) == 1:
         return
-    number, final = subject.value_ids[value], subject.flow.final_stage(value)
+    number, final = model.value_ids[value], model.flow.final_stage(value)
     for stage in {0, final, *range(min(final, 16 if thorough else 6))}:
         yield f"grid:{number}:{stage}"
         if thorough:

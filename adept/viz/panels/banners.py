@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from adept.diagnosis.finding import Report
-from adept.diagnosis.rules import examine
-from adept.graph.values import Value
+from adept.diagnosis.rules import findings_of
+from adept.records.findings import Report
+from adept.records.tables import Value
 from adept.viz.formatting.markup import Markup, join, tag
-from adept.viz.model.subject import Subject
+from adept.viz.model.view_model import ViewModel
 from adept.viz.panels.parts import link
 
 
 class Banners:
     """The error that stopped a pass, if one did, and the diagnoses."""
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject = subject
-        self.findings: list[Report] = []
-        if subject.has_backward:
-            self.findings = examine(subject.snapshot, norms=subject.numbers.step_sizes.by_array)
+    def __init__(self, model: ViewModel) -> None:
+        self.model = model
+        self.findings = findings_of(model.record)
         # The colour of the mark on each value that a finding is about. The most serious wins.
         self.alerts: dict[Value, str] = {
             value: _tone(finding)
@@ -31,15 +29,15 @@ class Banners:
         )
 
     def _failure(self, backward: bool) -> Markup | None:
-        failure, steps = self.subject.flow.failure, len(self.subject.flow.steps)
+        failure, steps = self.model.failure, len(self.model.flow.steps)
         if failure is None:
             return None
-        what = "Backward" if self.subject.has_backward else "The forward pass"
+        what = "Backward" if self.model.has_backward else "The forward pass"
         action = link(f"Go to step {steps}", data_goto=steps) if backward else None
         return _banner(f"{what} raised an error", tag("span", failure.message), action, "bad")
 
     def _finding(self, finding: Report, backward: bool) -> Markup:
-        evidence, ids = finding.evidence, self.subject.value_ids
+        evidence, ids = finding.evidence, self.model.value_ids
         culprit = next((ids[value] for value in evidence.values if value in ids), None)
         action: Markup | None
         if backward and evidence.step is not None:

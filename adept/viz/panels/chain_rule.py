@@ -6,15 +6,14 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from adept.autograd.function_op import FunctionOp
-from adept.graph.values import Value
-from adept.tracing.naming.folders import code_without_folders
+from adept.records.folders import code_without_folders
+from adept.records.tables import Value
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, tag
-from adept.viz.model.memory import how_saved, nbytes
+from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
-from adept.viz.model.subject import Subject
+from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
 from adept.viz.panels.formulas import Formulas
 from adept.viz.panels.parts import Panel, amount, note, row
@@ -30,12 +29,12 @@ _SAVED = {
 
 
 class StepPanel(Panel):
-    def __init__(self, subject: Subject, number: int) -> None:
-        self.subject, self.number = subject, number
-        flow = subject.flow
+    def __init__(self, model: ViewModel, number: int) -> None:
+        self.model, self.number = model, number
+        flow = model.flow
         self.step = flow.steps[number - 1]
         self.call = call = self.step.call
-        self.formulas = Formulas(subject, call)
+        self.formulas = Formulas(model, call)
         self.output = self.formulas.output
         self.shares = [Share(self.formulas, sent) for sent in self.step.sent[:_MOST_INPUTS]]
         self.uncaptioned = len(self.step.sent) - len(self.shares)
@@ -45,32 +44,32 @@ class StepPanel(Panel):
         self.focus = (
             max(self.shares, key=lambda share: share.stage).value if self.shares else self.output
         )
-        self.summary = subject.numbers.summary
-        self.upstream = subject.numbers.upstream(self.output)
+        self.summary = model.numbers.summary
+        self.upstream = model.numbers.upstream(self.output)
 
     @property
     def heading(self) -> str:
-        return f"Back through {self.subject.name(self.output, 48)}"
+        return f"Back through {self.model.name(self.output, 48)}"
 
     def refs(self) -> Iterator[Ref | None]:
-        yield from map(self.subject.numbers.upstream, self.call.results)
+        yield from map(self.model.numbers.upstream, self.call.results)
         for share in self.shares:
             yield from share.refs()
 
     def render(self) -> dict[str, Any]:
-        subject, call = self.subject, self.call
-        error = subject.error_at(call)
-        op_name = "" if subject.name(self.output) == call.op.name else call.op.name
+        model, call = self.model, self.call
+        error = model.error_at(call)
+        op_name = "" if model.name(self.output) == call.op.name else call.op.name
         check = parts.link("Check this step", data_ask=f"check:{self.number}")
         html = join(
             tag(
                 "h4",
                 "Back through ",
-                tag("code", subject.name(self.output, 48)),
+                tag("code", model.name(self.output, 48)),
                 tag("small", op_name),
-                check if self.shares else None,
+                check if self.shares and model.can_run(call) else None,
             ),
-            parts.source_line(subject, call),
+            parts.source_line(model, call),
             tag("div", class_="adept-reply", role="status"),
             note(f"Backward stopped here. {error}", tone="bad") if error else None,
             self._scalar_table()
@@ -79,13 +78,11 @@ class StepPanel(Panel):
             self._remarks(),
             self._custom_source(),
         )
-        return parts.step_answer(
-            subject, self.number, html, self.focus, self.heading, self.caption()
-        )
+        return parts.step_answer(model, self.number, html, self.focus, self.heading, self.caption())
 
     def caption(self) -> list[str]:
         """The step in plain text, for slides and screen readers."""
-        lines = [self.subject.error_at(self.call) or ""]
+        lines = [self.model.error_at(self.call) or ""]
         for share in self.shares:
             line = share.equation()
             sent = gradient_reading(self.summary(share.ref("sent")))
@@ -117,7 +114,7 @@ class StepPanel(Panel):
                 f"{gradient_reading(before)} → " if before else None,
                 amount(self.summary(share.ref("gradient"))),
             )
-            name = parts.name_link(self.subject, share.value)
+            name = parts.name_link(self.model, share.value)
             rows.append(
                 row(name, upstream, *middle, amount(self.summary(share.ref("sent"))), so_far)
             )
@@ -127,43 +124,40 @@ class StepPanel(Panel):
         )
 
     def _remarks(self) -> Iterator[Markup]:
-        subject, call = self.subject, self.call
+        model, call = self.model, self.call
         if self.uncaptioned:
             yield note(f"and {wording.counted(self.uncaptioned, 'more input')}")
         served = {sent.position for sent in self.step.sent}
         skipped = [
             v for at, v in enumerate(call.inputs) if isinstance(v, Value) and at not in served
         ]
-        for value in skipped[:3] if not subject.error_at(call) else ():
+        for value in skipped[:3] if not model.error_at(call) else ():
             why = "gets no gradient from this op" if value.requires_grad else "needs no gradient"
-            yield tag("p", parts.name_link(subject, value), f" {why}", class_="adept-skipped")
+            yield tag("p", parts.name_link(model, value), f" {why}", class_="adept-skipped")
         for value in call.results if len(call.results) > 1 else ():
-            ref = subject.numbers.upstream(value)
+            ref = model.numbers.upstream(value)
             got = gradient_reading(self.summary(ref)) if ref else "none"
-            yield note("Result ", parts.name_link(subject, value), f": upstream {got}")
-        for change in subject.flow.changes.get(self.output, ()):
+            yield note("Result ", parts.name_link(model, value), f": upstream {got}")
+        for change in model.flow.changes.get(self.output, ()):
             yield note(
                 f"The hook {change.by} changed the upstream gradient. ",
-                parts.name_link(subject, self.output, "See before and after"),
+                parts.name_link(model, self.output, "See before and after"),
                 tone="warn",
             )
         operands = (*call.inputs, *call.results)
         saved = [
-            (operands[at], how_saved(held))
-            for at, held in self.step.saved.items()
-            if at < len(operands)
+            (operands[at], data.how) for at, data in self.step.saved.items() if at < len(operands)
         ]
         listed = [
-            f"{subject.name(value, 20)} ({wording.size_in_bytes(nbytes(value))}, {_SAVED[how]})"
+            f"{model.name(value, 20)} ({wording.size_in_bytes(nbytes(value))}, {_SAVED[how]})"
             for value, how in saved[:4]
             if isinstance(value, Value) and (how != "kept" or not self.is_scalar)
         ]
         if listed:
             yield note(f"Saved for this step: {', '.join(listed)}")
         if any(self.summary(ref) is None for ref in self.refs() if ref is not None):
-            yield note(f"Some numbers were not kept. {subject.snapshot.advice}")
+            yield note(f"Some numbers were not kept. {model.record.advice}")
 
     def _custom_source(self) -> Markup | None:
-        op = self.call.op
-        source = op.backward_source() if isinstance(op, FunctionOp) else ""
+        source = self.call.op.code
         return tag("pre", code_without_folders(source), class_="adept-code") if source else None

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 from typing import Any
 
-from adept.tracing.stepping.step_check import InputCheck, check_step
+from adept.records.evaluator import InputCheck
 from adept.viz.formatting.markup import Markup, join
 from adept.viz.formatting.wording import counted, index, number
-from adept.viz.model.subject import Subject
+from adept.viz.model.view_model import ViewModel
 from adept.viz.panels.parts import Panel, note
 
 
 class CheckPanel(Panel):
-    def __init__(self, subject: Subject, step: int) -> None:
-        self.subject, self.step = subject, step
+    def __init__(self, model: ViewModel, step: int) -> None:
+        self.model, self.step = model, step
 
     def render(self) -> dict[str, Any]:
-        checks = check_step(self.subject.snapshot, self.step - 1)
+        record = self.model.record
+        if not 0 < self.step <= len(record.steps):
+            raise IndexError(f"There is no step {self.step}: this pass has {len(record.steps)}.")
+        step = record.steps[self.step - 1]
+        if record.evaluator is None or not record.evaluator.can_run(step.call):
+            return {"html": note(f"{step.call.op.name} cannot be run here.", tone="warn")}
+        checks = record.evaluator.check(record, step)
         return {"html": join(map(self._verdict, checks))}
 
     def _verdict(self, check: InputCheck) -> Markup:
-        call = self.subject.flow.steps[self.step - 1].call
-        name = self.subject.name(call.inputs[check.position], 40)
+        call = self.model.flow.steps[self.step - 1].call
+        name = self.model.name(call.inputs[check.position], 40)
         if not check.checked:
             return note(f"{name}: there is no finite slope here to compare with.", tone="warn")
         if check.agrees:

@@ -6,12 +6,11 @@ import re
 import string
 from collections.abc import Callable
 
-from adept.autograd.function_op import FunctionOp
-from adept.graph.node import Call
-from adept.graph.values import Value
-from adept.tracing.naming.phrases import grouped, outside_brackets
+from adept.records.ops import Role
+from adept.records.phrases import grouped, outside_brackets
+from adept.records.tables import Call, Value
 from adept.viz.formatting import wording
-from adept.viz.model.subject import Subject
+from adept.viz.model.view_model import ViewModel
 
 _NAME_WIDTH, _EXPRESSION_WIDTH = 32, 20
 # The name is filled in, as it is the user's text. No argument can be called like its field.
@@ -36,38 +35,37 @@ def as_factor(text: str) -> str:
     return f"({text})" if re.search(r" [+−] ", outside_brackets(text)) else text
 
 
-def gradient_symbol(subject: Subject, name: str) -> str:
-    roots = subject.snapshot.roots
-    root = subject.name(roots[0], 14) if len(roots) == 1 else "L"
+def gradient_symbol(model: ViewModel, name: str) -> str:
+    roots = model.record.roots
+    root = model.name(roots[0], 14) if len(roots) == 1 else "L"
     return f"∂{grouped(root)}/∂{grouped(name)}"
 
 
 class Formulas:
     """The formulas of one call."""
 
-    def __init__(self, subject: Subject, call: Call) -> None:
-        self.subject, self.call = subject, call
+    def __init__(self, model: ViewModel, call: Call) -> None:
+        self.model, self.call = model, call
         op = call.op
         self.operands = dict(zip(op.inputs, call.inputs)) | dict(zip(op.outputs, call.outputs))
-        self.output = subject.flow.shown_output(call)
-        self._shapes = [getattr(operand, "shape", ()) for operand in call.inputs]
+        self.output = model.flow.shown_output(call)
         self._input_names = {
-            subject.symbol(v, _NAME_WIDTH) for v in call.inputs if isinstance(v, Value)
+            model.symbol(v, _NAME_WIDTH) for v in call.inputs if isinstance(v, Value)
         }
 
     def name(self, value: Value) -> str:
         """In `h = f(h)`, the new h gets a prime."""
         clashes = (
             value in self.call.outputs
-            and self.subject.symbol(value, _NAME_WIDTH) in self._input_names
+            and self.model.symbol(value, _NAME_WIDTH) in self._input_names
         )
-        is_expression = "(" in self.subject.name(value)
-        name = self.subject.symbol(value, _EXPRESSION_WIDTH if is_expression else _NAME_WIDTH)
+        is_expression = "(" in self.model.name(value)
+        name = self.model.symbol(value, _EXPRESSION_WIDTH if is_expression else _NAME_WIDTH)
         return f"{grouped(name)}′" if clashes else name
 
     def template(self, position: int) -> str:
         op = self.call.op
-        return _CUSTOM if isinstance(op, FunctionOp) else op.formula(position, self._shapes)
+        return _CUSTOM if op.is_a(Role.CUSTOM) else op.formula(position)
 
     def mentioned(self, position: int) -> list[Value]:
         fields = (field for _, field, _, _ in string.Formatter().parse(self.template(position)))
@@ -98,19 +96,19 @@ class Formulas:
             right = (
                 f"{self._field('grad', self.name)} × {grouped(right) if lone else as_factor(right)}"
             )
-        sign = "+=" if self.subject.flow.expected(value) > 1 else "="
-        return f"{gradient_symbol(self.subject, self.name(value))} {sign} {right}"
+        sign = "+=" if self.model.flow.expected(value) > 1 else "="
+        return f"{gradient_symbol(self.model, self.name(value))} {sign} {right}"
 
     def _field(self, field: str, show: Callable[[Value], str]) -> str:
         if field == "grad":
-            return gradient_symbol(self.subject, self.name(self.output))
+            return gradient_symbol(self.model, self.name(self.output))
         if field == "op name":
             return self.call.op.name
         item = (
             self.operands[field]
             if field in self.operands
-            else self.call.op.arguments().get(field, field)
+            else self.call.op.arguments.get(field, field)
         )
         if isinstance(item, Value):
             return show(item)
-        return wording.number(item) if type(item) in (int, float) else str(item)
+        return wording.number(item) if type(item) is int or type(item) is float else str(item)

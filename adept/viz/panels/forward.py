@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from adept.graph.values import Value
+from adept.records.tables import Value
 from adept.viz.draw.readings import value_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import join, tag
 from adept.viz.model.numbers import Ref
-from adept.viz.model.subject import Subject
+from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
 from adept.viz.panels.parts import Panel, note, sign, thumbnail
 
@@ -18,14 +18,14 @@ _MOST_OPERANDS = 6
 
 
 class ForwardPanel(Panel):
-    def __init__(self, subject: Subject, number: int) -> None:
-        self.subject = subject
-        self.call = subject.snapshot.calls[number - 1] if number else None
-        self.focus = self.call.outputs[0] if self.call else subject.snapshot.values[0]
+    def __init__(self, model: ViewModel, number: int) -> None:
+        self.model = model
+        self.call = model.record.calls[number - 1] if number else None
+        self.focus = self.call.outputs[0] if self.call else model.record.values[0]
         inputs = self.call.inputs if self.call else ()
         self._operands = [operand for operand in inputs if operand is not None]
         self.inputs = self._operands[:_MOST_OPERANDS]
-        self.error = subject.error_at(self.call) if not subject.has_backward else None
+        self.error = model.error_at(self.call) if not model.has_backward else None
         self.results = (
             list(self.call.results[:_MOST_OPERANDS]) if self.call and not self.error else []
         )
@@ -34,20 +34,16 @@ class ForwardPanel(Panel):
     def heading(self) -> str:
         if self.call is None:
             return "Before the forward pass"
-        return f"Forward to {self.subject.name(self.call.outputs[0], 48)}"
+        return f"Forward to {self.model.name(self.call.outputs[0], 48)}"
 
     def refs(self) -> Iterator[Ref]:
         return (Ref("value", v) for v in (*self.inputs, *self.results) if isinstance(v, Value))
 
     def _describe(self, operand: Any) -> str:
         if not isinstance(operand, Value):
-            return (
-                wording.number(operand)
-                if isinstance(operand, int | float)
-                else type(operand).__name__
-            )
-        summary = self.subject.numbers.summary(Ref("value", operand))
-        name = self.subject.name(operand, 26)
+            return operand if isinstance(operand, str) else wording.number(operand)
+        summary = self.model.numbers.summary(Ref("value", operand))
+        name = self.model.name(operand, 26)
         if self.error:
             return f"{name}: {wording.shape(operand.shape)} on {operand.device.label}"
         return (
@@ -69,22 +65,22 @@ class ForwardPanel(Panel):
         return [f"{applied} → {self._listed(self.call.results)}"]
 
     def render(self) -> dict[str, Any]:
-        subject, call = self.subject, self.call
+        model, call = self.model, self.call
         first, *rest = self.caption()
         if call is None:
             html = join(tag("h4", self.heading), note(first))
         else:
             before, after = (
                 [
-                    thumbnail(subject.numbers.summary(Ref("value", v)), subject.name(v, 14))
+                    thumbnail(model.numbers.summary(Ref("value", v)), model.name(v, 14))
                     for v in values
                     if isinstance(v, Value) and v.shape
                 ]
                 for values in (self.inputs, self.results)
             )
             html = join(
-                tag("h4", "Forward to ", tag("code", subject.name(call.outputs[0], 48))),
-                parts.source_line(subject, call),
+                tag("h4", "Forward to ", tag("code", model.name(call.outputs[0], 48))),
+                parts.source_line(model, call),
                 tag("p", first, class_="adept-formula"),
                 (note(line, tone="bad") for line in rest),
                 tag(
@@ -95,4 +91,4 @@ class ForwardPanel(Panel):
                     class_="adept-maps",
                 ),
             )
-        return parts.step_answer(subject, None, html, self.focus, self.heading, [first, *rest])
+        return parts.step_answer(model, None, html, self.focus, self.heading, [first, *rest])

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adept.backend.base import Shape
+from adept.records.summary import Summary, block_shape, histogram, matrix_shape, summarise
 from adept.viz.draw import heatmap
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.numbers import Ref
-from adept.viz.model.subject import Subject
-from adept.viz.model.summary import Summary, block_shape, histogram, matrix_shape, summarise
+from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
 from adept.viz.panels.parts import Panel, note
 
@@ -73,13 +73,13 @@ def statistics_line(summary: Summary) -> Markup:
     return note(parts.statistics(summary), tone="muted" if summary.is_finite else "bad")
 
 
-def not_kept(subject: Subject) -> dict[str, Any]:
-    return {"html": note(f"These numbers were not kept. {subject.snapshot.advice}")}
+def not_kept(model: ViewModel) -> dict[str, Any]:
+    return {"html": note(f"These numbers were not kept. {model.record.advice}")}
 
 
 class GridPanel(Panel):
-    def __init__(self, subject: Subject, ref: Ref, window: Window | None) -> None:
-        self.subject, self.ref = subject, ref
+    def __init__(self, model: ViewModel, ref: Ref, window: Window | None) -> None:
+        self.model, self.ref = model, ref
         self.matrix = rows, columns = matrix_shape(ref.value.shape)
         self.whole = Window(0, rows, 0, columns)
         self.window = window or self.whole
@@ -92,8 +92,8 @@ class GridPanel(Panel):
 
     def _summary(self) -> Summary | None:
         if self.window == self.whole:
-            return self.subject.numbers.summary(self.ref)
-        placed = self.subject.numbers.array(self.ref)
+            return self.model.numbers.summary(self.ref)
+        placed = self.model.numbers.array(self.ref)
         if placed is None:
             return None
         (array, device), (top, bottom, left, right) = placed, self.window
@@ -103,7 +103,7 @@ class GridPanel(Panel):
     def render(self) -> dict[str, Any]:
         summary = self._summary()
         if summary is None:
-            return not_kept(self.subject)
+            return not_kept(self.model)
         if not summary.size:
             return {"html": note("It has no elements.")}
         top, bottom, left, right = self.window
@@ -147,8 +147,8 @@ def _axis(
 class HistogramPanel(Panel):
     """Of the value, and of the gradient at one stage."""
 
-    def __init__(self, subject: Subject, value: Ref, gradient: Ref | None) -> None:
-        self.subject = subject
+    def __init__(self, model: ViewModel, value: Ref, gradient: Ref | None) -> None:
+        self.model = model
         self.shown = {"value": value} | ({"gradient": gradient} if gradient else {})
 
     def refs(self) -> Iterator[Ref]:
@@ -159,7 +159,7 @@ class HistogramPanel(Panel):
         return {"html": tag("div", charts, class_="adept-histograms")}
 
     def _chart(self, name: str, ref: Ref) -> Markup:
-        summary, placed = self.subject.numbers.summary(ref), self.subject.numbers.array(ref)
+        summary, placed = self.model.numbers.summary(ref), self.model.numbers.array(ref)
         if summary is None or placed is None or not summary.size:
             return note(f"The {name} has no numbers to show.")
         counts = histogram(*placed, summary)

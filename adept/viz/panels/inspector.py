@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from adept.graph.values import Value, fetch
+from adept.records.data import summary_of
+from adept.records.tables import Value
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
-from adept.viz.model.subject import Subject
-from adept.viz.model.summary import summarise
+from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
 from adept.viz.panels.formulas import gradient_symbol
 from adept.viz.panels.parts import Panel, amount, link, note, row, sign, thumbnail
@@ -22,8 +22,8 @@ _MOST_ROWS = 12
 
 
 class InspectorPanel(Panel):
-    def __init__(self, subject: Subject, value: Value) -> None:
-        self.subject, self.value, self.flow = subject, value, subject.flow
+    def __init__(self, model: ViewModel, value: Value) -> None:
+        self.model, self.value, self.flow = model, value, model.flow
         self.arrivals = self.flow.arrivals.get(value, [])
         count = len(self.arrivals)
         # Of very many arrivals, the table lists the first and the last few.
@@ -53,16 +53,16 @@ class InspectorPanel(Panel):
         }
 
     def _header(self) -> Markup:
-        subject, value = self.subject, self.value
+        model, value = self.model, self.value
         facts = [
-            subject.role(value),
+            model.role(value),
             value.dtype.name,
             wording.shape(value.shape),
             value.device.label,
         ]
         if value.shape:
             facts.append(wording.size_in_bytes(nbytes(value)))
-        maker = subject.snapshot.makers.get(value)
+        maker = model.record.makers.get(value)
         if maker is not None and maker.scope.path:
             facts.insert(1, f"in {wording.place(maker.scope.path)}")
         step = self.flow.step_of.get(maker) if maker else None
@@ -72,16 +72,16 @@ class InspectorPanel(Panel):
         return tag(
             "h4",
             run,  # first, as it floats to the right
-            tag("code", subject.name(value, 40), title=subject.name(value)),
+            tag("code", model.name(value, 40), title=model.name(value)),
             tag("small", " · ".join(facts)),
         )
 
     def _origin(self, stage: int) -> Markup:
-        subject, value, summary = self.subject, self.value, self.subject.numbers.summary
+        model, value, summary = self.model, self.value, self.model.numbers.summary
         own = summary(Ref("value", value))
         lines = []
         if own is None:
-            lines.append(note(f"Its value was not kept. {subject.snapshot.advice}"))
+            lines.append(note(f"Its value was not kept. {model.record.advice}"))
         elif own.size == 1:
             digits = wording.number(own.item, 7, whole=own.whole_numbers)
             lines.append(tag("p", tag("span", "value "), digits, class_="adept-formula adept-own"))
@@ -94,7 +94,7 @@ class InspectorPanel(Panel):
             arrival = self.arrivals[at - 1]
             sender = "the seed"
             if arrival.call is not None:
-                sender = subject.snapshot.namer.statement(self.flow.shown_output(arrival.call))
+                sender = model.record.names.statement(self.flow.shown_output(arrival.call))
             got = gradient_reading(summary(Ref("sent", value, at))) if at <= stage else "pending"
             step = link(str(arrival.step), data_goto=arrival.step)
             rows.append(
@@ -106,7 +106,7 @@ class InspectorPanel(Panel):
                 )
             )
         total = amount(summary(Ref("gradient", value, stage))) if stage else "pending"
-        name = gradient_symbol(subject, subject.name(value, 26))
+        name = gradient_symbol(model, model.name(value, 26))
         if stage < len(self.arrivals):
             name += f" after {stage} of {len(self.arrivals)}" * bool(stage)
         rows.append(
@@ -116,22 +116,20 @@ class InspectorPanel(Panel):
         return join(lines, table, self._hooks() if stage > len(self.arrivals) else None)
 
     def _why_none(self) -> str:
-        if not self.subject.has_backward:
+        if not self.model.has_backward:
             return "There is no backward pass in this view."
         if self.value.requires_grad:
-            if self.flow.failure:
+            if self.model.failure:
                 return "Backward stopped before any gradient came here."
             return "It requires grad, but no gradient comes here: every path to it is cut."
         return "It does not require grad, so no gradient is computed for it."
 
     def _hooks(self) -> Iterator[Markup]:
         for change in self.flow.changes[self.value]:
-            before, after = (
-                summarise(fetch(held), self.value.device) for held in (change.before, change.after)
-            )
+            before, after = map(summary_of, (change.before, change.after))
             old, new = map(gradient_reading, (before, after))
             yield note(f"The hook {change.by} changed it from {old} to {new}.", tone="warn")
-            if before.size > 1:
+            if math.prod(self.value.shape) > 1:
                 yield tag(
                     "div",
                     thumbnail(before, "before"),

@@ -6,16 +6,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
-from adept.graph.node import Call
-from adept.graph.values import Value
-from adept.tracing.naming.folders import code_without_folders
+from adept.records.folders import code_without_folders
+from adept.records.sources import source_of
+from adept.records.summary import Summary, matrix_shape
+from adept.records.tables import Call, Value
 from adept.viz.draw.heatmap import LEGEND, image_url, levels
 from adept.viz.draw.readings import NOT_KEPT, gradient_colour, gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Content, Markup, join, tag
 from adept.viz.model.numbers import Ref
-from adept.viz.model.subject import Subject
-from adept.viz.model.summary import Summary, matrix_shape
+from adept.viz.model.view_model import ViewModel
 
 
 class Panel(ABC):
@@ -48,8 +48,8 @@ def link(text: str, **data: str | int) -> Markup:
     return tag("button", text, type="button", class_="adept-link", **data)
 
 
-def name_link(subject: Subject, value: Value, text: str | None = None) -> Markup:
-    return link(text or subject.name(value, 26), data_inspect=subject.value_ids[value])
+def name_link(model: ViewModel, value: Value, text: str | None = None) -> Markup:
+    return link(text or model.name(value, 26), data_inspect=model.value_ids[value])
 
 
 def table(headings: Iterable[str], rows: Iterable[Markup], kind: str) -> Markup:
@@ -61,9 +61,9 @@ def row(*cells: Content, kind: str | None = None) -> Markup:
     return tag("tr", (tag("td", cell) for cell in cells), class_=kind and f"adept-{kind}")
 
 
-def source_line(subject: Subject, call: Call) -> Markup:
+def source_line(model: ViewModel, call: Call) -> Markup:
     """The line that ran a call, with its sub-expression marked."""
-    source = subject.snapshot.namer.sources.source(call.site)
+    source = source_of(call.site)
     start, stop = source.span
     text = source.text
     before, marked, after = map(code_without_folders, (text[:start], text[start:stop], text[stop:]))
@@ -133,9 +133,9 @@ def special_counts(summary: Summary) -> str:
     return " · ".join(count.replace(" ", "\N{NO-BREAK SPACE}") for count in counts)
 
 
-def memory_line(subject: Subject, step: int) -> Markup:
+def memory_line(model: ViewModel, step: int) -> Markup:
     devices = []
-    for device, usage in subject.memory.at(step).items():
+    for device, usage in model.memory.at(step).items():
         values, saved, gradients, spared = map(wording.size_in_bytes, usage)
         text = f" values {values} · saved {saved}"
         text += f" ({spared} spared)" * bool(usage.spared)
@@ -144,12 +144,12 @@ def memory_line(subject: Subject, step: int) -> Markup:
 
 
 def step_answer(
-    subject: Subject, step: int | None, html: Markup, focus: Value, heading: str, caption: list[str]
+    model: ViewModel, step: int | None, html: Markup, focus: Value, heading: str, caption: list[str]
 ) -> dict[str, Any]:
     """`step` is the backward step whose memory to give. `focus` is the tensor to inspect."""
     return {
         "html": html,
-        "focus": subject.value_ids[focus],
-        "memory": "" if step is None else memory_line(subject, step),
+        "focus": model.value_ids[focus],
+        "memory": "" if step is None else memory_line(model, step),
         "spoken": ". ".join([heading, *caption]),
     }

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from adept.graph.gradients import broadcast_axes
-from adept.graph.values import Value
-from adept.tracing.naming.phrases import grouped
-from adept.tracing.recording.records import Sent
+from adept.backend.base import broadcast_axes
+from adept.records.phrases import grouped
+from adept.records.summary import Summary, matrix_shape
+from adept.records.tables import Arrival, Value
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, tag
 from adept.viz.model.numbers import Kind, Ref
-from adept.viz.model.summary import Summary, matrix_shape
 from adept.viz.panels import parts
 from adept.viz.panels.formulas import Formulas, as_factor
 from adept.viz.panels.parts import sign, thumbnail
@@ -25,14 +24,14 @@ _PRODUCT = re.compile(r"\{(\w+)\}(ᵀ?) @ \{(\w+)\}(ᵀ?)")
 
 
 class Share:
-    def __init__(self, formulas: Formulas, sent: Sent) -> None:
-        self.formulas, self.subject, self.call = formulas, formulas.subject, formulas.call
+    def __init__(self, formulas: Formulas, sent: Arrival) -> None:
+        self.formulas, self.model, self.call = formulas, formulas.model, formulas.call
         self.position, self.sent_shape = sent.position, sent.shape
         self.value: Value = self.call.inputs[sent.position]
-        self.stage = self.subject.flow.stage_of(self.call, sent.position) or 0
+        self.stage = self.model.flow.stage_of(self.call, sent.position) or 0
         self.output = formulas.output
-        self.upstream = self.subject.numbers.upstream(self.output)
-        self.summary = self.subject.numbers.summary
+        self.upstream = self.model.numbers.upstream(self.output)
+        self.summary = self.model.numbers.summary
         axes = broadcast_axes(self.value.shape, sent.shape)
         self.summed_axes = tuple(axis for axis in axes if sent.shape[axis] != 1)
 
@@ -71,7 +70,7 @@ class Share:
                 "p",
                 equation,
                 class_="adept-formula",
-                data_inspect=self.subject.value_ids[self.value],
+                data_inspect=self.model.value_ids[self.value],
             ),
             tag("div", maps, class_="adept-maps"),
             self._example(),
@@ -93,7 +92,7 @@ class Share:
         for field, mark in (product.group(1, 2), product.group(3, 4)):
             value = self.formulas.operands.get(field)
             summary = upstream if value is None else self.summary(Ref("value", value))
-            name = "upstream" if value is None else self.subject.symbol(value, 14)
+            name = "upstream" if value is None else self.model.symbol(value, 14)
             # A batch of matrices is transposed one by one, which a single picture cannot show.
             flips = (
                 bool(mark)

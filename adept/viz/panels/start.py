@@ -9,7 +9,7 @@ from typing import Any
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting.markup import join, tag
 from adept.viz.model.numbers import Ref
-from adept.viz.model.subject import Subject
+from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
 from adept.viz.panels.formulas import gradient_symbol
 from adept.viz.panels.parts import Panel, note, thumbnail
@@ -18,35 +18,35 @@ _MOST_ROOTS = 8
 
 
 class StartPanel(Panel):
-    def __init__(self, subject: Subject) -> None:
-        self.subject = subject
-        self.roots = subject.snapshot.roots[:_MOST_ROOTS]
-        self.uncaptioned = len(subject.snapshot.roots) - len(self.roots)
+    def __init__(self, model: ViewModel) -> None:
+        self.model = model
+        self.roots = model.record.roots[:_MOST_ROOTS]
+        self.uncaptioned = len(model.record.roots) - len(self.roots)
         self.focus = self.roots[0]
 
     def refs(self) -> Iterator[Ref]:
         return (Ref("gradient", root, 1) for root in self.roots)
 
     def caption(self) -> list[str]:
-        names = (self.subject.name(root, 26) for root in self.roots)
-        summaries = map(self.subject.numbers.summary, self.refs())
+        names = (self.model.name(root, 26) for root in self.roots)
+        summaries = map(self.model.numbers.summary, self.refs())
         return [
-            f"{gradient_symbol(self.subject, name)} = {gradient_reading(seed)}"
+            f"{gradient_symbol(self.model, name)} = {gradient_reading(seed)}"
             for name, seed in zip(names, summaries)
         ]
 
     @property
     def heading(self) -> str:
-        names = ", ".join(self.subject.name(root, 40) for root in self.roots)
+        names = ", ".join(self.model.name(root, 40) for root in self.roots)
         return f"Start at {names}" + f" and {self.uncaptioned:,} more" * (self.uncaptioned > 0)
 
     def render(self) -> dict[str, Any]:
-        subject, root = self.subject, self.roots[0]
-        maker = subject.snapshot.makers.get(root)
-        seed = subject.numbers.summary(Ref("gradient", root, 1))
+        model, root = self.model, self.roots[0]
+        maker = model.record.makers.get(root)
+        seed = model.numbers.summary(Ref("gradient", root, 1))
         html = join(
             tag("h4", "Start at ", tag("code", self.heading.removeprefix("Start at "))),
-            parts.source_line(subject, maker) if maker else None,
+            parts.source_line(model, maker) if maker else None,
             (tag("p", line, class_="adept-formula") for line in self.caption()),
             tag("div", thumbnail(seed, "seed"), class_="adept-maps")
             if math.prod(root.shape) > 1
@@ -54,8 +54,8 @@ class StartPanel(Panel):
             note(
                 "Backward begins with this gradient. Each step passes it back through one op: "
                 "press Step, or the right arrow key."
-                if subject.flow.steps
+                if model.flow.steps
                 else "This tensor is a leaf, so there are no ops to go back through."
             ),
         )
-        return parts.step_answer(subject, 0, html, root, self.heading, self.caption())
+        return parts.step_answer(model, 0, html, root, self.heading, self.caption())

@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from adept.autograd.function_op import FunctionOp
 from adept.backend.base import Array, ArrayModule
-from adept.graph.values import Value
+from adept.records.tables import Arrival, Value
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, tag
-from adept.viz.model.derivatives import coefficients
-from adept.viz.model.flow import Arrival
-from adept.viz.model.subject import Subject
+from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
 from adept.viz.panels.formulas import Formulas, gradient_symbol
 from adept.viz.panels.parts import Panel, note, row
@@ -25,13 +22,13 @@ _MOST_SENDERS = 4
 
 
 class TermsPanel(Panel):
-    def __init__(self, subject: Subject, value: Value, stage: int, flat_index: int) -> None:
-        self.subject, self.value = subject, value
+    def __init__(self, model: ViewModel, value: Value, stage: int, flat_index: int) -> None:
+        self.model, self.value = model, value
         self.element = tuple(int(at) for at in np.unravel_index(flat_index, value.shape))
-        self.arrivals = [a for a in subject.flow.arrivals[value][:stage] if a.call is not None]
+        self.arrivals = [a for a in model.flow.arrivals[value][:stage] if a.call is not None]
 
     def render(self) -> dict[str, Any]:
-        symbol = gradient_symbol(self.subject, self.subject.name(self.value, 26))
+        symbol = gradient_symbol(self.model, self.model.name(self.value, 26))
         earlier = len(self.arrivals) - _MOST_SENDERS
         html = join(
             tag("p", f"{symbol} at {wording.index(self.element)}", class_="adept-formula"),
@@ -44,26 +41,21 @@ class TermsPanel(Panel):
         return {"html": html}
 
     def _terms(self, arrival: Arrival) -> Iterator[Markup]:
-        subject, call = self.subject, arrival.call
+        model, call = self.model, arrival.call
         assert call is not None
-        output, formulas = call.outputs[0], Formulas(subject, call)
+        output, formulas = call.outputs[0], Formulas(model, call)
         yield note(f"From step {arrival.step}: {formulas.equation(arrival.position)}")
-        ref = subject.numbers.upstream(output)
-        upstream = ref and subject.numbers.array(ref)
-        # A user's backward may have side effects, or no derivative of its own.
-        runnable = upstream and not isinstance(call.op, FunctionOp)
-        factors = (
-            coefficients(subject.snapshot, call, arrival.position, self.element)
-            if runnable
-            else None
-        )
+        ref = model.numbers.upstream(output)
+        upstream = ref and model.numbers.array(ref)
+        evaluator = model.record.evaluator if upstream else None
+        factors = evaluator.factors(call, arrival.position, self.element) if evaluator else None
         if not upstream or factors is None:
             yield note(
                 "Its terms cannot be listed: it is a custom function, or numbers were not kept."
             )
             return
-        backend = output.device._backend
-        found = backend.download(backend.run(_largest_terms, upstream[0], factors))
+        backend = upstream[1]._backend
+        found = backend.download(backend.run(_largest_terms, upstream[0], factors[0]))
         count, total, listed = int(found[0]), found[1], found[2:].reshape(3, -1).T.tolist()
         if not call.op.elementwise and any(math.isnan(factor) for _, _, factor in listed):
             yield note("Its terms cannot be told apart, because an operand holds an inf or NaN.")

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from adept.graph.node import Call
-from adept.graph.values import Value
+from adept.records.tables import Call, Value
 
 Item: TypeAlias = "Group | Call | Value"  # a Value is a leaf of the graph
 Kind: TypeAlias = Literal[
@@ -26,7 +25,7 @@ class Group:
     # The outline fills these in.
     number: int = 0
     depth: int = 0
-    start: int = 0  # its calls, as a range of the snapshot's
+    start: int = 0  # its calls, as a range of the record's
     stop: int = 0
     cards: int = 0  # with everything in it expanded
 

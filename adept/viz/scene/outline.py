@@ -6,11 +6,9 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from adept.graph.node import Call
-from adept.graph.scopes import Place, Scope
-from adept.graph.values import Value
-from adept.tracing.looking.gradient_names import pass_titles
-from adept.tracing.looking.snapshot import Snapshot
+from adept.records.passes import Pass
+from adept.records.scopes import Place, Scope
+from adept.records.tables import Call, Value
 from adept.viz.scene.groups import Group, Item
 from adept.viz.scene.patterns import find_structure, fold_leaves, merge_like_modules
 
@@ -26,13 +24,13 @@ _DEEPEST_SCOPE = 2000
 class Outline:
     """Every group is an unbroken stretch of time, so folding never makes a cycle."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self.calls = snapshot.calls
+    def __init__(self, record: Pass) -> None:
+        self._record = record
+        self.calls = record.calls
         self._chains = _chains(call.scope for call in self.calls)
         self.position = {call: at for at, call in enumerate(self.calls)}
         self.root = Group("", "root", self._by_pass())
-        leaves = [value for value in snapshot.values if value not in snapshot.makers]
+        leaves = [value for value in record.values if value not in record.makers]
         large = len(self.calls) + len(leaves) > FLAT_LIMIT
         for group in list(self.root.walk()):
             group.children = merge_like_modules(group)
@@ -54,7 +52,7 @@ class Outline:
 
     def _by_pass(self) -> list[Item]:
         """The ops of a derivative carry the scopes of the forward pass, but are no part of it."""
-        titles, items = pass_titles(self._snapshot), []
+        titles, items = self._record.pass_titles, []
         for (title, _), run in itertools.groupby(
             self.calls, lambda c: (titles.get(c), c in titles and c.site)
         ):
@@ -81,7 +79,7 @@ class Outline:
             elif len(children) == 1 and not _has_parameters(children[0]):
                 items += children
             else:
-                place, path = scope.label, self._snapshot.namer.path_of(scope.label)
+                place, path = scope.label, scope.label.title
                 name = (
                     scope.path.removesuffix(place.path) + path if place.path else path or place.kind
                 )
@@ -141,14 +139,14 @@ class Outline:
         """Whether a leaf comes from outside the modules, rather than being made in one."""
         if leaf.is_member:
             return False
-        origin, user = self._snapshot.origin(leaf), self.calls[places[0]]
-        if origin is not None:
-            return origin.call.scope.parent is None
-        site = leaf.identity.site if leaf.identity else None
+        if leaf.earlier is not None:
+            return not leaf.earlier.is_in_scope
+        user = self.calls[places[0]]
+        site = leaf.tensor.site if leaf.tensor else None
         if site is None:  # adept made it: a batch from a loader, or an op's own mask
             in_user = places[0] > 0 or user.inputs[0] is not leaf
         else:
-            in_user = user.site is not None and site[0] is user.site[0]
+            in_user = user.site is not None and site.body == user.site.body
         return not (in_user and isinstance(user.scope.label, Place))
 
 

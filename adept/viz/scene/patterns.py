@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Hashable
 
-from adept.graph.node import Call
+from adept.records.tables import Call
 from adept.viz.scene.groups import Group, Item, Kind, last_call
 
 _MOST_CHILDREN = 24
@@ -61,7 +61,7 @@ def _place(item: Item) -> Hashable:
     if isinstance(item, Group):
         return item.name, item.kind
     call = last_call(item)
-    return (None if call.site is None else (id(call.site[0]), call.site[1])), call.op.name
+    return call.site, call.op.name
 
 
 def _loops(items: list[Item], depth: int) -> list[Item]:
@@ -127,7 +127,7 @@ def _turn(number: int, items: list[Item], depth: int) -> Item:
 
 def _function(item: Item) -> str:
     site = last_call(item).site
-    return "" if site is None else site[0].co_qualname.partition(".<locals>.<")[0]
+    return "" if site is None else site.qualified_name.partition(".<locals>.<")[0]
 
 
 def _functions(items: list[Item]) -> list[Item]:

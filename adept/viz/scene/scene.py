@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from adept.graph.node import Call
-from adept.graph.values import Value
-from adept.viz.model.subject import Subject
+from adept.records.tables import Call, Value
+from adept.viz.model.view_model import ViewModel
 from adept.viz.scene.folding import Opened, visible
 from adept.viz.scene.groups import Group, Item
 from adept.viz.scene.outline import Outline
@@ -21,7 +21,7 @@ class Card:
     number: int
     item: Item
     value: Value  # the one it shows
-    calls: list[Call]
+    calls: Sequence[Call]
 
     @property
     def group(self) -> Group | None:
@@ -50,8 +50,8 @@ class Edge:
 
 
 class Scene:
-    def __init__(self, subject: Subject, outline: Outline, opened: Opened) -> None:
-        self.subject, self.outline, self.opened = subject, outline, opened
+    def __init__(self, model: ViewModel, outline: Outline, opened: Opened) -> None:
+        self.model, self.outline, self.opened = model, outline, opened
         self.cards: list[Card] = []
         self.card_of: dict[Value, Card] = {}
         for item in visible(outline, opened):
@@ -76,7 +76,7 @@ class Scene:
             leaves = item.leaves()
         else:
             calls, leaves = ([item], []) if isinstance(item, Call) else ([], [item])
-        shown = self.subject.flow.shown_output(calls[-1]) if calls else leaves[0]
+        shown = self.model.flow.shown_output(calls[-1]) if calls else leaves[0]
         card = Card(len(self.cards), item, shown, calls)
         self.cards.append(card)
         self.card_of.update(dict.fromkeys(leaves, card))
@@ -97,12 +97,12 @@ class Scene:
     def _choose_outputs(self) -> None:
         """A folded card shows the last of its values that is used outside, gradients first."""
         leaving: dict[Card, list[Value]] = {}
-        for root in self.subject.snapshot.roots:
+        for root in self.model.record.roots:
             leaving.setdefault(self.card_of[root], []).append(root)
         for edge in self.edges:
             leaving.setdefault(edge.source, []).extend(use.value for use in edge.uses)
-        arrivals, ids = self.subject.flow.arrivals, self.subject.value_ids
-        makers = self.subject.snapshot.makers
+        arrivals, ids = self.model.flow.arrivals, self.model.value_ids
+        makers = self.model.record.makers
         for card, values in leaving.items():
             if card.group is not None:
                 card.value = max(

@@ -10,10 +10,10 @@ import pytest
 
 import adept
 from adept.backend.gpu.simulated import SimulatedBackend
+from adept.capturing.logs.bounded import BoundedLog
+from adept.capturing.logs.recorder import LogRecorder
 from adept.graph.state import changed_state, unobserved
 from adept.graph.values import fetch
-from adept.tracing.recording.bounded import BoundedLog
-from adept.tracing.recording.recorder import LogRecorder
 
 ROWS, WIDTH = 120, 256
 ROW_BYTES = 4 * WIDTH

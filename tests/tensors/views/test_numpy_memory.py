@@ -9,12 +9,12 @@ import pytest
 
 import adept
 from adept import nn
+from adept.capturing.logs.bounded import BoundedLog
+from adept.capturing.logs.recorder import LogRecorder
 from adept.graph.state import changed_state
 from adept.graph.values import fetch
 from adept.tensors.memory.exposed import is_exposed
-from adept.tracing.looking.snapshot import take_snapshot
-from adept.tracing.recording.bounded import BoundedLog
-from adept.tracing.recording.recorder import LogRecorder
+from tests.support.passes import pass_from
 
 LAYOUTS = {
     "whole": lambda a: a,
@@ -100,9 +100,9 @@ def test_saved_and_recorded_values_stay_right(exposed_first):
         array[:] = 3
         loss = first + (w * x).sum()
     array[:] = 9
-    snapshot = take_snapshot(loss)
-    products = [call for call in snapshot.calls if call.op.name == "mul"]
-    assert [snapshot.array(call.inputs[1]).tolist() for call in products] == [[1, 1], [3, 3]]
+    record = pass_from(loss)
+    products = [call for call in record.calls if call.op.name == "mul"]
+    assert [call.inputs[1].data.array.tolist() for call in products] == [[1, 1], [3, 3]]
     loss.backward()
     assert w.grad.tolist() == [4, 4]
 
@@ -110,12 +110,13 @@ def test_saved_and_recorded_values_stay_right(exposed_first):
 @pytest.mark.parametrize("keeps_array", [False, True])
 def test_an_unrecorded_graph_never_shows_later_numbers(keeps_array):
     b = adept.ones(2, requires_grad=True)
-    loss, then = (b + 1).sum(), b._current()
+    loss = (b + 1).sum()
     array = b.numpy()
     array[:] = 7
     if not keeps_array:
         del array
-    assert take_snapshot(loss).array(then) is None
+    with pytest.raises(RuntimeError, match="not kept"):
+        pass_from(loss).value("b")
 
 
 def test_a_look_through_numpy_is_no_write():
@@ -131,7 +132,7 @@ def test_a_look_through_numpy_is_no_write():
             loss.backward()
             logged.append(model.weight.grad.numpy())
     assert model.bias.grad.item() == 4
-    assert len(take_snapshot(loss).backward.changes) == 1
+    assert len(pass_from(loss).changes) == 1
     assert adept.diagnose(loss, model) == []
 
 
@@ -190,7 +191,7 @@ def test_sharing_makes_no_cycles():
     try:
         x = adept.ones(3)
         array = x.numpy()
-        alive = [weakref.ref(each) for each in (x, array, x._read())]
+        alive = [weakref.ref(each) for each in (x, array, x._live_array())]
         del x, array
         assert [each() for each in alive] == [None] * 3
     finally:

@@ -1,0 +1,1 @@
+"""Running a pass's ops again, for slopes, terms and checks."""

@@ -1,0 +1,112 @@
+"""The Evaluator of passes that adept's own engine ran."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from adept.autograd import grad
+from adept.backend.base import ArrayModule, Shape
+from adept.backend.devices import Device
+from adept.capturing.evaluation.step_check import check_step
+from adept.capturing.stepping.step import Step, meets
+from adept.graph.gradients import Patch, fit
+from adept.graph.op import Op
+from adept.graph.state import changed_state, unobserved
+from adept.graph.values import Value as LiveValue
+from adept.records.data import DeviceName
+from adept.records.evaluator import InputCheck
+from adept.records.measure import Placed
+from adept.records.ops import OpInfo, Role
+from adept.records.passes import Names, Pass
+from adept.records.tables import Call, StepRecord, Value
+from adept.tensors.differentiation import ones_for
+from adept.tensors.tensor import Tensor
+
+
+class EngineEvaluator:
+    """`devices` says where each device's arrays are now."""
+
+    def __init__(self, ops: Mapping[OpInfo, Op], devices: Mapping[DeviceName, Device]) -> None:
+        self.ops, self._devices = ops, devices
+
+    def can_run(self, call: Call) -> bool:
+        return call.op in self.ops
+
+    def forward(self, call: Call, operands: Sequence[Any]) -> Sequence[Placed] | None:
+        if not self._is_built_in(call):
+            return None
+        op, device = self.ops[call.op], next(x[1] for x in operands if type(x) is tuple)
+        arrays = [x[0] if type(x) is tuple else x for x in operands]
+        try:
+            result = device._backend.run(op.forward, *arrays)
+        except Exception:  # some need the casts that `apply` makes
+            return None
+        results = result if type(result) is tuple else [result]
+        return [(array, op.result_device(device)) for array in results]
+
+    def vjp(self, call: Call, position: int, upstream: Placed | None) -> Placed | None:
+        with unobserved():
+            given = Tensor._wrap(*upstream) if upstream else ones_for(self._live(call.outputs[0]))
+            share = self._share(call, position, given)
+            return None if share is None else (share._frozen_array(), share.device)
+
+    def factors(self, call: Call, position: int, element: Shape) -> Placed | None:
+        """A share is linear in the upstream gradient, so differentiating it gives the factors."""
+        if call.op.elementwise:  # differentiating would spread one infinite slope as NaNs
+            slope = self.vjp(call, position, None)
+            shapes = call.inputs[position].shape, call.outputs[0].shape
+            return slope and (slope[1]._backend.run(_only_at, slope[0], element, *shapes), slope[1])
+        with unobserved(), changed_state(grad_enabled=True):
+            upstream = ones_for(self._live(call.outputs[0])).requires_grad_()
+            share = self._share(call, position, upstream)
+            if share is None or not share.requires_grad:
+                return None
+            picked = fit(share, self._live(call.inputs[position]))[element]
+            (found,) = grad(picked, upstream, allow_unused=True)
+            return None if found is None else (found._frozen_array(), found.device)
+
+    def check(self, record: Pass, step: StepRecord) -> list[InputCheck]:
+        return check_step(record, step, self.ops[step.call.op])
+
+    def tensor(self, name: str, value: Placed, grad: Placed | None) -> Tensor:
+        tensor = Tensor._wrap(*value)
+        tensor.name, tensor._grad = name, grad and Tensor._wrap(*grad)
+        return tensor
+
+    def meets(self, condition: Callable[[Any], Any], step: StepRecord, names: Names) -> bool:
+        return meets(condition, Step(step, names))
+
+    def _is_built_in(self, call: Call) -> bool:
+        """A user's function may have side effects, or no derivative of its own."""
+        return self.can_run(call) and not call.op.is_a(Role.CUSTOM)
+
+    def _share(self, call: Call, position: int, upstream: Tensor) -> Tensor | None:
+        """What the op's real derivative sends to one input."""
+        if not self._is_built_in(call):
+            return None
+        op, needs = self.ops[call.op], tuple(at == position for at in range(len(call.inputs)))
+        saved = [self._live(x) if type(x) is Value else x for x in (*call.inputs, *call.outputs)]
+        for at in op.saves(needs):
+            if type(saved[at]) is LiveValue:
+                placed = call.operand(at).placed()
+                if placed is None:
+                    return None
+                saved[at] = Tensor._wrap(*placed)
+        grads = [upstream, *[None] * (len(call.outputs) - 1)]
+        share = op.backward(grads, saved, needs)[position]
+        return share.assemble([share]) if isinstance(share, Patch) else share
+
+    def _live(self, value: Value) -> LiveValue:
+        """The engine's description of a tensor of this kind."""
+        like = np.broadcast_to(np.zeros((), value.dtype), value.shape)
+        return LiveValue(like, self._devices[value.device], value.requires_grad, None)
+
+
+def _only_at(xp: ArrayModule, slope: Any, element: Shape, own: Shape, whole: Shape) -> Any:
+    """`slope` wherever broadcasting put this element of the input, and 0 elsewhere."""
+    chosen = xp.zeros(own, dtype=np.bool_)
+    chosen[element] = True
+    return xp.where(xp.broadcast_to(chosen, whole), slope, 0)

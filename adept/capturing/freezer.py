@@ -1,0 +1,292 @@
+"""Turning the engine's live objects into records, each once."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from adept.autograd.function_op import FunctionOp
+from adept.backend.base import Shape
+from adept.backend.devices import Device
+from adept.capturing.logs import entries
+from adept.capturing.naming.namer import Namer
+from adept.graph import node, sites, values as live
+from adept.graph.op import Op
+from adept.records.data import NOT_KEPT, Allocation, Data, DeviceName
+from adept.records.ops import OpInfo
+from adept.records.scopes import Place, Scope
+from adept.records.sources import Site
+from adept.records.tables import (
+    Accumulation,
+    Arrival,
+    Call,
+    Change,
+    CutNote,
+    StepRecord,
+    TensorInfo,
+    Value,
+)
+from adept.tensors.staleness import is_unchanged, stale_updates, was_updated
+
+_arrival: Callable[[tuple[Any, ...]], Arrival] = functools.partial(tuple.__new__, Arrival)
+
+
+class LazyNames:
+    """Names that are worked out when asked for, from what the Namer noted at capture."""
+
+    def __init__(self, namer: Namer) -> None:
+        self._namer = namer
+        self.originals: list[live.Value] = []  # by id
+        self.given: dict[live.Value, str | None] = {}  # these could change, so they are noted
+        self.earlier: dict[live.Value, node.Call] = {}  # made by calls that the Namer lacks
+
+    def name(self, value: Value) -> str:
+        original = self.originals[value.id]
+        maker = self.earlier.get(original)
+        namer = self._namer if maker is None else Namer([maker], {})
+        return self.given.get(original) or namer.found(original)
+
+    def statement(self, value: Value) -> str:
+        return self._namer.statement(self.originals[value.id], self.name(value))
+
+
+class Freezer:
+    def __init__(self, namer: Namer) -> None:
+        self.namer = namer
+        self.values: dict[live.Value, Value] = {}
+        self.calls: dict[node.Call, Call] = {}
+        self.ops: dict[OpInfo, Op] = {}
+        self.devices: dict[DeviceName, Device] = {}
+        self.from_users_code: list[Data] = []  # these might not give the same numbers later
+        self.names = LazyNames(namer)
+        self._originals = self.names.originals
+        self._tensors: dict[live.Identity, TensorInfo] = {}
+        self._homes: dict[live.Identity, Device] = {}
+        self._data: dict[int, tuple[Data, live.Held]] = {}  # what is held keeps its id taken
+        self._infos: dict[object, OpInfo] = {}
+        self._sites: dict[tuple[int, int], Site] = {}
+        self._bodies: dict[int, int] = {}
+        self._scopes: dict[Scope, Scope] = {}
+        self._places: dict[Place, Place] = {}
+        self._device_names: dict[Device, DeviceName] = {}
+
+    def value(self, value: live.Value, is_result: bool = False) -> Value:
+        """Nothing needs to be known about the tensor of a differentiable call's result."""
+        frozen = self.values.get(value)
+        if frozen is not None:
+            return frozen
+        device = self._device_names.get(value.device) or self._device_name(value.device)
+        frozen = self.values[value] = Value(
+            len(self._originals), value.shape, value.array_dtype, device, value.requires_grad
+        )
+        self._originals.append(value)
+        identity = value.identity
+        if identity is not None:
+            if identity.name or identity.place:
+                self.names.given[value] = self.namer.given(value)
+            if not is_result or identity.place or identity in self._tensors:
+                frozen.tensor = self._tensors.get(identity) or self._tensor(identity, value.device)
+        if value.cut is not None:
+            by, site, scope, grad_enabled, order = value.cut
+            op = by if isinstance(by, str) else self._op(by, None)
+            frozen.cut = CutNote(op, self.site(site), self.scope(scope), grad_enabled, order)
+        return frozen
+
+    def call(self, call: node.Call, held: Sequence[live.Held] = (), stepped: bool = False) -> Call:
+        """`held` has the arrays of its inputs then outputs. Freeze calls in forward order."""
+        if call in self.calls:
+            return self.calls[call]
+        known, op = self.values, call.op
+        inputs = [
+            known.get(x) or self.value(x) if type(x) is live.Value else _plain(x)
+            for x in call.inputs
+        ]
+        outputs = [self.value(x, op.differentiable) for x in call.outputs]
+        frozen = self.calls[call] = Call(
+            self._op(op, inputs if stepped else None),
+            inputs,
+            outputs,
+            self.site(call.site),
+            self._scopes.get(call.scope) or self.scope(call.scope),
+            call.grad_enabled,
+            call.order,
+        )
+        self.add_arrays(call, frozen, enumerate(held))
+        return frozen
+
+    def add_arrays(
+        self, call: node.Call, frozen: Call, held: Iterable[tuple[int, live.Held]]
+    ) -> None:
+        originals, operands = (*call.inputs, *call.outputs), (*frozen.inputs, *frozen.outputs)
+        for at, array in held:
+            value = operands[at]
+            if type(value) is Value and array is not live.NOT_KEPT:
+                data = self.data(array, originals[at].device)
+                if value.data is NOT_KEPT:
+                    value.data = data
+                elif value.data is not data:
+                    frozen.seen = {at: data, **(frozen.seen or {})}
+
+    def step(self, number: int, step: entries.LoggedStep) -> StepRecord:
+        call, data = step.call, self.data
+        frozen, inputs = self.calls[call], call.inputs
+        upstream = [
+            None if held is None else data(held, value.device)
+            for held, value in zip(step.upstream, call.outputs)
+        ]
+        sent = [
+            _arrival((number, data(held, inputs[at].device), frozen, at, shape))
+            for at, held, shape in step.sent
+        ]
+        saved = {}
+        if step.saved:
+            operands = (*inputs, *call.outputs)
+            for at, held in step.saved.items():
+                if type(operands[at]) is live.Value:
+                    saved[at] = data(held, operands[at].device)
+        return StepRecord(frozen, upstream, sent, saved, step.kept)
+
+    def change(self, change: entries.LoggedChange) -> Change:
+        """Freeze the calls first, so that its tensor is known."""
+        key, by, before, after, steps_done = change
+        if isinstance(key, live.Identity):
+            arrays = (self.data(held, self._homes[key]) for held in (before, after))
+            return Change(self._tensors[key], by, next(arrays), next(arrays), steps_done)
+        arrays = (self.data(held, key.device) for held in (before, after))
+        return Change(self.value(key), by, next(arrays), next(arrays), steps_done)
+
+    def data(self, held: live.Held, device: Device) -> Data:
+        found = self._data.get(id(held))
+        if found is not None:
+            return found[0]
+        if not isinstance(held, live.Deferred):
+            data = Data(held, device)
+        elif held is live.NOT_KEPT:
+            data = NOT_KEPT
+        else:
+            footprint = [
+                Allocation(DeviceName.of(on), *on._backend.allocation(array), array.nbytes)
+                for array, on in held.resident()
+            ]
+            data = Data(None, device, rebuild=held.fetch, how=held.how, footprint=footprint)
+            if held.calls is not None:
+                self.from_users_code.append(data)
+        self._data[id(held)] = data, held
+        return data
+
+    def known_data(self, held: live.Held) -> Data | None:
+        data, _ = self._data.get(id(held), (NOT_KEPT, None))
+        return None if data is NOT_KEPT else data
+
+    def site(self, site: sites.Site | None) -> Site | None:
+        if site is None:
+            return None
+        code, key = site[0], (id(site[0]), site[1])  # the reader keeps the code, and so its id
+        if key not in self._sites:
+            body = self._bodies.setdefault(id(code), len(self._bodies))
+            self._sites[key] = Site(self.namer.sources.source(site), code.co_qualname, body)
+        return self._sites[key]
+
+    def scope(self, scope: Scope) -> Scope:
+        for each in _unseen(scope, self._scopes):
+            label = each.label if isinstance(each.label, str) else self.place(each.label)
+            self._scopes[each] = Scope(each.parent and self._scopes[each.parent], label)
+        return self._scopes[scope]
+
+    def place(self, place: Place) -> Place:
+        for each in _unseen(place, self._places):
+            parent = each.parent and self._places[each.parent]
+            self._places[each] = Place(each.kind, parent, each.name, self.namer.owner_of(each))
+        return self._places[place]
+
+    def _device_name(self, device: Device) -> DeviceName:
+        name = self._device_names[device] = DeviceName.of(device)
+        self.devices[name] = device
+        return name
+
+    def _tensor(self, identity: live.Identity, device: Device) -> TensorInfo:
+        place = identity.place and self.place(identity.place)
+        info = self._tensors[identity] = TensorInfo(self.site(identity.site), identity.born, place)
+        self._homes[identity] = device
+        tensor, last = identity.tensor(), identity.accumulation
+        grad = None if tensor is None else tensor._grad
+        if tensor is not None:
+            info.is_alive, info.has_grad = True, grad is not None
+            info.is_parameter = tensor._is_parameter
+            info.was_updated = last is not None and was_updated(tensor)
+            info.retains_grad = tensor._node is not None and tensor.retains_grad
+        if last is not None:
+            is_intact = grad is not None and is_unchanged(grad, last.grad)
+            updates = 0 if tensor is None else stale_updates(tensor)
+            info.accumulation = Accumulation(
+                last.passes,
+                last.stale_updates,
+                self.site(last.site),
+                last.order,
+                is_intact,
+                updates,
+            )
+        return info
+
+    def _op(self, op: Op, inputs: Sequence[Any] | None) -> OpInfo:
+        """With `inputs`, it has the formulas for them."""
+        kind, shapes = type(op), None
+        if inputs is not None and kind.formula is not Op.formula:
+            shapes = tuple([_shape_if_float(x) for x in inputs])
+        try:
+            arguments = op if kind is FunctionOp else tuple(vars(op).values())
+            key: object = kind, arguments, inputs is None, shapes
+            info = self._infos.get(key)
+        except TypeError:  # an argument such as a slice
+            key = kind, repr(vars(op)), inputs is None, shapes
+            info = self._infos.get(key)
+        if info is None:
+            info = self._infos[key] = _describe(op, inputs, shapes)
+            self.ops[info] = op
+        return info
+
+
+def _describe(
+    op: Op, inputs: Sequence[Any] | None, shapes: Sequence[Shape | None] | None
+) -> OpInfo:
+    formulas: list[str] = []
+    if inputs is not None and not isinstance(op, FunctionOp):
+        all_shapes = [getattr(x, "shape", ()) for x in inputs]
+        for at in range(len(inputs)):
+            has_one = op.takes_gradient(at) and (shapes is None or shapes[at] is not None)
+            formulas.append(op.formula(at, all_shapes) if has_one else "")
+    arguments = op.arguments()
+    if isinstance(op, FunctionOp):  # its others may be as large as arrays
+        arguments = {name: x for name, x in arguments.items() if isinstance(x, int | float | str)}
+    return OpInfo(
+        op.name,
+        op.inputs,
+        op.outputs,
+        len(op.caches),
+        op.roles,
+        op.differentiable,
+        op.elementwise,
+        {name: x if type(x) in (int, float) else str(x) for name, x in arguments.items()},
+        tuple(formulas),
+        op.backward_source() if isinstance(op, FunctionOp) else "",
+    )
+
+
+def _shape_if_float(operand: Any) -> Shape | None:
+    return operand.shape if type(operand) is Value and operand.dtype.kind == "f" else None
+
+
+def _plain(operand: Any) -> Any:
+    """An op that failed may have been given anything."""
+    is_plain = operand is None or isinstance(operand, int | float)
+    return operand if is_plain else type(operand).__name__
+
+
+def _unseen(item: Any, seen: dict[Any, Any]) -> list[Any]:
+    """A scope or place, and those around it that are not in `seen`, outermost first."""
+    chain = []
+    while item is not None and item not in seen:
+        chain.append(item)
+        item = item.parent
+    return chain[::-1]

@@ -1,0 +1,174 @@
+"""Making a Pass of a logged one: the calls that it went through, and enough context."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from adept.capturing.evaluation.evaluator import EngineEvaluator
+from adept.capturing.freezer import Freezer
+from adept.capturing.gathering import gather_facts
+from adept.capturing.logs.entries import LoggedPass
+from adept.capturing.logs.log import Log, previous_backward, producer
+from adept.capturing.naming.gradients import gradient_names, pass_titles
+from adept.capturing.naming.namer import Namer
+from adept.capturing.naming.variables import Variables
+from adept.graph.backward import BackwardPass
+from adept.graph.node import Call
+from adept.graph.state import unobserved
+from adept.graph.values import Value
+from adept.records import tables
+from adept.records.data import NOT_KEPT, Data
+from adept.records.ops import Role
+from adept.records.passes import Pass
+from adept.records.scopes import Place
+from adept.tensors.memory.exposed import is_exposed
+from adept.tensors.memory.release import is_released
+from adept.tensors.memory.storage import freeze_lazily
+
+if TYPE_CHECKING:
+    from adept.nn.modules.module import Module
+    from adept.tensors.tensor import Tensor
+
+# Ops that no gradient passes through are context. A little is shown whole. Of more, only what
+# explains something is: a gradient that was cut off, a frozen layer, or a move between devices.
+_SMALL_CONTEXT = 24
+_MOST_CONTEXT = 2000
+
+HOW_TO_RECORD = "Run `%load_ext adept` first, or compute it inside `with adept.record():`."
+_NOT_SEEN = (
+    "They were computed before recording began; or under checkpointing, offloading, saved-tensor "
+    "hooks or release_data, where only what backward needs is kept."
+)
+
+
+class Excerpt:
+    """A logged pass and the logs around it. It is to be frozen before the program goes on."""
+
+    def __init__(self, backward: LoggedPass, logs: Sequence[Log], variables: Variables) -> None:
+        self._backward, self._logs, self._variables = backward, logs, variables
+
+    def freeze(self, model: Module | None = None, *, for_good: bool = False) -> Pass:
+        """With `for_good`, what users' code would have to rebuild is fetched now."""
+        with unobserved():
+            record, freezer = self._freeze(model, None)
+            if for_good:
+                _fetch_now(freezer.from_users_code)
+        return record
+
+    def freeze_with(self, tensor: Tensor) -> tuple[Pass, tables.Value]:
+        """The pass, and its record of a tensor that may have no part in it."""
+        with unobserved():
+            record, freezer = self._freeze(None, tensor)
+            return record, freezer.value(tensor._current_value())
+
+    def _freeze(self, model: Module | None, asked: Tensor | None) -> tuple[Pass, Freezer]:
+        backward, logs = self._backward, self._logs
+        steps = list(backward.steps)
+        saved = {step.call: step.saved for step in steps}
+        own = [*saved, *backward.unreached]
+        calls = sorted([*own, *self._context(own)], key=lambda call: call.order)
+        made = {value for call in calls for value in call.outputs}
+        given = [x for call in calls for x in call.tensors() if x not in made]
+        given = list(dict.fromkeys([*given, *(x for x in backward.roots if x not in made)]))
+        origins = {value: entry.call for value in given if (entry := producer(logs, value))}
+        freezer = Freezer(Namer([*calls, *origins.values()], self._variables))
+        if asked is not None:
+            asked._identity()
+            freezer.value(asked._current_value())
+
+        frozen = []
+        for call in calls:
+            entry = producer(logs, call.outputs[0])
+            frozen.append(freezer.call(call, entry.held if entry else (), call in saved))
+            if saved.get(call):
+                freezer.add_arrays(call, frozen[-1], saved[call].items())
+        roots = [freezer.value(root) for root in backward.roots]
+        for value, call in origins.items():
+            in_scope = call.scope.parent is not None
+            freezer.values[value].earlier = tables.Earlier(
+                call.op.name, call.op.differentiable, in_scope
+            )
+        operands = (value for call in frozen for value in (*call.tensors(), *call.results))
+        failure = None
+        if backward.failure is not None:
+            failed = backward.failure.call
+            failure = tables.Failure(
+                freezer.call(failed) if failed else None, backward.failure.message
+            )
+        record = Pass(
+            calls=frozen,
+            values=list(dict.fromkeys([*operands, *roots])),
+            roots=roots,
+            names=freezer.names,
+            seeds=[freezer.data(s, root.device) for s, root in zip(backward.seeds, backward.roots)],
+            steps=[freezer.step(number, step) for number, step in enumerate(steps, 1)],
+            changes=[freezer.change(change) for change in backward.changes],
+            failure=failure,
+            site=freezer.site(backward.site),
+            to_all_leaves=backward.to_all_leaves,
+            advice=self._advice(),
+            evaluator=EngineEvaluator(freezer.ops, freezer.devices),
+        )
+        _add_present_values(freezer)
+        record.gradient_names = gradient_names(record, logs, freezer)
+        record.pass_titles = pass_titles(record, logs, freezer)
+        if backward.seeds:
+            record.facts = gather_facts(backward, logs, given, freezer, model, asked)
+        return record, freezer
+
+    def _advice(self) -> str:
+        overflows = [log.overflow_advice for log in self._logs if log.overflow_advice]
+        return overflows[0] if overflows else _NOT_SEEN if self._logs else HOW_TO_RECORD
+
+    def _context(self, own: Sequence[Call]) -> list[Call]:
+        if not own or not self._logs:
+            return []
+        horizon = previous_backward(self._logs, min(call.order for call in own))
+        context = self._history(own, lambda call: call.order > horizon)
+        if len(context) <= _SMALL_CONTEXT and not any(_is_in_module(call) for call in own):
+            return context
+        telling: set[Call] = set()
+        downstream: set[Value] = set()
+        for call in sorted(context, key=lambda call: call.order):
+            if Role.TRANSFER in call.op.roles or any(
+                v.requires_grad or v.is_member or v in downstream for v in call.tensors()
+            ):
+                telling.add(call)
+                downstream.update(call.outputs)
+        return self._history(own, telling.__contains__) if telling else []
+
+    def _history(self, calls: Sequence[Call], accept: Callable[[Call], bool]) -> list[Call]:
+        seen, queue = set(calls), list(calls)
+        for call in queue:
+            for value in call.tensors():
+                entry = producer(self._logs, value)
+                if entry is None or entry.call in seen or value.is_member:
+                    continue
+                is_wanted = Role.NEW_LEAF not in entry.call.op.roles and accept(entry.call)
+                if is_wanted and len(queue) - len(calls) < _MOST_CONTEXT:
+                    seen.add(entry.call)
+                    queue.append(entry.call)
+        return queue[len(calls) :]
+
+
+def _is_in_module(call: Call) -> bool:
+    return isinstance(call.scope.label, Place)
+
+
+def _add_present_values(freezer: Freezer) -> None:
+    """What no log or node kept may still be in its tensor."""
+    for value, frozen in freezer.values.items():
+        tensor = value.identity.tensor() if frozen.data is NOT_KEPT and value.identity else None
+        # What NumPy can write to may have changed unnoticed since it was used.
+        if tensor is None or is_released(tensor) or is_exposed(tensor):
+            continue
+        if tensor._current_value() is value:
+            frozen.data = freezer.data(freeze_lazily(tensor), value.device)
+
+
+def _fetch_now(datas: Sequence[Data]) -> None:
+    with BackwardPass([], is_dry_run=True).inside():  # in which a checkpoint runs only once
+        for data in datas:
+            assert data.rebuild is not None
+            data.array, data.rebuild = data.rebuild(), None

@@ -1,0 +1,133 @@
+"""Finding the pass that starts from a tensor: one that was recorded, or else a dry run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from adept.backend.base import Array
+from adept.capturing.dry_pass import look_at
+from adept.capturing.freezing import HOW_TO_RECORD, Excerpt
+from adept.capturing.logs.entries import LoggedPass, LoggedShare, LoggedStep
+from adept.capturing.logs.log import Log
+from adept.capturing.logs.recorder import LogRecorder
+from adept.capturing.naming.variables import Variables, live_variables
+from adept.graph.backward import BackwardPass, FreedGraphError
+from adept.graph.node import clock, reachable
+from adept.graph.state import local, unobserved
+from adept.graph.values import NOT_KEPT, Value
+from adept.tensors.differentiation import as_root, check_root, make_root, seed_for
+from adept.tensors.tensor import Tensor
+
+
+def logs_behind(tensor: Tensor) -> list[Log]:
+    recorders = [*tensor._recorders, *local.state.recorders]
+    recorders += {each: None for node in reachable([tensor._node]) for each in node.recorders}
+    return list({each.log: None for each in recorders if isinstance(each, LogRecorder)})
+
+
+def locate(
+    tensor: Any, gradient: Tensor | None = None, variables: Variables | None = None
+) -> Excerpt:
+    """The pass from `tensor`: replayed if it was recorded, else run without side effects.
+
+    If a gradient manager is recording `tensor`, or has differentiated it, that is the pass.
+    """
+    tensor = as_root(tensor)
+    tensor._identity()  # so that its own value can be found, recorded or not
+    variables = live_variables() if variables is None else variables
+    logs = logs_behind(tensor)
+    value = tensor._current_value()
+    with unobserved():
+        seed = None if gradient is None else seed_for(value, tensor._node, gradient)
+        recorded = sorted(_recorded_passes(value, seed, logs), key=lambda p: -p.order)
+        for backward in recorded:
+            if backward.to_all_leaves and backward.is_whole and len(backward.roots) == 1:
+                return Excerpt(backward, logs, variables)
+        try:
+            fresh = _managed_pass(tensor, gradient) or _plain_pass(tensor, gradient, logs, recorded)
+        except FreedGraphError:
+            if not recorded:
+                raise
+            return Excerpt(recorded[0], logs, variables)
+        return Excerpt(look_at(fresh), logs, variables)
+
+
+def locate_or_outline(loss: Tensor, gradient: Tensor | None) -> Excerpt:
+    """`locate`, also for a loss that has no gradient at all."""
+    is_managed = any(each.has_own_graph for each in loss._recorders)
+    return locate(loss, gradient) if loss.requires_grad or is_managed else outline(loss)
+
+
+def outline(loss: Tensor) -> Excerpt:
+    """Where gradients would go, without their numbers. Even a freed graph still shows that."""
+    loss._identity()
+    backward = LoggedPass([loss._current_value()], [NOT_KEPT], next(clock), None, True)
+    for node in reachable([loss._node]):
+        call = node.call
+        wanted = [at for at, needed in enumerate(node.needs) if needed]
+        sent = [LoggedShare(at, NOT_KEPT, call.inputs[at].shape) for at in wanted]
+        backward.steps.append(LoggedStep(call, [NOT_KEPT] * len(call.outputs), sent, {}, False))
+    return Excerpt(backward, logs_behind(loss), live_variables())
+
+
+def _managed_pass(tensor: Tensor, gradient: Tensor | None) -> BackwardPass | None:
+    innermost_first = (each.pass_from(tensor, gradient) for each in reversed(tensor._recorders))
+    return next((backward for backward in innermost_first if backward is not None), None)
+
+
+def _plain_pass(
+    tensor: Tensor, gradient: Tensor | None, logs: Sequence[Log], recorded: Sequence[LoggedPass]
+) -> BackwardPass:
+    managed = recorded or any(each.has_own_graph for each in tensor._recorders)
+    if managed and not tensor._requires_grad:
+        raise FreedGraphError(
+            "No gradient manager holds a graph for this tensor: it depends on nothing attached, "
+            "or the manager has released it. Look before the manager's backward, or record that. "
+            f"{HOW_TO_RECORD}"
+        )
+    check_root(tensor)
+    _check_not_freed(tensor, logs)
+    return BackwardPass([make_root(tensor, gradient)], is_dry_run=True)
+
+
+def _recorded_passes(
+    value: Value, seed: Tensor | None, logs: Sequence[Log]
+) -> Iterator[LoggedPass]:
+    """The passes that started from `value`; with `seed`, only those that began with it."""
+    for log in logs:
+        for backward in list(log.passes):
+            if backward.failure is not None and backward.failure.is_interrupt:
+                continue
+            if value in backward.roots and any(step.kept for step in backward.steps[-1:]):
+                used = backward.seeds[backward.roots.index(value)]
+                if seed is None or _has_values(seed, used):
+                    yield backward
+
+
+def _has_values(tensor: Tensor, array: Array) -> bool:
+    backend = tensor._device._backend
+    return bool(backend.download(backend.run(lambda xp: (tensor._array == array).all())))
+
+
+def _check_not_freed(tensor: Tensor, logs: Sequence[Log]) -> None:
+    if all(node.saved is not None for node in reachable([tensor._node])):
+        return
+    overflows = [log.overflow_advice for log in logs if log.overflow_advice]
+    # The oldest go first, so while the tensor's op is kept, so is any pass that started from it.
+    if overflows and not any(tensor._value in log.producers for log in logs):
+        raise FreedGraphError(
+            "Backward has freed this graph, and its recording has fallen out of what is kept. "
+            f"Run the forward pass again. {overflows[0]}"
+        )
+    if any(log.passes for log in logs):
+        raise FreedGraphError(
+            "Backward has freed this graph, and no recorded pass started from this tensor with "
+            "this gradient. Look at the tensor that backward ran from, or run the forward pass "
+            "again and look before backward."
+        )
+    raise FreedGraphError(
+        "Backward has freed this graph, and no pass from this tensor with this gradient was "
+        "recorded. Run the forward pass again and look before backward, or record it. "
+        f"{HOW_TO_RECORD}"
+    )

@@ -1,0 +1,1 @@
+"""Keeping what the engine does, as it does it."""

@@ -1,0 +1,301 @@
+"""A log that keeps only the most recent ops, for a notebook that records all the time.
+
+Exact accounts for each op would cost more than a small op itself. So records join a batch at a
+rough size, and the batch is counted, and later falls out, as one.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedStep
+from adept.capturing.logs.ledger import Charge, Ledger
+from adept.capturing.logs.log import Log, Uses, drop_array
+from adept.graph.values import Deferred, Held, Identity, Value
+
+_LEAST_BATCHES = 256  # in a full log, so that a batch is a small part of it
+# In a batch. A full log then frees objects as steadily as it makes them, and Python's collector,
+# which starts once some hundreds more have been made than freed, seldom has to scan it.
+_MOST_RECORDS = 48
+
+
+class _Batch:
+    """Ops, steps and ends of passes that came in a row."""
+
+    def __init__(self, room: int, places: int) -> None:
+        self.room, self.places = room, places  # how many more bytes and records may join
+        self.ops: list[LoggedOp] = []
+        self.steps: defaultdict[LoggedPass, list[int]] = defaultdict(list)  # their positions
+        self.passes: list[LoggedPass] = []
+        self.charge = Charge()
+
+    def step_records(self) -> Iterator[LoggedStep]:
+        return (backward.steps[at] for backward, mine in self.steps.items() for at in mine)
+
+    def backward_records(self) -> int:
+        return len(self.passes) + sum(map(len, self.steps.values()))
+
+    def holdings(self) -> tuple[list[Held], list[Any]]:
+        """What the records hold, and beside it the Value that each belongs to."""
+        arrays: list[Held] = []
+        owners: list[Any] = []
+        for call, held in self.ops:
+            arrays += held
+            owners += call.inputs
+            owners += call.outputs
+        for call, upstream, sent, saved, _ in self.step_records():
+            values = (*call.inputs, *call.outputs)
+            arrays += upstream
+            owners += call.outputs
+            for position, gradient, _ in sent:
+                arrays.append(gradient)
+                owners.append(values[position])
+            arrays += saved.values()
+            owners += map(values.__getitem__, saved)
+        for backward in self.passes:
+            for held, value in (*zip(backward.seeds, backward.roots), *_changed(backward)):
+                arrays.append(held)
+                owners.append(value)
+        return arrays, owners
+
+
+def _changed(backward: LoggedPass) -> list[tuple[Held, Any]]:
+    """The gradients from before and after each hook."""
+    if not backward.changes:
+        return []
+    inputs = (value for step in backward.steps for value in step.call.inputs)
+    values: dict[Any, Value] = {v.identity: v for v in inputs if type(v) is Value}
+    return [
+        (held, values.get(change.key, change.key))
+        for change in backward.changes
+        for held in (change.before, change.after)
+    ]
+
+
+def rough_size(holdings: Iterable[Held]) -> int:
+    """Too much rather than too little: an array counts at each use."""
+    size = 0
+    for held in holdings:
+        if isinstance(held, Deferred):
+            size += sum(array.nbytes for array, _ in held.resident())
+        else:
+            size += getattr(held, "nbytes", 0)
+    return size
+
+
+def _is_live_leaf(identity: Identity | None) -> bool:
+    tensor = None if identity is None else identity.tensor()
+    return tensor is not None and tensor._node is None
+
+
+class BoundedLog(Log):
+    """Oldest out first. A step that falls out keeps its place in its pass, but not its numbers.
+
+    It keeps at most `max_bytes`. Of more than `max_ops` ops, it keeps that many and the rest of
+    the oldest one's batch.
+    """
+
+    is_bounded = True
+
+    def __init__(self, max_bytes: int, max_ops: int, advice: str) -> None:
+        super().__init__()
+        self.max_bytes, self.max_ops = max_bytes, max_ops
+        self.escapes = deque(maxlen=1000)
+        self._advice = advice
+        self._lock = threading.RLock()  # a pass on another thread may write here too
+        self._start()
+
+    def _start(self) -> None:
+        self._ledger = Ledger()
+        self._counted: deque[_Batch] = deque()
+        self._batches_using = Uses[_Batch]()
+        self._backward_records = 0  # in those
+        self._is_torn = False  # whether an interrupt left the accounts half changed
+        self._open_batch()
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that only this log keeps alive, as of the last review."""
+        with self._accounts():
+            self._close_batch()
+            return self._ledger.charged
+
+    # The three that add spell `_accounts` out, as it would cost more than they do.
+
+    def add_op(self, record: LoggedOp) -> None:
+        with self._lock:
+            try:
+                batch = self._admit(rough_size(record.held))
+                batch.ops.append(record)
+                super().add_op(record)
+                if batch.room < 0 or batch.places <= 0:
+                    self._close_batch()
+            except BaseException:
+                self._is_torn = True
+                raise
+
+    def add_step(self, backward: LoggedPass, step: LoggedStep) -> None:
+        held = [*step.upstream, *step.saved.values()]
+        for sent in step.sent:
+            held.append(sent.gradient)
+        with self._lock:
+            try:
+                batch = self._admit(rough_size(held))
+                batch.steps[backward].append(len(backward.steps))
+                super().add_step(backward, step)
+                if batch.room < 0 or batch.places <= 0:
+                    self._close_batch()
+            except BaseException:
+                self._is_torn = True
+                raise
+
+    def add_pass(self, backward: LoggedPass) -> None:
+        changed = [held for change in backward.changes for held in (change.before, change.after)]
+        with self._lock:
+            try:
+                batch = self._admit(rough_size([*backward.seeds, *changed]))
+                batch.passes.append(backward)
+                super().add_pass(backward)
+                if batch.room < 0 or batch.places <= 0:
+                    self._close_batch()
+            except BaseException:
+                self._is_torn = True
+                raise
+
+    def forget(self, value: Value) -> None:
+        with self._accounts():
+            counted = self._batches_using.take(value, self._counted, lambda batch: batch.ops)
+            for batch in (*counted, self._batch):
+                for record in batch.ops:
+                    drop_array(record, value)
+            for batch in counted:
+                self._count(batch)
+
+    def trim(self) -> None:
+        """Get within the limits, which may have changed. Call it between passes."""
+        with self._accounts():
+            self._close_batch()
+            self._ledger.promised.clear()
+            self._review()
+            self._evict_surplus()
+            self._open_batch()
+
+    def close(self) -> None:
+        with self._lock:
+            super().close()
+            self._start()
+
+    @contextmanager
+    def _accounts(self) -> Iterator[None]:
+        """A block that changes the accounts."""
+        with self._lock:
+            try:
+                if self._is_torn:
+                    self._mend()
+                yield
+            except BaseException:
+                self._is_torn = True
+                raise
+
+    def _mend(self) -> None:
+        """Work everything out afresh from the batches."""
+        if self._batch not in self._counted:
+            self._counted.append(self._batch)
+        self._ledger.start_again()
+        self._batches_using = Uses()
+        self.ops = deque(record for batch in self._counted for record in batch.ops)
+        self.producers = {value: record for record in self.ops for value in record.call.outputs}
+        self.passes = deque(backward for batch in self._counted for backward in batch.passes)
+        for batch in self._counted:
+            for backward, positions in batch.steps.items():
+                positions[:] = [at for at in positions if at < len(backward.steps)]
+            batch.charge = self._ledger.charge(*batch.holdings())
+        self._backward_records = sum(batch.backward_records() for batch in self._counted)
+        self._ledger.review()
+        self._evict_surplus()
+        self._open_batch()
+        self._is_torn = False
+
+    def _admit(self, size: int) -> _Batch:
+        """The batch for the next record. One that is too large for any has a batch to itself."""
+        if size > self._batch.room:
+            self._close_batch()
+        batch = self._batch
+        batch.room -= size
+        batch.places -= 1
+        return batch
+
+    def _open_batch(self) -> None:
+        room = min(self.max_bytes // _LEAST_BATCHES, self.max_bytes - self._ledger.charged)
+        self._batch = _Batch(room, min(self.max_ops // _LEAST_BATCHES + 1, _MOST_RECORDS))
+
+    def _close_batch(self) -> None:
+        if self._is_torn:
+            self._mend()
+        batch, ledger = self._batch, self._ledger
+        if not (batch.ops or batch.steps or batch.passes):
+            return
+        self._counted.append(batch)
+        self._backward_records += batch.backward_records()
+        self._count(batch)
+        if batch.ops:
+            ledger.promised.clear()
+        else:
+            self._promise_gradients(batch)
+        if ledger.is_due(self.max_bytes):
+            self._review()
+        self._evict_surplus()
+        self._open_batch()
+
+    def _count(self, batch: _Batch) -> None:
+        """Charge for what a batch holds now, in place of what it held."""
+        before, batch.charge = batch.charge, self._ledger.charge(*batch.holdings())
+        self._ledger.release(before)
+
+    def _promise_gradients(self, batch: _Batch) -> None:
+        """A leaf's gradient is about to be its `.grad`, and then is not the log's alone."""
+        for step in batch.step_records():
+            for position, gradient, _ in step.sent:
+                leaf = step.call.inputs[position]
+                if _is_live_leaf(leaf.identity) and not isinstance(gradient, Deferred):
+                    self._ledger.promised[leaf.identity] = leaf.device._backend.allocation(gradient)
+
+    def _review(self) -> None:
+        ledger = self._ledger
+        for batch in self._counted:
+            if batch.charge.movable and any(each.how != "kept" for each in batch.charge.movable):
+                self._count(batch)
+        ledger.review()
+
+    def _evict_surplus(self) -> None:
+        # With room for the next batch, which would otherwise have to be counted at every record.
+        room = self.max_bytes - self.max_bytes // _LEAST_BATCHES
+        while self._counted and (self._ledger.charged > room or self._has_too_many()):
+            self._evict()
+
+    def _has_too_many(self) -> bool:
+        # Steps count apart from ops, so that a graph which fits also fits with its backward.
+        if self._backward_records > 2 * self.max_ops:
+            return True
+        surplus = len(self.ops) - self.max_ops
+        return surplus > 0 and surplus >= len(self._counted[0].ops)
+
+    def _evict(self) -> None:
+        batch = self._counted[0]
+        self.overflow_advice = self._advice
+        for backward, positions in batch.steps.items():
+            if backward not in batch.passes:  # else all of it goes
+                for at in positions:
+                    backward.steps[at] = backward.steps[at].without_arrays()
+        self._batches_using.remove(self._counted.popleft(), batch.ops)
+        self._ledger.release(batch.charge)
+        self._backward_records -= batch.backward_records()
+        for _ in batch.ops:
+            for value in self.ops.popleft().call.outputs:
+                self.producers.pop(value, None)
+        for _ in batch.passes:
+            self.passes.popleft()

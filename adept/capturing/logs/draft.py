@@ -1,0 +1,66 @@
+"""The recording of one iteration, which nobody is likely to look at."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from adept.capturing.logs.bounded import BoundedLog, rough_size
+from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedStep
+from adept.graph.node import Call
+from adept.graph.values import Held
+
+_MOST_OPS = 100_000
+_ADVICE = "To keep more, raise `max_mib` in `adept.viz.watch`."
+
+
+class Draft:
+    """Plain lists, until someone looks or a rough count says that they may hold too much.
+
+    Then it becomes a BoundedLog, whose exact accounts are too slow to keep for every iteration.
+    """
+
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+        self._rough_bytes = 0  # counts an array at each use, and as much again for its gradient
+        self._ops: list[tuple[Call, Sequence[Held]]] = []
+        self._passes: dict[LoggedPass, None] = {}
+        self._log: BoundedLog | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self._rough_bytes if self._log is None else self._log.nbytes
+
+    def add_op(self, call: Call, held: Sequence[Held]) -> None:
+        if self._log is not None:
+            self._log.add_op(LoggedOp(call, held))
+            return
+        self._ops.append((call, held))
+        # 512 for the call itself, so that tiny ops cannot pile up either.
+        self._rough_bytes += 2 * (512 + rough_size(held))
+        if self._rough_bytes > self.max_bytes:
+            self.log()
+
+    def add_step(self, backward: LoggedPass, step: LoggedStep) -> None:
+        if self._log is not None:
+            self._log.add_step(backward, step)
+        else:
+            backward.steps.append(step)
+            self._passes[backward] = None
+
+    def add_pass(self, backward: LoggedPass) -> None:
+        if self._log is not None:
+            self._log.add_pass(backward)
+
+    def log(self) -> BoundedLog:
+        if self._log is None:
+            log = self._log = BoundedLog(self.max_bytes, _MOST_OPS, _ADVICE)
+            ops, passes, self._ops, self._passes = self._ops, self._passes, [], {}
+            for call, held in ops:
+                log.add_op(LoggedOp(call, held))
+            for backward in passes:
+                steps, backward.steps = backward.steps, []
+                for step in steps:
+                    log.add_step(backward, step)
+                if backward.ended:
+                    log.add_pass(backward)
+        return self._log

@@ -1,0 +1,131 @@
+"""Filling a log from the engine's ops and backward passes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from adept.backend.base import HostArray, Shape
+from adept.capturing.logs.entries import (
+    LoggedChange,
+    LoggedEscape,
+    LoggedFailure,
+    LoggedOp,
+    LoggedPass,
+    LoggedShare,
+    LoggedStep,
+)
+from adept.capturing.logs.log import Log
+from adept.graph.backward import BackwardPass
+from adept.graph.gradients import Gradient, Patch
+from adept.graph.node import Call, Node, clock
+from adept.graph.recorder import PassListener, Recorder, StepEvent
+from adept.graph.sites import capture_site
+from adept.graph.state import local
+from adept.graph.values import GradientKey, Held, Value
+from adept.ops.structure.writing import Write
+from adept.records.tables import describe_error
+from adept.tensors.memory.storage import freeze_lazily
+
+if TYPE_CHECKING:
+    from adept.tensors.tensor import Tensor
+
+
+_as_sent = functools.partial(tuple.__new__, LoggedShare)  # `LoggedShare._make`, with no Python call
+
+
+def start_recording(recorder: Recorder) -> None:
+    local.state.recorders += (recorder,)
+
+
+def stop_recording(recorder: Recorder) -> None:
+    local.state.recorders = tuple(each for each in local.state.recorders if each is not recorder)
+
+
+class LogRecorder(Recorder):
+    """Writes to a log. Tensors hold this, and through it `owner`."""
+
+    def __init__(self, log: Log, owner: object = None) -> None:
+        self.log = log
+        self.owner = owner
+        self.keeps_everything = not log.is_bounded
+
+    def on_op(self, call: Call, held: Sequence[Held]) -> None:
+        self.log.add_op(LoggedOp(call, held))
+
+    def on_failure(self, call: Call, held: Sequence[Held], error: BaseException) -> None:
+        self.log.failure = LoggedFailure(call, describe_error(error), held)
+
+    def on_release(self, value: Value) -> None:
+        self.log.forget(value)
+
+    def on_escape(self, value: Value, how: str) -> None:
+        self.log.escapes.append(LoggedEscape(value, how, capture_site(), next(clock)))
+
+    def on_backward(self, backward: BackwardPass) -> PassListener | None:
+        if self.log.closed:
+            return None
+        writer = PassWriter(self.log, backward)
+        # Then the derivatives' ops are the forward pass of a second derivative.
+        if backward.create_graph or backward.recorders:
+            writer.derivative_recorders = (self,)
+        return writer
+
+
+class PassWriter(PassListener):
+    """Turns a running pass into a LoggedPass."""
+
+    def __init__(self, log: Log, backward: BackwardPass) -> None:
+        self.log = log
+        self._plan = backward.plan
+        self.record = LoggedPass(
+            roots=[root.value for root in backward.roots],
+            seeds=[root.seed._frozen_array() for root in backward.roots],
+            order=next(clock),
+            site=capture_site(),
+            to_all_leaves=backward.to_all_leaves,
+        )
+
+    def on_step(self, step: StepEvent) -> None:
+        node = step.node
+        upstream, sent = [], []
+        for arrived in step.upstream:
+            upstream.append(None if arrived is None else _for_trace(arrived, node))
+        for position, gradient, shape in step.sent:
+            sent.append(LoggedShare(position, _for_trace(gradient, node.parent(position)), shape))
+        self.log.add_step(self.record, LoggedStep(node.call, upstream, sent, node.saved or {}))
+
+    def on_array_step(
+        self, node: Node, upstream: HostArray, sent: Sequence[tuple[int, HostArray, Shape]]
+    ) -> None:
+        step = LoggedStep(node.call, (upstream,), list(map(_as_sent, sent)), node.saved or {})
+        self.log.add_step(self.record, step)
+
+    def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
+        done = len(self.record.steps)
+        self.record.changes.append(
+            LoggedChange(key, by, before._frozen_array(), after._frozen_array(), done)
+        )
+
+    def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
+        record = self.record
+        record.ended = True
+        if error is not None:
+            record.failure = LoggedFailure(
+                failed_at, describe_error(error), is_interrupt=not isinstance(error, Exception)
+            )
+            record.unreached = [node.call for node in self._plan[len(record.steps) :]]
+        self._plan = []
+        self.log.add_pass(record)
+
+
+def _for_trace(gradient: Gradient, receiver: Node | None) -> Held:
+    """A gradient on its way to `receiver`, in a form that will never change."""
+    if isinstance(gradient, Patch):
+        return gradient.frozen()
+    if gradient._alias is None:
+        return gradient._array
+    # A write's derivative edits its gradient in place. Holding it would cost a copy per write.
+    edited = receiver is not None and isinstance(receiver.call.op, Write)
+    return freeze_lazily(gradient) if edited else gradient._frozen_array()

@@ -1,0 +1,233 @@
+"""Finding a name for every tensor, without the user giving any."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Mapping, Sequence
+
+from adept.capturing.naming.source import SourceReader
+from adept.capturing.naming.variables import Variables
+from adept.graph.node import Call
+from adept.graph.sites import Site
+from adept.graph.values import Value
+from adept.records.scopes import Place
+
+_OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign, ast.Attribute)
+_SPLITS = ("split", "chunk", "unbind")
+_MODULE_NAMES = ("adept", "torch", "F", "functional", "linalg")
+
+
+def given_name(value: Value) -> str | None:
+    """The name that the user or a module gave to a tensor."""
+    identity = value.identity
+    if identity is None:
+        return None
+    return identity.name or (identity.place.path if identity.place else None)
+
+
+class Namer:
+    """Names the values of some calls: by `.name`, module path, variable, expression, or op."""
+
+    def __init__(self, calls: Sequence[Call], variables: Variables) -> None:
+        ordered = sorted(calls, key=lambda call: call.order)
+        self.sources = SourceReader(call.site for call in ordered)
+        self.variables = variables
+        self._makers: dict[Value, Call] = {}
+        self._users: dict[Value, list[Call]] = {}
+        self._names: dict[Value, str] = {}
+        self._pieces: dict[Call, tuple[int, int]] = {}
+        for call in dict.fromkeys(calls):
+            self._makers.update(dict.fromkeys(call.outputs, call))
+            for value in call.inputs:
+                if isinstance(value, Value):
+                    self._users.setdefault(value, []).append(call)
+
+    def name(self, value: Value) -> str:
+        return self.given(value) or self.found(value)
+
+    def given(self, value: Value) -> str | None:
+        """The name from the user or a module, which may change later."""
+        identity = value.identity
+        if identity is None or identity.name or identity.place is None:
+            return None if identity is None else identity.name
+        return ".".join(filter(None, (self.owner_of(identity.place), identity.place.path)))
+
+    def found(self, value: Value) -> str:
+        """A name from the source and the variables, as they were when this Namer read them."""
+        if value not in self._names:
+            self._names[value] = self._find(value)
+        return self._names[value]
+
+    def statement(self, value: Value, name: str) -> str:
+        """ "out = h * w" where the value was assigned; else just its name."""
+        call = self._makers.get(value)
+        expression = self._expression(call.site) if call and self._is_result(value, call) else None
+        return name if expression in (None, name) else f"{name} = {expression}"
+
+    def owner_of(self, place: Place) -> str:
+        """Among several models, the variable that holds the one that `place` is in."""
+        return self.variables.get(_outermost(place), "") if self._has_several_models else ""
+
+    @functools.cached_property
+    def _has_several_models(self) -> bool:
+        places = (value.identity.place for value in self._users if value.identity)
+        return len({_outermost(place) for place in places if place}) > 1
+
+    def _find(self, value: Value) -> str:
+        call = self._makers.get(value)
+        live = self.variables.get(value.identity or value) or self.variables.get(value)
+        if call is None:
+            site = value.identity.site if value.identity else None
+            return (
+                self._assigned(site, 0, 1)
+                or live
+                or self._as_operand(value)
+                or self._made_by(site)
+                or ("leaf" if value.requires_grad else "constant")
+            )
+        if not self._is_result(value, call):
+            return live or call.op.name
+        assigned = self._assigned(call.site, *self._place_among_results(value, call))
+        if _called(self.sources.node(call.site)) == "grad" and assigned in self.variables.values():
+            assigned = None  # the pass's other ops were written at the same place
+        variable = (assigned or live) if self._is_direct(call) else (live or assigned)
+        if variable is None and self._is_handed_on(call.site):
+            variable = self._as_operand(value)
+        return variable or self._expression(call.site) or call.op.name
+
+    def _is_handed_on(self, site: Site | None) -> bool:
+        """Whether the result is returned or generated, and so gets its variable elsewhere."""
+        node = self.sources.node(site)
+        parent = self.sources.syntax(site).parents.get(node) if site and node else None
+        return isinstance(parent, ast.Return | ast.GeneratorExp | ast.ListComp)
+
+    def _place_among_results(self, value: Value, call: Call) -> tuple[int, int]:
+        """Which of how many results this is. Each piece of a split has a call of its own."""
+        if call.op.name not in _SPLITS:
+            return call.outputs.index(value), len(call.results)
+        if call not in self._pieces:
+            runs: list[list[Call]] = []
+            for each in sorted(self._users[call.inputs[0]], key=lambda user: user.order):
+                last = runs[-1][-1] if runs else None
+                if last is None or last.site != each.site or last.order + 1 != each.order:
+                    runs.append([])
+                runs[-1].append(each)
+            for run in runs:
+                self._pieces.update({each: (at, len(run)) for at, each in enumerate(run)})
+        return self._pieces[call]
+
+    def _is_direct(self, call: Call) -> bool:
+        """Whether the source spells out this very op, rather than something that runs several."""
+        node = self.sources.node(call.site)
+        if not isinstance(node, ast.Call):
+            return isinstance(node, _OPERATORS)
+        return _called(node).rstrip("_") == call.op.name.rstrip("_")
+
+    def _is_result(self, value: Value, call: Call) -> bool:
+        """Whether the expression at the site gave this value, and not a later one made from it."""
+        users = self._users.get(value, ())
+        return self._is_direct(call) or not any(user.site == call.site for user in users)
+
+    def _expression(self, site: Site | None) -> str | None:
+        node = self.sources.node(site)
+        if site is None or not isinstance(node, ast.expr):
+            return None
+        return self.sources.syntax(site).text_of(node)
+
+    def _assigned(self, site: Site | None, index: int, count: int) -> str | None:
+        """The variable to which the `index`th of the `count` results at `site` was assigned."""
+        node = self.sources.node(site)
+        if site is None or node is None:
+            return None
+        syntax = self.sources.syntax(site)
+        if isinstance(node, ast.AugAssign):
+            return syntax.text_of(node.target)
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+            return syntax.text_of(node.value)
+        node = _through_leaf_makers(node, syntax.parents)
+        parent = syntax.parents.get(node)
+        if isinstance(parent, ast.Subscript) and _called(node) == "grad":  # u_x = grad(u, x)[0]
+            node, parent = parent, syntax.parents.get(parent)
+        if isinstance(parent, ast.Tuple):  # a, b = first, second
+            index, count = parent.elts.index(node), len(parent.elts)  # type: ignore[arg-type]
+            node, parent = parent, syntax.parents.get(parent)
+        if not isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+            return None
+        target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
+        if isinstance(target, ast.Tuple | ast.List):
+            if len(target.elts) != count:
+                return None
+            target = target.elts[index]
+        elif count > 1:
+            return None
+        text = syntax.text_of(target)
+        return text if parent.value is node and text != "_" else None
+
+    def _as_operand(self, value: Value) -> str | None:
+        """What the code that uses a tensor calls it, if that is a plain variable."""
+        for call in self._users.get(value, ())[:8]:
+            node = self.sources.node(call.site)
+            if isinstance(node, ast.BinOp):
+                operands = [node.left, node.right]
+            elif isinstance(node, ast.Subscript):
+                operands = [node.value]
+            elif isinstance(node, ast.Call) and self._is_direct(call):
+                operands = _tensor_arguments(node, call)
+            elif isinstance(node, ast.Call) and len(node.args) == 1 and value not in self._makers:
+                operands = node.args  # the first op of `model(x)`
+            else:
+                continue
+            for operand, used in zip(operands, call.inputs):
+                if used is value and call.site and isinstance(operand, ast.Name | ast.Attribute):
+                    return self.sources.syntax(call.site).text_of(operand)
+        return None
+
+    def _made_by(self, site: Site | None) -> str | None:
+        """ "weight()" for a tensor that a function returned; else the expression that made it."""
+        node = self.sources.node(site)
+        if site is None or node is None:
+            return None
+        parents = self.sources.syntax(site).parents
+        if isinstance(parents.get(_through_leaf_makers(node, parents)), ast.Return):
+            return f"{site[0].co_name}()"
+        return self._expression(site)
+
+
+def _tensor_arguments(node: ast.Call, call: Call) -> list[ast.expr]:
+    """The expressions for a call's operands, where they can be matched by counting."""
+    given = [
+        each for each in node.args if not isinstance(getattr(each, "operand", each), ast.Constant)
+    ]
+    count = sum(isinstance(operand, Value) for operand in call.inputs)
+    if given != node.args[: len(given)] or not all(
+        isinstance(x, Value) for x in call.inputs[:count]
+    ):
+        return []
+    owner = getattr(node.func, "value", None)
+    if owner is not None and _last_word(owner) not in _MODULE_NAMES:
+        given.insert(0, owner)  # a method
+    return given if len(given) == count else []
+
+
+def _called(node: ast.AST | None) -> str:
+    return _last_word(getattr(node, "func", None))
+
+
+def _last_word(node: ast.AST | None) -> str:
+    """ "c" for `a.b.c`; empty for what is no name."""
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+
+
+def _outermost(place: Place) -> Place:
+    while place.parent is not None:
+        place = place.parent
+    return place
+
+
+def _through_leaf_makers(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> ast.AST:
+    """The whole of `tensor(...).requires_grad_()` from its first call: both are one tensor."""
+    parent = parents.get(node)
+    if isinstance(parent, ast.Attribute) and parent.attr == "requires_grad_":
+        return parents[parent]
+    return node

@@ -1,0 +1,98 @@
+"""The numbers of a pass: whole arrays, ways to rebuild them, or only their summaries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from adept.backend.base import Array
+from adept.backend.devices import CPU, Device
+from adept.records.measure import Placed, norms
+from adept.records.summary import Summary, summarise
+
+
+class NotKeptError(RuntimeError):
+    """Something that was asked for needs values that nobody kept."""
+
+
+class DeviceName(NamedTuple):
+    """Where a tensor lived. This machine may have no such device."""
+
+    type: str
+    number: int | None = None
+    simulated: bool = False
+
+    @staticmethod
+    def of(device: Device) -> DeviceName:
+        return DeviceName(device.type, device.index, device.simulated)
+
+    @property
+    def label(self) -> str:
+        return f"{self} (simulated)" if self.simulated else str(self)
+
+    def __str__(self) -> str:
+        return self.type if self.number is None else f"{self.type}:{self.number}"
+
+
+class Allocation(NamedTuple):
+    """Memory that some data kept alive while the pass ran."""
+
+    device: DeviceName
+    identity: int
+    size: int  # in bytes
+    used: int  # of those, by this data
+
+
+class Data:
+    """One array's numbers, which never change. Every record that has them shares this object."""
+
+    __slots__ = ("array", "device", "footprint", "how", "norm", "rebuild", "summary")
+
+    def __init__(
+        self,
+        array: Array | None,
+        device: Device = CPU,
+        *,
+        rebuild: Callable[[], Array | None] | None = None,
+        summary: Summary | None = None,
+        how: str = "kept",
+        footprint: Sequence[Allocation] | None = None,
+    ) -> None:
+        self.array = array  # None unless it is at hand
+        self.device = device  # where it is now, or where `rebuild` puts it
+        self.rebuild = rebuild
+        self.summary = summary  # what is left of an array that was too large to keep
+        self.how = how  # a node saved it: "kept", "packed", "offloaded" or "recomputed"
+        self.footprint = footprint  # None if that is simply the array's own
+        self.norm = None if summary is None else summary.whole_norm  # see `measure`
+
+    def placed(self) -> Placed | None:
+        """The array and its device, or None if it was not kept whole."""
+        array = self.array if self.rebuild is None else self.rebuild()
+        return None if array is None else (array, self.device)
+
+    def allocations(self, device: DeviceName) -> Sequence[Allocation]:
+        """What it keeps alive, given the `device` of its tensor."""
+        if self.footprint is not None or self.array is None:
+            return self.footprint or ()
+        return [Allocation(device, *self.device._backend.allocation(self.array), self.array.nbytes)]
+
+
+NOT_KEPT = Data(None)
+
+
+def measure(datas: Iterable[Data | None]) -> None:
+    """Fill in the norms of the arrays that are at hand, with few copies from each device."""
+    todo = [
+        each
+        for each in dict.fromkeys(datas)
+        if each is not None and each.norm is None and each.array is not None
+    ]
+    for each, norm in zip(todo, norms([(each.array, each.device) for each in todo]).tolist()):
+        each.norm = norm
+
+
+def summary_of(data: Data) -> Summary | None:
+    """None if nothing of it was kept."""
+    placed = None if data.summary else data.placed()
+    return summarise(*placed) if placed else data.summary

@@ -1,0 +1,54 @@
+"""Running a pass's ops again, which only whoever recorded it can do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from adept.backend.base import Shape
+from adept.records.measure import Placed
+from adept.records.tables import Call, StepRecord
+
+if TYPE_CHECKING:
+    from adept.records.passes import Names, Pass
+
+
+class InputCheck(NamedTuple):
+    """How the gradient for one input compares, at the element where it is furthest off."""
+
+    position: int  # among the step's inputs
+    agrees: bool
+    absolute: float
+    relative: float
+    element: tuple[int, ...]
+    analytic: float  # from the step's backward
+    numeric: float  # from finite differences
+    checked: int  # how many elements were compared: a sample of a large input
+    dtype: str  # the precision of the comparison
+    # False if it agrees for the gradient that came in, and the figures are for another one.
+    recorded_upstream: bool = True
+
+
+class Evaluator(Protocol):
+    """The methods that compute give None where they cannot, or the numbers were not kept."""
+
+    def can_run(self, call: Call) -> bool:
+        """Whether this call's op is to be had."""
+
+    def forward(self, call: Call, operands: Sequence[Any]) -> Sequence[Placed] | None:
+        """The results for `operands`, which have a Placed for each tensor."""
+
+    def vjp(self, call: Call, position: int, upstream: Placed | None) -> Placed | None:
+        """An input's share of `upstream`, or of ones, before the sum over broadcast axes."""
+
+    def factors(self, call: Call, position: int, element: Shape) -> Placed | None:
+        """The factor by which each upstream element enters one element of an input's share."""
+
+    def check(self, record: Pass, step: StepRecord) -> list[InputCheck]:
+        """The step against finite differences: one result per input that gets a gradient."""
+
+    def tensor(self, name: str, value: Placed, grad: Placed | None) -> Any:
+        """A tensor for the user to go on with."""
+
+    def meets(self, condition: Callable[[Any], Any], step: StepRecord, names: Names) -> bool:
+        """Whether a user's function is true of the step, which it gets with tensors."""

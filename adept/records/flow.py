@@ -1,0 +1,111 @@
+"""Which gradient reached which value at which step."""
+
+from __future__ import annotations
+
+import bisect
+import operator
+from collections.abc import Iterable, Sequence
+
+from adept.backend.base import Array
+from adept.records.data import NOT_KEPT, Data
+from adept.records.measure import Placed
+from adept.records.tables import Arrival, Call, Change, Failure, Key, StepRecord, Value
+
+_STEP = operator.itemgetter(0)
+
+
+class Flow:
+    """A value's gradient goes through stages: one per arrival, and one more if hooks changed it."""
+
+    def __init__(self, roots: Sequence[Value], seeds: Sequence[Data]) -> None:
+        self.steps: list[StepRecord] = []
+        self.step_of: dict[Call, int] = {}  # counted from 1
+        self.arrivals: dict[Value, list[Arrival]] = {}
+        self.changes: dict[Value, list[Change]] = {}
+        self._sums: dict[Value, tuple[int, Placed]] = {}
+        for root, seed in zip(roots, seeds):
+            self.arrivals.setdefault(root, []).append(Arrival(0, seed, None, 0, root.shape))
+
+    def add_steps(self, steps: Iterable[StepRecord]) -> None:
+        arrivals = self.arrivals
+        for step in steps:
+            self.steps.append(step)
+            self.step_of[step.call], inputs = len(self.steps), step.call.inputs
+            for sent in step.sent:
+                arrivals.setdefault(inputs[sent.position], []).append(sent)
+
+    def add_failure(self, failure: Failure | None) -> None:
+        """The step that raised counts, although it sent nothing."""
+        if self.arrivals and failure is not None and failure.call is not None:
+            nothing = [NOT_KEPT] * len(failure.call.outputs)
+            self.add_steps([StepRecord(failure.call, nothing, (), {})])
+
+    def add_changes(self, changes: Sequence[Change]) -> None:
+        by_key: dict[Key, list[Change]] = {}
+        for change in changes:
+            by_key.setdefault(change.key, []).append(change)
+        for value in self.arrivals if by_key else ():
+            if found := by_key.get(value) or by_key.get(value.key):
+                self.changes[value] = found
+
+    def expected(self, value: Value) -> int:
+        return len(self.arrivals.get(value, ()))
+
+    def final_stage(self, value: Value) -> int:
+        return self.expected(value) + (value in self.changes)
+
+    def step_of_stage(self, value: Value, stage: int) -> int:
+        if stage > self.expected(value):
+            return min(self.changes[value][-1].steps_done + 1, len(self.steps))
+        return self.arrivals[value][stage - 1].step
+
+    def stage_at(self, value: Value, step: int) -> int:
+        if value in self.changes and step >= self.step_of_stage(value, self.final_stage(value)):
+            return self.final_stage(value)
+        return bisect.bisect(self.arrivals.get(value, ()), step, key=_STEP)
+
+    def stage_of(self, call: Call, position: int) -> int | None:
+        """The stage to which a call's gradient for one input brought that input, if it sent one."""
+        step, arrivals = self.step_of.get(call, -1), self.arrivals.get(call.inputs[position], ())
+        at = bisect.bisect_left(arrivals, step, key=_STEP)
+        while at < len(arrivals) and arrivals[at].step == step:
+            if arrivals[at].position == position:
+                return at + 1
+            at += 1
+        return None
+
+    def parts(self, value: Value, stage: int) -> list[Data]:
+        """What adds up to the gradient at a stage from 1 up."""
+        arrivals = self.arrivals[value]
+        if stage > len(arrivals):
+            return [self.changes[value][-1].after]
+        return [arrival.gradient for arrival in arrivals[:stage]]
+
+    def gradient(self, value: Value, stage: int) -> Placed | None:
+        """The gradient at a stage from 1 up, or None if it was not kept."""
+        arrivals = self.arrivals[value]
+        if stage > len(arrivals):
+            return self.changes[value][-1].after.placed()
+        done, total = self._sums.get(value, (0, None))
+        if done > stage:
+            done, total = 0, None
+        for arrival in arrivals[done:stage]:
+            part = arrival.gradient.placed()
+            if part is None:
+                return None
+            total = part if total is None else add(total, part)
+        if stage > 1 and total is not None:
+            self._sums[value] = stage, total
+        return total
+
+    def shown_output(self, call: Call) -> Value:
+        """The result that stands for a call: its first that got a gradient."""
+        return next((value for value in call.results if value in self.arrivals), call.outputs[0])
+
+
+def add(total: Placed, part: Placed) -> Placed:
+    return total[1]._backend.run(_add, total[0], part[0]), total[1]
+
+
+def _add(xp: object, total: Array, part: Array) -> Array:
+    return total + part

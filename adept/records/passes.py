@@ -1,0 +1,146 @@
+"""One backward pass, and the forward calls behind it."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from adept.backend.base import HostArray
+from adept.records.data import Data, NotKeptError, measure
+from adept.records.facts import Facts
+from adept.records.findings import Report
+from adept.records.flow import Flow
+from adept.records.measure import Placed
+from adept.records.sources import Site
+from adept.records.tables import Call, Change, Failure, StepRecord, Value
+
+if TYPE_CHECKING:
+    from adept.records.evaluator import Evaluator
+
+
+class Names(Protocol):
+    """What values are called. They may be worked out when asked for, but never change."""
+
+    def name(self, value: Value) -> str: ...
+
+    def statement(self, value: Value) -> str:
+        """Such as "out = h * w" where the value was assigned; else just its name."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Pass:
+    """A backward pass whose numbers and findings never change.
+
+    Get one from `adept.capture` or `adept.load_pass`. The viewer and `diagnose` take it wherever
+    they take a loss. Only its methods `value`, `grad` and `save` are public.
+    """
+
+    calls: Sequence[Call]  # in forward order: those that were stepped, and some for context
+    values: Sequence[Value]  # their operands and results, and the roots
+    roots: Sequence[Value]
+    names: Names
+    seeds: Sequence[Data] = ()  # none, if only forward calls are shown
+    steps: Sequence[StepRecord] = ()
+    changes: Sequence[Change] = ()
+    failure: Failure | None = None
+    site: Site | None = None  # of the call that ran it
+    to_all_leaves: bool = True  # false if it was asked for certain inputs only
+    advice: str = ""  # how to get the values that were not kept
+    # For the ops and results of earlier passes, as in a second derivative.
+    gradient_names: Mapping[Value, str] = field(default_factory=dict)
+    pass_titles: Mapping[Call, str] = field(default_factory=dict)
+    facts: Facts | None = None  # until the findings have been made from them
+    findings: Sequence[Report] | None = None
+    evaluator: Evaluator | None = None
+
+    @functools.cached_property
+    def makers(self) -> Mapping[Value, Call]:
+        return {value: call for call in self.calls for value in call.outputs}
+
+    @functools.cached_property
+    def flow(self) -> Flow:
+        flow = Flow(self.roots, self.seeds)
+        flow.add_steps(self.steps)
+        flow.add_failure(self.failure)
+        flow.add_changes(self.changes)
+        return flow
+
+    @functools.cached_property
+    def gradients(self) -> Sequence[Data]:
+        """All that was a seed, reached a step, was sent by one, or came of a hook; each once."""
+        found: list[Data | None] = [*self.seeds, *[change.after for change in self.changes]]
+        for step in self.steps:
+            found += step.upstream
+            found += [sent.gradient for sent in step.sent]
+        return [each for each in dict.fromkeys(found) if each is not None]
+
+    def measure_gradients(self) -> None:
+        """Give each of `gradients` that is at hand its norm."""
+        measure(self.gradients)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all its gradients are still here. The oldest steps go first."""
+        return not self.steps or self.steps[0].kept
+
+    def is_leaf(self, value: Value) -> bool:
+        """Whether no call here made this value, as far as gradients go."""
+        maker = self.makers.get(value)
+        return maker is None or (value.requires_grad and not maker.op.differentiable)
+
+    def role(self, value: Value) -> str:
+        """The op that made a value, or what kind of starting point it is."""
+        call = self.makers.get(value)
+        if call is not None:
+            return call.op.name
+        if not value.requires_grad:
+            return "constant"
+        return value.earlier.op if value.earlier and value.earlier.differentiable else "leaf"
+
+    def title(self, value: Value) -> str:
+        """The name on a value's card."""
+        name = self.names.name(value)
+        if value in self.gradient_names and (not name.isidentifier() or name == self.role(value)):
+            return self.gradient_names[value]  # unless the user has a variable for it
+        return name
+
+    def value(self, name: str) -> HostArray:
+        """A copy of the values of the tensor with this name. Of several, it is the last."""
+        return self._on_host(self._named(name).data.placed(), f"The value of {name}")
+
+    def grad(self, name: str) -> HostArray | None:
+        """A copy of the gradient that this pass gave that tensor, or None if it gave none."""
+        value = self._named(name)
+        stage = self.flow.final_stage(value)
+        if not stage:
+            return None
+        return self._on_host(self.flow.gradient(value, stage), f"The gradient of {name}")
+
+    def __repr__(self) -> str:
+        roots = ", ".join(map(self.title, self.roots[:3]))
+        return f"<Pass from {roots}: {len(self.steps):,} step{'s' * (len(self.steps) != 1)}>"
+
+    @functools.cached_property
+    def _by_title(self) -> dict[str, Value]:
+        return {self.title(value): value for value in self.values}
+
+    def _named(self, name: str) -> Value:
+        if not isinstance(name, str):
+            raise TypeError(f"A tensor's name is a string, not {type(name).__name__}.")
+        if name not in self._by_title:
+            near = [each for each in self._by_title if name in each][:3]
+            near = list(dict.fromkeys([*difflib.get_close_matches(name, self._by_title), *near]))
+            hint = f"Did you mean {', '.join(map(repr, near))}?"
+            first = f"The first are {', '.join(map(repr, list(self._by_title)[:5]))}."
+            raise KeyError(f"No tensor in this pass is called {name!r}. {hint if near else first}")
+        return self._by_title[name]
+
+    def _on_host(self, placed: Placed | None, what: str) -> HostArray:
+        if placed is None:
+            raise NotKeptError(f"{what} was not kept whole. {self.advice}")
+        return np.array(placed[1]._backend.download(placed[0]))

@@ -1,0 +1,41 @@
+"""Places in the user's code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A place in the user's code: the `text` of a `line` of a `file`.
+
+    `text[slice(*span)]` is the sub-expression that was running. `function` is empty at the top
+    level, and `label` is the file as people know it, such as "Cell [2]". It names no folder: the
+    second file called model.py in a graph is "model.py (2)". In a loaded pass, `file` is the label.
+    """
+
+    file: str = field(repr=False, compare=False)  # a notebook saves what it displays
+    line: int
+    text: str  # without its indentation; empty if the source is not to be had
+    span: tuple[int, int] = (0, 0)
+    function: str = ""
+    label: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.label or self.file}, line {self.line}"
+
+
+UNKNOWN = Source(file="<unknown>", line=0, text="")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Site:
+    """One instruction of the user's code. All the calls that it made share this object."""
+
+    source: Source
+    qualified_name: str  # of the function that it is in
+    body: int  # the same for the sites of one function
+
+
+def source_of(site: Site | None) -> Source:
+    return UNKNOWN if site is None else site.source

@@ -1,0 +1,233 @@
+"""Statistics and thumbnails, computed on an array's own device and fetched in batches."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adept.backend.base import Array, ArrayModule, HostArray, Shape
+from adept.backend.devices import Device
+from adept.records.measure import Placed, download_together
+
+MOST_ROWS, MOST_COLUMNS = 32, 48
+HISTOGRAM_BINS = 24
+_PIECE = 1 << 15
+_RARE = 10  # at most one element in so many
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What is shown of an array. Mean, spread, norm and range are those of the finite elements."""
+
+    shape: Shape
+    whole_numbers: bool
+    grid: HostArray  # as a matrix; where that is large, an element for each block
+    mean: float
+    std: float
+    norm: float
+    low: float
+    high: float
+    zeros: int
+    infs: int
+    nans: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_finite(self) -> bool:
+        return not (self.infs or self.nans)
+
+    @property
+    def whole_norm(self) -> float:
+        """Of all the elements: NaN if one is, else inf if one is."""
+        return math.nan if self.nans else math.inf if self.infs else self.norm
+
+    @property
+    def peak(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+    @property
+    def by_extreme(self) -> bool:
+        return bool(has_rare_extremes(self.size, self.zeros, self.infs))
+
+    @property
+    def pooling(self) -> str:
+        """What a cell of `grid` is, in words; empty if it is simply an element."""
+        rows, columns = block_shape(matrix_shape(self.shape))
+        if rows * columns == 1:
+            return ""
+        which = "the most extreme" if self.by_extreme else "one"
+        return f"{which} of {rows}×{columns} elements (a NaN or outlier, if there is any)"
+
+    @property
+    def item(self) -> float:
+        return float(self.grid[0, 0])
+
+
+def matrix_shape(shape: Shape) -> tuple[int, int]:
+    """The last dimension runs across; all the others are stacked down."""
+    return math.prod(shape[:-1]), shape[-1] if shape else 1
+
+
+def block_shape(matrix: Shape, most: Shape = (MOST_ROWS, MOST_COLUMNS)) -> tuple[int, int]:
+    return max(-(-matrix[0] // most[0]), 1), max(-(-matrix[1] // most[1]), 1)
+
+
+def pool(xp: ArrayModule, matrix: Array, block: Shape, by_extreme: Array, usual: Array) -> Array:
+    """One element for each block. A NaN always wins, so none is hidden.
+
+    Otherwise it is a sample, which keeps the look of the whole; or with `by_extreme` the element
+    of largest magnitude, for a matrix in which what matters is rare. So it is, too, in a block
+    with a finite element larger than `usual`.
+    """
+    if block == (1, 1):
+        return matrix
+    high, low = (
+        _reduce_rows(xp, _reduce_rows(xp, matrix, block[0], how).T, block[1], how).T
+        for how in ("max", "min")
+    )
+    extreme = xp.where(high >= -low, high, low)
+    rows, columns = (_sample(xp, size, step) for size, step in zip(matrix.shape, block))
+    stands_out = xp.isfinite(extreme) & (xp.abs(extreme) > usual)
+    sample = xp.take(xp.take(matrix, rows, axis=0), columns, axis=1)
+    return xp.where(xp.isnan(extreme) | by_extreme | stands_out, extreme, sample)
+
+
+def _sample(xp: ArrayModule, size: int, block: int) -> Array:
+    """A position in each block, at uneven offsets, so that no regular pattern is in step."""
+    number = xp.arange(-(-size // block))
+    return xp.minimum(number * block + number * 618 % 1000 * block // 1000, size - 1)
+
+
+def usual_size(mean: Any, std: Any) -> Any:
+    """Beyond this magnitude an element is an outlier."""
+    return abs(mean) + 5 * std
+
+
+def has_rare_extremes(size: int, zeros: Any, infs: Any) -> Any:
+    """Whether sampling would miss a few infs, or the few elements that are not zero."""
+    return ((infs > 0) & (infs * _RARE <= size)) | ((size - zeros) * _RARE <= size)
+
+
+def _reduce_rows(xp: ArrayModule, matrix: Array, block: int, how: str) -> Array:
+    rows, columns = matrix.shape
+    whole = rows - rows % block
+    groups = [matrix[:whole].reshape((-1, block, columns))] if whole else []
+    groups += [matrix[whole:].reshape((1, -1, columns))] if whole < rows else []
+    return xp.concatenate([getattr(group, how)(axis=1) for group in groups])
+
+
+def _as_floats(array: Array) -> Array:
+    return array if array.dtype.kind == "f" and array.itemsize > 2 else array.astype(np.float64)
+
+
+def _measure(xp: ArrayModule, array: Array) -> Array:
+    """Mean, spread, norm, lowest, highest, the counts of zeros, infs and NaNs; then the grid."""
+    matrix = _as_floats(array).reshape(matrix_shape(array.shape))
+    if matrix.size <= 1:
+        return matrix.ravel()
+    figures = _quick_figures(matrix)
+    figures = _figures(xp, matrix) if figures is None else figures
+    by_extreme = has_rare_extremes(matrix.size, figures[5], figures[6])
+    grid = pool(
+        xp, matrix, block_shape(matrix.shape), by_extreme, usual_size(figures[0], figures[1])
+    )
+    return xp.concatenate([figures, grid.ravel().astype(np.float64)])
+
+
+def _quick_figures(matrix: Array) -> HostArray | None:
+    """For a large, finite float32 array on the host: in pieces that stay in the cache."""
+    if not isinstance(matrix, np.ndarray) or matrix.itemsize != 4 or matrix.size < _PIECE:
+        return None
+    flat = matrix.ravel(order="K")
+    total = squares = zeros = 0.0
+    origin = float(flat[0])  # counting from an element keeps a small spread from cancelling
+    for start in range(0, flat.size, _PIECE):
+        piece = flat[start : start + _PIECE]
+        offsets = np.subtract(piece, origin, dtype=np.float64)
+        total += offsets.sum()
+        squares += np.einsum("i,i", offsets, offsets)
+        zeros += np.count_nonzero(piece == 0)
+        if not math.isfinite(squares):
+            return None
+    mean = origin + total / flat.size
+    variance = max(squares / flat.size - (total / flat.size) ** 2, 0)
+    norm = math.sqrt((variance + mean * mean) * flat.size)
+    return np.array([mean, math.sqrt(variance), norm, flat.min(), flat.max(), zeros, 0, 0])
+
+
+def _figures(xp: ArrayModule, matrix: Array) -> Array:
+    """With no branch on the values, so that a GPU is not waited for."""
+    finite = xp.isfinite(matrix)
+    count = finite.sum()
+    low, high = xp.where(finite, matrix, math.inf).min(), xp.where(finite, matrix, -math.inf).max()
+    # In units of the largest element, so that squares neither overflow nor vanish.
+    peak = xp.maximum(high, -low)
+    unit = xp.where(peak > 0, peak, 1)
+    scaled = xp.where(finite, matrix / unit, 0)
+    mean = scaled.sum(dtype=np.float64) / xp.maximum(count, 1)
+    centred = xp.where(finite, scaled - mean.astype(scaled.dtype), 0)
+    variance = (centred * centred).sum(dtype=np.float64) / xp.maximum(count, 1)
+    norm = xp.sqrt((variance + mean * mean) * count)
+    nans = xp.isnan(matrix).sum()
+    moments = [mean * unit, xp.sqrt(variance) * unit, norm * unit, low, high]
+    counts = [(matrix == 0).sum(), matrix.size - count - nans, nans]
+    return xp.stack([figure.astype(np.float64) for figure in moments + counts])
+
+
+def _read(array: Array, measured: HostArray) -> Summary:
+    whole, (rows, columns) = array.dtype.kind != "f", matrix_shape(array.shape)
+    if array.size == 0:
+        return Summary(array.shape, whole, np.zeros((0, 0)), 0, 0, 0, 0, 0, 0, 0, 0)
+    if array.size == 1:
+        x = float(measured[0])
+        counts = int(x == 0), int(math.isinf(x)), int(math.isnan(x))
+        x = x if math.isfinite(x) else 0.0
+        return Summary(array.shape, whole, measured.reshape(1, 1), x, 0, abs(x), x, x, *counts)
+    mean, std, norm, low, high, zeros, infs, nans = measured[:8].tolist()
+    low, high = (low, high) if low <= high else (0.0, 0.0)
+    grid = measured[8:].reshape(-(-rows // block_shape((rows, columns))[0]), -1)
+    return Summary(
+        array.shape, whole, grid, mean, std, norm, low, high, *map(int, (zeros, infs, nans))
+    )
+
+
+class Batch:
+    """Arrays to summarise. Each is reduced as it comes, so that none has to stay in memory."""
+
+    def __init__(self) -> None:
+        self._kinds: list[Any] = []
+        self._measured: list[Placed] = []
+
+    def add(self, array: Array, device: Device) -> None:
+        self._kinds.append(np.broadcast_to(np.zeros((), array.dtype), array.shape))
+        self._measured.append((device._backend.run(_measure, array), device))
+
+    def summaries(self) -> list[Summary]:
+        return list(map(_read, self._kinds, download_together(self._measured)))
+
+
+def summarise(array: Array, device: Device) -> Summary:
+    batch = Batch()
+    batch.add(array, device)
+    return batch.summaries()[0]
+
+
+def histogram(array: Array, device: Device, summary: Summary) -> list[int]:
+    """How many finite elements fall in each of the equal bins from the lowest to the highest."""
+
+    def count(xp: ArrayModule) -> Array:
+        flat = array.ravel().astype(np.float64)
+        half_span = summary.high / 2 - summary.low / 2 or 1.0  # halves cannot overflow
+        place = xp.floor((flat / 2 - summary.low / 2) / half_span * HISTOGRAM_BINS)
+        bins = xp.where(xp.isfinite(flat), xp.clip(place, 0, HISTOGRAM_BINS - 1), HISTOGRAM_BINS)
+        counts = xp.zeros(HISTOGRAM_BINS + 1, dtype=np.int64)
+        xp.add_at(counts, bins.astype(np.int64), xp.ones(flat.shape, dtype=np.int64))
+        return counts
+
+    return [int(n) for n in device._backend.download(device._backend.run(count))[:-1]]

@@ -1,1 +1,0 @@
-"""Keeping what the engine did, as plain records."""

@@ -1,0 +1,166 @@
+"""What state each card and edge is in at each step, going backward or forward."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from adept.records.tables import Call, Value
+from adept.viz.model.view_model import ViewModel
+from adept.viz.scene.groups import Group
+from adept.viz.scene.scene import Card, Edge, Scene
+
+# A gradient that arrives in more parts than this is redrawn once per card that sends to it.
+_MOST_REDRAWS = 16
+
+
+class CardPhase(NamedTuple):
+    """From `step` on. The states are those of `data-state`; see docs/viewer.md."""
+
+    step: int
+    state: str
+    stage: int = 0  # of the gradient
+    has_value: bool = True
+    bad: bool = False  # an inf or NaN gradient has turned up inside it
+
+
+class EdgePhase(NamedTuple):
+    step: int
+    state: str  # "idle", "active" or "done"
+    carried: Sequence[tuple[Value, int]] = ()  # the (value, stage) of what travels now
+
+
+class Timeline(ABC):
+    """One direction of travel through a scene. Step 0 is before it, `count + 1` after it."""
+
+    is_backward: bool
+
+    def __init__(self, scene: Scene, calls: Sequence[Call], numbers: dict[Call, int]) -> None:
+        self.scene, self.model = scene, scene.model
+        self.calls, self.numbers = calls, numbers
+        self.count = len(calls)
+
+    def span(self, calls: Sequence[Call]) -> tuple[int, int] | None:
+        """The first and last step that run one of `calls`."""
+        steps = [self.numbers[call] for call in calls if call in self.numbers]
+        return (min(steps), max(steps)) if steps else None
+
+    @abstractmethod
+    def card_phases(self, card: Card) -> list[CardPhase]: ...
+
+    @abstractmethod
+    def edge_phases(self, edge: Edge) -> list[EdgePhase]: ...
+
+
+class BackwardTimeline(Timeline):
+    is_backward = True
+
+    def __init__(self, scene: Scene) -> None:
+        self.flow = scene.model.flow
+        super().__init__(scene, [step.call for step in self.flow.steps], self.flow.step_of)
+        self.bad: list[bool] = [False, *self.model.numbers.step_sizes.bad.tolist()]
+
+    def card_phases(self, card: Card) -> list[CardPhase]:
+        flow, value, span = self.flow, card.value, self.span(card.calls)
+        redraws = self._redraws(value)
+        moments = {0, *redraws, *(step + 1 for step in redraws)}
+        first_bad = None
+        if span is not None:
+            moments |= {span[0], span[1], span[1] + 1}
+            inside = range(span[0], span[1] + 1) if card.group else ()
+            first_bad = next((step for step in inside if self.bad[step]), None)
+        elif card.group is not None and card.group.kind == "leaves":
+            first_bad = self._first_bad_arrival(card.group)
+        moments |= {first_bad or 0}
+        phases, stage = [], 0
+        failed = span is not None and self.model.error_at(self.calls[span[1] - 1])
+        for step in sorted(moments):
+            stage = flow.stage_at(value, step) if step in redraws else stage
+            if failed and span is not None and step >= span[1]:
+                state = "failed"
+            elif span is not None and span[0] <= step <= span[1]:
+                state = "active"
+            elif not flow.expected(value):
+                wanted = "pending" if self.model.failure else "cut"
+                state = wanted if value.requires_grad else "constant"
+            elif step in redraws and step > 0:
+                state = "receiving"
+            elif stage == 0:
+                state = "pending"
+            else:
+                state = "partial" if stage < flow.expected(value) else "done"
+            bad = first_bad is not None and step >= first_bad
+            phases.append(CardPhase(step, state, stage, True, bad))
+        return phases
+
+    def _first_bad_arrival(self, leaves: Group) -> int | None:
+        arrivals = (each for leaf in leaves.leaves() for each in self.flow.arrivals.get(leaf, ()))
+        bad = (each.step for each in arrivals if not math.isfinite(each.gradient.norm or 0))
+        return min(bad, default=None)
+
+    def _redraws(self, value: Value) -> set[int]:
+        flow = self.flow
+        arrivals = flow.arrivals.get(value, [])
+        if len(arrivals) > _MOST_REDRAWS:
+            card_of = self.scene.card_of
+            last_from = {card_of[a.call.outputs[0]] if a.call else None: a for a in arrivals}
+            arrivals = [arrivals[0], *last_from.values()]
+        steps = {arrival.step for arrival in arrivals}
+        return steps | {flow.step_of_stage(value, flow.final_stage(value))} if steps else steps
+
+    def edge_phases(self, edge: Edge) -> list[EdgePhase]:
+        crossings: dict[int, list[tuple[Value, int]]] = {}
+        for use in edge.uses:
+            stage = self.flow.stage_of(use.call, use.position)
+            if stage is not None:
+                crossings.setdefault(self.numbers[use.call], []).append((use.value, stage))
+        steps = sorted(crossings)
+        phases = [EdgePhase(0, "idle")]
+        if len(steps) > _MOST_REDRAWS:
+            return [*phases, EdgePhase(steps[0], "active"), EdgePhase(steps[-1] + 1, "done")]
+        for step in steps:
+            phases += [EdgePhase(step, "active", crossings[step]), EdgePhase(step + 1, "done")]
+        return phases
+
+
+class ForwardTimeline(Timeline):
+    is_backward = False
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene, scene.model.record.calls, scene.model.call_numbers)
+
+    def card_phases(self, card: Card) -> list[CardPhase]:
+        span = self.span(card.calls)
+        if span is None:
+            return [CardPhase(0, "done" if card.value.requires_grad else "constant")]
+        first, last = span
+        if self.model.error_at(card.calls[-1]):
+            end = [CardPhase(last, "failed", has_value=False)]
+        else:
+            end = [CardPhase(last, "active"), CardPhase(last + 1, "done")]
+        return [
+            CardPhase(0, "pending", has_value=False),
+            CardPhase(first, "active", has_value=False),
+            *end,
+        ]
+
+    def edge_phases(self, edge: Edge) -> list[EdgePhase]:
+        steps = sorted({self.numbers[use.call] for use in edge.uses})
+        spans = [(steps[0], steps[-1])] if len(steps) > _MOST_REDRAWS else [(s, s) for s in steps]
+        phases = [EdgePhase(0, "idle")]
+        for first, last in spans:
+            phases += [EdgePhase(first, "active"), EdgePhase(last + 1, "done")]
+        return phases
+
+
+def cut_by(model: ViewModel, edge: Edge) -> str | None:
+    """Why no gradient comes back along an edge from a value that wants one, if none does."""
+    if not model.has_backward:
+        return None
+    for value, call, _ in edge.uses:
+        if not value.requires_grad or any(result.requires_grad for result in call.outputs):
+            return None
+    call = edge.uses[0].call
+    return call.op.name if call.grad_enabled else "no_grad"
