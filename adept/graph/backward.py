@@ -6,11 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from adept.backend.base import Shape
 from adept.graph.gradients import Gradient, GradientTable, Patch, fit
 from adept.graph.hooks import GradientHooks, check_replacement, hook_name
 from adept.graph.node import Call, Node, reachable
-from adept.graph.recorder import PassListener, Recorder, StepEvent
+from adept.graph.recorder import PassListener, Recorder, Share
 from adept.graph.shortcuts import can_fuse, derive_fused, step_on_arrays
 from adept.graph.state import ThreadState, changed_state, local
 from adept.graph.values import GradientKey, Identity, Value
@@ -170,7 +169,7 @@ class BackwardPass:
         else:
             gradients = call.op.derive(node, upstream, needs)
 
-        sent: list[tuple[int, Gradient, Shape]] = []
+        sent: list[Share] = []
         for position, gradient in enumerate(gradients):
             if gradient is None or not needs[position]:
                 continue
@@ -184,7 +183,7 @@ class BackwardPass:
                 table.add(target, gradient)
             sent.append((position, gradient, shape))
         for listener in self.listeners:
-            listener.on_step(StepEvent(node, upstream, sent))
+            listener.on_step(node, upstream, sent)
 
     def _complete(self, value: Value, node: Node, gradient: Tensor) -> Tensor:
         """The gradient of a node's output, now that everything that adds to it has run."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from adept.backend.base import HostArray, Shape
 from adept.graph.node import Call, Node
@@ -15,14 +15,9 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-class StepEvent(NamedTuple):
-    """What one node did."""
-
-    node: Node
-    upstream: list[Tensor | None]  # per output
-    # Per input that got a gradient: its position, the gradient, and the shape that the gradient
-    # had before it was summed over broadcast axes.
-    sent: list[tuple[int, Gradient, Shape]]
+# What a step sent to one input: its position, the gradient, and the shape that the gradient had
+# before it was summed over broadcast axes.
+Share: TypeAlias = tuple[int, "Gradient | HostArray", Shape]
 
 
 class PassListener:
@@ -31,13 +26,14 @@ class PassListener:
     # Recorders that see the ops which the derivatives run.
     derivative_recorders: tuple[Recorder, ...] = ()
 
-    def on_step(self, step: StepEvent) -> None:
-        """One node's derivative has run. The node has not been freed yet."""
-
-    def on_array_step(
-        self, node: Node, upstream: HostArray, sent: Sequence[tuple[int, HostArray, Shape]]
+    def on_step(
+        self, node: Node, upstream: Sequence[Tensor | HostArray | None], sent: Sequence[Share]
     ) -> None:
-        """`on_step`, for one that ran on bare arrays, as none does with `derivative_recorders`."""
+        """One node's derivative has run. The node has not been freed yet.
+
+        `upstream` has a gradient per output. Gradients may be bare arrays, which will never change,
+        unless a recorder follows the derivatives.
+        """
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
         """A hook or callback replaced a complete gradient."""

@@ -55,7 +55,7 @@ def step_on_arrays(backward: BackwardPass, node: Node, needs: Sequence[bool]) ->
             sent.append((position, array, shape))
     if listeners:
         for listener in listeners:
-            listener.on_array_step(node, upstream, sent)
+            listener.on_step(node, (upstream,), sent)
     return True
 
 

@@ -14,8 +14,8 @@ from adept.capturing.logs.log import Log
 from adept.capturing.logs.recorder import LogRecorder, PassWriter
 from adept.graph.backward import BackwardPass
 from adept.graph.gradients import Gradient
-from adept.graph.node import Call
-from adept.graph.recorder import PassListener, StepEvent
+from adept.graph.node import Call, Node
+from adept.graph.recorder import PassListener
 from adept.graph.sites import capture_site, user_frame
 from adept.graph.state import local
 from adept.graph.values import NOT_KEPT, GradientKey, Held, Identity, Value, births
@@ -327,11 +327,11 @@ class StageWriter(PassListener):
         if not known and not is_input:
             self._offered[value] = key
 
-    def on_step(self, step: StepEvent) -> None:
-        call = step.node.call
+    def on_step(self, node: Node, upstream: Sequence[Any], sent: Sequence[Any]) -> None:
+        call = node.call
         if call.outputs[0] in self._program.stage_of:
-            self._reached.update(step.node.target(position) for position, _, _ in step.sent)
-            for value, gradient in zip(call.outputs, step.upstream):
+            self._reached.update(node.target(position) for position, _, _ in sent)
+            for value, gradient in zip(call.outputs, upstream):
                 given = None if gradient is None else gradient._value
                 # The first to take it names it: an add hands the same gradient on.
                 if given in self._offered and given not in self._named:
@@ -347,9 +347,9 @@ class StageWriter(PassListener):
                     self._keep([instruction])
                 else:
                     self._offered.update(dict.fromkeys(instruction.outputs))
-            for position, sent, _ in step.sent:
-                self.offer(sent, step.node.target(position))
-            for value, gradient in zip(call.outputs, step.upstream):
+            for position, share, _ in sent:
+                self.offer(share, node.target(position))
+            for value, gradient in zip(call.outputs, upstream):
                 if gradient is not None:
                     self._give(value, gradient)
         self.pending = []

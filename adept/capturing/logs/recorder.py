@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from adept.backend.base import HostArray, Shape
+from numpy import ndarray
+
+from adept.backend.base import HostArray
 from adept.capturing.logs.entries import (
     LoggedChange,
     LoggedEscape,
@@ -18,9 +20,9 @@ from adept.capturing.logs.entries import (
 )
 from adept.capturing.logs.log import Log
 from adept.graph.backward import BackwardPass
-from adept.graph.gradients import Gradient, Patch
+from adept.graph.gradients import Patch
 from adept.graph.node import Call, Node, clock
-from adept.graph.recorder import PassListener, Recorder, StepEvent
+from adept.graph.recorder import PassListener, Recorder, Share
 from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.graph.values import GradientKey, Held, Value
@@ -87,20 +89,19 @@ class PassWriter(PassListener):
             to_all_leaves=backward.to_all_leaves,
         )
 
-    def on_step(self, step: StepEvent) -> None:
-        node = step.node
-        upstream, sent = [], []
-        for arrived in step.upstream:
-            upstream.append(None if arrived is None else _for_trace(arrived, node))
-        for position, gradient, shape in step.sent:
-            sent.append(LoggedShare(position, _for_trace(gradient, node.parent(position)), shape))
-        self.log.add_step(self.record, LoggedStep(node.call, upstream, sent, node.saved or {}))
-
-    def on_array_step(
-        self, node: Node, upstream: HostArray, sent: Sequence[tuple[int, HostArray, Shape]]
+    def on_step(
+        self, node: Node, upstream: Sequence[Tensor | HostArray | None], sent: Sequence[Share]
     ) -> None:
-        step = LoggedStep(node.call, (upstream,), list(map(_as_sent, sent)), node.saved or {})
-        self.log.add_step(self.record, step)
+        arrived: list[Held | None] = []
+        for total in upstream:
+            is_held = total is None or type(total) is ndarray
+            arrived.append(total if is_held else _for_trace(total, node))
+        shares = []
+        for position, gradient, shape in sent:
+            is_held = type(gradient) is ndarray
+            held = gradient if is_held else _for_trace(gradient, node.parent(position))
+            shares.append(_as_sent((position, held, shape)))
+        self.log.add_step(self.record, LoggedStep(node.call, arrived, shares, node.saved or {}))
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
         done = len(self.record.steps)
@@ -120,8 +121,8 @@ class PassWriter(PassListener):
         self.log.add_pass(record)
 
 
-def _for_trace(gradient: Gradient, receiver: Node | None) -> Held:
-    """A gradient on its way to `receiver`, in a form that will never change."""
+def _for_trace(gradient: Any, receiver: Node | None) -> Held:
+    """A tensor or patch on its way to `receiver`, in a form that will never change."""
     if isinstance(gradient, Patch):
         return gradient.frozen()
     if gradient._alias is None:
