@@ -66,6 +66,11 @@ class Data:
         self.footprint = footprint  # None if that is simply the array's own
         self.norm = None if summary is None else summary.whole_norm  # see `measure`
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has its elements, or a way to rebuild them."""
+        return self.array is not None or self.rebuild is not None
+
     def placed(self) -> Placed | None:
         """The array and its device, or None if it was not kept whole."""
         array = self.array if self.rebuild is None else self.rebuild()
@@ -93,6 +98,6 @@ def measure(datas: Iterable[Data | None]) -> None:
 
 
 def summary_of(data: Data) -> Summary | None:
-    """None if nothing of it was kept."""
+    """On the host, or None if nothing was kept. For a sum, see `Flow.gradient_data`."""
     placed = None if data.summary else data.placed()
     return summarise(*placed) if placed else data.summary

@@ -81,11 +81,21 @@ class Flow:
             return [self.changes[value][-1].after]
         return [arrival.gradient for arrival in arrivals[:stage]]
 
+    def gradient_data(self, value: Value, stage: int) -> Data:
+        """The gradient at a stage from 1 up. Summaries do not add up, so a sum may be NOT_KEPT."""
+        parts = self.parts(value, stage)
+        if len(parts) == 1:
+            return parts[0]
+        if all(part.is_whole for part in parts):
+            return Data(None, parts[0].device, rebuild=lambda: _array(self._sum(value, stage)))
+        return value.gradient_sum if stage == self.expected(value) else NOT_KEPT
+
     def gradient(self, value: Value, stage: int) -> Placed | None:
-        """The gradient at a stage from 1 up, or None if it was not kept."""
+        """The gradient at a stage from 1 up, or None if it was not kept whole."""
+        return self.gradient_data(value, stage).placed()
+
+    def _sum(self, value: Value, stage: int) -> Placed | None:
         arrivals = self.arrivals[value]
-        if stage > len(arrivals):
-            return self.changes[value][-1].after.placed()
         done, total = self._sums.get(value, (0, None))
         if done > stage:
             done, total = 0, None
@@ -101,6 +111,10 @@ class Flow:
     def shown_output(self, call: Call) -> Value:
         """The result that stands for a call: its first that got a gradient."""
         return next((value for value in call.results if value in self.arrivals), call.outputs[0])
+
+
+def _array(placed: Placed | None) -> Array | None:
+    return None if placed is None else placed[0]
 
 
 def add(total: Placed, part: Placed) -> Placed:
