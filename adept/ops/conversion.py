@@ -8,7 +8,6 @@ from adept.backend.base import Array, ArrayModule
 from adept.backend.devices import Device, transfer
 from adept.backend.dtypes import DType
 from adept.graph.op import Elementwise, Op, Promotion, View, derivative
-from adept.ops.onnx_form import Builder, Wire
 from adept.records.ops import Role
 
 if TYPE_CHECKING:
@@ -23,9 +22,6 @@ class Clone(Elementwise):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x
-
 
 class Cast(Elementwise):
     roles = frozenset({Role.CAST})
@@ -38,9 +34,6 @@ class Cast(Elementwise):
     @derivative("1")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad  # the engine casts every gradient to its tensor's dtype
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.cast(self.dtype.numpy)
 
 
 class Transfer(Op):
@@ -58,17 +51,11 @@ class Transfer(Op):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.to(self.source)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x
-
 
 class Detach(View):
     roles = frozenset({Role.VIEW, Role.DETACH})
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        return x
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
         return x
 
 
@@ -85,9 +72,6 @@ class Rewrap(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x
-
 
 class MakeLeaf(Op):
     """`requires_grad_()`, so that a trace knows where the new leaf's numbers came from."""
@@ -96,7 +80,4 @@ class MakeLeaf(Op):
     name = "requires_grad_"
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        return x
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
         return x

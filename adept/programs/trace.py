@@ -193,7 +193,7 @@ class Trace:
         output_names: Sequence[str] | None = None,
     ) -> bytes:
         """All the stages as one ONNX model. `initializers` replaces parameters, by name."""
-        from adept.onnx.model import model_bytes
+        from adept.programs.onnx.model import model_bytes
 
         return model_bytes(self._usable(), initializers, opset, input_names, output_names)
 

@@ -10,7 +10,7 @@ from adept import nn
 
 @pytest.fixture(autouse=True)
 def small_files(runtime, monkeypatch):
-    monkeypatch.setattr("adept.onnx.files.MOST_BYTES", 10_000)
+    monkeypatch.setattr("adept.programs.onnx.files.MOST_BYTES", 10_000)
 
 
 class Large(nn.Module):

@@ -12,6 +12,7 @@ import adept
 import adept.ops
 from adept.graph.op import Op
 from adept.onnx import NoOnnxForm
+from adept.tensors.creation.noise import Draw
 from tests.ops.table import load_rows, to_numpy
 
 pytestmark = [
@@ -138,13 +139,16 @@ def test_some_rows_in_float64(row, runtime):
     check_row(row, np.float64, runtime)
 
 
-def test_the_ops_without_a_form_are_those_that_the_docs_list():
+def test_the_ops_without_a_form_are_those_that_the_docs_list(runtime):
+    from adept.programs.onnx.forms.lookup import form
+
     for module in pkgutil.walk_packages(adept.ops.__path__, "adept.ops."):
         importlib.import_module(module.name)
     kinds = [Op]
     for kind in kinds:
         kinds += kind.__subclasses__()
     own = [k for k in kinds if hasattr(k, "forward") and k.__module__.startswith("adept.ops")]
-    assert {kind.name for kind in own if not hasattr(kind, "onnx")} == NO_FORM
+    own += Draw.__subclasses__()
+    assert {kind.name for kind in own if form.dispatch(kind) is form.dispatch(Op)} == NO_FORM
     page = (Path(__file__).parents[2] / "docs" / "traces.md").read_text()
     assert all(f"`{name}`" in page for name in NO_FORM)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Op, Promotion, derivative
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.structure.joining import Cat
 
 if TYPE_CHECKING:
@@ -16,10 +15,6 @@ if TYPE_CHECKING:
 def log_sigmoid(xp: ArrayModule, x: Array) -> Array:
     """Written so that `exp` never overflows."""
     return xp.minimum(x, 0.0) - xp.log1p(xp.exp(-xp.abs(x)))
-
-
-def onnx_log_sigmoid(x: Wire) -> Wire:
-    return x.minimum(0) - (-abs(x)).exp().log1p()
 
 
 class Activation(Elementwise):
@@ -40,11 +35,6 @@ class LeakyRelu(Activation):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad.where(x > 0, grad * self.negative_slope)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        if x.dtype == "float32":  # an attribute has no more digits than that
-            return x.op("LeakyRelu", alpha=float(self.negative_slope))
-        return (x > 0).where(x, x * self.negative_slope)
-
 
 class Prelu(Activation):
     def forward(self, xp: ArrayModule, x: Array, weight: Array) -> Array:
@@ -58,9 +48,6 @@ class Prelu(Activation):
     def grad_weight(self, grad: Tensor, x: Tensor) -> Tensor:
         return (grad * x).masked_fill(x > 0, 0)
 
-    def onnx(self, ox: Builder, x: Wire, weight: Wire) -> Wire:
-        return (x > 0).where(x, x * weight)
-
 
 class Elu(Activation):
     alpha: float
@@ -73,9 +60,6 @@ class Elu(Activation):
         positive = x > 0
         return grad * (self.alpha * x.masked_fill(positive, 0).exp()).masked_fill(positive, 1)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.maximum(0) + self.alpha * x.minimum(0).expm1()
-
 
 class Selu(Elu):
     scale: float
@@ -86,9 +70,6 @@ class Selu(Elu):
     @derivative("{scale} * where({x} > 0, 1, {alpha} * exp({x}))")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return super().grad_x(grad * self.scale, x)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return self.scale * super().onnx(ox, x)
 
 
 class Hardtanh(Elementwise):
@@ -102,9 +83,6 @@ class Hardtanh(Elementwise):
     @derivative("({x} > {min_val}) * ({x} < {max_val})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad.masked_fill(x <= self.min_val, 0).masked_fill(x >= self.max_val, 0)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.maximum(self.min_val).minimum(self.max_val)
 
 
 class Relu6(Hardtanh):
@@ -120,9 +98,6 @@ class Silu(Activation):
         gate = x.sigmoid()
         return grad * (gate * (1 + x * (1 - gate)))
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x * x.op("Sigmoid")
-
 
 class Hardswish(Activation):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -131,9 +106,6 @@ class Hardswish(Activation):
     @derivative("where({x} <= -3, 0, where({x} < 3, {x} / 3 + 0.5, 1))")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * (x / 3 + 0.5).masked_fill(x <= -3, 0).masked_fill(x >= 3, 1)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x * ((x + 3).maximum(0).minimum(6) / 6)
 
 
 class Softplus(Activation):
@@ -149,10 +121,6 @@ class Softplus(Activation):
         scaled = x * self.beta
         return grad * scaled.sigmoid().masked_fill(scaled > self.threshold, 1)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        scaled = x * self.beta
-        return (scaled > self.threshold).where(x, onnx_log_sigmoid(-scaled) / -self.beta)
-
 
 class Mish(Activation):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -162,9 +130,6 @@ class Mish(Activation):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         gate = x._apply(Softplus(1.0, 20.0), x).tanh()
         return grad * (gate + x * x.sigmoid() * (1 - gate * gate))
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x * (-onnx_log_sigmoid(-x)).op("Tanh")
 
 
 class LogSigmoid(Activation):
@@ -176,9 +141,6 @@ class LogSigmoid(Activation):
     @derivative("sigmoid(-{x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * (-x).sigmoid()
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return onnx_log_sigmoid(x)
 
 
 class Glu(Op):
@@ -196,10 +158,6 @@ class Glu(Op):
         passed = grad * gate
         return grad._apply(Cat(self.dim), passed, passed * value * (1 - gate))
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        half = ox.shape[self.dim]
-        return x.part(self.dim, 0, half) * x.part(self.dim, half, None).op("Sigmoid")
-
 
 class Dropout(Activation):
     """The random `mask` is an operand, so the op gives the same result whenever it is run."""
@@ -215,6 +173,3 @@ class Dropout(Activation):
     @derivative("{mask} * {scale}")
     def grad_x(self, grad: Tensor, mask: Tensor) -> Tensor:
         return grad._apply(self, grad, mask)
-
-    def onnx(self, ox: Builder, x: Wire, mask: Wire) -> Wire:
-        return x * mask.cast(x.dtype) * self.scale

@@ -9,7 +9,6 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.ops.layers.resampling import Recipe, Resampling, Terms
 from adept.ops.layers.windows import adaptive_ends
-from adept.ops.onnx_form import Builder, Wire
 
 
 def _window_terms(
@@ -62,11 +61,6 @@ class AdaptiveAvgPool2d(Averaging):
 
     def recipes(self) -> list[Recipe]:
         return [Recipe(_adaptive_terms, (count,)) for count in self.size]
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        if set(self.size) == {1}:  # with no table of windows, so the input may have any size
-            return x.mean(range(x.ndim - len(self.size), x.ndim))
-        return super().onnx(ox, x)
 
 
 class AvgPool1d(AvgPool2d):

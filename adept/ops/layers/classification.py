@@ -11,7 +11,6 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.half import narrow, wide
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.structure.regions import check_indices
 
 if TYPE_CHECKING:
@@ -116,26 +115,6 @@ class LabelLoss(Op):
             formula += " / n"
         return formula + (", weighted by class" if len(shapes) > 2 and shapes[2] else "")
 
-    def onnx_terms(self, target: Wire, weight: Wire | None, like: Wire) -> tuple[Wire, Wire, Wire]:
-        """`labels` and `shares`, as columns."""
-        target = target.cast("int64").reshape([target.size, 1])
-        counted = ~target.eq(self.ignore_index)
-        labels, shares = counted.where(target, 0), counted.cast(like.dtype)
-        return labels, counted, shares if weight is None else shares * weight.take(labels)
-
-    def onnx_loss(self, log_probs: Wire, target: Wire, weight: Wire | None) -> Wire:
-        dim = class_dim(log_probs.ndim)
-        labels, counted, shares = self.onnx_terms(target, weight, log_probs)
-        rows = log_probs.moveaxis(dim, -1).reshape([labels.size, log_probs.shape[dim]])
-        gains = rows.take_along(labels, 1) * shares
-        if self.label_smoothing:
-            spread = (rows if weight is None else rows * weight).mean([1])
-            gains = (1 - self.label_smoothing) * gains + self.label_smoothing * spread
-        losses = counted.where(-gains, 0)
-        if self.reduction == "none":
-            return losses
-        return losses.sum() / shares.sum() if self.reduction == "mean" else losses.sum()
-
 
 class NllLoss(LabelLoss):
     def forward(self, xp: ArrayModule, input: Array, target: Array, weight: Array) -> Array:
@@ -146,9 +125,6 @@ class NllLoss(LabelLoss):
         self, grad: Tensor, target: Tensor, weight: Tensor, input_shape: Shape
     ) -> Tensor:
         return self.spread(grad, target, weight, input_shape)
-
-    def onnx(self, ox: Builder, input: Wire, target: Wire, weight: Wire | None) -> Wire:
-        return self.onnx_loss(input, target, weight)
 
 
 class NllLossBackward(LabelLoss):
@@ -183,20 +159,6 @@ class NllLossBackward(LabelLoss):
         op = NllLoss(self.reduction, self.ignore_index, self.label_smoothing)
         return grad._apply(op, grad, target, weight)
 
-    def onnx(self, ox: Builder, upstream: Wire, target: Wire, weight: Wire | None) -> Wire:
-        dim = class_dim(len(self.shape))
-        classes = self.shape[dim]
-        labels, counted, shares = self.onnx_terms(target, weight, upstream)
-        pull = -upstream.reshape([upstream.size, 1])
-        pull = counted.where(pull / shares.sum() if self.reduction == "mean" else pull, 0)
-        rows = pull.full([labels.size, classes], 0).put_along(labels, pull * shares, 1)
-        if self.label_smoothing:
-            evenly = pull * (self.label_smoothing / classes)
-            rows = rows * (1 - self.label_smoothing) + (
-                evenly if weight is None else evenly * weight
-            )
-        return rows.reshape([*self.shape[:dim], *self.shape[dim + 1 :], classes]).moveaxis(-1, dim)
-
 
 class CrossEntropy(LabelLoss):
     """`NllLoss` of the log-softmax."""
@@ -217,12 +179,6 @@ class CrossEntropy(LabelLoss):
             probs = input.softmax(class_dim(input.ndim))
         settings = self.reduction, self.ignore_index, self.label_smoothing
         return grad._apply(CrossEntropyBackward(*settings), grad, target, weight, probs)
-
-    def onnx(
-        self, ox: Builder, input: Wire, target: Wire, weight: Wire | None
-    ) -> tuple[Wire, Wire]:
-        log_probs = input.op("LogSoftmax", axis=class_dim(input.ndim))
-        return self.onnx_loss(log_probs, target, weight), log_probs.exp()
 
 
 class CrossEntropyBackward(LabelLoss):
@@ -251,12 +207,6 @@ class CrossEntropyBackward(LabelLoss):
         d = self.spread(upstream, target, weight, grad.shape)
         return -grad * d.sum(class_dim(grad.ndim), keepdim=True)
 
-    def onnx(
-        self, ox: Builder, upstream: Wire, target: Wire, weight: Wire | None, probs: Wire
-    ) -> Wire:
-        d = self.transposed(probs.shape).onnx(ox, upstream, target, weight)
-        return d - probs * d.sum([class_dim(probs.ndim)])
-
 
 class SoftCrossEntropy(Op):
     """Cross-entropy whose target holds a probability for each class."""
@@ -267,7 +217,7 @@ class SoftCrossEntropy(Op):
     reduction: str
     label_smoothing: float
 
-    def _wanted(self, target: Array, weight: Array) -> Array:
+    def weighted_target(self, target: Array, weight: Array) -> Array:
         """How much each log-probability counts. It takes arrays or tensors."""
         if self.label_smoothing:
             classes = target.shape[class_dim(target.ndim)]
@@ -277,28 +227,28 @@ class SoftCrossEntropy(Op):
     def _weighted(self, values: Array, weight: Array) -> Array:
         return values if weight is None else values * weight.reshape(-1, *[1] * (values.ndim - 2))
 
-    def _divisor(self, shape: Shape) -> int:
+    def divisor(self, shape: Shape) -> int:
         return math.prod(shape) // shape[class_dim(len(shape))] if self.reduction == "mean" else 1
 
     def _per_sample(self, grad: Tensor, shape: Shape) -> Tensor:
         if self.reduction == "none":
             return grad.unsqueeze(class_dim(len(shape)))
-        return grad / self._divisor(shape)
+        return grad / self.divisor(shape)
 
     def forward(
         self, xp: ArrayModule, input: Array, target: Array, weight: Array
     ) -> tuple[Array, Array]:
         log_probs, probs = _log_softmax(xp, input)
-        losses = -(log_probs * self._wanted(target, weight)).sum(axis=class_dim(input.ndim))
+        losses = -(log_probs * self.weighted_target(target, weight)).sum(axis=class_dim(input.ndim))
         if self.reduction != "none":
-            losses = losses.sum() / self._divisor(input.shape)
+            losses = losses.sum() / self.divisor(input.shape)
         return narrow(losses, input), narrow(probs, input)
 
     @derivative("{grad} * (softmax({input}) * sum({target}) - {target})")
     def grad_input(
         self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
     ) -> Tensor:
-        pull = -self._per_sample(grad, input.shape) * self._wanted(target, weight)
+        pull = -self._per_sample(grad, input.shape) * self.weighted_target(target, weight)
         return _through_log_softmax(pull, input, probs)
 
     @derivative("-{grad} * log_softmax({input})")
@@ -311,16 +261,3 @@ class SoftCrossEntropy(Op):
         formula = super().formula(position, shapes) + (" / n" if self.reduction == "mean" else "")
         formula += ", after label smoothing" if self.label_smoothing else ""
         return formula + (", weighted by class" if len(shapes) > 2 and shapes[2] else "")
-
-    def onnx(
-        self, ox: Builder, input: Wire, target: Wire, weight: Wire | None
-    ) -> tuple[Wire, Wire]:
-        dim = class_dim(input.ndim)
-        log_probs = input.op("LogSoftmax", axis=dim)
-        wanted = self._wanted(target, None)
-        if weight is not None:
-            wanted = wanted * weight.reshape([weight.size, *[1] * (input.ndim - 2)])
-        losses = -(log_probs * wanted).sum([dim])
-        if self.reduction != "none":
-            losses = losses.sum() / self._divisor(input.shape)
-        return losses, log_probs.exp()

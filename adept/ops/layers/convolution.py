@@ -15,8 +15,7 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.half import narrow, wide
-from adept.ops.layers.windows import Tap, batch_first, batch_last, onnx_batch, taps
-from adept.ops.onnx_form import Builder, Wire
+from adept.ops.layers.windows import Tap, batch_first, batch_last, taps
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -86,19 +85,6 @@ class Sliding(Op):
         return grad.sum([dim for dim in range(grad.ndim) if dim != channels])
 
 
-def _onnx_conv(op: Sliding, x: Wire, weight: Wire, bias: Wire | None = None) -> Wire:
-    """Of a batch."""
-    after, extra = [], []
-    for length, count, kernel, stride, before, dilation in zip(
-        x.shape[2:], op.size, weight.shape[2:], op.stride, op.padding, op.dilation
-    ):
-        needed = (count - 1) * stride + (kernel - 1) * dilation + 1 - length - before
-        after.append(before if needed <= before < needed + stride else max(needed, 0))
-        extra.append((0, -((after[-1] - needed) // stride)))
-    window = {"strides": op.stride, "dilations": op.dilation, "pads": [*op.padding, *after]}
-    return x.op("Conv", weight, bias, group=op.groups, **window).padded(extra)
-
-
 class Conv2d(Sliding):
     """Nothing here depends on there being two spatial dimensions."""
 
@@ -119,9 +105,6 @@ class Conv2d(Sliding):
     @derivative("each window of {x} times its element of {grad}, added up")
     def grad_weight(self, grad: Tensor, x: Tensor, weight_shape: Shape) -> Tensor:
         return self.run(ConvWeightBackward, weight_shape, x, grad)
-
-    def onnx(self, ox: Builder, x: Wire, weight: Wire, bias: Wire | None) -> Wire:
-        return _onnx_conv(self, onnx_batch(x, len(self.size)), weight, bias)
 
 
 class ConvTranspose2d(Sliding):
@@ -148,13 +131,6 @@ class ConvTranspose2d(Sliding):
     def grad_weight(self, grad: Tensor, x: Tensor, weight_shape: Shape) -> Tensor:
         return self.run(ConvWeightBackward, weight_shape, grad, x)
 
-    def onnx(self, ox: Builder, x: Wire, weight: Wire, bias: Wire | None) -> Wire:
-        window = {"strides": self.stride, "dilations": self.dilation, "group": self.groups}
-        whole = onnx_batch(x, len(self.size)).op("ConvTranspose", weight, **window)
-        sizes = zip(self.padding, self.size, whole.shape[2:])
-        out = whole.padded([(-before, before + size - length) for before, size, length in sizes])
-        return out if bias is None else out + bias.reshape([bias.size, *[1] * len(self.size)])
-
 
 class ConvWeightBackward(Sliding):
     """The gradient of a convolution's weight, given its input `x` and its result's gradient `g`."""
@@ -179,17 +155,6 @@ class ConvWeightBackward(Sliding):
     @derivative("conv({x}, {grad})")
     def grad_g(self, grad: Tensor, x: Tensor, g_shape: Shape) -> Tensor:
         return self.run(CONV[len(self.size)], g_shape, x, grad, None)
-
-    def onnx(self, ox: Builder, x: Wire, g: Wire) -> Wire:
-        # A convolution of `x` by `g`, in which samples and channels have changed places.
-        x, g = onnx_batch(x, len(self.size)), onnx_batch(g, len(self.size))
-        batch, channels, size = x.shape[0], x.shape[1] // self.groups, x.shape[2:]
-        x = x.reshape([batch, self.groups, channels, *size]).transpose(
-            [2, 1, 0, *range(3, x.ndim + 1)]
-        )
-        x = x.reshape([channels, self.groups * batch, *size])
-        swapped = Conv2d(self.dilation, self.padding, self.stride, self.groups, self.size)
-        return _onnx_conv(swapped, x, g.moveaxis(0, 1)).moveaxis(0, 1)
 
 
 class Conv1d(Conv2d):

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.half import narrow, wide
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.structure.regions import check_indices
 
 if TYPE_CHECKING:
@@ -34,9 +33,6 @@ class Embedding(Op):
         uses = grad._apply(add_up, grad.new_full((*ids.shape, 1), 1), ids)
         return total / uses.masked_fill(uses == 0, 1)
 
-    def onnx(self, ox: Builder, weight: Wire, ids: Wire) -> Wire:
-        return weight.take(ids)
-
 
 class EmbeddingBackward(Op):
     """The transpose of a look-up: a table of zeros, with each row added in at its id."""
@@ -56,11 +52,6 @@ class EmbeddingBackward(Op):
     def grad_rows(self, grad: Tensor, ids: Tensor) -> Tensor:
         return grad._apply(Embedding(None, False), grad, ids)
 
-    def onnx(self, ox: Builder, rows: Wire, ids: Wire) -> Wire:
-        rows = rows.reshape([ids.size, rows.shape[-1]])
-        ids = ids.reshape([ids.size, 1]).expand(rows.shape)
-        return rows.full(ox.shape, 0).put_along(ids, rows, 0, "add")
-
 
 class OneHot(Op):
     promotion = Promotion.NONE
@@ -74,6 +65,3 @@ class OneHot(Op):
                 f"one_hot needs class values from 0 to num_classes - 1, but {error}."
             ) from None
         return (ids[..., None] == xp.arange(self.num_classes)).astype("int64")
-
-    def onnx(self, ox: Builder, ids: Wire) -> Wire:
-        return ids.cast("int64")[..., None].eq(ox.positions((self.num_classes,)))

@@ -12,7 +12,6 @@ from adept.backend.base import Array, ArrayModule
 from adept.graph.op import derivative
 from adept.ops.half import narrow, wide
 from adept.ops.layers.activations import Activation
-from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -75,10 +74,6 @@ class Gelu(Activation):
     def grad_x(self, grad: Tensor, x: Tensor, cdf: Tensor) -> Tensor:
         return grad._apply(GeluBackward(), grad, x, cdf)
 
-    def onnx(self, ox: Builder, x: Wire) -> tuple[Wire, Wire]:
-        cdf = 0.5 * ((x / math.sqrt(2)).op("Erf") + 1)
-        return x * cdf, cdf
-
 
 class GeluBackward(Activation):
     """`g * (Φ(x) + x * Φ'(x))`. `cdf` is Φ(x), kept from the forward pass."""
@@ -105,9 +100,6 @@ class GeluBackward(Activation):
         squares = x * x  # this counts the way through `cdf` too, which has no history of its own
         return grad * g * (2 - squares) * (-0.5 * squares).exp() * DENSITY_AT_0
 
-    def onnx(self, ox: Builder, g: Wire, x: Wire, cdf: Wire) -> Wire:
-        return g * (cdf + x * (x * x * -0.5).exp() * DENSITY_AT_0)
-
 
 class TanhGelu(Activation):
     """Φ(x) is taken to be `(1 + tanh(u)) / 2`, with `u = sqrt(2 / π) * (x + 0.044715 x³)`."""
@@ -128,8 +120,3 @@ class TanhGelu(Activation):
         if x._wants_gradient():  # for a second derivative; the cached `cdf` has no history
             cdf = (-x * (cubic * squares + linear)).sigmoid()
         return grad * (cdf + cdf * (cdf - 1) * x * (3 * cubic * squares + linear))
-
-    def onnx(self, ox: Builder, x: Wire) -> tuple[Wire, Wire]:
-        cubic, linear = TANH_FORM
-        cdf = (x * (-cubic * (x * x) - linear)).op("Sigmoid")
-        return x * cdf, cdf

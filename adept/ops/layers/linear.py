@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, ShapeError, derivative
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.products.matmul import multiply_matrices
 
 if TYPE_CHECKING:
@@ -55,9 +54,3 @@ class Linear(Op):
 
     def explain_shapes(self, *shapes: Shape) -> str:
         return "the bias needs one element per row of the weight"
-
-    def onnx(self, ox: Builder, x: Wire, weight: Wire, bias: Wire | None) -> Wire:
-        if x.ndim == weight.ndim == 2 and x.is_float and x.size:
-            return x.op("Gemm", weight, bias, transB=1)
-        out = x @ weight.moveaxis(0, -1)
-        return out if bias is None else out + bias

@@ -11,8 +11,7 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Elementwise, Op, Promotion, derivative
 from adept.ops.half import narrow, wide
-from adept.ops.layers.activations import LogSigmoid, log_sigmoid, onnx_log_sigmoid
-from adept.ops.onnx_form import Builder, Wire
+from adept.ops.layers.activations import LogSigmoid, log_sigmoid
 from adept.records.ops import Role
 
 if TYPE_CHECKING:
@@ -57,10 +56,6 @@ class Loss(Op):
         divided = {"mean": " / n", "batchmean": " / batch size"}.get(self.reduction, "")
         return f"{{grad}} * {slope}{divided}"
 
-    def onnx_reduce(self, losses: Wire, weight: Wire | None = None) -> Wire:
-        losses = losses if weight is None else losses * weight
-        return losses if self.reduction == "none" else losses.sum() / self.divisor(losses.shape)
-
 
 class MseLoss(Loss):
     def forward(self, xp: ArrayModule, input: Array, target: Array) -> Array:
@@ -75,10 +70,6 @@ class MseLoss(Loss):
     @derivative("2 * ({target} - {input})")
     def grad_target(self, grad: Tensor, input: Tensor, target: Tensor) -> Tensor:
         return self.grad_input(grad, target, input)
-
-    def onnx(self, ox: Builder, input: Wire, target: Wire) -> Wire:
-        errors = input - target
-        return self.onnx_reduce(errors * errors)
 
 
 class L1Loss(Loss):
@@ -95,20 +86,11 @@ class L1Loss(Loss):
     def grad_target(self, grad: Tensor, input: Tensor, target: Tensor) -> Tensor:
         return self.grad_input(grad, target, input)
 
-    def onnx(self, ox: Builder, input: Wire, target: Wire) -> Wire:
-        return self.onnx_reduce(abs(input - target))
-
 
 def _huber(xp: ArrayModule, errors: Array, delta: float) -> Array:
     """Half the square up to `delta`, and a straight line from there."""
     size = xp.abs(errors)
     near = xp.minimum(size, delta)
-    return near * (size - 0.5 * near)
-
-
-def _onnx_huber(errors: Wire, delta: float) -> Wire:
-    size = abs(errors)
-    near = size.minimum(delta)
     return near * (size - 0.5 * near)
 
 
@@ -126,9 +108,6 @@ class HuberLoss(Loss):
     def grad_target(self, grad: Tensor, input: Tensor, target: Tensor) -> Tensor:
         return self.grad_input(grad, target, input)
 
-    def onnx(self, ox: Builder, input: Wire, target: Wire) -> Wire:
-        return self.onnx_reduce(_onnx_huber(input - target, self.delta))
-
 
 class SmoothL1Loss(Loss):
     name = "smooth_l1_loss"
@@ -144,9 +123,6 @@ class SmoothL1Loss(Loss):
     @derivative("clamp(({target} - {input}) / {beta}, -1, 1)")
     def grad_target(self, grad: Tensor, input: Tensor, target: Tensor) -> Tensor:
         return self.grad_input(grad, target, input)
-
-    def onnx(self, ox: Builder, input: Wire, target: Wire) -> Wire:
-        return self.onnx_reduce(_onnx_huber(input - target, self.beta) / self.beta)
 
 
 class BinaryLoss(Loss):
@@ -181,10 +157,6 @@ class BinaryCrossEntropy(BinaryLoss):
     @derivative("log((1 - {input}) / {input})")
     def grad_target(self, grad: Tensor, input: Tensor, weight: Tensor) -> Tensor:
         return self.chain(grad, (-input).log1p() - input.log(), weight)
-
-    def onnx(self, ox: Builder, input: Wire, target: Wire, weight: Wire | None) -> Wire:
-        log_yes, log_no = input.log().maximum(-100), (-input).log1p().maximum(-100)
-        return self.onnx_reduce((target - 1) * log_no - target * log_yes, weight)
 
 
 class BinaryCrossEntropyWithLogits(BinaryLoss):
@@ -227,14 +199,6 @@ class BinaryCrossEntropyWithLogits(BinaryLoss):
             "((1 - {pos_weight}) * logsigmoid({input}) - {input})",
         )[position]
 
-    def onnx(
-        self, ox: Builder, input: Wire, target: Wire, weight: Wire | None, pos_weight: Wire | None
-    ) -> Wire:
-        log_yes = onnx_log_sigmoid(input)
-        if pos_weight is not None:
-            log_yes = log_yes * (1 + (pos_weight - 1) * target)
-        return self.onnx_reduce((1 - target) * input - log_yes, weight)
-
 
 class KlDiv(Loss):
     log_target: bool
@@ -258,8 +222,3 @@ class KlDiv(Loss):
         if self.log_target:
             return ("-exp({target})", "exp({target}) * ({target} + 1 - {input})")[position]
         return ("-{target}", "(log({target}) + 1 - {input})")[position]
-
-    def onnx(self, ox: Builder, input: Wire, target: Wire) -> Wire:
-        if self.log_target:
-            return self.onnx_reduce(target.exp() * (target - input))
-        return self.onnx_reduce(target.eq(0).where(0, target * target.log()) - target * input)

@@ -11,14 +11,13 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.half import narrow, wide
-from adept.ops.layers.windows import adaptive_ends, batch_first, batch_last, onnx_batch, taps
-from adept.ops.onnx_form import Builder, Wire
+from adept.ops.layers.windows import adaptive_ends, batch_first, batch_last, taps
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-def _flat_index(coordinates: Sequence[Any], size: Shape) -> Any:
+def flat_index(coordinates: Sequence[Any], size: Shape) -> Any:
     """The row-major position in a channel, of ints or of arrays that broadcast."""
     flat = 0
     for coordinate, length in zip(coordinates, size):
@@ -40,22 +39,6 @@ class MaxPooling(Op):
     def windows(self, dim: int, length: int) -> HostArray:
         """Along one spatial dimension, a row of positions for each window. They may repeat."""
         raise NotImplementedError
-
-    def onnx(self, ox: Builder, x: Wire) -> tuple[Wire, Wire]:
-        spatial = len(self.size)
-        leading, size = x.shape[:-spatial], x.shape[-spatial:]
-        coordinates = [
-            np.expand_dims(
-                self.windows(dim, n), [a for a in range(2 * spatial) if a % spatial != dim]
-            )
-            for dim, n in enumerate(size)
-        ]
-        windows = _flat_index(coordinates, size).reshape(math.prod(self.size), -1)
-        channels = x.reshape([*leading, math.prod(size)])
-        winners = channels.take(windows, -1).arg("Max", -1, isinstance(self, MaxPool2d))[..., 0]
-        starts = np.arange(0, windows.size, windows.shape[1])
-        indices = ox.constant(windows.ravel()).take(winners + starts)
-        return channels.take_along(indices, -1), indices
 
 
 class MaxPool2d(MaxPooling):
@@ -87,14 +70,14 @@ class MaxPool2d(MaxPooling):
             xp.maximum(winners[tap.feeds], claim, out=winners[tap.feeds])
 
         steps = [[at * by for at, by in zip(tap.position, self.dilation)] for tap, _ in claims]
-        indices = xp.take(xp.asarray([_flat_index(step, size) for step in steps]), winners)
+        indices = xp.take(xp.asarray([flat_index(step, size) for step in steps]), winners)
         corners = [
             (xp.arange(count) * stride - padding).reshape(count, *[1] * (len(size) - dim))
             for dim, (count, stride, padding) in enumerate(
                 zip(self.size, self.stride, self.padding)
             )
         ]
-        indices += _flat_index(corners, size)
+        indices += flat_index(corners, size)
         return batch_first(best, x), batch_first(indices, x)
 
     def windows(self, dim: int, length: int) -> HostArray:
@@ -103,27 +86,6 @@ class MaxPool2d(MaxPooling):
         first, last = np.maximum(-(starts // step), 0), (length - 1 - starts) // step
         positions: HostArray = starts + np.arange(self.kernel_size[dim]).clip(first, last) * step
         return positions
-
-    def onnx(self, ox: Builder, x: Wire) -> tuple[Wire, Wire]:
-        best, indices = super().onnx(ox, x)
-        fits = all(
-            (length + 2 * padding - (kernel - 1) * dilation - 1) // stride + 1 == count
-            and padding < kernel
-            for length, count, kernel, stride, padding, dilation in zip(
-                x.shape[-len(self.size) :],
-                self.size,
-                self.kernel_size,
-                self.stride,
-                self.padding,
-                self.dilation,
-            )
-        )
-        if fits and x.is_float:  # then ONNX has an operator for the values
-            window = {"strides": self.stride, "dilations": self.dilation, "pads": self.padding * 2}
-            best = onnx_batch(x, len(self.size)).op(
-                "MaxPool", kernel_shape=self.kernel_size, **window
-            )
-        return best, indices
 
 
 def _adaptive_windows(xp: ArrayModule, length: int, count: int) -> Array:
@@ -142,7 +104,7 @@ class AdaptiveMaxPool2d(MaxPooling):
             shape = [1] * (2 * spatial)
             shape[dim], shape[spatial + dim] = along.shape
             coordinates.append(along.reshape(shape))
-        windows = _flat_index(coordinates, size).reshape(math.prod(self.size), -1)
+        windows = flat_index(coordinates, size).reshape(math.prod(self.size), -1)
         channels = x.reshape(*leading, math.prod(size))
         winners = xp.take(channels, windows, axis=-1).argmax(axis=-1)
         indices = windows[xp.arange(len(windows)), winners]
@@ -166,11 +128,6 @@ class ByIndices(Op):
         positions += starts.reshape(channels, *[1] * len(self.size), batch)
         return positions
 
-    def onnx_channels(self, x: Wire) -> Wire:
-        """With its spatial dimensions as one."""
-        spatial = len(self.size)
-        return x.reshape([*x.shape[:-spatial], math.prod(x.shape[-spatial:])])
-
 
 class MaxPoolBackward(ByIndices):
     def forward(self, xp: ArrayModule, g: Array, indices: Array) -> Array:
@@ -185,10 +142,6 @@ class MaxPoolBackward(ByIndices):
     def grad_g(self, grad: Tensor, indices: Tensor) -> Tensor:
         return grad._apply(TakeMaxima(self.size), grad, indices)
 
-    def onnx(self, ox: Builder, g: Wire, indices: Wire) -> Wire:
-        zeros = self.onnx_channels(g.full(ox.shape, 0))
-        return zeros.put_along(self.onnx_channels(indices), self.onnx_channels(g), -1, "add")
-
 
 class TakeMaxima(ByIndices):
     """Max pooling whose winners are known: the transpose of `MaxPoolBackward`."""
@@ -200,9 +153,6 @@ class TakeMaxima(ByIndices):
     @derivative("{grad} at {indices}, 0 elsewhere")
     def grad_x(self, grad: Tensor, indices: Tensor) -> Tensor:
         return grad._apply(MaxPoolBackward(self.size), grad, indices)
-
-    def onnx(self, ox: Builder, x: Wire, indices: Wire) -> Wire:
-        return self.onnx_channels(x).take_along(self.onnx_channels(indices), -1)
 
 
 class MaxPool1d(MaxPool2d):
@@ -230,6 +180,3 @@ class MaxPoolWithIndices(Op):
     @derivative("{grad} at {indices}, 0 elsewhere")
     def grad_x(self, grad: Sequence[Tensor], indices: Tensor, x_shape: Shape) -> Tensor:
         return self.pooling.grad_x(grad[0], indices, x_shape)
-
-    def onnx(self, ox: Builder, x: Wire) -> tuple[Wire, Wire]:
-        return self.pooling.onnx(ox, x)

@@ -6,13 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.dimensions import total, total_of_products
 from adept.ops.half import narrow, wide
-from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -31,12 +28,6 @@ def _mean_of_products(xp: ArrayModule, a: Array, b: Array, dims: Shape) -> Array
 def per_channel(values: Tensor, ndim: int) -> Tensor:
     """A tensor or array of one number per channel, shaped to broadcast over (N, C, ...)."""
     return values.reshape(*values.shape, *[1] * (ndim - 2)) if ndim > 2 else values
-
-
-def _onnx_affine(x: Wire, weight: Wire | None, bias: Wire | None, trailing: int) -> Wire:
-    if weight is not None:
-        x = x * weight.cast(x.dtype)[(..., *[None] * trailing)]
-    return x if bias is None else x + bias.cast(x.dtype)[(..., *[None] * trailing)]
 
 
 def channel_sums(tensor: Tensor) -> Tensor:
@@ -118,20 +109,6 @@ class Normalization(Op):
     def grad_bias(self, grad: Tensor) -> Tensor:
         return self.summed(grad)
 
-    def onnx(
-        self, ox: Builder, x: Wire, weight: Wire | None, bias: Wire | None
-    ) -> tuple[Wire, ...]:
-        grouped = x.reshape(self.grouped(np.broadcast_to(0, x.shape)).shape)
-        dims = self.dims(grouped.ndim)
-        moments = [grouped.mean(dims)] if self.centers else []
-        centered = grouped - moments[0] if self.centers else grouped
-        moments.append((centered * centered).mean(dims))
-        inv_std = 1 / (moments[-1] + self.eps).sqrt()
-        normalized = centered * inv_std
-        trailing = 0 if isinstance(self, LayerNorm) else x.ndim - 2
-        out = _onnx_affine(normalized.reshape(x.shape), weight, bias, trailing)
-        return (out, normalized, inv_std, *moments)[: 1 + len(self.caches)]
-
 
 def _shaped(tensor: Tensor, shape: Shape) -> Tensor:
     return tensor if tensor.shape == shape else tensor.reshape(shape)
@@ -171,11 +148,6 @@ class NormalizationBackward(Op):
     @derivative("{grad} * {out} / {scale}")
     def grad_scale(self, grad: Tensor, g: Tensor, normalized: Tensor) -> Tensor:
         return grad * grad._apply(self, g, normalized, 1.0)
-
-    def onnx(self, ox: Builder, g: Wire, normalized: Wire, scale: Wire) -> Wire:
-        normalized = normalized.cast(g.dtype)
-        out = g - normalized * (g * normalized).mean(self.dims)
-        return (out - g.mean(self.dims) if self.centers else out) * scale.cast(g.dtype)
 
 
 class LayerNorm(Normalization):
@@ -267,15 +239,6 @@ class FixedBatchNorm(Op):
     @derivative("{grad}, summed for each channel")
     def grad_bias(self, grad: Tensor) -> Tensor:
         return channel_sums(grad)
-
-    def onnx(
-        self, ox: Builder, x: Wire, weight: Wire | None, bias: Wire | None, mean: Wire, var: Wire
-    ) -> Wire:
-        if weight is not None and bias is not None and x.dtype == "float32":
-            return x.op("BatchNormalization", weight, bias, mean, var, epsilon=self.eps)
-        centered = _onnx_affine(x, None, -mean, x.ndim - 2)
-        scale = (1 if weight is None else weight) / (var + self.eps).sqrt()
-        return _onnx_affine(centered, scale, bias, x.ndim - 2)
 
 
 class InstanceNorm(GroupNorm):

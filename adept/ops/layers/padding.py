@@ -10,7 +10,6 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.layers.resampling import Recipe, Resampling, Terms
-from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -40,9 +39,6 @@ class ConstantPad(Op):
     def grad_x(self, grad: Tensor) -> Tensor:
         undo = tuple((-before, -after) for before, after in self.widths)
         return grad._apply(ConstantPad(undo, 0), grad)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.padded(self.widths, self.value)
 
 
 def _border_terms(length: int, before: int, after: int, mode: str) -> Terms:

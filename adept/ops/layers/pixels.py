@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, derivative
-from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -21,22 +20,18 @@ class PixelShuffle(Op):
         fewer = channels // r**2
         return (fewer, r, r, height, width), (0, 3, 1, 4, 2), (fewer, height * r, width * r)
 
-    def _with_batch(self, shape: Shape) -> tuple[Shape, Shape, Shape]:
+    def with_batch(self, shape: Shape) -> tuple[Shape, Shape, Shape]:
         batch, (split, order, joined) = shape[:-3], self.plan(*shape[-3:])
         dims = (*range(len(batch)), *[len(batch) + dim for dim in order])
         return batch + split, dims, batch + joined
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        split, dims, joined = self._with_batch(x.shape)
+        split, dims, joined = self.with_batch(x.shape)
         return x.reshape(split).transpose(dims).copy().reshape(joined)
 
     @derivative("pixel_unshuffle({grad}, {factor})")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad._apply(PixelUnshuffle(self.factor), grad)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        split, dims, joined = self._with_batch(x.shape)
-        return x.reshape(split).transpose(dims).reshape(joined)
 
 
 class PixelUnshuffle(PixelShuffle):

@@ -15,7 +15,6 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.half import narrow, wide
-from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -36,7 +35,9 @@ class Recipe(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def _table(recipe: Recipe, length: int, transposed: bool) -> tuple[HostArray, HostArray, bool]:
+def source_table(
+    recipe: Recipe, length: int, transposed: bool
+) -> tuple[HostArray, HostArray, bool]:
     """Sources and weights as (term, result), and whether any term is a filler.
 
     A filler evens out the number of terms. It reads a 0 that is put after the input's end, since
@@ -82,19 +83,8 @@ def resample(
     """Map the last dimensions of `x`. `size` is theirs on the input side of the recipes."""
     out = wide(x)
     for axis, (recipe, length) in enumerate(zip(recipes, size), x.ndim - len(size)):
-        out = _combine(xp, out, axis, *_table(recipe, length, transposed))
+        out = _combine(xp, out, axis, *source_table(recipe, length, transposed))
     return narrow(out, x)
-
-
-def _onnx_resample(x: Wire, recipes: list[Recipe], size: Shape, transposed: bool = False) -> Wire:
-    for axis, (recipe, length) in enumerate(zip(recipes, size), x.ndim - len(size)):
-        sources, weights, fillers = _table(recipe, length, transposed)
-        trailing = x.ndim - axis - 1
-        x = (x.padded([(0, 1)] + [(0, 0)] * trailing) if fillers else x).take(sources, axis)
-        if (weights != 1).any():
-            x = x * weights.reshape(*weights.shape, *[1] * trailing).astype(x.dtype)
-        x = (x.sum([axis]) if len(sources) > 1 else x)[(*[slice(None)] * axis, 0)]
-    return x
 
 
 class Resampling(Op):
@@ -112,10 +102,6 @@ class Resampling(Op):
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad._apply(ResampleBackward(self, x_shape[-len(self.recipes()) :]), grad)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        recipes = self.recipes()
-        return _onnx_resample(x, recipes, x.shape[-len(recipes) :])
-
 
 class ResampleBackward(Op):
     original: Resampling
@@ -127,6 +113,3 @@ class ResampleBackward(Op):
     @derivative("{grad}, resampled as in the forward pass")
     def grad_g(self, grad: Tensor) -> Tensor:
         return grad._apply(self.original, grad)
-
-    def onnx(self, ox: Builder, g: Wire) -> Wire:
-        return _onnx_resample(g, self.original.recipes(), self.size, transposed=True)

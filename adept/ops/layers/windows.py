@@ -12,7 +12,6 @@ import itertools
 from typing import Any, NamedTuple
 
 from adept.backend.base import Array, ArrayModule, Shape
-from adept.ops.onnx_form import Wire
 
 
 def batch_last(xp: ArrayModule, x: Array, spatial: int) -> Array:
@@ -24,11 +23,6 @@ def batch_last(xp: ArrayModule, x: Array, spatial: int) -> Array:
 def batch_first(x: Array, like: Array) -> Array:
     """Undo `batch_last`, for a result that has a batch if `like` has."""
     return x[..., 0] if like.ndim < x.ndim else x.transpose(x.ndim - 1, *range(x.ndim - 1))
-
-
-def onnx_batch(x: Wire, spatial: int) -> Wire:
-    """With a batch dimension, which ONNX insists on."""
-    return x[None] if x.ndim == spatial + 1 else x
 
 
 def adaptive_ends(xp: ArrayModule, length: int, count: int) -> tuple[Array, Array]:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Promotion, derivative
 from adept.ops.half import in_float32
-from adept.ops.onnx_form import Builder, Wire, operator
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -27,8 +26,6 @@ class Add(Elementwise):
     def grad_b(self, grad: Tensor) -> Tensor:
         return grad
 
-    onnx = operator("Add")
-
 
 class Sub(Elementwise):
     on_arrays = True
@@ -46,8 +43,6 @@ class Sub(Elementwise):
     def grad_b(self, grad: Tensor) -> Tensor:
         return -grad
 
-    onnx = operator("Sub")
-
 
 class Mul(Elementwise):
     on_arrays = scales = True
@@ -63,8 +58,6 @@ class Mul(Elementwise):
     @derivative("{a}")
     def grad_b(self, grad: Tensor, a: Tensor) -> Tensor:
         return grad * a
-
-    onnx = operator("Mul")
 
 
 class Div(Elementwise):
@@ -82,8 +75,6 @@ class Div(Elementwise):
     @derivative("-{a} / {b}**2")
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return -grad * (a / b / b)  # b * b could overflow where the answer does not
-
-    onnx = operator("Div")
 
 
 class Pow(Elementwise):
@@ -116,20 +107,6 @@ class Pow(Elementwise):
         # 0**b is flat for b >= 0, where the formula would give 0 * -inf.
         return grad * (out * base.masked_fill((base == 0) & (b >= 0), 1).log())
 
-    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
-        if b.number in (0.5, -0.5):
-            return a.sqrt() if b.number == 0.5 else 1 / a.sqrt()
-        if a.is_float:
-            return a**b
-        # By squaring, since Pow may go through float64.
-        negative, power, square = b < 0, a.full((), 1), a
-        rest = negative.where(b.op("Mod", 2), b)
-        bits = 8 * b.dtype.itemsize - 1 if b.number is None else int(b.number).bit_length()
-        for _ in range(max(bits, 1)):
-            power = rest.op("Mod", 2).eq(1).where(power * square, power)
-            rest, square = rest / 2, square * square
-        return (negative & ~abs(a).eq(1)).where(0, power)
-
 
 class Neg(Elementwise):
     on_arrays = True
@@ -142,8 +119,6 @@ class Neg(Elementwise):
     @derivative("-1")
     def grad_x(self, grad: Tensor) -> Tensor:
         return -grad
-
-    onnx = operator("Neg")
 
 
 class Addcmul(Elementwise):
@@ -164,9 +139,6 @@ class Addcmul(Elementwise):
     def grad_b(self, grad: Tensor, a: Tensor) -> Tensor:
         return grad * (a * self.value)
 
-    def onnx(self, ox: Builder, x: Wire, a: Wire, b: Wire) -> Wire:
-        return x + self.value * a * b
-
 
 class Addcdiv(Elementwise):
     promotion = Promotion.FLOAT
@@ -186,9 +158,6 @@ class Addcdiv(Elementwise):
     @derivative("-{value} * {a} / {b}**2")
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return grad * (a / b / b * -self.value)
-
-    def onnx(self, ox: Builder, x: Wire, a: Wire, b: Wire) -> Wire:
-        return x + self.value * a / b
 
 
 class Lerp(Elementwise):
@@ -216,10 +185,6 @@ class Lerp(Elementwise):
     def grad_weight(self, grad: Tensor, start: Tensor, end: Tensor) -> Tensor:
         return grad * (end - start)
 
-    def onnx(self, ox: Builder, start: Wire, end: Wire, weight: Wire) -> Wire:
-        gap = end - start
-        return (abs(weight) < 0.5).where(start + weight * gap, end - (1 - weight) * gap)
-
 
 class Logaddexp(Elementwise):
     promotion = Promotion.FLOAT
@@ -234,6 +199,3 @@ class Logaddexp(Elementwise):
     @derivative("sigmoid({b} - {a})")
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return grad * (b - a).sigmoid()
-
-    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
-        return a.maximum(b) + (-a.eq(b).where(0, abs(a - b))).exp().log1p()

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Promotion, derivative
 from adept.ops.half import in_float32
-from adept.ops.onnx_form import Builder, Wire
 from adept.records.ops import Role
 
 if TYPE_CHECKING:
@@ -30,24 +29,15 @@ class Floor(Staircase):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.floor(x) if x.dtype.kind == "f" else x
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.op("Floor") if x.is_float else x
-
 
 class Ceil(Staircase):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.ceil(x) if x.dtype.kind == "f" else x
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.op("Ceil") if x.is_float else x
-
 
 class Trunc(Staircase):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.trunc(x) if x.dtype.kind == "f" else x
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.trunc()
 
 
 class Round(Staircase):
@@ -63,16 +53,6 @@ class Round(Staircase):
             return in_float32(lambda x: xp.rint(x * scale) / scale, x)
         return in_float32(lambda x: xp.rint(x / scale) * scale, x)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        if self.decimals == 0:
-            return x.op("Round") if x.is_float else x
-        scale = 10.0 ** abs(self.decimals)
-        return (
-            (x * scale).op("Round") / scale
-            if self.decimals > 0
-            else (x / scale).op("Round") * scale
-        )
-
 
 class Sign(Staircase):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -80,19 +60,11 @@ class Sign(Staircase):
             return x
         return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)  # so NaN gives 0, as in PyTorch
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x if x.dtype == bool else (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)
-
 
 class FloorDivide(Staircase):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         _check_division(xp, a, b)
         return xp.floor_divide(a, b)
-
-    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
-        left = Fmod().onnx(ox, a, b)
-        floored = (a - left) / b - _overshoots(left, b).cast(a.dtype)
-        return b.eq(0).where(a / b, floored.op("Round")) if a.is_float else floored
 
 
 class TruncDivide(Staircase):
@@ -102,9 +74,6 @@ class TruncDivide(Staircase):
         if _check_division(xp, a, b) == "f":
             return xp.trunc(a / b)
         return xp.floor_divide(a - xp.fmod(a, b), b)
-
-    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
-        return (a / b).trunc()
 
 
 class Remainder(Elementwise):
@@ -120,10 +89,6 @@ class Remainder(Elementwise):
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return -grad * (a // b)
 
-    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
-        left = Fmod().onnx(ox, a, b)
-        return _overshoots(left, b).where(left + b, left)
-
 
 class Fmod(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
@@ -138,9 +103,6 @@ class Fmod(Elementwise):
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return -grad * (a / b).trunc()
 
-    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
-        return a.op("Mod", b, fmod=1) if a.is_float else a - a / b * b
-
 
 class Frac(Elementwise):
     promotion = Promotion.SAME_FLOAT
@@ -151,14 +113,6 @@ class Frac(Elementwise):
     @derivative("1")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x - x.trunc()
-
-
-def _overshoots(left: Wire, divisor: Wire) -> Wire:
-    """Where a division that truncates, and leaves `left`, has rounded up."""
-    return ~left.eq(0) & ((left < 0) ^ (divisor < 0))
 
 
 def _check_division(xp: ArrayModule, a: Array, b: Array) -> str:

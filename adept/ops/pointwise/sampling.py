@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Elementwise, Op, Promotion, derivative
-from adept.ops.onnx_form import Builder, Wire
 from adept.records.ops import Role
 
 if TYPE_CHECKING:
@@ -23,9 +22,6 @@ class Bernoulli(Elementwise):
     def grad_p(self, grad: Tensor) -> Tensor:
         return grad.new_zeros(grad.shape)
 
-    def onnx(self, ox: Builder, p: Wire, noise: Wire) -> Wire:
-        return noise.cast("float64") < p.cast("float64")
-
 
 class Normal(Elementwise):
     """As in PyTorch, no gradient passes through a sample. `mean + std * randn(...)` has one."""
@@ -41,9 +37,6 @@ class Normal(Elementwise):
 
     grad_std = grad_mean
 
-    def onnx(self, ox: Builder, mean: Wire, std: Wire, noise: Wire) -> Wire:
-        return mean + std * noise
-
 
 class Multinomial(Op):
     """Ties indices that were drawn on the host to their weights, so that a trace shows the cut."""
@@ -51,7 +44,4 @@ class Multinomial(Op):
     promotion = Promotion.NONE
 
     def forward(self, xp: ArrayModule, weights: Array, drawn: Array) -> Array:
-        return drawn
-
-    def onnx(self, ox: Builder, weights: Wire, drawn: Wire) -> Wire:
         return drawn

@@ -10,7 +10,6 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule
 from adept.backend.dtypes import finfo, from_numpy_dtype
 from adept.graph.op import Elementwise, derivative
-from adept.ops.onnx_form import Builder, Wire, operator
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -44,9 +43,6 @@ class MaskedFill(Elementwise):
     def grad_fill(self, grad: Tensor, mask: Tensor) -> Tensor:
         return grad.masked_fill(~mask, 0)
 
-    def onnx(self, ox: Builder, x: Wire, mask: Wire, fill: Wire) -> Wire:
-        return mask.where(fill, x)
-
 
 class Where(Elementwise):
     unpromoted = ("condition",)
@@ -62,9 +58,6 @@ class Where(Elementwise):
     def grad_b(self, grad: Tensor, condition: Tensor) -> Tensor:
         return grad.masked_fill(condition, 0)
 
-    def onnx(self, ox: Builder, condition: Wire, a: Wire, b: Wire) -> Wire:
-        return condition.where(a, b)
-
 
 class Maximum(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
@@ -78,8 +71,6 @@ class Maximum(Elementwise):
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return _share(grad, tied=a == b, lost=b < a)
 
-    onnx = operator("Max")
-
 
 class Minimum(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
@@ -92,8 +83,6 @@ class Minimum(Elementwise):
     @derivative("({b} < {a}) + ({a} == {b}) / 2")
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return _share(grad, tied=a == b, lost=b > a)
-
-    onnx = operator("Min")
 
 
 def _share(grad: Tensor, tied: Tensor, lost: Tensor) -> Tensor:
@@ -122,10 +111,6 @@ class Clamp(Elementwise):
     def grad_max(self, grad: Tensor, x: Tensor, min: Any, max: Tensor) -> Tensor:
         return grad.where(x > max if min is None else (x > max) | (max < min), 0)
 
-    def onnx(self, ox: Builder, x: Wire, min: Wire | None, max: Wire | None) -> Wire:
-        raised = x if min is None else x.maximum(min)
-        return raised if max is None else raised.minimum(max)
-
 
 class NanToNum(Elementwise):
     nan: float
@@ -143,11 +128,3 @@ class NanToNum(Elementwise):
     @derivative("({out} == {x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * x.isfinite()
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        if not x.is_float:
-            return x
-        largest = finfo(from_numpy_dtype(ox.dtype)).max
-        out = x.isnan().where(self.nan, x)
-        out = x.eq(math.inf).where(largest if self.posinf is None else self.posinf, out)
-        return x.eq(-math.inf).where(-largest if self.neginf is None else self.neginf, out)

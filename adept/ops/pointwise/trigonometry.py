@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import derivative
-from adept.ops.onnx_form import Builder, Wire, operator
 from adept.ops.pointwise.unary import RealFunction
 
 if TYPE_CHECKING:
@@ -22,8 +20,6 @@ class Sin(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * x.cos()
 
-    onnx = operator("Sin")
-
 
 class Cos(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -32,8 +28,6 @@ class Cos(RealFunction):
     @derivative("-sin({x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * -x.sin()
-
-    onnx = operator("Cos")
 
 
 class Tan(RealFunction):
@@ -44,9 +38,6 @@ class Tan(RealFunction):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (1 + out * out)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.op("Tan") if x.dtype == "float32" else x.op("Sin") / x.op("Cos")
-
 
 class Asin(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -55,8 +46,6 @@ class Asin(RealFunction):
     @derivative("1 / sqrt(1 - {x}**2)")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * (1 - x * x).rsqrt()
-
-    onnx = operator("Asin")
 
 
 class Acos(RealFunction):
@@ -67,8 +56,6 @@ class Acos(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * -(1 - x * x).rsqrt()
 
-    onnx = operator("Acos")
-
 
 class Atan(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -77,8 +64,6 @@ class Atan(RealFunction):
     @derivative("1 / (1 + {x}**2)")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / (1 + x * x)
-
-    onnx = operator("Atan")
 
 
 class Sinh(RealFunction):
@@ -89,8 +74,6 @@ class Sinh(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * x.cosh()
 
-    onnx = operator("Sinh")
-
 
 class Cosh(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -100,8 +83,6 @@ class Cosh(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * x.sinh()
 
-    onnx = operator("Cosh")
-
 
 class Atanh(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -110,9 +91,6 @@ class Atanh(RealFunction):
     @derivative("1 / (1 - {x}**2)")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / (1 - x * x)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return (x.log1p() - (-x).log1p()) / 2
 
 
 class Atan2(RealFunction):
@@ -126,12 +104,6 @@ class Atan2(RealFunction):
     @derivative("-{y} / ({x}**2 + {y}**2)")
     def grad_x(self, grad: Tensor, y: Tensor, x: Tensor) -> Tensor:
         return grad * -y * _inverse_square_radius(y, x)
-
-    def onnx(self, ox: Builder, y: Wire, x: Wire) -> Wire:
-        rise, run = abs(y), abs(x)
-        angle = rise.eq(0).where(0 * run.minimum(1), rise.eq(run).where(1, rise / run).op("Atan"))
-        angle = ((x < 0) | (1 / x < 0)).where(math.pi - angle, angle)  # 1 / x tells -0 from 0
-        return ((y < 0) | (1 / y < 0)).where(-angle, angle)
 
 
 def _inverse_square_radius(y: Tensor, x: Tensor) -> Tensor:

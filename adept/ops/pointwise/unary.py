@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Elementwise, Promotion, derivative
 from adept.ops.half import in_float32
-from adept.ops.onnx_form import Builder, Wire, operator
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -32,9 +31,6 @@ class Square(Elementwise):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * (2 * x)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x * x
-
 
 class Sqrt(RealFunction):
     on_arrays = True
@@ -47,8 +43,6 @@ class Sqrt(RealFunction):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad / (2 * out)
 
-    onnx = operator("Sqrt")
-
 
 class Exp(RealFunction):
     on_arrays = True
@@ -59,8 +53,6 @@ class Exp(RealFunction):
     @derivative("{out}")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * out
-
-    onnx = operator("Exp")
 
 
 class Log(RealFunction):
@@ -73,8 +65,6 @@ class Log(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / x
 
-    onnx = operator("Log")
-
 
 class Tanh(RealFunction):
     on_arrays = True
@@ -86,8 +76,6 @@ class Tanh(RealFunction):
     @derivative("1 - {out}**2")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (1 - out * out)
-
-    onnx = operator("Tanh")
 
 
 class Sigmoid(RealFunction):
@@ -102,8 +90,6 @@ class Sigmoid(RealFunction):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (out * (1 - out))
 
-    onnx = operator("Sigmoid")
-
 
 class Relu(Elementwise):
     fuses = True
@@ -115,9 +101,6 @@ class Relu(Elementwise):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad.masked_fill(out <= 0, 0)  # not a product: inf * 0 would be NaN
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.op("Relu") if x.is_float else x.maximum(0)
-
 
 class Abs(Elementwise):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -126,8 +109,6 @@ class Abs(Elementwise):
     @derivative("sign({x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * x.sign()
-
-    onnx = operator("Abs")
 
 
 class Reciprocal(RealFunction):
@@ -141,8 +122,6 @@ class Reciprocal(RealFunction):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return -grad * (out * out)
 
-    onnx = operator("Reciprocal")
-
 
 class Rsqrt(RealFunction):
     on_arrays = True
@@ -155,9 +134,6 @@ class Rsqrt(RealFunction):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (-0.5 * out**3)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.sqrt().op("Reciprocal")
-
 
 class Exp2(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -166,9 +142,6 @@ class Exp2(RealFunction):
     @derivative("{out} * log(2)")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (out * math.log(2))
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return 2**x
 
 
 class Expm1(RealFunction):
@@ -179,9 +152,6 @@ class Expm1(RealFunction):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad * (out + 1)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.expm1()
-
 
 class Log1p(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -190,9 +160,6 @@ class Log1p(RealFunction):
     @derivative("1 / (1 + {x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / (1 + x)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.log1p()
 
 
 class Log2(RealFunction):
@@ -203,9 +170,6 @@ class Log2(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / (x * math.log(2))
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.log() / math.log(2)
-
 
 class Log10(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -215,9 +179,6 @@ class Log10(RealFunction):
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad / (x * math.log(10))
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.log() / math.log(10)
-
 
 class Erf(RealFunction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -226,8 +187,6 @@ class Erf(RealFunction):
     @derivative("2 / sqrt(pi) * exp(-{x}**2)")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * (2 / math.sqrt(math.pi) * (-(x * x)).exp())
-
-    onnx = operator("Erf")
 
 
 class Logit(RealFunction):
@@ -252,8 +211,3 @@ class Logit(RealFunction):
         if self.eps is None:
             return super().formula(position, shapes)
         return "where(({x} < {eps}) | ({x} > 1 - {eps}), 0, 1 / ({x} * (1 - {x})))"
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        if self.eps is not None:
-            x = x.maximum(self.eps).minimum(1 - self.eps)
-        return (x / (1 - x)).log()

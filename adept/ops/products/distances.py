@@ -9,7 +9,6 @@ from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.dimensions import total_of_products
 from adept.ops.half import narrow, wide
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.reductions.spread import Norm, ratio_or_zero
 
 if TYPE_CHECKING:
@@ -57,10 +56,3 @@ class Cdist(Op):
 
     def explain_shapes(self, *shapes: Shape) -> str:
         return "the dimensions before the last two do not broadcast"
-
-    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
-        if self.by_matmul:
-            squares = (a * a).sum([-1]) + (b * b).sum([-1]).moveaxis(-1, -2)
-            return (squares - 2 * (a @ b.moveaxis(-1, -2))).maximum(0).sqrt()
-        differences = a[..., :, None, :] - b[..., None, :, :]
-        return Norm((differences.ndim - 1,), False, self.p).onnx(ox, differences)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import string
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +14,6 @@ from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, ShapeError, derivative
 from adept.ops.dimensions import positions
 from adept.ops.half import narrow, wide
-from adept.ops.onnx_form import Builder, NoOnnxForm, Wire
 from adept.ops.products.matmul import multiply_matrices
 
 if TYPE_CHECKING:
@@ -47,17 +45,17 @@ class Term(NamedTuple):
             return self
         dtype = None if self.array.dtype.kind == "f" else "int64"
         total = narrow(wide(self.array).sum(axis=axes, dtype=dtype), self.array)
-        return Term(_among(self.letters, wanted), total)
+        return Term(letters_among(self.letters, wanted), total)
 
 
-def _among(letters: str, others: str) -> str:
+def letters_among(letters: str, others: str) -> str:
     """The distinct `letters` that are also in `others`, in order."""
     return "".join([letter for letter in dict.fromkeys(letters) if letter in others])
 
 
 def _term(xp: ArrayModule, letters: str, array: Array, sizes: dict[str, int]) -> Term:
     """An operand's diagonal where a letter repeats, less the dimensions that only broadcast."""
-    distinct = _among(letters, letters)
+    distinct = letters_among(letters, letters)
     if distinct != letters:
         array = xp.einsum(f"{letters}->{distinct}", array)
     kept = "".join([letter for letter, n in zip(distinct, array.shape) if n == sizes[letter]])
@@ -67,8 +65,8 @@ def _term(xp: ArrayModule, letters: str, array: Array, sizes: dict[str, int]) ->
 def _contract(xp: ArrayModule, a: Term, b: Term, wanted: str) -> Term:
     """The product of two terms as one batched matrix product, keeping only `wanted` letters."""
     a, b = a.keeping(wanted + b.letters), b.keeping(wanted + a.letters)
-    shared = _among(a.letters, b.letters)
-    batch = _among(shared, wanted)
+    shared = letters_among(a.letters, b.letters)
+    batch = letters_among(shared, wanted)
     summed = "".join([letter for letter in shared if letter not in batch])
     rows = "".join([letter for letter in a.letters if letter not in shared])
     columns = "".join([letter for letter in b.letters if letter not in shared])
@@ -97,7 +95,7 @@ class Einsum(Op):
 
     def forward(self, xp: ArrayModule, *operands: Array) -> Array:
         subscripts, result = self.parts()
-        sizes = _sizes(subscripts, [operand.shape for operand in operands])
+        sizes = letter_sizes(subscripts, [operand.shape for operand in operands])
         terms = [_term(xp, letters, x, sizes) for letters, x in zip(subscripts, operands)]
         while len(terms) > 1:
             first, second = (0, 1) if len(terms) == 2 else _cheapest_pair(terms, sizes)
@@ -111,7 +109,7 @@ class Einsum(Op):
         subscripts, result = self.parts()
         own = subscripts.pop(position)
         given = ",".join([result, *subscripts])
-        return f"{given}->{_among(own, given)}"
+        return f"{given}->{letters_among(own, given)}"
 
     def saves(self, needs: tuple[bool, ...]) -> tuple[int, ...]:
         return tuple(at for at in range(len(needs)) if any(needs[:at] + needs[at + 1 :]))
@@ -151,27 +149,8 @@ class Einsum(Op):
             + (", on the diagonal" if len(set(own)) < len(own) else "")
         )
 
-    def onnx(self, ox: Builder, *operands: Wire) -> Wire:
-        subscripts, result = self.parts()
-        sizes = _sizes(subscripts, [operand.shape for operand in operands])
-        whole = [x.expand([sizes[c] for c in own]) for x, own in zip(operands, subscripts)]
-        if not whole[0].is_float:  # what only one operand sums over may go through float64
-            whole = [x.cast("int64") for x in whole]
-            for at, own in enumerate(subscripts):
-                others = "".join([*subscripts[:at], *subscripts[at + 1 :], result])
-                for letter in sorted(set(own) - set(others)):
-                    whole.append(whole[0].full([sizes[letter]], 1))
-                    subscripts = [*subscripts, letter]
-        # Runtimes know lower-case letters best, and want a letter for a 0-d operand too.
-        letters = [*sizes, *([] if all(subscripts) else ["1"])]
-        if len(letters) > len(string.ascii_lowercase):
-            raise NoOnnxForm("it has more than 26 letters")
-        equation = ",".join(own or "1" for own in subscripts) + "->" + result
-        equation = equation.translate(dict(zip(map(ord, letters), string.ascii_lowercase)))
-        return ox.node("Einsum", [x.at_least_1d() for x in whole], 1, equation=equation)[0]
 
-
-def _sizes(subscripts: Sequence[str], shapes: Sequence[Shape]) -> dict[str, int]:
+def letter_sizes(subscripts: Sequence[str], shapes: Sequence[Shape]) -> dict[str, int]:
     """The size that each letter stands for. Size 1 broadcasts, except within one operand."""
     sizes: dict[str, int] = {}
     for letters, shape in zip(subscripts, shapes):
@@ -210,7 +189,7 @@ class OnDiagonal(Op):
     letters: str  # of the result
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
-        distinct = _among(self.letters, self.letters)
+        distinct = letters_among(self.letters, self.letters)
         axes = [distinct.index(letter) for letter in self.letters]
         out = xp.zeros([x.shape[axis] for axis in axes], dtype=x.dtype)
         out[tuple([positions(xp, x.shape, axis) for axis in axes])] = x
@@ -218,9 +197,6 @@ class OnDiagonal(Op):
 
     @derivative("the diagonal of {grad}")
     def grad_x(self, grad: Tensor) -> Tensor:
-        return grad._apply(Einsum(f"{self.letters}->{_among(self.letters, self.letters)}"), grad)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        distinct = _among(self.letters, self.letters)
-        positions = Einsum(f"{self.letters}->{distinct}").onnx(ox, ox.positions(ox.shape))
-        return x.placed(positions, ox.shape)
+        return grad._apply(
+            Einsum(f"{self.letters}->{letters_among(self.letters, self.letters)}"), grad
+        )

@@ -11,7 +11,6 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
-from adept.ops.onnx_form import operator
 from adept.ops.structure.joining import Stack
 
 if TYPE_CHECKING:
@@ -83,8 +82,6 @@ class Det(MatrixOp):
             return _per_matrix(grad * out) * x.inverse().mT
         except LinAlgError:
             return _per_matrix(grad) * _cofactors(x)
-
-    onnx = operator("Det")
 
 
 def _per_matrix(numbers: Tensor) -> Tensor:

@@ -10,8 +10,6 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
-from adept.ops.onnx_form import Builder, Wire, operator
-from adept.ops.structure.diagonals import Diagonal
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -74,8 +72,6 @@ class Matmul(Op):
             return f"the first has {a[-1]} columns but the second has {rows} rows"
         return "the dimensions before the last two do not broadcast"
 
-    onnx = operator("MatMul")
-
 
 def _summed_over_batch(a: Tensor, b: Tensor) -> Tensor:
     """`aᵀ @ b` summed over the batch, as one product: no matrix is stored per sample."""
@@ -110,9 +106,6 @@ class Outer(Op):
     @derivative("{a} @ {grad}")
     def grad_b(self, grad: Tensor, a: Tensor) -> Tensor:
         return a.to(grad.dtype) @ grad
-
-    def onnx(self, ox: Builder, a: Wire, b: Wire) -> Wire:
-        return a[:, None] * b
 
 
 class Addmm(Op):
@@ -149,10 +142,6 @@ class Addmm(Op):
             return f"the second has {a[-1]} columns but the third has {b[-2]} rows"
         return f"the first must broadcast to the shape of the product, {(*a[:-1], b[-1])}"
 
-    def onnx(self, ox: Builder, bias: Wire, a: Wire, b: Wire) -> Wire:
-        out = a @ b if self.alpha == 1 else (a @ b) * self.alpha
-        return out if self.beta == 0 else out + (bias if self.beta == 1 else bias * self.beta)
-
 
 class Baddbmm(Addmm):
     pass
@@ -169,6 +158,3 @@ class Trace(Op):
     @derivative("{grad} on the diagonal, 0 elsewhere")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad.expand(x_shape).tril().triu()
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return Diagonal(0, 0, 1).onnx(ox, x).sum()

@@ -12,7 +12,6 @@ from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.dimensions import at_least_1d, coordinates
 from adept.ops.half import wide_tensor
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.reductions.sums import Reduction
 
 if TYPE_CHECKING:
@@ -33,16 +32,10 @@ class Amax(Choice):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x.max(axis=self.dims, keepdims=self.keepdim)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.extreme("Max", self.dims)
-
 
 class Amin(Choice):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x.min(axis=self.dims, keepdims=self.keepdim)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.extreme("Min", self.dims)
 
 
 class Max(Amax):
@@ -60,9 +53,6 @@ class Median(Choice):
         if x.size == 0:
             return xp.full((), math.nan if x.dtype.kind == "f" else 0, dtype=x.dtype)
         return x.ravel()[_middle(xp, x.ravel(), 0)].reshape(())
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.ravel().take(_onnx_middle(x.ravel(), 0))
 
 
 def sorting_order(xp: ArrayModule, x: Array, dim: int, descending: bool = False) -> Array:
@@ -86,12 +76,6 @@ def _middle(xp: ArrayModule, x: Array, dim: int) -> Array:
     return xp.where(missing.any(axis=dim, keepdims=True), first_missing, middle)
 
 
-def _onnx_middle(x: Wire, dim: int) -> Wire:
-    rank = (x.shape[dim] - 1) // 2
-    middle = x.argsort(dim).part(dim, rank, rank + 1)
-    return x.isnan().any([dim]).where(x.arg("Max", dim), middle)
-
-
 class Selection(Op):
     """Elements from along `dim`, and their indices. The gradient goes back to those indices."""
 
@@ -112,13 +96,6 @@ class Selection(Op):
             grad, indices = grad.unsqueeze(self.dim), indices.unsqueeze(self.dim)
         return grad._apply(PutAlong(self.dim, x_shape), grad, indices)
 
-    def onnx_indices(self, x: Wire) -> Wire:
-        raise NotImplementedError
-
-    def onnx(self, ox: Builder, x: Wire) -> tuple[Wire, Wire]:
-        indices = self.onnx_indices(x.at_least_1d())
-        return x.at_least_1d().take_along(indices, self.dim), indices
-
 
 class PutAlong(Op):
     """Zeros, with `x` placed at `indices`, which are known to be distinct and in range."""
@@ -137,9 +114,6 @@ class PutAlong(Op):
     def grad_x(self, grad: Tensor, indices: Tensor) -> Tensor:
         return grad.gather(self.dim, indices)
 
-    def onnx(self, ox: Builder, x: Wire, indices: Wire) -> Wire:
-        return x.full(self.shape, 0).put_along(indices, x, self.dim)
-
 
 class SelectOne(Selection):
     keepdim: bool
@@ -157,9 +131,6 @@ class MaxAlong(SelectOne):
     def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
         return self.take(xp, x, at_least_1d(x).argmax(axis=self.dim, keepdims=True))
 
-    def onnx_indices(self, x: Wire) -> Wire:
-        return x.arg("Max", self.dim)
-
 
 class MinAlong(SelectOne):
     name = "min"
@@ -167,18 +138,12 @@ class MinAlong(SelectOne):
     def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
         return self.take(xp, x, at_least_1d(x).argmin(axis=self.dim, keepdims=True))
 
-    def onnx_indices(self, x: Wire) -> Wire:
-        return x.arg("Min", self.dim)
-
 
 class MedianAlong(SelectOne):
     name = "median"
 
     def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
         return self.take(xp, x, _middle(xp, at_least_1d(x), self.dim))
-
-    def onnx_indices(self, x: Wire) -> Wire:
-        return _onnx_middle(x, self.dim)
 
 
 class Kthvalue(SelectOne):
@@ -188,18 +153,12 @@ class Kthvalue(SelectOne):
         order = sorting_order(xp, x, self.dim)
         return self.take(xp, x, _part(order, self.dim, self.k - 1, self.k))
 
-    def onnx_indices(self, x: Wire) -> Wire:
-        return x.argsort(self.dim).part(self.dim, self.k - 1, self.k)
-
 
 class Sort(Selection):
     descending: bool
 
     def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:
         return self.take(xp, x, sorting_order(xp, x, self.dim, self.descending))
-
-    def onnx_indices(self, x: Wire) -> Wire:
-        return x.argsort(self.dim, self.descending)
 
 
 class Topk(Selection):
@@ -230,9 +189,6 @@ class Topk(Selection):
         found = np.flatnonzero(passed) % lines.shape[-1]
         return found.reshape(*lines.shape[:-1], self.k).swapaxes(self.dim, -1)
 
-    def onnx_indices(self, x: Wire) -> Wire:
-        return x.argsort(self.dim, self.largest).part(self.dim, 0, max(self.k, 1))
-
 
 class Argsort(Op):
     dim: int
@@ -240,9 +196,6 @@ class Argsort(Op):
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return sorting_order(xp, x, self.dim, self.descending).reshape(x.shape)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.at_least_1d().argsort(self.dim, self.descending)
 
 
 class Position(Op):
@@ -254,13 +207,7 @@ class Argmax(Position):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x.argmax(axis=self.dim, keepdims=self.keepdim)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return (x.ravel() if self.dim is None else x.at_least_1d()).arg("Max", self.dim or 0)
-
 
 class Argmin(Position):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x.argmin(axis=self.dim, keepdims=self.keepdim)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return (x.ravel() if self.dim is None else x.at_least_1d()).arg("Min", self.dim or 0)

@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, derivative
 from adept.ops.dimensions import at_least_1d
 from adept.ops.half import narrow, wide, wide_tensor
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.structure.joining import Cat
 
 if TYPE_CHECKING:
@@ -35,9 +32,6 @@ class Cumsum(Scan):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.flip(self.dim).cumsum(self.dim).flip(self.dim) if grad.ndim else grad
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return (x if x.is_float else x.cast("int64")).at_least_1d().op("CumSum", np.array(self.dim))
-
 
 class Cumprod(Scan):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -56,9 +50,6 @@ class Cumprod(Scan):
             after = x._apply(Cat(x.ndim - 1), unrolled, wide_tensor(after[..., -reach:]))
             factors, reach = factors[..., :-reach] * factors[..., reach:], 2 * reach
         return (products_before(x, x.ndim - 1) * after).transpose(self.dim, -1)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return (x if x.is_float else x.cast("int64")).at_least_1d().cumprod(self.dim)
 
 
 def products_before(x: Tensor, dim: int) -> Tensor:
@@ -86,9 +77,3 @@ class Diff(Op):
         zeros = grad.new_full((*x_shape[: self.dim], self.n, *x_shape[self.dim + 1 :]), 0)
         differences = grad.diff(self.n, self.dim, prepend=zeros, append=zeros)
         return -differences if self.n % 2 else differences
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        for _ in range(self.n):
-            later, earlier = x.part(self.dim, 1, None), x.part(self.dim, 0, -1)
-            x = later ^ earlier if x.dtype == bool else later - earlier
-        return x

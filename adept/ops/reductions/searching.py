@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Op
-from adept.ops.onnx_form import Builder, Wire
 
 
-def _strides(length: int) -> list[int]:
+def search_strides(length: int) -> list[int]:
     """The powers of two up to `length`, from the largest down."""
     return [1 << bit for bit in reversed(range(length.bit_length()))]
 
@@ -24,24 +23,12 @@ class Searchsorted(Op):
         length = sequence.shape[-1]
         values = x.ravel() if sequence.ndim == 1 else x
         count, is_nan = xp.zeros(values.shape, dtype="int64"), values != values
-        for stride in _strides(length):
+        for stride in search_strides(length):
             further = xp.minimum(count + stride, length)
             entry = xp.take_along_axis(sequence, further - 1, axis=sequence.ndim - 1)
             before = entry <= values if self.right else entry < values
             count = xp.where(before | is_nan, further, count)
         return count.reshape(x.shape)
-
-    def onnx(self, ox: Builder, sequence: Wire, x: Wire) -> Wire:
-        length = sequence.shape[-1]
-        ox.fix(length)
-        values = x.ravel() if sequence.ndim == 1 else x
-        count, is_nan = ox.constant(0, "int64").expand(values.shape), values.isnan()
-        for stride in _strides(length):
-            further = (count + stride).minimum(length)
-            entry = sequence.take_along(further - 1, sequence.ndim - 1)
-            before = entry <= values if self.right else entry < values
-            count = (before | is_nan).where(further, count)
-        return count
 
 
 class Bucketize(Searchsorted):

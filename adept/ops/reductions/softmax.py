@@ -14,7 +14,6 @@ from adept.backend.base import Array, ArrayModule
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.dimensions import at_least_1d, total, total_of_products
 from adept.ops.half import narrow, wide
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.reductions.sums import Reduction
 
 if TYPE_CHECKING:
@@ -45,9 +44,6 @@ class Softmax(Op):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad._apply(SoftmaxBackward(self.dim), grad, out)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.at_least_1d().op("Softmax", axis=self.dim)
-
 
 class SoftmaxBackward(Op):
     """`p * (g - sum(g * p))` in one new array rather than three: in attention they are large."""
@@ -69,9 +65,6 @@ class SoftmaxBackward(Op):
     def grad_p(self, grad: Tensor, g: Tensor, p: Tensor) -> Tensor:
         return grad * (g - (g * p).sum(self.dim, True)) - g * (grad * p).sum(self.dim, True)
 
-    def onnx(self, ox: Builder, g: Wire, p: Wire) -> Wire:
-        return p * (g - (g * p).at_least_1d().sum([self.dim]))
-
 
 class LogSoftmax(Op):
     promotion = Promotion.SAME_FLOAT
@@ -86,9 +79,6 @@ class LogSoftmax(Op):
     @derivative("{grad} - exp({out}) * sum({grad}, dim={dim})")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad - out.exp() * grad.sum(self.dim, keepdim=True)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.at_least_1d().op("LogSoftmax", axis=self.dim)
 
 
 class Logsumexp(Reduction):
@@ -105,8 +95,3 @@ class Logsumexp(Reduction):
     @derivative("{grad} * exp({x} - {out})")
     def grad_x(self, grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
         return self.aligned(grad, x.shape) * (x - self.aligned(out, x.shape)).exp()
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        largest = x.reduce("ReduceMax", self.dims)
-        largest = largest.isinf().where(0, largest)
-        return (x - largest).exp().sum(self.dims).log() + largest

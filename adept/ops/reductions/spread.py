@@ -10,7 +10,6 @@ from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Promotion, derivative
 from adept.ops.dimensions import total, total_of_products
 from adept.ops.half import narrow, wide, wide_tensor
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.reductions.sums import Reduction
 
 if TYPE_CHECKING:
@@ -36,11 +35,6 @@ class Spread(Reduction):
         x = wide_tensor(x)
         return x - x.mean(self.dims, keepdim=True)
 
-    def onnx_variance(self, x: Wire) -> Wire:
-        x = x - x[tuple(slice(1 if dim in self.dims else None) for dim in range(x.ndim))]
-        centered = x - x.mean(self.dims)
-        return (centered * centered).sum(self.dims) / self.freedom(x.shape)
-
 
 class Var(Spread):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -51,9 +45,6 @@ class Var(Spread):
         scale = 2 * wide_tensor(grad) / self.freedom(x.shape)
         return self.aligned(scale, x.shape) * self.centered(x)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return self.onnx_variance(x)
-
 
 class Std(Spread):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -63,9 +54,6 @@ class Std(Spread):
     def grad_x(self, grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
         scale = ratio_or_zero(grad, out) / self.freedom(x.shape)
         return self.aligned(scale, x.shape) * self.centered(x)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return self.onnx_variance(x).sqrt()
 
 
 def ratio_or_zero(top: Tensor, bottom: Tensor) -> Tensor:
@@ -117,12 +105,3 @@ class Norm(Reduction):
             0: "0",
         }
         return simpler.get(self.p) or super().formula(position, shapes)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        if self.p == 2:
-            return (x * x).sum(self.dims).sqrt()
-        if self.p == 0:
-            return x.cast(bool).sum(self.dims)
-        if math.isinf(self.p):
-            return abs(x).extreme("Max" if self.p > 0 else "Min", self.dims)
-        return (abs(x) ** self.p).sum(self.dims) ** (1 / self.p)

@@ -9,7 +9,6 @@ from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.dimensions import total
 from adept.ops.half import narrow, wide, wide_tensor
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.reductions.scans import products_before
 
 if TYPE_CHECKING:
@@ -41,9 +40,6 @@ class Sum(Reduction):
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return self.aligned(grad, x_shape).expand(x_shape)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.sum(self.dims)
-
 
 class Mean(Reduction):
     promotion = Promotion.SAME_FLOAT
@@ -54,9 +50,6 @@ class Mean(Reduction):
     @derivative("{grad} / n, copied to each of the n elements that were averaged")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return self.aligned(wide_tensor(grad) / self.count(x_shape), x_shape).expand(x_shape)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.mean(self.dims)
 
 
 class Prod(Reduction):
@@ -74,28 +67,15 @@ class Prod(Reduction):
         others = products_before(lines, dim) * products_before(lines.flip(dim), dim).flip(dim)
         return self.aligned(grad, x.shape) * others.reshape(x.shape)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        if x.is_float:
-            return x.reduce("ReduceProd", self.dims)
-        for dim in self.dims:  # ReduceProd may go through float64
-            x = x.cast("int64").cumprod(dim).part(dim, -1, None)
-        return x
-
 
 class Any(Reduction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return _truth(x.any(axis=self.dims, keepdims=self.keepdim), x)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.any(self.dims)
-
 
 class All(Reduction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return _truth(x.all(axis=self.dims, keepdims=self.keepdim), x)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return ~(~x.cast(bool)).any(self.dims)
 
 
 def _truth(result: Array, x: Array) -> Array:
@@ -106,6 +86,3 @@ def _truth(result: Array, x: Array) -> Array:
 class CountNonzero(Reduction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return (x != 0).sum(axis=self.dims, keepdims=self.keepdim, dtype="int64")
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.cast(bool).sum(self.dims)

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, View, derivative
-from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -24,9 +21,6 @@ class Tril(Op):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.tril(self.diagonal)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.op("Trilu", np.array(self.diagonal), upper=0)
-
 
 class Triu(Op):
     diagonal: int
@@ -37,9 +31,6 @@ class Triu(Op):
     @derivative("{grad}, with 0 below diagonal {diagonal}")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.triu(self.diagonal)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.op("Trilu", np.array(self.diagonal), upper=1)
 
 
 class Diagonal(View):
@@ -59,17 +50,6 @@ class Diagonal(View):
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad._apply(DiagEmbed(self.offset, self.dim1, self.dim2, x_shape), grad)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        others = [dim for dim in range(x.ndim) if dim not in (self.dim1, self.dim2)]
-        rows, columns = x.shape[self.dim1], x.shape[self.dim2]
-        if rows != columns:  # the shorter side decides the length
-            ox.fix(rows - columns)
-        flat = x.transpose((*others, self.dim1, self.dim2))
-        flat = flat.reshape([*flat.shape[:-2], rows * columns])
-        top, left = max(-self.offset, 0), max(self.offset, 0)
-        steps = np.arange(min(rows - top, columns - left))
-        return flat.take((top + steps) * columns + left + steps, -1)
-
 
 class DiagEmbed(Op):
     offset: int
@@ -85,7 +65,3 @@ class DiagEmbed(Op):
     @derivative("the diagonal of {grad}")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.diagonal(self.offset, self.dim1, self.dim2)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        diagonal = Diagonal(self.offset, self.dim1, self.dim2)
-        return x.placed(diagonal.onnx(ox, ox.positions(self.shape)), self.shape)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, ShapeError, derivative
 from adept.ops.dimensions import coordinates
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.structure.indexing import Index
 from adept.ops.structure.regions import check_indices
 
@@ -45,9 +44,6 @@ class Gather(Op):
     def grad_x(self, grad: Tensor, index: Tensor, x_shape: Shape) -> Tensor:
         return grad._apply(GatherBackward(self.dim, x_shape), grad, index)
 
-    def onnx(self, ox: Builder, x: Wire, index: Wire) -> Wire:
-        return x.take_along(index, self.dim)
-
 
 class GatherBackward(Op):
     promotion = Promotion.NONE
@@ -62,9 +58,6 @@ class GatherBackward(Op):
     @derivative("{grad}, gathered at {index}")
     def grad_src(self, grad: Tensor, index: Tensor) -> Tensor:
         return grad.gather(self.dim, index)
-
-    def onnx(self, ox: Builder, src: Wire, index: Wire) -> Wire:
-        return src.full(self.shape, 0).put_along(index, src, self.dim, "add")
 
 
 class ScatterAdd(Op):
@@ -85,9 +78,6 @@ class ScatterAdd(Op):
     def grad_src(self, grad: Tensor, index: Tensor) -> Tensor:
         return grad.gather(self.dim, index)
 
-    def onnx(self, ox: Builder, x: Wire, index: Wire, src: Wire) -> Wire:
-        return x.put_along(index, src, self.dim, "add")
-
 
 class Scatter(ScatterAdd):
     def forward(self, xp: ArrayModule, x: Array, index: Array, src: Array) -> Array:
@@ -98,9 +88,6 @@ class Scatter(ScatterAdd):
     @derivative("{grad}, with 0 at the elements that were overwritten")
     def grad_x(self, grad: Tensor, index: Tensor) -> Tensor:  # type: ignore[override]
         return grad.scatter(self.dim, index, 0)
-
-    def onnx(self, ox: Builder, x: Wire, index: Wire, src: Wire) -> Wire:
-        return x.put_along(index, src, self.dim)
 
 
 class IndexSelect(Index):
@@ -129,17 +116,9 @@ class IndexAdd(Op):
     def grad_source(self, grad: Tensor, index: Tensor) -> Tensor:
         return grad.index_select(self.dim, index)
 
-    def onnx(self, ox: Builder, x: Wire, index: Wire, source: Wire) -> Wire:
-        index = index.reshape([index.size, *[1] * (x.ndim - self.dim - 1)])
-        shape = [*x.shape[: self.dim], index.size, *x.shape[self.dim + 1 :]]
-        return x.put_along(index.expand(shape), source, self.dim, "add")
-
 
 class Nonzero(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         if not x.ndim:
             return xp.stack(xp.nonzero(x.reshape(1)), axis=1)[:, :0]
         return xp.stack(xp.nonzero(x), axis=1)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.nonzero(ox.shape[0]).transpose([1, 0])

@@ -10,7 +10,6 @@ from adept.backend.devices import Device
 from adept.graph.gradients import Patch
 from adept.graph.op import Op, Promotion, View, derivative
 from adept.graph.values import Deferred
-from adept.ops.onnx_form import Builder, Wire, concat
 from adept.ops.structure.regions import Edit, Region, values_suffice
 
 if TYPE_CHECKING:
@@ -30,9 +29,6 @@ class Slice(View):
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Patch:
         return RegionPatch(x_shape, Region(self.key), grad, ())
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x[self.key]
-
 
 # The same op, under the names by which people ask for it. Each piece of a split is one of these.
 class Select(Slice):
@@ -44,13 +40,11 @@ class Narrow(Slice):
 
 
 class Split(Slice):
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        ox.fix(x.shape[len(self.key) - 2])  # it decides how many pieces there are
-        return x[self.key]
+    pass
 
 
 class Chunk(Slice):
-    onnx = Split.onnx
+    pass
 
 
 class Unbind(Slice):
@@ -80,9 +74,6 @@ class Index(Op):
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         return "{grad} added up at the elements that were read, 0 elsewhere"
 
-    def onnx(self, ox: Builder, x: Wire, *indices: Wire) -> Wire:
-        return self.region.onnx_read(x, indices)
-
 
 def read(x: Tensor, region: Region, indices: Sequence[Tensor]) -> Tensor:
     """`x[...]`, for a key that has been parsed."""
@@ -99,7 +90,7 @@ class Unindex(Op):
     shape: Shape
     regions: tuple[Region, ...]
 
-    def _spans(self) -> list[tuple[Region, int, int]]:
+    def spans(self) -> list[tuple[Region, int, int]]:
         spans, start = [], 0
         for region in self.regions:
             spans.append((region, start, start + 1 + sum(region.picks)))
@@ -108,37 +99,26 @@ class Unindex(Op):
 
     def forward(self, xp: ArrayModule, *operands: Array) -> Array:
         total = xp.zeros(self.shape, dtype=operands[0].dtype)
-        for region, start, stop in self._spans():
+        for region, start, stop in self.spans():
             view, selection = region.locate(xp, total, operands[start + 1 : stop], check=False)
             region.add(xp, view, selection, operands[start])
         return total
 
     def saves(self, needs: tuple[bool, ...]) -> tuple[int, ...]:
-        return tuple(at for _, start, stop in self._spans() for at in range(start + 1, stop))
+        return tuple(at for _, start, stop in self.spans() for at in range(start + 1, stop))
 
     def backward(
         self, grads: Sequence[Tensor | None], saved: Sequence[Any], needs: Sequence[bool]
     ) -> list[Tensor | None]:
         assert grads[0] is not None
         gradients: list[Tensor | None] = [None] * len(needs)
-        for region, start, stop in self._spans():
+        for region, start, stop in self.spans():
             if needs[start]:
                 gradients[start] = read(grads[0], region, saved[start + 1 : stop])
         return gradients
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         return "the part of {grad} where it was placed"
-
-    def onnx(self, ox: Builder, *operands: Wire) -> Wire:
-        numbered, places, parts = ox.positions(self.shape), [], []
-        for region, start, stop in self._spans():
-            if operands[start].size:
-                found = region.onnx_read(numbered, operands[start + 1 : stop])
-                places.append(found.ravel())
-                parts.append(operands[start].expand(found.shape).ravel())
-        if not parts:
-            return operands[0].full(self.shape, 0)
-        return concat(parts, 0).placed(concat(places, 0), self.shape)
 
 
 class RegionPatch(Patch):

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op
-from adept.ops.onnx_form import Builder, Wire, concat
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -46,9 +45,6 @@ class Stack(Join):
     def explain_shapes(self, *shapes: Shape) -> str:
         return "they must all be the same"
 
-    def onnx(self, ox: Builder, *tensors: Wire) -> Wire:
-        return concat([x[(*[slice(None)] * self.dim, None)] for x in tensors], self.dim)
-
 
 class Cat(Join):
     def forward(self, xp: ArrayModule, *tensors: Array) -> Array:
@@ -63,6 +59,3 @@ class Cat(Join):
 
     def explain_shapes(self, *shapes: Shape) -> str:
         return f"they may differ only in dimension {self.dim}"
-
-    def onnx(self, ox: Builder, *tensors: Wire) -> Wire:
-        return concat(tensors, self.dim)

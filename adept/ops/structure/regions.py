@@ -10,7 +10,6 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import View
 from adept.graph.state import local
-from adept.ops.onnx_form import Wire, concat
 
 if TYPE_CHECKING:
     pass
@@ -64,32 +63,6 @@ class Region(NamedTuple):
             xp.add_at(view, selection, value)
         else:
             view += value
-
-    def onnx_read(self, x: Wire, indices: Sequence[Wire]) -> Wire:
-        view, remaining = x[self.key], iter(indices)
-        picked: dict[int, Wire] = {}
-        dim = 0
-        for has_index in self.picks:
-            index = next(remaining) if has_index else None
-            if index is not None and index.dtype == bool:
-                found = index.nonzero(int(x.ox.traced(index).sum()))
-                picked.update({dim + at: found[at] for at in range(index.ndim)})
-                dim += index.ndim - 1
-            elif index is not None:
-                picked[dim] = index.cast("int64")
-            dim += 1
-        dims = list(picked)
-        if len(dims) < 2:
-            return view.take(picked[dims[0]], dims[0]) if dims else view
-        shape = np.broadcast_shapes(*[index.shape for index in picked.values()])
-        coordinates = concat([index.expand(shape)[..., None] for index in picked.values()], -1)
-        rest = [at for at in range(view.ndim) if at not in picked]
-        out = view.transpose(dims + rest).op("GatherND", coordinates)
-        # Neighbouring indices leave their dimensions where they were; others put them first.
-        before = dims[0] if dims[-1] - dims[0] < len(dims) else 0
-        order = list(range(len(shape), out.ndim))
-        order[before:before] = range(len(shape))
-        return out.transpose(order)
 
 
 WHOLE = Region((...,))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, derivative
-from adept.ops.onnx_form import Builder, Wire, concat
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -22,9 +21,6 @@ class Flip(Op):
     @derivative("{grad}, flipped back")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad._apply(self, grad)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x[tuple(slice(None, None, -1 if dim in self.dims else 1) for dim in range(x.ndim))]
 
 
 class Roll(Op):
@@ -42,16 +38,6 @@ class Roll(Op):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad._apply(Roll(tuple(-shift for shift in self.shifts), self.dims), grad)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        x = x.at_least_1d() if self.dims else x.ravel()
-        for shift, dim in zip(self.shifts, self.dims or (0,)):
-            dim %= x.ndim
-            if abs(shift) > x.shape[dim]:
-                ox.fix(x.shape[dim])
-            cut = -shift % x.shape[dim]
-            x = concat([x.part(dim, cut, None), x.part(dim, 0, cut)], dim)
-        return x
-
 
 class Repeat(Op):
     repeats: tuple[int, ...]  # at least one per dimension
@@ -65,13 +51,6 @@ class Repeat(Op):
         copies = grad.reshape([size for pair in zip(self.repeats, shape) for size in pair])
         return copies.sum(tuple(range(0, copies.ndim, 2))).reshape(x_shape)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return (
-            x[(None,) * (len(self.repeats) - x.ndim)].op("Tile", self.repeats)
-            if self.repeats
-            else x
-        )
-
 
 class RepeatInterleave(Op):
     repeats: int
@@ -83,7 +62,3 @@ class RepeatInterleave(Op):
     @derivative("{grad}, summed over the {repeats} copies of each element")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad.unflatten(self.dim, (x_shape[self.dim], self.repeats)).sum(self.dim + 1)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        copies = [*x.shape[: self.dim + 1], self.repeats, *x.shape[self.dim + 1 :]]
-        return x[(*[slice(None)] * (self.dim + 1), None)].expand(copies)

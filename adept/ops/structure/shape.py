@@ -9,9 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from adept.backend.base import Array, ArrayModule, Shape
-from adept.backend.cpu import CpuBackend
 from adept.graph.op import Op, Promotion, View, derivative
-from adept.ops.onnx_form import Builder, Wire
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -31,9 +29,6 @@ class ReshapeCopy(Op):
     @derivative("{grad}, put back in the shape of {x}")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad if grad.shape == x_shape else grad.reshape(x_shape)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.reshape(np.broadcast_to(0, x.shape).reshape(self.shape).shape)
 
 
 class Reshape(ReshapeCopy, View):
@@ -71,9 +66,6 @@ class Permute(View):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.permute([self.dims.index(dim) for dim in range(len(self.dims))])
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.transpose(self.dims)
-
 
 class Transpose(View):
     dim0: int
@@ -85,12 +77,6 @@ class Transpose(View):
     @derivative("{grad}, with dimensions {dim0} and {dim1} swapped back")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.transpose(self.dim0, self.dim1)
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        dims = list(range(x.ndim))
-        if dims:
-            dims[self.dim0], dims[self.dim1] = dims[self.dim1], dims[self.dim0]
-        return x.transpose(dims)
 
 
 class Expand(View):
@@ -112,9 +98,6 @@ class Expand(View):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad  # the engine sums every gradient over its broadcast axes
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.expand(self.shape)
-
 
 class Strided(View):
     """Any view at all, by where its elements lie among those of `x`, in order."""
@@ -134,9 +117,6 @@ class Strided(View):
         flat = grad.new_zeros(size).index_add(0, grad._wrap(positions, device), grad.flatten())
         return flat.reshape(x_shape)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x.ravel().take(self.forward(CpuBackend.xp, np.arange(x.size)).copy(), 0)
-
 
 class Contiguous(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -145,9 +125,6 @@ class Contiguous(Op):
     @derivative("{grad}")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad
-
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        return x
 
 
 class Unfold(View):
@@ -178,12 +155,6 @@ class Unfold(View):
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad._apply(UnfoldBackward(self.dim, self.size, self.step, x_shape), grad)
 
-    def onnx(self, ox: Builder, x: Wire) -> Wire:
-        starts = np.arange(0, x.shape[self.dim] - self.size + 1, self.step)
-        if len(starts) == 1:
-            ox.hide(x.shape[self.dim])
-        return x.take(starts[:, None] + np.arange(self.size), self.dim).moveaxis(self.dim + 1, -1)
-
 
 class UnfoldBackward(Op):
     dim: int
@@ -202,7 +173,3 @@ class UnfoldBackward(Op):
     @derivative("the windows of {grad}")
     def grad_windows(self, grad: Tensor) -> Tensor:
         return grad.unfold(self.dim, self.size, self.step)
-
-    def onnx(self, ox: Builder, windows: Wire) -> Wire:
-        unfold = Unfold(self.dim, self.size, self.step)
-        return windows.placed(unfold.onnx(ox, ox.positions(self.shape)), self.shape)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, View
-from adept.ops.onnx_form import Builder, Wire
 from adept.ops.structure.indexing import read
 from adept.ops.structure.regions import Edit, Region, follow, values_suffice
 
@@ -56,17 +55,3 @@ class Write(Op):
             "{grad}, with 0 at the elements that were overwritten",
             "{grad} at the elements that were written",
         )[position]
-
-    def onnx(self, ox: Builder, x: Wire, value: Wire, *indices: Wire) -> Wire:
-        places, value = ox.positions(x.shape), value.cast(x.dtype)
-        for view in self.path:
-            places = view.onnx(ox, places)  # type: ignore[attr-defined]
-        if value.size == 1 and [index.dtype for index in indices] == [bool]:
-            # This way the mask may select any number of elements.
-            places, (mask,) = places[self.region.key], indices
-            trailing = places.ndim - self.region.picks.index(True) - mask.ndim
-            hit = mask.reshape([*mask.shape, *[1] * trailing]).placed(places, x.shape)
-            return hit.where(value.reshape(()), x)
-        places = self.region.onnx_read(places, indices)
-        value = value.reshape(value.shape[max(value.ndim - places.ndim, 0) :])
-        return x.ravel().put_along(places.ravel(), value.expand(places.shape).ravel(), 0)

@@ -1,4 +1,4 @@
-"""Each kind of random draw, described so that a replay or an ONNX model can make it afresh.
+"""Each kind of random draw, described so that a replay or an export can make it afresh.
 
 To the graph and the viewer a drawn tensor is a leaf. Only traces hear how it came about.
 """
@@ -17,15 +17,12 @@ from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
 from adept.graph.op import Op, Promotion
 from adept.graph.state import local
-from adept.ops.onnx_form import Builder, NoOnnxForm, Wire
 from adept.tensors.creation import draws
 from adept.tensors.creation.generator import Generator, generator_on, stream
 from adept.tensors.creation.leaves import uploaded
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
-
-_WIDEST_RANGE = 2**40  # of integers that a float64 from 0 to 1 picks among evenly
 
 
 class Draw(Op):
@@ -36,11 +33,6 @@ class Draw(Op):
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
         raise NotImplementedError
 
-    def onnx_noise(self, ox: Builder, kind: str = "Uniform", shape: Shape | None = None) -> Wire:
-        """Standard noise in float64, where rounding cannot bias what is made of it."""
-        like = ox.constant(0.0, "float64").expand(self.shape if shape is None else shape)
-        return like.op(f"Random{kind}Like")
-
 
 class Rand(Draw):
     low: float = 0
@@ -48,11 +40,6 @@ class Rand(Draw):
 
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
         return draws.uniform(self.shape, self.dtype, generator, self.low, self.high)
-
-    def onnx(self, ox: Builder) -> Wire:
-        drawn = self.onnx_noise(ox) * (self.high - self.low) + self.low
-        rounded = drawn.cast(ox.dtype).cast("float64")  # it can reach the end that is left out
-        return (rounded < float(ox.dtype.type(self.high))).where(rounded, self.low)
 
 
 class Randn(Draw):
@@ -62,18 +49,12 @@ class Randn(Draw):
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
         return draws.normal(self.shape, self.dtype, generator, self.mean, self.std)
 
-    def onnx(self, ox: Builder) -> Wire:
-        return self.onnx_noise(ox, "Normal") * self.std + self.mean
-
 
 class Exponential(Draw):
     rate: float
 
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
         return draws.exponential(self.shape, self.dtype, generator, self.rate)
-
-    def onnx(self, ox: Builder) -> Wire:
-        return _waits(self.onnx_noise(ox)) / self.rate
 
 
 class Gumbel(Draw):
@@ -82,9 +63,6 @@ class Gumbel(Draw):
         waits = draws.exponential(self.shape, dtypes.float64, generator, 1)
         return np.asarray(-np.log(waits), self.dtype.numpy)
 
-    def onnx(self, ox: Builder) -> Wire:
-        return -_waits(self.onnx_noise(ox)).log()
-
 
 class Coins(Draw):
     p: float
@@ -92,18 +70,12 @@ class Coins(Draw):
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
         return draws.coins(self.shape, self.dtype, generator, self.p)
 
-    def onnx(self, ox: Builder) -> Wire:
-        return self.onnx_noise(ox) < self.p
-
 
 class DropoutMask(Draw):
     p: float
 
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
         return np.asarray(draws.uniform(self.shape, dtypes.float32, generator) >= self.p)
-
-    def onnx(self, ox: Builder) -> Wire:
-        return self.onnx_noise(ox) >= self.p
 
 
 class Randint(Draw):
@@ -113,19 +85,10 @@ class Randint(Draw):
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
         return draws.integers(self.shape, self.dtype, generator, self.low, self.high)
 
-    def onnx(self, ox: Builder) -> Wire:
-        count = self.high - self.low
-        if count > _WIDEST_RANGE:
-            raise NoOnnxForm("ONNX cannot draw evenly from over 2**40 integers. Narrow the range")
-        return (self.onnx_noise(ox) * count).cast("int64") + self.low
-
 
 class Randperm(Draw):
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
         return stream(generator).permutation(self.shape[0]).astype(self.dtype.numpy)
-
-    def onnx(self, ox: Builder) -> Wire:
-        return self.onnx_noise(ox).argsort(0)
 
 
 class Categories(Draw):
@@ -137,20 +100,6 @@ class Categories(Draw):
         rows = operands[0].reshape(-1, operands[0].shape[-1])
         drawn = draws.categories(rows, self.shape[-1], self.replacement, generator)
         return drawn.reshape(self.shape)
-
-    def onnx(self, ox: Builder, weights: Wire) -> Wire:
-        weights, last = weights.cast("float64"), weights.ndim - 1
-        if self.replacement:
-            bounds = weights.op("CumSum", np.array(last))
-            points = self.onnx_noise(ox) * bounds[..., -1:]
-            return (bounds[..., None, :-1] <= points[..., None]).sum([last + 1])
-        waits = _waits(self.onnx_noise(ox, shape=weights.shape)) / weights
-        return waits.argsort(last).part(last, 0, self.shape[-1])
-
-
-def _waits(uniform: Wire) -> Wire:
-    """Exponential times, all above 0."""
-    return -uniform.maximum(np.finfo("float64").tiny.item()).log()
 
 
 class DrawListener:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from adept.autograd.nesting import leaves, map_nested
 from adept.graph.state import changed_state, unobserved
-from adept.onnx.dynamic.refusal import refusal
+from adept.programs.onnx.dynamic.refusal import refusal
 from adept.tensors.creation import arange
 from adept.tensors.tensor import Tensor
 

@@ -1,64 +1,21 @@
-"""What an op's ONNX form is written with. Nothing here imports the `onnx` package.
-
-    class Silu(Activation):
-        def onnx(self, ox, x):
-            return x * x.op("Sigmoid")
-
-A form takes what `forward` takes, promoted in the same way, with a `Wire` for each tensor or
-number. It returns a wire per output and cache. The exporter gives each its recorded shape and
-dtype, settles empty results by itself, and drops what nothing reads.
-"""
+"""The values that ONNX forms compute with. Nothing here imports the `onnx` package."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from adept.backend.base import HostArray, Shape
 
+if TYPE_CHECKING:
+    from adept.programs.onnx.builder import Builder
+
 
 class NoOnnxForm(RuntimeError):
     """ONNX cannot express an op, or this use of it."""
-
-
-class Builder(Protocol):
-    """The graph under construction."""
-
-    # Of the first result of the op that is being written.
-    shape: Shape
-    dtype: np.dtype[Any]
-
-    def node(self, kind: str, inputs: Sequence[Any], count: int, **attributes: Any) -> list[Wire]:
-        """Add an operator with `count` outputs.
-
-        Among the inputs a number takes the dtype of the last wire, a list, tuple or array is a
-        constant, and None leaves one out.
-        """
-
-    def constant(self, values: Any, dtype: Any = None) -> Wire: ...
-
-    def positions(self, shape: Shape) -> Wire:
-        """Each element's place in row-major order."""
-
-    def traced(self, operand: Wire) -> HostArray:
-        """The values that one of the op's operands had."""
-
-    def require(self, holds: Wire, otherwise: str) -> None:
-        """Make the model fail, and say `otherwise`, unless this one boolean is true."""
-
-    def fix(self, size: int) -> None:
-        """Note that the form's very nodes depend on this size, so that it cannot be dynamic."""
-
-    def hide(self, size: int) -> None:
-        """Note that this size is too small to show how the result's shape depends on it."""
-
-
-def operator(kind: str) -> Callable[..., Wire]:
-    """The form of an op that is one ONNX operator."""
-    return lambda self, ox, *inputs: ox.node(kind, inputs, 1)[0]
 
 
 def _binary(kind: str, swapped: bool = False) -> Callable[[Wire, Any], Wire]:
@@ -117,6 +74,9 @@ class Wire:
 
     def expm1(self) -> Wire:
         return (self / 2).op("Tanh") * (self.exp() + 1)
+
+    def log_sigmoid(self) -> Wire:
+        return self.minimum(0) - (-abs(self)).exp().log1p()
 
     def trunc(self) -> Wire:
         return (self < 0).where(self.op("Ceil"), self.op("Floor")) if self.is_float else self

@@ -11,11 +11,11 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from adept.onnx.builder import Draft
-from adept.onnx.dynamic.checking import check_against
-from adept.onnx.dynamic.merging import merged
-from adept.onnx.dynamic.probes import Axes, Probes
-from adept.onnx.dynamic.spying import check_uses_of_sizes
+from adept.programs.onnx.builder import Draft
+from adept.programs.onnx.dynamic.checking import check_against
+from adept.programs.onnx.dynamic.merging import merged
+from adept.programs.onnx.dynamic.probes import Axes, Probes
+from adept.programs.onnx.dynamic.spying import check_uses_of_sizes
 
 
 def with_dynamic_axes(

@@ -15,8 +15,8 @@ from onnx import helper, numpy_helper
 
 from adept.backend.base import HostArray
 from adept.backend.files import File, write, writing
-from adept.onnx.builder import Draft, Operator, type_of
-from adept.ops.onnx_form import Wire
+from adept.programs.onnx.builder import Draft, Operator, type_of
+from adept.programs.onnx.wires import Wire
 from adept.programs.staging import warn
 
 MOST_BYTES = 2**31 - 1  # of a protobuf message

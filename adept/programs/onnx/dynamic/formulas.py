@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from adept.backend.base import HostArray
-from adept.onnx.builder import GraphBuilder
-from adept.ops.onnx_form import Wire, concat
+from adept.programs.onnx.builder import Builder
+from adept.programs.onnx.wires import Wire, concat
 
 Series: TypeAlias = tuple[Any, ...]  # one number, as it is in each draft
 
@@ -30,7 +30,7 @@ def same(a: HostArray, b: HostArray) -> bool:
 
 
 class Formulas:
-    def __init__(self, ox: GraphBuilder) -> None:
+    def __init__(self, ox: Builder) -> None:
         self.ox = ox
         self.sizes: dict[Series, tuple[Wire, int]] = {}  # the axes that formulas may read
         self._made: dict[tuple[Series, bool], Wire] = {}

@@ -1,6 +1,6 @@
 """Export to ONNX. It needs the `onnx` package: `pip install "adept-autograd[onnx]"`."""
 
-from adept.onnx.api import export
-from adept.ops.onnx_form import NoOnnxForm
+from adept.programs.onnx.api import export
+from adept.programs.onnx.wires import NoOnnxForm
 
 __all__ = ["NoOnnxForm", "export"]

@@ -14,17 +14,18 @@ from adept.capturing.logs.entries import LoggedOp
 from adept.graph.node import Call
 from adept.graph.op import Promotion, View
 from adept.graph.values import Held, Value, fetch
-from adept.onnx.builder import Cause, GraphBuilder
-from adept.ops.onnx_form import NoOnnxForm, Wire
 from adept.ops.reductions.counting import Bincount, Unique
 from adept.ops.structure.gathering import Nonzero
 from adept.ops.structure.indexing import Index
+from adept.programs.onnx.builder import Builder, Cause
+from adept.programs.onnx.forms.lookup import form
+from adept.programs.onnx.wires import NoOnnxForm, Wire
 from adept.programs.program import Instruction, place
 from adept.records.data import NotKeptError
 from adept.tensors.creation.noise import Draw
 
 
-def write_node(ox: GraphBuilder, node: Instruction, operands: Sequence[Any]) -> list[Wire]:
+def write_node(ox: Builder, node: Instruction, operands: Sequence[Any]) -> list[Wire]:
     """A wire for each output. Among `operands`, a wire stands for each tensor."""
     ox.scope = node.scope.path and f"{node.scope.path}/"
     if node.stage:
@@ -39,7 +40,7 @@ def write_node(ox: GraphBuilder, node: Instruction, operands: Sequence[Any]) -> 
         raise NoOnnxForm(f"{what}{place(node.site)} has no ONNX form: {error}.") from None
 
 
-def _write_added(ox: GraphBuilder, node: Instruction, operands: Sequence[Any]) -> Wire:
+def _write_added(ox: Builder, node: Instruction, operands: Sequence[Any]) -> Wire:
     (wire,) = ox.exact(node.op, operands, 1, node.arguments())
     value = node.outputs[0].stands_for
     if value is None:
@@ -52,7 +53,7 @@ def _write_added(ox: GraphBuilder, node: Instruction, operands: Sequence[Any]) -
     return wire.reshape(value.shape)
 
 
-def _write_op(ox: GraphBuilder, record: LoggedOp, operands: Sequence[Any]) -> list[Wire]:
+def _write_op(ox: Builder, record: LoggedOp, operands: Sequence[Any]) -> list[Wire]:
     call, held = record
     tensors = [x for x in operands if isinstance(x, Wire)]
     results = list(zip(call.outputs, held[len(operands) :]))
@@ -61,28 +62,22 @@ def _write_op(ox: GraphBuilder, record: LoggedOp, operands: Sequence[Any]) -> li
         if tensors and all(x.size for x in tensors):
             ox.hide(tensors[0].size)
         return [ox.constant(_on_host(value, array)) for value, array in results]
-    form = getattr(call.op, "onnx", None)
-    if form is None:
-        raise NoOnnxForm(
-            "ONNX has no operator for it. Leave it out of the trace, or stand an operator in for "
-            "it with add_node and set_value"
-        )
     ox.shape, ox.dtype = call.outputs[0].shape, call.outputs[0].array_dtype
     ox.examples = {
         wire: functools.partial(_on_host, value, array)
         for wire, value, array in zip(operands, call.inputs, held)
         if isinstance(wire, Wire)
     }
-    wires = form(ox, *_promoted(ox, call, operands))
+    wires = form(call.op, *_promoted(ox, call, operands))
     wires = wires if isinstance(wires, tuple) else (wires,)
     return [x.reshape(value.shape).cast(value.array_dtype) for x, value in zip(wires, call.outputs)]
 
 
-def _promoted(ox: GraphBuilder, call: Call, operands: Sequence[Any]) -> list[Wire | None]:
+def _promoted(ox: Builder, call: Call, operands: Sequence[Any]) -> list[Any]:
     """The operands in the dtypes that `forward` saw, except that float16 is widened."""
     op = call.op
     if isinstance(op, Draw):
-        return list(operands)
+        return [ox, *operands]
     exempt = [op.inputs.index(name) for name in op.unpromoted]
     joined = [x for at, x in enumerate(operands) if x is not None and at not in exempt]
     common = common_dtype(joined).numpy

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from adept.backend.base import Shape
-from adept.onnx.builder import Draft, GraphBuilder, Operator, Requirement
-from adept.onnx.dynamic.formulas import Formulas, NoFormula
-from adept.onnx.dynamic.refusal import refusal
-from adept.ops.onnx_form import Wire
+from adept.programs.onnx.builder import Builder, Draft, Operator, Requirement
+from adept.programs.onnx.dynamic.formulas import Formulas, NoFormula
+from adept.programs.onnx.dynamic.refusal import refusal
+from adept.programs.onnx.wires import Wire
 
 Bundle: TypeAlias = tuple[Wire, ...]  # one wire, as it is in each draft
 
@@ -43,7 +43,7 @@ def _common(shapes: Sequence[Shape]) -> Shape:
 class _Merger:
     def __init__(self, drafts: Sequence[Draft], labels: dict[str, dict[int, str]]) -> None:
         self.drafts, self.first, self.labels = drafts, drafts[0], labels
-        self.ox = GraphBuilder(self.first.ox.opset)
+        self.ox = Builder(self.first.ox.opset)
         self.ox.rounded = self.first.ox.rounded
         self.formulas = Formulas(self.ox)
         self.folded: set[Operator] = set()

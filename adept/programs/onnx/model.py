@@ -20,11 +20,11 @@ from adept.capturing.naming.namer import given_name
 from adept.graph.state import unobserved
 from adept.graph.values import GradientKey, Identity, Value
 from adept.nn.parameter import Parameter
-from adept.onnx.builder import Cause, Draft, GraphBuilder, Requirement
-from adept.onnx.files import model_content
-from adept.onnx.nodes import shaping_operands, write_node
-from adept.ops.onnx_form import NoOnnxForm, Wire
 from adept.programs.lineage import Lost, Origin
+from adept.programs.onnx.builder import Builder, Cause, Draft, Requirement
+from adept.programs.onnx.files import model_content
+from adept.programs.onnx.nodes import shaping_operands, write_node
+from adept.programs.onnx.wires import NoOnnxForm, Wire
 from adept.programs.program import Guard, Instruction, Program, lost_error, place
 from adept.programs.staging import warn
 from adept.tensors.tensor import Tensor
@@ -54,7 +54,7 @@ def draft_of(
             "stages have run, so the export lacks the others."
         )
     program.check_randomness("an export")
-    export = _Export(program, GraphBuilder(opset), member_names or {})
+    export = _Export(program, Builder(opset), member_names or {})
     export.name_ends(input_names, output_names)
     weights = export.weights(initializers or {})
     export.write_nodes()
@@ -62,7 +62,7 @@ def draft_of(
 
 
 class _Export:
-    def __init__(self, program: Program, ox: GraphBuilder, members: Mapping[Identity, str]) -> None:
+    def __init__(self, program: Program, ox: Builder, members: Mapping[Identity, str]) -> None:
         self.program, self.ox, self.members = program, ox, members
         self.nodes, self.outputs = program.all_instructions(), program.all_outputs()
         self._by_user = {node for stage in program.stages for node in stage.by_user}

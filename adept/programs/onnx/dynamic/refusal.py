@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from adept.ops.onnx_form import NoOnnxForm
+from adept.programs.onnx.wires import NoOnnxForm
 
 
 def refusal(reason: str, advice: str = "Write that part another way") -> NoOnnxForm:

@@ -11,7 +11,7 @@ from adept.nn.modules.module import Module
 from adept.programs.trace import program_of, trace
 
 if TYPE_CHECKING:
-    from adept.onnx.builder import Draft
+    from adept.programs.onnx.builder import Draft
 
 
 def export(
@@ -32,9 +32,9 @@ def export(
     sizes vary, as in `{"x": {0: "batch"}}`; the model then runs at several sizes.
     """
     # These import onnx, which is an extra. The first says so if it is missing.
-    from adept.onnx.model import draft_of  # isort: skip
-    from adept.onnx.dynamic.export import with_dynamic_axes
-    from adept.onnx.files import write_model
+    from adept.programs.onnx.model import draft_of  # isort: skip
+    from adept.programs.onnx.dynamic.export import with_dynamic_axes
+    from adept.programs.onnx.files import write_model
 
     if not is_file(path, "write"):
         raise TypeError(f"export writes to a path or a binary file, not {type(path).__name__}.")

@@ -10,10 +10,10 @@ import numpy as np
 from onnx.reference import ReferenceEvaluator
 
 from adept.backend.base import HostArray
-from adept.onnx.builder import NO_CAUSE, Cause, Draft, GraphBuilder, Operator
-from adept.onnx.dynamic.formulas import same
-from adept.onnx.dynamic.refusal import refusal
-from adept.ops.onnx_form import NoOnnxForm, Wire
+from adept.programs.onnx.builder import NO_CAUSE, Builder, Cause, Draft, Operator
+from adept.programs.onnx.dynamic.formulas import same
+from adept.programs.onnx.dynamic.refusal import refusal
+from adept.programs.onnx.wires import NoOnnxForm, Wire
 
 
 def check_against(dynamic: Draft, folded: set[Operator], traced: Draft) -> None:
@@ -26,7 +26,7 @@ def check_against(dynamic: Draft, folded: set[Operator], traced: Draft) -> None:
     for ours, theirs in itertools.zip_longest(dynamic.ox.fixed, traced.ox.fixed):
         if ours != theirs:
             raise refuse((theirs or ours)[1])
-    ox = GraphBuilder(dynamic.ox.opset)
+    ox = Builder(dynamic.ox.opset)
     try:
         ends = _at_sizes(ox, dynamic, folded, traced.inputs)
     except NoOnnxForm:
@@ -38,7 +38,7 @@ def check_against(dynamic: Draft, folded: set[Operator], traced: Draft) -> None:
 
 
 def _at_sizes(
-    ox: GraphBuilder, dynamic: Draft, folded: set[Operator], inputs: Sequence[Wire]
+    ox: Builder, dynamic: Draft, folded: set[Operator], inputs: Sequence[Wire]
 ) -> list[Wire]:
     """The dynamic draft's ends in `ox`, with every formula worked out."""
     wires: dict[Any, Any] = dict(zip(dynamic.inputs, inputs))
@@ -69,7 +69,7 @@ def _at_sizes(
     return [wire_for(x) for x in dynamic.ends()]
 
 
-def _difference(a: GraphBuilder, b: GraphBuilder, ends: list[tuple[Any, Any]]) -> Cause | None:
+def _difference(a: Builder, b: Builder, ends: list[tuple[Any, Any]]) -> Cause | None:
     for pair in ends:
         if (pair[0].shape, pair[0].dtype) != (pair[1].shape, pair[1].dtype):
             return b.makers[pair[1]].cause if pair[1] in b.makers else NO_CAUSE
@@ -101,7 +101,7 @@ def _trimmed(wire: Wire) -> tuple[int, ...]:
     return tuple(itertools.dropwhile(lambda size: size == 1, wire.shape))
 
 
-def _source(ox: GraphBuilder, wire: Wire) -> tuple[Wire, Operator | None]:
+def _source(ox: Builder, wire: Wire) -> tuple[Wire, Operator | None]:
     """The earliest wire with the same numbers in the same order."""
     while (node := ox.makers.get(wire)) and (given := _data(node)) and given[0]:
         keeps = node.kind == "Reshape" or (len(given) == 1 and node.kind in ("Expand", "Concat"))
@@ -120,14 +120,14 @@ def _data(node: Operator) -> Sequence[Wire | None]:
     return node.inputs[:1] if node.kind in ("Expand", "Slice") else node.inputs
 
 
-def _cuts(ox: GraphBuilder, node: Operator) -> dict[int, range]:
+def _cuts(ox: Builder, node: Operator) -> dict[int, range]:
     x: Any = node.inputs[0]
     bounds: list[Any] = [ox.makers[each].value for each in node.inputs[1:] if each]
     cuts = {axis: range(x.shape[axis])[a:b:step] for a, b, axis, step in zip(*bounds)}
     return {axis: kept for axis, kept in cuts.items() if kept != range(x.shape[axis])}
 
 
-def _form(ox: GraphBuilder, node: Operator, wire: Wire) -> object:
+def _form(ox: Builder, node: Operator, wire: Wire) -> object:
     cuts = _cuts(ox, node) if node.kind == "Slice" else None
     settings = node.kind, repr(node.attributes), len(_data(node)), cuts
     return settings, node.outputs.index(wire), _trimmed(wire)

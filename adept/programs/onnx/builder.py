@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 from adept.backend.base import HostArray, Shape
 from adept.graph.sites import Site
-from adept.ops.onnx_form import NoOnnxForm, Wire
+from adept.programs.onnx.wires import NoOnnxForm, Wire
 from adept.programs.program import place
 
 # These take every dtype. Runtimes do other arithmetic on no integer narrower than int32.
@@ -75,12 +75,13 @@ class Requirement(NamedTuple):
     otherwise: str
 
 
-class GraphBuilder:
-    """An `adept.ops.onnx_form.Builder`. ONNX's own inference gives each wire its shape."""
+class Builder:
+    """The graph under construction. ONNX's own inference gives each wire its shape."""
 
     def __init__(self, opset: int) -> None:
         self.opset = opset
         self.scope = ""  # what node names start with
+        # Of the first result of the op that is being written.
         self.shape: Shape = ()
         self.dtype: np.dtype[Any] = np.dtype("float32")
         self.examples: dict[Wire, Callable[[], HostArray]] = {}
@@ -106,15 +107,19 @@ class GraphBuilder:
         return name
 
     def traced(self, operand: Wire) -> HostArray:
+        """The values that one of the op's operands had."""
         return self.examples[operand]()
 
     def require(self, holds: Wire, otherwise: str) -> None:
+        """Make the model fail, and say `otherwise`, unless this one boolean is true."""
         self.requirements.append(Requirement(holds, f"{self.cause.op} {otherwise} than was traced"))
 
     def fix(self, size: int) -> None:
+        """Note that the form's very nodes depend on this size, so that it cannot be dynamic."""
         self.fixed.append((size, self.cause))
 
     def hide(self, size: int) -> None:
+        """Note that this size is too small to show how the result's shape depends on it."""
         self.hidden.append((size, self.cause))
 
     def add(self, node: Operator) -> None:
@@ -137,12 +142,18 @@ class GraphBuilder:
         return wire
 
     def positions(self, shape: Shape) -> Wire:
+        """Each element's place in row-major order."""
         if shape not in self._shared:
             bounds = [np.array(each) for each in (0, math.prod(shape), 1)]
             self._shared[shape] = self.node("Range", bounds, 1)[0].reshape(shape)
         return self._shared[shape]
 
     def node(self, kind: str, inputs: Sequence[Any], count: int, **attributes: Any) -> list[Wire]:
+        """Add an operator with `count` outputs.
+
+        Among the inputs a number takes the dtype of the last wire, a list, tuple or array is a
+        constant, and None leaves one out.
+        """
         data = next((x.dtype for x in reversed(inputs) if isinstance(x, Wire)), None)
         wires = [self._wire(x, data) for x in inputs]
         first = wires[kind == "Where"]
@@ -216,7 +227,7 @@ class GraphBuilder:
 class Draft:
     """A model before it is written out."""
 
-    ox: GraphBuilder
+    ox: Builder
     inputs: list[Wire]
     outputs: dict[str, Wire]
     requirements: list[Requirement]

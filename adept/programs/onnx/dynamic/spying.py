@@ -20,8 +20,8 @@ from adept.graph.recorder import Recorder
 from adept.graph.sites import Site, capture_site, user_frame
 from adept.graph.state import changed_state
 from adept.graph.values import Held, Identity
-from adept.onnx.dynamic.refusal import refusal
 from adept.programs.lineage import holder
+from adept.programs.onnx.dynamic.refusal import refusal
 from adept.programs.program import place
 from adept.programs.purposes import Purposes
 from adept.tensors.core import Size
