@@ -80,7 +80,7 @@ def _weakly(array: Held) -> weakref.ref[Held]:
     return weakref.ref(array if type(array).__weakrefoffset__ else OnnxValue())
 
 
-class Sighting:
+class TensorState:
     """A tensor at one moment: all that `Lineage` needs and could not find out later.
 
     It keeps nothing alive that the log does not.
@@ -95,7 +95,7 @@ class Sighting:
     origin: Origin
     deferred: Deferred | None
     held: weakref.ref[Held]
-    earlier: Sighting | None  # of the same Value, before it was changed
+    earlier: TensorState | None  # of the same Value, before it was changed
 
     def __init__(self, value: Value, held: Held, overwritten: bool = False) -> None:
         """If the value was `overwritten`, its tensor has moved on already."""
@@ -106,12 +106,12 @@ class Sighting:
         self.version = None if tensor is None or tensor._alias is None else _version(tensor)
 
     @classmethod
-    def plain(cls, value: Value, held: Held, identity: Identity) -> Sighting:
-        """That of a tensor which was no view and showed `held` itself. See `sight_op`."""
-        sighting = cls.__new__(cls)
-        sighting.value, sighting.identity, sighting.overwritten = value, identity, False
-        sighting.shown, sighting.array, sighting.version = True, _weakly(held), None
-        return sighting
+    def plain(cls, value: Value, held: Held, identity: Identity) -> TensorState:
+        """That of a tensor which was no view and showed `held` itself. See `tensor_states`."""
+        state = cls.__new__(cls)
+        state.value, state.identity, state.overwritten = value, identity, False
+        state.shown, state.array, state.version = True, _weakly(held), None
+        return state
 
     def is_held(self, held: Held) -> bool:
         """Whether `held` is this very array, with no write since."""
@@ -119,8 +119,8 @@ class Sighting:
             return True
         return held is self.array() and getattr(self.deferred, "undo", None) is None
 
-    def matches(self, later: Sighting, held: Held) -> bool:
-        """Whether a later sighting, for which the log has `held`, is of the same numbers."""
+    def matches(self, later: TensorState, held: Held) -> bool:
+        """Whether a later state, for which the log has `held`, is of the same numbers."""
         then, now = self.version, later.version
         if not later.shown:
             if now is None or not now.is_exposed:
@@ -139,81 +139,79 @@ class Sighting:
         return is_unwritten and _are_equal(self.deferred or self.held(), held)
 
 
-def sight_op(
+def tensor_states(
     call: Call, held: Sequence[Held], written_back: Sequence[Value]
-) -> list[Sighting | Identity | None]:
-    """The inputs then the outputs of an op that has just run. A number has no sighting.
+) -> list[TensorState | Identity | None]:
+    """The inputs then the outputs of an op that has just run. A number has no state.
 
     Of most tensors, all that could not be found out later is who they were.
     `written_back` has the new values of views that a custom function has just marked dirty.
     """
     if isinstance(call.op, Write):
-        return _sight_write(call, held, any(call.inputs[1] is each for each in written_back))
-    sightings: list[Sighting | Identity | None] = []
+        return _states_of_write(call, held, any(call.inputs[1] is each for each in written_back))
+    states: list[TensorState | Identity | None] = []
     dirty = [call.inputs[at] for at in call.op.dirty] if type(call.op) is FunctionOp else ()
     for value, array in zip((*call.inputs, *call.outputs), held):
         if type(value) is not Value:
-            sightings.append(None)
+            states.append(None)
             continue
         tensor = holder(value)
         if value in dirty:
-            sightings.append(Sighting(value, array, overwritten=True))
+            states.append(TensorState(value, array, overwritten=True))
         elif tensor is not None and tensor._array is array and tensor._alias is None:
-            sightings.append(value.identity)
+            states.append(value.identity)
         else:
-            sightings.append(Sighting(value, array))
-    return sightings
+            states.append(TensorState(value, array))
+    return states
 
 
-def _sight_write(
+def _states_of_write(
     call: Call, held: Sequence[Held], is_repeat: bool
-) -> list[Sighting | Identity | None]:
+) -> list[TensorState | Identity | None]:
     written = call.inputs[0]
-    sightings: list[Sighting | Identity | None] = [
-        Sighting(value, array, value is written) if type(value) is Value else None
+    states: list[TensorState | Identity | None] = [
+        TensorState(value, array, value is written) if type(value) is Value else None
         for value, array in zip(call.inputs, held)
     ]
-    if isinstance(base := sightings[0], Sighting):
+    if isinstance(base := states[0], TensorState):
         base.version = _version(written.identity and written.identity.tensor())
         # After a custom function it has changed unseen, but only where this write covers it.
         base.overwritten = not is_repeat
-    result = Sighting(call.outputs[0], held[len(sightings)])
+    result = TensorState(call.outputs[0], held[len(states)])
     result.version = _version(holder(written))
-    return [*sightings, result]
+    return [*states, result]
 
 
 class Lineage:
-    """It must be given sightings in the order in which they were made."""
+    """It must be given states in the order in which they were made."""
 
     def __init__(self) -> None:
-        self._seen: dict[Value, Sighting] = {}
-        self._latest: dict[Identity, Sighting] = {}
-        self._makers: dict[int, Sighting] = {}  # by the id of the array's weak reference
+        self._seen: dict[Value, TensorState] = {}
+        self._latest: dict[Identity, TensorState] = {}
+        self._makers: dict[int, TensorState] = {}  # by the id of the array's weak reference
         self.changed_unseen: set[Identity] = set()  # `.grad`s and running statistics, say
 
     def __contains__(self, value: object) -> bool:
         return value in self._seen
 
     def add_argument(self, tensor: Tensor, held: Held) -> None:
-        sighting = Sighting(tensor._current_value(), held)
-        self.note(sighting, held, sighting.value)
-        self._makers[id(sighting.array)] = sighting
+        state = TensorState(tensor._current_value(), held)
+        self.note(state, held, state.value)
+        self._makers[id(state.array)] = state
 
-    def add_result(self, call: Call, sighting: Sighting, held: Held) -> None:
+    def add_result(self, call: Call, state: TensorState, held: Held) -> None:
         given = [self._seen[x].array for x in call.inputs if isinstance(x, Value)]
-        self.note(sighting, held, sighting.value)
-        passed_on = any(
-            sighting.array is each for each in given
-        )  # as by clone, which copies nothing
+        self.note(state, held, state.value)
+        passed_on = any(state.array is each for each in given)  # as by clone, which copies nothing
         if isinstance(call.op, Write) or not passed_on:
-            self._makers[id(sighting.array)] = sighting
-        if sighting.version is not None and sighting.version.is_exposed:
-            self._makers[id(sighting.held)] = sighting
+            self._makers[id(state.array)] = state
+        if state.version is not None and state.version.is_exposed:
+            self._makers[id(state.held)] = state
 
     def redirect(self, tensor: Tensor, held: Held, origin: Origin) -> None:
-        self.note(Sighting(tensor._current_value(), held), held, origin)
+        self.note(TensorState(tensor._current_value(), held), held, origin)
 
-    def origin(self, now: Sighting, held: Held, site: Site | None, in_backward: bool) -> Origin:
+    def origin(self, now: TensorState, held: Held, site: Site | None, in_backward: bool) -> Origin:
         """What an operand that was used at `site` stands for."""
         origin, is_news = self.find(now, held, site, in_backward)
         if is_news:
@@ -221,7 +219,7 @@ class Lineage:
         return origin
 
     def find(
-        self, now: Sighting, held: Held, site: Site | None, in_backward: bool
+        self, now: TensorState, held: Held, site: Site | None, in_backward: bool
     ) -> tuple[Origin, bool]:
         """`origin`, which changes nothing, and whether that would have to be noted."""
         known = self._seen.get(now.value)
@@ -241,11 +239,11 @@ class Lineage:
         has_changed = known or before or now.identity in self.changed_unseen
         return Lost(site) if has_changed else now.value, True
 
-    def note(self, sighting: Sighting, held: Held, origin: Origin) -> None:
-        sighting.origin = origin
-        sighting.deferred = held if isinstance(held, Deferred) else None
-        sighting.held = _weakly(held)
-        sighting.earlier = self._seen.get(sighting.value)
-        self._seen[sighting.value] = sighting
-        if sighting.identity is not None:
-            self._latest[sighting.identity] = sighting
+    def note(self, state: TensorState, held: Held, origin: Origin) -> None:
+        state.origin = origin
+        state.deferred = held if isinstance(held, Deferred) else None
+        state.held = _weakly(held)
+        state.earlier = self._seen.get(state.value)
+        self._seen[state.value] = state
+        if state.identity is not None:
+            self._latest[state.identity] = state

@@ -24,21 +24,21 @@ from adept.graph.values import (
     births,
     fetch,
 )
-from adept.programs.lineage import Lineage, Lost, OnnxValue, Origin, Sighting
+from adept.programs.lineage import Lineage, Lost, OnnxValue, Origin, TensorState
 from adept.programs.purposes import Purposes
 from adept.programs.randomness import StrayDraw
 from adept.records.data import NotKeptError
 from adept.records.scopes import Scope
 from adept.tensors.creation.noise import Draw
 
-# An op as it ran: its record, its sightings, and whether a backward pass was running.
-SightedOp: TypeAlias = tuple[LoggedOp, Sequence[Sighting | Identity | None], bool]
+# An op as it ran: its record, its tensors' states, and whether a backward pass was running.
+OpWithStates: TypeAlias = tuple[LoggedOp, Sequence[TensorState | Identity | None], bool]
 
 
 class Read(NamedTuple):
     """The traced code took a tensor's numbers out of adept, and may have acted on them."""
 
-    sighting: Sighting
+    state: TensorState
     held: Held
     how: str  # "bool" took only its truth
     site: Site | None
@@ -116,7 +116,7 @@ class Program:
         self.leaves: dict[Value, Leaf] = {}
         self.is_input: dict[Value, bool] = {}  # for each value that may turn out to be a leaf
         # Ops, reads, and tensors that were changed unseen, which `catch_up` has yet to go through.
-        self.backlog: deque[SightedOp | Read | Identity] = deque()
+        self.backlog: deque[OpWithStates | Read | Identity] = deque()
         self.guards: list[Guard] = []
         self.strays: list[StrayDraw] = []
         self._noise: set[Origin] = set()  # what is made of draws and constants alone
@@ -139,7 +139,7 @@ class Program:
                 self.backlog.popleft()
 
     def _add_guard(self, read: Read) -> None:
-        origin = self.lineage.find(read.sighting, read.held, read.site, read.in_backward)[0]
+        origin = self.lineage.find(read.state, read.held, read.site, read.in_backward)[0]
         self.guards.append(Guard(read, origin, len(self.stages[0].instructions)))
 
     def purposes(self) -> Purposes:
@@ -155,19 +155,19 @@ class Program:
             )
 
     def instruction_for(
-        self, record: LoggedOp, sightings: Sequence[Sighting | Identity | None], in_backward: bool
+        self, record: LoggedOp, states: Sequence[TensorState | Identity | None], in_backward: bool
     ) -> Instruction:
         call, held = record
         inputs = list(call.inputs)
-        for at, (value, sighting) in enumerate(zip((*call.inputs, *call.outputs), sightings)):
-            if sighting is None:
+        for at, (value, state) in enumerate(zip((*call.inputs, *call.outputs), states)):
+            if state is None:
                 continue
-            if isinstance(sighting, Identity):
-                sighting = Sighting.plain(value, held[at], sighting)
+            if isinstance(state, Identity):
+                state = TensorState.plain(value, held[at], state)
             if at < len(inputs):
-                inputs[at] = self.origin(sighting, held, at, call.site, in_backward)
+                inputs[at] = self.origin(state, held, at, call.site, in_backward)
             else:
-                self.lineage.add_result(call, sighting, held[at])
+                self.lineage.add_result(call, state, held[at])
         if isinstance(call.op, Draw) or not self._noise.isdisjoint(inputs):
             given = [x for x in inputs if isinstance(x, Origin) and x not in self._noise]
             if all(x in self.leaves and not self.is_input[x] for x in given):
@@ -178,7 +178,7 @@ class Program:
         return made
 
     def origin(
-        self, seen: Sighting, held: Sequence[Held], at: int, site: Site | None, in_backward: bool
+        self, seen: TensorState, held: Sequence[Held], at: int, site: Site | None, in_backward: bool
     ) -> Origin:
         """What the operand in `held[at]` stands for. One that is new here becomes a leaf."""
         value = seen.value
@@ -273,7 +273,7 @@ class Program:
         return value.device._backend.cast(array, value.array_dtype)  # it may have been promoted
 
     def numbers_read(self, guard: Guard) -> HostArray:
-        value, array = guard.read.sighting.value, fetch(guard.read.held)
+        value, array = guard.read.state.value, fetch(guard.read.held)
         if array is None and value in self.leaves:
             array = self.frozen(value)
         elif array is None and value in self.log.producers:

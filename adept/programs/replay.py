@@ -68,11 +68,11 @@ class _Run:
             if origin in program.stage_of and guard.position < len(program.stages[0].instructions):
                 return RuntimeError(f"{guard} read a gradient, which replay does not compute.")
             return None  # a constant, or read too late to matter to this stage
-        now = self.find(read.sighting.value, origin)
+        now = self.find(read.state.value, origin)
         if isinstance(now, Exception):
             return now
         found, traced = (
-            now._device._backend.download(now._live_array()),
+            now.device._backend.download(now._live_array()),
             program.numbers_read(guard),
         )
         if read.how == "bool":

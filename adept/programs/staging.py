@@ -22,7 +22,7 @@ from adept.graph.values import NOT_KEPT, GradientKey, Held, Identity, Value, bir
 from adept.ops.pointwise.arithmetic import Add
 from adept.ops.structure.indexing import RegionPatch, Unindex
 from adept.ops.structure.writing import Write
-from adept.programs.lineage import Lost, Origin, Sighting, holder, sight_op
+from adept.programs.lineage import Lost, Origin, TensorState, holder, tensor_states
 from adept.programs.program import Instruction, Program, Read, Stage
 from adept.programs.randomness import StreamWatch
 from adept.tensors.creation.generator import Generator
@@ -89,7 +89,7 @@ class StageRecorder(LogRecorder, DrawListener):
         self.program.catch_up()
         self._meet([value])
         in_backward = local.state.running is not None
-        return self.program.origin(Sighting(value, held), [held], 0, capture_site(), in_backward)
+        return self.program.origin(TensorState(value, held), [held], 0, capture_site(), in_backward)
 
     def _meet(self, operands: Sequence[Any]) -> None:
         """Note which of the operands come from outside the block."""
@@ -143,12 +143,12 @@ class StageRecorder(LogRecorder, DrawListener):
             self._read_what_was_written()
             self._note_shared(record.call)
         self._meet(record.call.inputs)
-        sighted = record, sight_op(*record, self._written_back), local.state.running is not None
+        entry = record, tensor_states(*record, self._written_back), local.state.running is not None
         if program.num_backwards or self.in_function:  # stages cannot wait
             program.catch_up()
-            self.add(program.instruction_for(*sighted))
+            self.add(program.instruction_for(*entry))
         else:
-            program.backlog.append(sighted)
+            program.backlog.append(entry)
 
     def _note_shared(self, call: Call) -> None:
         for tensor in (x.identity.tensor() for x in call.inputs if type(x) is Value and x.identity):
@@ -165,7 +165,7 @@ class StageRecorder(LogRecorder, DrawListener):
             base = reference()
             if base is not None and storage.written != written and storage.is_exposed():
                 held = freeze_lazily(base)
-                read = first._replace(sighting=Sighting(base._current_value(), held), held=held)
+                read = first._replace(state=TensorState(base._current_value(), held), held=held)
                 self.program.backlog.append(read)
 
     def _sees_draws(self) -> bool:
@@ -199,7 +199,7 @@ class StageRecorder(LogRecorder, DrawListener):
             if tensor is not None and tensor._node is not None:
                 self.program.autograd_nodes[call] = weakref.ref(tensor._node)
                 if self.program.num_backwards:
-                    hooks_of(tensor).functions[self] = _Doorbell(self, value)
+                    hooks_of(tensor).functions[self] = _JoinHook(self, value)
 
     def before_unseen_write(self, tensor: Tensor) -> None:
         if self.program.is_open:
@@ -219,7 +219,7 @@ class StageRecorder(LogRecorder, DrawListener):
                 self._note_sums()
             tensor, in_backward = holder(value), local.state.running is not None
             held = NOT_KEPT if tensor is None else freeze_lazily(tensor)
-            read = Read(Sighting(value, held), held, how, capture_site(), in_backward)
+            read = Read(TensorState(value, held), held, how, capture_site(), in_backward)
             self.program.backlog.append(read)
             if tensor is not None and how in ("numpy", "dlpack"):
                 alias = alias_of(tensor)
@@ -282,8 +282,8 @@ def _part(gradient: Any) -> Tensor:
     return part
 
 
-class _Doorbell:
-    """A gradient hook that changes nothing."""
+class _JoinHook:
+    """A gradient hook that changes nothing, but makes the recorder join the running pass."""
 
     __name__ = "trace"
 

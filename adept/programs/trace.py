@@ -12,7 +12,7 @@ from adept.capturing.logs.recorder import start_recording, stop_recording
 from adept.graph.sites import capture_site
 from adept.graph.state import changed_state, local
 from adept.programs.graph import Graph, GraphValue, GraphValues, graph_of
-from adept.programs.lineage import Lost, OnnxValue, Origin, Sighting
+from adept.programs.lineage import Lost, OnnxValue, Origin, TensorState
 from adept.programs.listing import listing
 from adept.programs.program import Instruction, Leaf, Program, lost_error
 from adept.programs.replay import replay
@@ -122,7 +122,7 @@ class Trace:
         elif value in program.lineage:
             held, in_backward = freeze_lazily(tensor), local.state.running is not None
             origin = program.lineage.origin(
-                Sighting(value, held), held, capture_site(), in_backward
+                TensorState(value, held), held, capture_site(), in_backward
             )
         else:
             raise ValueError("This tensor has no part in the trace, or has changed since.")

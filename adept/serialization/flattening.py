@@ -139,7 +139,7 @@ class Flattener:
 
     def _add_tensor(self, tensor: Tensor, keys: Keys) -> str:
         tensor._announce_read("save")
-        now, backend = tensor._live_array(), tensor._device._backend
+        now, backend = tensor._live_array(), tensor.device._backend
         name = self._add(LazyArray(now.shape, now.dtype, lambda: backend.download(now)), keys)
         self.tensors[name] = tensor
         return name

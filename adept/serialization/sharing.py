@@ -66,7 +66,7 @@ def find_groups(tensors: Mapping[str, Tensor]) -> list[Group]:
 
 
 def _memory(tensor: Tensor) -> object:
-    if tensor._device is CPU and is_exposed(tensor):
+    if tensor.device is CPU and is_exposed(tensor):
         return tensor.dtype  # several storages may lie in one NumPy array, so addresses decide
     return tensor if tensor._alias is None else tensor._alias.storage
 
@@ -76,7 +76,7 @@ def _layout(tensor: Tensor) -> Layout:
     whole = tensor._array if alias is None else alias.storage.array
     ghost = np.empty(whole.shape, np.bool_)  # never read or written, so it takes no memory
     view = follow(CpuBackend.xp, ghost, () if alias is None else alias.path)
-    start = whole.ctypes.data // whole.itemsize if tensor._device is CPU else 0
+    start = whole.ctypes.data // whole.itemsize if tensor.device is CPU else 0
     strides = tuple(stride if size > 1 else 0 for size, stride in zip(view.shape, view.strides))
     return Layout(view.shape, strides, start + view.ctypes.data - ghost.ctypes.data)
 

@@ -97,7 +97,7 @@ def checkpoint_sequential(
     return run(last, len(layers), input)
 
 
-class _AsItWas(NamedTuple):
+class _SavedInput(NamedTuple):
     """What the second run needs of a tensor that the first was given."""
 
     held: Held
@@ -112,7 +112,7 @@ class _AsItWas(NamedTuple):
             return tensor.requires_grad_().clone()  # not a leaf, as the function may write to it
 
     def put_back(self, tensor: Tensor | None) -> None:
-        if tensor is not None and not is_released(tensor) and tensor._device is self.device:
+        if tensor is not None and not is_released(tensor) and tensor.device is self.device:
             array = tensor._live_array()
             if (array.shape, array.dtype) == (self.held.shape, self.held.dtype):
                 store(tensor, self.held)
@@ -141,8 +141,8 @@ class _Region:
         self.draws: list[Any] = []  # where adept's generators stood at each draw
         self.streams: dict[ForeignStream, bytes] = {}  # where the others that it used started
         self.keys: dict[Key, Fingerprint] = {}
-        self.captured: dict[int, tuple[weakref.ref[Tensor], _AsItWas]] = {}
-        self.written: list[tuple[weakref.ref[Tensor], _AsItWas]] = []  # by the function itself
+        self.captured: dict[int, tuple[weakref.ref[Tensor], _SavedInput]] = {}
+        self.written: list[tuple[weakref.ref[Tensor], _SavedInput]] = []  # by the function itself
         state, known = local.state, {}
         for tensor in leaves(Tensor, arguments, dicts=True):
             if id(tensor) not in known:
@@ -152,7 +152,7 @@ class _Region:
                     if state.pack is None
                     else state.pack.pack(seen._frozen_array(), seen)
                 )
-                known[id(tensor)] = _AsItWas(held, seen._device, seen._requires_grad)
+                known[id(tensor)] = _SavedInput(held, seen.device, seen._requires_grad)
         self.inputs = list(known.values())
         self.arguments = map_nested(Tensor, lambda t: known[id(t)], arguments, dicts=True)
 
@@ -175,11 +175,11 @@ class _Region:
         return getattr(self.function, "__name__", type(self.function).__name__)
 
     def _run_again(
-        self, keys: Collection[Key], written: Sequence[tuple[weakref.ref[Tensor], _AsItWas]]
+        self, keys: Collection[Key], written: Sequence[tuple[weakref.ref[Tensor], _SavedInput]]
     ) -> dict[Key, Array]:
         run = _SecondRun(keys, self.stops_early)
         rebuilt = {id(each): each.rebuild() for each in self.inputs}
-        args, kwargs = map_nested(_AsItWas, lambda x: rebuilt[id(x)], self.arguments, dicts=True)
+        args, kwargs = map_nested(_SavedInput, lambda x: rebuilt[id(x)], self.arguments, dicts=True)
         # Captured tensors that have changed since, as weights do at an optimizer's step.
         stand_ins = {
             id(tensor): (tensor, was.rebuild())
@@ -199,7 +199,7 @@ class _Region:
                 stream.seek(position)
             for reference, was in written:
                 was.put_back(reference())
-            with mode, self.block, contextlib.suppress(_Enough):
+            with mode, self.block, contextlib.suppress(_StopRecomputation):
                 self.function(*args, **kwargs)
         return run.found
 
@@ -210,7 +210,7 @@ class _Region:
             arrays += was.held.resident() if is_deferred else [(was.held, was.device)]
         return arrays
 
-    def _changed(self) -> list[tuple[Tensor | None, _AsItWas]]:
+    def _changed(self) -> list[tuple[Tensor | None, _SavedInput]]:
         found = [(reference(), was) for reference, was in self.captured.values()]
         return [(t, was) for t, was in found if t is None or not was.is_current(t)]
 
@@ -247,7 +247,7 @@ class _FirstRun(_Run):
         code = region.function, region.arguments
         self._streams = {stream: stream.position() for stream in streams_behind(code)}
         self._outer = local.state.intercept
-        self._seen: dict[int, tuple[weakref.ref[Tensor], _AsItWas, Stamp]] = {}
+        self._seen: dict[int, tuple[weakref.ref[Tensor], _SavedInput, Stamp]] = {}
 
     def pack(self, held: Held, tensor: Tensor) -> Held:
         return self._defer(self._key_of_argument(tensor), held, tensor)
@@ -265,7 +265,7 @@ class _FirstRun(_Run):
     def _defer(self, key: Key, held: Held, tensor: Tensor) -> Held:
         if is_parameter(tensor):
             return held
-        self.region.keys[key] = fingerprint(fetch(held), tensor._device)
+        self.region.keys[key] = fingerprint(fetch(held), tensor.device)
         return _Recomputed(self.region, key, tensor._array.shape)
 
     def note(self, operands: Sequence[Any]) -> tuple[Any, ...]:
@@ -273,7 +273,7 @@ class _FirstRun(_Run):
         used = tuple(operands) if self._outer is None else self._outer(operands)
         for given, tensor in zip(operands, used):
             if isinstance(tensor, Tensor) and id(given) not in self._seen:
-                was = _AsItWas(tensor._frozen_array(), tensor._device, tensor._requires_grad)
+                was = _SavedInput(tensor._frozen_array(), tensor.device, tensor._requires_grad)
                 reference = weakref.ref(given, _forget(self, id(given)))
                 self._seen[id(given)] = reference, was, stamp(given)
         return used
@@ -304,7 +304,7 @@ def _forget(run: _FirstRun, key: int) -> Callable[[Any], None]:
     return forget
 
 
-class _Enough(BaseException):
+class _StopRecomputation(BaseException):
     """Ends the second run early. It is no Exception, which the function might catch."""
 
 
@@ -328,7 +328,7 @@ class _SecondRun(_Run):
     def _take(self, offered: dict[Key, Held]) -> None:
         self.found.update({key: fetch(held) for key, held in offered.items() if key in self.keys})
         if self.stops_early and len(self.found) == len(self.keys):
-            raise _Enough
+            raise _StopRecomputation
 
 
 class _Recomputed(Deferred):
