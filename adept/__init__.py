@@ -41,13 +41,40 @@ from adept.graph.grad_mode import (
 )
 from adept.tensors.conversion import *
 from adept.tensors.core import Size as Size, is_tensor as is_tensor
-from adept.tensors.creation import *
+from adept.tensors.creation.data import *
+from adept.tensors.creation.filled import *
+from adept.tensors.creation.generator import *
+from adept.tensors.creation.ranges import *
+from adept.tensors.creation.sampling import *
+from adept.tensors.creation.triangles import *
+from adept.tensors.dispatch.operands import result_type as result_type
 from adept.tensors.placement import *
-from adept.tensors.pointwise import *
+from adept.tensors.pointwise.arithmetic import *
+from adept.tensors.pointwise.comparison import *
+from adept.tensors.pointwise.logic import *
+from adept.tensors.pointwise.selection import *
+from adept.tensors.pointwise.trigonometry import *
+from adept.tensors.pointwise.unary import *
 from adept.tensors.printing import set_printoptions as set_printoptions
-from adept.tensors.products import *
-from adept.tensors.reductions import *
-from adept.tensors.structure import *
+from adept.tensors.products.contractions import *
+from adept.tensors.products.matmul import *
+from adept.tensors.products.square import *
+from adept.tensors.products.vectors import *
+from adept.tensors.reductions.counting import *
+from adept.tensors.reductions.histograms import *
+from adept.tensors.reductions.integration import *
+from adept.tensors.reductions.ordering import *
+from adept.tensors.reductions.searching import *
+from adept.tensors.reductions.softmaxes import *
+from adept.tensors.reductions.spread import *
+from adept.tensors.reductions.statistics import *
+from adept.tensors.reductions.sums import *
+from adept.tensors.structure.diagonals import *
+from adept.tensors.structure.gathering import *
+from adept.tensors.structure.joining import *
+from adept.tensors.structure.reordering import *
+from adept.tensors.structure.shape import *
+from adept.tensors.structure.splitting import *
 from adept.tensors.tensor import Tensor as Tensor
 
 __version__ = "0.1.0"

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from adept.backend.dtypes import DType
 from adept.graph.op import ShapeError
 from adept.ops.products.linalg import LinAlgError, Solve
-from adept.tensors import products, reductions
 from adept.tensors.arguments import Dims, need_tensors
 from adept.tensors.dispatch import apply
-from adept.tensors.products import matmul
+from adept.tensors.products import square, vectors
+from adept.tensors.products.matmul import matmul
 from adept.tensors.products.matrix_norms import matrix_norm, svd, svdvals
 from adept.tensors.products.square import SignAndLog, square_matrices
+from adept.tensors.reductions import spread
 from adept.tensors.reductions.spelling import numpy_spelling
 
 if TYPE_CHECKING:
@@ -28,27 +29,27 @@ __all__ = [
 
 def inv(A: Tensor) -> Tensor:
     """The inverse matrix; LinAlgError if there is none. Prefer `solve(A, B)` to `inv(A) @ B`."""
-    return products.inverse(A)
+    return square.inverse(A)
 
 
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross product of the 3-vectors along `dim`. The other dimensions broadcast."""
-    return products.cross(input, other, dim)
+    return vectors.cross(input, other, dim)
 
 
 def det(A: Tensor) -> Tensor:
     """The determinant. That of a large matrix easily overflows: see `slogdet`."""
-    return products.det(A)
+    return square.det(A)
 
 
 def slogdet(A: Tensor) -> SignAndLog:
     """The determinant's sign and the log of its size, as `(sign, logabsdet)`."""
-    return products.slogdet(A)
+    return square.slogdet(A)
 
 
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangle `L` with `L @ L.mT == input`; LinAlgError if not positive-definite."""
-    return products.cholesky(input, upper)
+    return square.cholesky(input, upper)
 
 
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
@@ -97,7 +98,7 @@ def vector_norm(
     """
     if isinstance(ord, str):
         raise TypeError(f"A vector norm takes a number for ord, not {ord!r}.")
-    return reductions.norm(x, ord, dim, keepdim, dtype=dtype)
+    return spread.norm(x, ord, dim, keepdim, dtype=dtype)
 
 
 @numpy_spelling

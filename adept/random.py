@@ -1,6 +1,6 @@
 """The default generator's functions, under the name `adept.random.manual_seed` and so on."""
 
-from adept.tensors.creation import (
+from adept.tensors.creation.generator import (
     default_generator,
     get_rng_state,
     initial_seed,

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from adept.autograd.passes import grad
 from adept.graph.grad_mode import enable_grad
 from adept.graph.op import ShapeError
-from adept.tensors.structure import stack
+from adept.tensors.structure.joining import stack
 from adept.tensors.tensor import Tensor
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]

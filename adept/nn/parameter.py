@@ -5,7 +5,7 @@ from __future__ import annotations
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
 from adept.graph.state import unobserved
-from adept.tensors.creation import zeros
+from adept.tensors.creation.filled import zeros
 from adept.tensors.tensor import Tensor
 
 __all__ = ["Buffer", "Parameter"]

@@ -118,10 +118,10 @@ _TYPE_NAMES = {
 
 
 @overload
-def _type(self: Tensor) -> str: ...
+def type_method(self: Tensor) -> str: ...
 @overload
-def _type(self: Tensor, dtype: DType | str, non_blocking: bool = False) -> Tensor: ...
-def _type(self: Tensor, dtype: DType | str | None = None, non_blocking: bool = False) -> Any:
+def type_method(self: Tensor, dtype: DType | str, non_blocking: bool = False) -> Tensor: ...
+def type_method(self: Tensor, dtype: DType | str | None = None, non_blocking: bool = False) -> Any:
     """The type's name, such as "adept.FloatTensor". Given a dtype or such a name, a cast."""
     if dtype is None:
         return f"adept.{'' if self._device is CPU else 'cuda.'}{_TYPE_NAMES[self.dtype]}"
@@ -136,7 +136,7 @@ def _type(self: Tensor, dtype: DType | str | None = None, non_blocking: bool = F
     raise ValueError(f"Unknown tensor type {dtype!r}. Pass a dtype, such as adept.float32.")
 
 
-def _caster(dtype: DType) -> Callable[[Tensor], Tensor]:
+def caster(dtype: DType) -> Callable[[Tensor], Tensor]:
     def cast(self: Tensor) -> Tensor:
         return to(self, dtype)
 
@@ -170,49 +170,19 @@ def tolist(self: Tensor) -> Any:
     return to_host(self, "tolist").tolist()
 
 
-def _as_bool(self: Tensor) -> bool:
+def as_bool(self: Tensor) -> bool:
     return bool(_only_element(self, "bool"))
 
 
-def _as_float(self: Tensor) -> float:
+def as_float(self: Tensor) -> float:
     return float(item(self))
 
 
-def _as_int(self: Tensor) -> int:
+def as_int(self: Tensor) -> int:
     return int(item(self))
 
 
-def _as_index(self: Tensor) -> builtins.int:
+def as_index(self: Tensor) -> builtins.int:
     if self._array.dtype.kind == "f" or self._array.size != 1:
         raise TypeError("Only an integer tensor with one element can be used as an index.")
     return int(item(self))
-
-
-class ConversionMethods:
-    __slots__ = ()
-
-    clone = clone
-    detach = detach
-    numel = nelement = numel
-    is_floating_point = is_floating_point
-    to = to
-    type = _type
-    type_as = type_as
-    cpu = cpu
-    item = item
-    tolist = tolist
-
-    half = _caster(dtypes.float16)
-    float = _caster(dtypes.float32)
-    double = _caster(dtypes.float64)
-    byte = _caster(dtypes.uint8)
-    char = _caster(dtypes.int8)
-    short = _caster(dtypes.int16)
-    int = _caster(dtypes.int32)
-    long = _caster(dtypes.int64)
-    bool = _caster(dtypes.bool_)
-
-    __bool__ = _as_bool
-    __float__ = _as_float
-    __int__ = _as_int
-    __index__ = _as_index

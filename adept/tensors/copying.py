@@ -99,12 +99,3 @@ def rebuild(cls: type[T], host: HostArray, device: Device) -> T:
     device = resolve_device(device)
     own = host if host.flags.owndata else host.copy()  # it may lie in the caller's buffer
     return blank(cls, device._backend.upload(own), device)
-
-
-class CopyMethods:
-    __slots__ = ()
-
-    __copy__ = shallow_copy
-    __deepcopy__ = deep_copy
-    __reduce__ = reduce
-    __setstate__ = set_state

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, TypeAlias, cast, overload
 
 from adept.backend.base import Array
@@ -104,6 +104,8 @@ class TensorCore:
     )  # fmt: skip
 
     _plain: ClassVar[type[Tensor]]  # the class of every op's result
+    # Catches up with a write that went through another view of the same values.
+    _refresh: ClassVar[Callable[[Any], None]]
     _is_parameter: ClassVar[bool] = False
 
     _array: Array  # may be out of date in a view: go through `_live_array` or `_frozen_array`
@@ -144,10 +146,6 @@ class TensorCore:
         identity = self._identity()
         identity.tensor, identity.site = weakref.ref(cast("Tensor", self)), capture_site()
 
-    def _refresh(self) -> None:
-        """Catch up with a write that went through another view of the same values."""
-        raise NotImplementedError
-
     def _live_array(self) -> Array:
         """The current array, for use now: a later write may change it."""
         alias = self._alias
@@ -169,8 +167,8 @@ class TensorCore:
             recorder.on_escape(self._current_value(), how)
 
     def _current_value(self) -> Value:
-        """This version of the tensor."""
-        if self._alias is not None:
+        """This version of the tensor. A released one has it too, so backward can start there."""
+        if self._alias is not None and not self._alias.storage.is_released:
             self._live_array()
         if self._value is None:
             identity = Identity(cast("Tensor", self))

@@ -236,11 +236,3 @@ def retain_grad(self: Tensor) -> None:
         raise RuntimeError("A tensor that does not require grad has no gradient to retain.")
     if self._node is not None or self._is_on_tape():
         hooks_of(self).retainer = weakref.ref(self)
-
-
-class DifferentiationMethods:
-    __slots__ = ()
-
-    backward = backward
-    register_hook = register_hook
-    retain_grad = retain_grad

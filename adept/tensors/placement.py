@@ -93,11 +93,11 @@ def _device_of(data: Any) -> Device:
     )
 
 
-def _dlpack_device(self: Tensor) -> tuple[int, int]:
+def dlpack_device(self: Tensor) -> tuple[int, int]:
     return (_HOST, 0) if self._device is CPU else (_CUDA, self.get_device())
 
 
-def _dlpack(
+def dlpack(
     self: Tensor,
     *,
     stream: Any = None,
@@ -108,7 +108,7 @@ def _dlpack(
     """The tensor's memory, or a copy, for another library's `from_dlpack`."""
     _check_no_gradient(self)
     source = target = self._device
-    if dl_device is not None and tuple(dl_device) != _dlpack_device(self):
+    if dl_device is not None and tuple(dl_device) != dlpack_device(self):
         if dl_device[0] != _HOST:
             raise BufferError("To export a tensor to another GPU, move it there with .to() first.")
         target = CPU
@@ -142,27 +142,3 @@ def _flag_as_copied(capsule: Any) -> None:
     signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     address = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
     ctypes.c_uint64.from_address(address + _FLAGS_OFFSET).value |= _IS_COPIED
-
-
-class PlacementMethods:
-    __slots__ = ()
-
-    _device: Device
-
-    cuda = cuda
-    __dlpack__ = _dlpack
-    __dlpack_device__ = _dlpack_device
-
-    @property
-    def is_cuda(self) -> bool:
-        """Whether the tensor is on a GPU."""
-        return self._device is not CPU
-
-    @property
-    def is_cpu(self) -> bool:
-        """Whether the tensor is in host memory."""
-        return self._device is CPU
-
-    def get_device(self) -> int:
-        """The index of the tensor's GPU, or -1 on the CPU."""
-        return -1 if self._device.index is None else self._device.index

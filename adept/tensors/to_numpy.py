@@ -64,15 +64,15 @@ def _implicitly(tensor: Tensor, share: bool) -> HostArray:
     return numpy(tensor) if share else to_host(tensor, "numpy")
 
 
-def _as_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> HostArray:
+def as_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> HostArray:
     return np.array(_implicitly(self, share=not copy), dtype=dtype, copy=copy)
 
 
-def _as_buffer(self: Tensor, flags: int) -> memoryview:
+def as_buffer(self: Tensor, flags: int) -> memoryview:
     return _implicitly(self, share=True).data
 
 
-def _in_function(
+def in_function(
     self: Tensor, function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]
 ) -> Any:
     if not all(issubclass(each, TensorCore | np.ndarray) for each in types):
@@ -83,7 +83,7 @@ def _in_function(
     return NotImplemented if usual is None else usual(*args, **kwargs)
 
 
-def _in_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+def in_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     is_operator = method == "__call__" and not kwargs and ufunc in _REFLECTED
     if is_operator and isinstance(inputs[0], np.ndarray | np.generic):
         reflected = getattr(self, f"__{_REFLECTED[ufunc]}__", None)
@@ -112,15 +112,3 @@ def _as_tensor(result: Any) -> Any:
     except TypeError:
         return result
     return new_leaf(np.asarray(result), CPU)
-
-
-class NumpyMethods:
-    __slots__ = ()
-
-    numpy = numpy
-
-    __array__ = _as_array
-    __array_function__ = _in_function
-    __array_ufunc__ = _in_ufunc
-    __array_priority__ = 1000  # for libraries that go by it, so that `other * tensor` comes to us
-    __buffer__ = _as_buffer  # Python 3.12 and later

@@ -12,8 +12,8 @@ from adept.backend.dtypes import int32
 from adept.graph.op import ShapeError
 from adept.graph.saving import with_room
 from adept.graph.state import unobserved
-from adept.tensors import creation, structure
 from adept.tensors.core import TensorCore, new_leaf
+from adept.tensors.creation import filled
 from adept.tensors.ingest import host_array
 from adept.tensors.properties import TensorProperties, check_properties, device_of
 
@@ -40,12 +40,12 @@ def properties(self: Tensor) -> TensorProperties:
 
 def zero(props: TensorProperties) -> Tensor:
     """A tensor of zeros."""
-    return creation.zeros(check_properties(props).shape, dtype=props.dtype, device=device_of(props))
+    return filled.zeros(check_properties(props).shape, dtype=props.dtype, device=device_of(props))
 
 
 def empty(props: TensorProperties) -> Tensor:
     """A tensor to fill in later. Do not rely on its values."""
-    return creation.empty(check_properties(props).shape, dtype=props.dtype, device=device_of(props))
+    return filled.empty(check_properties(props).shape, dtype=props.dtype, device=device_of(props))
 
 
 def _drawn(method: str, first: float, second: float, props: TensorProperties) -> Tensor:
@@ -108,21 +108,3 @@ def max_last_dim(self: Tensor) -> tuple[Tensor, Tensor]:
     """
     values, indices = self.max(-1, keepdim=True)
     return values, indices.to(int32)
-
-
-class VariableStyleMethods:
-    __slots__ = ()
-
-    empty = staticmethod(empty)
-    zero = staticmethod(zero)
-    uniform = staticmethod(uniform)
-    normal = staticmethod(normal)
-    stack = staticmethod(structure.stack)
-
-    properties = properties
-    gpu = gpu
-    copy_from = copy_from
-    at = at
-    transpose2d = transpose2d
-    softmax_last_dim = softmax_last_dim
-    max_last_dim = max_last_dim

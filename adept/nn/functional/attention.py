@@ -10,7 +10,7 @@ from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
 from adept.nn.functional.arguments import check_tensors
 from adept.nn.functional.dropouts import dropout
-from adept.tensors.creation import ones
+from adept.tensors.creation.filled import ones
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -15,11 +15,11 @@ from adept.graph.state import local, unobserved
 from adept.nn.functional.arguments import check_constants, check_shapes, check_tensors
 from adept.nn.functional.resizing import pad
 from adept.ops.layers import normalization as ops
-from adept.tensors import reductions
 from adept.tensors.arguments import Sizes, sizes
 from adept.tensors.dispatch import apply, apply_many
 from adept.tensors.dispatch.operands import common_device
 from adept.tensors.memory.writes import assign
+from adept.tensors.reductions import spread, sums
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -143,7 +143,7 @@ def instance_norm(
     _announce_update(running_mean, running_var)
     if input.numel() and not local.state.buffers_frozen:
         with unobserved():
-            for kept, statistic in ((running_mean, reductions.mean), (running_var, reductions.var)):
+            for kept, statistic in ((running_mean, sums.mean), (running_var, spread.var)):
                 if kept is not None:
                     now = statistic(input.detach().flatten(2), 2).mean(0)
                     assign(kept, _moved(kept, now.to(kept.dtype), 1.0, momentum))

@@ -12,7 +12,7 @@ from adept.nn.functional.arguments import check_spatial, check_tensors, per_dime
 from adept.nn.functional.resizing import pad
 from adept.ops.structure.shape import Unfold
 from adept.tensors.arguments import Sizes
-from adept.tensors.creation import arange
+from adept.tensors.creation.ranges import arange
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

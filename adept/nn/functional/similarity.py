@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from adept.nn.functional.arguments import check_tensors
 from adept.tensors.arguments import Dims, need_tensors
-from adept.tensors.structure import broadcast_tensors
+from adept.tensors.structure.shape import broadcast_tensors
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

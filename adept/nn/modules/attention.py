@@ -12,7 +12,7 @@ from adept.nn import functional as F, init
 from adept.nn.modules.linear import Linear
 from adept.nn.modules.module import Module
 from adept.nn.parameter import new_parameter
-from adept.tensors.structure import cat
+from adept.tensors.structure.joining import cat
 from adept.tensors.tensor import Tensor
 
 __all__ = ["MultiheadAttention"]

@@ -9,7 +9,7 @@ from adept.backend.dtypes import DType, int64
 from adept.graph.state import local, unobserved
 from adept.nn import functional as F, init
 from adept.nn.modules.normalization import Norm
-from adept.tensors.creation import ones, zeros
+from adept.tensors.creation.filled import ones, zeros
 from adept.tensors.tensor import Tensor
 
 __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]

@@ -18,7 +18,7 @@ from adept.nn.modules.rollback import Snapshot, is_in_progress, whole_or_nothing
 from adept.nn.modules.tree import ModuleTree
 from adept.nn.parameter import Parameter
 from adept.records.scopes import Scope
-from adept.tensors.creation import zeros
+from adept.tensors.creation.filled import zeros
 from adept.tensors.memory.journal import remember
 from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor

@@ -13,7 +13,7 @@ from adept.nn import functional as F
 from adept.nn.modules.cells import GRURecurrence, LSTMRecurrence, PlainRecurrence, Recurrence, State
 from adept.nn.parameter import new_parameter
 from adept.nn.utils.rnn import PackedSequence
-from adept.tensors.structure import cat, stack
+from adept.tensors.structure.joining import cat, stack
 from adept.tensors.tensor import Tensor
 
 __all__ = ["GRU", "LSTM", "RNN"]

@@ -17,7 +17,7 @@ from adept.nn.modules.dropout import Dropout
 from adept.nn.modules.linear import Linear
 from adept.nn.modules.module import Module
 from adept.nn.modules.normalization import LayerNorm
-from adept.tensors.creation import full
+from adept.tensors.creation.filled import full
 from adept.tensors.tensor import Tensor
 
 __all__ = [

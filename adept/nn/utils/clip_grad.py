@@ -11,7 +11,7 @@ import numpy as np
 from adept.backend.base import Array, ArrayModule
 from adept.backend.devices import transfer
 from adept.backend.dtypes import promote_types
-from adept.tensors.creation import zeros
+from adept.tensors.creation.filled import zeros
 from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor
 

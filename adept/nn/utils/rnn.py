@@ -9,8 +9,8 @@ import numpy as np
 
 from adept.backend.dtypes import int64
 from adept.graph.op import ShapeError
-from adept.tensors.creation import tensor
-from adept.tensors.structure import cat, stack
+from adept.tensors.creation.data import tensor
+from adept.tensors.structure.joining import cat, stack
 from adept.tensors.tensor import Tensor
 
 __all__ = [

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
-from adept.tensors.structure import cat
+from adept.tensors.structure.joining import cat
 from adept.tensors.tensor import Tensor
 
 

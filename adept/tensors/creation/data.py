@@ -22,6 +22,11 @@ from adept.tensors.placement import from_foreign, is_gpu_array
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = [
+    "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
+    "IntTensor", "LongTensor", "ShortTensor", "as_tensor", "from_numpy", "tensor",
+]  # fmt: skip
+
 
 def tensor(
     data: Any,
@@ -127,10 +132,3 @@ LongTensor = _tensor_type("LongTensor", dtypes.int64)
 HalfTensor = _tensor_type("HalfTensor", dtypes.float16)
 FloatTensor = _tensor_type("FloatTensor", dtypes.float32)
 DoubleTensor = _tensor_type("DoubleTensor", dtypes.float64)
-
-
-class DataMethods:
-    __slots__ = ()
-
-    new = new
-    new_tensor = new_tensor

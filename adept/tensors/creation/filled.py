@@ -13,6 +13,8 @@ from adept.tensors.creation.leaves import built, dtype_or, like, shape_of
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["empty", "empty_like", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
+
 
 def full(
     size: Sizes,
@@ -160,12 +162,3 @@ def new_empty(
 ) -> Tensor:
     """A tensor to be filled later, by default of this one's dtype and device."""
     return empty(*sizes, size=size, **like(self, dtype, device, requires_grad))
-
-
-class FilledMethods:
-    __slots__ = ()
-
-    new_full = new_full
-    new_zeros = new_zeros
-    new_ones = new_ones
-    new_empty = new_empty

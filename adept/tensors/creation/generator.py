@@ -17,6 +17,11 @@ from adept.tensors.core import TensorCore, current_epoch
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = [
+    "Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "seed",
+    "set_rng_state",
+]  # fmt: skip
+
 
 # A saved state is five numbers, then an index and five more for each GPU that was seeded apart.
 _WORD = 16  # bytes in each

@@ -19,6 +19,8 @@ from adept.tensors.creation.leaves import built, dtype_or, shape_of, uploaded
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["arange", "eye", "linspace", "logspace", "meshgrid"]
+
 
 def arange(
     start: Operand = 0,

@@ -25,6 +25,11 @@ from adept.tensors.memory.writes import assign, write
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = [
+    "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn",
+    "randn_like", "randperm",
+]  # fmt: skip
+
 
 def rand(
     *sizes: Sizes,
@@ -277,14 +282,3 @@ def _become(tensor: Tensor, drawn: Tensor) -> Tensor:
         write(tensor, WHOLE, drawn)  # it stays in the graph, and its old values get gradient 0
         return tensor
     return assign(tensor, drawn)
-
-
-class SamplingMethods:
-    __slots__ = ()
-
-    bernoulli, bernoulli_ = bernoulli, bernoulli_
-    multinomial = multinomial
-    uniform_ = uniform_
-    normal_ = normal_
-    exponential_ = exponential_
-    random_ = random_

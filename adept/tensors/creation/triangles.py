@@ -15,6 +15,8 @@ from adept.tensors.creation.leaves import dtype_or, shape_of, uploaded
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["tril_indices", "triu_indices"]
+
 
 def _lower(row: int, col: int, offset: int) -> HostArray:
     rows, columns = shape_of([row, col])

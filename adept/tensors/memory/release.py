@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from adept.backend.base import Array
 from adept.graph.state import local
-from adept.graph.values import Value
 from adept.tensors.core import TensorCore
 from adept.tensors.memory.journal import remember
 from adept.tensors.memory.storage import Alias, Storage
@@ -19,6 +18,7 @@ class _NoStorage:
     """Every read and write of a tensor with an alias asks its storage first, and so ends here."""
 
     __slots__ = ()
+    is_released = True
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("__"):
@@ -33,7 +33,7 @@ _NO_STORAGE: Any = _NoStorage()
 
 
 def is_released(tensor: TensorCore) -> bool:
-    return tensor._alias is not None and tensor._alias.storage is _NO_STORAGE
+    return tensor._alias is not None and tensor._alias.storage.is_released
 
 
 def release_data(self: Tensor) -> None:
@@ -59,16 +59,3 @@ def refill(tensor: Tensor, array: Array) -> None:
     """Give a released tensor its values back."""
     remember(tensor)
     tensor._array, tensor._alias = array, None
-
-
-class ReleaseMethods:
-    __slots__ = ()
-
-    release_data = release_data
-
-    def _current_value(self) -> Value:
-        """A released tensor is still a vertex of the graph, so backward can start from it."""
-        tensor = cast(TensorCore, self)
-        if tensor._value is not None and (tensor._alias is None or is_released(tensor)):
-            return tensor._value
-        return TensorCore._current_value(tensor)

@@ -159,22 +159,12 @@ def _register(cls: type[Any]) -> None:
         _register(subclass)
 
 
+def register_subclass(cls: type[Tensor]) -> None:
+    """Let a subclass travel too, if it is defined after the first tensor was shared."""
+    if _teach_multiprocessing.cache_info().currsize:
+        _register(cls)
+
+
 @functools.cache
 def _teach_multiprocessing() -> None:
     _register(TensorCore._plain)
-
-
-class SharingMethods:
-    __slots__ = ()
-
-    share_memory = share_memory_ = share_memory
-    is_shared = is_shared
-    share_filename = share_filename
-    from_shared_mem_file = staticmethod(from_shared_mem_file)
-    inc_shared_refcounter = inc_shared_refcounter
-    dec_shared_refcounter = dec_shared_refcounter
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if _teach_multiprocessing.cache_info().currsize:
-            _register(cls)

@@ -43,6 +43,7 @@ class Storage:
         "writable", "written",
     )  # fmt: skip
     __slots__ = FIELDS
+    is_released = False  # see `release`
 
     def __init__(self, array: Array, device: Device) -> None:
         self.array = array

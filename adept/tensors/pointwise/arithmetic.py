@@ -10,11 +10,16 @@ from adept.tensors.arguments import need_tensors, number
 from adept.tensors.core import Number, Operand, TensorCore
 from adept.tensors.dispatch import apply
 from adept.tensors.dispatch.operands import result_type
-from adept.tensors.memory.writes import in_place
-from adept.tensors.pointwise.forms import into, operators
+from adept.tensors.pointwise.forms import into
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+__all__ = [
+    "add", "addcdiv", "addcmul", "div", "divide", "floor_divide", "fmod", "lerp", "logaddexp",
+    "mul", "multiply", "neg", "negative", "positive", "pow", "remainder", "sub", "subtract",
+    "true_divide",
+]  # fmt: skip
 
 
 def _scaled(input: Operand, other: Operand, alpha: Number) -> Operand:
@@ -130,36 +135,3 @@ subtract = sub
 multiply = mul
 divide = div
 negative = neg
-
-
-class ArithmeticMethods:
-    __slots__ = ()
-
-    add, add_ = add, in_place(add)
-    sub, sub_ = sub, in_place(sub)
-    mul, mul_ = mul, in_place(mul)
-    div, div_ = div, in_place(div)
-    floor_divide, floor_divide_ = floor_divide, in_place(floor_divide)
-    remainder, remainder_ = remainder, in_place(remainder)
-    fmod, fmod_ = fmod, in_place(fmod)
-    pow, pow_ = pow, in_place(pow)
-    neg, neg_ = neg, in_place(neg)
-    positive = positive
-    addcmul, addcmul_ = addcmul, in_place(addcmul)
-    addcdiv, addcdiv_ = addcdiv, in_place(addcdiv)
-    lerp, lerp_ = lerp, in_place(lerp)
-    logaddexp = logaddexp
-    subtract, subtract_ = sub, sub_
-    multiply, multiply_ = mul, mul_
-    divide, divide_ = div, div_
-    true_divide, true_divide_ = true_divide, in_place(true_divide)
-    negative, negative_ = neg, neg_
-
-    __add__, __radd__, __iadd__ = operators(ops.Add())
-    __sub__, __rsub__, __isub__ = operators(ops.Sub())
-    __mul__, __rmul__, __imul__ = operators(ops.Mul())
-    __truediv__, __rtruediv__, __itruediv__ = operators(ops.Div())
-    __floordiv__, __rfloordiv__, __ifloordiv__ = operators(rounding.FloorDivide())
-    __mod__, __rmod__, __imod__ = operators(rounding.Remainder())
-    __pow__, __rpow__, __ipow__ = operators(ops.Pow())
-    __neg__, __pos__ = neg, positive

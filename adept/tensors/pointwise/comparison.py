@@ -9,11 +9,15 @@ from adept.ops.pointwise import comparison as ops
 from adept.tensors.arguments import need_tensors
 from adept.tensors.core import Operand
 from adept.tensors.dispatch import apply
-from adept.tensors.memory.writes import in_place
-from adept.tensors.pointwise.forms import into, operator, present
+from adept.tensors.pointwise.forms import into, present
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+__all__ = [
+    "allclose", "eq", "equal", "ge", "greater", "greater_equal", "gt", "isclose", "isfinite",
+    "isinf", "isnan", "isneginf", "isposinf", "le", "less", "less_equal", "lt", "ne", "not_equal",
+]  # fmt: skip
 
 
 def eq(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
@@ -99,32 +103,3 @@ less = lt
 less_equal = le
 greater = gt
 greater_equal = ge
-
-
-class ComparisonMethods:
-    __slots__ = ()
-
-    eq, eq_ = eq, in_place(eq)
-    ne, ne_ = ne, in_place(ne)
-    lt, lt_ = lt, in_place(lt)
-    le, le_ = le, in_place(le)
-    gt, gt_ = gt, in_place(gt)
-    ge, ge_ = ge, in_place(ge)
-    isnan = isnan
-    isinf = isinf
-    isfinite = isfinite
-    isposinf = isposinf
-    isneginf = isneginf
-    isclose = isclose
-    allclose = allclose
-    equal = equal
-    not_equal, not_equal_ = ne, ne_
-    less, less_ = lt, lt_
-    less_equal, less_equal_ = le, le_
-    greater, greater_ = gt, gt_
-    greater_equal, greater_equal_ = ge, ge_
-
-    __eq__ = operator(ops.Eq())  # type: ignore[assignment]
-    __ne__ = operator(ops.Ne())  # type: ignore[assignment]
-    __lt__, __le__ = operator(ops.Lt()), operator(ops.Le())
-    __gt__, __ge__ = operator(ops.Gt()), operator(ops.Ge())

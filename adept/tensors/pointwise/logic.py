@@ -8,11 +8,15 @@ from adept.ops.pointwise import comparison as ops
 from adept.tensors.arguments import number
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.memory.writes import in_place
-from adept.tensors.pointwise.forms import into, operators
+from adept.tensors.pointwise.forms import into
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+__all__ = [
+    "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "logical_and", "logical_not", "logical_or", "logical_xor",
+]  # fmt: skip
 
 
 def _truth(operand: Operand) -> Operand:
@@ -68,25 +72,3 @@ def bitwise_left_shift(input: Tensor, other: Operand, *, out: Tensor | None = No
 def bitwise_right_shift(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input >> other`, for integers."""
     return into(out, apply(ops.BitwiseRightShift(), input, other))
-
-
-class LogicMethods:
-    __slots__ = ()
-
-    logical_and, logical_and_ = logical_and, in_place(logical_and)
-    logical_or, logical_or_ = logical_or, in_place(logical_or)
-    logical_xor, logical_xor_ = logical_xor, in_place(logical_xor)
-    logical_not, logical_not_ = logical_not, in_place(logical_not)
-    bitwise_and, bitwise_and_ = bitwise_and, in_place(bitwise_and)
-    bitwise_or, bitwise_or_ = bitwise_or, in_place(bitwise_or)
-    bitwise_xor, bitwise_xor_ = bitwise_xor, in_place(bitwise_xor)
-    bitwise_not, bitwise_not_ = bitwise_not, in_place(bitwise_not)
-    bitwise_left_shift, bitwise_left_shift_ = bitwise_left_shift, in_place(bitwise_left_shift)
-    bitwise_right_shift, bitwise_right_shift_ = bitwise_right_shift, in_place(bitwise_right_shift)
-
-    __and__, __rand__, __iand__ = operators(ops.BitwiseAnd())
-    __or__, __ror__, __ior__ = operators(ops.BitwiseOr())
-    __xor__, __rxor__, __ixor__ = operators(ops.BitwiseXor())
-    __lshift__, __rlshift__, __ilshift__ = operators(ops.BitwiseLeftShift())
-    __rshift__, __rrshift__, __irshift__ = operators(ops.BitwiseRightShift())
-    __invert__ = bitwise_not

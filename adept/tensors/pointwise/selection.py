@@ -10,11 +10,15 @@ from adept.tensors.arguments import need_mask, need_tensors, number
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
 from adept.tensors.dispatch.operands import result_type
-from adept.tensors.memory.writes import in_place
 from adept.tensors.pointwise.forms import into
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+__all__ = [
+    "clamp", "clamp_max", "clamp_min", "clip", "masked_fill", "maximum", "minimum", "nan_to_num",
+    "where",
+]  # fmt: skip
 
 
 def _check_range(*operands: Operand | None, kinds: Any = (int, float)) -> None:
@@ -64,7 +68,7 @@ def where(
     return into(out, apply(ops.Where(), condition, input, other))
 
 
-def _where_method(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
+def where_method(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
     """This tensor where `condition` is true, and `other` elsewhere."""
     return where(condition, self, other)
 
@@ -117,18 +121,3 @@ def nan_to_num(
 
 
 clip = clamp
-
-
-class SelectionMethods:
-    __slots__ = ()
-
-    masked_fill, masked_fill_ = masked_fill, in_place(masked_fill)
-    maximum = maximum
-    minimum = minimum
-    clamp, clamp_ = clamp, in_place(clamp)
-    clamp_min, clamp_min_ = clamp_min, in_place(clamp_min)
-    clamp_max, clamp_max_ = clamp_max, in_place(clamp_max)
-    nan_to_num, nan_to_num_ = nan_to_num, in_place(nan_to_num)
-    clip, clip_ = clamp, clamp_
-
-    where = _where_method

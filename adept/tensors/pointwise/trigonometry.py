@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING
 from adept.ops.pointwise import trigonometry as ops
 from adept.tensors.core import Operand
 from adept.tensors.dispatch import apply
-from adept.tensors.memory.writes import in_place
 from adept.tensors.pointwise.forms import into
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+__all__ = [
+    "acos", "arccos", "arcsin", "arctan", "arctan2", "arctanh", "asin", "atan", "atan2", "atanh",
+    "cos", "cosh", "deg2rad", "rad2deg", "sin", "sinh", "tan",
+]  # fmt: skip
 
 
 def sin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -80,25 +84,3 @@ arccos = acos
 arctan = atan
 arctan2 = atan2
 arctanh = atanh
-
-
-class TrigonometryMethods:
-    __slots__ = ()
-
-    sin, sin_ = sin, in_place(sin)
-    cos, cos_ = cos, in_place(cos)
-    tan, tan_ = tan, in_place(tan)
-    asin, asin_ = asin, in_place(asin)
-    acos, acos_ = acos, in_place(acos)
-    atan, atan_ = atan, in_place(atan)
-    atan2, atan2_ = atan2, in_place(atan2)
-    sinh, sinh_ = sinh, in_place(sinh)
-    cosh, cosh_ = cosh, in_place(cosh)
-    atanh, atanh_ = atanh, in_place(atanh)
-    deg2rad, deg2rad_ = deg2rad, in_place(deg2rad)
-    rad2deg, rad2deg_ = rad2deg, in_place(rad2deg)
-    arcsin, arcsin_ = asin, asin_
-    arccos, arccos_ = acos, acos_
-    arctan, arctan_ = atan, atan_
-    arctan2, arctan2_ = atan2, atan2_
-    arctanh, arctanh_ = atanh, atanh_

@@ -13,6 +13,12 @@ from adept.tensors.pointwise.forms import into
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = [
+    "abs", "absolute", "ceil", "erf", "exp", "exp2", "expm1", "fix", "floor", "frac", "log",
+    "log1p", "log2", "log10", "logit", "reciprocal", "relu", "relu_", "round", "rsqrt", "sgn",
+    "sigmoid", "sign", "sqrt", "square", "tanh", "trunc",
+]  # fmt: skip
+
 
 def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The size of each element, without its sign. Its gradient at 0 is 0."""
@@ -133,36 +139,3 @@ relu_ = in_place(relu)
 absolute = abs
 sgn = sign
 fix = trunc
-
-
-class UnaryMethods:
-    __slots__ = ()
-
-    abs, abs_ = abs, in_place(abs)
-    sign, sign_ = sign, in_place(sign)
-    reciprocal, reciprocal_ = reciprocal, in_place(reciprocal)
-    square, square_ = square, in_place(square)
-    sqrt, sqrt_ = sqrt, in_place(sqrt)
-    rsqrt, rsqrt_ = rsqrt, in_place(rsqrt)
-    exp, exp_ = exp, in_place(exp)
-    exp2, exp2_ = exp2, in_place(exp2)
-    expm1, expm1_ = expm1, in_place(expm1)
-    log, log_ = log, in_place(log)
-    log1p, log1p_ = log1p, in_place(log1p)
-    log2, log2_ = log2, in_place(log2)
-    log10, log10_ = log10, in_place(log10)
-    erf, erf_ = erf, in_place(erf)
-    tanh, tanh_ = tanh, in_place(tanh)
-    sigmoid, sigmoid_ = sigmoid, in_place(sigmoid)
-    logit, logit_ = logit, in_place(logit)
-    relu, relu_ = relu, relu_
-    floor, floor_ = floor, in_place(floor)
-    ceil, ceil_ = ceil, in_place(ceil)
-    trunc, trunc_ = trunc, in_place(trunc)
-    round, round_ = round, in_place(round)
-    frac, frac_ = frac, in_place(frac)
-    absolute, absolute_ = abs, abs_
-    sgn, sgn_ = sign, sign_
-    fix, fix_ = trunc, trunc_
-
-    __abs__ = abs

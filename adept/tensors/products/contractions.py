@@ -19,6 +19,8 @@ from adept.tensors.dispatch import apply
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["einsum", "tensordot"]
+
 
 def einsum(equation: str, /, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """A sum of products, with a letter per dimension: `einsum("bij,bjk->bik", a, b)` is `a @ b`.

@@ -9,11 +9,12 @@ from adept.ops.products import matmul as ops
 from adept.ops.products.distances import Cdist
 from adept.tensors.arguments import need_tensors, python_number
 from adept.tensors.dispatch import apply
-from adept.tensors.memory.writes import in_place
-from adept.tensors.pointwise.forms import into, operator, reflected
+from adept.tensors.pointwise.forms import into
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+__all__ = ["addmm", "baddbmm", "bmm", "cdist", "dot", "matmul", "mm", "mv", "outer", "trace"]
 
 
 _MATMUL = ops.Matmul()
@@ -119,18 +120,3 @@ def cdist(
     if compute_mode not in modes:
         raise ValueError(f"compute_mode is one of {', '.join(modes)}, not {compute_mode!r}.")
     return apply(Cdist(python_number(p), p == 2 and modes[compute_mode]), x1, x2)
-
-
-class MatmulMethods:
-    __slots__ = ()
-
-    matmul = matmul
-    mm = mm
-    bmm = bmm
-    mv = mv
-    dot = dot
-    outer = outer
-    trace = trace
-    addmm, addmm_ = addmm, in_place(addmm)
-    baddbmm, baddbmm_ = baddbmm, in_place(baddbmm)
-    __matmul__, __rmatmul__ = operator(_MATMUL), reflected(_MATMUL)

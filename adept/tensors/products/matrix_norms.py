@@ -16,7 +16,7 @@ from adept.tensors.arguments import dimension, dimensions, need_tensors
 from adept.tensors.dispatch import apply_many
 from adept.tensors.products.square import full_precision
 from adept.tensors.reductions.spelling import numpy_spelling
-from adept.tensors.structure import cat
+from adept.tensors.structure.joining import cat
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor

@@ -12,6 +12,8 @@ from adept.tensors.dispatch import apply, apply_many
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["cholesky", "det", "inverse", "logdet", "slogdet"]
+
 
 class SignAndLog(NamedTuple):
     """A determinant as `sign * exp(logabsdet)`."""
@@ -64,13 +66,3 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
     `input` must be positive-definite. It is taken to be symmetric: only one triangle is read.
     """
     return apply(ops.Cholesky(upper), square_matrices("cholesky", input))
-
-
-class SquareMatrixMethods:
-    __slots__ = ()
-
-    inverse = inverse
-    det = det
-    logdet = logdet
-    slogdet = slogdet
-    cholesky = cholesky

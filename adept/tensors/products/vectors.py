@@ -12,6 +12,8 @@ from adept.tensors.structure.joining import stack
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["cartesian_prod", "cross"]
+
 
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """The cross product of the 3-vectors along `dim`: by default, the first of size 3."""
@@ -36,9 +38,3 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     if len(tensors) == 1:
         return tensors[0]
     return stack([grid.flatten() for grid in meshgrid(*tensors, indexing="ij")], 1)
-
-
-class VectorMethods:
-    __slots__ = ()
-
-    cross = cross

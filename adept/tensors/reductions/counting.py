@@ -13,6 +13,8 @@ from adept.tensors.dispatch import apply, apply_many
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["bincount", "unique", "unique_consecutive"]
+
 
 def _distinct(
     kind: type[ops.Unique], input: Tensor, dim: int | None, inverse: bool, counts: bool
@@ -62,11 +64,3 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if minlength < 0:
         raise RuntimeError(f"bincount needs minlength to be 0 or more, not {minlength}.")
     return apply(ops.Bincount(operator.index(minlength)), input, weights)
-
-
-class CountingMethods:
-    __slots__ = ()
-
-    unique = unique
-    unique_consecutive = unique_consecutive
-    bincount = bincount

@@ -17,6 +17,8 @@ from adept.tensors.reductions.searching import bucketize
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["histc", "histogram"]
+
 
 class Histogram(NamedTuple):
     """What `histogram` returns. There is one more edge than there are bins."""
@@ -101,10 +103,3 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
         values = values.float()
     inside = (values >= low) & (values <= high)
     return _tally((values - low) * bins / (high - low), inside, bins).to(input.dtype)
-
-
-class HistogramMethods:
-    __slots__ = ()
-
-    histc = histc
-    histogram = histogram

@@ -10,6 +10,8 @@ from adept.tensors.arguments import need_tensors, real_dimension
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["trapezoid"]
+
 
 def trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1

@@ -14,6 +14,11 @@ from adept.tensors.reductions.spelling import numpy_spelling
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = [
+    "amax", "amin", "aminmax", "argmax", "argmin", "argsort", "kthvalue", "max", "median", "min",
+    "sort", "topk",
+]  # fmt: skip
+
 
 class ValuesAndIndices(NamedTuple):
     """The chosen elements, and where each was along the dimension."""
@@ -224,20 +229,3 @@ def argsort(
 ) -> Tensor:
     """The indices that `sort` would give."""
     return apply(ops.Argsort(dimension(dim, input.ndim), descending), input)
-
-
-class OrderingMethods:
-    __slots__ = ()
-
-    max = max
-    min = min
-    amax = amax
-    amin = amin
-    aminmax = aminmax
-    argmax = argmax
-    argmin = argmin
-    median = median
-    kthvalue = kthvalue
-    topk = topk
-    sort = sort
-    argsort = argsort

@@ -16,6 +16,8 @@ from adept.tensors.dispatch.operands import result_type
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["bucketize", "isin", "searchsorted"]
+
 
 def _beside(operand: Operand, other: Tensor) -> Tensor:
     """A tensor as it is, or a number as a 0-d tensor that can be compared with `other`."""

@@ -13,6 +13,8 @@ from adept.tensors.reductions.spelling import numpy_spelling
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["log_softmax", "logsumexp", "softmax"]
+
 
 @numpy_spelling
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
@@ -32,11 +34,3 @@ def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(input), dim))`, without overflow."""
     return apply(ops.Logsumexp(dimensions(dim, input.ndim), keepdim), input)
-
-
-class SoftmaxMethods:
-    __slots__ = ()
-
-    softmax = softmax
-    log_softmax = log_softmax
-    logsumexp = logsumexp

@@ -15,6 +15,8 @@ from adept.tensors.reductions.spelling import numpy_spelling
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["dist", "norm", "std", "std_mean", "var", "var_mean"]
+
 
 def _spread(
     kind: type[ops.Spread],
@@ -129,12 +131,3 @@ def norm(
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The `p`-norm of `input - other`."""
     return norm(input - other, p)
-
-
-class SpreadMethods:
-    __slots__ = ()
-
-    var = var
-    std = std
-    norm = norm
-    dist = dist

@@ -14,6 +14,8 @@ from adept.tensors.reductions.spelling import numpy_spelling
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["corrcoef", "cov", "quantile"]
+
 _INTERPOLATIONS = ("linear", "lower", "higher", "nearest", "midpoint")
 
 
@@ -82,11 +84,3 @@ def corrcoef(input: Tensor) -> Tensor:
         return covariances / covariances
     spreads = covariances.diagonal().sqrt()
     return (covariances / spreads[:, None] / spreads).clamp(-1, 1)
-
-
-class StatisticsMethods:
-    __slots__ = ()
-
-    quantile = quantile
-    cov = cov
-    corrcoef = corrcoef

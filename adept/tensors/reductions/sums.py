@@ -12,11 +12,15 @@ from adept.ops.reductions.scans import Cumprod, Cumsum, Diff
 from adept.ops.structure.joining import Cat
 from adept.tensors.arguments import Dims, dimension, dimensions
 from adept.tensors.dispatch import apply
-from adept.tensors.memory.writes import in_place
 from adept.tensors.reductions.spelling import numpy_spelling
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+__all__ = [
+    "all", "any", "count_nonzero", "cumprod", "cumsum", "diff", "mean", "nanmean", "nansum", "prod",
+    "sum",
+]  # fmt: skip
 
 
 def _accumulate(op: Op, input: Tensor, dtype: DType | None) -> Tensor:
@@ -133,23 +137,6 @@ def diff(
     return apply(Diff(dim, n), input)
 
 
-def _sum_over(self: Tensor, dims: tuple[int, ...], keepdim: bool) -> Tensor:
+def sum_over(self: Tensor, dims: tuple[int, ...], keepdim: bool) -> Tensor:
     """`sum`, for the engine, whose `dims` need no checking."""
     return apply(ops.Sum(dims, keepdim), self)
-
-
-class SumMethods:
-    __slots__ = ()
-
-    _sum_over = _sum_over
-    sum = sum
-    mean = mean
-    nansum = nansum
-    nanmean = nanmean
-    prod = prod
-    any = any
-    all = all
-    count_nonzero = count_nonzero
-    cumsum, cumsum_ = cumsum, in_place(cumsum)
-    cumprod, cumprod_ = cumprod, in_place(cumprod)
-    diff = diff

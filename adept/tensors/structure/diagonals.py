@@ -9,10 +9,11 @@ from adept.graph.op import ShapeError
 from adept.ops.structure import diagonals as ops
 from adept.tensors.arguments import dimension, need_tensors, real_dimension
 from adept.tensors.dispatch import apply
-from adept.tensors.memory.writes import in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+__all__ = ["diag", "diag_embed", "diagflat", "diagonal", "tril", "triu"]
 
 
 def _check_matrices(name: str, input: Tensor) -> None:
@@ -89,17 +90,3 @@ def fill_diagonal_(self: Tensor, fill_value: float, wrap: bool = False) -> Tenso
             line = line.diagonal()
         line[...] = fill_value
     return self
-
-
-class DiagonalMethods:
-    __slots__ = ()
-
-    tril = tril
-    tril_ = in_place(tril)
-    triu = triu
-    triu_ = in_place(triu)
-    diagonal = diagonal
-    diag_embed = diag_embed
-    diag = diag
-    diagflat = diagflat
-    fill_diagonal_ = fill_diagonal_

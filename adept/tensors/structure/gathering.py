@@ -14,12 +14,17 @@ from adept.ops.structure.regions import along
 from adept.tensors.arguments import dimension, need_mask, need_tensors, real_dimension
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
-from adept.tensors.memory.writes import in_place
 from adept.tensors.structure.indexing import as_value, parse_key
 from adept.tensors.structure.shape import broadcast_shapes
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+__all__ = [
+    "argwhere", "gather", "index_add", "index_copy", "index_fill", "index_put", "index_select",
+    "masked_scatter", "masked_select", "nonzero", "scatter", "scatter_add", "take",
+    "take_along_dim",
+]  # fmt: skip
 
 
 def _check_index(name: str, index: Tensor) -> None:
@@ -255,29 +260,3 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, 
 def argwhere(input: Tensor) -> Tensor:
     """Where the elements that are not 0 are, one row each."""
     return nonzero(input)
-
-
-class GatheringMethods:
-    __slots__ = ()
-
-    gather = gather
-    take_along_dim = take_along_dim
-    take = take
-    scatter = scatter
-    scatter_ = in_place(scatter)
-    scatter_add = scatter_add
-    scatter_add_ = in_place(scatter_add)
-    index_select = index_select
-    index_add = index_add
-    index_add_ = in_place(index_add)
-    index_copy = index_copy
-    index_copy_ = index_copy_
-    index_fill = index_fill
-    index_fill_ = index_fill_
-    index_put = index_put
-    index_put_ = index_put_
-    masked_select = masked_select
-    masked_scatter = masked_scatter
-    masked_scatter_ = masked_scatter_
-    nonzero = nonzero
-    argwhere = argwhere

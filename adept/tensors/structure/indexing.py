@@ -14,7 +14,7 @@ from adept.ops.structure.regions import WHOLE, Region
 from adept.ops.structure.writing import Write
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch.operands import plain
-from adept.tensors.memory.storage import WRITING, amended
+from adept.tensors.memory.storage import WRITING
 from adept.tensors.memory.writes import write
 
 if TYPE_CHECKING:
@@ -112,25 +112,25 @@ def as_value(tensor: Tensor, value: Any, ndim: int | None = None) -> Any:
     return source.to(tensor._device, tensor.dtype)
 
 
-def _get(self: Tensor, key: Any) -> Tensor:
+def get_item(self: Tensor, key: Any) -> Tensor:
     region, indices = parse_key(self, key)
     return read(self, region, indices)
 
 
-def _set(self: Tensor, key: Any, value: Any) -> None:
+def set_item(self: Tensor, key: Any, value: Any) -> None:
     region, indices = parse_key(self, key)
     write(self, region, as_value(self, value), indices)
 
 
-def _rows(self: Tensor) -> Iterator[Tensor]:
+def rows(self: Tensor) -> Iterator[Tensor]:
     return (self[row] for row in range(len(self)))
 
 
-def _reversed(self: Tensor) -> Tensor:
+def reversed_rows(self: Tensor) -> Tensor:
     return self.flip(0)
 
 
-def _contains(self: Tensor, element: Operand) -> bool:
+def contains(self: Tensor, element: Operand) -> bool:
     if not isinstance(element, TensorCore | int | float | np.number):
         raise RuntimeError(f"`in` looks for a number or a tensor, not {type(element).__name__}.")
     return bool((self == element).any())
@@ -158,17 +158,3 @@ def fill_(self: Tensor, value: Operand) -> Tensor:
 def zero_(self: Tensor) -> Tensor:
     """Set every element to 0."""
     return copy_(self, 0)
-
-
-class IndexingMethods:
-    __slots__ = ()
-
-    _amended = amended  # for derivatives, which reach the tensors layer only through tensors
-    __getitem__ = _get
-    __setitem__ = _set
-    __iter__ = _rows
-    __reversed__ = _reversed
-    __contains__ = _contains
-    copy_ = copy_
-    fill_ = fill_
-    zero_ = zero_

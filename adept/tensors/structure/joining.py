@@ -14,6 +14,11 @@ from adept.tensors.dispatch import apply
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = [
+    "atleast_1d", "atleast_2d", "atleast_3d", "cat", "column_stack", "concat", "concatenate",
+    "dstack", "hstack", "row_stack", "stack", "vstack",
+]  # fmt: skip
+
 
 def _check_list(name: str, tensors: Sequence[Tensor]) -> None:
     if not isinstance(tensors, list | tuple):

@@ -24,6 +24,8 @@ from adept.tensors.dispatch import apply
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["flip", "fliplr", "flipud", "repeat_interleave", "roll", "rot90", "tile"]
+
 
 def flip(input: Tensor, *axes: Sizes, dims: Sizes | None = None) -> Tensor:
     """Reverse the order of the elements along each of `dims`."""
@@ -117,16 +119,3 @@ def repeat_interleave(
         return apply(ops.RepeatInterleave(counts.item(), dim), input)
     index = input._wrap(np.arange(length).repeat(counts), CPU)
     return input.index_select(dim, index.to(input._device))
-
-
-class ReorderingMethods:
-    __slots__ = ()
-
-    flip = flip
-    fliplr = fliplr
-    flipud = flipud
-    rot90 = rot90
-    roll = roll
-    repeat = repeat
-    tile = tile
-    repeat_interleave = repeat_interleave

@@ -25,10 +25,15 @@ from adept.tensors.arguments import (
 from adept.tensors.core import Size
 from adept.tensors.dispatch import apply
 from adept.tensors.memory.layout import layout
-from adept.tensors.memory.writes import reshaping_in_place
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+__all__ = [
+    "broadcast_shapes", "broadcast_tensors", "broadcast_to", "flatten", "moveaxis", "movedim",
+    "permute", "ravel", "reshape", "squeeze", "swapaxes", "swapdims", "t", "transpose", "unflatten",
+    "unsqueeze",
+]  # fmt: skip
 
 
 def _resolve(count: int, shape: Shape) -> Shape | None:
@@ -265,48 +270,11 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     return apply(ops.Unfold(at, size, step), input)
 
 
-def _reverse_dimensions(input: Tensor) -> Tensor:
+def reverse_dimensions(input: Tensor) -> Tensor:
     """The tensor with its dimensions reversed."""
     return transpose(input, 0, 1) if input.ndim == 2 else permute(input, [*range(input.ndim)][::-1])
 
 
-def _transpose_matrices(input: Tensor) -> Tensor:
+def transpose_matrices(input: Tensor) -> Tensor:
     """The tensor with its last two dimensions swapped."""
     return transpose(input, -2, -1)
-
-
-class ShapeMethods:
-    __slots__ = ()
-
-    reshape = reshape
-    reshape_as = reshape_as
-    view = view
-    view_as = view_as
-    is_contiguous = is_contiguous
-    contiguous = contiguous
-    stride = stride
-    flatten = flatten
-    ravel = ravel
-    unflatten = unflatten
-    squeeze = squeeze
-    squeeze_ = reshaping_in_place(squeeze)
-    unsqueeze = unsqueeze
-    unsqueeze_ = reshaping_in_place(unsqueeze)
-    permute = permute
-    transpose = swapdims = transpose
-    transpose_ = swapdims_ = reshaping_in_place(transpose)
-    swapaxes = swapaxes
-    swapaxes_ = reshaping_in_place(swapaxes)
-    t = t
-    t_ = reshaping_in_place(t)
-    movedim = moveaxis = movedim
-    expand = expand
-    expand_as = expand_as
-    broadcast_to = broadcast_to
-    unfold = unfold
-    if TYPE_CHECKING:
-        T: Tensor
-        mT: Tensor
-    else:
-        T = property(_reverse_dimensions)
-        mT = property(_transpose_matrices)

@@ -16,6 +16,8 @@ from adept.tensors.dispatch import apply
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
+__all__ = ["chunk", "narrow", "select", "split", "tensor_split", "unbind"]
+
 
 def _piece(kind: type[ops.Slice], input: Tensor, dim: int, part: int | slice) -> Tensor:
     return apply(kind((*(slice(None),) * dim, part, ...)), input)
@@ -70,7 +72,7 @@ def split(tensor: Tensor, split_size_or_sections: Sizes, dim: int = 0) -> tuple[
     return _pieces(ops.Split, tensor, dim, lengths)
 
 
-def _split_method(self: Tensor, split_size: Sizes, dim: int = 0) -> tuple[Tensor, ...]:
+def split_method(self: Tensor, split_size: Sizes, dim: int = 0) -> tuple[Tensor, ...]:
     """Pieces along `dim`: of one size (the last may be smaller), or of each size in a list."""
     return split(self, split_size, dim)
 
@@ -110,14 +112,3 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
         raise IndexError("unbind needs a tensor with at least one dimension, not a 0-d one.")
     dim = dimension(dim, input.ndim)
     return tuple([_piece(ops.Unbind, input, dim, at) for at in range(input._array.shape[dim])])
-
-
-class SplittingMethods:
-    __slots__ = ()
-
-    select = select
-    narrow = narrow
-    split = _split_method
-    chunk = chunk
-    tensor_split = tensor_split
-    unbind = unbind

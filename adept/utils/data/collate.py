@@ -12,8 +12,8 @@ from adept.backend.devices import CPU
 from adept.backend.dtypes import from_numpy_dtype
 from adept.graph.op import ShapeError
 from adept.tensors.core import new_leaf
-from adept.tensors.creation import as_tensor
-from adept.tensors.structure import stack
+from adept.tensors.creation.data import as_tensor
+from adept.tensors.structure.joining import stack
 from adept.tensors.tensor import Tensor
 
 

@@ -13,7 +13,8 @@ from typing import Any, Generic, TypeVar, cast
 
 from adept.backend.dtypes import float64
 from adept.graph.state import unobserved
-from adept.tensors import creation
+from adept.tensors.creation import sampling
+from adept.tensors.creation.data import tensor
 from adept.tensors.creation.generator import Generator
 from adept.tensors.tensor import Tensor
 
@@ -29,7 +30,7 @@ def check_count(name: str, count: Any, least: int = 1) -> int:
 
 def permutation(n: int, generator: Generator | None) -> list[int]:
     with unobserved():
-        order: list[int] = creation.randperm(n, generator=generator).tolist()
+        order: list[int] = sampling.randperm(n, generator=generator).tolist()
     return order
 
 
@@ -93,7 +94,7 @@ class RandomSampler(Sampler[int]):
         population, count = self._population(), self.num_samples
         if self.replacement:
             with unobserved():
-                drawn = creation.randint(0, population, (count,), generator=self.generator)
+                drawn = sampling.randint(0, population, (count,), generator=self.generator)
                 return map(int, drawn.tolist())
         order: list[int] = []
         while len(order) < count:
@@ -130,7 +131,7 @@ class WeightedRandomSampler(Sampler[int]):
         if not isinstance(replacement, bool):
             raise TypeError(f"replacement must be True or False, not {replacement!r}.")
         with unobserved():
-            self.weights = creation.tensor(weights, dtype=float64, device="cpu")
+            self.weights = tensor(weights, dtype=float64, device="cpu")
         if self.weights.ndim != 1:
             raise ValueError(f"weights must be one list, not of shape {tuple(self.weights.shape)}.")
         self.num_samples = check_count("num_samples", num_samples)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adept.graph.state import unobserved
-from adept.tensors.creation import randint
 from adept.tensors.creation.generator import Generator, default_generator
+from adept.tensors.creation.sampling import randint
 
 
 class Stream(NamedTuple):

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import adept
-from adept.tensors import pointwise
+from adept.tensors.pointwise import arithmetic, comparison, logic, selection, trigonometry, unary
 from tests.ops.table import to_numpy
 
-NAMES = sorted(set(pointwise.__all__) - {"relu_", "result_type", "where"})
+MODULES = arithmetic, comparison, logic, selection, trigonometry, unary
+NAMES = sorted({name for module in MODULES for name in module.__all__} - {"relu_", "where"})
 
 
 def operands(T, name, device="cpu"):

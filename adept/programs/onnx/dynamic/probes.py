@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from adept.autograd.nesting import leaves, map_nested
 from adept.graph.state import changed_state, unobserved
 from adept.programs.onnx.dynamic.refusal import refusal
-from adept.tensors.creation import arange
+from adept.tensors.creation.ranges import arange
 from adept.tensors.tensor import Tensor
 
 Axes: TypeAlias = dict[str, list[tuple[int, int]]]  # by name: which inputs, and their axes
