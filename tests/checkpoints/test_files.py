@@ -16,7 +16,8 @@ import safetensors
 import safetensors.numpy
 
 import adept
-from adept.serialization import FORMAT_VERSION, CheckpointError, arrays
+from adept.backend import array_files
+from adept.serialization import FORMAT_VERSION, CheckpointError
 from tests.checkpoints.test_checkpoints import (
     SAMPLES,
     assortment,
@@ -169,14 +170,16 @@ def test_a_pipe_by_its_path():
 
 def test_values_that_change_while_they_are_saved_give_a_sound_file_or_an_error(tmp_path):
     counts = iter(range(100))
-    changing = {"x": arrays.LazyArray((), np.dtype("i8"), lambda: np.array(next(counts), "i8"))}
+    changing = {
+        "x": array_files.LazyArray((), np.dtype("i8"), lambda: np.array(next(counts), "i8"))
+    }
     with open(tmp_path / "file", "wb") as file:
-        arrays.write_arrays(file, changing, {})
+        array_files.write_arrays(file, changing, {})
     assert adept.load(tmp_path / "file")["x"].item() == 1
     with open(tmp_path / "file", "ab") as appending:
         for file in (appending, Trickle(), gzip.GzipFile(fileobj=io.BytesIO(), mode="wb")):
             with pytest.raises(RuntimeError, match="changed while"):
-                arrays.write_arrays(file, changing, {})
+                array_files.write_arrays(file, changing, {})
 
 
 def test_a_file_that_is_replaced_as_it_is_opened_loads_whole(tmp_path, monkeypatch):
@@ -193,7 +196,7 @@ def test_a_file_that_is_replaced_as_it_is_opened_loads_whole(tmp_path, monkeypat
 
 
 def test_a_header_that_could_not_be_read_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "_LARGEST_HEADER", 1000)
+    monkeypatch.setattr(array_files, "_LARGEST_HEADER", 1000)
     with pytest.raises(ValueError, match="Put long lists"):
         adept.save(list(range(1000)), tmp_path / "file")
     assert not list(tmp_path.iterdir())
