@@ -6,7 +6,6 @@ import typing as _typing
 from inspect import ismodule as _is_module
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from adept import backends as backends
 from adept.backend import devices as _devices, dtypes as _dtypes
 from adept.backend.dtypes import (
     finfo as finfo,
@@ -23,7 +22,16 @@ from adept.backend.dtypes import (
     set_default_dtype as set_default_dtype,
     uint8 as uint8,
 )
-from adept.backends.settings import (
+from adept.compat import (
+    accelerator as accelerator,
+    amp as amp,
+    backends as backends,
+    cuda as cuda,
+    random as random,
+    version as version,
+)
+from adept.compat.amp import GradScaler as GradScaler, autocast as autocast
+from adept.compat.settings import (
     are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
     get_default_device as get_default_device,
     get_float32_matmul_precision as get_float32_matmul_precision,
@@ -88,15 +96,13 @@ newaxis = None
 
 # Loaded on first use, so that `import adept` stays quick.
 _SUBPACKAGES = (
-    "accelerator", "amp", "autograd", "cuda", "diagnosis", "distributions", "linalg", "nn", "onnx",
-    "optim", "random", "serialization", "testing", "tracing", "utils", "version", "viz",
+    "autograd", "diagnosis", "distributions", "linalg", "nn", "onnx", "optim", "serialization",
+    "testing", "tracing", "utils", "viz",
 )  # fmt: skip
 _LAZY_NAMES = {
     "Stepper": "adept.tracing",
     "record": "adept.tracing",
     "scope": "adept.tracing",
-    "autocast": "adept.amp",
-    "GradScaler": "adept.amp",
     "capture": "adept.diagnosis.api",
     "Pass": "adept.records.passes",
     "diagnose": "adept.diagnosis",
@@ -114,25 +120,19 @@ _IPYTHON_HOOKS = ("load_ipython_extension", "unload_ipython_extension")
 
 if _typing.TYPE_CHECKING:
     from adept import (
-        accelerator as accelerator,
-        amp as amp,
         autograd as autograd,
-        cuda as cuda,
         diagnosis as diagnosis,
         distributions as distributions,
         linalg as linalg,
         nn as nn,
         onnx as onnx,
         optim as optim,
-        random as random,
         serialization as serialization,
         testing as testing,
         tracing as tracing,
         utils as utils,
-        version as version,
         viz as viz,
     )
-    from adept.amp import GradScaler as GradScaler, autocast as autocast
     from adept.diagnosis import diagnose as diagnose, why_no_grad as why_no_grad
     from adept.diagnosis.api import capture as capture
     from adept.records.passes import Pass as Pass
@@ -168,4 +168,5 @@ else:
 
     def __dir__() -> list[str]:
         # Not the engine's own packages.
-        return sorted([*__all__, "backends", *_SUBPACKAGES, *_IPYTHON_HOOKS, "__version__"])
+        fronts = "accelerator", "amp", "backends", "cuda", "random", "version"
+        return sorted([*__all__, *fronts, *_SUBPACKAGES, *_IPYTHON_HOOKS, "__version__"])

@@ -1,11 +1,14 @@
 """What importing and installing adept gives."""
 
+import importlib
 import inspect
 import subprocess
 import sys
 import types
 import zipfile
 from pathlib import Path
+
+import pytest
 
 from tests.api.listing import public_things
 from tests.support.needs import need_module
@@ -60,6 +63,30 @@ def test_tab_completion_offers_what_exists_and_hides_the_engine():
     assert not {"backend", "graph", "ops", "tensors", "variable"} & set(dir(adept))
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        "import adept.backends.cudnn as cudnn",
+        "import adept.backends.cudnn; cudnn = adept.backends.cudnn",
+        "from adept.backends import cudnn",
+    ],
+)
+def test_a_front_can_be_the_first_import(program):
+    check = "cudnn.benchmark = True; import adept; assert adept.backends.cudnn.benchmark"
+    subprocess.run([sys.executable, "-c", f"{program}; {check}"], cwd=ROOT, check=True)
+
+
+def test_every_front_imports_by_its_name_and_has_a_file_for_type_checkers():
+    modules = {name: thing for name, thing in public_things() if inspect.ismodule(thing)}
+    fronts = {name for name, module in modules.items() if ".compat." in module.__name__}
+    assert all(importlib.import_module(name) is modules[name] for name in fronts)
+    stubs = {}
+    for path in (ROOT / "adept-stubs").rglob("*.pyi"):
+        parts = path.relative_to(ROOT / "adept-stubs").with_suffix("").parts
+        stubs[".".join(["adept", *parts]).removesuffix(".__init__")] = path.read_text()
+    assert stubs == {name: f"from {modules[name].__name__} import *\n" for name in fronts}
+
+
 def test_every_tensor_method_has_a_docstring():
     from adept import Tensor
 
@@ -72,7 +99,7 @@ def test_the_wheel_has_the_front_end_and_nothing_but_adept(tmp_path, monkeypatch
     wheel = need_module("hatchling.build").build_wheel(str(tmp_path))
     files = set(zipfile.ZipFile(tmp_path / wheel).namelist())
     built = {f"adept/viz/static/{name}" for name in ("widget.js", "page.js", "viewer.css")}
-    assert built | {"adept/py.typed"} <= files
+    assert built | {"adept/py.typed", "adept-stubs/py.typed", "adept-stubs/version.pyi"} <= files
     assert {name.partition("/")[0].partition("-")[0] for name in files} == {
         "adept",
         "adept_autograd",

@@ -1,7 +1,6 @@
 """The settings that PyTorch programs make, and the questions that they ask, before they start."""
 
 import re
-import runpy
 import sys
 
 import pytest
@@ -76,9 +75,8 @@ def test_the_cuda_version_is_cupys():
 
 
 def test_there_is_no_cuda_version_without_cupy(monkeypatch):
-    path = adept.version.__file__
     monkeypatch.setitem(sys.modules, "cupy", None)
-    assert runpy.run_path(path)["cuda"] is None
+    assert adept.version.cuda is None
 
 
 def test_programs_can_choose_their_device(gpu):

@@ -1,9 +1,9 @@
 import gc
 
 import pytest
+from adept.cuda import OutOfMemoryError, memory_allocated
 
 import adept
-from adept.cuda import OutOfMemoryError, memory_allocated
 from tests.devices.training import Classifier
 
 

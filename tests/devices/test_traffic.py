@@ -1,9 +1,9 @@
 import contextlib
 
 import pytest
+from adept.cuda import Traffic
 
 import adept
-from adept.cuda import Traffic
 from tests.devices.training import Classifier
 
 pytestmark = pytest.mark.usefixtures("simulated_gpus")

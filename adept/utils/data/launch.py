@@ -27,7 +27,7 @@ import cloudpickle  # type: ignore[import-untyped]
 from numpy.random import mtrand
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from adept import cuda
+from adept.compat import cuda
 from adept.utils.data.thread_pools import single_threaded
 
 

@@ -1,7 +1,7 @@
 """The GPU, under PyTorch's name for whichever accelerator there is."""
 
 from adept.backend.devices import Device
-from adept.cuda import device_count, is_available, synchronize
+from adept.compat.cuda import device_count, is_available, synchronize
 
 __all__ = ["current_accelerator", "device_count", "is_available", "synchronize"]
 

@@ -7,7 +7,7 @@ import dataclasses
 from adept.backend.devices import CPU, Device, DeviceLike
 from adept.backend.gpu import discovery
 from adept.backend.gpu.base import GpuBackend, OutOfMemoryError, Traffic
-from adept.cuda import amp
+from adept.compat.cuda import amp
 from adept.tensors.creation.generator import seed_gpus
 
 __all__ = [

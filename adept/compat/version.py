@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import importlib
+from typing import TYPE_CHECKING
 
 __all__ = ["cuda"]
+
+cuda: str | None
 
 
 def _cuda_version() -> str | None:
@@ -15,4 +18,12 @@ def _cuda_version() -> str | None:
     return f"{number // 1000}.{number % 1000 // 10}"
 
 
-cuda = _cuda_version()
+if not TYPE_CHECKING:  # when asked, so that `import adept` does not load CuPy
+
+    def __getattr__(name: str) -> str | None:
+        if name != "cuda":
+            raise AttributeError(f"module 'adept.version' has no attribute {name!r}")
+        return _cuda_version()
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from adept import amp
 from adept.backend.dtypes import DType, float16
+from adept.compat import amp
 
 __all__ = ["GradScaler", "autocast"]
 

@@ -1,5 +1,5 @@
 """What PyTorch programs ask of, and set in, the libraries behind their devices."""
 
-from adept.backends import cuda, cudnn, mps
+from adept.compat.backends import cuda, cudnn, mps
 
 __all__ = ["cuda", "cudnn", "mps"]
