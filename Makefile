@@ -2,10 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: lab test lint bundle bench pictures
+.PHONY: lab quick test lint bundle bench pictures
 
 lab: $(VENV)/.has-notebooks  ## Open the first notebook
 	$(BIN)/jupyter lab --notebook-dir=. $(LAB_OPTIONS) notebooks/01-chain-rule.ipynb
+
+# These start browsers, kernels or processes, or use large inputs.
+SLOW := browser data variables/test_shared_memory.py test_docs.py test_gpt2.py test_interrupts.py \
+	test_notebooks.py test_package.py capturing/test_bounded.py checkpoints/test_files.py \
+	devices/test_availability.py devices/test_dry_run.py devices/test_memory.py live/test_watch.py \
+	tensors/views/test_linear_work.py tensors/views/test_random_programs.py viz/test_folding.py \
+	viz/test_large_shapes.py diagnosis/test_healthy.py onnx/test_dynamic_axes.py
+
+quick: $(VENV)/.has-lint $(VENV)/.has-test  ## A few cases of each quick test
+	$(BIN)/ruff check .
+	$(MAKE) test TEST_OPTIONS="--quiet --cases 3 $(SLOW:%=--ignore=tests/%)"
 
 test: $(VENV)/.has-test  ## Those that need PyTorch, Chromium or CuPy skip without them
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(TEST_OPTIONS)

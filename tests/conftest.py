@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 import pytest
 
 import adept
@@ -27,6 +29,9 @@ def pytest_addoption(parser):
         action="store_true",
         help="have the CuPy dry run also compile every kernel, which is slow until they are cached",
     )
+    parser.addoption(
+        "--cases", type=int, metavar="N", help="run at most N cases of each test, evenly spread"
+    )
 
 
 def chosen_devices(config):
@@ -48,6 +53,14 @@ def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames and "device" not in own:
         kinds = chosen_devices(metafunc.config)
         metafunc.parametrize("device", kinds, ids=DEVICE_IDS.get, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if most := config.getoption("--cases"):
+        cases = defaultdict(list)
+        for item in items:
+            cases[item.nodeid.partition("[")[0]].append(item)
+        items[:] = [item for each in cases.values() for item in each[:: -(-len(each) // most)]]
 
 
 def _names(argnames):

@@ -60,6 +60,7 @@ def test_numpy_refuses_what_a_gradient_manager_follows():
     assert np.exp(x * 0).tolist() == [1, 1]
 
 
+@pytest.mark.filterwarnings("ignore:__array_wrap__ must accept")  # PyTorch's
 @pytest.mark.parametrize(
     "function",
     [np.exp, np.isnan, lambda x: np.add(x, np.ones(2)), lambda x: np.sqrt(x[0]), np.add.reduce],

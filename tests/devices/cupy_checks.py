@@ -117,7 +117,7 @@ def a_missing_library_is_explained():
 
 
 @check
-def cupy_arrays_come_in_as_copies():
+def cupy_arrays_come_in_shared_or_copied():
     import cupy
 
     with cupy.cuda.Device(1):
@@ -125,7 +125,9 @@ def cupy_arrays_come_in_as_copies():
     assert is_gpu_array(theirs)
     ours = adept.from_dlpack(theirs)
     assert (str(ours.device), ours.dtype, ours.shape) == ("cuda:1", adept.float64, (2, 3))
-    assert ours._array.data.ptr != theirs.data.ptr
+    assert ours._live_array().data.ptr == theirs.data.ptr
+    assert adept.from_dlpack(theirs, copy=True)._live_array().data.ptr != theirs.data.ptr
+    assert adept.tensor(theirs)._live_array().data.ptr != theirs.data.ptr
     assert ours._array.device.id == adept.tensor(theirs).get_device() == 1
     moved = adept.tensor(theirs, adept.float32, "cuda:0", requires_grad=True)
     assert (moved._array.device.id, moved.dtype, moved.is_leaf) == (0, adept.float32, True)
@@ -134,15 +136,18 @@ def cupy_arrays_come_in_as_copies():
 
 
 @check
-def tensors_go_out_as_copies():
+def tensors_go_out_shared():
     import cupy
 
     ours = adept.tensor(VALUES, device="cuda:1")
+    assert np.from_dlpack(ours, device="cpu").tolist() == VALUES
     with cupy.cuda.Device(1):
         theirs = cupy.from_dlpack(ours)
     assert (theirs.device.id, theirs.dtype, theirs.shape) == (1, np.float32, (2, 3))
-    assert theirs.data.ptr != ours._array.data.ptr
-    assert np.from_dlpack(ours, device="cpu").tolist() == VALUES
+    assert theirs.data.ptr == ours._live_array().data.ptr
+    with cupy.cuda.Device(1):
+        columns = cupy.from_dlpack(ours[:, 1:])
+    assert (columns.data.ptr, columns.strides) == (theirs.data.ptr + 4, (12, 4))
 
 
 @check

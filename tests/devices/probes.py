@@ -59,6 +59,7 @@ ALIKE = [
     *("xp.concatenate([x, of('int64')])", "xp.stack([s, s])", "xp.concatenate([x[:0], y])"),
     *(f"xp.{f}(i, axis=0, dtype='float32')" for f in ("cumsum", "cumprod")),
     *("xp.cumsum(s)", "xp.cumsum(x[:0], axis=0)", "xp.argsort(x[:0], axis=0)"),
+    *("xp.as_strided(x.ravel(), (2, 2), (1, 3), 1)", "xp.as_strided(x.ravel(), (), (), 2)"),
     *("xp.diagonal(x, offset=1, axis1=1, axis2=0)", "xp.triu(x[None], k=-1)"),
     *("xp.einsum('ii->i', square)", "xp.einsum('ij,kj,kl', x, y, y, optimize=True)"),
     *("xp.einsum('...j->...', x)", "xp.expand_dims(x, axis=(0, 3))", "xp.flip(x, axis=(0, 1))"),

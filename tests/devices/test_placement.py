@@ -86,8 +86,8 @@ def test_the_current_gpu_is_per_thread(simulated_gpus):
 
 
 @pytest.mark.parametrize("seed", [adept.cuda.manual_seed, adept.cuda.manual_seed_all])
-def test_a_seed_gives_the_same_numbers_on_every_device(device, seed):
+def test_a_seed_gives_the_same_numbers_on_every_device(gpu, seed):
     adept.manual_seed(3)
     expected = adept.randn(4).tolist()
     seed(3)
-    assert adept.randn(4, device=device).tolist() == expected
+    assert adept.randn(4, device=gpu).tolist() == expected

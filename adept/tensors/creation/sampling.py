@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adept.backend import dtypes
+from adept.backend.base import ArrayModule
 from adept.backend.devices import Device, DeviceLike
 from adept.backend.dtypes import DType
+from adept.graph.saving import with_room
 from adept.graph.state import local
 from adept.ops.pointwise import sampling as ops
 from adept.ops.structure.regions import WHOLE
@@ -253,7 +255,11 @@ def _within(operand: Operand, low: float, high: float) -> bool:
     if not isinstance(operand, TensorCore):
         return low <= operand <= high
     array, backend = operand._live_array(), operand._device._backend
-    return bool(backend.run(lambda xp: xp.to_host(((array >= low) & (array <= high)).all())))
+
+    def inside(xp: ArrayModule) -> bool:
+        return bool(xp.to_host(((array >= low) & (array <= high)).all()))
+
+    return with_room(backend.run, inside)
 
 
 def _leaf(

@@ -15,7 +15,7 @@ from tests.ops.table import Spy, gradients, to_numpy, weighted_sum
 ROWS = [row for rows in (activations, attention, layers, losses, spatial) for row in rows.ROWS]
 PLAIN = [row for row in ROWS if row.name[2:].removesuffix("-mean") in F.__all__]
 COMPOSITE = ("scaled_dot_product_attention", "normalize", "cosine_similarity")
-CHECK_INDICES = ("embedding", "one_hot", "nll_loss", "cross_entropy")
+CHECK_RANGES = ("embedding", "one_hot", "nll_loss", "cross_entropy", "binary_cross_entropy")
 
 
 def function_of(row):
@@ -36,12 +36,12 @@ def test_it_is_one_op_under_its_own_name(row):
 
 
 @each(PLAIN)
-def test_only_checking_indices_waits_for_the_gpu(row, simulated_gpus):
+def test_only_checking_ranges_waits_for_the_gpu(row, simulated_gpus):
     tensors = row.tensors(adept, row.arrays(), simulated_gpus[0])
     traffic = tensors[0].device._backend.traffic
     before = traffic.syncs
     gradients(adept, weighted_sum(adept, row.run(adept, tensors), 0), tensors)
-    assert traffic.syncs - before == (function_of(row) in CHECK_INDICES)
+    assert traffic.syncs - before == (function_of(row) in CHECK_RANGES)
 
 
 @each([row for row in PLAIN if "dropout" not in row.name])

@@ -10,6 +10,15 @@ def changed(method):
     return lambda T, x, *rest: method(x * 1, *rest)
 
 
+def written_through_a_long_chain(x, value):
+    view = x[:, 1:]
+    for _ in range(35):  # so many steps are replaced by one
+        view = view.T
+    view.mul_(value)
+    x.add_(x.flip(1))
+    return view, x
+
+
 ROWS = [
     Row("view_as", lambda T, x, y: (x.view_as(y), x.T.reshape_as(y)), real(2, 3), real(6, 1)),
     Row("flatten-copy", lambda T, x: (x.mT.flatten(1), x.mT.ravel(), T.ravel(x)), real(2, 3, 2)),
@@ -133,6 +142,7 @@ ROWS = [
         real(2, 3),
     ),
     Row("diag", lambda T, x: (x.diag(), x.diag(1), x[0].diag(), T.diag(x[0], -1)), real(2, 3)),
+    Row("long-chain-write", changed(written_through_a_long_chain), real(2, 4), real(2)),
     Row("diagonal-write", changed(lambda x, v: (x.diagonal(1).mul_(v), x)), real(3, 3), real(2)),
     *[
         Row(f"fill_diagonal-{s}-{w}", changed(lambda x, w=w: x.fill_diagonal_(2, w)), real(*s))
