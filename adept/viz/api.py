@@ -11,6 +11,7 @@ from adept.capturing.naming.variables import Variables
 from adept.diagnosis.api import Captured, captured
 from adept.programs.stages import excerpt_of_stage, excerpt_through_stage
 from adept.programs.trace import Trace
+from adept.records.collector import collector_paused
 from adept.records.passes import Pass
 from adept.tensors.tensor import Tensor
 from adept.viz.figure import Figure, check_choice, is_count
@@ -72,8 +73,9 @@ def backward(
     """
     from adept.viz.widget import BackwardView  # figures alone need no ipywidgets
 
-    record = pass_of(root, gradient, stage, to_step=True)
-    return BackwardView(present(record, depth, direction))
+    with collector_paused():
+        record = pass_of(root, gradient, stage, to_step=True)
+        return BackwardView(present(record, depth, direction))
 
 
 def graph(
@@ -95,5 +97,6 @@ def graph(
     A root that is not a scalar needs `gradient`. Given a trace, it shows the ops of one `stage`:
     stage 1 is what backward itself ran.
     """
-    record = pass_of(root, gradient, stage, to_step=False)
-    return Figure(present(record, depth, direction), step, theme, color_by)
+    with collector_paused():
+        record = pass_of(root, gradient, stage, to_step=False)
+        return Figure(present(record, depth, direction), step, theme, color_by)

@@ -154,3 +154,16 @@ def test_nothing_searches_the_collectors_objects(monkeypatch):
     optimizer = adept.optim.SGD(model.loose[0].parameters(), 1)
     assert "unregistered" not in [finding.kind for finding in adept.diagnose(loss)]
     del optimizer
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_opening_leaves_the_collector_as_it_was(enabled):
+    x = adept.ones(2, requires_grad=True)
+    gc.enable() if enabled else gc.disable()
+    try:
+        adept.viz.graph(x.sum())
+        with pytest.raises(ValueError, match="direction"):
+            adept.viz.graph(x.sum(), direction="up")
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

@@ -22,6 +22,7 @@ from adept.capturing.forward import excerpt_of_failure
 from adept.capturing.freezing import Excerpt
 from adept.capturing.logs.bounded import BoundedLog
 from adept.capturing.naming.variables import live_variables
+from adept.records.collector import collector_paused
 from adept.viz.api import pass_of, present
 from adept.viz.figure import Figure
 from adept.viz.notebook.arguments import split
@@ -95,7 +96,7 @@ class Adept(Magics):
         """
         expression, options = split(line, _VIEW_OPTIONS)
         shown = self._present(expression, options, local_ns, to_step=True)
-        with _as_usage_errors():
+        with _as_usage_errors(), collector_paused():
             return BackwardView(shown)
 
     @output_can_be_silenced
@@ -137,7 +138,7 @@ class Adept(Magics):
             for text in (expression, *map(options.get, ("gradient", "depth", "stage")))
         )
         variables = live_variables(self._namespace(names))
-        with _as_usage_errors():
+        with _as_usage_errors(), collector_paused():
             if expression:
                 record = pass_of(root, gradient, stage, to_step=to_step, variables=variables)
             elif gradient is not None:

@@ -41,10 +41,11 @@ class Group:
 
     def walk(self) -> Iterator[Group]:
         """This group and all those in it, outer before inner."""
-        yield self
-        for child in self.children:
-            if isinstance(child, Group):
-                yield from child.walk()
+        stack = [self]
+        while stack:
+            group = stack.pop()
+            yield group
+            stack += [child for child in reversed(group.children) if isinstance(child, Group)]
 
     def leaves(self) -> list[Value]:
         return [each for group in self.walk() for each in group.children if isinstance(each, Value)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
+import string
 from collections.abc import Hashable
 
 from adept.records.tables import Call
@@ -164,8 +164,9 @@ def _stretches(items: list[Item], offset: int = 0, kind: Kind = "stretch") -> li
 
 def _range_name(items: list[Item]) -> str | None:
     """Such as "iterations 1–10" or "blocks.0–9", if the items are numbered alike."""
-    numbered = [re.fullmatch(r"(.*?)(\d+)", getattr(item, "name", "")) for item in items]
-    first, last = numbered[0], numbered[-1]
-    if not first or not last or any(not each or each[1] != first[1] for each in numbered):
+    names = [getattr(item, "name", "") for item in items]
+    stem = names[0].rstrip(string.digits)
+    if stem in names or any(name.rstrip(string.digits) != stem for name in names):
         return None
-    return f"{first[1].replace('iteration ', 'iterations ')}{first[2]}–{last[2]}"
+    first, last = names[0].removeprefix(stem), names[-1].removeprefix(stem)
+    return f"{stem.replace('iteration ', 'iterations ')}{first}–{last}"
