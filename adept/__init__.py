@@ -104,6 +104,7 @@ _LAZY_NAMES = {
     "record": "adept.tracing",
     "scope": "adept.tracing",
     "capture": "adept.diagnosis.api",
+    "load_pass": "adept.diagnosis.api",
     "Pass": "adept.records.passes",
     "diagnose": "adept.diagnosis",
     "why_no_grad": "adept.diagnosis",
@@ -134,7 +135,7 @@ if _typing.TYPE_CHECKING:
         viz as viz,
     )
     from adept.diagnosis import diagnose as diagnose, why_no_grad as why_no_grad
-    from adept.diagnosis.api import capture as capture
+    from adept.diagnosis.api import capture as capture, load_pass as load_pass
     from adept.records.passes import Pass as Pass
     from adept.serialization import load as load, save as save
     from adept.tracing import Stepper as Stepper, record as record, scope as scope

@@ -3,6 +3,14 @@
 import subprocess
 import sys
 
-for name in ("engine", "viewer", "watch", "tracing", "shared_memory", "activation_memory"):
+for name in (
+    "engine",
+    "viewer",
+    "saved_passes",
+    "watch",
+    "tracing",
+    "shared_memory",
+    "activation_memory",
+):
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

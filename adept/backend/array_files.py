@@ -42,6 +42,12 @@ class CheckpointError(RuntimeError):
     """A file cannot be loaded as a checkpoint."""
 
 
+class ForeignFileError(CheckpointError):
+    """It is no safetensors file, but one of another `kind`."""
+
+    label = kind = ""
+
+
 class LazyArray(NamedTuple):
     """An array that is brought to the host only when its turn comes."""
 
@@ -243,19 +249,22 @@ def _read_up_to(file: IO[bytes], count: int) -> bytes:
 
 def _read_header(file: IO[bytes], label: str) -> bytes:
     if isinstance(file.read(0), str):
-        raise TypeError("A checkpoint is binary. Open the file with mode 'rb'.")
+        raise TypeError("A safetensors file is binary. Open it with mode 'rb'.")
     start = _read_up_to(file, _HEADER_START + 1)
     length, header = int.from_bytes(start[:_HEADER_START], "little"), start[_HEADER_START:]
+    kind = ""
     if not start:
         problem = "is empty. If it is an open file that was just written, seek(0) first."
     elif header != b"{" and start.startswith((b"PK\x03\x04", *(bytes([128, n]) for n in range(6)))):
+        kind = "a pickle or a zip archive"
         problem = (
-            "is a pickle or a zip archive, as torch.save writes. adept does not load those, since "
+            f"is {kind}, as torch.save writes. adept does not load those, since "
             "a pickle can run any code. If you trust it, convert it with PyTorch: "
             "safetensors.torch.save_file(torch.load(old), new)."
         )
     elif header not in (b"{", b"") or (header and not length):
-        problem = "is not a safetensors file, or its first bytes are damaged."
+        kind = "not a safetensors file, or its first bytes are damaged"
+        problem = f"is {kind}."
     elif header and length > _LARGEST_HEADER:
         problem = (
             f"is damaged, or its header is too large: it claims {length:,} bytes, and safetensors "
@@ -265,7 +274,11 @@ def _read_header(file: IO[bytes], label: str) -> bytes:
         return header
     else:
         problem = "is truncated: it ends inside its header. Copy or save it again."
-    raise CheckpointError(f"{label} {problem}")
+    if not kind:
+        raise CheckpointError(f"{label} {problem}")
+    error = ForeignFileError(f"{label} {problem}")
+    error.label, error.kind = label, kind
+    raise error
 
 
 def _what_is_wrong(complaint: str) -> str:

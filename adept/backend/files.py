@@ -20,6 +20,11 @@ def is_file(f: object, method: str) -> bool:
     return isinstance(f, str | os.PathLike) or hasattr(f, method)
 
 
+def with_home(f: File) -> File:
+    """`f`, with the user's home folder for a leading ~."""
+    return os.path.expanduser(f) if isinstance(f, str | os.PathLike) else f
+
+
 def write(f: File, content: str | bytes) -> None:
     """Write to an open file, or replace the one at a path in a single move."""
     with writing(f) as file:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from typing import TypeAlias
 
+from adept.backend.files import File, is_file, with_home
 from adept.capturing.checking import CheckingRecorder
+from adept.capturing.evaluation.loaded import LoadedEvaluator
 from adept.capturing.locating import locate_or_outline, outline
 from adept.diagnosis.case import Case
 from adept.diagnosis.missing import explain_one
@@ -13,6 +15,7 @@ from adept.diagnosis.non_finite import find_non_finite
 from adept.diagnosis.rules import findings_of
 from adept.graph.backward import FreedGraphError
 from adept.nn.modules.module import Module
+from adept.records.file.reading import read_pass
 from adept.records.findings import Finding
 from adept.records.passes import Pass
 from adept.tensors.differentiation import as_root
@@ -33,14 +36,24 @@ def capture(loss: Tensor, model: Module | None = None, gradient: Tensor | None =
     return record
 
 
+def load_pass(path: File) -> Pass:
+    """The pass that `Pass.save` wrote. It needs no GPU and no model, and loading runs no code.
+
+    A file that is damaged, foreign or from a newer release raises a RuntimeError.
+    """
+    if not is_file(path, "read"):
+        raise TypeError(f"load_pass takes a path or a binary file, not {type(path).__name__}.")
+    return read_pass(with_home(path), LoadedEvaluator)
+
+
 def captured(given: object, **settled: object) -> Pass | None:
     """The pass that a user has given in place of a loss, if any. It takes none of `settled`."""
-    if not isinstance(given, Pass):
+    if not isinstance(given, Pass | str | os.PathLike):
         return None
     for name, option in settled.items():
         if option is not None:
             raise TypeError(f"A pass is settled when it is captured, so it takes no {name}= here.")
-    return given
+    return given if isinstance(given, Pass) else load_pass(given)
 
 
 def diagnose(

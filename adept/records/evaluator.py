@@ -1,4 +1,4 @@
-"""Running a pass's ops again, which only whoever recorded it can do."""
+"""Running a pass's ops again, which takes an engine."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from adept.backend.base import Shape
 from adept.records.measure import Placed
+from adept.records.ops import OpInfo
 from adept.records.tables import Call, StepRecord
 
 if TYPE_CHECKING:
@@ -34,6 +35,9 @@ class Evaluator(Protocol):
 
     def can_run(self, call: Call) -> bool:
         """Whether this call's op is to be had."""
+
+    def recipe(self, op: OpInfo) -> Any:
+        """Plain JSON from which a loaded pass can make the op again, or None."""
 
     def forward(self, call: Call, operands: Sequence[Any]) -> Sequence[Placed] | None:
         """The results for `operands`, which have a Placed for each tensor."""

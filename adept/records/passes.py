@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
@@ -11,8 +12,10 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from adept.backend.base import HostArray
+from adept.backend.files import File, is_file, with_home
 from adept.records.data import Data, NotKeptError, measure
 from adept.records.facts import Facts
+from adept.records.file.writing import write_pass
 from adept.records.findings import Report
 from adept.records.flow import Flow
 from adept.records.measure import Placed
@@ -120,6 +123,20 @@ class Pass:
         if not stage:
             return None
         return self._on_host(self.flow.gradient(value, stage), f"The gradient of {name}")
+
+    def save(self, path: File, *, max_mib: float | None = None) -> None:
+        """Write a file for `adept.load_pass`, whole or not at all. It holds source lines and data.
+
+        With `max_mib`, only so many MiB of arrays are stored whole, first those that findings
+        point at. The others keep their statistics and thumbnails.
+        """
+        if not is_file(path, "write"):
+            raise TypeError(f"save takes a path or a binary file, not {type(path).__name__}.")
+        is_number = isinstance(max_mib, numbers.Real) and not isinstance(max_mib, bool)
+        if max_mib is not None and not (is_number and max_mib >= 0):
+            raise ValueError(f"max_mib is a number of MiB, 0 or more, or None; not {max_mib!r}.")
+        assert self.facts is None, "its findings are made before a user gets a pass"
+        write_pass(self, with_home(path), max_mib)
 
     def __repr__(self) -> str:
         roots = ", ".join(map(self.title, self.roots[:3]))

@@ -13,6 +13,7 @@ from adept.backend.array_files import (
     write_arrays,
 )
 from adept.backend.files import File, is_file
+from adept.records.file import VERSION_NOTE
 from adept.serialization.flattening import Flattener
 from adept.serialization.rebuilding import MapLocation, Rebuilder
 from adept.serialization.sharing import Group, find_groups
@@ -69,6 +70,8 @@ def load(f: File, map_location: MapLocation = None, *, weights_only: bool | None
 def _contents(file: ArrayFile) -> tuple[Any, list[Group]]:
     """The structure, and the groups of tensors that share values."""
     notes = file.notes
+    if VERSION_NOTE in notes:
+        raise CheckpointError(f"{file.label} is a saved pass. Open it with `adept.load_pass`.")
     if not any(key in notes for key in ("adept.version", "adept.structure")):
         return _flat_structure(file), []
     version = int(notes["adept.version"])

@@ -11,6 +11,7 @@ import graphviz
 import numpy as np
 
 from adept.backend import files
+from adept.records.file import SUFFIX
 from adept.viz.draw.picture import COLOUR_MODES
 from adept.viz.export import deck, dot, outputs, page, slides, still
 from adept.viz.formatting.palette import THEMES, resolve
@@ -72,11 +73,14 @@ class Figure:
         return dot.digraph(self._shown, self._step)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .svg, .dot, .png or .pdf file; or a .html file that steps, offline."""
+        """Write a .svg, .dot, .png or .pdf; a .html that steps, offline; or the pass, as .adept."""
         path = Path(path).expanduser()
         kind = path.suffix.lower().removeprefix(".")
+        if path.suffix.lower() == SUFFIX:
+            self._shown.model.record.save(path)
+            return
         if kind not in FORMATS:
-            endings = ", ".join(f".{each}" for each in FORMATS)
+            endings = ", ".join([*(f".{each}" for each in FORMATS), SUFFIX])
             raise ValueError(
                 f"Cannot tell the format of {str(path)!r}. End it in one of {endings}."
             )

@@ -114,7 +114,7 @@ class BackwardView(anywidget.AnyWidget):
             self._collapse(folding.named(self._shown.outline, name))
 
     def save(self, path: str | os.PathLike[str], *, theme: str = "light") -> None:
-        """Save the picture as it is now: .svg, .dot, .html, .png or .pdf."""
+        """Save the picture as it is now: .svg, .dot, .html, .png or .pdf; or the pass: .adept."""
         with self._lock:
             Figure(self._shown, self.step, theme, self._colour).save(path)
 

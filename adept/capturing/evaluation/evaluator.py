@@ -35,6 +35,11 @@ class EngineEvaluator:
     def can_run(self, call: Call) -> bool:
         return call.op in self.ops
 
+    def recipe(self, op: OpInfo) -> Any:
+        from adept.capturing.evaluation.recipes import recipe_of  # it imports every op
+
+        return recipe_of(self.ops[op]) if op in self.ops else None
+
     def forward(self, call: Call, operands: Sequence[Any]) -> Sequence[Placed] | None:
         if not self._is_built_in(call):
             return None

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any
 from adept.backend import files
 from adept.capturing.iterations import IterationRecorder, layers_of
 from adept.capturing.logs.recorder import start_recording, stop_recording
+from adept.diagnosis.rules import findings_of
 from adept.nn.modules.module import Module
+from adept.records.file import SUFFIX
 from adept.records.iterations import Iteration
 from adept.records.passes import Pass
 from adept.viz.api import present
@@ -33,7 +35,7 @@ Pairs = list[tuple[float, float]]
 _LEAST_PAUSE = 0.5  # seconds between updates: Jupyter drops messages that come too fast
 _PAUSE_PER_COST = 400  # so that drawing takes a quarter of a percent of the time
 _MOST_PAUSE = 4.0
-_FORMATS = ("svg", "png", "pdf")
+_FORMATS = ("svg", "png", "pdf", SUFFIX.removeprefix("."))
 
 
 def watch(model: Module, *, max_mib: float = 256) -> Watch:
@@ -118,10 +120,15 @@ class Watch:
         return resolve(self._board().drawing(), theme)
 
     def save(self, path: str | os.PathLike[str], *, theme: str = "light") -> None:
-        """Write the charts to a .svg, .png or .pdf file."""
+        """Write the charts to a .svg, .png or .pdf; or the pass that `open` shows, as .adept."""
         path = Path(path).expanduser()
         kind = path.suffix.lower().removeprefix(".")
         check_choice(f"The ending of {str(path)!r}", kind, _FORMATS)
+        if f".{kind}" == SUFFIX:
+            record = self._kept_pass()
+            findings_of(record)
+            record.save(path)
+            return
         source = self.svg(theme=theme)
         if kind == "png":
             files.write(path, still.png(source, longest_side=1000))

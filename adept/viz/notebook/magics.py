@@ -90,6 +90,7 @@ class Adept(Magics):
         %backward loss          the pass from a tensor; any expression will do
         %backward y -g v        from a tensor that is not a scalar, starting with gradient v
         %backward               the last pass that ran
+        %backward "bad.adept"   a saved pass, or a captured one
         %backward trace --stage 1    back through a trace's backward: a second derivative
 
         -d N opens N levels of modules and scopes. --direction is LR, TB, RL or BT.
@@ -107,7 +108,7 @@ class Adept(Magics):
         """The still picture of a backward pass.
 
         %graph loss                 show it
-        %graph loss -o graph.svg    save it too: .svg, .dot, .html, .png or .pdf
+        %graph loss -o graph.svg    save it too: .svg, .dot, .html, .png, .pdf or .adept
         %graph loss -s 2            as it is after step 2
         %graph                      the last pass that ran; after an op raised, the graph up to it
 

@@ -1,0 +1,113 @@
+"""Choosing which of a pass's arrays a file holds whole, and summarising the others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from adept.backend.base import Shape
+from adept.backend.devices import CPU
+from adept.records.data import NOT_KEPT, Data, summary_of
+from adept.records.file.packing import Packer, in_memory_order
+from adept.records.summary import Batch, Summary, block_shape, matrix_shape
+from adept.records.tables import Call, Value
+
+if TYPE_CHECKING:
+    from adept.records.passes import Pass
+
+
+class Whole(NamedTuple):
+    shape: Shape
+    array: int  # its row among the packer's
+    axes: list[int] | None
+
+
+class Numbers:
+    """What the file has of each Data. Those that nobody kept are in neither mapping."""
+
+    def __init__(self, record: Pass, packer: Packer, max_bytes: float) -> None:
+        self.whole: dict[Data, Whole] = {}
+        self.summaries: dict[Data, Summary] = {}
+        self.sums: dict[Value, Data] = {}  # of the gradients whose parts are not all whole
+        self.was_cut = self.had_gaps = False
+        self._packer, self._room = packer, max_bytes
+        self._choose(_by_priority(record))
+        flow = record.flow
+        for value, arrivals in flow.arrivals.items():
+            if len(arrivals) > 1 and any(each.gradient not in self.whole for each in arrivals):
+                total = flow.gradient_data(value, len(arrivals))
+                if summary := summary_of(total):
+                    self.sums[value], self.summaries[total] = total, summary
+
+    def _choose(self, datas: Iterable[Data]) -> None:
+        batch, waiting = Batch(), []
+        for data in datas:
+            placed = data.placed()
+            if placed is None:
+                self.had_gaps = True
+                if summary := summary_of(data):
+                    self.summaries[data] = summary
+                continue
+            array, device = placed
+            stored, axes = in_memory_order(array)
+            is_free = self._packer.has(stored) or _is_its_own_thumbnail(array.shape)
+            if is_free or array.nbytes <= self._room:
+                self._room -= 0 if is_free else array.nbytes
+                if data.rebuild is not None and device is not CPU:  # it may not fit there for long
+                    stored, device = device._backend.download(stored), CPU
+                self.whole[data] = Whole(array.shape, self._packer.add(stored, device), axes)
+            else:
+                self.was_cut = True
+                batch.add(array, device)
+                waiting.append(data)
+        self.summaries.update(zip(waiting, batch.summaries()))
+
+
+def _is_its_own_thumbnail(shape: Shape) -> bool:
+    return 0 in shape or block_shape(matrix_shape(shape)) == (1, 1)
+
+
+def _by_priority(record: Pass) -> Iterable[Data]:
+    """What findings point at, the most serious first; then the rest, the smallest first."""
+    sizes = {data: math.prod(value.shape) for data, value in _everything(record)}
+    pointed_at = [data for data in _evidence(record) if data in sizes]
+    found = dict.fromkeys([*pointed_at, *sorted(sizes, key=sizes.__getitem__)])
+    found.pop(NOT_KEPT, None)
+    return found
+
+
+def _everything(record: Pass) -> Iterator[tuple[Data, Value]]:
+    """Each with a value of its shape."""
+    yield from ((value.data, value) for value in (*record.values, *record.makers))
+    for call in record.calls:
+        yield from _by_position(call, (call.seen or {}).items())
+    for step in record.steps:
+        yield from ((d, v) for d, v in zip(step.upstream, step.call.outputs) if d is not None)
+        yield from _by_position(step.call, step.saved.items())
+    for value, arrivals in record.flow.arrivals.items():
+        yield from ((arrival.gradient, value) for arrival in arrivals)
+        for change in record.flow.changes.get(value, ()):
+            yield from ((change.before, value), (change.after, value))
+
+
+def _by_position(call: Call, datas: Iterable[tuple[int, Data]]) -> Iterator[tuple[Data, Value]]:
+    operands = (*call.inputs, *call.outputs)
+    return ((data, operands[at]) for at, data in datas)
+
+
+def _evidence(record: Pass) -> Iterator[Data | None]:
+    """Each finding's culprit and step come before the other values that any of them marks."""
+    flow = record.flow
+    marked: list[Value] = []
+    for _, evidence in record.findings or ():
+        yield from (value.data for value in evidence.values[:1])
+        marked += evidence.values
+        if evidence.step:
+            step = flow.steps[evidence.step - 1]
+            yield from (sent.gradient for sent in step.sent)
+            yield from (value.data for value in step.call.tensors())
+            yield from (*step.upstream, *step.saved.values())
+    for value in marked:
+        yield value.data
+        yield from (arrival.gradient for arrival in flow.arrivals.get(value, ()))

@@ -1,0 +1,270 @@
+"""Writing a pass to a file."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from adept.backend.array_files import DTYPE_CODES, write_arrays
+from adept.backend.base import Shape
+from adept.backend.devices import CPU
+from adept.backend.files import File
+from adept.records.data import NOT_KEPT, Data, DeviceName
+from adept.records.file import TABLES_NOTE, VERSION, VERSION_NOTE
+from adept.records.file.budget import Numbers
+from adept.records.file.cells import Json, plain_cell
+from adept.records.file.packing import Packer
+from adept.records.findings import Report
+from adept.records.folders import code_without_folders, without_folders
+from adept.records.ops import OpInfo
+from adept.records.scopes import Place, Scope
+from adept.records.sources import UNKNOWN, Site, Source
+from adept.records.summary import Summary
+from adept.records.tables import Call, StepRecord, TensorInfo, Value
+
+if TYPE_CHECKING:
+    from adept.records.passes import Pass
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+def write_pass(record: Pass, f: File, max_mib: float | None) -> None:
+    tables = _Tables(record, max_mib)
+    try:
+        text = json.dumps(tables.contents(), separators=(",", ":"), allow_nan=False)
+        write_arrays(f, tables.packer.entries(), {VERSION_NOTE: str(VERSION), TABLES_NOTE: text})
+    finally:
+        vars(tables).clear()  # its cycles would keep the pass's arrays until the next collection
+
+
+class _Table(Generic[Item]):
+    """Called with an item, it gives the number of its row, which it adds if need be."""
+
+    def __init__(self, describe: Callable[[Item], Json]) -> None:
+        self.rows: list[Json] = []
+        self.numbers: dict[Item, int] = {}
+        self._describe = describe
+
+    def __call__(self, item: Item | None) -> int | None:
+        if item is None:
+            return None
+        if item not in self.numbers:
+            self.rows.append(self._describe(item))
+            self.numbers[item] = len(self.rows) - 1
+        return self.numbers[item]
+
+    def parent(self, item: Any) -> int | None:
+        """Of a scope or place. They may nest too deeply for recursion."""
+        unseen, around = [], item.parent
+        while around is not None and around not in self.numbers:
+            unseen.append(around)
+            around = around.parent
+        for each in reversed(unseen):
+            self(each)
+        return self(item.parent)
+
+
+class _Tables:
+    def __init__(self, record: Pass, max_mib: float | None) -> None:
+        self._record, self._max_mib, self.packer = record, max_mib, Packer()
+        max_bytes = np.inf if max_mib is None else max_mib * 2**20
+        self._numbers = Numbers(record, self.packer, max_bytes)
+        self._allocations: dict[tuple[DeviceName, int], int] = {}  # addresses say nothing later
+        self._saved_from = {
+            data: (*step.call.inputs, *step.call.outputs)[at].device
+            for step in record.steps
+            for at, data in step.saved.items()
+        }
+        self.texts: _Table[str] = _Table(str)
+        self.shapes: _Table[Shape] = _Table(lambda shape: list(map(int, shape)))
+        self.devices: _Table[DeviceName] = _Table(lambda d: [d.type, d.number, d.simulated])
+        self.sites, self.places = _Table(self._site), _Table(self._place)
+        self.scopes, self.tensors = _Table(self._scope), _Table(self._tensor)
+        self.ops, self.data = _Table(self._op), _Table(self._data)
+        self.values, self.calls = _Table(self._value), _Table(self._call)
+
+    def contents(self) -> Json:
+        record, failure = self._record, self._record.failure
+        for call in record.calls:
+            self.calls(call)
+        roots = list(map(self.values, record.roots))
+        rows = {
+            "pass": {
+                "roots": roots,
+                "seeds": list(map(self._reference, record.seeds)),
+                "site": self.sites(record.site),
+                "to_all_leaves": record.to_all_leaves,
+                "advice": self._advice(),
+                "failure": failure and [self.calls(failure.call), without_folders(failure.message)],
+            },
+            "steps": list(map(self._step, record.steps)),
+            "changes": self._changes(),
+            "findings": list(map(self._finding, record.findings or ())),
+            "arrays": self.packer.rows,
+        }
+        return rows | {
+            "texts": self.texts.rows,
+            "shapes": self.shapes.rows,
+            "devices": self.devices.rows,
+            "sites": self.sites.rows,
+            "places": self.places.rows,
+            "scopes": self.scopes.rows,
+            "tensors": self.tensors.rows,
+            "ops": self.ops.rows,
+            "data": self.data.rows,
+            "values": self.values.rows,
+            "calls": self.calls.rows,
+        }
+
+    def _advice(self) -> str:
+        if not self._numbers.was_cut:
+            return self._record.advice
+        cut = f"The pass was saved with max_mib={self._max_mib:g}, which left only summaries"
+        return (
+            f"{cut} of some. {self._record.advice}" if self._numbers.had_gaps else f"{cut} of them."
+        )
+
+    def _site(self, site: Site) -> Json:
+        return [_source(site.source), site.qualified_name, site.body]
+
+    def _place(self, place: Place) -> Json:
+        return [self.places.parent(place), place.kind, place.name, place.owner]
+
+    def _scope(self, scope: Scope) -> Json:
+        label = scope.label
+        return [self.scopes.parent(scope), label if isinstance(label, str) else self.places(label)]
+
+    def _tensor(self, tensor: TensorInfo) -> Json:
+        return [self.sites(tensor.site), self.places(tensor.place), tensor.is_parameter]
+
+    def _op(self, op: OpInfo) -> Json:
+        evaluator = self._record.evaluator
+        return [
+            op.name,
+            op.inputs,
+            op.outputs,
+            op.caches,
+            sorted(op.roles),
+            op.differentiable,
+            op.elementwise,
+            [
+                [name, without_folders(x) if isinstance(x, str) else plain_cell(x)]
+                for name, x in op.arguments.items()
+            ],
+            op.formulas,
+            code_without_folders(op.code),
+            evaluator and evaluator.recipe(op),
+        ]
+
+    def _reference(self, data: Data) -> int | None:
+        return None if data is NOT_KEPT else self.data(data)
+
+    def _data(self, data: Data) -> Json:
+        whole, summary = self._numbers.whole.get(data), self._numbers.summaries.get(data)
+        known = whole or summary
+        device = self._saved_from.get(data)
+        return [
+            known and self.shapes(known.shape),
+            whole and whole.array,
+            whole and whole.axes,
+            summary and self._summary(summary),
+            self.texts(data.how),
+            [
+                [self.devices(on), self._allocation(on, identity), size, used]
+                for on, identity, size, used in (data.allocations(device) if device else ())
+            ],
+        ]
+
+    def _allocation(self, device: DeviceName, identity: int) -> int:
+        return self._allocations.setdefault((device, identity), len(self._allocations))
+
+    def _summary(self, summary: Summary) -> Json:
+        with np.errstate(over="ignore"):
+            narrow = summary.grid.astype(np.float32)
+        grid = narrow if np.array_equal(narrow, summary.grid, equal_nan=True) else summary.grid
+        figures = summary.mean, summary.std, summary.norm, summary.low, summary.high
+        return [
+            self.packer.add(grid, CPU),
+            summary.whole_numbers,
+            *map(plain_cell, figures),
+            summary.zeros,
+            summary.infs,
+            summary.nans,
+        ]
+
+    def _value(self, value: Value) -> Json:
+        record, texts, earlier = self._record, self.texts, value.earlier
+        name, statement = record.names.name(value), record.names.statement(value)
+        return [
+            texts(name),
+            texts(statement),
+            self.shapes(value.shape),
+            texts(DTYPE_CODES[value.dtype]),
+            self.devices(value.device),
+            value.requires_grad,
+            self._reference(value.data),
+            self.data(self._numbers.sums.get(value)),
+            self.tensors(value.tensor),
+            earlier and [earlier.op, earlier.differentiable, earlier.is_in_scope],
+            texts(record.gradient_names.get(value)),
+        ]
+
+    def _call(self, call: Call) -> Json:
+        return [
+            self.ops(call.op),
+            [self.values(x) if type(x) is Value else [plain_cell(x)] for x in call.inputs],
+            list(map(self.values, call.outputs)),
+            self.sites(call.site),
+            self.scopes(call.scope),
+            call.grad_enabled,
+            [[at, self._reference(data)] for at, data in (call.seen or {}).items()],
+            self.texts(self._record.pass_titles.get(call)),
+        ]
+
+    def _step(self, step: StepRecord) -> Json:
+        refer = self._reference
+        return [
+            self.calls(step.call),
+            [[at, refer(data)] for at, data in enumerate(step.upstream) if data is not None],
+            [[sent.position, refer(sent.gradient), self.shapes(sent.shape)] for sent in step.sent],
+            [[at, refer(data)] for at, data in step.saved.items()],
+            step.kept,
+        ]
+
+    def _changes(self) -> Json:
+        refer = self._reference
+        return [
+            [self.values(value), each.by, refer(each.before), refer(each.after), each.steps_done]
+            for value, changes in self._record.flow.changes.items()
+            for each in changes
+        ]
+
+    def _finding(self, report: Report) -> Json:
+        (finding, evidence), shown = report, self.values.numbers
+        return [
+            finding.kind,
+            finding.message,
+            finding.cause,
+            finding.op,
+            finding.source and _source(finding.source),
+            finding.names,
+            finding.index and list(map(int, finding.index)),
+            evidence.title,
+            evidence.detail,
+            None if evidence.step is None else int(evidence.step),
+            [shown[value] for value in evidence.values if value in shown],
+            bool(evidence.is_error),
+        ]
+
+
+def _source(source: Source) -> Json:
+    """A file gets passed on, so it names no more folders than the viewer shows."""
+    (start, stop), text = source.span, source.text
+    before, marked, after = map(code_without_folders, (text[:start], text[start:stop], text[stop:]))
+    label = source.label or ("" if source.file == UNKNOWN.file else os.path.basename(source.file))
+    span = len(before), len(before) + len(marked)
+    return [label, source.line, before + marked + after, *span, source.function]
