@@ -1,4 +1,4 @@
-"""The one backward engine: a generator that runs one node's derivative at a time."""
+"""The backward pass: `steps` takes the nodes one at a time, and `_step` is the chain rule."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from adept.graph.fast_paths import can_fuse, derive_fused, step_on_arrays
 from adept.graph.gradients import Gradient, GradientTable, Patch, fit
 from adept.graph.hooks import GradientHooks, check_replacement, hook_name
 from adept.graph.node import Call, Node, reachable
 from adept.graph.recorder import PassListener, Recorder, Share
-from adept.graph.shortcuts import can_fuse, derive_fused, step_on_arrays
 from adept.graph.state import ThreadState, changed_state, local
 from adept.graph.values import GradientKey, Identity, Value
 
@@ -137,18 +137,6 @@ class BackwardPass:
     def run(self) -> None:
         next(self.steps(pausing=False), None)
 
-    def _run(self, node: Node, state: ThreadState) -> None:
-        """Run one node's derivative, and free what it saved."""
-        # Set anew, in case a hook or a custom backward has changed them.
-        state.grad_enabled, state.recorders = self.create_graph, self.recorders
-        state.scope = node.call.scope
-        needs = node.needs if self._needs is None else self._needs[node]
-        is_followed = self.create_graph or self.recorders
-        if is_followed or not (node.call.op.on_arrays and step_on_arrays(self, node, needs)):
-            self._step(node, needs)
-        if node.saved and not self.retain_graph:
-            node.free()
-
     def _step(self, node: Node, needs: Sequence[bool]) -> None:
         """The chain rule: take the gradients of the outputs, and send each input its share."""
         call, table = node.call, self.table
@@ -165,7 +153,7 @@ class BackwardPass:
         elif node.saved is None:
             raise FreedGraphError("Another backward freed this graph during the pass.")
         elif call.op.fuses and not (self.create_graph or self.recorders) and can_fuse(arrived):
-            gradients = derive_fused(node, arrived, needs)
+            gradients = derive_fused(node, arrived, needs)  # a GPU's fast path
         else:
             gradients = call.op.derive(node, upstream, needs)
 
@@ -184,6 +172,18 @@ class BackwardPass:
             sent.append((position, gradient, shape))
         for listener in self.listeners:
             listener.on_step(node, upstream, sent)
+
+    def _run(self, node: Node, state: ThreadState) -> None:
+        """Run one node's `_step`, or the fast path that equals it, and free what it saved."""
+        # Set anew, in case a hook or a custom backward has changed them.
+        state.grad_enabled, state.recorders = self.create_graph, self.recorders
+        state.scope = node.call.scope
+        needs = node.needs if self._needs is None else self._needs[node]
+        is_followed = self.create_graph or self.recorders
+        if is_followed or not (node.call.op.on_arrays and step_on_arrays(self, node, needs)):
+            self._step(node, needs)
+        if node.saved and not self.retain_graph:
+            node.free()
 
     def _complete(self, value: Value, node: Node, gradient: Tensor) -> Tensor:
         """The gradient of a node's output, now that everything that adds to it has run."""

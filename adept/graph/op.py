@@ -101,8 +101,8 @@ class Op:
     scales: ClassVar[bool] = False  # whether a float16 result may come of a factor beyond float16
 
     forward: ClassVar[Callable[..., Any]]
-    # Whether it has a derivative for each input, and one new result, of its inputs' kind.
-    is_ordinary: ClassVar[bool] = False
+    # In `apply`. It takes a derivative for each input, and one new result, of its inputs' kind.
+    has_fast_path: ClassVar[bool] = False
     _rules: ClassVar[tuple[Rule | None, ...]] = ()
     _saves: ClassVar[dict[tuple[bool, ...], tuple[int, ...]]]
 
@@ -118,7 +118,7 @@ class Op:
         cls._saves = {}
         if "differentiable" not in vars(cls):
             cls.differentiable = any(cls._rules) or cls.backward is not Op.backward
-        cls.is_ordinary = (
+        cls.has_fast_path = (
             cls.differentiable
             and all(cls._rules)
             and (len(cls.outputs), cls.caches) == (1, ())

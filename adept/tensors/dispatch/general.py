@@ -11,11 +11,11 @@ from adept.backend.dtypes import common_dtype, float16
 from adept.graph.cuts import note_cut
 from adept.graph.op import Op, View
 from adept.graph.recorder import join_tapes, open_tapes
-from adept.graph.saving import make_room
 from adept.graph.state import ThreadState, local
 from adept.graph.values import Held
 from adept.tensors.core import TensorCore
-from adept.tensors.dispatch.history import connect, fail
+from adept.tensors.dispatch.fast_path import apply_fast
+from adept.tensors.dispatch.history import connect, make_room_or_fail
 from adept.tensors.dispatch.operands import conform, explain, plain
 from adept.tensors.memory.exposed import freeze_around, same_bits
 from adept.tensors.memory.layout import shortcut
@@ -27,8 +27,20 @@ if TYPE_CHECKING:
 _LONGEST_PATH = 32
 
 
-def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor:
-    """`apply`, with no assumptions."""
+def apply(op: Op, *operands: Any) -> Tensor:
+    """Run `op` on tensors and numbers, and add it to the graph and to any recording."""
+    if op.has_fast_path and (result := apply_fast(op, operands)) is not None:
+        return result
+    return _apply(op, operands)
+
+
+def apply_many(op: Op, *operands: Any, with_caches: bool = False) -> tuple[Tensor, ...]:
+    """`apply`, for an op with several outputs, or whose caches are wanted after them."""
+    return cast("tuple[Tensor, ...]", _apply(op, operands, with_caches))
+
+
+def _apply(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor:
+    """Unwrap the operands, run `op.forward` on their arrays, wrap the results and connect them."""
     state = local.state
     if state.intercept is not None:
         operands = state.intercept(operands)
@@ -64,18 +76,20 @@ def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False)
         if first is None:
             raise TypeError(f"{op.name} needs a tensor. Make one with adept.tensor(...).")
         if op.scales and _would_round_a_scale(operands):
-            return apply_in_general(op, [operand.float() for operand in operands]).half()
+            return _apply(op, [operand.float() for operand in operands]).half()
         try:
             arrays, device = conform(op, operands)
         except (RuntimeError, MemoryError) as error:
-            return try_again(op, operands, error, with_caches)
+            make_room_or_fail(op, operands, error)
+            return _apply(op, operands, with_caches)
     try:
         if op.fuses:
             result = device._backend.run_fused(op.forward, *arrays)
         else:
             result = device._backend.run(op.forward, *arrays)
     except Exception as error:
-        return try_again(op, operands, explain(op, operands, error), with_caches)
+        make_room_or_fail(op, operands, explain(op, operands, error))
+        return _apply(op, operands, with_caches)
 
     ran_on, device = device, op.result_device(device)
     results = result if type(result) is tuple else (result,)
@@ -105,22 +119,6 @@ def apply_in_general(op: Op, operands: Sequence[Any], with_caches: bool = False)
     if len(op.outputs) == 1:
         return outputs[0]
     return cast("Tensor", tuple(outputs[: len(op.outputs)]))
-
-
-def apply_many(op: Op, *operands: Any, with_caches: bool = False) -> tuple[Tensor, ...]:
-    """`apply`, for an op with several outputs, or whose caches are wanted after them."""
-    return cast("tuple[Tensor, ...]", apply_in_general(op, operands, with_caches))
-
-
-def try_again(op: Op, operands: Sequence[Any], error: Exception, with_caches: bool) -> Tensor:
-    """Raise an op's error, unless it ran out of memory and offloading can free some."""
-    try:
-        if isinstance(error, MemoryError) and make_room():
-            error.__traceback__ = None  # its frames hold what the op had allocated so far
-            return apply_in_general(op, operands, with_caches)
-        fail(op, operands, error)
-    finally:
-        del error
 
 
 def _all_plain(op: Op, operands: Sequence[Any], like: TensorCore | None) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from adept.graph.node import Call, Node, Receiver
 from adept.graph.op import Op
 from adept.graph.recorder import Recorder
-from adept.graph.saving import Packer
+from adept.graph.saving import Packer, make_room
 from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.graph.values import Held, Identity, Value
@@ -100,3 +100,13 @@ def fail(op: Op, operands: Sequence[Any], error: Exception) -> NoReturn:
         raise error from None
     finally:
         del error  # its traceback holds this frame, and a cycle would keep the operands alive
+
+
+def make_room_or_fail(op: Op, operands: Sequence[Any], error: Exception) -> None:
+    """Raise an op's error, unless it ran out of memory and offloading has freed some."""
+    try:
+        if not (isinstance(error, MemoryError) and make_room()):
+            fail(op, operands, error)
+        error.__traceback__ = None  # its frames hold what the op had allocated so far
+    finally:
+        del error

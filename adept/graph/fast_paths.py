@@ -1,7 +1,7 @@
-"""Quicker ways to run an op's derivatives, for a pass whose own ops nobody follows.
+"""The fast paths of a backward step, for a pass whose own ops nobody follows.
 
-They call the very methods that `Op.derive` calls, and give the same numbers. float16 takes neither
-way, as it needs the care that the ops themselves take over it.
+Read the general step first: `BackwardPass._step`. These call the very methods that it calls, and
+give the same numbers. float16 takes neither, as it needs the care that the ops take over it.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def step_on_arrays(backward: BackwardPass, node: Node, needs: Sequence[bool]) -> bool:
-    """The step of an op that is `on_arrays`, with no tensors. False if it needs the usual one."""
+    """The step of an op that is `on_arrays`, with no tensors. False if it needs the general one."""
     call, saved, table = node.call, node.saved, backward.table
     output = call.outputs[0]
     if output.device is not CPU or output.array_dtype.itemsize == 2 or node.hooks or saved is None:

@@ -1,11 +1,12 @@
-"""Running an op and adding it to the graph, in the case that most calls are.
+"""The fast path of `apply`. Read `general` first: this gives the same results, in fewer steps.
 
-That case is floating-point tensors of one dtype on the CPU, and one new result. It is spelled out
-apart from `general` because for small tensors these lines cost more than the arithmetic.
+It takes floating-point tensors of one dtype on the CPU, and one new result, as most calls have.
+For small tensors the general way's bookkeeping would cost more than the arithmetic.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from numpy import asarray, ndarray
@@ -20,7 +21,7 @@ from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.graph.values import Identity, Value
 from adept.tensors.core import TensorCore
-from adept.tensors.dispatch.general import apply_in_general, try_again
+from adept.tensors.dispatch.history import make_room_or_fail
 from adept.tensors.dispatch.operands import explain
 
 if TYPE_CHECKING:
@@ -30,11 +31,11 @@ if TYPE_CHECKING:
 _wrap, _numpy = TensorCore._wrap, CPU._backend.xp
 
 
-def apply(op: Op, *operands: Any) -> Tensor:
-    """Run `op` on tensors and numbers, and add it to the graph and to any recording."""
+def apply_fast(op: Op, operands: Sequence[Any]) -> Tensor | None:
+    """The result, added to the graph and to any recording. None leaves it to the general way."""
     state = local.state
-    if not op.is_ordinary or state.intercept is not None or state.pack is not None:
-        return apply_in_general(op, operands)
+    if state.intercept is not None or state.pack is not None:
+        return None
     if open_tapes:
         join_tapes(operands)
 
@@ -49,9 +50,9 @@ def apply(op: Op, *operands: Any) -> Tensor:
             if dtype is None:
                 dtype = array.dtype
             elif array.dtype is not dtype:
-                return apply_in_general(op, operands)
+                return None
             if operand._device is not CPU or (operand._alias and not operand._alias.is_settled()):
-                return apply_in_general(op, operands)
+                return None
             arrays.append(array)
             inputs.append(value)
             if value is None:
@@ -64,16 +65,17 @@ def apply(op: Op, *operands: Any) -> Tensor:
             arrays.append(operand)
             inputs.append(operand)
         else:
-            return apply_in_general(op, operands)
+            return None
         receivers.append(None)
         needs.append(False)
     if dtype is None or dtype.kind != "f":
-        return apply_in_general(op, operands)
+        return None
 
     try:
         result = QUIET.copy().run(op.forward, _numpy, *arrays)
     except Exception as error:
-        return try_again(op, operands, explain(op, operands, error), False)
+        make_room_or_fail(op, operands, explain(op, operands, error))
+        return None
     if type(result) is not ndarray:
         result = asarray(result)  # NumPy hands back scalars from 0-d arithmetic
     elif result.base is not None:
@@ -91,7 +93,7 @@ def apply(op: Op, *operands: Any) -> Tensor:
         inputs = [x._current_value() if isinstance(x, TensorCore) else x for x in operands]
     arrays.append(result)
     value = output._value = Value(result, CPU, has_grad, Identity(output) if recorders else None)
-    call = Call(op, inputs, (value,), capture_site(2), state.scope, state.grad_enabled)
+    call = Call(op, inputs, (value,), capture_site(3), state.scope, state.grad_enabled)
     if has_grad:
         output._node = Node(call, receivers, tuple(needs), arrays, recorders)
         output._requires_grad = True

@@ -1,4 +1,4 @@
-"""A plain pass takes shortcuts that one with `create_graph` does not. The numbers are the same."""
+"""A plain pass takes fast paths that one with `create_graph` does not. The numbers are the same."""
 
 import collections
 import gc
@@ -85,7 +85,7 @@ def _history(row, intercept):
 
 
 @pytest.mark.parametrize("row", load_rows(), ids=lambda row: row.name)
-def test_the_ordinary_case_of_apply_builds_what_the_general_one_does(row, gpu):
+def test_the_fast_path_of_apply_builds_what_the_general_one_does(row, gpu):
     assert _history(row, None) == _history(row, tuple)  # any intercept forces the general one
 
 
