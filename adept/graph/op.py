@@ -101,6 +101,8 @@ class Op:
     scales: ClassVar[bool] = False  # whether a float16 result may come of a factor beyond float16
 
     forward: ClassVar[Callable[..., Any]]
+    # Runs the op on tensors: how a derivative uses other ops. `tensors.dispatch` supplies it.
+    apply: ClassVar[Callable[..., Tensor]]
     # In `apply`. It takes a derivative for each input, and one new result, of its inputs' kind.
     has_fast_path: ClassVar[bool] = False
     _rules: ClassVar[tuple[Rule | None, ...]] = ()

@@ -112,7 +112,6 @@ class Tensor(TensorCore):
         sharing.register_subclass(cls)
 
     # Derivatives and the backward pass lie in lower layers, and reach these through a tensor.
-    _apply = staticmethod(dispatch.apply)
     _amended = amended
     _sum_over = sums.sum_over
     _refresh = writes.refresh

@@ -128,7 +128,7 @@ class Mish(Activation):
 
     @derivative("tanh(log(1 + exp({x}))) + {x} * sigmoid({x}) / cosh(log(1 + exp({x}))) ** 2")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
-        gate = x._apply(Softplus(1.0, 20.0), x).tanh()
+        gate = Softplus(1.0, 20.0).apply(x).tanh()
         return grad * (gate + x * x.sigmoid() * (1 - gate * gate))
 
 
@@ -156,7 +156,7 @@ class Glu(Op):
         half = grad.shape[self.dim]
         value, gate = x.narrow(self.dim, 0, half), x.narrow(self.dim, half, half).sigmoid()
         passed = grad * gate
-        return grad._apply(Cat(self.dim), passed, passed * value * (1 - gate))
+        return Cat(self.dim).apply(passed, passed * value * (1 - gate))
 
 
 class Dropout(Activation):
@@ -172,4 +172,4 @@ class Dropout(Activation):
 
     @derivative("{mask} * {scale}")
     def grad_x(self, grad: Tensor, mask: Tensor) -> Tensor:
-        return grad._apply(self, grad, mask)
+        return self.apply(grad, mask)

@@ -102,7 +102,7 @@ class LabelLoss(Op):
 
     def spread(self, grad: Tensor, target: Tensor, weight: Tensor, shape: Shape) -> Tensor:
         """The gradient of the log-probabilities."""
-        return grad._apply(self.transposed(shape), grad, target, weight)
+        return self.transposed(shape).apply(grad, target, weight)
 
     def transposed(self, shape: Shape) -> NllLossBackward:
         return NllLossBackward(self.reduction, self.ignore_index, self.label_smoothing, shape)
@@ -157,7 +157,7 @@ class NllLossBackward(LabelLoss):
     @derivative("-{grad} at each sample's {target}")
     def grad_upstream(self, grad: Tensor, target: Tensor, weight: Tensor) -> Tensor:
         op = NllLoss(self.reduction, self.ignore_index, self.label_smoothing)
-        return grad._apply(op, grad, target, weight)
+        return op.apply(grad, target, weight)
 
 
 class CrossEntropy(LabelLoss):
@@ -178,7 +178,7 @@ class CrossEntropy(LabelLoss):
         if input._wants_gradient():  # for a second derivative; the cached `probs` has no history
             probs = input.softmax(class_dim(input.ndim))
         settings = self.reduction, self.ignore_index, self.label_smoothing
-        return grad._apply(CrossEntropyBackward(*settings), grad, target, weight, probs)
+        return CrossEntropyBackward(*settings).apply(grad, target, weight, probs)
 
 
 class CrossEntropyBackward(LabelLoss):
@@ -200,7 +200,7 @@ class CrossEntropyBackward(LabelLoss):
     def grad_upstream(self, grad: Tensor, target: Tensor, weight: Tensor, probs: Tensor) -> Tensor:
         centered = grad - (grad * probs).sum(class_dim(probs.ndim), keepdim=True)
         op = NllLoss(self.reduction, self.ignore_index, self.label_smoothing)
-        return grad._apply(op, centered, target, weight)
+        return op.apply(centered, target, weight)
 
     @derivative("{grad} * {upstream} * sum(one_hot({target}))")
     def grad_probs(self, grad: Tensor, upstream: Tensor, target: Tensor, weight: Tensor) -> Tensor:

@@ -76,8 +76,7 @@ class Sliding(Op):
         """Another op of the family, with the same window and a result of this `shape`."""
         size = tuple(shape[-len(self.size) :])
         op = kind(self.stride, self.padding, self.dilation, self.groups, size)
-        result: Tensor = operands[0]._apply(op, *operands)
-        return result
+        return op.apply(*operands)
 
     @derivative("{grad}, summed for each channel")
     def grad_bias(self, grad: Tensor) -> Tensor:

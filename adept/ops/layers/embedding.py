@@ -27,10 +27,10 @@ class Embedding(Op):
         add_up = EmbeddingBackward(weight_shape[0])
         if self.padding_idx is not None:
             grad = grad.masked_fill((ids == self.padding_idx).unsqueeze(-1), 0)
-        total = grad._apply(add_up, grad, ids)
+        total = add_up.apply(grad, ids)
         if not self.scale_grad_by_freq:
             return total
-        uses = grad._apply(add_up, grad.new_full((*ids.shape, 1), 1), ids)
+        uses = add_up.apply(grad.new_full((*ids.shape, 1), 1), ids)
         return total / uses.masked_fill(uses == 0, 1)
 
 
@@ -50,7 +50,7 @@ class EmbeddingBackward(Op):
 
     @derivative("the rows of {grad} at {ids}")
     def grad_rows(self, grad: Tensor, ids: Tensor) -> Tensor:
-        return grad._apply(Embedding(None, False), grad, ids)
+        return Embedding(None, False).apply(grad, ids)
 
 
 class OneHot(Op):

@@ -72,7 +72,7 @@ class Gelu(Activation):
 
     @derivative("(1 + erf({x} / sqrt(2))) / 2 + {x} * exp(-{x}**2 / 2) / sqrt(2 * pi)")
     def grad_x(self, grad: Tensor, x: Tensor, cdf: Tensor) -> Tensor:
-        return grad._apply(GeluBackward(), grad, x, cdf)
+        return GeluBackward().apply(grad, x, cdf)
 
 
 class GeluBackward(Activation):
@@ -93,7 +93,7 @@ class GeluBackward(Activation):
 
     @derivative("{cdf} + {x} * exp(-{x}**2 / 2) / sqrt(2 * pi)")
     def grad_g(self, grad: Tensor, x: Tensor, cdf: Tensor) -> Tensor:
-        return grad._apply(self, grad, x, cdf)
+        return self.apply(grad, x, cdf)
 
     @derivative("{g} * (2 - {x}**2) * exp(-{x}**2 / 2) / sqrt(2 * pi)")
     def grad_x(self, grad: Tensor, g: Tensor, x: Tensor) -> Tensor:

@@ -188,7 +188,7 @@ class BinaryCrossEntropyWithLogits(BinaryLoss):
     ) -> Tensor:
         slope = -input
         if pos_weight is not None:
-            slope = slope - (pos_weight - 1) * input._apply(LogSigmoid(), input)
+            slope = slope - (pos_weight - 1) * LogSigmoid().apply(input)
         return self.chain(grad, slope, weight)
 
     def slope_formula(self, position: int, shapes: Sequence[Shape]) -> str:

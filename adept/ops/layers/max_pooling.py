@@ -34,7 +34,7 @@ class MaxPooling(Op):
 
     @derivative("{grad} at the largest element of each window, 0 elsewhere")
     def grad_x(self, grad: Tensor, indices: Tensor, x_shape: Shape) -> Tensor:
-        return grad._apply(MaxPoolBackward(x_shape[-len(self.size) :]), grad, indices)
+        return MaxPoolBackward(x_shape[-len(self.size) :]).apply(grad, indices)
 
     def windows(self, dim: int, length: int) -> HostArray:
         """Along one spatial dimension, a row of positions for each window. They may repeat."""
@@ -140,7 +140,7 @@ class MaxPoolBackward(ByIndices):
 
     @derivative("{grad} at {indices}")
     def grad_g(self, grad: Tensor, indices: Tensor) -> Tensor:
-        return grad._apply(TakeMaxima(self.size), grad, indices)
+        return TakeMaxima(self.size).apply(grad, indices)
 
 
 class TakeMaxima(ByIndices):
@@ -152,7 +152,7 @@ class TakeMaxima(ByIndices):
 
     @derivative("{grad} at {indices}, 0 elsewhere")
     def grad_x(self, grad: Tensor, indices: Tensor) -> Tensor:
-        return grad._apply(MaxPoolBackward(self.size), grad, indices)
+        return MaxPoolBackward(self.size).apply(grad, indices)
 
 
 class MaxPool1d(MaxPool2d):

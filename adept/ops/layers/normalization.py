@@ -99,7 +99,7 @@ class Normalization(Op):
         if weight is not None:
             grad = grad * self.aligned(weight, x.ndim)
         op = NormalizationBackward(self.dims(normalized.ndim), self.centers)
-        return _shaped(grad._apply(op, self.grouped(grad), normalized, inv_std), x.shape)
+        return _shaped(op.apply(self.grouped(grad), normalized, inv_std), x.shape)
 
     @derivative("{grad} * ({x} normalized), summed over all that share a weight")
     def grad_weight(self, grad: Tensor, x: Tensor, normalized: Tensor, inv_std: Tensor) -> Tensor:
@@ -136,7 +136,7 @@ class NormalizationBackward(Op):
 
     @derivative("{scale} * ({grad} - its mean - {normalized} * mean({grad} * {normalized}))")
     def grad_g(self, grad: Tensor, normalized: Tensor, scale: Tensor) -> Tensor:
-        return grad._apply(self, grad, normalized, scale)
+        return self.apply(grad, normalized, scale)
 
     @derivative(
         "-{scale} * ({grad} * mean({g} * {normalized}) + {g} * mean({grad} * {normalized}))"
@@ -147,7 +147,7 @@ class NormalizationBackward(Op):
 
     @derivative("{grad} * {out} / {scale}")
     def grad_scale(self, grad: Tensor, g: Tensor, normalized: Tensor) -> Tensor:
-        return grad * grad._apply(self, g, normalized, 1.0)
+        return grad * self.apply(g, normalized, 1.0)
 
 
 class LayerNorm(Normalization):
@@ -205,7 +205,7 @@ class BatchNorm(Normalization):
         normalized, scale = self.with_history(x, normalized, inv_std)
         if weight is not None:  # it is the same for all that share a mean, so it can wait
             scale = scale * self.aligned(weight, x.ndim)
-        return grad._apply(NormalizationBackward(self.dims(x.ndim), True), grad, normalized, scale)
+        return NormalizationBackward(self.dims(x.ndim), True).apply(grad, normalized, scale)
 
 
 class FixedBatchNorm(Op):

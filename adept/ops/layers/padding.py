@@ -38,7 +38,7 @@ class ConstantPad(Op):
     @derivative("{grad} without the padding")
     def grad_x(self, grad: Tensor) -> Tensor:
         undo = tuple((-before, -after) for before, after in self.widths)
-        return grad._apply(ConstantPad(undo, 0), grad)
+        return ConstantPad(undo, 0).apply(grad)
 
 
 def _border_terms(length: int, before: int, after: int, mode: str) -> Terms:

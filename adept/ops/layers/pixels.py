@@ -31,7 +31,7 @@ class PixelShuffle(Op):
 
     @derivative("pixel_unshuffle({grad}, {factor})")
     def grad_x(self, grad: Tensor) -> Tensor:
-        return grad._apply(PixelUnshuffle(self.factor), grad)
+        return PixelUnshuffle(self.factor).apply(grad)
 
 
 class PixelUnshuffle(PixelShuffle):
@@ -42,4 +42,4 @@ class PixelUnshuffle(PixelShuffle):
 
     @derivative("pixel_shuffle({grad}, {factor})")
     def grad_x(self, grad: Tensor) -> Tensor:
-        return grad._apply(PixelShuffle(self.factor), grad)
+        return PixelShuffle(self.factor).apply(grad)

@@ -100,7 +100,7 @@ class Resampling(Op):
 
     @derivative("{grad}, sent back to the elements that it came from, by the same weights")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
-        return grad._apply(ResampleBackward(self, x_shape[-len(self.recipes()) :]), grad)
+        return ResampleBackward(self, x_shape[-len(self.recipes()) :]).apply(grad)
 
 
 class ResampleBackward(Op):
@@ -112,4 +112,4 @@ class ResampleBackward(Op):
 
     @derivative("{grad}, resampled as in the forward pass")
     def grad_g(self, grad: Tensor) -> Tensor:
-        return grad._apply(self.original, grad)
+        return self.original.apply(grad)

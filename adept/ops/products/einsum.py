@@ -127,14 +127,14 @@ class Einsum(Op):
     def _gradient(self, grad: Tensor, operands: Sequence[Any], position: int) -> Tensor:
         equation, own = self.transposed(position), self.parts()[0][position]
         others = [*operands[:position], *operands[position + 1 :]]
-        gradient = grad._apply(einsum_op(equation), grad, *others)
+        gradient = einsum_op(equation).apply(grad, *others)
         # Along a letter that only this operand had in full, every element gets the same.
         found = dict(zip(equation.split("->")[1], gradient.shape))
         full = dict(zip(own, operands[position].shape))
         full.update({letter: size for letter, size in found.items() if size != 1})
         if full != found:
             gradient = gradient.reshape([found.get(c, 1) for c in full]).expand(*full.values())
-        return gradient if len(full) == len(own) else grad._apply(OnDiagonal(own), gradient)
+        return gradient if len(full) == len(own) else OnDiagonal(own).apply(gradient)
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         if len(shapes) == 2:
@@ -197,6 +197,4 @@ class OnDiagonal(Op):
 
     @derivative("the diagonal of {grad}")
     def grad_x(self, grad: Tensor) -> Tensor:
-        return grad._apply(
-            Einsum(f"{self.letters}->{letters_among(self.letters, self.letters)}"), grad
-        )
+        return Einsum(f"{self.letters}->{letters_among(self.letters, self.letters)}").apply(grad)

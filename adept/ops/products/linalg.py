@@ -64,7 +64,7 @@ class Solve(MatrixOp):
 
     @derivative("solve({a}ᵀ, {grad})")
     def grad_b(self, grad: Tensor, a: Tensor) -> Tensor:
-        return grad._apply(self, a.mT, grad)
+        return self.apply(a.mT, grad)
 
     def explain_shapes(self, *shapes: Shape) -> str:
         return "the dimensions before the last two do not broadcast"
@@ -95,7 +95,7 @@ def _cofactors(x: Tensor) -> Tensor:
     rows = [
         eye.unsqueeze(1).where(eye[i].unsqueeze(1) == 1, x.unsqueeze(-3)).det() for i in range(size)
     ]
-    return x._apply(Stack(x.ndim - 2), *rows)
+    return Stack(x.ndim - 2).apply(*rows)
 
 
 def _slope_of_log_det(x: Tensor) -> Tensor:
@@ -148,7 +148,7 @@ class Cholesky(MatrixOp):
         triangle = (out.mT @ grad).tril()
         half = (triangle + triangle.tril(-1).mT) / 2
         solve = Solve(vectors=False)
-        return grad._apply(solve, out.mT, grad._apply(solve, out.mT, half).mT)
+        return solve.apply(out.mT, solve.apply(out.mT, half).mT)
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         if self.upper:

@@ -94,7 +94,7 @@ class Selection(Op):
             return grad
         if grad.ndim < len(x_shape):
             grad, indices = grad.unsqueeze(self.dim), indices.unsqueeze(self.dim)
-        return grad._apply(PutAlong(self.dim, x_shape), grad, indices)
+        return PutAlong(self.dim, x_shape).apply(grad, indices)
 
 
 class PutAlong(Op):

@@ -47,7 +47,7 @@ class Cumprod(Scan):
         factors, reach = x[..., 1:], 1
         while reach < x.shape[-1]:
             unrolled = after[..., :-reach] + factors * after[..., reach:]
-            after = x._apply(Cat(x.ndim - 1), unrolled, wide_tensor(after[..., -reach:]))
+            after = Cat(x.ndim - 1).apply(unrolled, wide_tensor(after[..., -reach:]))
             factors, reach = factors[..., :-reach] * factors[..., reach:], 2 * reach
         return (products_before(x, x.ndim - 1) * after).transpose(self.dim, -1)
 
@@ -56,7 +56,7 @@ def products_before(x: Tensor, dim: int) -> Tensor:
     """For each element, the product of those that come before it along `dim`."""
     before = (slice(None),) * dim
     ones = x.new_full(x[(*before, slice(1))].shape, 1)
-    return x._apply(Cat(dim), ones, x[(*before, slice(-1))].cumprod(dim))
+    return Cat(dim).apply(ones, x[(*before, slice(-1))].cumprod(dim))
 
 
 class Diff(Op):

@@ -42,7 +42,7 @@ class Softmax(Op):
 
     @derivative("{out} * ({grad} - sum({grad} * {out}, dim={dim}))")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
-        return grad._apply(SoftmaxBackward(self.dim), grad, out)
+        return SoftmaxBackward(self.dim).apply(grad, out)
 
 
 class SoftmaxBackward(Op):
@@ -59,7 +59,7 @@ class SoftmaxBackward(Op):
 
     @derivative("{p} * ({grad} - sum({grad} * {p}, dim={dim}))")
     def grad_g(self, grad: Tensor, p: Tensor) -> Tensor:
-        return grad._apply(self, grad, p)
+        return self.apply(grad, p)
 
     @derivative("{grad} * ({g} - sum({g} * {p}, dim={dim})) - {g} * sum({grad} * {p}, dim={dim})")
     def grad_p(self, grad: Tensor, g: Tensor, p: Tensor) -> Tensor:

@@ -48,7 +48,7 @@ class Diagonal(View):
 
     @derivative("{grad} on the diagonal, 0 elsewhere")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
-        return grad._apply(DiagEmbed(self.offset, self.dim1, self.dim2, x_shape), grad)
+        return DiagEmbed(self.offset, self.dim1, self.dim2, x_shape).apply(grad)
 
 
 class DiagEmbed(Op):

@@ -42,7 +42,7 @@ class Gather(Op):
 
     @derivative("{grad} added up at the elements that {index} read, 0 elsewhere")
     def grad_x(self, grad: Tensor, index: Tensor, x_shape: Shape) -> Tensor:
-        return grad._apply(GatherBackward(self.dim, x_shape), grad, index)
+        return GatherBackward(self.dim, x_shape).apply(grad, index)
 
 
 class GatherBackward(Op):

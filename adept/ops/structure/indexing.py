@@ -77,7 +77,7 @@ class Index(Op):
 
 def read(x: Tensor, region: Region, indices: Sequence[Tensor]) -> Tensor:
     """`x[...]`, for a key that has been parsed."""
-    return x._apply(Index(region), x, *indices) if region.picks else x._apply(Slice(region.key), x)
+    return Index(region).apply(x, *indices) if region.picks else Slice(region.key).apply(x)
 
 
 class Unindex(Op):
@@ -134,7 +134,7 @@ class RegionPatch(Patch):
         if onto is not None and values_suffice():
             return onto._amended([patch._edit() for patch in own])
         operands = [tensor for patch in own for tensor in (patch.part, *patch.indices)]
-        total = self.part._apply(Unindex(self.shape, tuple(p.region for p in own)), *operands)
+        total = Unindex(self.shape, tuple(p.region for p in own)).apply(*operands)
         return total if onto is None else onto + total
 
     def _edit(self) -> Edit:

@@ -20,7 +20,7 @@ class Flip(Op):
 
     @derivative("{grad}, flipped back")
     def grad_x(self, grad: Tensor) -> Tensor:
-        return grad._apply(self, grad)
+        return self.apply(grad)
 
 
 class Roll(Op):
@@ -36,7 +36,7 @@ class Roll(Op):
 
     @derivative("{grad}, rolled back")
     def grad_x(self, grad: Tensor) -> Tensor:
-        return grad._apply(Roll(tuple(-shift for shift in self.shifts), self.dims), grad)
+        return Roll(tuple(-shift for shift in self.shifts), self.dims).apply(grad)
 
 
 class Repeat(Op):

@@ -153,7 +153,7 @@ class Unfold(View):
 
     @derivative("each window of {grad}, added up where it came from")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
-        return grad._apply(UnfoldBackward(self.dim, self.size, self.step, x_shape), grad)
+        return UnfoldBackward(self.dim, self.size, self.step, x_shape).apply(grad)
 
 
 class UnfoldBackward(Op):

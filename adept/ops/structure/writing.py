@@ -40,7 +40,7 @@ class Write(Op):
         if needs[1]:
             part = grad
             for view in self.path:
-                part = part._apply(view, part)
+                part = view.apply(part)
             # Compact, because a small view would keep the whole of `grad` alive.
             for_value = read(part, self.region, indices)._compact()
         if not needs[0]:
@@ -48,7 +48,7 @@ class Write(Op):
         if values_suffice():
             erase = Edit(self.path, self.region, 0.0, [index._frozen_array() for index in indices])
             return [grad._amended([erase]), for_value]
-        return [grad._apply(self, grad, 0.0, *indices), for_value]
+        return [self.apply(grad, 0.0, *indices), for_value]
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         return (

@@ -34,6 +34,9 @@ def apply(op: Op, *operands: Any) -> Tensor:
     return _apply(op, operands)
 
 
+Op.apply = apply
+
+
 def apply_many(op: Op, *operands: Any, with_caches: bool = False) -> tuple[Tensor, ...]:
     """`apply`, for an op with several outputs, or whose caches are wanted after them."""
     return cast("tuple[Tensor, ...]", _apply(op, operands, with_caches))
