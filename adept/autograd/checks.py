@@ -23,14 +23,14 @@ class GradcheckError(RuntimeError):
 def on_host(tensor: Tensor) -> HostArray:
     """A float64 copy of the values."""
     return np.array(
-        tensor._device._backend.download(tensor._live_array()), dtype=np.float64, order="C"
+        tensor.device._backend.download(tensor._live_array()), dtype=np.float64, order="C"
     )
 
 
 def shaped_like(host: HostArray, tensor: Tensor) -> Tensor:
     """A new tensor with these values, and the shape, dtype and device of `tensor`."""
     values = np.array(host, dtype=tensor._array.dtype).reshape(tensor._array.shape)
-    return Tensor._wrap(tensor._device._backend.upload(values), tensor._device)
+    return Tensor._wrap(tensor.device._backend.upload(values), tensor.device)
 
 
 def element_index(flat: int, shape: Sequence[int]) -> tuple[int, ...]:

@@ -126,7 +126,7 @@ class _Application:
                 recorder.on_escape(tensor._current_value(), self.op.name)
             return result
         self.outputs = [
-            Tensor._wrap(tensor._frozen_array(), tensor._device) for tensor in self.returned
+            Tensor._wrap(tensor._frozen_array(), tensor.device) for tensor in self.returned
         ]
         given = list(self.outputs)
         dirty = {_find(tensor, self.returned) or 0: tensor for tensor in notes.dirty}
@@ -206,7 +206,7 @@ class _Application:
 
     def _cache(self, tensor: Tensor) -> Kept:
         position = len(self.inputs) + len(self.outputs) + len(self.caches)
-        self.caches.append(Tensor._wrap(tensor._array, tensor._device))
+        self.caches.append(Tensor._wrap(tensor._array, tensor.device))
         return Kept(position, None if tensor._value is None else (tensor._node, tensor._value))
 
 

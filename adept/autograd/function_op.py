@@ -256,8 +256,8 @@ def _check_fits(gradient: Tensor, value: Value, said: str, label: str) -> None:
         raise ShapeError(
             f"{said} a gradient of shape {shape} for {label}, which has shape {value.shape}."
         )
-    if gradient._device is not value.device and shape and value.shape:
+    if gradient.device is not value.device and shape and value.shape:
         raise RuntimeError(
-            f"{said} a gradient on {gradient._device.label} for {label}, "
+            f"{said} a gradient on {gradient.device.label} for {label}, "
             f"which is on {value.device.label}."
         )

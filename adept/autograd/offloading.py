@@ -53,12 +53,12 @@ class Offloader(Packer):
         self._known: weakref.WeakValueDictionary[int, _Activation] = weakref.WeakValueDictionary()
 
     def pack(self, held: Held, tensor: Tensor) -> Held:
-        if tensor._device is CPU:
+        if tensor.device is CPU:
             return held
         array = fetch(held)
         activation = self._known.get(id(array))
         if activation is None or activation.source() is not array:
-            activation = self._known[id(array)] = _Activation(array, tensor._device)
+            activation = self._known[id(array)] = _Activation(array, tensor.device)
             self._admit(activation)
         return activation
 

@@ -29,10 +29,10 @@ class HookPacker(Packer):
 
     def pack(self, held: Held, tensor: Tensor) -> Held:
         # Without history, so that keeping it makes no cycle through the node.
-        bare = Tensor._wrap(fetch(held), tensor._device)
+        bare = Tensor._wrap(fetch(held), tensor.device)
         shape, dtype = bare._array.shape, bare._array.dtype
         with unobserved():
-            return _Packed(self.pack_hook(bare), self.unpack_hook, shape, dtype, tensor._device)
+            return _Packed(self.pack_hook(bare), self.unpack_hook, shape, dtype, tensor.device)
 
 
 class _Packed(Deferred):
@@ -62,7 +62,7 @@ class _Packed(Deferred):
         arrays = []
         for item in reachable_from(self.packed, attributes=True):
             if isinstance(item, Tensor) and not is_released(item):
-                arrays.append((item._array, item._device))
+                arrays.append((item._array, item.device))
             elif isinstance(item, np.ndarray):
                 arrays.append((item, CPU))
             elif isinstance(item, bytes | bytearray):

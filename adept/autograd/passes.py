@@ -71,7 +71,7 @@ def grad(
             # One tensor may be the gradient of several inputs, or the caller's own seed.
             gradient = gradient._frozen_copy()
             if gradient._requires_grad and not create_graph:
-                gradient = gradient._wrap(gradient._array, gradient._device)
+                gradient = gradient._wrap(gradient._array, gradient.device)
             if not create_graph:
                 _note_constant(gradient)
         gradients.append(gradient)

@@ -98,6 +98,8 @@ def _sized(items: tuple[Any, ...]) -> Size:
 
 
 class TensorCore:
+    """A tensor's state. The whole engine uses these names: the underscores hide them from users."""
+
     __slots__ = (
         "__dict__", "__weakref__", "_alias", "_array", "_device", "_epoch", "_grad", "_node",
         "_recorders", "_requires_grad", "_value",

@@ -177,9 +177,9 @@ def _moved(running: Tensor, now: Tensor, factor: float, momentum: float) -> Tens
     def move(xp: ArrayModule, old: Array, new: Array) -> Array:
         return old + float(momentum) * (new.ravel() * factor - old)
 
-    backend = running._device._backend
+    backend = running.device._backend
     moved = with_room(backend.run_fused, move, running._live_array(), now._array)
-    return running._wrap(moved, running._device)
+    return running._wrap(moved, running.device)
 
 
 def _check_parameters(function: str, input: Tensor, shape: Shape, **given: Tensor | None) -> None:

@@ -143,7 +143,7 @@ class RegionPatch(Patch):
 
     def frozen(self) -> Deferred:
         arrays = [tensor._frozen_array() for tensor in (self.part, *self.indices)]
-        return _FrozenPatch(Unindex(self.shape, (self.region,)), arrays, self.part._device)
+        return _FrozenPatch(Unindex(self.shape, (self.region,)), arrays, self.part.device)
 
 
 class _FrozenPatch(Deferred):

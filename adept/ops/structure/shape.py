@@ -112,7 +112,7 @@ class Strided(View):
 
     @derivative("{grad} added up at the elements that were read, 0 elsewhere")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
-        device, size = grad._device, math.prod(x_shape)
+        device, size = grad.device, math.prod(x_shape)
         positions = device._backend.run(lambda xp: self.forward(xp, xp.arange(size)).ravel())
         flat = grad.new_zeros(size).index_add(0, grad._wrap(positions, device), grad.flatten())
         return flat.reshape(x_shape)
