@@ -66,6 +66,9 @@ class Recorder:
     def join_thread(self, operands: Sequence[Any]) -> None:
         """For one of `open_tapes`: start to see this thread's ops, if `operands` concern it."""
 
+    def before_pack(self, call: Call, held: Sequence[Held], tensors: Sequence[Any]) -> None:
+        """A packer is about to replace or drop these arrays, so `on_op` will not get them."""
+
     def will_save(self, call: Call) -> Sequence[int]:
         """The positions that this recorder's own node for `call` is about to save."""
         return ()
@@ -73,6 +76,9 @@ class Recorder:
     def pass_from(self, tensor: Tensor, gradient: Tensor | None) -> BackwardPass | None:
         """A pass just for looking, if this recorder's own graph has `tensor` in it."""
         return None
+
+    def on_shared_write(self, tensor: Tensor) -> None:
+        """`tensor` has been written to, and other tensors may show the same memory."""
 
     def before_unseen_write(self, tensor: Tensor) -> None:
         """A forward pass is about to change a tensor by ops that no recorder sees."""

@@ -189,9 +189,9 @@ class Program:
         if origin is value and is_new:
             self.leaves[value] = Leaf(held, at)
             self.is_input.setdefault(value, False)
-        elif origin is value and value in self.leaves and _is_exact(held[at], value):
+        elif origin is value and value in self.leaves and is_exact(held[at], value):
             leaf = self.leaves[value]
-            if not _is_exact(leaf.held[leaf.position], value):
+            if not is_exact(leaf.held[leaf.position], value):
                 leaf.held, leaf.position = held, at
         return origin
 
@@ -284,7 +284,8 @@ class Program:
         return value.device._backend.download(array)
 
 
-def _is_exact(held: Held, value: Value) -> bool:
+def is_exact(held: Held, value: Value) -> bool:
+    """Whether it is held in its own dtype, and not as an op promoted it."""
     return isinstance(held, Deferred) or bool(held.dtype == value.array_dtype)
 
 

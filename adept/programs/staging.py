@@ -8,7 +8,11 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from adept.autograd.function_op import FunctionOp
+from adept.autograd.offloading import Offloader
+from adept.backend.devices import CPU
 from adept.capturing.logs.entries import LoggedOp
 from adept.capturing.logs.log import Log
 from adept.capturing.logs.recorder import LogRecorder, PassWriter
@@ -16,14 +20,15 @@ from adept.graph.backward import BackwardPass
 from adept.graph.gradients import Gradient
 from adept.graph.node import Call, Node
 from adept.graph.recorder import PassListener
+from adept.graph.saving import is_parameter
 from adept.graph.sites import capture_site, user_frame
 from adept.graph.state import local
 from adept.graph.values import NOT_KEPT, GradientKey, Held, Identity, Value, births
 from adept.ops.pointwise.arithmetic import Add
-from adept.ops.structure.indexing import RegionPatch, Unindex
+from adept.ops.structure.indexing import Index, RegionPatch, Unindex
 from adept.ops.structure.writing import Write
 from adept.programs.lineage import Lost, Origin, TensorState, holder, tensor_states
-from adept.programs.program import Instruction, Program, Read, Stage
+from adept.programs.program import Instruction, Program, Read, Stage, is_exact
 from adept.programs.randomness import StreamWatch
 from adept.tensors.creation.generator import Generator
 from adept.tensors.creation.noise import Draw, DrawListener, listening
@@ -57,6 +62,9 @@ class StageRecorder(LogRecorder, DrawListener):
         self._writers = weakref.WeakKeyDictionary()
         self._shared: dict[Storage, tuple[weakref.ref[Tensor], Read]] = {}  # with NumPy
         self._touched: dict[Storage, int] = {}  # those that the last op used, and when last written
+        self._written: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self._offloader = Offloader()
+        self._unpacked: tuple[Call, dict[int, Held]] | None = None
         self._written_back: list[Value] = []
         self._differentiated: list[GradientKey] = []
         self._temporary: list[Value] = []  # these are inputs only if they outlive the block
@@ -86,8 +94,8 @@ class StageRecorder(LogRecorder, DrawListener):
 
     def origin(self, value: Value, held: Held) -> Origin:
         """What a value stands for now."""
-        self.program.catch_up()
         self._meet([value])
+        self.program.catch_up()
         in_backward = local.state.running is not None
         return self.program.origin(TensorState(value, held), [held], 0, capture_site(), in_backward)
 
@@ -98,11 +106,44 @@ class StageRecorder(LogRecorder, DrawListener):
         is_input, producers = self.program.is_input, self.log.producers
         for value in operands:
             if type(value) is Value and value not in producers and value not in is_input:
+                self._note_if_written(value)
                 site = None if value.identity is None else value.identity.site
                 is_input[value] = self._writer() is None and self._is_from_outside(value.identity)
                 # Masks and indices that adept makes for an op have no site, and go when it is done.
                 if site is None and is_input[value] and value.array_dtype.kind != "f":
                     self._temporary.append(value)
+
+    def _note_if_written(self, value: Value) -> None:
+        """What was written through another tensor on its memory is no constant."""
+        tensor = value.identity.tensor() if self._written and value.identity else None
+        if tensor is None or tensor._alias is None:
+            return
+        storage = tensor._alias.storage
+        if storage in self._written or (
+            storage.is_exposed() and any(_overlap(storage, other) for other in self._written)
+        ):
+            self.program.backlog.append(tensor._identity())
+
+    def on_shared_write(self, tensor: Tensor) -> None:
+        if self.program.is_open:
+            self._written.add(alias_of(tensor).storage)
+
+    def before_pack(self, call: Call, held: Sequence[Held], tensors: Sequence[Any]) -> None:
+        """Keep what replay and export read: constants, and what decides a result's shape."""
+        if not self._is_listening():
+            return
+        values = {at: x for at, x in enumerate((*call.inputs, *call.outputs)) if type(x) is Value}
+        has_empty = any(0 in value.shape for value in values.values())
+        takes_masks = isinstance(call.op, Index | Unindex | Write)
+        kept: dict[int, Held] = {}
+        for at, value in values.items():
+            is_leaf = at < len(call.inputs) and value not in self.log.producers
+            is_mask = takes_masks and value.array_dtype.kind == "b"
+            if is_leaf and (is_parameter(tensors[at]) or not is_exact(held[at], value)):
+                kept[at] = held[at]
+            elif has_empty or is_mask or (is_leaf and not self._is_from_outside(value.identity)):
+                kept[at] = self._offloader.pack(held[at], tensors[at])  # GPU memory is to be saved
+        self._unpacked = call, kept
 
     def _note_sums(self) -> None:
         while self._differentiated:
@@ -128,6 +169,9 @@ class StageRecorder(LogRecorder, DrawListener):
         return self.program.is_open or self._writer() is not None
 
     def on_op(self, call: Call, held: Sequence[Held]) -> None:
+        if self._unpacked is not None and self._unpacked[0] is call:
+            kept, self._unpacked = self._unpacked[1], None
+            held = [kept.get(at, each) for at, each in enumerate(held)]
         record = LoggedOp(call, held)
         self.log.add_op(record)
         if self._is_listening():
@@ -217,6 +261,8 @@ class StageRecorder(LogRecorder, DrawListener):
         if self._is_listening():
             if self._differentiated:
                 self._note_sums()
+            if value not in self.log.producers and value not in self.program.is_input:
+                self._note_if_written(value)
             tensor, in_backward = holder(value), local.state.running is not None
             held = NOT_KEPT if tensor is None else freeze_lazily(tensor)
             read = Read(TensorState(value, held), held, how, capture_site(), in_backward)
@@ -275,6 +321,11 @@ class StageRecorder(LogRecorder, DrawListener):
             backward.listeners.append(writer)
         self._writers[backward] = writer
         return writer
+
+
+def _overlap(a: Storage, b: Storage) -> bool:
+    """Two storages may have adopted the same NumPy memory."""
+    return a.device is b.device is CPU and np.may_share_memory(a.array, b.array)
 
 
 def _part(gradient: Any) -> Tensor:

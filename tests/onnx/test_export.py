@@ -246,3 +246,30 @@ def test_an_incoming_gradient_is_named_after_an_output_that_passes_it_on():
     y.square().sum().backward()
     model = pytest.importorskip("onnx").load_from_string(traced.export(output_names=["y"]))
     assert [each.name for each in model.graph.input] == ["input", "grad_y"]
+
+
+def _in_half_precision(function, x):
+    with adept.autograd.graph.saved_tensors_hooks(adept.Tensor.half, adept.Tensor.float):
+        return function(x)
+
+
+def _on_the_cpu(function, x):
+    with adept.autograd.graph.save_on_cpu():
+        return function(x)
+
+
+@pytest.mark.parametrize("run", [checkpoint, _in_half_precision, _on_the_cpu])
+def test_how_activations_are_saved_changes_neither_export_nor_replay(run, runtime, device):
+    layer, large = nn.Linear(4, 4).to(device), adept.tensor([2**24 + 1], device=device)
+
+    def block(x):
+        y, table = layer(x), adept.full((3, 4), 0.1, device=device)
+        table[0] = y[0]
+        picked = y.detach()[adept.arange(3, device=device) > 0]
+        return table + y[:0].sum(0), picked, x / large, large % 2
+
+    example, x = noise(3, 4).to(device), noise(3, 4, seed=1).to(device)
+    traced, _ = trace(lambda x: run(block, x), example)
+    assert traced.export() == trace(block, example)[0].export()
+    assert_close(runtime.run(traced.export(), x), *block(x))
+    assert all(map(adept.equal, traced.replay(x), block(x)))

@@ -1,4 +1,6 @@
+import copy
 import functools
+import io
 
 import numpy as np
 import pytest
@@ -192,3 +194,47 @@ def test_so_is_one_that_marks_a_view_dirty(view, requires_grad, as_block, device
     if requires_grad:
         slopes = [adept.autograd.grad(y.sum(), x)[0].tolist() for y in (found, expected)]
         assert slopes[0] == pytest.approx(slopes[1])
+
+
+def _loaded(tensors):
+    file = io.BytesIO()
+    adept.save(tensors, file)
+    file.seek(0)
+    return adept.load(file)
+
+
+SHARING = {
+    "detached": lambda whole: (whole, whole[0].detach()),
+    "loaded": lambda whole: _loaded((whole[:, 1:], whole[0])),
+    "copied": lambda whole: copy.deepcopy((whole, whole[0])),
+    "numpy": lambda whole: (whole, adept.from_numpy(whole.numpy()[0])),
+}
+WRITES = {
+    "copy_": lambda tensor, x: tensor.copy_(x),
+    "mul_": lambda tensor, x: tensor.mul_(x),
+    "setitem": lambda tensor, x: tensor.__setitem__((..., 1), x),
+    "out": lambda tensor, x: adept.mul(adept.ones(tensor.shape), x, out=tensor),
+    "uniform_": lambda tensor, x: tensor.uniform_(),
+}
+READS = {"op": lambda tensor, x: tensor * x, "number": lambda tensor, x: x * max(tensor.tolist())}
+
+
+@pytest.mark.parametrize("read", READS)
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("sharing", SHARING)
+def test_what_was_written_through_another_tensor_is_no_constant(sharing, write, read):
+    written, other = SHARING[sharing](adept.ones(2, 3))
+
+    def function(x):
+        WRITES[write](written, x)
+        return READS[read](other, x)
+
+    traced, _ = trace(function, adept.tensor(2.0))
+    with pytest.raises(RuntimeError, match="cannot follow"):
+        traced.replay(adept.tensor(5.0))
+
+
+def test_a_write_leaves_the_rest_of_a_numpy_array_constant():
+    written, other = map(adept.from_numpy, np.ones((2, 3), "float32"))
+    traced, _ = trace(lambda x: written.copy_(x) + other, example(requires_grad=False))
+    assert traced.replay(another(requires_grad=False)).tolist() == [-3, 8, 4]

@@ -77,6 +77,8 @@ def _pack(
     """`held`, with what the node and the recorders save in the form that `packer` gives it."""
     own = (node and node.saved) or {}
     saved = {*own, *(at for recorder in recorders for at in recorder.will_save(call))}
+    for recorder in recorders:
+        recorder.before_pack(call, held, tensors)
     packed = packer.pack_call(call, held, tensors, saved)
     own.update({at: packed[at] for at in own})
     return packed

@@ -42,7 +42,7 @@ class Storage:
         "_undoable", "_watcher", "array", "device", "epoch", "exposure", "lent", "version",
         "writable", "written",
     )  # fmt: skip
-    __slots__ = FIELDS
+    __slots__ = (*FIELDS, "__weakref__")
     is_released = False  # see `release`
 
     def __init__(self, array: Array, device: Device) -> None:

@@ -119,6 +119,9 @@ def assign(tensor: Tensor, result: Tensor, before: Array | None = None) -> Tenso
         return tensor
     _check_writable(tensor, tensor)
     store(tensor, result._frozen_array(), before)
+    if tensor._alias is not None:
+        for recorder in local.state.recorders:
+            recorder.on_shared_write(tensor)
     if local.state.grad_enabled or not (tensor._requires_grad or tensor._is_on_tape()):
         _adopt_history(tensor, result)
     return tensor
@@ -186,6 +189,8 @@ def _write(
             op, positions = _by_position(op, base, sources[1:])
             inputs[2:], sources[1:] = [positions], [positions._array]
         connect(op, inputs, [written], [old, *sources, new], needs_grad)
+        for recorder in state.recorders:
+            recorder.on_shared_write(base)
     if state.grad_enabled or not (base._requires_grad or base._is_on_tape()):
         _adopt_history(base, written)
 
