@@ -104,3 +104,8 @@ def test_the_wheel_has_the_front_end_and_nothing_but_adept(tmp_path, monkeypatch
         "adept",
         "adept_autograd",
     }
+
+
+def test_the_onnx_package_is_loaded_only_to_export():
+    code = "import sys; from adept.onnx import NoOnnxForm, export; print('onnx' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "False\n"
