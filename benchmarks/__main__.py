@@ -8,6 +8,7 @@ for name in (
     "viewer",
     "saved_passes",
     "watch",
+    "summaries",
     "tracing",
     "shared_memory",
     "activation_memory",

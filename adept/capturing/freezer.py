@@ -10,6 +10,7 @@ from adept.autograd.function_op import FunctionOp
 from adept.backend.base import Shape
 from adept.backend.devices import Device
 from adept.capturing.logs import entries
+from adept.capturing.logs.summarising import Summarised, fetch_summaries
 from adept.capturing.naming.namer import Namer
 from adept.graph import node, sites, values as live
 from adept.graph.op import Op
@@ -59,6 +60,7 @@ class Freezer:
         self.ops: dict[OpInfo, Op] = {}
         self.devices: dict[DeviceName, Device] = {}
         self.from_users_code: list[Data] = []  # these might not give the same numbers later
+        self.summarised: dict[Data, Summarised] = {}
         self.names = LazyNames(namer)
         self._originals = self.names.originals
         self._tensors: dict[live.Identity, TensorInfo] = {}
@@ -123,10 +125,15 @@ class Freezer:
             value = operands[at]
             if type(value) is Value and array is not live.NOT_KEPT:
                 data = self.data(array, originals[at].device)
-                if value.data is NOT_KEPT:
+                if value.data is NOT_KEPT or self._completes(data, value):
                     value.data = data
-                elif value.data is not data:
+                elif value.data is not data and data not in self.summarised:
                     frozen.seen = {at: data, **(frozen.seen or {})}
+
+    def _completes(self, data: Data, value: Value) -> bool:
+        """Whether these are all the numbers of a value that so far has only a summary."""
+        is_own = data.array is not None and data.array.dtype == value.dtype
+        return is_own and value.data in self.summarised
 
     def step(self, number: int, step: entries.LoggedStep) -> StepRecord:
         call, data = step.call, self.data
@@ -164,6 +171,10 @@ class Freezer:
             data = Data(held, device)
         elif held is live.NOT_KEPT:
             data = NOT_KEPT
+        elif type(held) is Summarised:
+            footprint = [Allocation(DeviceName.of(on), *rest) for on, rest in held.footprint]
+            data = Data(None, device, how=held.how, footprint=footprint)
+            self.summarised[data] = held
         else:
             footprint = [
                 Allocation(DeviceName.of(on), *on._backend.allocation(array), array.nbytes)
@@ -174,6 +185,12 @@ class Freezer:
                 self.from_users_code.append(data)
         self._data[id(held)] = data, held
         return data
+
+    def fill_summaries(self) -> None:
+        """Call it last. It takes one copy from each device."""
+        found = fetch_summaries(list(self.summarised.values()))
+        for data, (summary, clues) in zip(self.summarised, found):
+            data.summary, data.clues, data.norm = summary, clues, summary.whole_norm
 
     def known_data(self, held: live.Held) -> Data | None:
         data, _ = self._data.get(id(held), (NOT_KEPT, None))

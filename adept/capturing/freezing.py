@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ from adept.graph.node import Call
 from adept.graph.state import unobserved
 from adept.graph.values import Value
 from adept.records import tables
-from adept.records.data import NOT_KEPT, Data
+from adept.records.data import Data
 from adept.records.ops import Role
 from adept.records.passes import Pass
 from adept.records.scopes import Place
@@ -115,6 +116,9 @@ class Excerpt:
         record.pass_titles = pass_titles(record, logs, freezer)
         if backward.seeds:
             record.facts = gather_facts(backward, logs, given, freezer, model, asked)
+        if freezer.summarised:
+            _add_sums(record, backward, freezer)
+            freezer.fill_summaries()
         return record, freezer
 
     def _advice(self) -> str:
@@ -159,12 +163,28 @@ def _is_in_module(call: Call) -> bool:
 def _add_present_values(freezer: Freezer) -> None:
     """What no log or node kept may still be in its tensor."""
     for value, frozen in freezer.values.items():
-        tensor = value.identity.tensor() if frozen.data is NOT_KEPT and value.identity else None
+        tensor = value.identity.tensor() if value.identity and not frozen.data.is_whole else None
         # What NumPy can write to may have changed unnoticed since it was used.
         if tensor is None or is_released(tensor) or is_exposed(tensor):
             continue
         if tensor._current_value() is value:
             frozen.data = freezer.data(freeze_lazily(tensor), value.device)
+
+
+def _add_sums(record: Pass, backward: LoggedPass, freezer: Freezer) -> None:
+    """The engine added up the parts of each gradient while they were all whole."""
+    flow = record.flow
+    versions = Counter(value.key for value in flow.arrivals)
+    totals = {freezer.value(v): freezer.data(held, v.device) for v, held in backward.sums.items()}
+    for step in record.steps:
+        totals |= {v: total for v, total in zip(step.call.outputs, step.upstream) if total}
+    for value, arrivals in flow.arrivals.items():
+        if len(arrivals) == 1 or all(each.gradient.is_whole for each in arrivals):
+            continue
+        if value not in flow.changes:
+            value.gradient_sum = totals.get(value, value.gradient_sum)
+        elif flow.changes[value][0].key is value or versions[value.key] == 1:
+            value.gradient_sum = flow.changes[value][0].before
 
 
 def _fetch_now(datas: Sequence[Data]) -> None:

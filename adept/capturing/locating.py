@@ -11,11 +11,12 @@ from adept.capturing.freezing import HOW_TO_RECORD, Excerpt
 from adept.capturing.logs.entries import LoggedPass, LoggedShare, LoggedStep
 from adept.capturing.logs.log import Log
 from adept.capturing.logs.recorder import LogRecorder
+from adept.capturing.logs.summarising import Summarised
 from adept.capturing.naming.variables import Variables, live_variables
 from adept.graph.backward import BackwardPass, FreedGraphError
 from adept.graph.node import clock, reachable
 from adept.graph.state import local, unobserved
-from adept.graph.values import NOT_KEPT, Value
+from adept.graph.values import NOT_KEPT, Deferred, Value
 from adept.tensors.differentiation import as_root, check_root, make_root, seed_for
 from adept.tensors.tensor import Tensor
 
@@ -42,6 +43,8 @@ def locate(
         seed = None if gradient is None else seed_for(value, tensor._node, gradient)
         recorded = sorted(_recorded_passes(value, seed, logs), key=lambda p: -p.order)
         for backward in recorded:
+            if backward.retains_graph and _has_summaries(backward):
+                continue  # running it again gives every element
             if backward.to_all_leaves and backward.is_whole and len(backward.roots) == 1:
                 return Excerpt(backward, logs, variables)
         try:
@@ -105,7 +108,13 @@ def _recorded_passes(
                     yield backward
 
 
+def _has_summaries(backward: LoggedPass) -> bool:
+    return any(type(sent.gradient) is Summarised for step in backward.steps for sent in step.sent)
+
+
 def _has_values(tensor: Tensor, array: Array) -> bool:
+    if isinstance(array, Deferred):  # a seed of which only a summary is left
+        return False
     backend = tensor._device._backend
     return bool(backend.download(backend.run(lambda xp: (tensor._array == array).all())))
 

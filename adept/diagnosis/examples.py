@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
+from adept.records.clues import NON_FINITE, first_of_each
+from adept.records.data import Data
 from adept.records.measure import Placed, download_together
 
 Index = tuple[int, ...]
@@ -31,17 +33,17 @@ OVERFLOW_REMEDY = "scale the numbers down, or use a wider dtype"
 MASK_REMEDY = "masking the result is too late, as 0 times inf or NaN is NaN, so mask the input"
 
 
-def first_non_finite(placed: Placed, only_nan: bool = False) -> tuple[Index, float]:
-    """The position and value of an inf or NaN."""
-    array, device = placed
-
-    def find(xp: ArrayModule) -> Array:
-        flat = array.ravel()
-        at = (xp.isnan(flat) if only_nan else ~xp.isfinite(flat)).argmax().reshape((1,))
-        return xp.concatenate([at.astype(np.float64), xp.take(flat, at).astype(np.float64)])
-
-    at, x = device._backend.download(device._backend.run(find)).tolist()
-    return tuple(int(i) for i in np.unravel_index(int(at), array.shape)), x
+def first_non_finite(data: Data, only_nan: bool = False) -> tuple[Index, float]:
+    """The position and value of an inf or NaN, of which there must be one."""
+    if placed := data.placed():
+        (array, device), shape = placed, placed[0].shape
+        firsts = device._backend.download(device._backend.run(first_of_each, array))
+    else:
+        assert data.summary is not None and data.clues is not None
+        shape, firsts = data.summary.shape, data.clues["non-finite"]
+    found = [(int(at), x) for at, x in zip(firsts, NON_FINITE) if at >= 0]
+    at, x = found[0] if only_nan else min(found)
+    return tuple(int(i) for i in np.unravel_index(at, shape)), x
 
 
 def index_within(shape: Shape, index: Index) -> Index:

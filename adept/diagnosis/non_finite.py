@@ -20,9 +20,8 @@ from adept.diagnosis.examples import (
 )
 from adept.diagnosis.origins import ForwardValues, Origin, is_non_finite
 from adept.diagnosis.wording import counted, element, listed, located, number
-from adept.records.data import Data
+from adept.records.data import Data, measure
 from adept.records.findings import Evidence, Report, report
-from adept.records.measure import Placed, norms
 from adept.records.ops import Role
 from adept.records.tables import Arrival, Call, Change, StepRecord, Value
 
@@ -39,15 +38,22 @@ class Spread(NamedTuple):
 
 
 def find_non_finite(case: Case) -> list[Report]:
-    kept = [placed for root in case.record.roots if (placed := root.data.placed())]
-    roots_are_finite = len(kept) == len(case.record.roots) and np.isfinite(norms(kept)).all()
+    sizes = _norms([root.data for root in case.record.roots])
+    roots_are_finite = all(size is not None and math.isfinite(size) for size in sizes)
     sums = _overflowed_sums(case)
     if roots_are_finite and case.gradients_are_finite and not sums:
         return []
     return _Search(case, sums).findings()[:_MOST_FINDINGS]
 
 
-def _overflowed_sums(case: Case) -> dict[Value, Placed]:
+def _norms(datas: list[Data]) -> list[float | None]:
+    """None where nothing was kept. What has to be rebuilt is."""
+    at_hand = [Data(*placed) if (placed := data.placed()) else data for data in datas]
+    measure(at_hand)
+    return [data.norm for data in at_hand]
+
+
+def _overflowed_sums(case: Case) -> dict[Value, Data]:
     """The leaves' gradients that are not finite, although each part of them is."""
     sums = {}
     for leaf in case.leaves:
@@ -58,14 +64,13 @@ def _overflowed_sums(case: Case) -> dict[Value, Placed]:
         if len(arrivals) * case.largest_norm > limit and all(step.kept for step, _ in arrivals):
             bound = sum(case.sent_norm(step, sent) for step, sent in arrivals)
             if limit < bound < math.inf:
-                total = case.record.flow.gradient(leaf, len(arrivals))
-                sums.update({} if total is None else {leaf: total})
-    sizes = norms(list(sums.values()))
-    return {leaf: sums[leaf] for leaf, size in zip(sums, sizes) if not math.isfinite(size)}
+                sums[leaf] = case.record.flow.gradient_data(leaf, len(arrivals))
+    sizes = _norms(list(sums.values()))
+    return {leaf: sums[leaf] for leaf, size in zip(sums, sizes) if is_non_finite(size)}
 
 
 class _Search:
-    def __init__(self, case: Case, sums: dict[Value, Placed]) -> None:
+    def __init__(self, case: Case, sums: dict[Value, Data]) -> None:
         self.case, self.sums = case, sums
         self.bad_leaves = [leaf for leaf in case.leaves if self._ends_bad(leaf)]
 
@@ -143,14 +148,15 @@ class _Search:
 
     def _in_derivative(self, value: Value, step: StepRecord, sent: Arrival) -> Report:
         case, call, op = self.case, step.call, step.call.op.name
-        index, x = first_non_finite(_whole(sent.gradient))
+        index, x = first_non_finite(sent.gradient)
         spread = self._spread(value, math.isnan(x))
         what = f"the gradient of {element(case.name(value), index)} is {number(x)}"
         remedy = REMEDIES.get(op, OVERFLOW_REMEDY)
         place = self._unreduced(step, sent, index)
-        if place is not None:
+        upstream = None if step.upstream[0] is None else step.upstream[0].placed()
+        if place is not None and upstream is not None:
             index = index_within(value.shape, place)
-            (arrived,) = elements_at([_whole(step.upstream[0])], place)
+            (arrived,) = elements_at([upstream], place)
             operands = self._operands_at(call, place)
             if operands and op in REMEDIES:
                 there = f"at {number(operands[0][1])}" if len(call.inputs) == 1 else "there"
@@ -191,16 +197,17 @@ class _Search:
         product = evaluator.vjp(call, sent.position, upstream.placed()) if evaluator else None
         if product is None or product[0].shape != output.shape:
             return None
-        place, x = first_non_finite(product)
-        return None if math.isfinite(x) else place
+        whole = Data(*product)
+        return first_non_finite(whole)[0] if is_non_finite(_norms([whole])[0]) else None
 
     def _between_steps(self, value: Value) -> Report:
         """No op sent it: it came from a hook, from the seed, or from adding up finite parts."""
         case, change, step = self.case, self._change(value), self.case.step_at(value)
-        gradient = _whole(change.after) if change else self.sums.get(value)
+        gradient = change.after if change else self.sums.get(value)
         if gradient is None:
             assert step is not None
-            gradient = _whole(step.upstream[step.call.outputs.index(value)])
+            gradient = step.upstream[step.call.outputs.index(value)]
+            assert gradient is not None
         index, x = first_non_finite(gradient)
         if change is not None:
             where, remedy = f"the hook {change.by}", "check what the hook returns"
@@ -247,9 +254,7 @@ class _Search:
             value, call, turned = turned.outputs[0], turned, None
             path = path[path.index(value) :] if value in path else [value]
         is_nan = self.values.norm(value) != math.inf
-        placed = self.values.placed(value)
-        assert placed is not None
-        index, x = first_non_finite(placed, only_nan=is_nan)
+        index, x = first_non_finite(self.values.data(value), only_nan=is_nan)
         what = f"{element(case.name(value), index)} is {number(x)}"
         if call is None:
             source = case.source(value.tensor.site if value.tensor else None)
@@ -316,13 +321,6 @@ class _Search:
                 f"the gradient of {names[0]}" if few else counted(len(names), "parameter")
             )
         return "It " + " and ".join([*course, f"reaches {listed(reached)}"])
-
-
-def _whole(data: Data | None) -> Placed:
-    """A gradient that is known to have an inf or NaN, and so was kept."""
-    placed = None if data is None else data.placed()
-    assert placed is not None
-    return placed
 
 
 def _stated(operands: list[tuple[str, float]]) -> str:

@@ -30,14 +30,14 @@ class ForwardValues:
             if any(value.data is NOT_KEPT for value in call.results):
                 self._recompute(call)
         earlier = (value for call in case.facts.makers.values() for value in call.tensors())
-        measure(self._data(v) for v in (*case.record.values, *earlier) if v.dtype.kind == "f")
+        measure(self.data(v) for v in (*case.record.values, *earlier) if v.dtype.kind == "f")
 
-    def _data(self, value: Value) -> Data:
+    def data(self, value: Value) -> Data:
         return self._again.get(value, value.data)
 
     def _recompute(self, call: Call) -> None:
         evaluator = self._case.record.evaluator
-        if evaluator is None or any(self._data(value) is NOT_KEPT for value in call.tensors()):
+        if evaluator is None or any(self.data(value) is NOT_KEPT for value in call.tensors()):
             return
         placed = {value: self.placed(value) for value in call.tensors()}
         operands = [placed[x] if isinstance(x, Value) else x for x in call.inputs]
@@ -47,13 +47,13 @@ class ForwardValues:
                 self._again[value] = Data(array, device)
 
     def placed(self, value: Value) -> Placed | None:
-        return self._data(value).placed()
+        return self.data(value).placed()
 
     def norm(self, value: Value) -> float | None:
         """None if the numbers are not to be had."""
         if value.dtype.kind != "f":
             return 0.0
-        data = self._data(value)
+        data = self.data(value)
         if data.norm is not None:
             return data.norm
         if data not in self._rebuilt_norms:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,10 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule
+from adept.backend.devices import CPU
 from adept.diagnosis.case import PRODUCTS, Case
 from adept.diagnosis.wording import counted, located
+from adept.records.clues import FLAT_ENDS, RELUS, live_units, saturation
+from adept.records.data import summary_of
 from adept.records.findings import Evidence, Report, report
-from adept.records.measure import download_together, norms
+from adept.records.measure import Placed, download_together
 from adept.records.ops import Role
 from adept.records.tables import Call, Value
 
@@ -23,8 +25,6 @@ DEAD_SHARE, DEAD_SHARE_IF_NARROW, NARROW = 0.75, 0.9, 32
 SATURATED_SHARE, SATURATED_SHARE_IF_TRAINED, TRAINED_PASSES = 0.6, 0.9, 20
 LEAST_OUTPUT_LOSS = 0.1
 
-_FLAT_ENDS = {"tanh": (-0.99, 0.99), "sigmoid": (0.01, 0.99)}
-_RELUS = ("relu", "relu6")
 _CHANNELS_FIRST = ("conv", "batch_norm", "group_norm", "max_pool", "avg_pool")
 _BETWEEN = ("add", "dropout", "layer_norm", "rms_norm", *_CHANNELS_FIRST)
 _UNDO_SIGMOID = ("binary_cross_entropy", "log")
@@ -38,20 +38,16 @@ class Layer(NamedTuple):
     axis: int  # along which its units lie
     weight: Value
 
+    @property
+    def sample(self) -> list[Call]:
+        return self.calls[:: -(-len(self.calls) // _MOST_CALLS)]
+
 
 def find_stuck_units(case: Case) -> list[Report]:
     layers = _layers(case)
-    vectors = []
-    for calls, axis, _ in layers:
-        output = calls[0].outputs[0]
-        sample = calls[:: -(-len(calls) // _MOST_CALLS)]
-        arrays = [call.outputs[0].data.array for call in sample]
-        op = calls[0].op.name
-        measure = (_dead, axis) if op in _RELUS else (_saturated, _FLAT_ENDS[op])
-        vectors.append((output.data.device._backend.run(*measure, arrays), output.data.device))
     dead, saturated = [], []
-    for layer, (share, example) in zip(layers, download_together(vectors)):
-        if layer.calls[0].op.name in _RELUS:
+    for layer, (share, example) in zip(layers, download_together(list(map(_measure, layers)))):
+        if layer.calls[0].op.name in RELUS:
             if share >= _dead_limit(layer):
                 dead.append((layer, float(share), int(example)))
         elif share >= _saturated_limit(layer):
@@ -79,8 +75,8 @@ def find_zero_layers(case: Case) -> list[Report]:
 
 
 def _is_all_zero(call: Call) -> bool:
-    factors = [placed for at in (0, 1) if (placed := call.operand(at).placed()) and placed[0].size]
-    return len(factors) == 2 and not any(norms(factors))
+    factors = (summary_of(call.operand(at)) for at in (0, 1))
+    return all(each is not None and 0 < each.size == each.zeros for each in factors)
 
 
 def _describe_zero_layer(case: Case, call: Call, weight: Value) -> Report:
@@ -99,16 +95,16 @@ def _describe_zero_layer(case: Case, call: Call, weight: Value) -> Report:
 
 def _layers(case: Case) -> list[Layer]:
     found: dict[object, Layer] = {}
-    for op in (*_RELUS, *_FLAT_ENDS):
+    for op in (*RELUS, *FLAT_ENDS):
         calls = case.by_op.get(op, [])
         for call in calls[:: len(calls) // 2000 + 1]:
             output = call.outputs[0]
             if math.prod(output.shape) < LEAST_ELEMENTS or call not in case.step_of:
                 continue
-            if output.data.array is None:  # it would have to be recomputed
-                continue
             weight, axis = _feeding_layer(case, call.inputs[0])
-            if weight is not None:
+            clue = _clue(op, axis % len(output.shape))
+            is_at_hand = output.data.array is not None or clue in (output.data.clues or ())
+            if weight is not None and is_at_hand:
                 key = (op, call.site, weight, output.shape, output.device)
                 layer = found.setdefault(key, Layer([], axis % len(output.shape), weight))
                 layer.calls.append(call)
@@ -131,21 +127,35 @@ def _feeding_layer(case: Case, value: Value) -> tuple[Value | None, int]:
     return None, axis
 
 
-def _dead(xp: ArrayModule, axis: int, arrays: Sequence[Array]) -> Array:
-    others = tuple(each for each in range(arrays[0].ndim) if each != axis)
-    peaks = [array.max(axis=others) if others else array for array in arrays]
-    return _share_and_example(xp, functools.reduce(xp.maximum, peaks) == 0)
+def _measure(layer: Layer) -> Placed:
+    """The share that is stuck, and a dead unit or a position in the sampled outputs in a row."""
+    op, output = layer.calls[0].op.name, layer.calls[0].outputs[0]
+    datas, device = [call.outputs[0].data for call in layer.sample], output.data.device
+    run, clue = device._backend.run, _clue(op, layer.axis)
+    find, argument = (live_units, layer.axis) if op in RELUS else (saturation, op)
+    found = [None if data.clues else run(find, data.array, argument) for data in datas]
+    if any(data.clues for data in datas):  # which are on the host
+        hosts = iter(download_together([(each, device) for each in found if each is not None]))
+        found, device = [data.clues[clue] if data.clues else next(hosts) for data in datas], CPU
+    if op in RELUS:
+        return device._backend.run(_dead, found), device
+    return device._backend.run(_saturated, found, math.prod(output.shape)), device
 
 
-def _saturated(xp: ArrayModule, ends: tuple[float, float], arrays: Sequence[Array]) -> Array:
-    joined = arrays[0] if len(arrays) == 1 else xp.stack(arrays)
-    return _share_and_example(xp, ((joined < ends[0]) | (joined > ends[1])).ravel())
+def _clue(op: str, axis: int) -> str | int:
+    return axis if op in RELUS else "saturation"
 
 
-def _share_and_example(xp: ArrayModule, stuck: Array) -> Array:
-    return xp.stack(
-        [stuck.sum().astype(np.float64) / stuck.size, stuck.argmax().astype(np.float64)]
-    )
+def _dead(xp: ArrayModule, live: Sequence[Array]) -> Array:
+    is_dead = xp.stack(live).sum(axis=0) == 0
+    share = is_dead.sum().astype(np.float64) / is_dead.size
+    return xp.stack([share, is_dead.argmax().astype(np.float64)])
+
+
+def _saturated(xp: ArrayModule, saturations: Sequence[Array], size: int) -> Array:
+    shares, firsts = (xp.stack(saturations)[:, column] for column in (0, 1))
+    positions = xp.where(shares > 0, firsts + xp.arange(shares.size) * size, math.inf)
+    return xp.stack([shares.sum() / shares.size, positions.min()])
 
 
 def _dead_limit(layer: Layer) -> float:
@@ -173,8 +183,8 @@ class _Outputs:
         self._last_log = max(
             (case.by_op[op][-1].order for op in _UNDO_SIGMOID if op in case.by_op), default=-1
         )
-        loss = case.record.roots[0].data.placed()
-        self._loss = 0.0 if loss is None else float(norms([loss])[0])
+        loss = summary_of(case.record.roots[0].data)
+        self._loss = 0.0 if loss is None else loss.whole_norm
 
     def is_confident(self, call: Call) -> bool:
         is_output = call.order > self._last_layer
@@ -182,12 +192,13 @@ class _Outputs:
 
 
 def _describe(case: Case, found: list[tuple[Layer, float, int]]) -> Report:
-    (calls, axis, _), share, example = found[0]
+    layer, share, example = found[0]
+    calls, axis, _ = layer
     call, output = calls[0], calls[0].outputs[0]
     op, source = call.op.name, case.source(call.site)
     where = f"{case.layer_name(call)}{located(source)}"
     also = f", as in {counted(len(found) - 1, 'later layer')}" if len(found) > 1 else ""
-    if op in _RELUS:
+    if op in RELUS:
         kind, units = "dead_units", output.shape[axis]
         index = tuple(example if each == axis else 0 for each in range(len(output.shape)))
         title = f"{share:.0%} of the ReLUs are dead"
@@ -197,10 +208,10 @@ def _describe(case: Case, found: list[tuple[Layer, float, int]]) -> Report:
             "initial weights and biases, or use LeakyReLU."
         )
     else:
-        kind, (low, high) = "saturated", _FLAT_ENDS[op]
+        kind, (low, high) = "saturated", FLAT_ENDS[op]
         which, within = divmod(example, math.prod(output.shape))
         index = tuple(int(i) for i in np.unravel_index(within, output.shape))
-        call = calls[:: -(-len(calls) // _MOST_CALLS)][which]
+        call = layer.sample[which]
         title = f"{share:.0%} of the {op} outputs are saturated"
         detail = (
             f"those of {where} lie below {low} or above {high}, where the slope is almost 0{also}. "

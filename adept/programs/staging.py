@@ -172,7 +172,7 @@ class StageRecorder(LogRecorder, DrawListener):
         if self._unpacked is not None and self._unpacked[0] is call:
             kept, self._unpacked = self._unpacked[1], None
             held = [kept.get(at, each) for at, each in enumerate(held)]
-        record = LoggedOp(call, held)
+        record = LoggedOp(call, [*held])
         self.log.add_op(record)
         if self._is_listening():
             if type(call.op) is FunctionOp:

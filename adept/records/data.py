@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from adept.backend.base import Array
 from adept.backend.devices import CPU, Device
+from adept.records.clues import Clues
 from adept.records.measure import Placed, norms
 from adept.records.summary import Summary, summarise
 
@@ -46,7 +47,7 @@ class Allocation(NamedTuple):
 class Data:
     """One array's numbers, which never change. Every record that has them shares this object."""
 
-    __slots__ = ("array", "device", "footprint", "how", "norm", "rebuild", "summary")
+    __slots__ = ("array", "clues", "device", "footprint", "how", "norm", "rebuild", "summary")
 
     def __init__(
         self,
@@ -62,6 +63,7 @@ class Data:
         self.device = device  # where it is now, or where `rebuild` puts it
         self.rebuild = rebuild
         self.summary = summary  # what is left of an array that was too large to keep
+        self.clues: Clues | None = None  # beside it, until the findings have been made
         self.how = how  # a node saved it: "kept", "packed", "offloaded" or "recomputed"
         self.footprint = footprint  # None if that is simply the array's own
         self.norm = None if summary is None else summary.whole_norm  # see `measure`

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +11,11 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.backend.devices import Device
+from adept.records.figures import as_floats, figures_of, scan, suits_scan
 from adept.records.measure import Placed, download_together
 
 MOST_ROWS, MOST_COLUMNS = 32, 48
 HISTOGRAM_BINS = 24
-_PIECE = 1 << 15
 _RARE = 10  # at most one element in so many
 
 
@@ -87,14 +88,34 @@ def pool(xp: ArrayModule, matrix: Array, block: Shape, by_extreme: Array, usual:
     """
     if block == (1, 1):
         return matrix
-    high, low = (
-        _reduce_rows(xp, _reduce_rows(xp, matrix, block[0], how).T, block[1], how).T
-        for how in ("max", "min")
+    return _choose(xp, matrix, block, _extremes(xp, matrix, block), by_extreme, usual)
+
+
+def _extremes(xp: ArrayModule, matrix: Array, block: Shape) -> tuple[Array, Array]:
+    """The lowest and the highest element of each block."""
+    if isinstance(matrix, np.ndarray) and matrix.strides[0] < matrix.strides[1]:
+        low, high = _extremes(xp, matrix.T, block[::-1])  # in the order of its memory
+        return low.T, high.T
+    low, high = (
+        as_floats(_reduce_rows(xp, _reduce_rows(xp, matrix, block[0], how).T, block[1], how).T)
+        for how in ("min", "max")
     )
+    return low, high
+
+
+def _choose(
+    xp: ArrayModule,
+    matrix: Array,
+    block: Shape,
+    extremes: tuple[Array, Array],
+    by_extreme: Array,
+    usual: Array,
+) -> Array:
+    low, high = extremes
     extreme = xp.where(high >= -low, high, low)
     rows, columns = (_sample(xp, size, step) for size, step in zip(matrix.shape, block))
     stands_out = xp.isfinite(extreme) & (xp.abs(extreme) > usual)
-    sample = xp.take(xp.take(matrix, rows, axis=0), columns, axis=1)
+    sample = as_floats(matrix[rows.reshape((-1, 1)), columns])
     return xp.where(xp.isnan(extreme) | by_extreme | stands_out, extreme, sample)
 
 
@@ -115,6 +136,8 @@ def has_rare_extremes(size: int, zeros: Any, infs: Any) -> Any:
 
 
 def _reduce_rows(xp: ArrayModule, matrix: Array, block: int, how: str) -> Array:
+    if block == 1:
+        return matrix
     rows, columns = matrix.shape
     whole = rows - rows % block
     groups = [matrix[:whole].reshape((-1, block, columns))] if whole else []
@@ -122,94 +145,57 @@ def _reduce_rows(xp: ArrayModule, matrix: Array, block: int, how: str) -> Array:
     return xp.concatenate([getattr(group, how)(axis=1) for group in groups])
 
 
-def _as_floats(array: Array) -> Array:
-    return array if array.dtype.kind == "f" and array.itemsize > 2 else array.astype(np.float64)
-
-
-def _measure(xp: ArrayModule, array: Array) -> Array:
-    """Mean, spread, norm, lowest, highest, the counts of zeros, infs and NaNs; then the grid."""
-    matrix = _as_floats(array).reshape(matrix_shape(array.shape))
+def reduce(xp: ArrayModule, array: Array) -> Array:
+    """A small new vector for `read`: the array's figures, then its grid. Nothing is waited for."""
+    matrix = array.reshape(matrix_shape(array.shape))
     if matrix.size <= 1:
-        return matrix.ravel()
-    figures = _quick_figures(matrix)
-    figures = _figures(xp, matrix) if figures is None else figures
-    by_extreme = has_rare_extremes(matrix.size, figures[5], figures[6])
-    grid = pool(
-        xp, matrix, block_shape(matrix.shape), by_extreme, usual_size(figures[0], figures[1])
-    )
+        return matrix.ravel().astype(np.float64)
+    block = block_shape(matrix.shape)
+    if block == (1, 1):
+        figures, grid = figures_of(xp, matrix), matrix
+    else:
+        if suits_scan(matrix):
+            figures, extremes = scan(matrix, block)
+        else:
+            extremes = _extremes(xp, matrix, block)
+            figures = figures_of(xp, matrix, extremes)
+        by_extreme = has_rare_extremes(matrix.size, figures[5], figures[6])
+        grid = _choose(xp, matrix, block, extremes, by_extreme, usual_size(figures[0], figures[1]))
     return xp.concatenate([figures, grid.ravel().astype(np.float64)])
 
 
-def _quick_figures(matrix: Array) -> HostArray | None:
-    """For a large, finite float32 array on the host: in pieces that stay in the cache."""
-    if not isinstance(matrix, np.ndarray) or matrix.itemsize != 4 or matrix.size < _PIECE:
-        return None
-    flat = matrix.ravel(order="K")
-    total = squares = zeros = 0.0
-    origin = float(flat[0])  # counting from an element keeps a small spread from cancelling
-    for start in range(0, flat.size, _PIECE):
-        piece = flat[start : start + _PIECE]
-        offsets = np.subtract(piece, origin, dtype=np.float64)
-        total += offsets.sum()
-        squares += np.einsum("i,i", offsets, offsets)
-        zeros += np.count_nonzero(piece == 0)
-        if not math.isfinite(squares):
-            return None
-    mean = origin + total / flat.size
-    variance = max(squares / flat.size - (total / flat.size) ** 2, 0)
-    norm = math.sqrt((variance + mean * mean) * flat.size)
-    return np.array([mean, math.sqrt(variance), norm, flat.min(), flat.max(), zeros, 0, 0])
-
-
-def _figures(xp: ArrayModule, matrix: Array) -> Array:
-    """With no branch on the values, so that a GPU is not waited for."""
-    finite = xp.isfinite(matrix)
-    count = finite.sum()
-    low, high = xp.where(finite, matrix, math.inf).min(), xp.where(finite, matrix, -math.inf).max()
-    # In units of the largest element, so that squares neither overflow nor vanish.
-    peak = xp.maximum(high, -low)
-    unit = xp.where(peak > 0, peak, 1)
-    scaled = xp.where(finite, matrix / unit, 0)
-    mean = scaled.sum(dtype=np.float64) / xp.maximum(count, 1)
-    centred = xp.where(finite, scaled - mean.astype(scaled.dtype), 0)
-    variance = (centred * centred).sum(dtype=np.float64) / xp.maximum(count, 1)
-    norm = xp.sqrt((variance + mean * mean) * count)
-    nans = xp.isnan(matrix).sum()
-    moments = [mean * unit, xp.sqrt(variance) * unit, norm * unit, low, high]
-    counts = [(matrix == 0).sum(), matrix.size - count - nans, nans]
-    return xp.stack([figure.astype(np.float64) for figure in moments + counts])
-
-
-def _read(array: Array, measured: HostArray) -> Summary:
-    whole, (rows, columns) = array.dtype.kind != "f", matrix_shape(array.shape)
-    if array.size == 0:
-        return Summary(array.shape, whole, np.zeros((0, 0)), 0, 0, 0, 0, 0, 0, 0, 0)
-    if array.size == 1:
+def read(shape: Shape, dtype: np.dtype[Any], measured: HostArray) -> Summary:
+    """From what `reduce` made of an array with this shape and dtype."""
+    whole, (rows, columns) = dtype.kind != "f", matrix_shape(shape)
+    if rows * columns == 0:
+        return Summary(shape, whole, np.zeros((0, 0)), 0, 0, 0, 0, 0, 0, 0, 0)
+    if rows * columns == 1:
         x = float(measured[0])
         counts = int(x == 0), int(math.isinf(x)), int(math.isnan(x))
         x = x if math.isfinite(x) else 0.0
-        return Summary(array.shape, whole, measured.reshape(1, 1), x, 0, abs(x), x, x, *counts)
+        return Summary(shape, whole, measured.reshape(1, 1), x, 0, abs(x), x, x, *counts)
     mean, std, norm, low, high, zeros, infs, nans = measured[:8].tolist()
+    norm = min(norm, sys.float_info.max)  # inf would say that an element is
     low, high = (low, high) if low <= high else (0.0, 0.0)
     grid = measured[8:].reshape(-(-rows // block_shape((rows, columns))[0]), -1)
-    return Summary(
-        array.shape, whole, grid, mean, std, norm, low, high, *map(int, (zeros, infs, nans))
-    )
+    return Summary(shape, whole, grid, mean, std, norm, low, high, *map(int, (zeros, infs, nans)))
 
 
 class Batch:
     """Arrays to summarise. Each is reduced as it comes, so that none has to stay in memory."""
 
     def __init__(self) -> None:
-        self._kinds: list[Any] = []
+        self._kinds: list[tuple[Shape, np.dtype[Any]]] = []
         self._measured: list[Placed] = []
 
     def add(self, array: Array, device: Device) -> None:
-        self._kinds.append(np.broadcast_to(np.zeros((), array.dtype), array.shape))
-        self._measured.append((device._backend.run(_measure, array), device))
+        self._kinds.append((array.shape, array.dtype))
+        self._measured.append((device._backend.run(reduce, array), device))
 
     def summaries(self) -> list[Summary]:
-        return list(map(_read, self._kinds, download_together(self._measured)))
+        return [
+            read(*kind, host) for kind, host in zip(self._kinds, download_together(self._measured))
+        ]
 
 
 def summarise(array: Array, device: Device) -> Summary:

@@ -222,9 +222,9 @@ def test_a_net_that_has_learnt_its_data_may_saturate():
     assert_healthy(classify(model, x), model)
 
 
-@pytest.mark.parametrize("kept_bytes", [0, 1500])
-def test_a_pass_that_was_not_kept_is_not_called_healthy(kept_bytes):
-    with changed_state(recorders=(LogRecorder(BoundedLog(kept_bytes, 1000, "Keep more.")),)):
+@pytest.mark.parametrize("limits", [(0, 1000), (1 << 20, 4)])
+def test_a_pass_that_was_not_kept_is_not_called_healthy(limits):
+    with changed_state(recorders=(LogRecorder(BoundedLog(*limits, "Keep more.")),)):
         loss, model = scenarios.vanishing(adept)
         loss.backward()
     with pytest.raises(RuntimeError, match="Keep more"):

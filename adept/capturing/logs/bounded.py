@@ -12,15 +12,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedStep
+from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedStep, Replace
+from adept.capturing.logs.latest import Latest
 from adept.capturing.logs.ledger import Charge, Ledger
 from adept.capturing.logs.log import Log, Uses, drop_array
-from adept.graph.values import Deferred, Held, Identity, Value
+from adept.capturing.logs.summarising import Summariser
+from adept.graph.values import NOT_KEPT, Deferred, Held, Identity, Value
 
 _LEAST_BATCHES = 256  # in a full log, so that a batch is a small part of it
 # In a batch. A full log then frees objects as steadily as it makes them, and Python's collector,
 # which starts once some hundreds more have been made than freed, seldom has to scan it.
 _MOST_RECORDS = 48
+_LEAST_FOR_SUMMARIES = 16 * 2**20  # bytes that the latest pass may take, however low the limit
 
 
 class _Batch:
@@ -32,6 +35,7 @@ class _Batch:
         self.steps: defaultdict[LoggedPass, list[int]] = defaultdict(list)  # their positions
         self.passes: list[LoggedPass] = []
         self.charge = Charge()
+        self.is_stripped = False
 
     def step_records(self) -> Iterator[LoggedStep]:
         return (backward.steps[at] for backward, mine in self.steps.items() for at in mine)
@@ -57,23 +61,32 @@ class _Batch:
             arrays += saved.values()
             owners += map(values.__getitem__, saved)
         for backward in self.passes:
-            for held, value in (*zip(backward.seeds, backward.roots), *_changed(backward)):
-                arrays.append(held)
-                owners.append(value)
+            arrays += (*backward.seeds, *backward.sums.values())
+            owners += (*backward.roots, *backward.sums)
+            for change, value in zip(backward.changes, backward.changed_values()):
+                arrays += (change.before, change.after)
+                owners += (value, value)
         return arrays, owners
 
+    def replace_arrays(self, replace: Replace) -> None:
+        for record in self.ops:
+            record.replace_arrays(replace)
+        for backward, positions in self.steps.items():
+            for at in positions:
+                backward.steps[at] = backward.steps[at].with_arrays(replace)
+        for backward in self.passes:
+            backward.replace_arrays(replace)
 
-def _changed(backward: LoggedPass) -> list[tuple[Held, Any]]:
-    """The gradients from before and after each hook."""
-    if not backward.changes:
-        return []
-    inputs = (value for step in backward.steps for value in step.call.inputs)
-    values: dict[Any, Value] = {v.identity: v for v in inputs if type(v) is Value}
-    return [
-        (held, values.get(change.key, change.key))
-        for change in backward.changes
-        for held in (change.before, change.after)
-    ]
+    def is_within(self, orders: range) -> bool:
+        """Whether any of its records is."""
+        passes = (*self.steps, *self.passes)
+        return any(each.order in orders for each in passes) or any(
+            record.call.order in orders for record in self.ops
+        )
+
+
+def _without_array(held: Held, value: Any) -> Held:
+    return NOT_KEPT if type(value) is Value else held
 
 
 def rough_size(holdings: Iterable[Held]) -> int:
@@ -95,6 +108,8 @@ def _is_live_leaf(identity: Identity | None) -> bool:
 class BoundedLog(Log):
     """Oldest out first. A step that falls out keeps its place in its pass, but not its numbers.
 
+    The latest pass goes last. To keep it, its largest arrays are replaced by summaries.
+
     It keeps at most `max_bytes`. Of more than `max_ops` ops, it keeps that many and the rest of
     the oldest one's batch.
     """
@@ -111,6 +126,7 @@ class BoundedLog(Log):
 
     def _start(self) -> None:
         self._ledger = Ledger()
+        self._latest, self._summariser = Latest(), Summariser()
         self._counted: deque[_Batch] = deque()
         self._batches_using = Uses[_Batch]()
         self._backward_records = 0  # in those
@@ -145,6 +161,8 @@ class BoundedLog(Log):
         with self._lock:
             try:
                 batch = self._admit(rough_size(held))
+                if not (backward.steps or backward.is_inner):
+                    self._latest.start(backward)
                 batch.steps[backward].append(len(backward.steps))
                 super().add_step(backward, step)
                 if batch.room < 0 or batch.places <= 0:
@@ -157,7 +175,9 @@ class BoundedLog(Log):
         changed = [held for change in backward.changes for held in (change.before, change.after)]
         with self._lock:
             try:
-                batch = self._admit(rough_size([*backward.seeds, *changed]))
+                batch = self._admit(
+                    rough_size([*backward.seeds, *backward.sums.values(), *changed])
+                )
                 batch.passes.append(backward)
                 super().add_pass(backward)
                 if batch.room < 0 or batch.places <= 0:
@@ -178,6 +198,7 @@ class BoundedLog(Log):
     def trim(self) -> None:
         """Get within the limits, which may have changed. Call it between passes."""
         with self._accounts():
+            self._latest.pause()
             self._close_batch()
             self._ledger.promised.clear()
             self._review()
@@ -263,6 +284,10 @@ class BoundedLog(Log):
                 leaf = step.call.inputs[position]
                 if _is_live_leaf(leaf.identity) and not isinstance(gradient, Deferred):
                     self._ledger.promised[leaf.identity] = leaf.device._backend.allocation(gradient)
+        for backward in batch.passes:
+            for leaf, total in backward.sums.items():
+                if _is_live_leaf(leaf.identity) and not isinstance(total, Deferred):
+                    self._ledger.promised[leaf] = leaf.device._backend.allocation(total)
 
     def _review(self) -> None:
         ledger = self._ledger
@@ -274,8 +299,58 @@ class BoundedLog(Log):
     def _evict_surplus(self) -> None:
         # With room for the next batch, which would otherwise have to be counted at every record.
         room = self.max_bytes - self.max_bytes // _LEAST_BATCHES
-        while self._counted and (self._ledger.charged > room or self._has_too_many()):
+        while self._counted and self._has_too_many():
             self._evict()
+        if self._ledger.charged <= room:
+            return
+        latest = self._latest.span(self) if self.max_bytes else range(0)
+        while self._counted and self._ledger.charged > room:
+            if self._counted[0].is_within(latest):
+                self._shrink(latest)
+                return
+            self._evict()
+
+    def _shrink(self, latest: range) -> None:
+        """Make room although the oldest records may yet be opened."""
+        while self._counted and self._surplus() > 0:
+            if not (self._strip_after(latest) or self._summarise()):
+                if self._ledger.charged <= _LEAST_FOR_SUMMARIES:
+                    return
+                self._evict()
+
+    def _surplus(self) -> int:
+        """With some slack, so that the search for what can go is not made at every record."""
+        return self._ledger.charged - (self.max_bytes - self.max_bytes // 16)
+
+    def _strip_after(self, latest: range) -> bool:
+        """Drop the arrays of later ops that no pass will go through, oldest first, if any."""
+        later = []
+        for batch in reversed(self._counted):
+            if batch.is_stripped or batch.is_within(latest):
+                break
+            later.append(batch)
+        for batch in reversed(later):
+            if self._surplus() > 0:
+                self.overflow_advice, batch.is_stripped = self._advice, True
+                for record in batch.ops:
+                    record.replace_arrays(_without_array)
+                self._count(batch)
+        return bool(later)
+
+    def _summarise(self) -> bool:
+        """Replace the largest arrays that only this log holds, if there are any."""
+        ledger = self._ledger
+        if not ledger.has_large:
+            return False
+        ledger.review()
+        unwanted = ledger.take_large(self._surplus(), self._summariser.known())
+        replace = self._summariser.replacer(unwanted, self.producers)
+        for batch in self._counted if unwanted else ():
+            if not unwanted.isdisjoint(batch.charge.allocations):
+                self.overflow_advice = self._advice
+                batch.replace_arrays(replace)
+                self._count(batch)
+        return True
 
     def _has_too_many(self) -> bool:
         # Steps count apart from ops, so that a graph which fits also fits with its backward.

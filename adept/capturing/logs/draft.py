@@ -19,6 +19,8 @@ class Draft:
     Then it becomes a BoundedLog, whose exact accounts are too slow to keep for every iteration.
     """
 
+    is_bounded = True
+
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self._rough_bytes = 0  # counts an array at each use, and as much again for its gradient
@@ -32,7 +34,7 @@ class Draft:
 
     def add_op(self, call: Call, held: Sequence[Held]) -> None:
         if self._log is not None:
-            self._log.add_op(LoggedOp(call, held))
+            self._log.add_op(LoggedOp(call, [*held]))
             return
         self._ops.append((call, held))
         # 512 for the call itself, so that tiny ops cannot pile up either.
@@ -56,7 +58,7 @@ class Draft:
             log = self._log = BoundedLog(self.max_bytes, _MOST_OPS, _ADVICE)
             ops, passes, self._ops, self._passes = self._ops, self._passes, [], {}
             for call, held in ops:
-                log.add_op(LoggedOp(call, held))
+                log.add_op(LoggedOp(call, [*held]))
             for backward in passes:
                 steps, backward.steps = backward.steps, []
                 for step in steps:

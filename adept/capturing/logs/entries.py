@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from adept.backend.base import Shape
 from adept.graph.node import Call
 from adept.graph.sites import Site
 from adept.graph.values import NOT_KEPT, GradientKey, Held, Value
 
+# From what a record holds and the Value that it belongs to, what to hold instead.
+Replace: TypeAlias = Callable[[Held, Any], Held]
+
 
 class LoggedOp(NamedTuple):
     call: Call
-    held: Sequence[Held]  # the inputs, then the outputs
+    held: list[Held]  # the inputs, then the outputs; the list is this record's own
+
+    def replace_arrays(self, replace: Replace) -> None:
+        self.held[:] = map(replace, self.held, (*self.call.inputs, *self.call.outputs))
 
 
 class LoggedShare(NamedTuple):
@@ -33,6 +39,13 @@ class LoggedStep(NamedTuple):
     sent: Sequence[LoggedShare]
     saved: Mapping[int, Held]  # what the node had saved, by position
     kept: bool = True
+
+    def with_arrays(self, replace: Replace) -> LoggedStep:
+        values = (*self.call.inputs, *self.call.outputs)
+        upstream = list(map(replace, self.upstream, self.call.outputs))
+        sent = [LoggedShare(at, replace(held, values[at]), shape) for at, held, shape in self.sent]
+        saved = {at: replace(held, values[at]) for at, held in self.saved.items()}
+        return LoggedStep(self.call, upstream, sent, saved, self.kept)
 
     def without_arrays(self) -> LoggedStep:
         upstream = [None if held is None else NOT_KEPT for held in self.upstream]
@@ -82,8 +95,30 @@ class LoggedPass:
     ended: bool = False
     failure: LoggedFailure | None = None
     unreached: Sequence[Call] = ()  # the calls whose turn never came, because of the failure
+    since: int = -1  # the order of its earliest call
+    is_inner: bool = False  # whether a hook or a derivative of another pass started it
+    retains_graph: bool = False
+    # The large gradients of leaves that came in several parts: summaries cannot be added up.
+    sums: dict[Value, Held] = field(default_factory=dict)
 
     @property
     def is_whole(self) -> bool:
-        """Whether all its gradients are still here. The oldest steps go first."""
+        """Whether all its gradients are here, if only as summaries."""
         return not self.steps or self.steps[0].kept
+
+    def changed_values(self) -> list[Any]:
+        """The Value that each of `changes` was made to."""
+        if not self.changes:
+            return []
+        inputs = (value for step in self.steps for value in step.call.inputs)
+        values: dict[Any, Value] = {v.identity: v for v in inputs if type(v) is Value}
+        return [values.get(change.key, change.key) for change in self.changes]
+
+    def replace_arrays(self, replace: Replace) -> None:
+        """Those outside its steps."""
+        self.seeds = list(map(replace, self.seeds, self.roots))
+        self.sums = {value: replace(held, value) for value, held in self.sums.items()}
+        self.changes = [
+            change._replace(before=replace(change.before, of), after=replace(change.after, of))
+            for change, of in zip(self.changes, self.changed_values())
+        ]

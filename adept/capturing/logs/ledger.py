@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 Allocation: TypeAlias = tuple[int, int]  # as `Backend.allocation` gives it: identity and bytes
 
+LEAST_SUMMARISED = 1 << 14  # bytes; a summary takes up to 12 KiB
+
 
 class Charge(NamedTuple):
     allocations: Collection[Allocation] = ()
@@ -35,13 +37,14 @@ class Ledger:
         self._tensors: set[Identity] = set()  # those that were seen, and may still be alive
         self._survivors = 0  # how many the last review found alive
         self._exempt: set[Allocation] = set()  # what those held
+        self._large: dict[Allocation, None] = {}  # not summarised yet; oldest first
         self._unreviewed = 0
-        self.promised: dict[Identity, Allocation] = {}  # gradients on their way to a `.grad`
+        self.promised: dict[object, Allocation] = {}  # gradients on their way to a `.grad`
         self.charged = 0
 
     def start_again(self) -> None:
         """Drop every charge. The tensors that were seen stay known."""
-        self._uses, self._exempt, self.charged = {}, set(), 0
+        self._uses, self._large, self._exempt, self.charged = {}, {}, set(), 0
 
     def charge(self, arrays: Sequence[Held], owners: Sequence[Any]) -> Charge:
         """Count arrays, each of which belongs to a Value. What else is among them is skipped."""
@@ -61,6 +64,8 @@ class Ledger:
             if uses == 1:
                 self.charged += key[1]
                 self._unreviewed += key[1]
+                if key[1] >= LEAST_SUMMARISED:
+                    self._large[key] = None
         return Charge(tuple(allocations), movable)
 
     def release(self, charge: Charge) -> None:
@@ -68,10 +73,28 @@ class Ledger:
             uses = self._uses.pop(key)
             if uses > 1:
                 self._uses[key] = uses - 1
-            elif key in self._exempt:
+                continue
+            self._large.pop(key, None)
+            if key in self._exempt:
                 self._exempt.remove(key)
             else:
                 self.charged -= key[1]
+
+    @property
+    def has_large(self) -> bool:
+        """Whether something is charged for that a summary might replace."""
+        return not self._large.keys() <= self._exempt
+
+    def take_large(self, nbytes: int, first: Collection[Allocation]) -> set[Allocation]:
+        """Enough of those to make up `nbytes`: `first`, then the largest. None comes twice."""
+        # Of equal ones the newest, as a pass ends at an embedding's gradient, which is mostly 0.
+        taken, newest_first = set(), reversed(self._large)
+        for key in sorted(newest_first, key=lambda key: (key not in first, -key[1])):
+            if nbytes > 0 and key not in self._exempt:
+                taken.add(key)
+                del self._large[key]
+                nbytes -= key[1]
+        return taken
 
     def is_due(self, max_bytes: int) -> bool:
         """Whether so much is new since the last review that it is time for another."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Reversible
-from typing import Generic, TypeVar, cast
+from typing import Generic, TypeVar
 
 from adept.capturing.logs.entries import (
     LoggedEscape,
@@ -14,7 +14,7 @@ from adept.capturing.logs.entries import (
     LoggedPass,
     LoggedStep,
 )
-from adept.graph.values import NOT_KEPT, Deferred, Held, Value
+from adept.graph.values import NOT_KEPT, Deferred, Value
 
 Holder = TypeVar("Holder")
 
@@ -52,7 +52,7 @@ def _values(ops: Iterable[LoggedOp]) -> list[Value]:
 def drop_array(record: LoggedOp, value: Value) -> None:
     for at, item in enumerate((*record.call.inputs, *record.call.outputs)):
         if item is value and not isinstance(record.held[at], Deferred):
-            cast("list[Held]", record.held)[at] = NOT_KEPT
+            record.held[at] = NOT_KEPT
 
 
 class Log:

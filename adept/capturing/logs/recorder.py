@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
@@ -18,6 +18,7 @@ from adept.capturing.logs.entries import (
     LoggedShare,
     LoggedStep,
 )
+from adept.capturing.logs.ledger import LEAST_SUMMARISED
 from adept.capturing.logs.log import Log
 from adept.graph.backward import BackwardPass
 from adept.graph.gradients import Patch
@@ -54,7 +55,7 @@ class LogRecorder(Recorder):
         self.keeps_everything = not log.is_bounded
 
     def on_op(self, call: Call, held: Sequence[Held]) -> None:
-        self.log.add_op(LoggedOp(call, held))
+        self.log.add_op(LoggedOp(call, [*held]))
 
     def on_failure(self, call: Call, held: Sequence[Held], error: BaseException) -> None:
         self.log.failure = LoggedFailure(call, describe_error(error), held)
@@ -80,13 +81,17 @@ class PassWriter(PassListener):
 
     def __init__(self, log: Log, backward: BackwardPass) -> None:
         self.log = log
-        self._plan = backward.plan
+        self._plan, self._results = backward.plan, backward.results
+        order = next(clock)
         self.record = LoggedPass(
             roots=[root.value for root in backward.roots],
             seeds=[root.seed._frozen_array() for root in backward.roots],
-            order=next(clock),
+            order=order,
             site=capture_site(),
             to_all_leaves=backward.to_all_leaves,
+            since=backward.plan[-1].call.order if backward.plan else order,
+            is_inner=local.state.running is not None,
+            retains_graph=backward.retain_graph,
         )
 
     def on_step(
@@ -117,8 +122,30 @@ class PassWriter(PassListener):
                 failed_at, describe_error(error), is_interrupt=not isinstance(error, Exception)
             )
             record.unreached = [node.call for node in self._plan[len(record.steps) :]]
-        self._plan = []
+        elif self.log.is_bounded:
+            record.sums = _large_sums(record, self._results)
+        self._plan, self._results = [], {}
         self.log.add_pass(record)
+
+
+def _large_sums(record: LoggedPass, results: Mapping[GradientKey, Tensor]) -> dict[Value, Held]:
+    large = {key: x for key, x in results.items() if x._array.nbytes >= LEAST_SUMMARISED}
+    if not large:
+        return {}
+    parts: dict[Any, list[Value]] = {}
+    for step in record.steps:
+        for sent in step.sent:
+            value = step.call.inputs[sent.position]
+            key = value if value in large else value.identity
+            if key in large:
+                parts.setdefault(key, []).append(value)
+    for change in record.changes:  # which has the sum as it was before
+        parts.pop(change.key, None)
+    return {
+        values[0]: large[key]._frozen_array()
+        for key, values in parts.items()
+        if len(values) > 1 and len(set(values)) == 1  # a leaf's versions share one result
+    }
 
 
 def _for_trace(gradient: Any, receiver: Node | None) -> Held:

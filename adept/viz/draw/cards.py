@@ -138,7 +138,8 @@ class CardDrawing:
             tag(
                 "title",
                 f"{name} ({_subtitle(model, card, self.ops, None)}) on {card.value.device.label}"
-                + ("" if _is_scalar(card.value) else _HOW_TO_READ),
+                + ("" if _is_scalar(card.value) else _HOW_TO_READ)
+                + self._only_summaries(),
             ),
             self._halo(alert) if alert else None,
             self._outline("card", "line", 1, offset=4) if card.group else None,
@@ -227,6 +228,12 @@ class CardDrawing:
                 part="device",
             ),
         )
+
+    def _only_summaries(self) -> str:
+        numbers, value = self.model.numbers, self.card.value
+        refs = {"value": Ref("value", value), "gradient": numbers.upstream(value)}
+        which = " and ".join(name for name, ref in refs.items() if numbers.is_summary(ref))
+        return which and f"\nOnly a summary of its {which} was kept."
 
     def _second_line(self, phase: CardPhase) -> Markup:
         stage = phase.stage if self.timeline.is_backward else None

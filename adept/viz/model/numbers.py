@@ -10,10 +10,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from adept.backend.base import Array, HostArray
+from adept.records.data import Data
 from adept.records.measure import Placed
 from adept.records.passes import Pass
 from adept.records.summary import Batch, Summary
-from adept.records.tables import Value
+from adept.records.tables import Call, Value
 
 Kind = Literal["value", "gradient", "sent", "local", "product"]
 
@@ -44,15 +45,28 @@ class Numbers:
         stage = self.flow.final_stage(value)
         return Ref("gradient", value, stage) if stage else None
 
-    def array(self, ref: Ref) -> Placed | None:
-        flow, value = self.flow, ref.value
+    def data(self, ref: Ref) -> Data | None:
+        """None for a slope or a product, which are worked out."""
         if ref.kind == "value":
-            return value.data.placed()
+            return ref.value.data
         if ref.kind == "gradient":
-            return flow.gradient(value, ref.stage)
-        _, gradient, call, position, _ = flow.arrivals[value][ref.stage - 1]
-        if ref.kind == "sent":
-            return gradient.placed()
+            return self.flow.gradient_data(ref.value, ref.stage)
+        return self.flow.arrivals[ref.value][ref.stage - 1].gradient if ref.kind == "sent" else None
+
+    def is_summary(self, ref: Ref | None) -> bool:
+        """Whether its summary is all that was kept."""
+        data = None if ref is None else self.data(ref)
+        return data is not None and data.summary is not None and not data.is_whole
+
+    def has_summarised_operand(self, call: Call) -> bool:
+        return any(self.is_summary(Ref("value", v)) for v in (*call.tensors(), *call.outputs))
+
+    def array(self, ref: Ref) -> Placed | None:
+        """None unless it was kept whole."""
+        if data := self.data(ref):
+            return data.placed()
+        flow = self.flow
+        _, _, call, position, _ = flow.arrivals[ref.value][ref.stage - 1]
         assert call is not None
         evaluator, output = self.record.evaluator, call.outputs[0]
         slope = None if evaluator is None else evaluator.vjp(call, position, None)
@@ -66,16 +80,18 @@ class Numbers:
         batch, waiting = Batch(), []
         for ref in dict.fromkeys(_canonical(ref) for ref in refs if ref is not None):
             if ref not in self._summaries:
-                placed = self.array(ref)
+                data = self.data(ref)
+                known = None if data is None else data.summary
+                placed = None if known else self.array(ref)
                 if placed is None:
-                    self._summaries[ref] = None
+                    self._summaries[ref] = known
                 else:
                     batch.add(*placed)
                     waiting.append(ref)
         self._summaries.update(zip(waiting, batch.summaries()))
 
     def summary(self, ref: Ref | None) -> Summary | None:
-        """None if the array was not kept."""
+        """None if nothing of the array was kept."""
         if ref is None:
             return None
         if _canonical(ref) not in self._summaries:

@@ -67,7 +67,7 @@ class StepPanel(Panel):
                 "Back through ",
                 tag("code", model.name(self.output, 48)),
                 tag("small", op_name),
-                check if self.shares and model.can_run(call) else None,
+                check if self._can_check() else None,
             ),
             parts.source_line(model, call),
             tag("div", class_="adept-reply", role="status"),
@@ -155,8 +155,24 @@ class StepPanel(Panel):
         ]
         if listed:
             yield note(f"Saved for this step: {', '.join(listed)}")
-        if any(self.summary(ref) is None for ref in self.refs() if ref is not None):
+        refs = [ref for ref in self.refs() if ref is not None]
+        if any(map(model.numbers.is_summary, refs)) or model.numbers.has_summarised_operand(call):
+            yield note(
+                f"Of some of this step's tensors only a summary was kept. {model.record.advice}"
+            )
+        elif any(self.summary(ref) is None for ref in refs):
             yield note(f"Some numbers were not kept. {model.record.advice}")
+
+    def _can_check(self) -> bool:
+        """Finite differences need every element."""
+        numbers, call = self.model.numbers, self.call
+        refs = [*(Ref("value", v) for v in call.tensors()), *map(numbers.upstream, call.results)]
+        refs += [share.ref("sent") for share in self.shares]
+        return (
+            bool(self.shares)
+            and self.model.can_run(call)
+            and not any(map(numbers.is_summary, refs))
+        )
 
     def _custom_source(self) -> Markup | None:
         source = self.call.op.code

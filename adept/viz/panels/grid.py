@@ -73,10 +73,6 @@ def statistics_line(summary: Summary) -> Markup:
     return note(parts.statistics(summary), tone="muted" if summary.is_finite else "bad")
 
 
-def not_kept(model: ViewModel) -> dict[str, Any]:
-    return {"html": note(f"These numbers were not kept. {model.record.advice}")}
-
-
 class GridPanel(Panel):
     def __init__(self, model: ViewModel, ref: Ref, window: Window | None) -> None:
         self.model, self.ref = model, ref
@@ -102,23 +98,27 @@ class GridPanel(Panel):
 
     def render(self) -> dict[str, Any]:
         summary = self._summary()
+        is_summary, advice = self.model.numbers.is_summary(self.ref), self.model.record.advice
         if summary is None:
-            return not_kept(self.model)
+            why = "Only a summary was kept, so no part of it can be shown"
+            return {
+                "html": note(f"{why if is_summary else 'These numbers were not kept'}. {advice}")
+            }
         if not summary.size:
             return {"html": note("It has no elements.")}
         top, bottom, left, right = self.window
         tall, wide = block_shape((bottom - top, right - left))
         shape, pooled = self.ref.value.shape, (tall, wide) != (1, 1)
+        shown = join(tag("div", cells(summary), class_="adept-scroll"), statistics_line(summary))
+        if is_summary and pooled:  # with no rows and columns, the page offers no click
+            why = f"Only this summary was kept. Each cell is {summary.pooling}. {advice}"
+            return {"html": join(shown, note(why))}
         hint = f"Each cell is {summary.pooling}. Click one to zoom in."
         texts = (
             wording.number(x, 5, whole=summary.whole_numbers) for x in summary.grid.ravel().tolist()
         )
         return {
-            "html": join(
-                tag("div", cells(summary), class_="adept-scroll"),
-                statistics_line(summary),
-                note(hint) if pooled else None,
-            ),
+            "html": join(shown, note(hint) if pooled else None),
             "texts": " ".join(texts),
             "pooled": pooled,
             "rows": _axis(top, bottom, tall, shape[:-1], _ZOOMED_ROWS),
@@ -160,6 +160,8 @@ class HistogramPanel(Panel):
 
     def _chart(self, name: str, ref: Ref) -> Markup:
         summary, placed = self.model.numbers.summary(ref), self.model.numbers.array(ref)
+        if summary is not None and placed is None:
+            return note(f"Only a summary of the {name} was kept: {parts.statistics(summary)}")
         if summary is None or placed is None or not summary.size:
             return note(f"The {name} has no numbers to show.")
         counts = histogram(*placed, summary)

@@ -82,6 +82,8 @@ class InspectorPanel(Panel):
         lines = []
         if own is None:
             lines.append(note(f"Its value was not kept. {model.record.advice}"))
+        elif model.numbers.is_summary(Ref("value", value)):
+            lines.append(note("Only a summary of its value was kept."))
         elif own.size == 1:
             digits = wording.number(own.item, 7, whole=own.whole_numbers)
             lines.append(tag("p", tag("span", "value "), digits, class_="adept-formula adept-own"))

@@ -55,7 +55,7 @@ class Share:
         sent = self.summary(self.ref("sent"))
         maps = self._factors()
         if self.summed_axes:
-            if self.call.op.elementwise:
+            if self._has_slope() and not self.model.numbers.is_summary(self.upstream):
                 maps += [sign("="), thumbnail(self.summary(self.ref("product")), "product")]
             maps.append(sign(self._summed("→ sum over ") + " →"))
         else:
@@ -77,9 +77,16 @@ class Share:
             class_="adept-share",
         )
 
+    def _has_slope(self) -> bool:
+        """It cannot be worked out from a summary."""
+        if not self.call.op.elementwise:
+            return False
+        is_known = self.summary(self.ref("local")) is not None
+        return is_known or not self.model.numbers.has_summarised_operand(self.call)
+
     def _factors(self) -> list[Markup]:
         upstream = self.summary(self.upstream)
-        if self.call.op.elementwise:
+        if self._has_slope():
             return [
                 thumbnail(upstream, "upstream"),
                 sign("×"),

@@ -50,6 +50,9 @@ class TermsPanel(Panel):
         evaluator = model.record.evaluator if upstream else None
         factors = evaluator.factors(call, arrival.position, self.element) if evaluator else None
         if not upstream or factors is None:
+            if model.numbers.is_summary(ref) or model.numbers.has_summarised_operand(call):
+                yield note("Its terms cannot be listed, as only a summary of a factor was kept.")
+                return
             yield note(
                 "Its terms cannot be listed: it is a custom function, or numbers were not kept."
             )

@@ -1,0 +1,272 @@
+"""A pass that does not fit its recording keeps a summary of everything."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import adept
+from adept import nn
+from adept.capturing.logs import summarising
+from adept.capturing.logs.bounded import BoundedLog
+from adept.capturing.logs.recorder import LogRecorder
+from adept.graph.state import changed_state
+from adept.nn import functional as F
+from adept.records.data import NotKeptError, summary_of
+from tests.support import scenarios
+from tests.support.passes import pass_from
+from tests.viz.looking import all_text, ask, plain, step_text, value_number
+
+TINY, AMPLE = 1000, 1 << 30
+
+
+@contextmanager
+def recording(max_bytes):
+    log = BoundedLog(max_bytes, 10_000, "Raise the limit.")
+    with changed_state(recorders=(LogRecorder(log),)):
+        yield log
+
+
+@pytest.fixture
+def summarised(monkeypatch):
+    """The shape of each array that gets summarised."""
+    shapes, reduce = [], summarising._reduce
+    monkeypatch.setattr(
+        summarising, "_reduce", lambda xp, x, *rest: shapes.append(x.shape) or reduce(xp, x, *rest)
+    )
+    return shapes
+
+
+def stack(depth, activation, device, std=None, bias=0.0):
+    layers = [nn.Linear(96, 96) for _ in range(depth)]
+    for layer in layers:
+        nn.init.normal_(layer.weight, std=std or 0.12)
+        nn.init.constant_(layer.bias, bias)
+    model = nn.Sequential(*(each for layer in layers for each in (layer, activation())))
+    return model.to(device), adept.randn(64, 96).to(device)
+
+
+def plain_stack(*arguments, **options):
+    def run(device):
+        model, x = stack(*arguments, device, **options)
+        return model(x).square().mean(), model
+
+    return run
+
+
+def transformer(device):
+    model = scenarios.make_transformer(adept, 200, 64, 4, 2, 24).to(device)
+    tokens = adept.randint(200, (4, 24)).to(device)
+    return F.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten()), model
+
+
+def ending(finish):
+    def run(device):
+        model, x = stack(2, nn.ReLU, device)
+        return finish(model(x), model).mean(), model
+
+    return run
+
+
+def hooked(out, model):
+    out.register_hook(lambda grad: grad / (grad * 0))
+    return out * 2 + out
+
+
+def rewritten(out, model):
+    copy = out.clone()
+    copy[:, :10] = 0
+    copy[5] *= 2
+    return copy[:, :48] * copy[:, 48:] + out[3, :48]
+
+
+def zeros(device):
+    model, x = stack(2, nn.Identity, device)
+    for parameter in model.parameters():
+        nn.init.zeros_(parameter)
+    return (model(x) - 1).square().mean(), model
+
+
+PROGRAMS = {
+    "healthy": (transformer, None),
+    "tied": (ending(lambda out, model: (out @ model[0].weight + out).square()), None),
+    "rewritten": (ending(rewritten), None),
+    "nan value": (ending(lambda out, _: (out - 0.5).log() * out), "non_finite_value"),
+    "inf value": (ending(lambda out, _: (out * 100).exp() + out), "non_finite_value"),
+    "nan gradient": (ending(lambda out, _: (out * 0).sqrt()), "non_finite_grad"),
+    "hook": (ending(hooked), "non_finite_grad"),
+    "vanishing": (plain_stack(10, nn.Sigmoid, std=0.05), "vanishing"),
+    "exploding": (plain_stack(6, nn.Identity, std=1), "exploding"),
+    "dead": (plain_stack(2, nn.ReLU, bias=-4.0), "dead_units"),
+    "saturated": (plain_stack(2, nn.Tanh, std=3), "saturated"),
+    "zeros": (zeros, "dead_units"),
+}
+
+
+def captured(program, max_bytes, device="cpu"):
+    adept.manual_seed(0)
+    with recording(max_bytes) as log:
+        loss, model = program(device)
+        loss.backward()
+        adept.optim.SGD(model.parameters(), lr=0.1).step()
+        model.zero_grad()
+        log.trim()
+        return adept.capture(loss, model)
+
+
+def numbers(record):
+    """Each value's data, and that of its complete gradient and of each part of it."""
+    flow = record.flow
+    for value in record.values:
+        yield value.data
+        for stage in {flow.expected(value), flow.final_stage(value)} - {0}:
+            yield flow.gradient_data(value, stage)
+        yield from (arrival.gradient for arrival in flow.arrivals.get(value, ()))
+
+
+def blamed(record):
+    return [(f.kind, f.op, f.source, f.names, f.index) for f in adept.diagnose(record)]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_tiny_limit_gives_the_same_numbers_and_findings(name, device, simulated_gpus):
+    program, fault = PROGRAMS[name]
+    small, whole = (captured(program, limit, device) for limit in (TINY, AMPLE))
+    assert sum(not data.is_whole for data in numbers(small)) >= 4
+    for left, right in zip(numbers(small), numbers(whole), strict=True):
+        got, wanted = summary_of(left), summary_of(right)
+        for field in ("shape", "low", "high", "zeros", "infs", "nans"):
+            assert getattr(got, field) == getattr(wanted, field)
+        for field in ("mean", "std", "norm"):
+            close = pytest.approx(getattr(wanted, field), rel=1e-4, abs=1e-5 * wanted.peak)
+            assert getattr(got, field) == close
+        np.testing.assert_allclose(got.grid, wanted.grid, rtol=1e-5, atol=1e-6 * wanted.peak)
+    assert blamed(small) == blamed(whole)
+    assert fault in [kind for kind, *_ in blamed(small)] if fault else not blamed(small)
+    assert "not kept" not in all_text(adept.viz.graph(small, depth=9).svg())
+
+
+def test_a_sum_of_some_of_the_parts_is_absent_rather_than_wrong():
+    record = captured(ending(lambda out, _: out * 2 + out.sin() + out * out), TINY)
+    value = max(record.values, key=record.flow.expected)
+    known = [summary_of(record.flow.gradient_data(value, at)) is not None for at in (1, 2, 3, 4)]
+    assert known == [True, False, False, True]
+
+
+def test_the_elements_of_a_summary_are_refused():
+    record = captured(PROGRAMS["tied"][0], TINY)
+    for ask_for in (record.value, record.grad):
+        with pytest.raises(NotKeptError, match="Raise the limit"):
+            ask_for("0.weight")
+    assert record.grad("0.bias").shape == (96,)
+
+
+def test_the_panels_say_so_and_offer_nothing_that_needs_the_elements():
+    view = adept.viz.backward(captured(PROGRAMS["tied"][0], TINY), depth=9)
+    at, steps = value_number(view, "0.weight"), len(view._shown.model.flow.steps)
+    for stage in (0, 2):
+        grid = ask(view, f"grid:{at}:{stage}")
+        assert "Only this summary" in plain(grid["html"]) and "rows" not in grid
+    for question in (f"grid:{at}:0:0:8:0:8", f"histogram:{at}:2", f"terms:{at}:2:0"):
+        assert "only a summary" in plain(ask(view, question)["html"]).lower()
+    texts = [step_text(view, step) for step in range(1, steps + 1)]
+    assert all("not kept" not in text for text in texts)
+    assert "only a summary" in texts[-1] and "Check this step" not in texts[-1]
+    view.close()
+
+
+def test_a_gpu_is_not_waited_for_until_someone_looks(simulated_gpus, summarised):
+    model, x = stack(4, nn.ReLU, "cuda")
+    before = adept.cuda.traffic(0)
+    with recording(TINY) as log:
+        loss = model(x).tanh().mean()
+        loss.backward()
+        log.trim()
+    assert summarised and adept.cuda.traffic(0) == before
+    pass_from(loss)
+    assert (adept.cuda.traffic(0) - before).downloads == 1
+
+
+def test_a_pass_far_larger_than_the_limit_keeps_to_it(simulated_gpus):
+    w, limit = adept.ones(1 << 16, device="cuda", requires_grad=True), 1 << 20
+    start = adept.cuda.memory_allocated()
+    with recording(limit) as log:
+        y = w
+        for _ in range(40):
+            y = y * 1.01 + 1
+            assert adept.cuda.memory_allocated() - start <= limit + 3 * w.nbytes  # the user's own
+        loss = y.sum()
+        del y
+        loss.backward()
+        log.trim()
+    assert limit // 2 < log.nbytes <= limit
+    assert all(summary_of(data) for data in numbers(pass_from(loss)))
+
+
+def train(model, x, optimizer):
+    optimizer.zero_grad()
+    loss = model(x).square().mean()
+    loss.backward()
+    optimizer.step()
+    return loss
+
+
+def test_only_the_last_pass_of_a_loop_is_summarised(summarised):
+    model = nn.Sequential(*(nn.Linear(128, 128) for _ in range(6)))
+    x, optimizer = adept.randn(2, 128), adept.optim.SGD(model.parameters(), lr=0.1)
+    with recording(3 * model[0].weight.nbytes) as log:
+        for _ in range(10):
+            loss = train(model, x, optimizer)
+        assert summarised == []
+        log.trim()
+        assert 0 < len(summarised) < 6  # the weights before the step, and no more than need be
+        assert all(summary_of(data) for data in numbers(pass_from(loss)))
+
+
+@pytest.mark.parametrize("in_a_later_cell", [False, True])
+def test_running_the_model_afterwards_leaves_the_pass(in_a_later_cell, summarised):
+    model, x = stack(4, nn.Tanh, "cpu")
+    with recording(1 << 18) as log:
+        loss = train(model, x, adept.optim.SGD(model.parameters(), lr=0.1))
+        if in_a_later_cell:
+            log.trim()
+        with adept.set_grad_enabled(in_a_later_cell):
+            for _ in range(5):
+                model(adept.randn(100, 96))
+        assert in_a_later_cell or (100, 96) not in summarised
+        assert all(summary_of(data) for data in numbers(pass_from(loss)))
+
+
+def test_a_captured_pass_and_another_recording_keep_their_elements():
+    model, x = stack(2, nn.Tanh, "cpu")
+    with recording(AMPLE) as log:
+        loss = model(x).sum()
+        loss.backward()
+        record = adept.capture(loss)
+        with adept.record():
+            other = model(x).sum()
+            other.backward()
+        log.max_bytes = TINY
+        log.trim()
+    log.close()
+    assert all(data.is_whole for each in (record, pass_from(other)) for data in numbers(each))
+
+
+def test_a_graph_that_was_retained_opens_with_whole_gradients():
+    model, x = stack(2, nn.Tanh, "cpu")
+    with recording(TINY):
+        loss = model(x).square().sum()
+        loss.backward(retain_graph=True)
+        assert all(data.is_whole for data in pass_from(loss).gradients)
+
+
+def test_a_watch_keeps_numbers_on_every_card():
+    model, x = stack(4, nn.Tanh, "cpu")
+    optimizer = adept.optim.SGD(model.parameters(), lr=0.1)
+    with adept.viz.watch(model, max_mib=0.05) as watch:
+        for _ in range(3):
+            train(model, x, optimizer)
+    svg = watch.graph(depth=9).svg()
+    assert "Only a summary" in svg and "not kept" not in all_text(svg)
+    watch.close()
