@@ -7,6 +7,7 @@ import pytest
 
 import adept
 from adept.nn import functional as F
+from adept.records.data import summary_of
 from tests.test_notebooks import need_distilgpt2, read
 
 # From transformers 5.27.1 on PyTorch 2.13.0, in float32 on a CPU: AutoModelForCausalLM with
@@ -56,3 +57,16 @@ def test_loss_and_gradients_match_transformers(gpt2):
     gradients = adept.autograd.grad(loss, [parameters[name] for name in GRADIENT_NORMS])
     norms = {name: g.double().norm().item() for name, g in zip(GRADIENT_NORMS, gradients)}
     assert norms == pytest.approx(GRADIENT_NORMS, rel=1e-3)
+
+
+def test_its_pass_fits_a_small_file(gpt2, tmp_path):
+    with adept.record():
+        loss = F.cross_entropy(gpt2.model(adept.tensor(TOKENS[:-1])), adept.tensor(TOKENS[1:]))
+    adept.capture(loss, gpt2.model).save(tmp_path / "gpt2.adept", max_mib=4)
+    assert (tmp_path / "gpt2.adept").stat().st_size < 20e6
+    loaded = adept.load_pass(tmp_path / "gpt2.adept")
+    assert loaded.value("loss") == pytest.approx(LOSS, abs=1e-4)
+    for name, norm in GRADIENT_NORMS.items():
+        value = loaded._named(name)
+        gradient = loaded.flow.gradient_data(value, loaded.flow.final_stage(value))
+        assert summary_of(gradient).norm == pytest.approx(norm, rel=1e-3)

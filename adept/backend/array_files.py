@@ -48,6 +48,10 @@ class ForeignFileError(CheckpointError):
     label = kind = ""
 
 
+class HeaderTooLargeError(ValueError):
+    """The notes and the arrays' names do not fit in a safetensors header."""
+
+
 class LazyArray(NamedTuple):
     """An array that is brought to the host only when its turn comes."""
 
@@ -98,7 +102,7 @@ def _header(arrays: Mapping[str, LazyArray], notes: Mapping[str, str]) -> bytes:
     header = json.dumps(entries, separators=(",", ":")).encode()
     header += b" " * (-len(header) % 8)
     if len(header) > _LARGEST_HEADER:
-        raise ValueError(
+        raise HeaderTooLargeError(
             f"What is not an array takes {len(header):,} bytes, and a safetensors header holds "
             f"{_LARGEST_HEADER:,}. Put long lists and bytes in tensors or NumPy arrays."
         )

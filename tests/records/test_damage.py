@@ -132,12 +132,13 @@ def places_in(item, where=()):
 
 
 def damage(tables, chance):
-    """One cell becomes something odd, or what another row has there, or is off by a little."""
+    """One cell becomes something odd or what another row has, is off by one, or loses an item."""
     name = chance.choice([*tables, "ops", "calls", "steps", "values", "data"])
-    places = list(places_in(tables[name], (name,)))
+    places = list(places_in({name: tables[name]}))
     where, old = chance.choice(places)
     alike = [each for at, each in places if at[2:] == where[2:]]
     near = old + chance.choice([-1, 1]) if type(old) is int else chance.choice(alike)
+    near = chance.choice([old[1:], old[:-1], old[::-1]]) if type(old) is list else near
     put(
         tables,
         where,
@@ -206,6 +207,8 @@ def saved_with_one_step(path, function, *shapes):
         ["strided", [10**9], [0], 0],
         ["diff", 0, 10**12],
         ["cumsum", 10**9],
+        ["prod", [10**9], True],
+        ["max_pool1d", [1], [10**6], [1], [0], [1]],
         ["max_pool1d", [1], [10**10], [1], [0], [1]],
         ["on_diagonal", "a" * 15 + "b"],
         ["slice", [[[0]] * 50, [0] * 50]],
@@ -234,6 +237,13 @@ def test_operands_that_would_make_far_more_than_the_file_says(path, recipe):
     tables["steps"][0][2], tables["steps"][0][3] = [], []
     loaded = adept.load_pass(files.write(path, tables, arrays))
     assert not loaded.evaluator.can_run(loaded.calls[0])
+
+
+def test_a_formula_that_multiplies_by_what_is_no_tensor(path):
+    tables, arrays = saved_with_one_step(path, lambda x: x * 2, (3, 3))
+    tables["ops"][0][6], tables["ops"][0][8] = False, ["{grad} @ {b}"]
+    loaded = adept.load_pass(files.write(path, tables, arrays))
+    assert "@ 2" in files.panels(loaded)["backward:1"]["html"]
 
 
 def test_a_huge_tensor_with_no_numbers_takes_no_memory(path):

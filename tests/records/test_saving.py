@@ -228,6 +228,13 @@ def test_a_bad_limit_leaves_the_old_file(max_mib, tmp_path):
     assert (tmp_path / "x.adept").read_text() == "old"
 
 
+def test_a_graph_too_large_for_the_header_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("adept.backend.array_files._LARGEST_HEADER", 500)
+    with pytest.raises(ValueError, match="Capture a shorter pass"):
+        neuron().save(tmp_path / "x.adept")
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
     def interrupt(descriptor):
         raise KeyboardInterrupt

@@ -18,6 +18,8 @@ from adept.backend.devices import CPU
 
 Shapes = Sequence[Shape]
 
+_SLACK = 16  # how far a count may sensibly go beyond the size that it counts along
+
 
 class MaskShape(tuple[int, ...]):
     """The shape of a tensor of truth values, which indexes several dimensions at once."""
@@ -64,7 +66,7 @@ def folded(op: Any, shapes: Shapes) -> int:
 
 
 def differenced(op: Any, shapes: Shapes) -> float:
-    return operands(op, shapes) if op.n <= shapes[0][op.dim] + 64 else math.inf
+    return operands(op, shapes) if op.n <= shapes[0][op.dim] + _SLACK else math.inf
 
 
 def padded(op: Any, shapes: Shapes) -> int:
@@ -77,7 +79,11 @@ def resized(op: Any, shapes: Shapes) -> int:
     return _size(_aligned(shapes[0], op.size))
 
 
-def pooled(op: Any, shapes: Shapes) -> int:
+def pooled(op: Any, shapes: Shapes) -> float:
+    """Each element of the window costs time, even if it only ever meets padding."""
+    sizes = zip(reversed(op.kernel_size), reversed(shapes[0]))
+    if any(kernel > 2 * size + _SLACK for kernel, size in sizes):
+        return math.inf
     return max(resized(op, shapes), _size([*op.size, *op.kernel_size]))
 
 

@@ -290,7 +290,10 @@ def _suits(field: dataclasses.Field[Any], item: Any) -> bool:
         return isinstance(item, tuple) and _is_basic(item)
     if field.name == "path":
         return isinstance(item, tuple) and all(isinstance(each, View) for each in item)
-    if field.name.startswith("dim") and isinstance(item, int):
-        return abs(item) <= _MOST_DIMENSIONS
     is_scalar = str(field.type).removesuffix(" | None") in ("int", "float", "bool", "str")
-    return not (is_scalar and isinstance(item, tuple))
+    if is_scalar and isinstance(item, tuple):
+        return False
+    if field.name.startswith("dim"):
+        dims = item if isinstance(item, tuple) else (item,)
+        return all(isinstance(dim, int) and abs(dim) <= _MOST_DIMENSIONS for dim in dims)
+    return True

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from adept.backend.array_files import ArrayFile, CheckpointError, ForeignFileError, open_arrays
 from adept.backend.base import HostArray
 from adept.backend.files import File
+from adept.records.collector import collector_paused
 from adept.records.evaluator import Evaluator
 from adept.records.file import TABLES_NOTE, VERSION, VERSION_NOTE
 from adept.records.file.cells import Damage, Json
@@ -22,6 +24,7 @@ EvaluatorMaker: TypeAlias = Callable[[Mapping[OpInfo, Json], int], Evaluator]
 _HOW_TO_SAVE = "Write one with `adept.capture(loss).save(path)`."
 
 
+@collector_paused()
 def read_pass(f: File, make_evaluator: EvaluatorMaker) -> Pass:
     entries: dict[str, HostArray] = {}
     try:
@@ -60,9 +63,15 @@ def _check_version(file: ArrayFile) -> None:
         )
 
 
+def _finite(text: str) -> float:
+    if not math.isfinite(float(text)):
+        raise ValueError("it has no inf or NaN")
+    return float(text)
+
+
 def _parse(text: str) -> dict[str, Json]:
     try:
-        tables = json.loads(text)
+        tables = json.loads(text, parse_float=_finite, parse_constant=_finite)
     except (ValueError, RecursionError) as error:
         raise Damage(f"its tables are not valid JSON ({error})") from None
     if not isinstance(tables, dict):

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from adept.backend.array_files import DTYPE_CODES, write_arrays
+from adept.backend.array_files import DTYPE_CODES, HeaderTooLargeError, write_arrays
 from adept.backend.base import Shape
 from adept.backend.devices import CPU
 from adept.backend.files import File
+from adept.records.collector import collector_paused
 from adept.records.data import NOT_KEPT, Data, DeviceName
 from adept.records.file import TABLES_NOTE, VERSION, VERSION_NOTE
 from adept.records.file.budget import Numbers
@@ -32,11 +33,17 @@ if TYPE_CHECKING:
 Item = TypeVar("Item", bound=Hashable)
 
 
+@collector_paused()
 def write_pass(record: Pass, f: File, max_mib: float | None) -> None:
     tables = _Tables(record, max_mib)
     try:
         text = json.dumps(tables.contents(), separators=(",", ":"), allow_nan=False)
         write_arrays(f, tables.packer.entries(), {VERSION_NOTE: str(VERSION), TABLES_NOTE: text})
+    except HeaderTooLargeError:
+        raise ValueError(
+            f"The graph of this pass, with its {len(record.calls):,} ops, is more than the 100 MB "
+            "that a file can describe. Capture a shorter pass, as of fewer time steps."
+        ) from None
     finally:
         vars(tables).clear()  # its cycles would keep the pass's arrays until the next collection
 

@@ -97,7 +97,8 @@ class Share:
             return [thumbnail(upstream, "upstream")]
         factors = []
         for field, mark in (product.group(1, 2), product.group(3, 4)):
-            value = self.formulas.operands.get(field)
+            operand = self.formulas.operands.get(field)
+            value = operand if isinstance(operand, Value) else None
             summary = upstream if value is None else self.summary(Ref("value", value))
             name = "upstream" if value is None else self.model.symbol(value, 14)
             # A batch of matrices is transposed one by one, which a single picture cannot show.
