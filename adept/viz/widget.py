@@ -80,7 +80,7 @@ class BackwardView(anywidget.AnyWidget):
     def selected(self) -> Any:
         """The selected tensor, whole, as it was in the forward pass; None if none is selected.
 
-        Its `.grad` is the gradient at the current step.
+        Its `.grad` is the gradient at the current step, or None if that was not kept whole.
         """
         if self._selected < 0:
             return None
@@ -92,7 +92,7 @@ class BackwardView(anywidget.AnyWidget):
             gradient = model.numbers.array(Ref("gradient", value, stage)) if stage else None
         if own is None:
             raise RuntimeError(
-                f"The value of {model.name(value)} was not kept. {model.record.advice}"
+                f"The value of {model.name(value)} was not kept whole. {model.record.advice}"
             )
         if model.record.evaluator is None:
             raise RuntimeError("This pass's tensors are not to be had here. Use `Pass.value`.")

@@ -238,6 +238,40 @@ def test_running_the_model_afterwards_leaves_the_pass(in_a_later_cell, summarise
         assert all(summary_of(data) for data in numbers(pass_from(loss)))
 
 
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_inference_that_forgot_no_grad_is_not_summarised(is_frozen, summarised):
+    model, x = stack(2, nn.Tanh, "cpu")
+    model.requires_grad_(not is_frozen)
+    with recording(1 << 20) as log:
+        for _ in range(100):
+            model(x)
+    assert summarised == [] and log.nbytes <= 1 << 20
+
+
+def test_a_frozen_backbone_and_two_branches_keep_their_numbers():
+    (backbone, x), (head, _) = stack(3, nn.Tanh, "cpu"), stack(3, nn.Tanh, "cpu")
+    backbone.requires_grad_(False)
+    with recording(TINY):
+        features = backbone(x), backbone(-x)
+        loss = (head(features[0]) * head(features[1])).sum()
+        loss.backward()
+        record = pass_from(loss)
+    assert len(record.calls) > 24 and all(summary_of(data) for data in numbers(record))
+
+
+def test_checkpointing_and_offloading_keep_their_gradients(simulated_gpus):
+    model, x = stack(4, nn.Tanh, "cuda")
+    with recording(TINY) as log:
+        with adept.autograd.graph.offload_activations(0):
+            hidden = model[:4](x)
+        loss = adept.utils.checkpoint.checkpoint(model[4:], hidden).square().sum()
+        loss.backward()
+        log.trim()
+        record = adept.capture(loss, model)
+    assert all(map(summary_of, record.gradients)) and adept.diagnose(record) == []
+    assert "offloaded" in all_text(adept.viz.graph(record, depth=9).svg())
+
+
 def test_a_captured_pass_and_another_recording_keep_their_elements():
     model, x = stack(2, nn.Tanh, "cpu")
     with recording(AMPLE) as log:

@@ -6,6 +6,8 @@ rough size, and the batch is counted, and later falls out, as one.
 
 from __future__ import annotations
 
+import itertools
+import sys
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -13,7 +15,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedStep, Replace
-from adept.capturing.logs.latest import Latest
+from adept.capturing.logs.latest import Latest, Orders
 from adept.capturing.logs.ledger import Charge, Ledger
 from adept.capturing.logs.log import Log, Uses, drop_array
 from adept.capturing.logs.summarising import Summariser
@@ -77,12 +79,11 @@ class _Batch:
         for backward in self.passes:
             backward.replace_arrays(replace)
 
-    def is_within(self, orders: range) -> bool:
+    def is_within(self, spans: Orders) -> bool:
         """Whether any of its records is."""
-        passes = (*self.steps, *self.passes)
-        return any(each.order in orders for each in passes) or any(
-            record.call.order in orders for record in self.ops
-        )
+        orders = [each.order for each in (*self.steps, *self.passes)]
+        orders += [record.call.order for record in self.ops]
+        return any(order in span for span in spans for order in orders)
 
 
 def _without_array(held: Held, value: Any) -> Held:
@@ -301,19 +302,22 @@ class BoundedLog(Log):
         room = self.max_bytes - self.max_bytes // _LEAST_BATCHES
         while self._counted and self._has_too_many():
             self._evict()
-        if self._ledger.charged <= room:
-            return
-        latest = self._latest.span(self) if self.max_bytes else range(0)
+        latest: Orders | None = None
         while self._counted and self._ledger.charged > room:
-            if self._counted[0].is_within(latest):
-                self._shrink(latest)
-                return
+            oldest = self._counted[0]
+            if self.max_bytes and oldest.is_within(
+                [range(self._latest.horizon(self) + 1, sys.maxsize)]
+            ):
+                latest = latest or self._latest.orders(self)
+                if oldest.is_within(latest):
+                    self._shrink(latest)
+                    return
             self._evict()
 
-    def _shrink(self, latest: range) -> None:
+    def _shrink(self, latest: Orders) -> None:
         """Make room although the oldest records may yet be opened."""
         while self._counted and self._surplus() > 0:
-            if not (self._strip_after(latest) or self._summarise()):
+            if not (self._strip_all_but(latest) or self._summarise()):
                 if self._ledger.charged <= _LEAST_FOR_SUMMARIES:
                     return
                 self._evict()
@@ -322,20 +326,17 @@ class BoundedLog(Log):
         """With some slack, so that the search for what can go is not made at every record."""
         return self._ledger.charged - (self.max_bytes - self.max_bytes // 16)
 
-    def _strip_after(self, latest: range) -> bool:
-        """Drop the arrays of later ops that no pass will go through, oldest first, if any."""
-        later = []
-        for batch in reversed(self._counted):
-            if batch.is_stripped or batch.is_within(latest):
-                break
-            later.append(batch)
-        for batch in reversed(later):
+    def _strip_all_but(self, latest: Orders) -> bool:
+        """Drop the arrays of ops that no pass will go through, oldest first, if there are any."""
+        new = itertools.takewhile(lambda batch: not batch.is_stripped, reversed(self._counted))
+        others = [batch for batch in new if batch.ops and not batch.is_within(latest)]
+        for batch in reversed(others):
             if self._surplus() > 0:
                 self.overflow_advice, batch.is_stripped = self._advice, True
                 for record in batch.ops:
                     record.replace_arrays(_without_array)
                 self._count(batch)
-        return bool(later)
+        return bool(others)
 
     def _summarise(self) -> bool:
         """Replace the largest arrays that only this log holds, if there are any."""
