@@ -269,7 +269,8 @@ def test_checkpointing_and_offloading_keep_their_gradients(simulated_gpus):
         log.trim()
         record = adept.capture(loss, model)
     assert all(map(summary_of, record.gradients)) and adept.diagnose(record) == []
-    assert "offloaded" in all_text(adept.viz.graph(record, depth=9).svg())
+    saved = [data for step in record.steps for data in step.saved.values()]
+    assert any(data.how == "offloaded" and data.summary for data in saved)
 
 
 def test_a_captured_pass_and_another_recording_keep_their_elements():

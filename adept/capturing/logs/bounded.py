@@ -38,6 +38,7 @@ class _Batch:
         self.passes: list[LoggedPass] = []
         self.charge = Charge()
         self.is_stripped = False
+        self._ends: tuple[int, int] | None = None  # the orders of its records lie between these
 
     def step_records(self) -> Iterator[LoggedStep]:
         return (backward.steps[at] for backward, mine in self.steps.items() for at in mine)
@@ -80,10 +81,14 @@ class _Batch:
             backward.replace_arrays(replace)
 
     def is_within(self, spans: Orders) -> bool:
-        """Whether any of its records is."""
-        orders = [each.order for each in (*self.steps, *self.passes)]
-        orders += [record.call.order for record in self.ops]
-        return any(order in span for span in spans for order in orders)
+        """Whether any of its records may be. Ask only once it is closed."""
+        if self._ends is None:
+            calls = (record.call for record in (*self.ops[:1], *self.ops[-1:]))
+            orders = [each.order for each in calls]
+            orders += [each.order for each in (*self.steps, *self.passes)]
+            self._ends = min(orders, default=-1), max(orders, default=-1)
+        first, last = self._ends
+        return any(span and first < span.stop and span.start <= last for span in spans)
 
 
 def _without_array(held: Held, value: Any) -> Held:
