@@ -31,8 +31,8 @@ class PassListener:
     ) -> None:
         """One node's derivative has run. The node has not been freed yet.
 
-        `upstream` has a gradient per output. Gradients may be bare arrays, which will never change,
-        unless a recorder follows the derivatives.
+        `upstream` has a gradient per output. From the fast path, which is never taken while a
+        recorder follows the derivatives, all of a step's gradients are arrays that never change.
         """
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:

@@ -97,15 +97,15 @@ class PassWriter(PassListener):
     def on_step(
         self, node: Node, upstream: Sequence[Tensor | HostArray | None], sent: Sequence[Share]
     ) -> None:
-        arrived: list[Held | None] = []
-        for total in upstream:
-            is_held = total is None or type(total) is ndarray
-            arrived.append(total if is_held else _for_trace(total, node))
-        shares = []
-        for position, gradient, shape in sent:
-            is_held = type(gradient) is ndarray
-            held = gradient if is_held else _for_trace(gradient, node.parent(position))
-            shares.append(_as_sent((position, held, shape)))
+        arrived: list[Held | None]
+        if type(upstream[0]) is ndarray:  # then they all are, and can be held as they come
+            arrived, shares = [*upstream], [*map(_as_sent, sent)]
+        else:
+            arrived = [None if total is None else _for_trace(total, node) for total in upstream]
+            shares = [
+                LoggedShare(position, _for_trace(gradient, node.parent(position)), shape)
+                for position, gradient, shape in sent
+            ]
         self.log.add_step(self.record, LoggedStep(node.call, arrived, shares, node.saved or {}))
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
