@@ -86,5 +86,6 @@ def mixed(device="cpu"):
             row = adept.zeros(2, 3)
             row[0] = h[0].cpu().masked_fill(adept.tensor([True, False, False]), -math.inf).exp()
             root = (row.T.double() @ (wide * wide).double()).sqrt()
-        loss = root.sum() + h.detach().sum().cpu()
+        table = adept.ones(32, 32, dtype=adept.float16, requires_grad=True)
+        loss = root.sum() + h.detach().sum().cpu() + (table[0] * table[1]).sum()
     return adept.capture(loss, net)

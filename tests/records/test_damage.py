@@ -100,6 +100,9 @@ def put(tables, where, cell):
     "where, cell, cause",
     [
         (("arrays", 0, 1), 2**40, "row 0 of its arrays, entry 0 is missing, or too short"),
+        (("edits", 0, 0), 10**10, "row 0 of its edits, 10000000000 is not a whole number"),
+        (("edits", 0, 0), 3, "row 0 of its edits"),
+        (("edits", 0, 2), 0, "row 0 of its edits, 0 is not a reference"),
         (("shapes", 0), [2**40, 2**40], "a shape that a tensor can have"),
         (("shapes", 0), [3, 10**9], "disagrees with its array"),
         (("scopes", 1, 0), 1, "row 1 of its scopes, 1 is not a reference"),
@@ -168,7 +171,7 @@ def test_damaged_tables(original, path, seed):
 def test_strings_stay_text(original, path):
     tables, arrays = files.read(original)
     hostile = '"/><script>__import__("os").abort()</script>'
-    kept_words = ("kept", "recomputed", "F32", "F64", "BOOL", "I64")
+    kept_words = ("kept", "recomputed", "F16", "F32", "F64", "BOOL", "I64")
     tables["texts"] = [each if each in kept_words else hostile for each in tables["texts"]]
     for op in tables["ops"]:
         op[0], op[8], op[9] = hostile, [hostile + "{grad.__class__}"] * 5, hostile
@@ -227,6 +230,14 @@ def test_a_recipe_that_is_unknown_or_greedy_is_not_offered(path, recipe):
     assert "cannot be run" in files.ask(model, "check:1")["html"]
 
 
+@pytest.mark.parametrize("shape", [(), (2, 2)])
+def test_an_unknown_elementwise_op_has_its_formula_and_no_slope(path, shape):
+    tables, arrays = saved_with_one_step(path, adept.sin, shape)
+    tables["ops"][0][10] = ["from a later release"]
+    answer = files.panels(adept.load_pass(files.write(path, tables, arrays)))["backward:1"]
+    assert "cos(" in answer["html"] and "not kept" not in answer["html"] + answer["spoken"]
+
+
 @pytest.mark.parametrize(
     "recipe", [["matmul"], ["outer"], ["mse_loss", "sum"], ["einsum", "ab,cd->ad"]]
 )
@@ -263,11 +274,11 @@ def test_a_huge_tensor_with_no_numbers_takes_no_memory(path):
 
 def test_a_thumbnail_that_disagrees_with_its_figures(original, path):
     tables, arrays = files.read(original)
-    grids = [data[3] for data in tables["data"] if data[3]]
+    grids = [data[4] for data in tables["data"] if data[4]]
     for summary in grids:
         summary[5:] = [0, 1e-300, 0, 0, 0]
     arrays = {
-        name: np.full_like(array, 3e38 if array.dtype.kind == "f" else 1)
+        name: np.full_like(array, np.finfo(array.dtype).max if array.dtype.kind == "f" else 1)
         for name, array in arrays.items()
     }
     assert grids and all_text(

@@ -18,7 +18,7 @@ from adept.viz.model.view_model import ViewModel
 from tests.records import files
 from tests.records.files import ask, everything, reloaded
 from tests.support import scenarios
-from tests.viz.looking import all_text, card, plain, request
+from tests.viz.looking import all_text, card, cards, plain, request
 
 SAMPLE = Path(__file__).with_name("format-1.adept")
 
@@ -141,7 +141,7 @@ def test_the_sample_of_format_1_opens():
     """It is `files.mixed("cuda")` with `max_mib=0.001`. Never write it again: add another."""
     loaded = adept.load_pass(SAMPLE)
     model = ViewModel(loaded)
-    assert repr(loaded) == "<Pass from loss: 17 steps>"
+    assert repr(loaded) == "<Pass from loss: 22 steps>"
     assert [(f.kind, f.op, f.source.label) for f in adept.diagnose(loaded)][:1] == [
         ("non_finite_grad", "sqrt", "files.py")
     ]
@@ -149,6 +149,7 @@ def test_the_sample_of_format_1_opens():
     assert card(viz.graph(loaded, depth=9).svg(), "h")["device"] == "cuda:0"
     summarised = [value for value in loaded.values if value.data.summary]
     assert summarised and all(value.data.summary.grid.shape[1] == 30 for value in summarised)
+    np.testing.assert_array_equal(loaded.grad("table").sum(1), [32, 32] + [0] * 30)
     assert all(step.call.op in loaded.evaluator.ops for step in loaded.steps)
     assert "agrees" in ask(model, "check:1")["html"]
     everything(loaded)
@@ -177,6 +178,30 @@ def test_small_arrays_share_an_entry(tmp_path):
     assert adept.load_pass(tmp_path / "x.adept").grad("x") == kept.grad("x")
 
 
+def row_by_row(turns, device):
+    adept.manual_seed(0)
+    with adept.record():
+        x = adept.randn(turns, 256, device=device, requires_grad=True)
+        out = adept.zeros(turns, 256, device=device)
+        for turn in range(turns):
+            out[turn] = x[turn].sin()
+        loss = (out * out).sum()
+    return adept.capture(loss)
+
+
+def test_a_loop_over_rows_takes_room_in_proportion_to_its_turns(device):
+    short, long = row_by_row(30, device), row_by_row(120, device)
+    assert len(files.as_bytes(long)) < 5 * len(files.as_bytes(short))
+    for loaded in (reloaded(short), reloaded(reloaded(short))):
+        pairs = [(a.data, b.data) for a, b in zip(loaded.values, short.values, strict=True)]
+        for found, expected in (*pairs, *zip(loaded.gradients, short.gradients, strict=True)):
+            assert found.is_whole == (expected.placed() is not None)
+            if found.is_whole:
+                array, on = expected.placed()
+                np.testing.assert_array_equal(found.placed()[0], on._backend.download(array))
+        assert viz.graph(loaded).svg() == viz.graph(short).svg()
+
+
 def test_scopes_nested_beyond_the_recursion_limit():
     with adept.record(), contextlib.ExitStack() as stack:
         for _ in range(1500):
@@ -200,6 +225,7 @@ def test_with_no_room_every_card_keeps_its_numbers(device):
     kept = tied_weights(device)
     small = reloaded(kept, max_mib=0)
     assert len(files.as_bytes(kept, max_mib=0)) < len(files.as_bytes(kept)) / 4
+    assert cards(viz.graph(small).svg()) == cards(viz.graph(kept).svg())
     assert adept.diagnose(small) == adept.diagnose(kept) != []
     assert small.value("loss") == kept.value("loss")
     with pytest.raises(NotKeptError, match="max_mib=0"):
@@ -207,7 +233,8 @@ def test_with_no_room_every_card_keeps_its_numbers(device):
     w = small._named("w")
     total = summary_of(small.flow.gradient_data(w, 2))
     assert total.norm == pytest.approx(np.linalg.norm(kept.grad("w")), rel=1e-5)
-    assert not any(ViewModel(small).can_run(c) for c in small.calls if c.op.name == "matmul")
+    step = next(small.flow.step_of[call] for call in small.calls if call.op.name == "matmul")
+    assert "Check this step" not in ask(ViewModel(small), f"backward:{step}")["html"]
     assert everything(reloaded(small)) == everything(small)
 
 

@@ -35,8 +35,7 @@ class LoadedEvaluator(EngineEvaluator):
         return self._recipes[op]
 
     def can_run(self, call: Call) -> bool:
-        operands = (call.operand(at) for at, x in enumerate(call.inputs) if type(x) is Value)
-        return self._is_built_in(call) and not any(data.summary for data in operands)
+        return self._is_built_in(call)
 
     def vjp(self, call: Call, position: int, upstream: Placed | None) -> Placed | None:
         shape = call.outputs[0].shape if call.op.elementwise else None

@@ -6,9 +6,10 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from adept.backend.base import Shape
-from adept.backend.devices import CPU
+from adept.backend.base import Array, Shape
+from adept.backend.devices import CPU, Device
 from adept.records.data import NOT_KEPT, Data, summary_of
+from adept.records.file.edits import SMALLEST_EDITED, Editor
 from adept.records.file.packing import Packer, in_memory_order
 from adept.records.summary import Batch, Summary, block_shape, matrix_shape
 from adept.records.tables import Call, Value
@@ -19,19 +20,20 @@ if TYPE_CHECKING:
 
 class Whole(NamedTuple):
     shape: Shape
-    array: int  # its row among the packer's
+    array: int | None  # its row among the arrays
     axes: list[int] | None
+    edit: int | None = None  # or else among the edits
 
 
 class Numbers:
     """What the file has of each Data. Those that nobody kept are in neither mapping."""
 
-    def __init__(self, record: Pass, packer: Packer, max_bytes: float) -> None:
+    def __init__(self, record: Pass, packer: Packer, editor: Editor, max_bytes: float) -> None:
         self.whole: dict[Data, Whole] = {}
         self.summaries: dict[Data, Summary] = {}
         self.sums: dict[Value, Data] = {}  # of the gradients whose parts are not all whole
         self.was_cut = self.had_gaps = False
-        self._packer, self._room = packer, max_bytes
+        self._packer, self._editor, self._room = packer, editor, max_bytes
         self._choose(_by_priority(record))
         flow = record.flow
         for value, arrivals in flow.arrivals.items():
@@ -49,19 +51,34 @@ class Numbers:
                 if summary := summary_of(data):
                     self.summaries[data] = summary
                 continue
-            array, device = placed
-            stored, axes = in_memory_order(array)
-            is_free = self._packer.has(stored) or _is_its_own_thumbnail(array.shape)
-            if is_free or array.nbytes <= self._room:
-                self._room -= 0 if is_free else array.nbytes
-                if data.rebuild is not None and device is not CPU:  # it may not fit there for long
-                    stored, device = device._backend.download(stored), CPU
-                self.whole[data] = Whole(array.shape, self._packer.add(stored, device), axes)
+            if whole := self._store(*placed, is_rebuilt=data.rebuild is not None):
+                self.whole[data] = whole
             else:
                 self.was_cut = True
-                batch.add(array, device)
+                batch.add(*placed)
                 waiting.append(data)
         self.summaries.update(zip(waiting, batch.summaries()))
+
+    def _store(self, array: Array, device: Device, *, is_rebuilt: bool) -> Whole | None:
+        """None if there is no room for it."""
+        is_free = _is_its_own_thumbnail(array.shape)
+        if is_rebuilt:  # its device may have no room for it for long
+            array, device = device._backend.download(array), CPU
+        stored, axes = in_memory_order(array)
+        is_known = self._packer.has(stored)
+        if is_rebuilt and not is_known and array.size >= SMALLEST_EDITED:
+            found = self._editor.add(stored, math.inf if is_free else self._room)
+            if found is None:
+                return None
+            edited, cost = found
+            whole = Whole(array.shape, edited.array, axes, edited.edit)
+        else:
+            cost = 0 if is_known else array.nbytes
+            if cost > self._room and not is_free:
+                return None
+            whole = Whole(array.shape, self._packer.add(stored, device), axes)
+        self._room -= 0 if is_free else cost
+        return whole
 
 
 def _is_its_own_thumbnail(shape: Shape) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class Packer:
 
     def __init__(self) -> None:
         self.rows: list[Json] = []  # [entry, size]; an entry's arrays lie end to end
+        self.largest = 0  # of their sizes
         self._numbers: dict[Hashable, int] = {}
         self._entries: list[list[Placed]] = []
         self._open: dict[np.dtype[Any], tuple[int, int]] = {}  # an entry, and its bytes so far
@@ -60,6 +61,7 @@ class Packer:
             self._open[array.dtype] = entry, used + array.nbytes
             self._entries[entry].append((array, device))
             self.rows.append([entry, array.size])
+            self.largest = max(self.largest, array.size)
         return number
 
     def entries(self) -> dict[str, LazyArray]:
@@ -92,11 +94,11 @@ class Unpacker:
         return rest[:size]
 
 
-def shaped(flat: HostArray, shape: Shape, order: Json = None) -> HostArray:
-    """Undo `in_memory_order`."""
-    require(flat.size == math.prod(shape), "its shape disagrees with its array")
+def shaping(size: int, shape: Shape, order: Json = None) -> Callable[[HostArray], HostArray]:
+    """What undoes `in_memory_order` for a flat array of this size."""
+    require(size == math.prod(shape), "its shape disagrees with its array")
     if order is None:
-        return flat.reshape(shape)
+        return lambda flat: flat.reshape(shape)
     axes = [cells.count(axis) for axis in cells.listed(order)]
     require(sorted(axes) == list(range(len(shape))), "its order of axes is not one")
-    return flat.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
+    return lambda flat: flat.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))

@@ -42,8 +42,7 @@ def read_pass(f: File, make_evaluator: EvaluatorMaker) -> Pass:
         ) from None
     except CheckpointError as error:
         raise RuntimeError(str(error)) from None
-    largest = max((array.size for array in rebuilder.arrays), default=0)
-    record.evaluator = make_evaluator(rebuilder.recipes, largest)
+    record.evaluator = make_evaluator(rebuilder.recipes, rebuilder.largest_array)
     return record
 
 

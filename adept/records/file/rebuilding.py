@@ -25,7 +25,8 @@ from adept.records.file.cells import (
     row,
     text,
 )
-from adept.records.file.packing import Unpacker, shaped
+from adept.records.file.edits import Edit, read_edit
+from adept.records.file.packing import Unpacker, shaping
 from adept.records.findings import Evidence, Finding, Report
 from adept.records.ops import OpInfo, Role
 from adept.records.passes import Pass
@@ -67,7 +68,9 @@ class Rebuilder:
     def __init__(self, tables: dict[str, Json], entries: dict[str, HostArray]) -> None:
         self._tables, self._unpacker = tables, Unpacker(entries)
         self.recipes: dict[OpInfo, Json] = {}
-        self.arrays: list[HostArray] = []
+        self.largest_array = 0
+        self._arrays: list[HostArray] = []
+        self._edits: list[Edit] = []
         self._texts: list[str] = []
         self._shapes: list[Shape] = []
         self._devices: list[DeviceName] = []
@@ -89,7 +92,9 @@ class Rebuilder:
 
     def rebuild(self) -> Pass:
         read = self._read
-        read("arrays", self.arrays, self._unpacker.take)
+        read("arrays", self._arrays, self._unpacker.take)
+        self.largest_array = max((array.size for array in self._arrays), default=0)
+        read("edits", self._edits, self._edit)
         read("texts", self._texts, text)
         read("shapes", self._shapes, cells.shape)
         read("devices", self._devices, _device)
@@ -153,6 +158,9 @@ class Rebuilder:
         require(failure.call not in self._stepped, "the step that failed also finished")
         return failure
 
+    def _edit(self, cell: Json) -> Edit:
+        return read_edit(cell, self._arrays, self._edits, self.largest_array)
+
     def _place(self, cell: Json) -> Place:
         parent, kind, name, owner = row(cell, 4)
         place = Place(text(kind), optional(self._places, parent), text(name), text(owner))
@@ -193,16 +201,24 @@ class Rebuilder:
         return op
 
     def _data(self, cell: Json) -> tuple[Data, Shape | None]:
-        shape, array, axes, summary, how, footprint = row(cell, 6)
+        shape, array, edit, axes, summary, how, footprint = row(cell, 7)
         how = look_up(self._texts, how)
         require(how in _WAYS_TO_SAVE, "it was saved in an unknown way")
         footprint = [self._allocation(each) for each in listed(footprint)]
-        if array is None and summary is None:
-            return Data(None, how=how, footprint=footprint), None
+        data = Data(None, how=how, footprint=footprint)
+        if array is None and edit is None and summary is None:
+            return data, None
         shape = look_up(self._shapes, shape)
-        whole = None if array is None else shaped(look_up(self.arrays, array), shape, axes)
-        summary = self._summary(summary, shape) if whole is None else None
-        return Data(whole, summary=summary, how=how, footprint=footprint), shape
+        if array is not None:
+            flat = look_up(self._arrays, array)
+            data.array = shaping(flat.size, shape, axes)(flat)
+        elif edit is not None:
+            edit = look_up(self._edits, edit)
+            shaped = shaping(edit.size, shape, axes)
+            data.rebuild = lambda: shaped(edit.flat())
+        else:
+            data = Data(None, summary=self._summary(summary, shape), how=how, footprint=footprint)
+        return data, shape
 
     def _allocation(self, cell: Json) -> Allocation:
         device, *sizes = row(cell, 4)
@@ -219,7 +235,8 @@ class Rebuilder:
         require(is_finite and low <= high and std >= 0 and norm >= 0, "its figures are impossible")
         matrix = matrix_shape(shape)
         blocks = tuple(-(-size // block) for size, block in zip(matrix, block_shape(matrix)))
-        grid = shaped(look_up(self.arrays, grid), (0, 0) if 0 in shape else blocks)
+        flat = look_up(self._arrays, grid)
+        grid = shaping(flat.size, (0, 0) if 0 in shape else blocks)(flat)
         return Summary(
             shape=shape,
             whole_numbers=flag(whole_numbers),

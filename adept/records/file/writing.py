@@ -18,6 +18,7 @@ from adept.records.data import NOT_KEPT, Data, DeviceName
 from adept.records.file import TABLES_NOTE, VERSION, VERSION_NOTE
 from adept.records.file.budget import Numbers
 from adept.records.file.cells import Json, plain_cell
+from adept.records.file.edits import Editor
 from adept.records.file.packing import Packer
 from adept.records.findings import Report
 from adept.records.folders import code_without_folders, without_folders
@@ -79,7 +80,8 @@ class _Tables:
     def __init__(self, record: Pass, max_mib: float | None) -> None:
         self._record, self._max_mib, self.packer = record, max_mib, Packer()
         max_bytes = np.inf if max_mib is None else max_mib * 2**20
-        self._numbers = Numbers(record, self.packer, max_bytes)
+        self._editor = Editor(self.packer)
+        self._numbers = Numbers(record, self.packer, self._editor, max_bytes)
         self._allocations: dict[tuple[DeviceName, int], int] = {}  # addresses say nothing later
         self._saved_from = {
             data: (*step.call.inputs, *step.call.outputs)[at].device
@@ -112,6 +114,7 @@ class _Tables:
             "changes": self._changes(),
             "findings": list(map(self._finding, record.findings or ())),
             "arrays": self.packer.rows,
+            "edits": self._editor.rows,
         }
         return rows | {
             "texts": self.texts.rows,
@@ -177,6 +180,7 @@ class _Tables:
         return [
             known and self.shapes(known.shape),
             whole and whole.array,
+            whole and whole.edit,
             whole and whole.axes,
             summary and self._summary(summary),
             self.texts(data.how),

@@ -88,7 +88,7 @@ class StepPanel(Panel):
             sent = gradient_reading(self.summary(share.ref("sent")))
             if not self.is_scalar:
                 line += f" ({wording.shape(share.value.shape)}, {sent})"
-            elif self.call.op.elementwise:
+            elif share.offers_slope:
                 upstream, slope = (
                     gradient_reading(self.summary(r)) for r in (self.upstream, share.ref("local"))
                 )
@@ -106,7 +106,8 @@ class StepPanel(Panel):
             formula = self.formulas.fill(share.position)
             if self.call.op.elementwise:
                 slope = gradient_reading(self.summary(share.ref("local")))
-                middle = ["×", formula if formula == slope else f"{formula} = {slope}", "="]
+                is_plain = formula == slope or not share.offers_slope
+                middle = ["×", formula if is_plain else f"{formula} = {slope}", "="]
             else:
                 middle = ["→", formula, "="]
             before = self.summary(share.ref("gradient", back=1))

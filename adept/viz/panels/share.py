@@ -32,6 +32,7 @@ class Share:
         self.output = formulas.output
         self.upstream = self.model.numbers.upstream(self.output)
         self.summary = self.model.numbers.summary
+        self.offers_slope = self.call.op.elementwise and self.model.can_run(self.call)
         axes = broadcast_axes(self.value.shape, sent.shape)
         self.summed_axes = tuple(axis for axis in axes if sent.shape[axis] != 1)
 
@@ -40,7 +41,7 @@ class Share:
 
     def refs(self) -> Iterator[Ref | None]:
         yield from (self.ref("sent"), self.ref("gradient"), self.ref("gradient", back=1))
-        if self.call.op.elementwise:
+        if self.offers_slope:
             yield self.ref("local")
             yield self.ref("product") if self.summed_axes else None
         if self.call.op.elementwise or _PRODUCT.fullmatch(self.formulas.template(self.position)):
@@ -79,7 +80,7 @@ class Share:
 
     def _has_slope(self) -> bool:
         """It cannot be worked out from a summary."""
-        if not self.call.op.elementwise:
+        if not self.offers_slope:
             return False
         is_known = self.summary(self.ref("local")) is not None
         return is_known or not self.model.numbers.has_summarised_operand(self.call)
