@@ -257,6 +257,12 @@ def test_a_formula_that_multiplies_by_what_is_no_tensor(path):
     assert "@ 2" in files.panels(loaded)["backward:1"]["html"]
 
 
+def test_a_step_that_sends_what_it_never_received(path):
+    tables, arrays = saved_with_one_step(path, lambda a, b: (a * b).sum(), (3, 3), (3,))
+    del tables["steps"][0]
+    assert "backward:1" in files.panels(adept.load_pass(files.write(path, tables, arrays)))
+
+
 def test_a_huge_tensor_with_no_numbers_takes_no_memory(path):
     tables, arrays = saved_with_one_step(path, lambda x: F.relu(x) + 1, (3, 3))
     tables["shapes"] = [[10**5, 10**5]]

@@ -37,8 +37,9 @@ def draw(timeline: Timeline, layout: Layout, alerts: Mapping[Value, str]) -> Pic
     model.numbers.prefetch(ref for part in parts for ref in part.refs())
 
     summaries = [card.gradient(phase) for card in cards for phase in card.phases]
-    logs = [math.log10(each.norm) for each in summaries if each and 0 < each.norm < math.inf]
-    low, high = min(logs, default=0), max(logs, default=0)
+    norms = [each.norm for each in summaries if each and 0 < each.norm < math.inf]
+    least, most = min(norms, default=1), max(norms, default=1)
+    low, high = math.log10(least), math.log10(most)
 
     def strength(norm: float) -> float:
         return min((math.log10(norm) - low) / (high - low), 1) if high > low else 1
@@ -56,8 +57,8 @@ def draw(timeline: Timeline, layout: Layout, alerts: Mapping[Value, str]) -> Pic
         (card.draw(picture, strength, alerted.get(card.card)) for card in cards),
         (edge.draw_labels(picture) for edge in edges),
     )
-    if logs:
-        ends = (wording.number(10**end, 2) for end in (low, high))
+    if norms:
+        ends = (wording.number(end, 2) for end in (least, most))
         picture.legend = "Gradient norm, on a log scale: pale is {}, deep is {}".format(*ends)
     return picture
 

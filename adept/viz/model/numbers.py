@@ -72,7 +72,8 @@ class Numbers:
         slope = None if evaluator is None else evaluator.vjp(call, position, None)
         if ref.kind == "local" or slope is None:
             return slope
-        upstream = flow.gradient(output, flow.final_stage(output))
+        came = self.upstream(output)
+        upstream = came and self.array(came)
         return upstream and (slope[1]._backend.run(_times, upstream[0], slope[0]), slope[1])
 
     def prefetch(self, refs: Iterable[Ref | None]) -> None:
