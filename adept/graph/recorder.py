@@ -74,7 +74,7 @@ class Recorder:
         return ()
 
     def pass_from(self, tensor: Tensor, gradient: Tensor | None) -> BackwardPass | None:
-        """A pass just for looking, if this recorder's own graph has `tensor` in it."""
+        """A pass to run dry, if this recorder's own graph has `tensor` in it."""
         return None
 
     def on_shared_write(self, tensor: Tensor) -> None:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adept.backend import dtypes
-from adept.backend.base import ArrayModule
 from adept.backend.devices import Device, DeviceLike
 from adept.backend.dtypes import DType
 from adept.graph.saving import with_room
@@ -255,11 +254,8 @@ def _within(operand: Operand, low: float, high: float) -> bool:
     if not isinstance(operand, TensorCore):
         return low <= operand <= high
     array, backend = operand._live_array(), operand._device._backend
-
-    def inside(xp: ArrayModule) -> bool:
-        return bool(xp.to_host(((array >= low) & (array <= high)).all()))
-
-    return with_room(backend.run, inside)
+    inside = with_room(backend.run, lambda xp: ((array >= low) & (array <= high)).all())
+    return bool(backend.download(inside))
 
 
 def _leaf(
