@@ -18,7 +18,7 @@ _HOST_PIECE = 1 << 17  # it stays in the cache from one pass to the next
 _DEVICE_PIECE = 1 << 22
 _LEAST_FOR_BLAS = 1 << 12
 _LEAST_WIDTH = 128
-_LEAST_PIECES = 32  # a smaller array is still in some cache at the next pass
+_LEAST_PIECES = 16  # a smaller array is still in some cache at the next pass
 
 
 def as_floats(array: Array) -> Array:
@@ -53,24 +53,38 @@ def scan(matrix: HostArray, block: Shape) -> tuple[HostArray, tuple[HostArray, H
     if not matrix.flags.c_contiguous:
         figures, (low, high) = scan(matrix.T, block[::-1])
         return figures, (low.T, high.T)
-    (height, width), pieces, sizes = matrix.shape, [], []
-    lefts = np.arange(0, width, block[1])
-    shape = -(-height // block[0]), len(lefts)
-    lows, highs = np.full(shape, math.inf), np.full(shape, -math.inf)
-    for row, top in enumerate(range(0, height, block[0])):
-        band = matrix[top : top + block[0]]
-        step = -(-len(band) // -(-len(band) // (_HOST_PIECE // width)))  # pieces of even size
-        for at in range(0, len(band), step):
-            piece = as_floats(band[at : at + step])
-            zeros = int(np.count_nonzero(piece == 0))
-            low = high = np.zeros(1)
-            if zeros < piece.size:  # most of an embedding's gradient is not
-                low = np.minimum.reduceat(piece.min(axis=0), lefts)
-                high = np.maximum.reduceat(piece.max(axis=0), lefts)
-            lows[row], highs[row] = np.minimum(lows[row], low), np.maximum(highs[row], high)
-            pieces.append(_quick_figures(low.min(), high.max(), piece.ravel(), zeros))
-            sizes.append(piece.size)
-    return _combine(np, np.stack(pieces), np.array(sizes)), (lows, highs)
+    pieces, firsts = _cut(matrix, block[0])
+    lefts, sizes = np.arange(0, matrix.shape[1], block[1]), np.array([each.size for each in pieces])
+    lows, highs = np.zeros((2, len(pieces), len(lefts)))
+    zeros, totals, squares = np.zeros((3, len(pieces)))
+    ones = _ones(as_floats(matrix[:0]).dtype)
+    for at, piece in enumerate(map(as_floats, pieces)):
+        zeros[at] = np.count_nonzero(piece == 0)
+        if zeros[at] < piece.size:  # most of an embedding's gradient is not
+            lows[at] = np.minimum.reduceat(np.minimum.reduce(piece), lefts)
+            highs[at] = np.maximum.reduceat(np.maximum.reduce(piece), lefts)
+            totals[at] = np.dot(np.dot(piece, ones[: piece.shape[1]]), ones[: len(piece)])
+            squares[at] = np.vdot(piece, piece)
+    means, squares, none = totals / sizes, squares / sizes, np.zeros(len(pieces))
+    low, high, spreads = lows.min(axis=1), highs.max(axis=1), np.sqrt(squares - means * means)
+    table = np.stack([means, spreads, none, low, high, zeros, none, none], axis=1)
+    is_sound = _is_in_range(squares, ones.dtype) & _is_centred(means, squares)
+    for at in np.flatnonzero(~is_sound & (zeros < sizes)).tolist():
+        table[at] = _quick_figures(low[at], high[at], as_floats(pieces[at].ravel()))
+    extremes = np.minimum.reduceat(lows, firsts), np.maximum.reduceat(highs, firsts)
+    return _combine(np, table, sizes), extremes
+
+
+def _cut(matrix: HostArray, band_height: int) -> tuple[list[HostArray], list[int]]:
+    """Pieces of whole rows, none across two bands; and which is the first of each band."""
+    pieces: list[HostArray] = []
+    firsts, most_rows = [], _HOST_PIECE // matrix.shape[1]
+    for top in range(0, len(matrix), band_height):
+        band = matrix[top : top + band_height]
+        step = math.ceil(len(band) / math.ceil(len(band) / most_rows))
+        firsts.append(len(pieces))
+        pieces += [band[at : at + step] for at in range(0, len(band), step)]
+    return pieces, firsts
 
 
 def _figures(xp: ArrayModule, flat: Array) -> Array:
@@ -110,12 +124,9 @@ def _combine(xp: ArrayModule, pieces: Array, sizes: Array) -> Array:
     return xp.stack([*moments, zeros.sum(), infs.sum(), nans.sum()])
 
 
-def _quick_figures(
-    low: float, high: float, piece: HostArray, zeros: int | None = None
-) -> HostArray:
+def _quick_figures(low: float, high: float, piece: HostArray) -> HostArray:
     """Of a piece on the host, given its range or that of the whole array."""
-    zeros = int(np.count_nonzero(piece == 0)) if zeros is None else zeros
-    infs, nans, finite = 0, 0, piece
+    zeros, infs, nans, finite = np.count_nonzero(piece == 0), 0, 0, piece
     if not (math.isfinite(low) and math.isfinite(high)):
         finite = piece[np.isfinite(piece)]
         nans = int(np.count_nonzero(np.isnan(piece)))
@@ -130,18 +141,26 @@ def _quick_figures(
 
 def _moments(piece: HostArray) -> tuple[float, float] | None:
     """Mean and spread by BLAS, or None if squares overflow or vanish in the piece's own dtype."""
-    ones, least = _ones(piece.dtype)[: piece.size], math.sqrt(np.finfo(piece.dtype).tiny) / 1e8
-    origin = 0.0
+    ones, origin = _ones(piece.dtype)[: piece.size], 0.0
     for _ in range(2):
         offsets = piece - origin if origin else piece
         square = float(np.dot(offsets, offsets)) / piece.size
         mean = float(np.dot(offsets, ones)) / piece.size
-        if not least < square < math.inf:
+        if not _is_in_range(square, piece.dtype):
             break
-        if mean * mean < 0.75 * square:
+        if _is_centred(mean, square):
             return origin + mean, math.sqrt(square - mean * mean)
         origin = float(piece.dtype.type(mean))  # counting from there, the spread does not cancel
     return None
+
+
+def _is_in_range(mean_square: Any, dtype: np.dtype[Any]) -> Any:
+    return (math.sqrt(np.finfo(dtype).tiny) / 1e8 < mean_square) & (mean_square < math.inf)
+
+
+def _is_centred(mean: Any, mean_square: Any) -> Any:
+    """Whether enough digits are left when the one's square is taken from the other."""
+    return mean * mean < 0.75 * mean_square
 
 
 @functools.cache
