@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from adept.backend.base import Array
@@ -10,6 +10,9 @@ from adept.backend.devices import CPU, Device
 from adept.records.clues import Clues
 from adept.records.measure import Placed, norms
 from adept.records.summary import Summary, summarise
+
+_MOST_EDITS = 100_000
+_ELEMENTS_PER_EDIT = 2000  # copying so many takes about as long
 
 
 class NotKeptError(RuntimeError):
@@ -97,6 +100,18 @@ def measure(datas: Iterable[Data | None]) -> None:
     ]
     for each, norm in zip(todo, norms([(each.array, each.device) for each in todo]).tolist()):
         each.norm = norm
+
+
+def measure_rebuilt(sizes: Mapping[Data, int]) -> None:
+    """The same for versions of arrays that were edited later, given how many elements each has.
+
+    Rebuilding one copies it and may undo an edit for each of the others. So that a loop over a
+    table's rows stays linear, only an even sample of very many is measured.
+    """
+    work = len(sizes) ** 2 + sum(sizes.values()) // _ELEMENTS_PER_EDIT
+    for each in list(sizes)[:: work // _MOST_EDITS + 1]:
+        if each.norm is None and (placed := each.placed()):
+            each.norm = norms([placed]).item()
 
 
 def summary_of(data: Data) -> Summary | None:

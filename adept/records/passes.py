@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
+import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ import numpy as np
 
 from adept.backend.base import HostArray
 from adept.backend.files import File, is_file, with_home
-from adept.records.data import Data, NotKeptError, measure
+from adept.records.data import Data, NotKeptError, measure, measure_rebuilt
 from adept.records.facts import Facts
 from adept.records.file.writing import write_pass
 from adept.records.findings import Report
@@ -83,8 +84,16 @@ class Pass:
         return [each for each in dict.fromkeys(found) if each is not None]
 
     def measure_gradients(self) -> None:
-        """Give each of `gradients` that is at hand its norm."""
+        """Give a norm to each of `gradients` that is at hand, and to those that reached a step."""
         measure(self.gradients)
+        measure_rebuilt(
+            {
+                data: math.prod(value.shape)
+                for step in self.steps
+                for data, value in zip(step.upstream, step.call.outputs)
+                if data is not None and data.rebuild is not None
+            }
+        )
 
     @property
     def is_whole(self) -> bool:

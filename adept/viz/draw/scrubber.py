@@ -19,9 +19,10 @@ _SHORT_PASS = 8
 def bars(timeline: Timeline) -> list[dict[str, Any]]:
     """Per bar: its last step, height, tone and tooltip. In a long pass a bar is several steps."""
     if timeline.is_backward:
-        norm, bad = timeline.model.numbers.step_sizes
+        norm, known, bad = timeline.model.numbers.step_sizes
     else:
-        norm, bad = np.ones(timeline.count), np.zeros(timeline.count, dtype=bool)
+        norm = np.ones(timeline.count)
+        known = bad = np.zeros(timeline.count, dtype=bool)
     # The seed is 1 whatever the loss, so in a longer pass it would only flatten the rest.
     scaled = norm[1:] if timeline.count > _SHORT_PASS else norm
     usable = np.log10(scaled[np.isfinite(scaled) & (scaled > 0)])
@@ -43,7 +44,7 @@ def bars(timeline: Timeline) -> list[dict[str, Any]]:
         else:
             shown = timeline.model.flow.shown_output(timeline.calls[start])
             title = f"Step {stop}: {timeline.model.name(shown, 40)}"
-        if timeline.is_backward:
+        if known[start:stop].any():
             title += f", gradient norm {wording.number(size, 3)}"
         tone = "bad" if bad[start:stop].any() else "zero" if size == 0 else "plain"
         found.append(

@@ -32,7 +32,8 @@ class Ref(NamedTuple):
 
 
 class StepSizes(NamedTuple):
-    norm: HostArray  # of each step's upstream gradient; 0 where none was kept
+    norm: HostArray  # of each step's upstream gradient; 0 unless `known`
+    known: HostArray
     bad: HostArray  # whether the step received or sent an inf or NaN
 
 
@@ -102,13 +103,15 @@ class Numbers:
     @functools.cached_property
     def step_sizes(self) -> StepSizes:
         self.record.measure_gradients()
-        sizes, bad = [], []
+        sizes, known, bad = [], [], []
         for step in self.flow.steps:
-            size = math.hypot(*[each.norm or 0.0 for each in step.upstream if each is not None])
+            norms = [each.norm for each in step.upstream if each is not None]
+            size = math.hypot(*filter(None, norms))
             sent = (math.isfinite(each.gradient.norm or 0.0) for each in step.sent)
             sizes.append(size)
+            known.append(None not in norms)
             bad.append(not (math.isfinite(size) and all(sent)))
-        return StepSizes(np.array(sizes), np.array(bad, dtype=bool))
+        return StepSizes(np.array(sizes), np.array(known, dtype=bool), np.array(bad, dtype=bool))
 
 
 def _canonical(ref: Ref) -> Ref:
