@@ -15,6 +15,7 @@ from adept.diagnosis.non_finite import find_non_finite
 from adept.diagnosis.rules import findings_of
 from adept.graph.backward import FreedGraphError
 from adept.nn.modules.module import Module
+from adept.records.collector import collector_paused
 from adept.records.file.reading import read_pass
 from adept.records.findings import Finding
 from adept.records.passes import Pass
@@ -31,8 +32,9 @@ def capture(loss: Tensor, model: Module | None = None, gradient: Tensor | None =
     pass was recorded.
     """
     _check_model(model)
-    record = locate_or_outline(as_root(loss), gradient).freeze(model, for_good=True)
-    findings_of(record)
+    with collector_paused():
+        record = locate_or_outline(as_root(loss), gradient).freeze(model, for_good=True)
+        findings_of(record)
     return record
 
 
@@ -68,9 +70,10 @@ def diagnose(
     It also takes a captured pass, or the path of a saved one.
     """
     _check_model(model)
-    record = captured(loss, model=model, gradient=gradient)
-    record = record or locate_or_outline(as_root(loss), gradient).freeze(model)
-    findings, failure = [each.finding for each in findings_of(record)], record.failure
+    with collector_paused():
+        record = captured(loss, model=model, gradient=gradient)
+        record = record or locate_or_outline(as_root(loss), gradient).freeze(model)
+        findings, failure = [each.finding for each in findings_of(record)], record.failure
     if failure is not None and not findings:
         where = "" if failure.call is None else f" in {failure.call.op.name}"
         raise RuntimeError(f"Backward fails{where}, with {failure.message}")

@@ -99,12 +99,10 @@ class Flow:
         done, total = self._sums.get(value, (0, None))
         if done > stage:
             done, total = 0, None
-        for arrival in arrivals[done:stage]:
-            part = arrival.gradient.placed()
-            if part is None:
-                return None
-            total = part if total is None else add(total, part)
-        if stage > 1 and total is not None:
+        if done < stage:
+            parts = (arrival.gradient.placed() for arrival in arrivals[done:stage])
+            total = arrivals[0].gradient.device._backend.run(_add_up, total, parts)
+        if total is not None:
             self._sums[value] = stage, total
         return total
 
@@ -117,9 +115,9 @@ def _array(placed: Placed | None) -> Array | None:
     return None if placed is None else placed[0]
 
 
-def add(total: Placed, part: Placed) -> Placed:
-    return total[1]._backend.run(_add, total[0], part[0]), total[1]
-
-
-def _add(xp: object, total: Array, part: Array) -> Array:
-    return total + part
+def _add_up(xp: object, total: Placed | None, parts: Iterable[Placed | None]) -> Placed | None:
+    for part in parts:
+        if part is None:
+            return None
+        total = part if total is None else (total[0] + part[0], total[1])
+    return total

@@ -80,7 +80,7 @@ class BackwardView(anywidget.AnyWidget):
     def selected(self) -> Any:
         """The selected tensor, whole, as it was in the forward pass; None if none is selected.
 
-        Its `.grad` is the gradient at the current step, or None if that was not kept whole.
+        Its `.grad` is the gradient at the current step. It raises if either was not kept whole.
         """
         if self._selected < 0:
             return None
@@ -93,6 +93,10 @@ class BackwardView(anywidget.AnyWidget):
         if own is None:
             raise RuntimeError(
                 f"The value of {model.name(value)} was not kept whole. {model.record.advice}"
+            )
+        if stage and gradient is None:
+            raise RuntimeError(
+                f"The gradient of {model.name(value)} was not kept whole. {model.record.advice}"
             )
         if model.record.evaluator is None:
             raise RuntimeError("This pass's tensors are not to be had here. Use `Pass.value`.")

@@ -162,6 +162,21 @@ def test_the_elements_of_a_summary_are_refused():
     assert record.grad("0.bias").shape == (96,)
 
 
+def test_a_selected_tensor_does_not_pass_off_a_summary_as_no_gradient():
+    w = adept.randn(96, 96, requires_grad=True)
+    with recording(TINY) as log:
+        loss = (w * 2).sum()
+        loss.backward()
+        w.grad = None
+        log.trim()
+    view = adept.viz.backward(loss)
+    view.select("w")
+    assert view.selected.shape == w.shape
+    view.step = view.steps
+    with pytest.raises(RuntimeError, match="The gradient of w was not kept whole"):
+        _ = view.selected
+
+
 def test_the_panels_say_so_and_offer_nothing_that_needs_the_elements():
     view = adept.viz.backward(captured(PROGRAMS["tied"][0], TINY), depth=9)
     at, steps = value_number(view, "0.weight"), len(view._shown.model.flow.steps)
