@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adept.backend.base import Array, ArrayModule
+from adept.backend.base import Array, ArrayModule, Shape
 from adept.backend.devices import Device
 from adept.capturing.logs.entries import LoggedOp, Replace
 from adept.capturing.logs.ledger import LEAST_SUMMARISED, Allocation
@@ -19,6 +19,7 @@ from adept.records.measure import Placed, download_together
 from adept.records.summary import Summary, read, reduce
 
 _MOST_PADDING = 64  # a slice's gradient is not filled up with more zeros than this per element
+_MOST_VERSIONS = 4  # of one edited array; with more, a loop over its rows would be quadratic
 
 
 class Summarised(Deferred):
@@ -67,6 +68,8 @@ class Summariser:
 
     def __init__(self) -> None:
         self._by_source = weakref.WeakValueDictionary[int, Summarised]()
+        self._rebuilds: dict[int, int] = {}  # by the id of a live array
+        self._looped: Shape | None = None  # of the last with too many; a loop moves on to copies
 
     def known(self) -> set[Allocation]:
         """Those with a summary already, as when backward brings back what forward saved."""
@@ -102,7 +105,7 @@ class Summariser:
             array = held
         elif held.how == "offloaded":
             array, device = parts[0]
-        elif held.how == "kept" and held.calls is None and not _is_mostly_padding(value, parts):
+        elif held.how == "kept" and held.calls is None and self._may_rebuild(value, parts):
             array = held.fetch()
         else:
             return held
@@ -112,6 +115,16 @@ class Summariser:
         self._by_source[id(held)] = summarised
         return summarised
 
-
-def _is_mostly_padding(value: Value, parts: Sequence[Placed]) -> bool:
-    return bool(math.prod(value.shape) > _MOST_PADDING * sum(array.size for array, _ in parts))
+    def _may_rebuild(self, value: Value, parts: Sequence[Placed]) -> bool:
+        """Whether that work is in proportion to the op's own. It counts a yes."""
+        if math.prod(value.shape) > _MOST_PADDING * sum(array.size for array, _ in parts):
+            return False
+        source = parts[0][0]
+        if source.shape == self._looped:
+            return False
+        if id(source) not in self._rebuilds:
+            weakref.finalize(source, self._rebuilds.pop, id(source))
+        count = self._rebuilds[id(source)] = self._rebuilds.get(id(source), 0) + 1
+        if count > _MOST_VERSIONS:
+            self._looped = source.shape
+        return count <= _MOST_VERSIONS

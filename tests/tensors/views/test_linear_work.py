@@ -12,6 +12,7 @@ import adept
 from adept.backend.gpu.simulated import SimulatedBackend
 from adept.capturing.logs.bounded import BoundedLog
 from adept.capturing.logs.recorder import LogRecorder
+from adept.capturing.logs.summarising import Summarised, Summariser
 from adept.graph.state import changed_state, unobserved
 from adept.graph.values import fetch
 
@@ -23,12 +24,23 @@ BUDGET = 25 * ROWS * ROW_BYTES
 
 @pytest.fixture
 def allocated(simulated_gpus, monkeypatch):
-    """The size of every array that the simulated GPU allocates."""
-    sizes, reserve = [], SimulatedBackend.reserve
+    """The size of every array that the simulated GPU allocates. Summaries are counted apart."""
+    sizes, summaries = [], set()
+    reserve, smaller = SimulatedBackend.reserve, Summariser._smaller
+
+    def summarise(*arguments):
+        before, result = len(sizes), smaller(*arguments)
+        if isinstance(result, Summarised):
+            summaries.add(result)
+            del sizes[before:]
+        return result
+
+    monkeypatch.setattr(Summariser, "_smaller", summarise)
     monkeypatch.setattr(
         SimulatedBackend, "reserve", lambda gpu, size: sizes.append(size) or reserve(gpu, size)
     )
-    return sizes
+    yield sizes
+    assert len(summaries) <= ROWS // 10
 
 
 def bounded():
