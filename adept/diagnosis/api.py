@@ -16,6 +16,7 @@ from adept.diagnosis.rules import findings_of
 from adept.graph.backward import FreedGraphError
 from adept.nn.modules.module import Module
 from adept.records.collector import collector_paused
+from adept.records.data import NotKeptError
 from adept.records.file.reading import read_pass
 from adept.records.findings import Finding
 from adept.records.passes import Pass
@@ -71,13 +72,16 @@ def diagnose(
     """
     _check_model(model)
     with collector_paused():
-        record = captured(loss, model=model, gradient=gradient)
-        record = record or locate_or_outline(as_root(loss), gradient).freeze(model)
+        given = captured(loss, model=model, gradient=gradient)
+        record = given or locate_or_outline(as_root(loss), gradient).freeze(model)
         findings, failure = [each.finding for each in findings_of(record)], record.failure
     if failure is not None and not findings:
         where = "" if failure.call is None else f" in {failure.call.op.name}"
-        raise RuntimeError(f"Backward fails{where}, with {failure.message}")
+        which = "Backward" if record.seeds else "The forward pass"
+        raise RuntimeError(f"{which} fails{where}, with {failure.message}")
     if not findings and not record.is_whole:  # an empty list would mean healthy
+        if given:
+            raise NotKeptError(f"Too little of this pass was kept to judge it. {record.advice}")
         raise FreedGraphError(
             "Backward has freed this graph, and too little of its recording is left to judge it. "
             f"Run the forward pass again and diagnose before backward. {record.advice}"

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import difflib
 import functools
+import io
 import math
 import numbers
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
@@ -20,11 +22,14 @@ from adept.records.file.writing import write_pass
 from adept.records.findings import Report
 from adept.records.flow import Flow
 from adept.records.measure import Placed
+from adept.records.scopes import Place, Scope
 from adept.records.sources import Site
 from adept.records.tables import Call, Change, Failure, StepRecord, Value
 
 if TYPE_CHECKING:
     from adept.records.evaluator import Evaluator
+
+_PICTURES = (".svg", ".html", ".dot", ".png", ".pdf")
 
 
 class Names(Protocol):
@@ -121,6 +126,17 @@ class Pass:
             return self.gradient_names[value]  # unless the user has a variable for it
         return name
 
+    @functools.cached_property
+    def module_results(self) -> Sequence[tuple[str, Value]]:
+        """A module's path and last result, for each time that one ran: later, then inner, first."""
+        last: dict[Scope, Call] = {}
+        for call in reversed(self.calls):
+            scope: Scope | None = call.scope
+            while scope is not None and scope not in last:
+                last[scope], scope = call, scope.parent
+        places = ((scope.label, call.outputs[0]) for scope, call in last.items())
+        return [(at.title, value) for at, value in places if isinstance(at, Place) and at.title]
+
     def value(self, name: str) -> HostArray:
         """A copy of the values of the tensor with this name. Of several, it is the last."""
         return self._on_host(self._named(name).data.placed(), f"The value of {name}")
@@ -139,8 +155,13 @@ class Pass:
         With `max_mib`, only so many MiB of arrays are stored whole, first those that findings
         point at. The others keep their statistics and thumbnails.
         """
-        if not is_file(path, "write"):
+        if not is_file(path, "write") or isinstance(path, io.TextIOBase):
             raise TypeError(f"save takes a path or a binary file, not {type(path).__name__}.")
+        if isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(_PICTURES):
+            raise ValueError(
+                "A pass is saved as a file such as 'pass.adept'. For a picture or a page, use "
+                f"adept.viz.graph(kept).save({os.fspath(path)!r})."
+            )
         is_number = isinstance(max_mib, numbers.Real) and not isinstance(max_mib, bool)
         if max_mib is not None and not (is_number and max_mib >= 0):
             raise ValueError(f"max_mib is a number of MiB, 0 or more, or None; not {max_mib!r}.")
@@ -153,7 +174,9 @@ class Pass:
 
     @functools.cached_property
     def _by_title(self) -> dict[str, Value]:
-        return {self.title(value): value for value in self.values}
+        titles = {self.title(value): value for value in self.values}
+        results = {f"{path}.out": value for path, value in reversed(self.module_results)}
+        return titles | results | titles  # a title wins, and is suggested first
 
     def _named(self, name: str) -> Value:
         if not isinstance(name, str):

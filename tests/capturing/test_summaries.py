@@ -13,6 +13,7 @@ from adept.capturing.logs.recorder import LogRecorder
 from adept.graph.state import changed_state
 from adept.nn import functional as F
 from adept.records.data import NotKeptError, summary_of
+from tests.records.files import reloaded
 from tests.support import scenarios
 from tests.support.passes import pass_from
 from tests.viz.looking import all_text, ask, plain, step_text, value_number
@@ -152,6 +153,18 @@ def test_a_sum_of_some_of_the_parts_is_absent_rather_than_wrong():
     value = max(record.values, key=record.flow.expected)
     known = [summary_of(record.flow.gradient_data(value, at)) is not None for at in (1, 2, 3, 4)]
     assert known == [True, False, False, True]
+
+
+def test_a_file_keeps_whole_each_sum_that_the_pass_has_whole():
+    with recording(TINY) as log:
+        w = adept.randn(96, 96, requires_grad=True)
+        loss = (w.sin() + w.cos() + w.tanh()).sum()
+        loss.backward()
+        log.trim()
+    kept = adept.capture(loss)
+    assert not all(part.is_whole for part in kept.flow.parts(kept.values[0], 3))
+    np.testing.assert_array_equal(reloaded(kept).grad("w"), w.grad.numpy())
+    assert "Raise the limit" not in reloaded(kept).advice
 
 
 def test_the_elements_of_a_summary_are_refused():

@@ -1,5 +1,6 @@
 """Saving, loading and editing pass files, and asking the viewer all that it can be asked."""
 
+import dataclasses
 import io
 import json
 import math
@@ -64,6 +65,7 @@ def panels(kept):
 
 def everything(kept):
     """The pictures of every step, both ways; the panels; and the findings."""
+    kept = dataclasses.replace(kept, advice="")  # a file has its own, as it cannot record again
     figure = viz.graph(kept)
     shown = figure._shown
     pictures = [each.picture.for_browser() for each in (shown, shown.changed(backward=False))]

@@ -303,3 +303,39 @@ def test_a_watch_writes_the_iteration_that_went_wrong(tmp_path):
     assert [finding.op for finding in adept.diagnose(tmp_path / "x.adept")] == ["sqrt"]
     assert viz.graph(tmp_path / "x.adept").svg() == watch.graph().svg()
     assert "NaN" in all_text(watch.graph().svg())
+
+
+def test_a_sum_that_a_step_received_whole_is_whole_although_its_parts_are_not():
+    with adept.record():
+        y = adept.randn(200, 200, requires_grad=True) * 2
+        kept = adept.capture((y.sin() + y.cos() + y.tanh()).sum())
+    loaded = reloaded(kept, max_mib=1.55)
+    assert not all(part.is_whole for part in loaded.flow.parts(loaded._named("y"), 3))
+    np.testing.assert_array_equal(loaded.grad("y"), kept.grad("y"))
+
+
+def test_a_limit_is_not_blamed_for_what_was_never_recorded():
+    w = adept.randn(200, 200, requires_grad=True)
+    loaded = reloaded(adept.capture(((w + 1) + 2).sum()), max_mib=0)
+    with pytest.raises(NotKeptError, match="already lacked"):
+        loaded.value("w + 1")
+
+
+def test_each_modules_result_has_a_name():
+    model, x = nn.Sequential(nn.Linear(2, 3), nn.ReLU(), nn.Linear(3, 3)), adept.randn(4, 2)
+    with adept.record():
+        kept = adept.capture(model(x).sum())
+    for record in (kept, reloaded(kept)):
+        for count in (1, 2, 3):
+            np.testing.assert_array_equal(
+                record.value(f"{count - 1}.out"), model[:count](x).numpy()
+            )
+        assert record.grad("2.out").tolist() == [[1] * 3] * 4
+
+
+def test_a_pass_is_not_saved_as_a_picture_or_as_text(tmp_path):
+    with pytest.raises(ValueError, match=r"viz\.graph"):
+        neuron().save(tmp_path / "p.html")
+    with pytest.raises(TypeError, match="binary file"):
+        neuron().save(io.StringIO())
+    assert not list(tmp_path.iterdir())

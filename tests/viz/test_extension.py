@@ -187,9 +187,12 @@ def test_an_interrupt_while_drawing_gives_one_line(shell, monkeypatch):
 def test_the_magics_write_a_pass_and_take_its_path(shell):
     run(shell, NEURON + "%graph out -o out.adept;")
     assert magic(shell, '%backward "out.adept"')._scene == magic(shell, "%backward out")._scene
+    assert magic(shell, "%graph out.adept").svg() == magic(shell, "%graph out").svg()
     with pytest.raises(RuntimeError, match="shapes"):
         run(shell, "(h * adept.ones(2)) + adept.ones(3)")
     failed = magic(shell, "%graph -o failed.adept")
     assert magic(shell, '%graph "failed.adept"').svg() == failed.svg()
+    with pytest.raises(RuntimeError, match="The forward pass fails in add"):
+        adept.diagnose("failed.adept")
     with pytest.raises(UsageError, match="absent"):
         magic(shell, '%graph "absent.adept"')

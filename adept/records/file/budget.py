@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from adept.backend.base import Array, Shape
 from adept.backend.devices import CPU, Device
-from adept.records.data import NOT_KEPT, Data, summary_of
+from adept.records.data import Data, summary_of
 from adept.records.file.edits import SMALLEST_EDITED, Editor
 from adept.records.file.packing import Packer, in_memory_order
 from adept.records.summary import Batch, Summary, block_shape, matrix_shape
@@ -34,13 +34,12 @@ class Numbers:
         self.sums: dict[Value, Data] = {}  # of the gradients whose parts are not all whole
         self.was_cut = self.had_gaps = False
         self._packer, self._editor, self._room = packer, editor, max_bytes
-        self._choose(_by_priority(record))
-        flow = record.flow
-        for value, arrivals in flow.arrivals.items():
+        datas = _by_priority(record)
+        self._choose(datas)
+        for value, arrivals in record.flow.arrivals.items():
             if len(arrivals) > 1 and any(each.gradient not in self.whole for each in arrivals):
-                total = flow.gradient_data(value, len(arrivals))
-                if summary := summary_of(total):
-                    self.sums[value], self.summaries[total] = total, summary
+                self.sums[value] = _total(record, value)
+        self._choose(total for total in dict.fromkeys(self.sums.values()) if total not in datas)
 
     def _choose(self, datas: Iterable[Data]) -> None:
         batch, waiting = Batch(), []
@@ -85,13 +84,21 @@ def _is_its_own_thumbnail(shape: Shape) -> bool:
     return 0 in shape or block_shape(matrix_shape(shape)) == (1, 1)
 
 
-def _by_priority(record: Pass) -> Iterable[Data]:
+def _total(record: Pass, value: Value) -> Data:
+    """The sum of a value's arrivals. Unless hooks changed it, its own step has it already."""
+    flow, maker = record.flow, record.makers.get(value)
+    if maker in flow.step_of and value not in flow.changes:
+        upstream = flow.steps[flow.step_of[maker] - 1].upstream[maker.outputs.index(value)]
+        if upstream is not None and upstream.is_whole:
+            return upstream
+    return flow.gradient_data(value, flow.expected(value))
+
+
+def _by_priority(record: Pass) -> Collection[Data]:
     """What findings point at, the most serious first; then the rest, the smallest first."""
     sizes = {data: math.prod(value.shape) for data, value in _everything(record)}
     pointed_at = [data for data in _evidence(record) if data in sizes]
-    found = dict.fromkeys([*pointed_at, *sorted(sizes, key=sizes.__getitem__)])
-    found.pop(NOT_KEPT, None)
-    return found
+    return dict.fromkeys([*pointed_at, *sorted(sizes, key=sizes.__getitem__)])
 
 
 def _everything(record: Pass) -> Iterator[tuple[Data, Value]]:

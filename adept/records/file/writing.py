@@ -131,12 +131,11 @@ class _Tables:
         }
 
     def _advice(self) -> str:
-        if not self._numbers.was_cut:
-            return self._record.advice
-        cut = f"The pass was saved with max_mib={self._max_mib:g}, which left only summaries"
-        return (
-            f"{cut} of some. {self._record.advice}" if self._numbers.had_gaps else f"{cut} of them."
-        )
+        """The recording's own advice is of no use to whoever has the file."""
+        limit = f" with max_mib={self._max_mib:g}" if self._numbers.was_cut else ""
+        if self._numbers.had_gaps:
+            return f"The pass already lacked some numbers when it was saved{limit}."
+        return limit and f"The file was saved{limit}."
 
     def _site(self, site: Site) -> Json:
         return [_source(site.source), site.qualified_name, site.body]
@@ -218,7 +217,7 @@ class _Tables:
             self.devices(value.device),
             value.requires_grad,
             self._reference(value.data),
-            self.data(self._numbers.sums.get(value)),
+            self._reference(self._numbers.sums.get(value, NOT_KEPT)),
             self.tensors(value.tensor),
             earlier and [earlier.op, earlier.differentiable, earlier.is_in_scope],
             texts(record.gradient_names.get(value)),

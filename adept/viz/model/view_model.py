@@ -7,7 +7,6 @@ import functools
 from adept.records.folders import without_folders
 from adept.records.passes import Pass
 from adept.records.phrases import shorten
-from adept.records.scopes import Place, Scope
 from adept.records.tables import Call, Value
 from adept.viz.model.memory import Memory
 from adept.viz.model.numbers import Numbers
@@ -51,16 +50,7 @@ class ViewModel:
     @functools.cached_property
     def _module_results(self) -> dict[Value, str]:
         """The path of the outermost module that each value is the last result of."""
-        last: dict[Scope, Call] = {}
-        for call in reversed(self.record.calls):
-            scope: Scope | None = call.scope
-            while scope is not None and scope not in last:
-                last[scope], scope = call, scope.parent
-        modules = (
-            (scope.label, call) for scope, call in last.items() if isinstance(scope.label, Place)
-        )
-        paths = ((call.outputs[0], place.title) for place, call in modules)
-        return {value: path for value, path in paths if path}
+        return {value: path for path, value in self.record.module_results}
 
     def can_run(self, call: Call) -> bool:
         """Whether to offer what takes running the call's op again."""

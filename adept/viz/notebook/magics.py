@@ -170,6 +170,8 @@ class Adept(Magics):
     def _evaluate(self, text: str | None, names: Mapping[str, Any] | None) -> Any:
         if not text:
             return None
+        if text.endswith(".adept"):  # a path, which needs no quotes after -o either
+            return text
         assert self.shell is not None
         try:
             # Cached like a cell, so that ops in the expression have their source.

@@ -16,12 +16,12 @@ from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
 from adept.viz.panels.formulas import Formulas
-from adept.viz.panels.parts import Panel, amount, note, row
+from adept.viz.panels.parts import Panel, amount, not_kept, note, row
 from adept.viz.panels.share import Share
 
 _MOST_INPUTS = 8
 _SAVED = {
-    "kept": "kept",
+    "kept": "in memory",
     "packed": "packed, unpacked now",
     "offloaded": "offloaded, reloaded now",
     "recomputed": "recomputed now",
@@ -158,11 +158,9 @@ class StepPanel(Panel):
             yield note(f"Saved for this step: {', '.join(listed)}")
         refs = [ref for ref in self.refs() if ref is not None]
         if any(map(model.numbers.is_summary, refs)) or model.numbers.has_summarised_operand(call):
-            yield note(
-                f"Of some of this step's tensors only a summary was kept. {model.record.advice}"
-            )
+            yield not_kept("Some tensors here have only a summary.", model.record.advice)
         elif any(self.summary(ref) is None for ref in refs):
-            yield note(f"Some numbers were not kept. {model.record.advice}")
+            yield not_kept("Some numbers were not kept.", model.record.advice)
 
     def _can_check(self) -> bool:
         """Finite differences need every element."""

@@ -16,7 +16,7 @@ from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
-from adept.viz.panels.parts import Panel, note
+from adept.viz.panels.parts import Panel, not_kept, note
 
 # Up to this size, the cells have their numbers written in them.
 WRITTEN_ROWS, WRITTEN_COLUMNS = 12, 16
@@ -100,10 +100,8 @@ class GridPanel(Panel):
         summary = self._summary()
         is_summary, advice = self.model.numbers.is_summary(self.ref), self.model.record.advice
         if summary is None:
-            why = "Only a summary was kept, so no part of it can be shown"
-            return {
-                "html": note(f"{why if is_summary else 'These numbers were not kept'}. {advice}")
-            }
+            why = "Only a summary was kept, so no part of it can be shown."
+            return {"html": not_kept(why if is_summary else "These numbers were not kept.", advice)}
         if not summary.size:
             return {"html": note("It has no elements.")}
         top, bottom, left, right = self.window
@@ -111,8 +109,8 @@ class GridPanel(Panel):
         shape, pooled = self.ref.value.shape, (tall, wide) != (1, 1)
         shown = join(tag("div", cells(summary), class_="adept-scroll"), statistics_line(summary))
         if is_summary and pooled:  # with no rows and columns, the page offers no click
-            why = f"Only this summary was kept. Each cell is {summary.pooling}. {advice}"
-            return {"html": join(shown, note(why))}
+            why = f"Only this summary was kept. Each cell is {summary.pooling}."
+            return {"html": join(shown, not_kept(why, advice))}
         hint = f"Each cell is {summary.pooling}. Click one to zoom in."
         texts = (
             wording.number(x, 5, whole=summary.whole_numbers) for x in summary.grid.ravel().tolist()

@@ -16,7 +16,7 @@ from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
 from adept.viz.panels.formulas import gradient_symbol
-from adept.viz.panels.parts import Panel, amount, link, note, row, sign, thumbnail
+from adept.viz.panels.parts import Panel, amount, link, not_kept, note, row, sign, thumbnail
 
 _MOST_ROWS = 12
 
@@ -81,7 +81,7 @@ class InspectorPanel(Panel):
         own = summary(Ref("value", value))
         lines = []
         if own is None:
-            lines.append(note(f"Its value was not kept. {model.record.advice}"))
+            lines.append(not_kept("Its value was not kept.", model.record.advice))
         elif model.numbers.is_summary(Ref("value", value)):
             lines.append(note("Only a summary of its value was kept."))
         elif own.size == 1:

@@ -35,6 +35,12 @@ def note(*content: Content, tone: str = "muted") -> Markup:
     return tag("p", *content, class_=f"adept-note adept-{tone}")
 
 
+def not_kept(what: str, advice: str) -> Markup:
+    """A note on missing numbers, with a pass's advice, in which backticks mark code."""
+    pieces = advice.split("`")
+    return note(what, " ", *(tag("code", x) if at % 2 else x for at, x in enumerate(pieces)))
+
+
 def toned(text: str, tone: str) -> Markup:
     return tag("b", text, class_=f"adept-{tone}")
 
