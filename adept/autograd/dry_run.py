@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import functools
-import pickle
 import random
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,17 +20,32 @@ from adept.tensors.memory.storage import WRITING
 _MOST_SEARCHED = 2000  # objects, nearest first
 
 
+@dataclass(frozen=True)
+class Position:
+    """Where a stream stands. NumPy's states hold arrays, so `key` is what compares."""
+
+    key: object
+    state: Any = field(compare=False)
+
+
+def _key_of(state: Any) -> object:
+    if isinstance(state, dict):
+        return [_key_of(part) for part in state.values()]
+    return state.tobytes() if isinstance(state, np.ndarray) else state
+
+
 class ForeignStream(NamedTuple):
     """Random numbers from NumPy or `random`, which can be put back but not kept per thread."""
 
     get_state: Callable[[], Any]
     set_state: Callable[[Any], None]
 
-    def position(self) -> bytes:
-        return pickle.dumps(self.get_state())
+    def position(self) -> Position:
+        state = self.get_state()
+        return Position(_key_of(state), state)
 
-    def seek(self, position: bytes) -> None:
-        self.set_state(pickle.loads(position))
+    def seek(self, position: Position) -> None:
+        self.set_state(position.state)
 
 
 def streams_behind(code: Any) -> list[ForeignStream]:
@@ -108,6 +123,6 @@ class dry_run(changed_state):
         super()._restore()
 
 
-def _go_back(stream: ForeignStream, position: bytes) -> None:
+def _go_back(stream: ForeignStream, position: Position) -> None:
     if stream.position() != position:
         stream.seek(position)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from adept.autograd.dry_run import ForeignStream, NotedDraws, dry_run, streams_behind
+from adept.autograd.dry_run import ForeignStream, NotedDraws, Position, dry_run, streams_behind
 from adept.autograd.fingerprints import Fingerprint, differing, fingerprint
 from adept.autograd.nesting import leaves, map_nested
 from adept.backend.base import Array
@@ -139,7 +139,7 @@ class _Region:
         self.function, self.block, self.stops_early = function, block, stops_early
         self.same_random = same_random
         self.draws: list[Any] = []  # where adept's generators stood at each draw
-        self.streams: dict[ForeignStream, bytes] = {}  # where the others that it used started
+        self.streams: dict[ForeignStream, Position] = {}  # where the others that it used started
         self.keys: dict[Key, Fingerprint] = {}
         self.captured: dict[int, tuple[weakref.ref[Tensor], _SavedInput]] = {}
         self.written: list[tuple[weakref.ref[Tensor], _SavedInput]] = []  # by the function itself
