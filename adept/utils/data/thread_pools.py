@@ -12,7 +12,6 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 _PATIENCE = 30  # seconds to wait for another thread's computation
-_RUNNING = re.compile(rb"\nState:\t[RD].*\nvoluntary_ctxt_switches:\t(\d+)", re.DOTALL)
 
 
 @contextmanager
