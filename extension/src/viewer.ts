@@ -1,6 +1,7 @@
 import { type Actions, listenForKeys } from "./actions";
 import { cardAt, cardOf, neighbour, nextNamed, stepOut, stepOver } from "./cards";
 import { clamp, download, element, noteMarkup, setMarkup } from "./dom";
+import { arrange } from "./frame";
 import { Graph } from "./graph";
 import { Message } from "./message";
 import { Panels } from "./panels";
@@ -31,21 +32,24 @@ export class Viewer implements Actions {
   /** The value to keep in sight when the next layout arrives. */
   private anchor: number | undefined;
   private playTimer: number | undefined;
+  private release: () => void;
 
   constructor(private host: Host) {
     const speak = (text: string) => (this.spoken.textContent = text);
     this.panels = new Panels(host, () => this.showPanels(), speak);
     this.toolbar = new Toolbar(this, host.hasKernel);
     this.graph.root.append(this.message.root);
-    this.root.append(
-      this.toolbar.root,
-      this.banners,
-      this.graph.root,
-      this.scrubber.root,
-      this.panels.root,
-      element("div", { class: "adept-footer" }, this.panels.memory, this.legend),
-      this.spoken,
-    );
+    this.release = arrange(this.root, {
+      toolbar: this.toolbar.root,
+      banners: this.banners,
+      side: [],
+      heading: [],
+      stage: this.graph.root,
+      scrubber: this.scrubber.root,
+      panels: this.panels.root,
+      footer: [this.panels.memory, this.legend],
+    });
+    this.root.append(this.spoken);
     listenForKeys(this.root, this);
     this.root.addEventListener("click", (event) => this.onClick(event));
     this.root.addEventListener("dblclick", (event) => {
@@ -84,6 +88,7 @@ export class Viewer implements Actions {
 
   dispose(): void {
     this.pause();
+    this.release();
     this.graph.camera.dispose();
   }
 
