@@ -24,6 +24,7 @@ class Group:
     is_whole_model: bool = False  # an outermost module, which has no path
     # The outline fills these in.
     number: int = 0
+    path: str = ""  # what `enter` takes; no other group has it
     depth: int = 0
     start: int = 0  # its calls, as a range of the record's
     stop: int = 0
@@ -34,6 +35,11 @@ class Group:
         if self.repeats:
             return f"{self.name} ×{self.repeats}"
         return f"{self.name}: {self.detail}" if self.name.isdigit() else self.name
+
+    @property
+    def is_stretch(self) -> bool:
+        """Whether it is there only to make room."""
+        return self.kind in ("stretch", "leaves")
 
     @property
     def ops(self) -> int:
@@ -51,8 +57,20 @@ class Group:
         return [each for group in self.walk() for each in group.children if isinstance(each, Value)]
 
 
+def is_leaves(item: Item) -> bool:
+    """Whether it is a leaf, or a group of nothing else. Those come last among their siblings."""
+    return isinstance(item, Value) or (isinstance(item, Group) and item.kind == "leaves")
+
+
+def first_call(item: Item) -> Call:
+    while isinstance(item, Group):
+        item = item.children[0]
+    assert isinstance(item, Call)
+    return item
+
+
 def last_call(item: Item) -> Call:
     while isinstance(item, Group):
-        item = item.children[-1]
+        item = next(child for child in reversed(item.children) if not is_leaves(child))
     assert isinstance(item, Call)
     return item

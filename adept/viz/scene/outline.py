@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from adept.records.passes import Pass
 from adept.records.scopes import Place, Scope
 from adept.records.tables import Call, Value
-from adept.viz.scene.groups import Group, Item
-from adept.viz.scene.patterns import find_structure, fold_leaves, merge_like_modules
+from adept.viz.scene.groups import Group, Item, first_call, is_leaves, last_call
+from adept.viz.scene.patterns import find_structure, merge_like_modules
+from adept.viz.scene.stretches import Stretches
 
 # Up to this many cards are shown as they are, unless the user's own scopes say how to fold.
 FLAT_LIMIT = 60
 _CROWDED = 24
 _LONGEST_RUN = 64  # of like modules
 _MOST_INPUTS = 10
+_FEW = 6  # items that fit on any screen
+_MOST_STRETCHES = 10  # in a group that no canvas has asked to divide
 _DEEPEST_GROUP = 50  # scopes and modules inside so many others fold as plain code does
 _DEEPEST_SCOPE = 2000
+_DECLARED = ("root", "scope", "module", "run")  # their names are whole paths
+_TRANSPARENT = ("stretch", "leaves", "loop")  # they are no part of the paths in them
 
 
 class Outline:
@@ -29,6 +35,8 @@ class Outline:
         self.calls = record.calls
         self._chains = _chains(call.scope for call in self.calls)
         self.position = {call: at for at, call in enumerate(self.calls)}
+        self._layers: dict[Call, str] = {}
+        self._stretches = Stretches(record, self.position, self._layers)
         self.root = Group("", "root", self._by_pass())
         leaves = [value for value in record.values if value not in record.makers]
         large = len(self.calls) + len(leaves) > FLAT_LIMIT
@@ -37,12 +45,89 @@ class Outline:
         for group in list(self.root.walk()):
             if large and len(group.children) > (_LONGEST_RUN if group.repeats else _CROWDED):
                 group.children = find_structure(group.children)
+        for group in self.root.walk() if large else ():
+            if len(group.children) > (
+                _LONGEST_RUN if group.repeats and group.kind != "loop" else _CROWDED
+            ):
+                self._cut_up(group)
         self.parents: dict[Item, Group] = {}
+        self._uses: dict[Value, list[int]] = {leaf: [] for leaf in leaves}
+        self._inputs: set[Value] = set()
         self._settle(self.root)
-        self._place_leaves(leaves)
-        self.groups = list(self.root.walk())
-        for number, group in reversed(list(enumerate(self.groups))):
-            group.number = number
+        self._place_leaves()
+        self.groups: list[Group] = []
+        self._paths: Counter[str] = Counter()
+        self._register(list(self.root.walk()))
+
+    def divide(self, group: Group) -> bool:
+        """Regroup a group's children into clearly fewer, if that can be done."""
+        before = group.children
+        work = [child for child in before if not is_leaves(child)]
+        leaves = before[len(work) :]
+        if len(work) > 2 and (len(work) > _FEW or len(work) >= len(leaves)):
+            work = self._fewer(work)
+        old = set(group.walk())
+        group.children = work
+        self._settle(group)
+        # Inputs stay in sight for as long as there are other ways to make room.
+        is_last_resort = len(work) + len(leaves) == len(before)
+        leaves = self._hand_down(leaves, work, is_last_resort or len(leaves) > _FEW)
+        if len(leaves) > _FEW or (len(leaves) > 2 and len(work) + len(leaves) == len(before)):
+            leaves = self._stretches.of(leaves, min(len(leaves) // 2 + 1, 2 if work else _FEW))
+        group.children = work + leaves
+        self._adopt(group, leaves)
+        self._register([each for each in group.walk() if each not in old])
+        self._count_cards(list(group.walk()))
+        return len(group.children) < len(before)
+
+    def _fewer(self, work: list[Item]) -> list[Item]:
+        found = find_structure(work)
+        if len(found) == 1 and isinstance(found[0], Group):
+            found = found[0].children
+        if 4 * len(found) <= 3 * len(work):
+            return found
+        return self._stretches.of(work, max(min(len(work) // 2, _FEW), 2))
+
+    def _hand_down(self, leaves: list[Item], work: list[Item], inputs_too: bool) -> list[Item]:
+        """Move each leaf that only one of the groups in `work` uses into it. Return the others."""
+        kept: list[Item] = []
+        for leaf in leaves:
+            home = None
+            if isinstance(leaf, Value) and work and (inputs_too or leaf not in self._inputs):
+                home = self._home(leaf) if self._uses[leaf] else None
+            if home and home.depth > self.parents[work[0]].depth:
+                home.children.append(leaf)
+                self.parents[leaf] = home
+            else:
+                kept.append(leaf)
+        return kept
+
+    def _cut_up(self, group: Group) -> None:
+        """Stretches in stretches, until none is crowded."""
+        group.children = self._stretches.of(group.children, _MOST_STRETCHES)
+        for child in group.children:
+            if isinstance(child, Group) and child.is_stretch and len(child.children) > _CROWDED:
+                self._cut_up(child)
+
+    def _register(self, groups: list[Group]) -> None:
+        """Give new groups, which come outer before inner, their numbers and paths."""
+        for group in groups:
+            group.number = len(self.groups)
+            self.groups.append(group)
+        for group in sorted(groups, key=lambda group: group.kind not in _DECLARED):
+            path = group.name
+            if group.kind not in _DECLARED:
+                around = (x for x in self.ancestors(group) if x.kind not in _TRANSPARENT)
+                path = f"{next(around).path}/{path}".removeprefix("/")
+            group.path = path
+            while self._paths[group.path]:
+                self._paths[path] += 1
+                group.path = f"{path} ({self._paths[path]})"
+            self._paths[group.path] += 1
+        self._count_cards(groups)
+
+    def _count_cards(self, groups: list[Group]) -> None:
+        for group in reversed(groups):
             group.cards = sum(c.cards if isinstance(c, Group) else 1 for c in group.children)
 
     def ancestors(self, item: Item) -> Iterator[Group]:
@@ -78,6 +163,7 @@ class Outline:
                 items.append(Group(scope.path, "scope", children))
             elif len(children) == 1 and not _has_parameters(children[0]):
                 items += children
+                self._layers.setdefault(first_call(children[0]), scope.label.title)
             else:
                 place, path = scope.label, scope.label.title
                 name = (
@@ -91,10 +177,8 @@ class Outline:
     def _settle(self, group: Group) -> None:
         self._adopt(group, group.children)
         if group.children and group.kind != "leaves":
-            group.start, group.stop = (
-                self._span(group.children[0])[0],
-                self._span(group.children[-1])[1],
-            )
+            group.start = self.position[first_call(group)]
+            group.stop = self.position[last_call(group)] + 1
 
     def _adopt(self, group: Group, children: list[Item]) -> None:
         for child in children:
@@ -103,37 +187,34 @@ class Outline:
                 child.depth = group.depth + 1
                 self._settle(child)
 
-    def _span(self, item: Item) -> tuple[int, int]:
-        if isinstance(item, Group):
-            return item.start, item.stop
-        assert isinstance(item, Call)
-        return self.position[item], self.position[item] + 1
-
-    def _place_leaves(self, leaves: list[Value]) -> None:
+    def _place_leaves(self) -> None:
         """A leaf goes in the smallest group with all its uses, and a parameter with its first.
 
         A model's inputs stay outside.
         """
-        uses: dict[Value, list[int]] = {leaf: [] for leaf in leaves}
+        uses = self._uses
         for at, call in enumerate(self.calls):
             for operand in call.inputs:
                 if isinstance(operand, Value) and operand in uses:
                     uses[operand].append(at)
         loose = [leaf for leaf, places in uses.items() if places and self._is_input(leaf, places)]
         constants = [leaf for leaf in loose if not leaf.requires_grad]
-        inputs = next((set(each) for each in (loose, constants) if len(each) <= _MOST_INPUTS), ())
+        self._inputs.update(next((x for x in (loose, constants) if len(x) <= _MOST_INPUTS), ()))
         homes: dict[Group, list[Item]] = {}
         for leaf, places in uses.items():
-            group = self.root
-            if places and leaf not in inputs:
-                around = self.ancestors(self.calls[places[0]])
-                last = places[0] if leaf.is_member else places[-1]
-                group = next(each for each in around if each.stop > last)
+            group = self._home(leaf) if places and leaf not in self._inputs else self.root
             homes.setdefault(group, []).append(leaf)
         for group, own in homes.items():
-            items = fold_leaves(own) if len(own) > FLAT_LIMIT else own
-            group.children += items
-            self._adopt(group, items)
+            folded = Group("", "leaves", own)
+            if len(own) > FLAT_LIMIT:
+                self._cut_up(folded)
+            group.children += folded.children
+            self._adopt(group, folded.children)
+
+    def _home(self, leaf: Value) -> Group:
+        places = self._uses[leaf]
+        last = places[0] if leaf.is_member else places[-1]
+        return next(each for each in self.ancestors(self.calls[places[0]]) if each.stop > last)
 
     def _is_input(self, leaf: Value, places: list[int]) -> bool:
         """Whether a leaf comes from outside the modules, rather than being made in one."""

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import itertools
-import math
-import string
 from collections.abc import Hashable
 
 from adept.records.tables import Call
-from adept.viz.scene.groups import Group, Item, Kind, last_call
+from adept.viz.scene.groups import Group, Item, last_call
 
 _MOST_CHILDREN = 24
 _FEWEST_ALIKE = 3
@@ -47,13 +45,8 @@ def _holds_directly(parent: Group, module: Group) -> bool:
 
 
 def find_structure(items: list[Item], depth: int = 0) -> list[Item]:
-    """Few items instead of many: by loop, by function, and failing those by stretch."""
-    return _stretches(_functions(_loops(items, depth)))
-
-
-def fold_leaves(leaves: list[Item]) -> list[Item]:
-    """Few items instead of many leaves, such as those of one `cat`."""
-    return _stretches(leaves, kind="leaves")
+    """Fewer items, by loop and by function."""
+    return _functions(_loops(items, depth))
 
 
 def _place(item: Item) -> Hashable:
@@ -85,7 +78,7 @@ def _loops(items: list[Item], depth: int) -> list[Item]:
         else:
             groups: list[Item] = [_turn(at, turn, depth) for at, turn in enumerate(turns, 1)]
             name = groups[0].op.name if isinstance(groups[0], Call) else "loop"
-            found.append(Group(name, "loop", _stretches(groups), name, len(turns)))
+            found.append(Group(name, "loop", groups, name, len(turns)))
         start = stop
     return found
 
@@ -140,33 +133,5 @@ def _functions(items: list[Item]) -> list[Item]:
         if function == home or name.startswith("<") or len(run) < _SMALLEST_FUNCTION:
             found += run
         else:
-            found.append(Group(f"{name}()", "function", _stretches(run)))
+            found.append(Group(f"{name}()", "function", run))
     return found
-
-
-def _stretches(items: list[Item], offset: int = 0, kind: Kind = "stretch") -> list[Item]:
-    if len(items) <= _MOST_CHILDREN:
-        return items
-    # Round lengths, and at most ten to a level.
-    exponent = math.ceil(math.log10(len(items))) - 1
-    length = next(n * 10 ** (exponent - 1) for n in (2, 5, 10) if n * 10**exponent >= len(items))
-    length = max(int(length), 2)
-    found: list[Item] = []
-    for start in range(0, len(items), length):
-        part, first = items[start : start + length], offset + start
-        noun = "leaves" if kind == "leaves" else "parts"
-        name = _range_name(part) or f"{noun} {first + 1}–{first + len(part)}"
-        found.append(
-            part[0] if len(part) == 1 else Group(name, kind, _stretches(part, first, kind))
-        )
-    return found
-
-
-def _range_name(items: list[Item]) -> str | None:
-    """Such as "iterations 1–10" or "blocks.0–9", if the items are numbered alike."""
-    names = [getattr(item, "name", "") for item in items]
-    stem = names[0].rstrip(string.digits)
-    if stem in names or any(name.rstrip(string.digits) != stem for name in names):
-        return None
-    first, last = names[0].removeprefix(stem), names[-1].removeprefix(stem)
-    return f"{stem.replace('iteration ', 'iterations ')}{first}–{last}"
