@@ -12,6 +12,7 @@ from adept.backend.devices import Device
 from adept.capturing.logs import entries
 from adept.capturing.logs.summarising import Summarised, fetch_summaries
 from adept.capturing.naming.namer import Namer
+from adept.capturing.naming.statements import StatementReader
 from adept.graph import node, sites, values as live
 from adept.graph.op import Op
 from adept.records.data import NOT_KEPT, Allocation, Data, DeviceName
@@ -68,6 +69,7 @@ class Freezer:
         self._data: dict[int, tuple[Data, live.Held]] = {}  # what is held keeps its id taken
         self._infos: dict[object, OpInfo] = {}
         self._sites: dict[tuple[int, int], Site] = {}
+        self._statements = StatementReader(namer.sources)
         self._bodies: dict[int, int] = {}
         self._scopes: dict[Scope, Scope] = {}
         self._places: dict[Place, Place] = {}
@@ -202,7 +204,8 @@ class Freezer:
         code, key = site[0], (id(site[0]), site[1])  # the reader keeps the code, and so its id
         if key not in self._sites:
             body = self._bodies.setdefault(id(code), len(self._bodies))
-            self._sites[key] = Site(self.namer.sources.source(site), code.co_qualname, body)
+            source = self.namer.sources.source(site)
+            self._sites[key] = Site(source, code.co_qualname, body, *self._statements.read(site))
         return self._sites[key]
 
     def scope(self, scope: Scope) -> Scope:

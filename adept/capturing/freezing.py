@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from adept.capturing.evaluation.evaluator import EngineEvaluator
 from adept.capturing.freezer import Freezer
-from adept.capturing.gathering import gather_facts
+from adept.capturing.gathering import called_models, gather_facts
 from adept.capturing.logs.entries import LoggedPass
 from adept.capturing.logs.log import Log, previous_backward, producer
 from adept.capturing.naming.gradients import gradient_names, pass_titles
 from adept.capturing.naming.namer import Namer
 from adept.capturing.naming.variables import Variables
+from adept.capturing.parameters import list_parameters
 from adept.graph.backward import BackwardPass
 from adept.graph.node import Call
 from adept.graph.state import unobserved
@@ -116,6 +117,8 @@ class Excerpt:
         record.pass_titles = pass_titles(record, logs, freezer)
         if backward.seeds:
             record.facts = gather_facts(backward, logs, given, freezer, model, asked)
+        models = called_models(backward) + ([] if model is None else [model])
+        record.parameters = list_parameters(models, freezer)
         if freezer.summarised:
             _add_sums(record, backward, freezer)
             freezer.fill_summaries()

@@ -46,7 +46,7 @@ def gather_facts(
         frozen = freezer.call(call, held)
         makers.update(dict.fromkeys(frozen.outputs, frozen))
 
-    called = _called_models(backward)
+    called = called_models(backward)
     models = called if model is None else [model]
     parameters = {p._identity(): p for each in models for p in each.parameters()}
     strays = [
@@ -154,7 +154,7 @@ def _is_recorded_whole(backward: LoggedPass, logs: Sequence[Log], horizon: int) 
     return not has_lost_some and all(producer(logs, value) for value in ends)
 
 
-def _called_models(backward: LoggedPass) -> list[Module]:
+def called_models(backward: LoggedPass) -> list[Module]:
     """The outermost modules that the pass goes through, in forward order."""
     outermost: dict[Scope, Place | None] = {}
     for scope in dict.fromkeys(step.call.scope for step in reversed(backward.steps)):

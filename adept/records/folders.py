@@ -11,7 +11,7 @@ _PATH = re.compile(r"""
     (?P<last> [^/\\'"\n]*(?=['"]) | [^\s/\\'"]* )
 """, re.VERBOSE)  # fmt: skip
 _FILE_NAME = re.compile(r"\S\.[A-Za-z]")
-_STRING_OR_COMMENT = re.compile(r'''
+STRING_OR_COMMENT = re.compile(r'''
     """[\s\S]*?""" | \'\'\'[\s\S]*?\'\'\' | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n])*'? | \#.*
 ''', re.VERBOSE)  # fmt: skip
 
@@ -27,4 +27,4 @@ def without_folders(text: str) -> str:
 
 def code_without_folders(code: str) -> str:
     """The same for the strings and comments in Python source. Elsewhere a slash divides."""
-    return _STRING_OR_COMMENT.sub(lambda found: without_folders(found[0]), code)
+    return STRING_OR_COMMENT.sub(lambda found: without_folders(found[0]), code)

@@ -24,7 +24,7 @@ from adept.records.flow import Flow
 from adept.records.measure import Placed
 from adept.records.scopes import Place, Scope
 from adept.records.sources import Site
-from adept.records.tables import Call, Change, Failure, StepRecord, Value
+from adept.records.tables import Call, Change, Failure, ModelParameter, StepRecord, Value
 
 if TYPE_CHECKING:
     from adept.records.evaluator import Evaluator
@@ -56,6 +56,7 @@ class Pass:
     seeds: Sequence[Data] = ()  # none, if only forward calls are shown
     steps: Sequence[StepRecord] = ()
     changes: Sequence[Change] = ()
+    parameters: Sequence[ModelParameter] = ()
     failure: Failure | None = None
     site: Site | None = None  # of the call that ran it
     to_all_leaves: bool = True  # false if it was asked for certain inputs only

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TypeAlias
+
+Extent: TypeAlias = tuple[int, int, int, int]  # the line and column of a start, then of an end
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +31,15 @@ class Source:
 UNKNOWN = Source(file="<unknown>", line=0, text="")
 
 
+@dataclass(frozen=True, eq=False, slots=True, repr=False)
+class Statement:
+    """A statement that ran an op, or the header of a block that holds one."""
+
+    lines: tuple[tuple[int, str], ...]  # number and text, with its indentation and no folders
+    parent: Statement | None = None  # the header above it, up to its function's `def`
+    is_loop: bool = False
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Site:
     """One instruction of the user's code. All the calls that it made share this object."""
@@ -35,6 +47,8 @@ class Site:
     source: Source
     qualified_name: str  # of the function that it is in
     body: int  # the same for the sites of one function
+    statement: Statement | None = None
+    extent: Extent = (0, 0, 0, 0)  # of the sub-expression, in the statement's lines
 
 
 def source_of(site: Site | None) -> Source:

@@ -47,6 +47,16 @@ class TensorInfo:
     accumulation: Accumulation | None = None
 
 
+class ModelParameter(NamedTuple):
+    """A parameter of a model that ran, whether or not the pass used it."""
+
+    names: tuple[str, ...]  # several, if it is tied
+    tensor: TensorInfo
+    shape: Shape
+    requires_grad: bool
+    was_cut: bool  # whether something with no gradient was made from it
+
+
 class CutNote(NamedTuple):
     """The latest op that made something with no gradient from a leaf."""
 

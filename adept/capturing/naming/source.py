@@ -41,7 +41,7 @@ class Syntax:
 
 
 @functools.lru_cache(maxsize=256)
-def _positions(code: CodeType) -> list[tuple[Any, Any, Any, Any]]:
+def positions(code: CodeType) -> list[tuple[Any, Any, Any, Any]]:
     return list(code.co_positions())
 
 
@@ -108,7 +108,7 @@ class SourceReader:
         code, offset = site
         key = id(code), offset
         if key not in self._found:
-            first, last, start, stop = _positions(code)[offset // 2]
+            first, last, start, stop = positions(code)[offset // 2]
             first = first or code.co_firstlineno
             syntax = self.syntax(site)
             is_edited = stop and syntax.ends and (last, stop) not in syntax.ends  # since it ran

@@ -31,7 +31,7 @@ from adept.records.findings import Evidence, Finding, Report
 from adept.records.ops import OpInfo, Role
 from adept.records.passes import Pass
 from adept.records.scopes import Place, Scope
-from adept.records.sources import UNKNOWN, Site, Source
+from adept.records.sources import UNKNOWN, Site, Source, Statement
 from adept.records.summary import Summary, block_shape, matrix_shape
 from adept.records.tables import (
     Arrival,
@@ -39,6 +39,7 @@ from adept.records.tables import (
     Change,
     Earlier,
     Failure,
+    ModelParameter,
     StepRecord,
     TensorInfo,
     Value,
@@ -74,6 +75,7 @@ class Rebuilder:
         self._texts: list[str] = []
         self._shapes: list[Shape] = []
         self._devices: list[DeviceName] = []
+        self._statements: list[Statement] = []
         self._sites: list[Site] = []
         self._places: list[Place] = []
         self._scopes: list[Scope] = []
@@ -98,7 +100,8 @@ class Rebuilder:
         read("texts", self._texts, text)
         read("shapes", self._shapes, cells.shape)
         read("devices", self._devices, _device)
-        read("sites", self._sites, _site)
+        read("statements", self._statements, self._statement)
+        read("sites", self._sites, self._site)
         read("places", self._places, self._place)
         read("scopes", self._scopes, self._scope)
         read("tensors", self._tensors, self._tensor)
@@ -112,6 +115,7 @@ class Rebuilder:
         except Damage as damage:
             raise Damage(f"in its description of the pass, {damage}") from None
         last_step = len(self._steps) + bool(record.seeds and record.failure and record.failure.call)
+        record.parameters = read("parameters", [], self._parameter)
         record.changes = read("changes", [], self._change)
         record.findings = read("findings", [], lambda cell: self._finding(cell, last_step))
         return record
@@ -160,6 +164,35 @@ class Rebuilder:
 
     def _edit(self, cell: Json) -> Edit:
         return read_edit(cell, self._arrays, self._edits, self.largest_array)
+
+    def _statement(self, cell: Json) -> Statement:
+        parent, lines, is_loop = row(cell, 3)
+        pairs = (row(each, 2) for each in listed(lines))
+        numbered = tuple((count(number), text(line)) for number, line in pairs)
+        require(numbered, "it has no line")
+        return Statement(numbered, optional(self._statements, parent), flag(is_loop))
+
+    def _site(self, cell: Json) -> Site:
+        source, qualified_name, body, statement, extent = row(cell, 5)
+        first, start, last, stop = map(count, row(extent, 4))
+        return Site(
+            _source(source),
+            text(qualified_name),
+            count(body),
+            optional(self._statements, statement),
+            (first, start, last, stop),
+        )
+
+    def _parameter(self, cell: Json) -> ModelParameter:
+        names, tensor, shape, requires_grad, was_cut = row(cell, 5)
+        require(listed(names), "it has no name")
+        return ModelParameter(
+            _texts(names),
+            look_up(self._tensors, tensor),
+            look_up(self._shapes, shape),
+            flag(requires_grad),
+            flag(was_cut),
+        )
 
     def _place(self, cell: Json) -> Place:
         parent, kind, name, owner = row(cell, 4)
@@ -384,11 +417,6 @@ def _source(cell: Json) -> Source:
         function=text(function),
         label=label,
     )
-
-
-def _site(cell: Json) -> Site:
-    source, qualified_name, body = row(cell, 3)
-    return Site(_source(source), text(qualified_name), count(body))
 
 
 def _earlier(cell: Json) -> Earlier:

@@ -24,7 +24,7 @@ from adept.records.findings import Report
 from adept.records.folders import code_without_folders, without_folders
 from adept.records.ops import OpInfo
 from adept.records.scopes import Place, Scope
-from adept.records.sources import UNKNOWN, Site, Source
+from adept.records.sources import UNKNOWN, Site, Source, Statement
 from adept.records.summary import Summary
 from adept.records.tables import Call, StepRecord, TensorInfo, Value
 
@@ -66,7 +66,7 @@ class _Table(Generic[Item]):
         return self.numbers[item]
 
     def parent(self, item: Any) -> int | None:
-        """Of a scope or place. They may nest too deeply for recursion."""
+        """Of a scope, place or statement. They may nest too deeply for recursion."""
         unseen, around = [], item.parent
         while around is not None and around not in self.numbers:
             unseen.append(around)
@@ -91,6 +91,8 @@ class _Tables:
         self.texts: _Table[str] = _Table(str)
         self.shapes: _Table[Shape] = _Table(lambda shape: list(map(int, shape)))
         self.devices: _Table[DeviceName] = _Table(lambda d: [d.type, d.number, d.simulated])
+        self._sites_of_ops = {call.site for call in record.calls}
+        self.statements = _Table(self._statement)
         self.sites, self.places = _Table(self._site), _Table(self._place)
         self.scopes, self.tensors = _Table(self._scope), _Table(self._tensor)
         self.ops, self.data = _Table(self._op), _Table(self._data)
@@ -113,6 +115,10 @@ class _Tables:
             "steps": list(map(self._step, record.steps)),
             "changes": self._changes(),
             "findings": list(map(self._finding, record.findings or ())),
+            "parameters": [
+                [names, self.tensors(tensor), self.shapes(shape), *flags]
+                for names, tensor, shape, *flags in record.parameters
+            ],
             "arrays": self.packer.rows,
             "edits": self._editor.rows,
         }
@@ -120,6 +126,7 @@ class _Tables:
             "texts": self.texts.rows,
             "shapes": self.shapes.rows,
             "devices": self.devices.rows,
+            "statements": self.statements.rows,
             "sites": self.sites.rows,
             "places": self.places.rows,
             "scopes": self.scopes.rows,
@@ -137,8 +144,12 @@ class _Tables:
             return f"The pass already lacked some numbers when it was saved{limit}."
         return limit and f"The file was saved{limit}."
 
+    def _statement(self, statement: Statement) -> Json:
+        return [self.statements.parent(statement), statement.lines, statement.is_loop]
+
     def _site(self, site: Site) -> Json:
-        return [_source(site.source), site.qualified_name, site.body]
+        statement = self.statements(site.statement if site in self._sites_of_ops else None)
+        return [_source(site.source), site.qualified_name, site.body, statement, site.extent]
 
     def _place(self, place: Place) -> Json:
         return [self.places.parent(place), place.kind, place.name, place.owner]

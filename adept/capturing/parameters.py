@@ -1,0 +1,47 @@
+"""Listing the parameters of the models in a pass, also those that it did not use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from adept.capturing.freezer import Freezer
+from adept.nn.modules.module import Module
+from adept.records.tables import ModelParameter
+from adept.tensors.tensor import Tensor
+
+
+def list_parameters(models: Iterable[Module], freezer: Freezer) -> list[ModelParameter]:
+    names: dict[Tensor, dict[str, None]] = {}
+    for model in dict.fromkeys(models):
+        place = model._place
+        prefix = [freezer.namer.owner_of(place), place.path] if place else []
+        for name, parameter in _with_aliases(model):
+            names.setdefault(parameter, {})[".".join(filter(None, [*prefix, name]))] = None
+    found = []
+    for parameter, own in names.items():
+        parameter._identity()
+        value = freezer.value(parameter._current_value())
+        assert value.tensor is not None
+        found.append(
+            ModelParameter(
+                tuple(own), value.tensor, value.shape, value.requires_grad, value.cut is not None
+            )
+        )
+    return found
+
+
+def _with_aliases(model: Module) -> Iterator[tuple[str, Tensor]]:
+    """A tied parameter under each of its names. A module may refer back to one that holds it."""
+    paths = {module: f"{path}." * bool(path) for path, module in model.named_modules()}
+    for module, path in paths.items():
+        yield from (
+            (path + name, own) for name, own in module._parameters.items() if own is not None
+        )
+    for module, path in paths.items():
+        for name, child in module._modules.items():
+            if (
+                child is not None
+                and paths[child] != f"{path}{name}."
+                and not path.startswith(paths[child])
+            ):
+                yield from child.named_parameters(path + name)
