@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
+import tempfile
 import threading
+import zipfile
 from collections.abc import Callable
 from typing import Any
 
@@ -14,10 +17,9 @@ from IPython.display import display
 
 from adept.records.folders import without_folders
 from adept.records.tables import Value
-from adept.viz import assets
+from adept.viz import assets, search
 from adept.viz.export import outputs, still
 from adept.viz.figure import Figure, check_step
-from adept.viz.model import search
 from adept.viz.model.numbers import Ref
 from adept.viz.panels import answers
 from adept.viz.presentation import Presentation
@@ -29,6 +31,17 @@ Reply = dict[str, Any]
 
 def _encode(shown: Presentation) -> bytes:
     return json.dumps(shown.for_browser(), separators=(",", ":")).encode()
+
+
+def _zipped_slides(figure: Figure) -> bytes:
+    packed = io.BytesIO()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
+        for path in figure.save_steps(folder):
+            archive.write(path, path.name)
+    return packed.getvalue()
 
 
 def as_message(error: BaseException) -> str:
@@ -105,7 +118,7 @@ class BackwardView(anywidget.AnyWidget):
     def select(self, name: str) -> None:
         """Select a tensor by its name, or part of it, and open the groups that hide it."""
         with self._lock:
-            self._reveal(search.find(self._shown.model, name, after=-1))
+            self._reveal(search.find(self._shown.model, name))
 
     def expand(self, name: str) -> None:
         """Open a module, scope or other group, such as "blocks.0"."""
@@ -192,18 +205,18 @@ class BackwardView(anywidget.AnyWidget):
             "collapse": lambda: self._collapse([groups[request["group"]]]),
             "mode": lambda: self._show(shown.changed(backward=request["mode"] == "backward")),
             "reveal": lambda: self._reveal(model.record.values[request["value"]]),
-            "find": lambda: self._reveal(search.find(model, request["text"], request["after"])),
         }
         kind = request["kind"]
         if kind == "ask":
             return {"answers": answers.answer(model, request["question"])}
+        if kind == "targets":
+            return {"targets": search.targets(model, shown.outline, shown.timeline.is_backward)}
         if kind == "run":
-            return {
-                "step": search.run_to(model, request["until"], request["text"], request["step"])
-            }
+            return {"step": search.run_until(model, request["condition"], request["step"])}
         if kind == "export":
             figure = Figure(shown, request["step"], "light", request["colour"])
-            content = figure._encode(request["format"])
+            wanted = request["format"]
+            content = _zipped_slides(figure) if wanted == "zip" else figure._encode(wanted)
             return {"content": content.encode() if isinstance(content, str) else content}
         commands[kind]()
         return {}

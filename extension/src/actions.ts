@@ -13,10 +13,10 @@ export interface Actions {
   fit(): void;
   zoom(factor: number): void;
   selectNext(direction: 1 | -1): void;
-  deselect(): void;
+  escape(): void;
   toggleFold(): void;
-  find(text: string): void;
-  runTo(until: string, text: string): void;
+  find(): void;
+  toggleFullScreen(): void;
   setColour(colour: string): void;
   setMode(mode: Mode): void;
   save(format: string): void;
@@ -36,7 +36,7 @@ const KEYS: Record<string, (actions: Actions) => void> = {
   ArrowDown: (actions) => actions.selectNext(1),
   ArrowUp: (actions) => actions.selectNext(-1),
   Enter: (actions) => actions.toggleFold(),
-  Escape: (actions) => actions.deselect(),
+  "/": (actions) => actions.find(),
   f: (actions) => actions.fit(),
   "+": (actions) => actions.zoom(ZOOM_STEP),
   "=": (actions) => actions.zoom(ZOOM_STEP),
@@ -49,10 +49,11 @@ export function listenForKeys(root: HTMLElement, actions: Actions): void {
   root.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     event.stopPropagation(); // or the notebook would take letters for its own commands
+    if (event.key === "Escape") return actions.escape();
     const target = event.target as Element;
-    const action = KEYS[event.key];
-    if (!action || target.closest("input, select, .adept-menu")) return;
-    if (target.closest("button") && (event.key === "Enter" || event.key === " ")) return;
+    const action = KEYS[event.key.length > 1 ? event.key : event.key.toLowerCase()];
+    if (!action || target.closest("input, select")) return;
+    if (target.closest("button, summary") && (event.key === "Enter" || event.key === " ")) return;
     event.preventDefault();
     action(actions);
   });

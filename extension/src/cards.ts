@@ -33,15 +33,3 @@ export function neighbour({ cards }: Scene, selected: number, direction: 1 | -1)
   const now = order.findIndex((card) => card.value === selected);
   return order[now < 0 ? 0 : (now + direction + order.length) % order.length]!;
 }
-
-/** The first card after the selected one whose name matches, going round at the end. */
-export function nextNamed(
-  { cards }: Scene,
-  selected: number,
-  matches: (name: string) => boolean,
-): Card | undefined {
-  const found = cards
-    .filter((card) => matches(card.name.toLowerCase()))
-    .toSorted((a, b) => a.value - b.value);
-  return found.find((card) => card.value > selected) ?? found[0];
-}

@@ -48,6 +48,19 @@ export interface Scene {
   notice: string;
   legends: { gradient: string; heat: string };
   answers: Record<string, unknown>;
+  targets?: Target[];
+}
+
+/** Something that the search box finds. It may be in several places, as an op is. */
+export interface Target {
+  kind: "trouble" | "group" | "op" | "line" | "tensor";
+  label: string;
+  detail: string;
+  aliases: string[];
+  /** For each place its step, in order; -1 where no step runs it. */
+  steps: number[];
+  /** For each place the number of its group, or else of its value. */
+  items: number[];
 }
 
 export interface Html {
@@ -82,12 +95,13 @@ export type Request =
   | { kind: "expand" | "collapse"; group: number }
   | { kind: "mode"; mode: Mode }
   | { kind: "reveal"; value: number }
-  | { kind: "find"; text: string; after: number }
-  | { kind: "run"; until: string; text: string; step: number }
+  | { kind: "targets" }
+  | { kind: "run"; condition: string; step: number }
   | { kind: "export"; format: string; step: number; colour: string };
 
 export interface Reply {
   answers?: Record<string, unknown>;
+  targets?: Target[];
   step?: number;
   content?: BlobPart;
 }

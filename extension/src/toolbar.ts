@@ -1,5 +1,6 @@
 import { type Actions, ZOOM_STEP } from "./actions";
 import { button, element, svgElement } from "./dom";
+import { Choice, menu, menuGroup, menuItem } from "./menu";
 import type { Mode, Scene } from "./protocol";
 
 const ICONS = {
@@ -16,7 +17,11 @@ const FORMATS = {
   png: "PNG",
   pdf: "PDF",
   dot: "Graphviz DOT",
+  zip: "Slides, one for each step",
 };
+
+const DIRECTIONS = { backward: "Backward", forward: "Forward" };
+const COLOURS = { step: "Step", gradient: "Gradient size", device: "Device" };
 
 function icon(name: keyof typeof ICONS): SVGElement {
   const [svg, path] = [svgElement("svg"), svgElement("path")];
@@ -31,58 +36,6 @@ function face(...parts: (Node | string)[]): HTMLElement {
   return element("span", { class: "adept-face" }, ...parts);
 }
 
-function select(label: string, options: Record<string, string>, onChange: (value: string) => void) {
-  const choices = Object.entries(options).map(([value, text]) =>
-    element("option", { value }, text),
-  );
-  const made = element("select", { "aria-label": label }, ...choices);
-  made.addEventListener("change", () => onChange(made.value));
-  return made;
-}
-
-function textBox(label: string, placeholder: string, onEnter: (text: string) => void) {
-  const box = element("input", {
-    type: "text",
-    "aria-label": label,
-    placeholder,
-    spellcheck: "false",
-  });
-  box.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && box.value.trim()) onEnter(box.value);
-  });
-  return box;
-}
-
-/** A button that opens a list. `fill` gets a function that closes it again. */
-function menu(label: string, fill: (close: () => void) => HTMLElement[]): HTMLElement {
-  const list = element("div", { class: "adept-menu", hidden: "" });
-  const setOpen = (open: boolean) => {
-    list.hidden = !open;
-    // It hangs from the button's right edge, unless a narrow view has no room on the left.
-    const room =
-      opener.getBoundingClientRect().right -
-      root.closest(".adept-toolbar")!.getBoundingClientRect().left;
-    list.style.right = `${Math.min(room - list.offsetWidth - 6, 0)}px`;
-    opener.setAttribute("aria-expanded", String(open));
-  };
-  const opener = button(face(label, icon("menu")), { "aria-expanded": "false" }, () =>
-    setOpen(list.hidden),
-  );
-  const close = () => {
-    opener.focus();
-    setOpen(false);
-  };
-  list.append(...fill(close));
-  const root = element("div", { class: "adept-dropdown" }, opener, list);
-  root.addEventListener("focusout", (event) => {
-    if (!root.contains(event.relatedTarget as Node | null)) setOpen(false);
-  });
-  root.addEventListener("keydown", (event) => {
-    if (event.key === "Escape") close();
-  });
-  return root;
-}
-
 export class Toolbar {
   readonly root: HTMLElement;
   private counter = element("span", { class: "adept-counter" });
@@ -90,11 +43,11 @@ export class Toolbar {
   private backward: HTMLButtonElement[];
   private onward: HTMLButtonElement[];
   private folding: HTMLButtonElement[];
-  private colour: HTMLSelectElement;
-  private mode: HTMLSelectElement;
-  private runMenu: HTMLElement | undefined;
+  private colour: Choice;
+  private mode: Choice;
+  private fullScreen: HTMLButtonElement;
 
-  constructor(actions: Actions, hasKernel: boolean) {
+  constructor(actions: Actions, search: HTMLElement, hasKernel: boolean) {
     const control = (content: Node | string, label: string, key: string, action: () => void) =>
       button(content, { "aria-label": label, title: `${label} (${key})` }, action);
     const first = control(face(icon("first")), "First step", "Home", () => actions.first());
@@ -104,9 +57,6 @@ export class Toolbar {
     step.classList.add("adept-primary");
     this.folding = [
       control("Over", "Step over the folded card", "O", () => actions.over()),
-      ...(hasKernel
-        ? [control("Into", "Step into the folded card", "I", () => actions.into())]
-        : []),
       control("Out", "Step out of the open group", "U", () => actions.out()),
     ];
     this.player = button("Play", { class: "adept-player", title: "Play or pause (Space)" }, () =>
@@ -115,53 +65,40 @@ export class Toolbar {
     this.backward = [first, back];
     this.onward = [step, last, ...this.folding];
 
-    this.mode = select("Direction", { backward: "Backward", forward: "Forward" }, (mode) =>
-      actions.setMode(mode as Mode),
+    this.mode = new Choice("Direction", DIRECTIONS, (mode) => actions.setMode(mode as Mode));
+    this.colour = new Choice("Colour by", COLOURS, (colour) => actions.setColour(colour));
+    const zooming = menuGroup(
+      "Size",
+      menuItem("Zoom in", () => actions.zoom(ZOOM_STEP), "+"),
+      menuItem("Zoom out", () => actions.zoom(1 / ZOOM_STEP), "−"),
+      menuItem("Fit", () => actions.fit(), "F"),
     );
-    const colours = {
-      step: "Colour: step",
-      gradient: "Colour: gradient",
-      device: "Colour: device",
-    };
-    this.colour = select("Colour by", colours, (colour) => actions.setColour(colour));
-    this.runMenu = hasKernel ? this.breakpoints(actions) : undefined;
-    const moving = [
-      first,
-      back,
-      step,
-      ...this.folding,
-      last,
-      this.player,
-      this.runMenu ?? "",
-      this.counter,
-    ];
+    const formats = Object.entries(FORMATS).map(([format, label]) =>
+      menuItem(label, () => actions.save(format)),
+    );
+    this.fullScreen = button("Full screen", {}, () => actions.toggleFullScreen());
+    this.fullScreen.hidden = !document.fullscreenEnabled; // as in some hosts' frames
+
+    const moving = [first, back, step, ...this.folding, last, this.player, this.counter];
     const looking = [
-      textBox("Find a tensor by name", "Find a tensor…", (text) => actions.find(text)),
-      this.mode,
-      this.colour,
-      element(
-        "div",
-        { class: "adept-joined" },
-        control("−", "Zoom out", "-", () => actions.zoom(1 / ZOOM_STEP)),
-        control("Fit", "Fit", "F", () => actions.fit()),
-        control("+", "Zoom in", "+", () => actions.zoom(ZOOM_STEP)),
-      ),
-      hasKernel ? this.exports(actions) : "",
+      search,
+      menu(face("View", icon("menu")), this.mode.root, this.colour.root, zooming),
+      hasKernel ? menu(face("Export", icon("menu")), ...formats) : "",
+      this.fullScreen,
     ];
-    const sides = [element("div", {}, ...moving), element("div", {}, ...looking)];
     this.root = element(
       "div",
       { class: "adept-toolbar", role: "toolbar", "aria-label": "Stepping" },
-      ...sides,
+      element("div", {}, ...moving),
+      element("div", {}, ...looking),
     );
   }
 
   load(scene: Scene): void {
     const folds = scene.cards.some((card) => card.group !== null || card.parent);
     for (const control of this.folding) control.hidden = !folds;
-    this.mode.value = scene.mode;
-    this.mode.hidden = !scene.hasBackward;
-    if (this.runMenu) this.runMenu.hidden = scene.mode !== "backward";
+    this.mode.show(scene.mode);
+    this.mode.root.hidden = !scene.hasBackward;
     // As wide as it will get, so that nothing moves while stepping.
     const all = scene.steps.toLocaleString("en");
     this.counter.dataset.widest = `Step ${all} of ${all}`;
@@ -182,32 +119,10 @@ export class Toolbar {
   }
 
   showColour(colour: string): void {
-    this.colour.value = colour;
+    this.colour.show(colour);
   }
 
-  private breakpoints(actions: Actions): HTMLElement {
-    return menu("Run to", (close) => {
-      const run = (until: string) => (text: string) => {
-        close();
-        actions.runTo(until, text);
-      };
-      const condition = textBox("Condition", "step.upstream.norm() < 1e-6", run("condition"));
-      return [
-        button("The next inf or NaN gradient", {}, () => run("non_finite")("")),
-        element("label", {}, "A name", textBox("Name", "h", run("name"))),
-        element("label", {}, "A Python condition", condition),
-      ];
-    });
-  }
-
-  private exports(actions: Actions): HTMLElement {
-    return menu("Export", (close) =>
-      Object.entries(FORMATS).map(([format, label]) =>
-        button(label, { "data-format": format }, () => {
-          close();
-          actions.save(format);
-        }),
-      ),
-    );
+  showFullScreen(isFull: boolean): void {
+    this.fullScreen.textContent = isFull ? "Leave full screen" : "Full screen";
   }
 }

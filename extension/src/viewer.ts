@@ -1,19 +1,20 @@
 import { type Actions, listenForKeys } from "./actions";
-import { cardAt, cardOf, neighbour, nextNamed, stepOut, stepOver } from "./cards";
+import { cardAt, cardOf, neighbour, stepOut, stepOver } from "./cards";
 import { clamp, download, element, noteMarkup, setMarkup } from "./dom";
 import { arrange } from "./frame";
 import { Graph } from "./graph";
 import { Message } from "./message";
 import { Panels } from "./panels";
-import type { Card, Host, Mode, Reply, Request, Scene, State } from "./protocol";
+import type { Card, Host, Mode, Reply, Request, Scene, State, Target } from "./protocol";
 import { Scrubber } from "./scrubber";
+import { Search, type Searched } from "./search";
 import { Toolbar } from "./toolbar";
 
 const PLAY_INTERVAL = 1000;
-const LINKS = ["goto", "inspect", "reveal", "ask", "whole", "expand", "collapse"];
+const LINKS = ["goto", "inspect", "reveal", "ask", "whole", "more", "expand", "collapse"];
 
 /** The whole viewer. It steps by itself, and asks its host only for layouts and deep detail. */
-export class Viewer implements Actions {
+export class Viewer implements Actions, Searched {
   readonly root = element("div", {
     class: "adept-view adept-themed",
     role: "application",
@@ -23,6 +24,9 @@ export class Viewer implements Actions {
   private state: State = { step: 0, selected: -1, colour: "step" };
   private toolbar: Toolbar;
   private panels: Panels;
+  private search = new Search(this);
+  isListing = false;
+  private found: Target[] | undefined;
   private graph = new Graph();
   private scrubber = new Scrubber((step) => this.jump(step));
   private banners = element("div", { class: "adept-banners" });
@@ -37,7 +41,7 @@ export class Viewer implements Actions {
   constructor(private host: Host) {
     const speak = (text: string) => (this.spoken.textContent = text);
     this.panels = new Panels(host, () => this.showPanels(), speak);
-    this.toolbar = new Toolbar(this, host.hasKernel);
+    this.toolbar = new Toolbar(this, this.search.root, host.hasKernel);
     this.graph.root.append(this.message.root);
     this.release = arrange(this.root, {
       toolbar: this.toolbar.root,
@@ -51,6 +55,10 @@ export class Viewer implements Actions {
     });
     this.root.append(this.spoken);
     listenForKeys(this.root, this);
+    this.root.toggleAttribute("data-offline", !host.hasKernel);
+    this.root.addEventListener("fullscreenchange", () =>
+      this.toolbar.showFullScreen(this.root.matches(":fullscreen")),
+    );
     this.root.addEventListener("click", (event) => this.onClick(event));
     this.root.addEventListener("dblclick", (event) => {
       const card = this.cardUnder(event);
@@ -64,6 +72,7 @@ export class Viewer implements Actions {
 
   load(scene: Scene, state: Partial<State>): void {
     this.scene = scene;
+    this.found = scene.targets;
     Object.assign(this.state, state);
     this.state.step = Math.min(this.state.step, scene.steps);
     this.panels.load(scene);
@@ -147,9 +156,19 @@ export class Viewer implements Actions {
     this.select(neighbour(this.scene, this.state.selected, direction).value);
   }
 
-  deselect(): void {
-    if (this.state.selected < 0) this.root.blur(); // hands the keys back to the notebook
-    this.select(-1);
+  /** Clears the selection; with none, hands the keys back to the notebook. */
+  escape(): void {
+    const around = this.root.parentElement!;
+    const cell =
+      around.closest<HTMLElement>(".jp-Cell") ?? around.closest<HTMLElement>("[tabindex]");
+    this.root.focus({ preventScroll: true });
+    if (this.state.selected >= 0) this.select(-1);
+    else if (cell) cell.focus({ preventScroll: true });
+    else if (this.host.hasKernel) this.root.blur();
+  }
+
+  toggleFullScreen(): void {
+    void (document.fullscreenElement ? document.exitFullscreen() : this.root.requestFullscreen());
   }
 
   toggleFold(): void {
@@ -158,25 +177,42 @@ export class Viewer implements Actions {
     else if (card?.parent) this.refold("collapse", card.parent, card.value);
   }
 
-  find(text: string): void {
-    const wanted = text.trim().toLowerCase();
-    const next = (matches: (name: string) => boolean) =>
-      nextNamed(this.scene, this.state.selected, matches);
-    // The kernel may know an exact match inside a folded card.
-    const canAsk = this.host.hasKernel && this.scene.cards.some((card) => card.group);
-    const found =
-      next((name) => name === wanted) ??
-      (canAsk ? undefined : next((name) => name.includes(wanted)));
-    this.message.hold("");
-    if (found) this.select(found.value);
-    else if (canAsk) void this.request({ kind: "find", text, after: this.state.selected });
-    else this.message.flash(`No card has “${text}” in its name.`);
+  find(): void {
+    this.search.focus();
   }
 
-  runTo(until: string, text: string): void {
-    void this.request({ kind: "run", until, text, step: this.state.step }).then((reply) => {
-      if (reply?.step !== undefined) this.jump(reply.step);
+  get hasConditions(): boolean {
+    return this.host.hasKernel && this.scene.mode === "backward";
+  }
+
+  get position(): { step: number; steps: number } {
+    return { step: this.state.step, steps: this.scene.steps };
+  }
+
+  targets(): Target[] {
+    if (this.found) return this.found;
+    this.isListing = true;
+    void this.request({ kind: "targets" }).then((reply) => {
+      this.isListing = false;
+      this.found = reply?.targets ?? this.found;
+      this.search.refresh();
     });
+    return (this.found = this.scene.cards.map(({ name, span, value }) => {
+      const [steps, items] = [[span?.[0] ?? -1], [value]];
+      return { kind: "tensor", label: name, detail: "", aliases: [], steps, items };
+    }));
+  }
+
+  visit({ kind, steps, items }: Target, place: number, run: boolean): void {
+    const [step, item] = [steps[place]!, items[place]!];
+    if (run && step >= 0) this.jump(step);
+    if (kind !== "group") this.reveal(item);
+    else if (this.host.hasKernel) this.refold("expand", item, -1);
+  }
+
+  async runUntil(condition: string): Promise<void> {
+    const reply = await this.host.request({ kind: "run", condition, step: this.state.step });
+    this.jump(reply.step!);
   }
 
   setColour(colour: string): void {
@@ -193,7 +229,8 @@ export class Viewer implements Actions {
   save(format: string): void {
     const { step, colour } = this.state;
     void this.request({ kind: "export", format, step, colour }).then((reply) => {
-      if (reply?.content) download(`${this.scene.mode}-step-${step}.${format}`, reply.content);
+      const part = format === "zip" ? "slides" : `step-${step}`;
+      if (reply?.content) download(`${this.scene.mode}-${part}.${format}`, reply.content);
     });
   }
 
@@ -205,7 +242,7 @@ export class Viewer implements Actions {
   }
 
   /** With `whole`, a folded card that is done at this step is explained as one. */
-  private jump(step: number, whole = false): void {
+  jump(step: number, whole = false): void {
     this.pause();
     this.goTo(step, whole);
   }
@@ -287,7 +324,8 @@ export class Viewer implements Actions {
     const link = target.closest<HTMLElement>(LINKS.map((name) => `[data-${name}]`).join());
     const data = link?.dataset ?? {};
     const card = this.cardUnder(event);
-    if (data.goto) this.jump(Number(data.goto));
+    if (data.more) link!.ariaExpanded = String(link!.ariaExpanded !== "true");
+    else if (data.goto) this.jump(Number(data.goto));
     else if (data.inspect) this.select(Number(data.inspect));
     else if (data.reveal) this.reveal(Number(data.reveal));
     else if (data.ask) this.panels.ask(data.ask);

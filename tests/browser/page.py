@@ -23,6 +23,19 @@ def press(view, *keys):
         view.page.keyboard.press(key)
 
 
+def choose(view, item):
+    """From the View menu."""
+    view.get_by_role("button", name="View", exact=True).click()
+    view.locator(".adept-menu button", has_text=item).click()
+
+
+def find(view, text):
+    """Type in the search box, and take the first match once all are known."""
+    view.get_by_role("combobox").fill(text)
+    expect(view.get_by_role("listbox")).to_have_attribute("aria-busy", "false")
+    view.page.keyboard.press("Enter")
+
+
 def frames(view):
     """Each card's (x, y, width) within the view."""
     return view.evaluate(

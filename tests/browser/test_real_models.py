@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.browser.page import card, expect, grad, press
+from tests.browser.page import card, choose, expect, find, grad, press
 
 
 @pytest.fixture
@@ -47,8 +47,7 @@ def test_expand_collapse_and_run_to_a_card(view):
 
 def test_search_slices_hover_histogram_and_terms(lab, view):
     press(view, "End")
-    view.get_by_label("Find a tensor").fill("scores")
-    lab.page.keyboard.press("Enter")
+    find(view, "scores")
     expect(view.locator(".adept-selected")).to_have_attribute("data-name", "scores")
     assert is_in_sight(view, view.locator(".adept-selected"))
     view.get_by_role("tab", name="Value").click()
@@ -70,9 +69,9 @@ def test_search_slices_hover_histogram_and_terms(lab, view):
 def test_colour_and_forward_mode(view):
     tints = card(view, "loss").locator("[data-layer]:visible")
     expect(tints).to_have_count(0)
-    view.get_by_label("Colour by").select_option("device")
+    choose(view, "Device")
     expect(tints).to_have_attribute("data-layer", "device")
-    view.get_by_label("Direction").select_option("forward")
+    choose(view, "Forward")
     expect(card(view, "loss").locator(".adept-value")).to_have_text("pending")
     press(view, "End")
     expect(card(view, "loss").locator(".adept-value")).to_have_text(re.compile(r"\d\.\d+"))
@@ -105,9 +104,7 @@ def test_the_banner_and_a_breakpoint_jump_to_the_step(lab):
     view = lab.view("loss, model = scenarios.nan_gradient(adept)\n%backward loss")
     view.get_by_role("button", name="Go to step 3").click()
     expect(view.locator(".adept-source mark")).to_have_text("h.sqrt()")
-    view.get_by_role("button", name="Run to", exact=True).click()
-    view.get_by_label("Condition", exact=True).fill("step.op == 'tanh'")
-    lab.page.keyboard.press("Enter")
+    find(view, "step.op == 'tanh'")
     expect(view).to_have_attribute("data-step", "6")
 
 
@@ -138,7 +135,7 @@ def test_a_stack_of_blocks_opens_whole_and_the_toolbar_keeps_its_shape(lab):
 def test_menus_stay_inside_a_narrow_view(view):
     view.evaluate("root => root.style.width = '400px'")
     left = view.bounding_box()["x"]
-    for name in ("Run to", "Export"):
+    for name in ("View", "Export"):
         view.get_by_role("button", name=name, exact=True).click()
         menu = view.locator(".adept-menu:visible").bounding_box()
         assert left <= menu["x"] <= left + 400 - menu["width"]

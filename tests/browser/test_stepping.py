@@ -5,7 +5,7 @@ import base64
 import pytest
 
 import adept
-from tests.browser.page import card, expect, frames, grad, press
+from tests.browser.page import card, choose, expect, frames, grad, press
 from tests.support import scenarios
 from tests.viz.looking import number
 
@@ -90,7 +90,7 @@ def test_the_export_button_gives_the_same_svg(lab, view):
     press(view, "ArrowRight", "ArrowRight")
     view.get_by_role("button", name="Export").click()
     with lab.page.expect_download() as download:
-        view.get_by_role("button", name="SVG").click()
+        view.get_by_role("menuitem", name="SVG").click()
     lab.evaluate("adept.viz.graph(out, 2).save('expected.svg')")
     assert download.value.path().read_bytes() == (lab.server.folder / "expected.svg").read_bytes()
 
@@ -119,7 +119,7 @@ def test_pan_zoom_and_fit_leave_the_wheel_to_the_notebook(lab, view):
     mouse.move(box["x"] + 350, box["y"] + 8)
     mouse.up()
     assert frames(view)[0][0] == pytest.approx(zoomed[0] + 50, abs=1)
-    view.get_by_role("button", name="Fit").click()
+    choose(view, "Fit")
     lab.page.wait_for_function("document.getAnimations().every(a => !a.transitionProperty)")
     assert frames(view)[0] == pytest.approx(start, abs=1)
 

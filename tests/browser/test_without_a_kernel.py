@@ -6,7 +6,7 @@ import pytest
 
 import adept
 from tests.browser.conftest import PRELUDE, open_notebook
-from tests.browser.page import card, expect, grad, press
+from tests.browser.page import card, choose, expect, grad, press
 from tests.support import jupyter, scenarios
 from tests.support.needs import need_module
 
@@ -93,7 +93,7 @@ def test_the_html_export_steps_and_inspects_offline(browser, tmp_path):
     view.get_by_label("Index in dimension 0").fill("1")
     view.locator(".adept-cells").hover()
     expect(view.locator(".adept-readout")).to_contain_text("[1, ")
-    view.get_by_label("Direction").select_option("forward")
+    choose(view, "Forward")
     expect(view.locator(".adept-explanation")).to_contain_text("Before the forward pass")
     assert [url for url in requests if not url.startswith(("file:", "data:"))] == []
     page.close()

@@ -281,7 +281,7 @@ def test_views_and_figures_write_a_pass_and_take_its_path(tmp_path, monkeypatch)
     viz.graph("~/view.adept").save(tmp_path / "figure.adept")
     loaded = viz.backward(tmp_path / "figure.adept")
     assert loaded._scene == view._scene
-    assert request(loaded, kind="run", until="if", text="step.op == 'tanh'", step=0)["step"] == 2
+    assert request(loaded, kind="run", condition="step.op == 'tanh'", step=0)["step"] == 2
     loaded.select("h")
     loaded.selected.zero_()
     assert loaded.selected.item() == kept.value("h") != 0

@@ -1,9 +1,11 @@
+import re
+
 import pytest
 
 import adept
 from adept import viz
 from tests.support import scenarios
-from tests.viz.looking import plain, request, scene, step_text
+from tests.viz.looking import plain, scene, step_text
 
 pytestmark = pytest.mark.usefixtures("recording")
 
@@ -23,19 +25,22 @@ def test_the_nan_banner_leads_to_the_sqrt_and_the_path_is_marked():
     assert viz.graph(loss).svg().count("adept-alert") >= 2
 
 
-@pytest.mark.parametrize(
-    "until, text, step, reply",
-    [
-        ("non_finite", "", 0, 3),
-        ("non_finite", "", 3, 4),
-        ("name", "encoder.0", 0, 7),
-        ("condition", "step.op == 'tanh' and step.upstream.isnan().any()", 0, 6),
-        ("name", "nothing", 2, "No step after step 2 has the name 'nothing'."),
-        ("condition", "step.", 0, "The condition is not a Python expression"),
-        ("condition", "oops", 0, "NameError: name 'oops' is not defined"),
-    ],
-)
-def test_breakpoints(until, text, step, reply):
-    view = viz.backward(scenarios.nan_gradient(adept)[0])
-    got = request(view, kind="run", until=until, text=text, step=step)
-    assert got["step"] == reply if isinstance(reply, int) else reply in got["error"]
+def test_a_banner_names_the_block_and_lists_what_it_counts():
+    _, model = scenarios.transformer(adept)
+    model.blocks[1].attn.register_forward_hook(lambda _, __, out: (out * 0).sqrt())
+    view = viz.backward(model(adept.zeros(2, 8, dtype=adept.int64)).sum())
+    banners, affected = scene(view)["banners"], view._shown.banners.findings[0].finding.names
+    assert re.search(r"Go to step \d+ in blocks\.1", plain(banners))
+    assert re.search(rf"data-more[^>]*>{len(affected)} parameters<", banners)
+    listed = re.findall(r'data-reveal="(\d+)">([^<]*)<', banners)
+    assert tuple(name for _, name in listed) == affected
+    shown = view._shown.model
+    assert all(shown.name(shown.record.values[int(at)]) == name for at, name in listed)
+
+
+def test_and_so_many_more_opens():
+    model = adept.nn.Sequential(*(adept.nn.Linear(2, 2) for _ in range(20)))
+    model[19].register_forward_pre_hook(lambda _, inputs: inputs[0].detach())
+    view = viz.backward(model(adept.ones(2)).sum())
+    banners = scene(view)["banners"]
+    assert re.search(r"data-more[^>]*>36 more<", banners) and "18.bias" in plain(banners)

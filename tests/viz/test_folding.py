@@ -137,10 +137,11 @@ def test_an_interrupted_layout_leaves_the_view_as_it_was(monkeypatch):
 
 def test_search_opens_the_groups_that_hide_a_tensor():
     view = viz.backward(scenarios.transformer(adept)[0])
-    request(view, kind="find", text="1.attn.QKV.weight", after=-1)
+    view.select("1.attn.QKV.weight")
     assert view.selected.name == "blocks.1.attn.qkv.weight"
     assert view.selected.name in names(view)
-    assert "No tensor" in request(view, kind="find", text="nothing", after=-1)["error"]
+    with pytest.raises(KeyError, match="No tensor"):
+        view.select("nothing")
 
 
 def test_cut_edges_are_drawn():

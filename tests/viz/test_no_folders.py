@@ -86,7 +86,7 @@ def test_nor_does_an_error_that_stopped_the_pass(folder, tmp_path):
 
 def test_nor_does_the_reply_to_a_request(folder):
     view = viz.backward(run(folder))
-    reply = request(view, kind="run", until="condition", text="int(step.source.file)", step=0)
+    reply = request(view, kind="run", condition="int(step.source.file)", step=0)
     assert leaks(reply["error"], folder) == [] and "…/train.py" in reply["error"]
 
 
@@ -110,7 +110,7 @@ def test_files_of_one_name_are_told_apart(tmp_path):
     assert "model.py, line 1" in plain(scene(view)["banners"])
     in_first = f"step.source.file == {str(tmp_path / 'first' / 'model.py')!r}"
     for condition in (in_first, "step.source.label == 'model.py'"):
-        assert request(view, kind="run", until="condition", text=condition, step=0)["step"] == 2
+        assert request(view, kind="run", condition=condition, step=0)["step"] == 2
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 """Exporting slides to a folder that already has files."""
 
+import io
 import itertools
 import os
+import zipfile
 from pathlib import Path
 
 import pytest
 
 import adept
 from adept.viz.export import slides
+from tests.viz.looking import request
 
 RELEASED_SLIDE = Path(__file__).parents[2] / "docs/images/slide.svg"
 
@@ -75,3 +78,11 @@ def test_an_export_that_stops_anywhere_changes_nothing(tmp_path, error, owner, n
             except error:
                 assert contents(tmp_path) == before
     assert at > ops and sorted(tmp_path.iterdir()) == written
+
+
+def test_the_export_menu_gives_the_same_slides_in_one_file(tmp_path):
+    out = adept.tensor(0.5, requires_grad=True).sin().exp()
+    reply = request(adept.viz.backward(out), kind="export", format="zip", step=0, colour="step")
+    archive = zipfile.ZipFile(io.BytesIO(reply["buffers"][0]))
+    slides = {path.name: path.read_bytes() for path in adept.viz.graph(out).save_steps(tmp_path)}
+    assert {name: archive.read(name) for name in archive.namelist()} == slides

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import json
 
-from adept.viz import assets
+from adept.viz import assets, search
 from adept.viz.formatting.markup import Markup, tag
 from adept.viz.presentation import Presentation
 
 
 def html(shown: Presentation, step: int | None, theme: str, colour: str) -> str:
-    scenes = [shown.for_browser(offline=True)]
+    directions = [shown]
     if shown.model.has_backward:
-        scenes.append(
-            shown.changed(backward=not shown.timeline.is_backward).for_browser(offline=True)
-        )
+        directions.append(shown.changed(backward=not shown.timeline.is_backward))
+    scenes = [
+        each.for_browser(offline=True)
+        | {"targets": search.targets(each.model, each.outline, each.timeline.is_backward)}
+        for each in directions
+    ]
     data = json.dumps({"scenes": scenes, "step": step or 0, "colour": colour})
     head = tag(
         "head",

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+import re
+
 from adept.diagnosis.rules import findings_of
 from adept.records.findings import Report
-from adept.records.tables import Value
-from adept.viz.formatting.markup import Markup, join, tag
+from adept.records.tables import Call, Value
+from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Content, Markup, join, tag
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels.parts import link
+
+# Where a message counts the tensors that it does not name.
+_COUNTED = re.compile(
+    r"(?<=and )[\d,]+ more\b|(?<=reaches )[\d,]+ parameters|(?<=and )[\d,]+ parameters"
+)
+_MOST_LISTED = 1000
 
 
 class Banners:
@@ -33,7 +43,7 @@ class Banners:
         if failure is None:
             return None
         what = "Backward" if self.model.has_backward else "The forward pass"
-        action = link(f"Go to step {steps}", data_goto=steps) if backward else None
+        action = self._link_to(steps) if backward else None
         return _banner(f"{what} raised an error", tag("span", failure.message), action, "bad")
 
     def _finding(self, finding: Report, backward: bool) -> Markup:
@@ -41,16 +51,55 @@ class Banners:
         culprit = next((ids[value] for value in evidence.values if value in ids), None)
         action: Markup | None
         if backward and evidence.step is not None:
-            action = link(f"Go to step {evidence.step}", data_goto=evidence.step)
+            action = self._link_to(evidence.step)
+        elif culprit is not None:
+            maker = self.model.record.makers.get(self.model.record.values[culprit])
+            action = link(f"Show{_in_block(maker)}", data_reveal=culprit)
         else:
-            action = None if culprit is None else link("Show", data_reveal=culprit)
-        return _banner(evidence.title, evidence.detail, action, _tone(finding))
+            action = None
+        return _banner(evidence.title, self._detail(finding), action, _tone(finding))
+
+    def _link_to(self, step: int) -> Markup:
+        call = self.model.flow.steps[step - 1].call if step else None
+        return link(f"Go to step {step}{_in_block(call)}", data_goto=step)
+
+    def _detail(self, finding: Report) -> Content:
+        """The message, in which "and 36 more" opens the list of them all."""
+        text, names = finding.evidence.detail, finding.finding.names or ()
+        counted = _COUNTED.search(text)
+        if counted is None or len(names) < 2:
+            return text
+        listed = [
+            link(name, data_reveal=self._numbers[name])
+            if name in self._numbers
+            else tag("span", name)
+            for name in names[:_MOST_LISTED]
+        ]
+        if len(names) > _MOST_LISTED:
+            listed.append(tag("span", f"adept.diagnose lists all {len(names):,}."))
+        return (
+            text[: counted.start()],
+            link(counted[0], data_more="true", aria_expanded="false"),
+            text[counted.end() :],
+            tag("span", listed, class_="adept-affected"),
+        )
+
+    @functools.cached_property
+    def _numbers(self) -> dict[str, int]:
+        """Those of the leaves, by name."""
+        record, ids = self.model.record, self.model.value_ids
+        return {record.names.name(value): ids[value] for value in ids if record.is_leaf(value)}
+
+
+def _in_block(call: Call | None) -> str:
+    path = call.scope.path if call else ""
+    return f" in {wording.place(path)}" if path else ""
 
 
 def _tone(finding: Report) -> str:
     return "bad" if finding.evidence.is_error else "warn"
 
 
-def _banner(title: str, detail: str, action: Markup | None, tone: str) -> Markup:
+def _banner(title: str, detail: Content, action: Markup | None, tone: str) -> Markup:
     text = tag("p", tag("b", f"{title}:"), " ", detail)
     return tag("div", text, action, class_=f"adept-banner adept-{tone}")
