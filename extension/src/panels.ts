@@ -3,6 +3,7 @@ import { cardAt } from "./cards";
 import { element, setMarkup } from "./dom";
 import { Inspector } from "./inspector";
 import type { Card, Host, Scene, State, StepAnswer } from "./protocol";
+import { Source } from "./source";
 
 /** What is under the graph: the step's explanation, one tensor, and the memory in use. */
 export class Panels {
@@ -10,6 +11,7 @@ export class Panels {
   readonly memory = element("div", { class: "adept-memory" });
   private answers: Answers;
   private inspector: Inspector;
+  readonly source: Source;
   private context = element("div", { class: "adept-context" });
   private text = element("div");
   private explanation = element(
@@ -30,6 +32,7 @@ export class Panels {
   ) {
     this.answers = new Answers(host, onAnswer);
     this.inspector = new Inspector(this.answers);
+    this.source = new Source(this.answers);
     this.root.append(this.explanation, this.inspector.root);
   }
 
@@ -57,6 +60,7 @@ export class Panels {
       setMarkup(this.memory, answer.memory);
       this.speak(`Step ${step} of ${scene.steps}. ${answer.spoken}`);
     }
+    this.source.show(this.text, scene.mode, step);
     const reply = this.text.querySelector(".adept-reply");
     if (this.followUp && reply) setMarkup(reply, this.answers.html(this.followUp));
     const shown = selected >= 0 ? selected : (answer?.focus ?? card?.value ?? -1);

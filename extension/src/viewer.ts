@@ -98,6 +98,7 @@ export class Viewer implements Actions, Searched {
   dispose(): void {
     this.pause();
     this.release();
+    this.panels.source.dispose();
     this.graph.camera.dispose();
   }
 

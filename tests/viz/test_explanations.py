@@ -23,7 +23,7 @@ def test_scalar_steps_are_spelled_out():
     view = viz.backward(scenarios.neuron(adept)[0])
     assert "z −0.5 × 1 − h² = 0.8556 = −0.4278" in step_text(view, 2)
     assert "w −0.4278 × x = 2 = −0.8556 0.3799 → −0.4757 x needs no gradient" in step_text(view, 4)
-    assert "z = <mark>w * x</mark> + b" in ask(view, "backward:4")["html"]
+    assert "z = w * x + b" in str(ask(view, "listing:0")["lines"])
     origin = dict(ask(view, f"inspect:{value_number(view, 'w')}")["origin"])
     assert "out = h * w 1 0.3799 w * x 4 −0.8556 ∂out/∂w −0.4757" in plain(origin[4])
     assert "w * x 4 pending" in plain(origin[1])
@@ -207,7 +207,7 @@ def test_a_numbered_layer_does_not_read_as_a_bare_number():
     model = adept.nn.Sequential(adept.nn.Linear(2, 2), adept.nn.Tanh())
     with adept.record():
         loss = model(adept.ones(2)).sum()
-    assert "layer 1 · test_a_numbered" in step_text(viz.backward(loss), 2)
+    assert "layer 1 · test_explanations.py" in ask(viz.backward(loss), "backward:2")["html"]
 
 
 def test_large_integers_are_exact_or_marked_as_rounded():

@@ -8,7 +8,7 @@ from traitlets.config import Config
 
 import adept
 from adept.graph.state import local
-from tests.viz.looking import all_text, card, names, plain, step_text
+from tests.viz.looking import all_text, ask, card, names, plain, step_text
 
 NEURON = """
 x = adept.tensor(2.0)
@@ -46,7 +46,7 @@ def test_backward_returns_a_widget_that_knows_its_cell(shell):
     run(shell, NEURON.lstrip())
     view = magic(shell, "%backward out  # a comment")
     assert sorted(names(view)) == ["b", "h", "out", "w", "w * x", "x", "z"]
-    assert "Cell [2], line 4" in step_text(view, 4)
+    assert "Cell [2], line 4" in ask(view, "backward:4")["html"]
     assert shell.user_ns["w"].grad is None
 
 

@@ -14,7 +14,7 @@ import adept
 from adept import nn, viz
 from adept.records.folders import code_without_folders, without_folders
 from tests.support.needs import need_module
-from tests.viz.looking import ask, plain, request, scene, step_text
+from tests.viz.looking import ask, plain, request, scene
 
 pytestmark = pytest.mark.usefixtures("recording")
 
@@ -105,8 +105,8 @@ def test_files_of_one_name_are_told_apart(tmp_path):
         (tmp_path / name / "model.py").write_text(line)
         y = runpy.run_path(str(tmp_path / name / "model.py"), {"y": y})["y"]
     view = viz.backward(y)
-    assert "model.py (2), line 1" in step_text(view, 1)
-    assert "model.py, line 1" in step_text(view, 2)
+    assert "model.py (2), line 1" in ask(view, "backward:1")["html"]
+    assert "model.py, line 1" in ask(view, "backward:2")["html"]
     assert "model.py, line 1" in plain(scene(view)["banners"])
     in_first = f"step.source.file == {str(tmp_path / 'first' / 'model.py')!r}"
     for condition in (in_first, "step.source.label == 'model.py'"):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from adept.records.summary import Summary
 from adept.viz.formatting.wording import number
 
@@ -47,3 +49,14 @@ def gradient_colour(summary: Summary | None) -> str:
     if not summary.is_finite:
         return "bad"
     return "warn" if summary.zeros == summary.size else "accent"
+
+
+def norm_reading(norm: float, bars: str = "") -> str:
+    """For a gradient of which only the norm is known."""
+    if not math.isfinite(norm):
+        return number(norm)
+    return f"{bars}{number(norm, 2)}{bars}" if norm else "all 0"
+
+
+def norm_colour(norm: float) -> str:
+    return "bad" if not math.isfinite(norm) else "accent" if norm else "warn"

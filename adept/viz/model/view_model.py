@@ -10,6 +10,7 @@ from adept.records.phrases import shorten
 from adept.records.tables import Call, Value
 from adept.viz.model.memory import Memory
 from adept.viz.model.numbers import Numbers
+from adept.viz.model.visits import Visits
 
 
 class ViewModel:
@@ -26,6 +27,10 @@ class ViewModel:
     @functools.cached_property
     def memory(self) -> Memory:
         return Memory(self.record)
+
+    @functools.cached_property
+    def visits(self) -> Visits:
+        return Visits(self.record)
 
     @property
     def has_backward(self) -> bool:

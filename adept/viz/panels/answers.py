@@ -7,6 +7,7 @@ grid:VALUE:STAGE[:WINDOW]         its elements; stage 0 is the value, others the
 histogram:VALUE:STAGE
 terms:VALUE:STAGE:ELEMENT         what adds up to one element of the gradient
 check:STEP                        the step against finite differences
+listing:LISTING, margin:VISIT     a function's lines; their gradients in one call or turn
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from adept.records.tables import Value
 from adept.viz.formatting import progress
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
+from adept.viz.panels import source
 from adept.viz.panels.across import AcrossPanel
 from adept.viz.panels.chain_rule import StepPanel
 from adept.viz.panels.check import CheckPanel
@@ -56,6 +58,10 @@ def panel_for(model: ViewModel, question: str) -> Panel:
         return AcrossPanel(model, first, rest[0])
     if kind == "check":
         return CheckPanel(model, first)
+    if kind == "listing":
+        return source.ListingPanel(model.visits.listings[first])
+    if kind == "margin":
+        return source.MarginPanel(model, first)
     value = model.record.values[first]
     if kind == "inspect":
         return InspectorPanel(model, value)
@@ -80,7 +86,11 @@ def answer(model: ViewModel, question: str) -> Answers:
         count = len(model.flow.steps if kind == "backward" else model.record.calls)
         following = range(int(number) + 1, min(int(number) + _READ_AHEAD, count) + 1)
         focus = f"inspect:{answers[question]['focus']}"
-        answers |= prepare(model, [focus, *(f"{kind}:{step}" for step in following)], 200_000)
+        answers |= prepare(
+            model,
+            [focus, *source.needed_by(model, question), *(f"{kind}:{step}" for step in following)],
+            200_000,
+        )
     return answers
 
 
@@ -92,6 +102,7 @@ def prepare(
     Unless `thorough`, those that take much arithmetic are left for the kernel to be asked.
     """
     answers: Answers = {}
+    questions = (each for q in questions for each in (q, *source.needed_by(model, q)))
     pending, effort = list(dict.fromkeys(questions)), 0
     batches = -(-len(pending) // _PER_BATCH)
     for batch in (

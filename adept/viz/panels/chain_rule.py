@@ -14,7 +14,7 @@ from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
-from adept.viz.panels import parts
+from adept.viz.panels import parts, source
 from adept.viz.panels.formulas import Formulas
 from adept.viz.panels.parts import Panel, amount, not_kept, note, row
 from adept.viz.panels.share import Share
@@ -67,9 +67,10 @@ class StepPanel(Panel):
                 "Back through ",
                 tag("code", model.name(self.output, 48)),
                 tag("small", op_name),
+                source.where(call),
                 check if self._can_check() else None,
             ),
-            parts.source_line(model, call),
+            source.slot(model, call),
             tag("div", class_="adept-reply", role="status"),
             note(f"Backward stopped here. {error}", tone="bad") if error else None,
             self._scalar_table()
@@ -174,5 +175,5 @@ class StepPanel(Panel):
         )
 
     def _custom_source(self) -> Markup | None:
-        source = self.call.op.code
-        return tag("pre", code_without_folders(source), class_="adept-code") if source else None
+        code = self.call.op.code
+        return tag("pre", code_without_folders(code), class_="adept-code") if code else None

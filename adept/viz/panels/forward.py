@@ -11,7 +11,7 @@ from adept.viz.formatting import wording
 from adept.viz.formatting.markup import join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
-from adept.viz.panels import parts
+from adept.viz.panels import parts, source
 from adept.viz.panels.parts import Panel, note, sign, thumbnail
 
 _MOST_OPERANDS = 6
@@ -79,8 +79,13 @@ class ForwardPanel(Panel):
                 for values in (self.inputs, self.results)
             )
             html = join(
-                tag("h4", "Forward to ", tag("code", model.name(call.outputs[0], 48))),
-                parts.source_line(model, call),
+                tag(
+                    "h4",
+                    "Forward to ",
+                    tag("code", model.name(call.outputs[0], 48)),
+                    source.where(call),
+                ),
+                source.slot(model, call),
                 tag("p", first, class_="adept-formula"),
                 (note(line, tone="bad") for line in rest),
                 tag(

@@ -6,10 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
-from adept.records.folders import code_without_folders
-from adept.records.sources import source_of
 from adept.records.summary import Summary, matrix_shape
-from adept.records.tables import Call, Value
+from adept.records.tables import Value
 from adept.viz.draw.heatmap import LEGEND, image_url, levels
 from adept.viz.draw.readings import NOT_KEPT, gradient_colour, gradient_reading
 from adept.viz.formatting import wording
@@ -65,23 +63,6 @@ def table(headings: Iterable[str], rows: Iterable[Markup], kind: str) -> Markup:
 
 def row(*cells: Content, kind: str | None = None) -> Markup:
     return tag("tr", (tag("td", cell) for cell in cells), class_=kind and f"adept-{kind}")
-
-
-def source_line(model: ViewModel, call: Call) -> Markup:
-    """The line that ran a call, with its sub-expression marked."""
-    source = source_of(call.site)
-    start, stop = source.span
-    text = source.text
-    before, marked, after = map(code_without_folders, (text[:start], text[start:stop], text[stop:]))
-    before = before if len(before) <= 40 else f"…{before[-30:]}"  # keep the mark in sight
-    code = join(before, tag("mark", marked) if marked else None, after)
-    where = " · ".join(filter(None, (wording.place(call.scope.path), source.function, str(source))))
-    return tag(
-        "div",
-        tag("code", code if text else "source not available"),
-        tag("span", where),
-        class_="adept-source",
-    )
 
 
 def thumbnail(summary: Summary | None, caption: str, *, transposed: bool = False) -> Markup:

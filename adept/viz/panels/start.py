@@ -10,7 +10,7 @@ from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting.markup import join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
-from adept.viz.panels import parts
+from adept.viz.panels import parts, source
 from adept.viz.panels.formulas import gradient_symbol
 from adept.viz.panels.parts import Panel, note, thumbnail
 
@@ -45,8 +45,13 @@ class StartPanel(Panel):
         maker = model.record.makers.get(root)
         seed = model.numbers.summary(Ref("gradient", root, 1))
         html = join(
-            tag("h4", "Start at ", tag("code", self.heading.removeprefix("Start at "))),
-            parts.source_line(model, maker) if maker else None,
+            tag(
+                "h4",
+                "Start at ",
+                tag("code", self.heading.removeprefix("Start at ")),
+                source.where(maker) if maker else None,
+            ),
+            source.slot(model, maker) if maker else None,
             (tag("p", line, class_="adept-formula") for line in self.caption()),
             tag("div", thumbnail(seed, "seed"), class_="adept-maps")
             if math.prod(root.shape) > 1

@@ -1,0 +1,82 @@
+import { clamp, element } from "./dom";
+
+const SPARE_ROWS = 3;
+
+/** A scrolling list of rows of one height, of which only those in sight are in the page. */
+export class Rows {
+  readonly root: HTMLElement;
+  readonly body = element("div", { class: "adept-rows-body", role: "presentation" });
+  private count = 0;
+  /** Kept here because reading them from the page would force a layout in every step. */
+  private top = 0;
+  private height: number;
+  private observer = new ResizeObserver(([entry]) => {
+    if (!entry!.contentRect.height) return;
+    this.height = entry!.contentRect.height;
+    this.root.scrollTop = this.top;
+    this.onResize();
+    this.draw();
+  });
+  onResize = () => {};
+
+  constructor(
+    attributes: Record<string, string | number>,
+    private rowHeight: number,
+    likelyHeight: number,
+    private make: (index: number) => HTMLElement,
+  ) {
+    this.height = likelyHeight;
+    this.root = element("div", attributes, this.body);
+    this.root.classList.add("adept-scrolling");
+    this.root.style.setProperty("--row", `${rowHeight}px`);
+    this.root.addEventListener("scroll", () => {
+      if (!this.root.clientHeight || Math.abs(this.root.scrollTop - this.top) < 1) return;
+      this.top = this.root.scrollTop;
+      this.draw();
+    });
+    this.observer.observe(this.root);
+  }
+
+  /** How many rows fit. */
+  get page(): number {
+    return Math.max(Math.floor(this.height / this.rowHeight), 1);
+  }
+
+  setCount(count: number): void {
+    this.count = count;
+    this.body.style.height = `${count * this.rowHeight}px`;
+    this.top = clamp(this.top, 0, Math.max(count * this.rowHeight - this.height, 0));
+  }
+
+  /** Scroll as little as shows a row and, if there is room, `margin` rows on either side. */
+  bringIntoSight(index: number, margin = 0): void {
+    const room = Math.min(margin, Math.floor((this.page - 1) / 2)) * this.rowHeight;
+    const start = index * this.rowHeight;
+    const wanted = clamp(this.top, start + this.rowHeight + room - this.height, start - room);
+    const top = clamp(wanted, 0, Math.max(this.count * this.rowHeight - this.height, 0));
+    if (top !== this.top) this.root.scrollTop = this.top = top;
+  }
+
+  /** For after it has been moved in the page, which scrolls it to the top. */
+  restore(): void {
+    if (this.top) this.root.scrollTop = this.top;
+  }
+
+  /** Rows that have not changed stay, so that a click or a tooltip on one is not lost. */
+  draw(): void {
+    const first = Math.max(Math.floor(this.top / this.rowHeight) - SPARE_ROWS, 0);
+    const stop = Math.min(first + this.page + 2 * SPARE_ROWS + 2, this.count);
+    const old = [...this.body.children];
+    this.body.style.paddingTop = `${first * this.rowHeight}px`;
+    for (let index = first; index < stop; index++) {
+      const [row, before] = [this.make(index), old[index - first]];
+      if (!before) this.body.append(row);
+      else if (!before.isEqualNode(row)) before.replaceWith(row);
+    }
+    for (const extra of old.slice(Math.max(stop - first, 0))) extra.remove();
+  }
+
+  dispose(): void {
+    this.observer.disconnect();
+  }
+}
