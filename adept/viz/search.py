@@ -10,7 +10,6 @@ import numpy as np
 
 from adept.records.folders import code_without_folders
 from adept.records.passes import Pass
-from adept.records.scopes import Place
 from adept.records.tables import Call, StepRecord, Value, describe_error
 from adept.viz.formatting import wording
 from adept.viz.model.view_model import ViewModel
@@ -114,19 +113,11 @@ def _other_names(record: Pass) -> dict[Value, Iterable[str]]:
     names: dict[Value, dict[str, None]] = {}
     for path, value in record.module_results:
         names.setdefault(value, {})[f"{path}.out"] = None
-    for call in record.calls:
-        user = call.scope.label
-        for value in call.tensors():
-            place = value.tensor.place if value.tensor else None
-            if place is not None and isinstance(user, Place) and not _are_nested(user, place):
-                names.setdefault(value, {})[f"{user.title or user.kind}.{place.name}"] = None
+    tied = {each.tensor: each.names for each in record.parameters if len(each.names) > 1}
+    for value in record.values:
+        if value.tensor in tied:
+            names.setdefault(value, {}).update(dict.fromkeys(tied[value.tensor]))
     return dict(names)
-
-
-def _are_nested(module: Place, member: Place) -> bool:
-    """Whether a module reaches a parameter through its parts, or is given it by its owner."""
-    own, holder = f"{module.title}.", f"{member.parent.title if member.parent else ''}."
-    return "." in (own, holder) or own.startswith(holder) or holder.startswith(own)
 
 
 def find(model: ViewModel, text: str) -> Value:
