@@ -16,6 +16,7 @@ from adept.records.measure import Placed, download_together
 
 MOST_ROWS, MOST_COLUMNS = 32, 48
 HISTOGRAM_BINS = 24
+_BINNED_AT_ONCE = 1 << 16  # each takes some forty bytes meanwhile
 _RARE = 10  # at most one element in so many
 
 
@@ -208,12 +209,14 @@ def histogram(array: Array, device: Device, summary: Summary) -> list[int]:
     """How many finite elements fall in each of the equal bins from the lowest to the highest."""
 
     def count(xp: ArrayModule) -> Array:
-        flat = array.ravel().astype(np.float64)
+        elements, counts = array.ravel(), xp.zeros(HISTOGRAM_BINS + 1, dtype=np.int64)
         half_span = summary.high / 2 - summary.low / 2 or 1.0  # halves cannot overflow
-        place = xp.floor((flat / 2 - summary.low / 2) / half_span * HISTOGRAM_BINS)
-        bins = xp.where(xp.isfinite(flat), xp.clip(place, 0, HISTOGRAM_BINS - 1), HISTOGRAM_BINS)
-        counts = xp.zeros(HISTOGRAM_BINS + 1, dtype=np.int64)
-        xp.add_at(counts, bins.astype(np.int64), xp.ones(flat.shape, dtype=np.int64))
+        for start in range(0, elements.size, _BINNED_AT_ONCE):
+            flat = elements[start : start + _BINNED_AT_ONCE].astype(np.float64)
+            place = xp.floor((flat / 2 - summary.low / 2) / half_span * HISTOGRAM_BINS)
+            place = xp.clip(place, 0, HISTOGRAM_BINS - 1)
+            bins = xp.where(xp.isfinite(flat), place, HISTOGRAM_BINS).astype(np.int64)
+            xp.add_at(counts, bins, xp.ones(flat.shape, dtype=np.int64))
         return counts
 
     return [int(n) for n in device._backend.download(device._backend.run(count))[:-1]]
