@@ -111,6 +111,8 @@ def test_an_mlp(torch, tmp_path):
     svg = viz.graph(loaded, depth=9).svg()
     assert svg == viz.graph(kept, depth=9).svg() and len(cards(svg)) == 10
     assert card(svg, "loss")["value_text"] == f"{loss.item():.4g}"
-    step = plain(files.panels(loaded)["backward:2"]["html"])
-    assert "F.linear(input" in step and "linear.py, line" in step and "@ 2.weight" in step
+    panels = files.panels(loaded)
+    step = plain(panels["backward:2"]["html"])
+    assert "F.linear(input" in str(panels["listing:0"]["lines"])
+    assert "linear.py" in step and "@ 2.weight" in step
     assert "Check this step" not in step and b"site-packages" not in files.as_bytes(kept)
