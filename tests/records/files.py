@@ -12,7 +12,7 @@ import adept
 from adept import nn, viz
 from adept.utils.checkpoint import checkpoint
 from adept.viz.model.view_model import ViewModel
-from adept.viz.panels import answers
+from adept.viz.panels import answers, source
 
 
 def as_bytes(kept, **options):
@@ -60,6 +60,7 @@ def panels(kept):
     questions += [f"across:1:{steps}"] * bool(steps)
     for number, value in enumerate(kept.values):
         questions += [f"inspect:{number}", *answers.about_elements(model, value, thorough=True)]
+    questions += [each for q in questions for each in source.needed_by(model, q)]
     return {q: ask(model, q) for q in (*questions, *terms_questions(model))}
 
 
