@@ -26,10 +26,10 @@ OPTIMIZERS = {"none": None, "SGD": adept.optim.SGD, "AdamW": adept.optim.AdamW}
 class TimedLog(BoundedLog):
     seconds = 0.0
 
-    def _summarise(self):
+    def _summarise(self, among=None):
         started = time.process_time()
         try:
-            return super()._summarise()
+            return super()._summarise(among)
         finally:
             self.seconds += time.process_time() - started
 

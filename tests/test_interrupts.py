@@ -90,7 +90,7 @@ def test_the_notebooks_recording_goes_on_within_its_limits(limits):
         log.trim()
 
     def contents():
-        for _ in range(8):
+        for _ in range(10):  # the interrupt's frames may hold a loss, and so its pass, for a while
             train()
         whole = [backward for backward in log.passes if backward.is_whole]
         return log.nbytes, len(log.ops), len(log.producers), len(whole)

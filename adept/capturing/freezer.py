@@ -134,7 +134,7 @@ class Freezer:
 
     def _completes(self, data: Data, value: Value) -> bool:
         """Whether these are all the numbers of a value that so far has only a summary."""
-        is_own = data.array is not None and data.array.dtype == value.dtype
+        is_own = data.is_whole if data.array is None else data.array.dtype == value.dtype
         return is_own and value.data in self.summarised
 
     def step(self, number: int, step: entries.LoggedStep) -> StepRecord:

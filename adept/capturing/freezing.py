@@ -20,7 +20,7 @@ from adept.graph.node import Call
 from adept.graph.state import unobserved
 from adept.graph.values import Value
 from adept.records import tables
-from adept.records.data import Data
+from adept.records.data import NOT_KEPT, Data
 from adept.records.ops import Role
 from adept.records.passes import Pass
 from adept.records.scopes import Place
@@ -184,10 +184,14 @@ def _add_sums(record: Pass, backward: LoggedPass, freezer: Freezer) -> None:
     for value, arrivals in flow.arrivals.items():
         if len(arrivals) == 1 or all(each.gradient.is_whole for each in arrivals):
             continue
+        sums = value.gradient_sums = {}
         if value not in flow.changes:
-            value.gradient_sum = totals.get(value, value.gradient_sum)
+            sums[len(arrivals)] = totals.get(value, NOT_KEPT)
         elif flow.changes[value][0].key is value or versions[value.key] == 1:
-            value.gradient_sum = flow.changes[value][0].before
+            sums[len(arrivals)] = flow.changes[value][0].before
+    for (original, count), held in backward.partial_sums.items():
+        if known := freezer.value(original).gradient_sums:
+            known[count] = freezer.data(held, original.device)
 
 
 def _fetch_now(datas: Sequence[Data]) -> None:

@@ -148,9 +148,7 @@ def _later_passes(backward: LoggedPass, logs: Sequence[Log]) -> list[int] | None
 
 def _is_recorded_whole(backward: LoggedPass, logs: Sequence[Log], horizon: int) -> bool:
     ends = [*(step.call.outputs[0] for step in backward.steps[-1:]), *backward.roots]
-    has_lost_some = any(
-        log.overflow_advice and log.ops and log.ops[0].call.order > horizon for log in logs
-    )
+    has_lost_some = any(log.lost_up_to > horizon for log in logs)
     return not has_lost_some and all(producer(logs, value) for value in ends)
 
 

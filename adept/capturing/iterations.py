@@ -12,6 +12,7 @@ from adept.capturing.logs.draft import Draft
 from adept.capturing.logs.entries import LoggedPass
 from adept.capturing.logs.log import Log
 from adept.capturing.logs.recorder import PassWriter
+from adept.capturing.logs.summarising import summarise_packed
 from adept.capturing.naming.variables import Variables, live_variables
 from adept.graph.backward import BackwardPass
 from adept.graph.node import Call, clock
@@ -95,6 +96,11 @@ class IterationRecorder(Recorder):
 
     def on_node(self, call: Call, held: Sequence[Held], context: Any) -> None:
         self._draft.add_op(call, held)
+
+    def after_pack(
+        self, call: Call, held: Sequence[Held], packed: list[Held], tensors: Sequence[Any]
+    ) -> None:
+        summarise_packed(call, held, packed, tensors)
 
     def on_release(self, value: Value) -> None:
         self._draft.log().forget(value)

@@ -69,6 +69,11 @@ class Recorder:
     def before_pack(self, call: Call, held: Sequence[Held], tensors: Sequence[Any]) -> None:
         """A packer is about to replace or drop these arrays, so `on_op` will not get them."""
 
+    def after_pack(
+        self, call: Call, held: Sequence[Held], packed: list[Held], tensors: Sequence[Any]
+    ) -> None:
+        """`on_op` will get `packed`, in which something may be put for what was dropped."""
+
     def will_save(self, call: Call) -> Sequence[int]:
         """The positions that this recorder's own node for `call` is about to save."""
         return ()

@@ -43,3 +43,13 @@ def capture_site(skip: int = 2) -> Site | None:
             skip += 1
     except ValueError:  # there are no more frames
         return None
+
+
+def capture_stack() -> list[Site]:
+    """Every place outside adept that the thread is in, outermost first."""
+    sites, frame = [], user_frame()
+    while frame is not None:
+        if not _IS_OURS[frame.f_code.co_filename]:
+            sites.append((frame.f_code, frame.f_lasti))
+        frame = frame.f_back
+    return sites[::-1]

@@ -77,6 +77,7 @@ class Deferred:  # not an ABC, for which `isinstance` is slow
     __slots__ = ()
 
     calls: object = None  # the user's function that `fetch` runs
+    spare: Held = None  # then what a recording falls back on: a summary, or the array itself
 
     @property
     def how(self) -> str:

@@ -76,6 +76,11 @@ class Data:
         """Whether it has its elements, or a way to rebuild them."""
         return self.array is not None or self.rebuild is not None
 
+    @property
+    def has_numbers(self) -> bool:
+        """Whether it is whole or has a summary."""
+        return self.is_whole or self.summary is not None
+
     def placed(self) -> Placed | None:
         """The array and its device, or None if it was not kept whole."""
         array = self.array if self.rebuild is None else self.rebuild()

@@ -88,7 +88,17 @@ class Flow:
             return parts[0]
         if all(part.is_whole for part in parts):
             return Data(None, parts[0].device, rebuild=lambda: _array(self._sum(value, stage)))
-        return value.gradient_sum if stage == self.expected(value) else NOT_KEPT
+        return (value.gradient_sums or {}).get(stage, NOT_KEPT)
+
+    def has_numbers(self, value: Value) -> bool:
+        """Whether every stage of its gradient is known, if only as a summary."""
+        are_whole, sums = True, value.gradient_sums or {}
+        for stage, arrival in enumerate(self.arrivals.get(value, ()), 1):
+            are_whole = are_whole and arrival.gradient.is_whole
+            has_sum = are_whole or stage == 1 or sums.get(stage, NOT_KEPT).has_numbers
+            if not (has_sum and arrival.gradient.has_numbers):
+                return False
+        return all(change.after.has_numbers for change in self.changes.get(value, ()))
 
     def gradient(self, value: Value, stage: int) -> Placed | None:
         """The gradient at a stage from 1 up, or None if it was not kept whole."""

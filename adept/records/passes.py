@@ -171,7 +171,10 @@ class Pass:
 
     def __repr__(self) -> str:
         roots = ", ".join(map(self.title, self.roots[:3]))
-        return f"<Pass from {roots}: {len(self.steps):,} step{'s' * (len(self.steps) != 1)}>"
+        steps = f"{len(self.steps):,} step{'s' * (len(self.steps) != 1)}"
+        gaps = sum(not (v.data.has_numbers and self.flow.has_numbers(v)) for v in self.values)
+        lack = f"; incomplete, with numbers missing for {gaps:,} of {len(self.values):,} tensors"
+        return f"<Pass from {roots}: {steps}{lack if gaps else ''}>"
 
     @functools.cached_property
     def _by_title(self) -> dict[str, Value]:

@@ -88,8 +88,8 @@ class Value:
     tensor: TensorInfo | None = None  # most intermediate results have none
     cut: CutNote | None = None
     earlier: Earlier | None = None
-    # The sum of its several arrivals, before any hook, if some of them are only summaries.
-    gradient_sum: Data = NOT_KEPT
+    # By count, the sums of its first so many arrivals, if some of them are only summaries.
+    gradient_sums: dict[int, Data] | None = None
 
     @property
     def is_member(self) -> bool:

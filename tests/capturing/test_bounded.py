@@ -68,7 +68,9 @@ def test_values_and_gradients_fill_the_limit_and_no_more(holds_losses, hooked):
             assert adept.cuda.memory_allocated() - start <= limit + SLACK
     counted = log.nbytes
     assert limit * 3 // 4 < counted <= limit
-    assert freed_by_closing(log) == pytest.approx(counted, abs=ARRAY / 2)
+    charged = log._ledger._uses.keys() - log._ledger._exempt
+    rounding = sum(-size % 512 for _, size in charged)
+    assert freed_by_closing(log) == pytest.approx(counted + rounding, abs=512)
 
 
 def test_the_limit_holds_within_one_long_cell():

@@ -1,5 +1,6 @@
 """A pass that does not fit its recording keeps a summary of everything."""
 
+import math
 from contextlib import contextmanager
 
 import numpy as np
@@ -7,12 +8,14 @@ import pytest
 
 import adept
 from adept import nn
+from adept.autograd.graph import saved_tensors_hooks
 from adept.capturing.logs import summarising
 from adept.capturing.logs.bounded import BoundedLog
 from adept.capturing.logs.recorder import LogRecorder
 from adept.graph.state import changed_state
 from adept.nn import functional as F
 from adept.records.data import NotKeptError, summary_of
+from adept.utils.checkpoint import checkpoint
 from tests.records.files import reloaded
 from tests.support import scenarios
 from tests.support.passes import pass_from
@@ -81,6 +84,26 @@ def rewritten(out, model):
     return copy[:, :48] * copy[:, 48:] + out[3, :48]
 
 
+def recurrent(out, model):
+    for _ in range(12):
+        out = model[0](out).tanh()
+    return out
+
+
+def packed(out, model):
+    with saved_tensors_hooks(lambda saved: saved.double(), lambda saved: saved.float()):
+        return (model(out) + 1).square()
+
+
+def behind(mode, cut):
+    def run(device):
+        model, x = stack(6, nn.Tanh, device)
+        features = cut(mode(lambda: model[:10]((x - 1) / 2).sin())())
+        return model[10:](features).square().mean(), model
+
+    return run
+
+
 def zeros(device):
     model, x = stack(2, nn.Identity, device)
     for parameter in model.parameters():
@@ -91,6 +114,13 @@ def zeros(device):
 PROGRAMS = {
     "healthy": (transformer, None),
     "tied": (ending(lambda out, model: (out @ model[0].weight + out).square()), None),
+    "four parts": (ending(lambda out, _: out * 2 + out.sin() + out * out), None),
+    "split": (ending(lambda out, _: math.prod(out.chunk(4, 1)) + out[:, :24]), None),
+    "recurrent": (ending(recurrent), None),
+    "checkpoint": (ending(lambda out, model: checkpoint(model, out.tanh()).square()), None),
+    "packed": (ending(packed), None),
+    "no_grad": (behind(adept.no_grad(), lambda features: features), "no_grad"),
+    "detach": (behind(adept.enable_grad(), adept.Tensor.detach), "no_grad"),
     "rewritten": (ending(rewritten), None),
     "nan value": (ending(lambda out, _: (out - 0.5).log() * out), "non_finite_value"),
     "inf value": (ending(lambda out, _: (out * 100).exp() + out), "non_finite_value"),
@@ -116,11 +146,11 @@ def captured(program, max_bytes, device="cpu"):
 
 
 def numbers(record):
-    """Each value's data, and that of its complete gradient and of each part of it."""
+    """Each value's data, and that of its gradient at each stage and of each part of it."""
     flow = record.flow
     for value in record.values:
         yield value.data
-        for stage in {flow.expected(value), flow.final_stage(value)} - {0}:
+        for stage in range(1, flow.final_stage(value) + 1):
             yield flow.gradient_data(value, stage)
         yield from (arrival.gradient for arrival in flow.arrivals.get(value, ()))
 
@@ -146,13 +176,32 @@ def test_a_tiny_limit_gives_the_same_numbers_and_findings(name, device, simulate
     assert blamed(small) == blamed(whole)
     assert fault in [kind for kind, *_ in blamed(small)] if fault else not blamed(small)
     assert "not kept" not in all_text(adept.viz.graph(small, depth=9).svg())
+    assert "incomplete" not in repr(small) + repr(reloaded(whole, max_mib=0))
 
 
-def test_a_sum_of_some_of_the_parts_is_absent_rather_than_wrong():
-    record = captured(ending(lambda out, _: out * 2 + out.sin() + out * out), TINY)
-    value = max(record.values, key=record.flow.expected)
-    known = [summary_of(record.flow.gradient_data(value, at)) is not None for at in (1, 2, 3, 4)]
-    assert known == [True, False, False, True]
+@pytest.mark.parametrize("seed", range(8))
+def test_every_partial_sum_is_right_whenever_its_parts_were_summarised(seed):
+    def run(limit):
+        random = np.random.default_rng(seed)
+        adept.manual_seed(seed)
+        with recording(limit) as log:
+            tensors = [adept.randn(96, 96, requires_grad=True)]
+            for a, b in random.integers(1000, size=(20, 2)):
+                tensors.append((tensors[a % len(tensors)] * tensors[b % len(tensors)]).sin())
+            loss = sum(each.mean() for each in tensors)
+            del tensors
+            loss.backward()
+            log.trim()
+            return [summary_of(data).norm for data in numbers(adept.capture(loss))]
+
+    assert run(36_864 * (1 + 8 * seed)) == pytest.approx(run(AMPLE), rel=1e-4)
+
+
+def test_a_pass_that_lacks_numbers_says_so():
+    model, x = stack(2, nn.Tanh, "cpu")
+    record = adept.capture(model(x).sum())  # nothing saves what a tanh is given
+    assert repr(record).endswith("5 steps; incomplete, with numbers missing for 2 of 10 tensors>")
+    assert repr(reloaded(record)) == repr(record)
 
 
 def test_a_file_keeps_whole_each_sum_that_the_pass_has_whole():
@@ -252,6 +301,76 @@ def test_only_the_last_pass_of_a_loop_is_summarised(summarised):
         assert all(summary_of(data) for data in numbers(pass_from(loss)))
 
 
+def is_complete(loss):
+    return all(summary_of(data) for data in numbers(pass_from(loss)))
+
+
+@pytest.mark.parametrize(("turns", "every"), [(1, 1), (6, 1), (9, 3)])
+def test_both_losses_of_a_gan_keep_their_numbers(turns, every):
+    (generator, z), (critic, x) = stack(3, nn.Tanh, "cpu"), stack(3, nn.Tanh, "cpu")
+    with recording(1 << 18) as log:
+        for turn in range(turns):
+            critic_loss = (critic(x) - critic(generator(z).detach())).mean()
+            critic_loss.backward()
+            if turn % every == 0:
+                generator_loss = critic(generator(z)).mean()
+                generator_loss.backward()
+        log.trim()
+        assert is_complete(critic_loss) and is_complete(generator_loss)
+        assert len(log.passes) <= 3
+
+
+def test_the_last_step_outlasts_one_more_run_of_the_same_code():
+    model, x = stack(4, nn.Tanh, "cpu")
+
+    def evaluate():
+        return model(x).square().mean()
+
+    with recording(1 << 18):
+        for _ in range(3):
+            model.zero_grad()
+            loss = evaluate()
+            loss.backward()
+        evaluate().item()
+        assert is_complete(loss)
+
+
+def test_a_loss_that_is_held_outlasts_a_later_loop_and_costs_it_nothing(summarised):
+    model, x = stack(2, nn.Tanh, "cpu")
+    optimizer = adept.optim.SGD(model.parameters(), lr=0.1)
+    with recording(1 << 20) as log:
+        first = train(model, adept.randn(2000, 96), optimizer)
+        log.trim()
+        for turn in range(100):
+            if turn == 5:
+                summarised.clear()
+            last = train(model, x, optimizer)
+        assert summarised == [] and len(log.passes) < 10 and log.nbytes <= 1 << 20
+        assert is_complete(first) and is_complete(last)
+        assert [record.call.order for record in log.ops] == sorted(
+            {record.call.order for record in log.producers.values()}
+        )
+        del first
+        for _ in range(5):
+            train(model, x, optimizer)
+        assert all(record.call.outputs[0].shape != (2000, 96) for record in log.ops)
+
+
+def test_a_checkpoint_lets_go_of_weights_that_were_replaced(simulated_gpus):
+    model, x = stack(8, nn.Tanh, "cuda")
+    with recording(AMPLE) as log:
+        loss = checkpoint(model, x).sum()
+        loss.backward()
+        adept.optim.SGD(model.parameters(), lr=0.1).step()
+        log.max_bytes = TINY
+        log.trim()
+        assert is_complete(loss)
+    counted, before = log.nbytes, adept.cuda.memory_allocated()
+    assert not any(data.is_whole for step in pass_from(loss).steps for data in step.saved.values())
+    log.close()
+    assert before - adept.cuda.memory_allocated() < 1.1 * counted
+
+
 @pytest.mark.parametrize("in_a_later_cell", [False, True])
 def test_running_the_model_afterwards_leaves_the_pass(in_a_later_cell, summarised):
     model, x = stack(4, nn.Tanh, "cpu")
@@ -260,7 +379,9 @@ def test_running_the_model_afterwards_leaves_the_pass(in_a_later_cell, summarise
         if in_a_later_cell:
             log.trim()
         with adept.set_grad_enabled(in_a_later_cell):
-            for _ in range(5):
+            for turn in range(40):
+                if turn == 10:  # by now it is known to be inference
+                    summarised.clear()
                 model(adept.randn(100, 96))
         assert in_a_later_cell or (100, 96) not in summarised
         assert all(summary_of(data) for data in numbers(pass_from(loss)))

@@ -141,7 +141,7 @@ def test_the_sample_of_format_1_opens():
     """It is `files.mixed("cuda")` with `max_mib=0.001`. Never write it again: add another."""
     loaded = adept.load_pass(SAMPLE)
     model = ViewModel(loaded)
-    assert repr(loaded) == "<Pass from loss: 22 steps>"
+    assert repr(loaded).startswith("<Pass from loss: 22 steps; incomplete")
     assert [(f.kind, f.op, f.source.label) for f in adept.diagnose(loaded)][:1] == [
         ("non_finite_grad", "sqrt", "files.py")
     ]

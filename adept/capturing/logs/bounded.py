@@ -10,13 +10,13 @@ import itertools
 import sys
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from typing import Any
 
 from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedStep, Replace
 from adept.capturing.logs.latest import Latest, Orders
-from adept.capturing.logs.ledger import Charge, Ledger
+from adept.capturing.logs.ledger import Allocation, Charge, Ledger
 from adept.capturing.logs.log import Log, Uses, drop_array
 from adept.capturing.logs.summarising import Summariser
 from adept.graph.values import NOT_KEPT, Deferred, Held, Identity, Value
@@ -64,11 +64,9 @@ class _Batch:
             arrays += saved.values()
             owners += map(values.__getitem__, saved)
         for backward in self.passes:
-            arrays += (*backward.seeds, *backward.sums.values())
-            owners += (*backward.roots, *backward.sums)
-            for change, value in zip(backward.changes, backward.changed_values()):
-                arrays += (change.before, change.after)
-                owners += (value, value)
+            own, their_values = backward.holdings()
+            arrays += own
+            owners += their_values
         return arrays, owners
 
     def replace_arrays(self, replace: Replace) -> None:
@@ -89,6 +87,19 @@ class _Batch:
             self._ends = min(orders, default=-1), max(orders, default=-1)
         first, last = self._ends
         return any(span and first < span.stop and span.start <= last for span in spans)
+
+
+class _Spared:
+    """The oldest batches, as far as they belong to earlier passes that are still wanted."""
+
+    def __init__(self, orders: Orders) -> None:
+        self.orders = orders
+        self.batches = self.ops = self.passes = 0
+
+    def add(self, batch: _Batch, sign: int = 1) -> None:
+        self.batches += sign
+        self.ops += sign * len(batch.ops)
+        self.passes += sign * len(batch.passes)
 
 
 def _without_array(held: Held, value: Any) -> Held:
@@ -114,7 +125,7 @@ def _is_live_leaf(identity: Identity | None) -> bool:
 class BoundedLog(Log):
     """Oldest out first. A step that falls out keeps its place in its pass, but not its numbers.
 
-    The latest pass goes last. To keep it, its largest arrays are replaced by summaries.
+    Passes that someone may open go last. To keep them, large arrays are replaced by summaries.
 
     It keeps at most `max_bytes`. Of more than `max_ops` ops, it keeps that many and the rest of
     the oldest one's batch.
@@ -134,6 +145,7 @@ class BoundedLog(Log):
         self._ledger = Ledger()
         self._latest, self._summariser = Latest(), Summariser()
         self._counted: deque[_Batch] = deque()
+        self._spared = _Spared(())
         self._batches_using = Uses[_Batch]()
         self._backward_records = 0  # in those
         self._is_torn = False  # whether an interrupt left the accounts half changed
@@ -168,7 +180,7 @@ class BoundedLog(Log):
             try:
                 batch = self._admit(rough_size(held))
                 if not (backward.steps or backward.is_inner):
-                    self._latest.start(backward)
+                    self._latest.start(backward, self)
                 batch.steps[backward].append(len(backward.steps))
                 super().add_step(backward, step)
                 if batch.room < 0 or batch.places <= 0:
@@ -178,12 +190,10 @@ class BoundedLog(Log):
                 raise
 
     def add_pass(self, backward: LoggedPass) -> None:
-        changed = [held for change in backward.changes for held in (change.before, change.after)]
         with self._lock:
             try:
-                batch = self._admit(
-                    rough_size([*backward.seeds, *backward.sums.values(), *changed])
-                )
+                self._summariser.finish(backward)
+                batch = self._admit(rough_size(backward.holdings()[0]))
                 batch.passes.append(backward)
                 super().add_pass(backward)
                 if batch.room < 0 or batch.places <= 0:
@@ -207,6 +217,9 @@ class BoundedLog(Log):
             self._latest.pause()
             self._close_batch()
             self._ledger.promised.clear()
+            for batch in self._counted:  # a checkpoint may now hold weights that have been replaced
+                if batch.charge.is_recomputed and batch.is_within(self._latest.last_pass):
+                    self._count(batch)
             self._review()
             self._evict_surplus()
             self._open_batch()
@@ -233,7 +246,7 @@ class BoundedLog(Log):
         if self._batch not in self._counted:
             self._counted.append(self._batch)
         self._ledger.start_again()
-        self._batches_using = Uses()
+        self._batches_using, self._spared = Uses(), _Spared(())
         self.ops = deque(record for batch in self._counted for record in batch.ops)
         self.producers = {value: record for record in self.ops for value in record.call.outputs}
         self.passes = deque(backward for batch in self._counted for backward in batch.passes)
@@ -307,25 +320,46 @@ class BoundedLog(Log):
         room = self.max_bytes - self.max_bytes // _LEAST_BATCHES
         while self._counted and self._has_too_many():
             self._evict()
+        if self._ledger.charged <= room:
+            return
+        earlier = self._latest.earlier(self) if self.max_bytes else ()
+        if earlier != self._spared.orders:
+            self._spared = _Spared(earlier)
+        since_horizon, spared = [range(self._latest.horizon + 1, sys.maxsize)], self._spared
         latest: Orders | None = None
         while self._counted and self._ledger.charged > room:
-            oldest = self._counted[0]
-            if self.max_bytes and oldest.is_within(
-                [range(self._latest.horizon(self) + 1, sys.maxsize)]
-            ):
+            oldest = self._counted[spared.batches] if spared.batches < len(self._counted) else None
+            if oldest is None or (self.max_bytes and oldest.is_within(since_horizon)):
                 latest = latest or self._latest.orders(self)
-                if oldest.is_within(latest):
+                if oldest is None or oldest.is_within(latest):
                     self._shrink(latest)
                     return
-            self._evict()
+            if oldest.is_within(earlier):
+                spared.add(oldest)
+            else:
+                self._evict(past_spared=True)
 
     def _shrink(self, latest: Orders) -> None:
         """Make room although the oldest records may yet be opened."""
+        wanted = [*self._spared.orders, *latest]
         while self._counted and self._surplus() > 0:
-            if not (self._strip_all_but(latest) or self._summarise()):
-                if self._ledger.charged <= _LEAST_FOR_SUMMARIES:
-                    return
-                self._evict()
+            if self._strip_all_but(wanted) or self._make_spared_small() or self._summarise():
+                continue
+            if self._ledger.charged <= _LEAST_FOR_SUMMARIES:
+                return
+            self._evict()
+
+    def _make_spared_small(self) -> bool:
+        """Earlier passes are summarised before the latest, and may then take a part of the room."""
+        batches = list(itertools.islice(self._counted, self._spared.batches))
+        held = {each for batch in batches for each in batch.charge.allocations}
+        if held and self._summarise(among=held):
+            return True
+        surplus = self._ledger.charge_for(held) - max(self.max_bytes, _LEAST_FOR_SUMMARIES) // 2
+        aim = self._ledger.charged - surplus
+        while self._spared.batches and self._ledger.charged > aim:
+            self._evict()
+        return surplus > 0
 
     def _surplus(self) -> int:
         """With some slack, so that the search for what can go is not made at every record."""
@@ -343,18 +377,27 @@ class BoundedLog(Log):
                 self._count(batch)
         return bool(others)
 
-    def _summarise(self) -> bool:
+    def _summarise(self, among: Set[Allocation] | None = None) -> bool:
         """Replace the largest arrays that only this log holds, if there are any."""
         ledger = self._ledger
-        if not ledger.has_large:
+        if not ledger.has_large(among):
             return False
         ledger.review()
-        unwanted = ledger.take_large(self._surplus(), self._summariser.known())
+        unwanted = ledger.take_large(self._surplus(), self._summariser.known(), among)
+        holders = [b for b in self._counted if not unwanted.isdisjoint(b.charge.allocations)]
+        summed = {
+            backward
+            for batch in holders
+            for backward, positions in batch.steps.items()
+            if self._summariser.add_up(backward, positions, unwanted)
+        }
         replace = self._summariser.replacer(unwanted, self.producers)
-        for batch in self._counted if unwanted else ():
-            if not unwanted.isdisjoint(batch.charge.allocations):
-                self.overflow_advice = self._advice
-                batch.replace_arrays(replace)
+        for batch in holders:
+            self.overflow_advice = self._advice
+            batch.replace_arrays(replace)
+            self._count(batch)
+        for batch in self._counted if summed else ():
+            if not summed.isdisjoint(batch.passes):
                 self._count(batch)
         return True
 
@@ -365,18 +408,31 @@ class BoundedLog(Log):
         surplus = len(self.ops) - self.max_ops
         return surplus > 0 and surplus >= len(self._counted[0].ops)
 
-    def _evict(self) -> None:
-        batch = self._counted[0]
+    def _evict(self, past_spared: bool = False) -> None:
+        before = self._spared if past_spared else _Spared(())
+        batch = self._counted[before.batches]
         self.overflow_advice = self._advice
         for backward, positions in batch.steps.items():
             if backward not in batch.passes:  # else all of it goes
                 for at in positions:
                     backward.steps[at] = backward.steps[at].without_arrays()
-        self._batches_using.remove(self._counted.popleft(), batch.ops)
+        del self._counted[before.batches]
+        self._batches_using.remove(batch, batch.ops)
         self._ledger.release(batch.charge)
         self._backward_records -= batch.backward_records()
-        for _ in batch.ops:
-            for value in self.ops.popleft().call.outputs:
+        for record in batch.ops:
+            self.lost_up_to = max(self.lost_up_to, record.call.order)
+            for value in record.call.outputs:
                 self.producers.pop(value, None)
-        for _ in batch.passes:
-            self.passes.popleft()
+        _remove(self.ops, before.ops, len(batch.ops))
+        _remove(self.passes, before.passes, len(batch.passes))
+        if self._spared.batches and not past_spared:
+            self._spared.add(batch, -1)
+
+
+def _remove(items: deque[Any], start: int, count: int) -> None:
+    if count:
+        items.rotate(-start)
+        for _ in range(count):
+            items.popleft()
+        items.rotate(start)

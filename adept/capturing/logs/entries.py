@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from adept.backend.base import Shape
+from adept.graph.backward import BackwardPass
 from adept.graph.node import Call
 from adept.graph.sites import Site
 from adept.graph.values import NOT_KEPT, GradientKey, Held, Value
@@ -100,6 +102,9 @@ class LoggedPass:
     retains_graph: bool = False
     # The large gradients of leaves that came in several parts: summaries cannot be added up.
     sums: dict[Value, Held] = field(default_factory=dict)
+    # For the same reason, by value and count, the summaries of the sums of the first so many parts.
+    partial_sums: dict[tuple[Value, int], Held] = field(default_factory=dict)
+    running: weakref.ref[BackwardPass] | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -113,6 +118,15 @@ class LoggedPass:
         inputs = (value for step in self.steps for value in step.call.inputs)
         values: dict[Any, Value] = {v.identity: v for v in inputs if type(v) is Value}
         return [values.get(change.key, change.key) for change in self.changes]
+
+    def holdings(self) -> tuple[list[Held], list[Any]]:
+        """What it holds outside its steps, and beside it the Value that each belongs to."""
+        arrays = [*self.seeds, *self.sums.values(), *self.partial_sums.values()]
+        owners = [*self.roots, *self.sums, *(value for value, _ in self.partial_sums)]
+        for change, value in zip(self.changes, self.changed_values()):
+            arrays += (change.before, change.after)
+            owners += (value, value)
+        return arrays, owners
 
     def replace_arrays(self, replace: Replace) -> None:
         """Those outside its steps."""

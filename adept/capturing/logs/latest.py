@@ -1,134 +1,126 @@
-"""Which of a log's records someone may still open: the latest pass, and the forward ops since."""
+"""Which of a log's records someone may still open: recent passes, and the forward ops since."""
 
 from __future__ import annotations
 
 import itertools
-import math
 import weakref
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 from typing import TypeAlias
 
 from adept.capturing.logs.entries import LoggedPass
+from adept.capturing.logs.forward_ops import ForwardOps
 from adept.capturing.logs.log import Log, previous_backward
-from adept.graph.node import Call, Node, reachable
-from adept.graph.recorder import open_tapes
-from adept.graph.values import Identity
-from adept.records.scopes import Place, Scope
+from adept.graph.sites import Site, capture_stack
 
 Orders: TypeAlias = Sequence[range]
 
-_MOST_WITNESSES = 8  # steps, whose leaves stand for all
-_MOST_FROZEN_RUNS = 3  # of one module with no trained op between; more is inference
+_MOST_PASSES = 8  # each from its own place in the program
+
+
+class _Recent:
+    """A pass, and where the program stood. It keeps none of the pass's arrays alive."""
+
+    def __init__(self, backward: LoggedPass, log: Log) -> None:
+        self.backward = weakref.ref(backward)
+        self.orders = range(previous_backward([log], backward.since) + 1, backward.order + 1)
+        self.roots = [root.identity for root in backward.roots]
+        self.stack = capture_stack()
+        self.turn: int | None = None  # of the loop around it; None once the program has paused
+        self.is_in_each_turn = False
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the user still has a tensor that it started from."""
+        return any(root and root.tensor() is not None for root in self.roots)
 
 
 class Latest:
-    """It works things out only when asked, which a log that has room never does."""
+    """A pass is wanted until a loop comes round to run it again, or nobody can ask for it."""
 
     def __init__(self) -> None:
-        self._backward: LoggedPass | None = None
-        self._forward = _Forward(-1)
-        self._sites: set[object] | None = None  # of the pass's calls
-        self._with_grad: list[Identity] = []  # some leaves that had a `.grad` at the pause
-        self._is_superseded = self._is_final = False
+        self._recent: deque[_Recent] = deque(maxlen=_MOST_PASSES)
+        self._turn = 0
+        self._forward = ForwardOps(-1)
 
-    def start(self, backward: LoggedPass) -> None:
-        self._backward, self._forward, self._sites = backward, _Forward(backward.order), None
-        self._is_superseded = self._is_final = False
+    def start(self, backward: LoggedPass, log: Log) -> None:
+        new, recent = _Recent(backward, log), self._recent
+        running = [each for each in recent if each.turn is not None]
+        self._turn += bool(running) and _compare(new.stack, running[-1].stack) in (-1, 0)
+        before = next((each for each in running if _compare(new.stack, each.stack) == 0), None)
+        if before is not None:
+            recent.remove(before)
+        new.turn = self._turn
+        new.is_in_each_turn = self._turn == 0 if before is None else before.turn == self._turn - 1
+        recent.append(new)
+        self._forward = ForwardOps(backward.order)
 
     def pause(self) -> None:
-        """The program has stopped, so this pass was not just one more turn of a loop."""
-        self._is_superseded, self._is_final = False, True
-        last_steps = self._backward.steps[-_MOST_WITNESSES:] if self._backward else []
-        inputs = (value.identity for step in last_steps for value in step.call.tensors())
-        self._with_grad = [who for who in inputs if who and _has_grad(who)]
+        """The program has stopped, so the passes of this turn were a loop's last."""
+        self._recent = deque((p for p in self._recent if not self._is_stale(p)), _MOST_PASSES)
+        for each in self._recent:
+            each.turn = None
+        self._turn = 0
+        self._forward.pause()
 
-    def horizon(self, log: Log) -> int:
+    @property
+    def horizon(self) -> int:
         """Up to this order, records belong to earlier passes."""
-        return previous_backward([log], self._backward.since) if self._backward else -1
+        return self._recent[-1].orders.start - 1 if self._recent else -1
+
+    @property
+    def last_pass(self) -> Orders:
+        return [self._recent[-1].orders] if self._recent else []
+
+    def earlier(self, log: Log) -> Orders:
+        """Of the wanted passes before the latest."""
+        wanted = [
+            each
+            for each in list(self._recent)[:-1]
+            if (each.is_held or each.turn == self._turn) and not self._is_stale(each)
+        ]
+        if any(each.turn is not None for each in wanted) and self._has_come_round(log):
+            wanted = [each for each in wanted if not self._is_stale(each, turns_ahead=1)]
+        return [each.orders for each in wanted]
 
     def orders(self, log: Log) -> Orders:
-        """Of the pass, unless a loop has come round since; and of a forward pass under way."""
-        new, backward = self._forward.catch_up(log), self._backward
-        self._is_superseded = self._is_superseded or self._is_repeated(new)
-        if backward is None or self._is_superseded:
-            return [self._forward.orders()]
-        return [range(self.horizon(log) + 1, backward.order + 1), self._forward.orders()]
+        """Of the latest pass if it is wanted, and of a forward pass under way."""
+        forward = self._forward.orders(log)
+        if not self._recent:
+            return [forward]
+        last = self._recent[-1]
+        backward = last.backward()
+        is_stale = self._is_stale(last, turns_ahead=1) and self._has_come_round(log)
+        # The next pass may go through the ops of a graph that was retained.
+        if is_stale and not (backward and backward.retains_graph):
+            return [forward]
+        return [last.orders, forward]
 
-    def _is_repeated(self, calls: Sequence[Call]) -> bool:
-        backward = self._backward
-        if not calls or backward is None or not backward.ended or backward.retains_graph:
+    def _is_stale(self, recent: _Recent, turns_ahead: int = 0) -> bool:
+        has_passed = recent.turn is not None and recent.turn < self._turn + turns_ahead
+        return has_passed and recent.is_in_each_turn
+
+    def _has_come_round(self, log: Log) -> bool:
+        """Whether the program has jumped back from where the latest pass ran."""
+        last = self._recent[-1]
+        backward = last.backward()
+        if backward is not None and not backward.ended:
             return False
-        # After a pause, only `zero_grad` tells another step from a look at what the model does.
-        if self._is_final and all(map(_has_grad, self._with_grad)):
-            return False
-        if self._sites is None:
-            self._sites = {_place(step.call) for step in backward.steps}
-        return not self._sites.isdisjoint(map(_place, calls))
+        has_gone_on = bool(log.ops) and log.ops[-1].call.order >= last.orders.stop
+        return has_gone_on and _compare(capture_stack(), last.stack) == -1
 
 
-class _Forward:
-    """The ops since the latest pass that the next one may go through, frozen layers included."""
-
-    def __init__(self, since: int) -> None:
-        self._read_up_to = self._abandoned_up_to = self._last = since
-        self._with_nodes: deque[Call] = deque()
-        self._first_node: weakref.ref[Node] | None = None
-        self._frozen_runs = Counter[object]()
-        self._run: Scope | None = None
-
-    def catch_up(self, log: Log) -> list[Call]:
-        """Read the log's new ops, and give those that are such."""
-        latest_first = (record.call for record in reversed(log.ops))
-        new = list(itertools.takewhile(lambda call: call.order > self._read_up_to, latest_first))
-        found = []
-        for call in reversed(new):
-            self._read_up_to = call.order
-            if call.outputs[0].requires_grad:
-                self._with_nodes.append(call)
-                self._frozen_runs.clear()
-            elif call.grad_enabled and isinstance(call.scope.label, Place):
-                self._count_frozen_run(call)
-            elif not open_tapes:  # a gradient manager has nodes of its own
-                continue
-            self._last = call.order
-            found.append(call)
-        return found
-
-    def orders(self) -> range:
-        if self._first_node is None or self._first_node() is None:
-            self._abandon_dropped_graphs()
-        return range(self._abandoned_up_to + 1, self._last + 1)
-
-    def _count_frozen_run(self, call: Call) -> None:
-        run = call.scope
-        while run.parent is not None and isinstance(run.parent.label, Place):
-            run = run.parent
-        if run is not self._run:
-            self._run = run
-            self._frozen_runs[run.label] += 1
-            if self._frozen_runs[run.label] > _MOST_FROZEN_RUNS:
-                self._abandon_dropped_graphs()
-                if not (self._with_nodes or open_tapes):
-                    self._abandoned_up_to = call.order - 1
-
-    def _abandon_dropped_graphs(self) -> None:
-        calls = self._with_nodes
-        if not calls:
-            return
-        results = (value.identity for call in calls for value in call.outputs)
-        tensors = [who.tensor() for who in results if who]
-        nodes = reachable([tensor._node for tensor in tensors if tensor is not None])
-        first = next((node for node in reversed(nodes) if node.call.order >= calls[0].order), None)
-        self._first_node = None if first is None else weakref.ref(first)
-        while calls and calls[0].order < (math.inf if first is None else first.call.order):
-            self._abandoned_up_to = max(self._abandoned_up_to, calls.popleft().order)
+def _compare(stack: Sequence[Site], other: Sequence[Site]) -> int | None:
+    """-1, 0 or 1 if `stack` is before, at or after `other` in the program; None if neither."""
+    for (code, offset), (other_code, other_offset) in zip(stack, other):
+        if code is not other_code:
+            return None
+        # A call's offset shifts a little when Python specialises it.
+        if offset != other_offset and _span((code, offset)) != _span((code, other_offset)):
+            return -1 if offset < other_offset else 1
+    return 0 if len(stack) == len(other) else None
 
 
-def _has_grad(who: Identity) -> bool:
-    tensor = who.tensor()
-    return tensor is not None and tensor._grad is not None
-
-
-def _place(call: Call) -> object:
-    return call.site and (id(call.site[0]), call.site[1])
+def _span(site: Site) -> object:
+    code, offset = site
+    return next(itertools.islice(code.co_positions(), offset // 2, None))

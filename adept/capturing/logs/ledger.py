@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from adept.graph.values import Deferred, Held, Identity, Value
+from adept.records.measure import Placed
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -18,6 +19,7 @@ LEAST_SUMMARISED = 1 << 14  # bytes; a summary takes up to 12 KiB
 class Charge(NamedTuple):
     allocations: Collection[Allocation] = ()
     movable: Sequence[Deferred] = ()  # what may yet be offloaded, and so come to hold other memory
+    is_recomputed: bool = False  # whether some of it is left to a checkpoint
 
 
 def _identity(tensor: Tensor) -> Identity:
@@ -27,6 +29,13 @@ def _identity(tensor: Tensor) -> Identity:
         value = tensor._value = Value(tensor._array, tensor._device, tensor._requires_grad, None)
     value.identity = value.identity or Identity(tensor)
     return value.identity
+
+
+def resident(held: Held, value: Value) -> list[Placed]:
+    """The arrays that a log keeps alive by holding this for `value`."""
+    if not isinstance(held, Deferred):
+        return [(held, value.device)]
+    return held.resident() + ([] if held.spare is None else resident(held.spare, value))
 
 
 class Ledger:
@@ -51,10 +60,12 @@ class Ledger:
         identities = {value.identity for value in owners if type(value) is Value}
         self._tensors.update([who for who in identities if who and who.tensor() is not None])
         allocations: set[Allocation] = set()
-        movable = []
+        movable, is_recomputed = [], False
         for held, value in dict(zip(map(id, arrays), zip(arrays, owners))).values():
             if isinstance(held, Deferred):
-                allocations.update(on._backend.allocation(array) for array, on in held.resident())
+                parts = resident(held, value)
+                allocations.update(on._backend.allocation(array) for array, on in parts)
+                is_recomputed = is_recomputed or held.how == "recomputed"
                 if held.how == "kept":
                     movable.append(held)
             elif type(value) is Value and held is not None:
@@ -66,7 +77,7 @@ class Ledger:
                 self._unreviewed += key[1]
                 if key[1] >= LEAST_SUMMARISED:
                     self._large[key] = None
-        return Charge(tuple(allocations), movable)
+        return Charge(tuple(allocations), movable, is_recomputed)
 
     def release(self, charge: Charge) -> None:
         for key in charge.allocations:
@@ -80,17 +91,24 @@ class Ledger:
             else:
                 self.charged -= key[1]
 
-    @property
-    def has_large(self) -> bool:
-        """Whether something is charged for that a summary might replace."""
-        return not self._large.keys() <= self._exempt
+    def charge_for(self, allocations: Set[Allocation]) -> int:
+        return sum(size for _, size in allocations - self._exempt)
 
-    def take_large(self, nbytes: int, first: Collection[Allocation]) -> set[Allocation]:
+    def has_large(self, among: Set[Allocation] | None) -> bool:
+        """Whether something is charged for that a summary might replace."""
+        return (
+            not (self._large.keys() if among is None else self._large.keys() & among)
+            <= self._exempt
+        )
+
+    def take_large(
+        self, nbytes: int, first: Collection[Allocation], among: Set[Allocation] | None
+    ) -> set[Allocation]:
         """Enough of those to make up `nbytes`: `first`, then the largest. None comes twice."""
         # Of equal ones the newest, as a pass ends at an embedding's gradient, which is mostly 0.
         taken, newest_first = set(), reversed(self._large)
         for key in sorted(newest_first, key=lambda key: (key not in first, -key[1])):
-            if nbytes > 0 and key not in self._exempt:
+            if nbytes > 0 and key not in self._exempt and (among is None or key in among):
                 taken.add(key)
                 del self._large[key]
                 nbytes -= key[1]

@@ -69,6 +69,7 @@ class Log:
         self.closed = False
         self._uses = Uses[LoggedOp]()
         self.overflow_advice: str | None = None  # set once something has fallen out
+        self.lost_up_to = -1  # the order of the latest op that has
 
     def add_op(self, record: LoggedOp) -> None:
         self.ops.append(record)

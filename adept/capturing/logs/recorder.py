@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from adept.capturing.logs.entries import (
 )
 from adept.capturing.logs.ledger import LEAST_SUMMARISED
 from adept.capturing.logs.log import Log
+from adept.capturing.logs.summarising import summarise_packed
 from adept.graph.backward import BackwardPass
 from adept.graph.gradients import Patch
 from adept.graph.node import Call, Node, clock
@@ -57,6 +59,12 @@ class LogRecorder(Recorder):
     def on_op(self, call: Call, held: Sequence[Held]) -> None:
         self.log.add_op(LoggedOp(call, [*held]))
 
+    def after_pack(
+        self, call: Call, held: Sequence[Held], packed: list[Held], tensors: Sequence[Any]
+    ) -> None:
+        if self.log.is_bounded:
+            summarise_packed(call, held, packed, tensors)
+
     def on_failure(self, call: Call, held: Sequence[Held], error: BaseException) -> None:
         self.log.failure = LoggedFailure(call, describe_error(error), held)
 
@@ -92,6 +100,7 @@ class PassWriter(PassListener):
             since=backward.plan[-1].call.order if backward.plan else order,
             is_inner=local.state.running is not None,
             retains_graph=backward.retain_graph,
+            running=weakref.ref(backward),
         )
 
     def on_step(
@@ -116,7 +125,7 @@ class PassWriter(PassListener):
 
     def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
         record = self.record
-        record.ended = True
+        record.ended, record.running = True, None
         if error is not None:
             record.failure = LoggedFailure(
                 failed_at, describe_error(error), is_interrupt=not isinstance(error, Exception)

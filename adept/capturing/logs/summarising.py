@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import weakref
 from collections.abc import Collection, Mapping, Sequence
@@ -11,8 +12,11 @@ import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.backend.devices import Device
-from adept.capturing.logs.entries import LoggedOp, Replace
-from adept.capturing.logs.ledger import LEAST_SUMMARISED, Allocation
+from adept.capturing.logs.entries import LoggedOp, LoggedPass, Replace
+from adept.capturing.logs.ledger import LEAST_SUMMARISED, Allocation, resident
+from adept.capturing.logs.partial_sums import PartialSums
+from adept.graph.node import Call
+from adept.graph.saving import is_parameter
 from adept.graph.values import NOT_KEPT, Deferred, Held, Value
 from adept.records.clues import Clues, note_clues
 from adept.records.measure import Placed, download_together
@@ -29,7 +33,7 @@ class Summarised(Deferred):
         array, self.device = placed
         self.shape, self.dtype = array.shape, array.dtype
         self.source = weakref.ref(held) if held is array else None
-        self.footprint = [(on, (*on._backend.allocation(a), a.nbytes)) for a, on in footprint]
+        self.footprint = _measured(footprint)
         self._how: str = held.how if isinstance(held, Deferred) else "kept"
         self._vector, self._clues = self.device._backend.run(_reduce, array, op)
 
@@ -41,11 +45,21 @@ class Summarised(Deferred):
     def has_source(self) -> bool:
         return self.source is not None and self.source() is not None
 
+    def in_place_of(self, held: Deferred) -> Summarised:
+        """The same numbers, as a node had saved them."""
+        twin = copy.copy(self)
+        twin._how, twin.footprint = held.how, _measured(held.resident())
+        return twin
+
     def fetch(self) -> None:
         return None
 
     def resident(self) -> list[Placed]:
         return [(array, self.device) for array in (self._vector, *self._clues.values())]
+
+
+def _measured(arrays: Sequence[Placed]) -> list[tuple[Device, tuple[int, int, int]]]:
+    return [(on, (*on._backend.allocation(array), array.nbytes)) for array, on in arrays]
 
 
 def _reduce(xp: ArrayModule, array: Array, op: str) -> tuple[Array, dict[str | int, Array]]:
@@ -63,6 +77,41 @@ def fetch_summaries(all_held: Sequence[Summarised]) -> list[tuple[Summary, Clues
     ]
 
 
+_of_packed = weakref.WeakValueDictionary[int, Summarised]()  # by the id of the array
+
+
+def summarise_packed(
+    call: Call, held: Sequence[Held], packed: list[Held], tensors: Sequence[Any]
+) -> None:
+    """Keep something of what a packer took away. Holding it all would undo the saving."""
+    for at, (value, tensor) in enumerate(zip((*call.inputs, *call.outputs), tensors)):
+        is_users = isinstance(packed[at], Deferred) and packed[at].calls is not None
+        if type(value) is not Value or not (is_users or packed[at] is NOT_KEPT):
+            continue
+        spare = held[at]
+        if isinstance(spare, Deferred):
+            continue
+        if spare.nbytes < LEAST_SUMMARISED:
+            spare = value.device._backend.copy(spare)  # it may be a view of something large
+        elif not is_parameter(tensor):
+            op = call.op.name if at >= len(call.inputs) else ""
+            spare = _summary_now(spare, value.device, op)
+        if is_users:
+            packed[at].spare = spare
+        else:
+            packed[at] = spare
+
+
+def _summary_now(array: Array, device: Device, op: str) -> Held:
+    known = _of_packed.get(id(array))
+    if known is None or known.source is None or known.source() is not array:
+        try:
+            known = _of_packed[id(array)] = Summarised(array, (array, device), op, [])
+        except MemoryError:
+            return NOT_KEPT
+    return known
+
+
 class Summariser:
     """Summarises each array once, however many records come to hold it."""
 
@@ -70,6 +119,28 @@ class Summariser:
         self._by_source = weakref.WeakValueDictionary[int, Summarised]()
         self._rebuilds: dict[int, int] = {}  # by the id of a live array
         self._looped: Shape | None = None  # of the last with too many; a loop moves on to copies
+        self._sums = weakref.WeakKeyDictionary[LoggedPass, PartialSums]()
+        self._finished = weakref.WeakSet[LoggedPass]()
+
+    def add_up(
+        self, backward: LoggedPass, positions: Sequence[int], unwanted: Collection[Allocation]
+    ) -> bool:
+        """Summarise the sums that these steps' unwanted shares are parts of, if there are any."""
+        steps = (backward.steps[at] for at in positions)
+        shares = ((step.call.inputs[at], held) for step in steps for at, held, _ in step.sent)
+        values = [value for value, held in shares if _goes(resident(held, value), unwanted)]
+        before = len(backward.partial_sums)
+        if values:
+            if backward not in self._sums:
+                self._sums[backward] = PartialSums(_summary_now)
+            self._sums[backward].advance(backward, values, backward in self._finished)
+        return len(backward.partial_sums) > before
+
+    def finish(self, backward: LoggedPass) -> None:
+        """The pass has all its steps."""
+        self._finished.add(backward)
+        if self._sums and backward in self._sums:
+            self._sums[backward].advance(backward, None, True)
 
     def known(self) -> set[Allocation]:
         """Those with a summary already, as when backward brings back what forward saved."""
@@ -85,8 +156,8 @@ class Summariser:
             if held is None or type(value) is not Value or type(held) is Summarised:
                 return held
             if id(held) not in done:
-                parts = held.resident() if isinstance(held, Deferred) else [(held, value.device)]
-                goes = any(on._backend.allocation(array) in unwanted for array, on in parts)
+                parts = resident(held, value)
+                goes = _goes(parts, unwanted)
                 op = producers[value].call.op.name if value in producers else ""
                 try:
                     done[id(held)] = held, self._smaller(held, value, parts, op) if goes else held
@@ -103,6 +174,11 @@ class Summariser:
             return known
         if not isinstance(held, Deferred):
             array = held
+        elif held.spare is not None:
+            spare = held.spare
+            if not isinstance(spare, Deferred):
+                spare = self._smaller(spare, value, [(spare, device)], op)
+            return spare.in_place_of(held) if type(spare) is Summarised else spare
         elif held.how == "offloaded":
             array, device = parts[0]
         elif held.how == "kept" and held.calls is None and self._may_rebuild(value, parts):
@@ -128,3 +204,7 @@ class Summariser:
         if count > _MOST_VERSIONS:
             self._looped = source.shape
         return count <= _MOST_VERSIONS
+
+
+def _goes(parts: Sequence[Placed], unwanted: Collection[Allocation]) -> bool:
+    return any(on._backend.allocation(array) in unwanted for array, on in parts)

@@ -31,15 +31,21 @@ class Numbers:
     def __init__(self, record: Pass, packer: Packer, editor: Editor, max_bytes: float) -> None:
         self.whole: dict[Data, Whole] = {}
         self.summaries: dict[Data, Summary] = {}
-        self.sums: dict[Value, Data] = {}  # of the gradients whose parts are not all whole
+        self.sums: dict[Value, dict[int, Data]] = {}  # by count, where parts are not all whole
         self.was_cut = self.had_gaps = False
         self._packer, self._editor, self._room = packer, editor, max_bytes
         datas = _by_priority(record)
         self._choose(datas)
         for value, arrivals in record.flow.arrivals.items():
             if len(arrivals) > 1 and any(each.gradient not in self.whole for each in arrivals):
-                self.sums[value] = _total(record, value)
-        self._choose(total for total in dict.fromkeys(self.sums.values()) if total not in datas)
+                self.sums[value] = {len(arrivals): _total(record, value)}
+        totals = (total for sums in self.sums.values() for total in sums.values())
+        self._choose(total for total in dict.fromkeys(totals) if total not in datas)
+        self._room = 0
+        for value, sums in self.sums.items():
+            partial = _partial_sums(record, value, self.whole)
+            self._choose(partial.values())
+            sums.update(partial)
 
     def _choose(self, datas: Iterable[Data]) -> None:
         batch, waiting = Batch(), []
@@ -92,6 +98,14 @@ def _total(record: Pass, value: Value) -> Data:
         if upstream is not None and upstream.is_whole:
             return upstream
     return flow.gradient_data(value, flow.expected(value))
+
+
+def _partial_sums(record: Pass, value: Value, whole: Collection[Data]) -> dict[int, Data]:
+    """Those that a reader could not add up."""
+    flow = record.flow
+    first = next(at for at, each in enumerate(flow.arrivals[value]) if each.gradient not in whole)
+    counts = range(max(first + 1, 2), flow.expected(value))
+    return {count: flow.gradient_data(value, count) for count in counts}
 
 
 def _by_priority(record: Pass) -> Collection[Data]:

@@ -294,7 +294,7 @@ class Rebuilder:
 
     def _value(self, cell: Json) -> Value:
         name, statement, shape, dtype, device, requires_grad, data, *rest = row(cell, 11)
-        gradient_sum, tensor, earlier, gradient_name = rest
+        sums, tensor, earlier, gradient_name = rest
         texts, shape = self._texts, look_up(self._shapes, shape)
         dtype = look_up(texts, dtype)
         require(dtype in _DTYPES, "its dtype is unknown")
@@ -307,8 +307,9 @@ class Rebuilder:
             data=self._numbers(data, shape),
             tensor=optional(self._tensors, tensor),
             earlier=None if earlier is None else _earlier(earlier),
-            gradient_sum=self._numbers(gradient_sum, shape),
         )
+        if pairs := [row(each, 2) for each in listed(sums)]:
+            value.gradient_sums = {count(at): self._numbers(data, shape) for at, data in pairs}
         self._names.by_id.append((look_up(texts, name), look_up(texts, statement)))
         if gradient_name is not None:
             self._gradient_names[value] = look_up(texts, gradient_name)

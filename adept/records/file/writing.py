@@ -220,6 +220,7 @@ class _Tables:
     def _value(self, value: Value) -> Json:
         record, texts, earlier = self._record, self.texts, value.earlier
         name, statement = record.names.name(value), record.names.statement(value)
+        sums = self._numbers.sums.get(value, {})
         return [
             texts(name),
             texts(statement),
@@ -228,7 +229,7 @@ class _Tables:
             self.devices(value.device),
             value.requires_grad,
             self._reference(value.data),
-            self._reference(self._numbers.sums.get(value, NOT_KEPT)),
+            [[count, self._reference(data)] for count, data in sums.items()],
             self.tensors(value.tensor),
             earlier and [earlier.op, earlier.differentiable, earlier.is_in_scope],
             texts(record.gradient_names.get(value)),

@@ -81,6 +81,8 @@ def _pack(
         recorder.before_pack(call, held, tensors)
     packed = packer.pack_call(call, held, tensors, saved)
     own.update({at: packed[at] for at in own})
+    for recorder in recorders:
+        recorder.after_pack(call, held, packed, tensors)
     return packed
 
 
