@@ -120,7 +120,7 @@ def opening() -> None:
             times.append(seconds)
             shares.append(diagnosing / (seconds - diagnosing))
             size = (len(view._scene) + len(view._esm) + len(view._css)) / 1e6
-            counts = f"{view.steps:,} | {len(view._shown.scene.cards)}"
+            counts = f"{view.steps:,} | {len(view._shown.current.scene.cards)}"
             view.close()
         seconds, share = statistics.median(times), statistics.median(shares)
         print(f"| {name} | {counts} | {seconds:.2f} s | {share:.0%} | {size:.2f} MB |")

@@ -15,19 +15,21 @@ from adept.records.collector import collector_paused
 from adept.records.passes import Pass
 from adept.tensors.tensor import Tensor
 from adept.viz.figure import Figure, check_choice, is_count
+from adept.viz.layout.sheet import DIRECTIONS
 from adept.viz.model.view_model import ViewModel
 from adept.viz.presentation import Presentation
-from adept.viz.scene.layout import DIRECTIONS
 
 if TYPE_CHECKING:
     from adept.viz.widget import BackwardView
 
 
-def present(record: Pass, depth: int | None = None, direction: str = "LR") -> Presentation:
+def present(
+    record: Pass, depth: int | None, direction: str, inside: str = "", *, is_figure: bool = False
+) -> Presentation:
     check_choice("direction", direction, DIRECTIONS)
     if depth is not None and not is_count(depth):
         raise ValueError(f"depth is how many levels to open: 0 or more, or None; not {depth!r}.")
-    return Presentation.first(ViewModel(record), depth, direction)
+    return Presentation.first(ViewModel(record), depth, direction, inside, is_figure)
 
 
 def pass_of(
@@ -64,18 +66,20 @@ def backward(
     depth: int | None = None,
     direction: str = "LR",
     stage: int | None = None,
+    inside: str = "",
 ) -> BackwardView:
     """A widget that steps through the backward pass from `root`. It changes no `.grad`.
 
     A root that is not a scalar needs `gradient`. `depth` is how many levels of modules and scopes
     start open; None folds to fit. `direction` is "LR", "TB", "RL" or "BT". Given a trace, it goes
     back through the ops of one `stage`: through stage 1, that is the second derivative.
+    `inside` is the group to show first, such as "blocks.3.attn".
     """
     from adept.viz.widget import BackwardView  # figures alone need no ipywidgets
 
     with collector_paused():
         record = pass_of(root, gradient, stage, to_step=True)
-        return BackwardView(present(record, depth, direction))
+        return BackwardView(present(record, depth, direction, inside))
 
 
 def graph(
@@ -89,14 +93,16 @@ def graph(
     gradient: Tensor | None = None,
     color_by: str = "step",
     stage: int | None = None,
+    inside: str = "",
 ) -> Figure:
     """A picture of the backward pass from `root`, to display or save. It changes no `.grad`.
 
     `step=None` is the finished pass, and `depth=None` folds to fit. `direction` is "LR", "TB",
     "RL" or "BT"; `theme` is "light" or "dark"; `color_by` is "step", "gradient" or "device".
     A root that is not a scalar needs `gradient`. Given a trace, it shows the ops of one `stage`:
-    stage 1 is what backward itself ran.
+    stage 1 is what backward itself ran. `inside` is the group to show, such as "blocks.3.attn".
     """
     with collector_paused():
         record = pass_of(root, gradient, stage, to_step=False)
-        return Figure(present(record, depth, direction), step, theme, color_by)
+        shown = present(record, depth, direction, inside, is_figure=True)
+        return Figure(shown, step, theme, color_by)

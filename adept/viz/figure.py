@@ -70,7 +70,7 @@ class Figure:
 
     def to_graphviz(self) -> graphviz.Digraph:
         """The graph as a `graphviz.Digraph` with plain labels."""
-        return dot.digraph(self._shown, self._step)
+        return dot.digraph(self._shown.current, self._step)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .svg, .dot, .png or .pdf; a .html that steps, offline; or the pass, as .adept."""
@@ -87,7 +87,7 @@ class Figure:
         files.write(path, self._encode(kind))
 
     def save_steps(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write a 16:9 SVG slide per step, from 0 on, all with one layout. Returns the paths.
+        """Write a 16:9 SVG slide per step, from 0 on, of the part around it. Returns the paths.
 
         They replace all the slides of an earlier export to `folder`, and no other file.
         """
@@ -98,7 +98,7 @@ class Figure:
         )
 
     def _drawing(self) -> str:
-        return still.drawing(self._shown, self._step, self._colour)
+        return still.drawing(self._shown.current, self._step, self._colour)
 
     def _encode(self, kind: str) -> str | bytes:
         check_choice("The format", kind, FORMATS)
@@ -107,13 +107,12 @@ class Figure:
         if kind == "html":
             return page.html(self._shown, self._step, self._theme, self._colour)
         if kind == "png":
-            picture = self._shown.picture
-            return still.png(self.svg(), max(picture.width, picture.height))
+            return still.png(self.svg())
         return still.pdf(self.svg()) if kind == "pdf" else self.svg()
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         theme = None if self._follows_page else self._theme
-        return outputs.figure(self._drawing(), self._shown.picture.description, theme)
+        return outputs.figure(self._drawing(), self._shown.description, theme)
 
     def __repr__(self) -> str:
-        return f"<Figure: {self._shown.picture.description}>"
+        return f"<Figure: {self._shown.description}>"

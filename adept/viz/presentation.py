@@ -1,22 +1,18 @@
-"""A pass with one folding, laid out and drawn: what a figure saves and a widget sends."""
+"""A pass with one group on show: what a figure saves and a widget sends."""
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
-from adept.viz.draw import graph
-from adept.viz.draw.picture import Picture
+from adept.viz.atlas import Atlas
+from adept.viz.canvas import Canvas
 from adept.viz.draw.scrubber import bars
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import answers
 from adept.viz.panels.banners import Banners
 from adept.viz.panels.parts import legend
 from adept.viz.scene import folding
-from adept.viz.scene.layout import LayoutTimeout
-from adept.viz.scene.outline import Outline
-from adept.viz.scene.scene import Card, Scene
-from adept.viz.scene.timeline import BackwardTimeline, ForwardTimeline, Timeline
+from adept.viz.scene.groups import Group, Item
 
 _FIRST_MESSAGE_BYTES = 1_500_000
 _OFFLINE_BYTES = 40_000_000
@@ -26,114 +22,81 @@ _STEPS_AHEAD = 160  # explained in advance although they are inside folded cards
 
 
 class Presentation:
-    """It never changes: another folding or direction is another Presentation."""
+    """It never changes: another folding, group or direction is another Presentation."""
 
-    def __init__(
-        self,
-        model: ViewModel,
-        outline: Outline,
-        banners: Banners,
-        opened: folding.Opened,
-        direction: str = "LR",
-        backward: bool = True,
-    ) -> None:
-        self.model, self.outline, self.banners = model, outline, banners
-        self.direction, self.notice = direction, ""
-        folding.check_size(outline, opened)
-        while True:
-            self.scene = Scene(model, outline, opened)
-            try:
-                self.layout = graph.place(self.scene, direction)
-                break
-            except LayoutTimeout as error:
-                fewer = folding.halved(outline, opened)
-                if fewer == opened:
-                    raise
-                self.notice, opened = f"{error} The view is folded further instead.", fewer
-        self.opened = opened
-        goes_back = backward and model.has_backward
-        self.timeline: Timeline = (BackwardTimeline if goes_back else ForwardTimeline)(self.scene)
+    def __init__(self, atlas: Atlas, banners: Banners, inside: Group, backward: bool) -> None:
+        self.atlas, self.banners, self.inside = atlas, banners, inside
+        self.model, self.outline = atlas.model, atlas.outline
+        self._backward = backward and self.model.has_backward
+        self.current = self.canvas(inside)
+        self.opened, self.timeline = atlas.opened, self.current.timeline
 
     @classmethod
     def first(
-        cls, model: ViewModel, depth: int | None = None, direction: str = "LR"
+        cls, model: ViewModel, depth: int | None, direction: str, inside: str, is_figure: bool
     ) -> Presentation:
-        outline = Outline(model.record)
-        opened = folding.to_fit(outline) if depth is None else folding.to_depth(outline, depth)
-        return cls(model, outline, Banners(model), opened, direction)
+        banners = Banners(model)
+        atlas = Atlas.first(model, banners.alerts, depth, direction, is_figure)
+        return cls(atlas, banners, folding.to_enter(atlas.outline, inside), backward=True)
 
     def changed(
-        self, opened: folding.Opened | None = None, backward: bool | None = None
+        self,
+        opened: folding.Opened | None = None,
+        backward: bool | None = None,
+        inside: Group | None = None,
     ) -> Presentation:
         return Presentation(
-            self.model,
-            self.outline,
+            self.atlas if opened is None else self.atlas.refolded(opened),
             self.banners,
-            self.opened if opened is None else opened,
-            self.direction,
-            self.timeline.is_backward if backward is None else backward,
+            inside or self.inside,
+            self._backward if backward is None else backward,
         )
 
-    @functools.cached_property
-    def picture(self) -> Picture:
-        return graph.draw(self.timeline, self.layout, self.banners.alerts)
+    def canvas(self, group: Group) -> Canvas:
+        return self.atlas.canvas(group, self._backward)
+
+    def home(self, item: Item) -> Group:
+        """The group whose canvas has `item` on a card of its own, or on that of its layer."""
+        return self.atlas.trail(item)[-1]
+
+    @property
+    def description(self) -> str:
+        return self.current.picture.description
 
     def for_browser(self, *, offline: bool = False) -> dict[str, Any]:
         """All that the front end needs to step through the cards on show."""
-        timeline, picture = self.timeline, self.picture.for_browser()
-        least = _LEAST_ROOM_PER_CARD * len(self.scene.cards)
-        used = len(picture["body"]) + sum(map(len, picture["fragments"]))
+        timeline, canvas = self.timeline, self.current.for_browser()
+        least = _LEAST_ROOM_PER_CARD * len(canvas["cards"])
+        used = len(canvas["picture"]["cards"]) + sum(map(len, canvas["picture"]["fragments"]))
         room = _OFFLINE_BYTES if offline else max(_FIRST_MESSAGE_BYTES - used * 5 // 4, least)
         return {
             "mode": "backward" if timeline.is_backward else "forward",
             "hasBackward": self.model.has_backward,
             "hasTensors": any(value.shape for value in self.model.record.values),
             "steps": timeline.count,
-            "picture": picture,
-            "cards": [self._card(card) for card in self.scene.cards],
-            "edges": [(edge.source.number, edge.target.number) for edge in self.scene.edges],
-            "frames": {
-                group.number: timeline.span(self.outline.calls[group.start : group.stop])
-                for group in self.scene.frames
-            },
+            **canvas,
             "bars": bars(timeline),
             "banners": self.banners.html(timeline.is_backward),
-            "notice": self.notice,
-            "legends": {"gradient": self.picture.legend, "heat": legend()},
+            "notice": self.atlas.notice,
+            "legends": {"gradient": self.current.picture.legend, "heat": legend()},
             "answers": answers.prepare(
-                self.model, self._likely_questions(offline), room, thorough=offline
+                self.model, self._likely_questions(canvas["cards"], offline), room, thorough=offline
             ),
         }
 
-    def _card(self, card: Card) -> dict[str, Any]:
-        return {
-            "name": card.group.label if card.group else self.model.name(card.value),
-            "value": self.model.value_ids[card.value],
-            "box": [round(edge, 1) for edge in self.layout.boxes[card]],
-            "span": self.timeline.span(card.calls),
-            "group": card.group and card.group.number,
-            "parent": self.scene.frame_around(card.item).number,
-            "across": self._across(card),
-        }
-
-    def _across(self, card: Card) -> str | None:
-        """The question that explains all the steps of a folded card at once."""
-        first, last = self.timeline.span(card.calls) or (0, 0)
-        return f"across:{first}:{last}" if self.timeline.is_backward and first < last else None
-
-    def _likely_questions(self, offline: bool) -> list[str]:
+    def _likely_questions(self, cards: list[dict[str, Any]], offline: bool) -> list[str]:
         """Most needed first: the steps of the cards on show, then their tensors, then the rest."""
         timeline, model = self.timeline, self.model
         mode = "backward" if timeline.is_backward else "forward"
-        ends = {end for card in self.scene.cards for end in timeline.span(card.calls) or ()}
+        ends = {end for card in cards for end in card["steps"] or card["span"] or ()}
         inside = [step for step in range(timeline.count + 1) if step not in ends]
         inside = inside[: _STEPS_OFFLINE if offline else _STEPS_AHEAD]
-        shown = [card.value for card in self.scene.cards]
+        shown = [card.value for card in self.current.scene.cards]
 
         def focus_of(steps: list[int]) -> list[Any]:
             return [answers.step_panel(model, timeline.is_backward, step).focus for step in steps]
 
-        questions = list(filter(None, map(self._across, self.scene.cards)))
+        questions = [card["across"] for card in cards if card["across"]]
         for steps, values in (([0, *sorted(ends)], shown), (inside, [])):
             values = [*values, *focus_of(steps)]
             questions += [f"{mode}:{step}" for step in steps]

@@ -116,12 +116,17 @@ class BackwardView(anywidget.AnyWidget):
         return model.record.evaluator.tensor(model.name(value), own, gradient)
 
     def select(self, name: str) -> None:
-        """Select a tensor by its name, or part of it, and open the groups that hide it."""
+        """Select a tensor by its name, or part of it, and show the group that it is in."""
         with self._lock:
             self._reveal(search.find(self._shown.model, name))
 
+    def enter(self, path: str) -> None:
+        """Show one group by itself, such as "blocks.3.attn"; or with "", the whole model."""
+        with self._lock:
+            self._enter(folding.to_enter(self._shown.outline, path))
+
     def expand(self, name: str) -> None:
-        """Open a module, scope or other group, such as "blocks.0"."""
+        """Open a module, scope or other group in place, such as "blocks.0"."""
         with self._lock:
             self._expand(folding.named(self._shown.outline, name))
 
@@ -148,12 +153,12 @@ class BackwardView(anywidget.AnyWidget):
         display(widget, raw=True)
         # For when there is no kernel. A live widget hides it.
         with self._lock:
-            drawing = still.drawing(self._shown, None, "step")
-            display(outputs.stand_in(drawing, self._shown.picture.description), raw=True)
+            drawing = still.drawing(self._shown.current, None, "step")
+            display(outputs.stand_in(drawing, self._shown.description), raw=True)
 
     def __repr__(self) -> str:
         shown = self._presentation
-        return f"<BackwardView: {'closed' if shown is None else shown.picture.description}>"
+        return f"<BackwardView: {'closed' if shown is None else shown.description}>"
 
     def _show(self, shown: Presentation) -> None:
         scene = _encode(shown)
@@ -166,15 +171,32 @@ class BackwardView(anywidget.AnyWidget):
     def _expand(self, groups: list[Group]) -> None:
         shown = self._shown
         opened = folding.expanded(shown.outline, shown.opened, groups)
-        if opened != shown.opened:
-            self._show(shown.changed(opened))
+        around = [set(shown.outline.ancestors(group)) for group in groups]
+        inside = (
+            shown.inside if any(shown.inside in each for each in around) else shown.outline.root
+        )
+        if opened != shown.opened or inside is not shown.inside:
+            self._show(shown.changed(opened, inside=inside))
+
+    def _enter(self, group: Group) -> None:
+        if group is not self._shown.inside:
+            self._show(self._shown.changed(inside=group))
 
     def _collapse(self, groups: list[Group]) -> None:
-        self._show(self._shown.changed(folding.collapsed(self._shown.opened, groups)))
+        shown = self._shown
+        folded = shown.changed(folding.collapsed(shown.opened, groups))
+        around = [
+            each
+            for each in (shown.inside, *shown.outline.ancestors(shown.inside))
+            if each in groups
+        ]
+        self._show(folded.changed(inside=folded.home(around[-1])) if around else folded)
 
     def _reveal(self, value: Value) -> None:
-        model, outline = self._shown.model, self._shown.outline
-        self._expand([outline.parents[model.record.makers.get(value, value)]])
+        shown, model = self._shown, self._shown.model
+        card = shown.current.scene.card_of.get(value)
+        if card is None or card.group is not None:
+            self._enter(shown.home(model.record.makers.get(value, value)))
         self._selected = model.value_ids[value]
 
     def _on_message(self, message: Reply, buffers: Any) -> None:
@@ -202,6 +224,7 @@ class BackwardView(anywidget.AnyWidget):
         model, groups = shown.model, shown.outline.groups
         commands: dict[str, Callable[[], None]] = {
             "expand": lambda: self._expand([groups[request["group"]]]),
+            "enter": lambda: self._enter(groups[request["group"]]),
             "collapse": lambda: self._collapse([groups[request["group"]]]),
             "mode": lambda: self._show(shown.changed(backward=request["mode"] == "backward")),
             "reveal": lambda: self._reveal(model.record.values[request["value"]]),

@@ -1,12 +1,18 @@
 import { clamp } from "./dom";
 import type { Box } from "./protocol";
 
-const READABLE = 0.66;
-const NATURAL = 1.15;
+const [NATURAL, FULL_SCREEN] = [1.15, 1.6];
 const [SMALLEST, LARGEST] = [0.02, 4];
-const [LOWEST, TALLEST] = [150, 390];
+// What Python lays a group out for. A narrower stage wraps it into more rows, and grows.
+const ROOM = { width: 780, height: 372 };
+const [LOWEST, LOWEST_BESIDE_OUTLINE, TALLEST] = [150, 190, 900];
 const DRAG_THRESHOLD = 4;
 const MARGIN = 28;
+
+interface Size {
+  width: number;
+  height: number;
+}
 
 /** Pans and zooms the graph. The plain mouse wheel is left to the notebook. */
 export class Camera {
@@ -15,9 +21,10 @@ export class Camera {
   private scale = 1;
   private width = 0;
   private height = 0;
-  private content = { width: 1, height: 1 };
-  private interest: Box | null = null;
-  private movedByUser = false;
+  private content: Size = { width: 1, height: 1 };
+  private isZoomed = false;
+  /** The height that was set here; any other is the user's. */
+  private ownHeight = "";
   private observer: ResizeObserver;
   /** Whether the click that is now being delivered only ended a drag. */
   dragged = false;
@@ -25,6 +32,7 @@ export class Camera {
   constructor(
     private viewport: HTMLElement,
     private world: SVGGElement,
+    private onResize: () => void,
   ) {
     // The size is cached, so that stepping never forces a layout.
     this.observer = new ResizeObserver(() => this.resized());
@@ -37,17 +45,37 @@ export class Camera {
     this.observer.disconnect();
   }
 
-  setContent(width: number, height: number, interest: Box | null): void {
-    this.content = { width, height };
-    this.interest = interest;
-    this.movedByUser = false;
-    this.startOver();
+  /** The widest layout that there is room for; in full screen, the one that comes out largest. */
+  choose<Layout extends Size>(layouts: Layout[]): Layout {
+    const width = this.width || ROOM.width;
+    const narrow = layouts.filter((each) => each.width <= width);
+    const largest = (a: Layout, b: Layout) => this.fittingScale(a) - this.fittingScale(b);
+    return (this.isFullScreen ? narrow.toSorted(largest) : narrow).at(-1) ?? layouts[0]!;
+  }
+
+  /** All of it if it is readable so, and else the part of `interest`. The user's zoom stays. */
+  setContent(content: Size, steady: boolean, interest: Box | undefined): void {
+    this.content = content;
+    if (!this.width) return;
+    const largest = this.isFullScreen ? FULL_SCREEN : steady ? 1 : NATURAL;
+    if (!this.isFullScreen && this.viewport.style.height === this.ownHeight) {
+      const scale = clamp(this.width / content.width, 1, largest);
+      const hasOutline = this.viewport.closest(".adept-view")!.clientWidth - this.width > 100;
+      const lowest = steady ? ROOM.height : hasOutline ? LOWEST_BESIDE_OUTLINE : LOWEST;
+      const tallest = this.width < ROOM.width ? TALLEST : ROOM.height;
+      this.height = Math.ceil(clamp(content.height * scale + 24, lowest, tallest));
+      this.viewport.style.height = this.ownHeight = `${this.height}px`;
+    }
+    if (!this.isZoomed) this.scale = clamp(this.fittingScale(content), 1, largest);
+    this.centreOn(interest ?? [0, 0, content.width, content.height]);
+    this.apply(false);
   }
 
   /** The whole graph, however small that makes it. */
   fit(): void {
-    this.scale = Math.min(this.fittingScale(this.height), NATURAL);
-    this.movedByUser = true;
+    this.isZoomed = false;
+    this.onResize();
+    this.scale = Math.min(this.scale, this.fittingScale(this.content));
     this.centreOn([0, 0, this.content.width, this.content.height]);
     this.apply(true);
   }
@@ -57,7 +85,7 @@ export class Camera {
     this.x = x - ((x - this.x) * scale) / this.scale;
     this.y = y - ((y - this.y) * scale) / this.scale;
     this.scale = scale;
-    this.movedByUser = true;
+    this.isZoomed = true;
     this.apply(glide);
   }
 
@@ -65,7 +93,6 @@ export class Camera {
   follow(box: Box, context: Box = box): void {
     const fits = context[2] * this.scale <= this.width && context[3] * this.scale <= this.height;
     const target = fits ? context : box;
-    this.interest = target;
     if (!this.width || this.sees(target)) return;
     this.centreOn(target);
     this.apply(true);
@@ -77,27 +104,20 @@ export class Camera {
     return left >= 0 && top >= 0 && right <= this.width && bottom <= this.height;
   }
 
-  private fittingScale(height: number): number {
-    return Math.min(this.width / this.content.width, height / this.content.height);
+  private get isFullScreen(): boolean {
+    return document.fullscreenElement?.contains(this.viewport) ?? false;
   }
 
-  /** The whole graph if it is readable so, and else the part around the current step. */
-  private startOver(): void {
-    if (!this.width) return;
-    const fitting = this.fittingScale(TALLEST);
-    this.scale = fitting >= READABLE ? Math.min(fitting, NATURAL) : 0.85;
-    this.height = Math.round(clamp(this.content.height * this.scale, LOWEST, TALLEST));
-    this.viewport.style.height = `${this.height}px`;
-    this.centreOn(this.interest ?? [0, 0, this.content.width, this.content.height]);
-    this.apply(false);
+  private fittingScale({ width, height }: Size): number {
+    return Math.min(this.width / width, this.height / height);
   }
 
   private resized(): void {
     const { clientWidth, clientHeight } = this.viewport;
-    const widthChanged = clientWidth !== this.width;
     if (!clientWidth) return; // scrolled out of a notebook that hides what is off screen
+    if (clientWidth === this.width && clientHeight === this.height) return;
     [this.width, this.height] = [clientWidth, clientHeight];
-    if (widthChanged && !this.movedByUser) requestAnimationFrame(() => this.startOver());
+    requestAnimationFrame(this.onResize);
   }
 
   private centreOn([x, y, width, height]: Box): void {
@@ -134,7 +154,7 @@ export class Camera {
       const [dx, dy] = [event.clientX - down.clientX, event.clientY - down.clientY];
       this.dragged ||= Math.hypot(dx, dy) > DRAG_THRESHOLD;
       if (!this.dragged) return;
-      [this.x, this.y, this.movedByUser] = [startX + dx, startY + dy, true];
+      [this.x, this.y] = [startX + dx, startY + dy];
       this.apply(false);
     };
     window.addEventListener("pointermove", move, { signal: drag.signal });
@@ -150,7 +170,6 @@ export class Camera {
       this.zoom(factor, event.clientX - left, event.clientY - top, false);
     } else if (Math.abs(event.deltaX) > 2 * Math.abs(event.deltaY)) {
       this.x -= event.deltaX;
-      this.movedByUser = true;
       this.apply(false);
     } else {
       return;

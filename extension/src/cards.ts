@@ -3,16 +3,21 @@ import type { Card, Scene } from "./protocol";
 
 /** The card that runs a step. */
 export function cardAt({ cards }: Scene, step: number): Card | undefined {
-  return cards.find(({ span }) => span && span[0] <= step && step <= span[1]);
+  return cards.find(({ span, steps }) =>
+    steps ? steps.includes(step) : span && span[0] <= step && step <= span[1],
+  );
 }
 
 export function cardOf({ cards }: Scene, value: number): Card | undefined {
-  return cards.find((card) => card.value === value);
+  return (
+    cards.find((card) => card.value === value) ?? cards.find((card) => card.values.includes(value))
+  );
 }
 
 /** The next step at which a card on show is done. */
 export function stepOver(scene: Scene, step: number): number {
-  return cardAt(scene, step + 1)?.span?.[1] ?? step + 1;
+  const card = cardAt(scene, step + 1);
+  return card?.span && !card.steps ? card.span[1] : step + 1;
 }
 
 /** The next step at which the card or the open group around `step` is done. */
@@ -26,10 +31,12 @@ export function stepOut(scene: Scene, step: number): number {
   return spans.find((span) => span && span[1] > step)?.[1] ?? scene.steps;
 }
 
-/** The card after the selected one, reading from the right, or the one before. */
+/** The card after the selected one, in the order of backward, or the one before. */
 export function neighbour({ cards }: Scene, selected: number, direction: 1 | -1): Card {
-  const middle = ({ box }: Card) => box[0] + box[2] / 2;
-  const order = cards.toSorted((a, b) => middle(b) - middle(a) || a.box[1] - b.box[1]);
+  const distinct = cards.filter(
+    (card, at) => cards.findIndex((c) => c.value === card.value) === at,
+  );
+  const order = distinct.toSorted((a, b) => b.value - a.value);
   const now = order.findIndex((card) => card.value === selected);
   return order[now < 0 ? 0 : (now + direction + order.length) % order.length]!;
 }

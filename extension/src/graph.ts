@@ -1,7 +1,7 @@
 import { Camera } from "./camera";
 import { cardAt } from "./cards";
 import { element, prefersStillness, svgElement } from "./dom";
-import { at, type Box, type Card, type Scene, type Timeline } from "./protocol";
+import { at, type Box, type Card, type Layout, type Scene, type Timeline } from "./protocol";
 
 interface Slot {
   timeline: Timeline<number>;
@@ -18,62 +18,68 @@ export class Graph {
   private svg = svgElement("svg");
   private world = svgElement("g");
   private pulses = svgElement("g");
-  private slots: Slot[] = [];
+  private under = svgElement("g");
+  private nodes = svgElement("g");
+  private over = svgElement("g");
+  private cardSlots: Slot[] = [];
+  private layoutSlots: Slot[] = [];
   private cards: SVGGElement[] = [];
-  private edges: SVGGElement[] = [];
   private scene!: Scene;
+  private layout: Layout | undefined;
+  private step = 0;
+  private selected = -1;
+  private interest = -1;
   private pulseFrame = 0;
 
   constructor() {
+    this.world.append(this.under, this.nodes, this.over, this.pulses);
     this.svg.append(this.world);
     this.svg.setAttribute("role", "group");
     this.root.append(this.svg);
-    this.camera = new Camera(this.root, this.world);
+    this.camera = new Camera(this.root, this.world, () => this.arrange());
   }
 
   load(scene: Scene, step: number, interest: Card | undefined): void {
-    const { picture } = (this.scene = scene);
-    this.svg.setAttribute("aria-label", picture.description);
-    this.world.innerHTML = picture.body;
-    this.world.append(this.pulses);
-    this.cards = [...this.world.querySelectorAll<SVGGElement>(".adept-node")];
-    this.edges = [...this.world.querySelectorAll<SVGGElement>(".adept-edge")];
-    const slot = (number: string | undefined, fill: Slot["fill"]): Slot => ({
-      timeline: picture.timelines[Number(number)]!,
-      shown: -1,
-      fill,
-    });
-    this.slots = [...this.world.querySelectorAll<SVGGElement>("[data-slot]")].map((part) =>
-      slot(part.dataset.slot, (content) => (part.innerHTML = content)),
-    );
+    [this.scene, this.step, this.selected, this.layout] = [scene, step, -1, undefined];
+    this.svg.setAttribute("aria-label", scene.picture.description);
+    this.nodes.innerHTML = scene.picture.cards;
+    this.cards = [...this.nodes.querySelectorAll<SVGGElement>(".adept-node")];
+    this.cardSlots = this.slotsIn(this.nodes);
     for (const card of this.cards) {
       card.setAttribute("role", "button");
-      this.slots.push(slot(card.dataset.stateSlot, (state) => (card.dataset.state = state)));
+      this.cardSlots.push(this.slot(card.dataset.stateSlot, (is) => (card.dataset.state = is)));
     }
-    this.draw(step);
-    const card = interest ?? cardAt(scene, Math.max(step, 1));
-    this.camera.setContent(picture.width, picture.height, card?.box ?? null);
+    this.interest = scene.cards.indexOf(interest ?? cardAt(scene, Math.max(step, 1))!);
+    this.arrange();
   }
 
   showStep(step: number): void {
-    this.draw(step);
-    const card = cardAt(this.scene, Math.max(step, 1));
-    if (card) this.camera.follow(card.box, this.neighbourhood(card));
+    this.step = step;
+    this.draw();
+    const index = this.scene.cards.indexOf(cardAt(this.scene, Math.max(step, 1))!);
+    if (index >= 0) this.bringIntoSight(index, this.neighbourhood(index));
     cancelAnimationFrame(this.pulseFrame);
     this.pulseFrame = requestAnimationFrame(() => this.sendPulses());
   }
 
+  bringIntoSight(index: number, context?: Box): void {
+    this.interest = index;
+    this.camera.follow(this.layout!.boxes[index]!, context);
+  }
+
   /** Mark a card, and fade all that it neither depends on nor feeds. */
   select(index: number): void {
+    this.selected = index;
     const related = new Set([...this.reach(index, 0), ...this.reach(index, 1)]);
     const fades = (...ends: number[]) => index >= 0 && !ends.every((end) => related.has(end));
     this.cards.forEach((card, number) => {
       card.classList.toggle("adept-selected", number === index);
       card.classList.toggle("adept-faded", fades(number));
     });
-    this.edges.forEach((edge, number) => {
-      edge.classList.toggle("adept-faded", fades(...this.scene.edges[number]!));
-    });
+    for (const edge of this.under.querySelectorAll<SVGGElement>(".adept-edge")) {
+      const ends = [edge.dataset.from, edge.dataset.to].filter(Boolean).map(Number);
+      edge.classList.toggle("adept-faded", fades(...ends));
+    }
   }
 
   describe(index: number): string {
@@ -81,10 +87,38 @@ export class Graph {
     return [...parts].map((part) => part.textContent).join(", ");
   }
 
-  private draw(step: number): void {
+  /** Take the layout that suits the stage's width. */
+  private arrange(): void {
+    const { layouts, steady } = this.scene.picture;
+    const layout = this.camera.choose(layouts);
+    if (layout !== this.layout) {
+      this.layout = layout;
+      [this.under.innerHTML, this.over.innerHTML] = [layout.under, layout.over];
+      this.layoutSlots = [...this.slotsIn(this.under), ...this.slotsIn(this.over)];
+      layout.boxes.forEach(([x, y], at) => {
+        this.cards[at]!.setAttribute("transform", `translate(${x} ${y})`);
+      });
+      this.pulses.replaceChildren();
+      this.select(this.selected);
+      this.draw();
+    }
+    this.camera.setContent(layout, steady, layout.boxes[this.interest]);
+  }
+
+  private slot(number: string | undefined, fill: Slot["fill"]): Slot {
+    return { timeline: this.scene.picture.timelines[Number(number)]!, shown: -1, fill };
+  }
+
+  private slotsIn(layer: SVGGElement): Slot[] {
+    return [...layer.querySelectorAll<SVGGElement>("[data-slot]")].map((part) =>
+      this.slot(part.dataset.slot, (content) => (part.innerHTML = content)),
+    );
+  }
+
+  private draw(): void {
     const { fragments } = this.scene.picture;
-    for (const slot of this.slots) {
-      const wanted = at(slot.timeline, step);
+    for (const slot of [...this.cardSlots, ...this.layoutSlots]) {
+      const wanted = at(slot.timeline, this.step);
       if (wanted !== slot.shown) slot.fill(fragments[(slot.shown = wanted)]!);
     }
   }
@@ -102,13 +136,13 @@ export class Graph {
   }
 
   /** A card together with the inputs next to it. */
-  private neighbourhood(card: Card): Box {
-    const { cards, edges } = this.scene;
-    const near = edges
-      .filter(([, target]) => cards[target] === card)
-      .map(([source]) => cards[source]!.box)
-      .filter((box) => Math.hypot(box[0] - card.box[0], box[1] - card.box[1]) < 480);
-    const boxes = [card.box, ...near];
+  private neighbourhood(index: number): Box {
+    const own = this.layout!.boxes[index]!;
+    const near = this.scene.edges
+      .filter(([, target]) => target === index)
+      .map(([source]) => this.layout!.boxes[source]!)
+      .filter((box) => Math.hypot(box[0] - own[0], box[1] - own[1]) < 480);
+    const boxes = [own, ...near];
     const left = Math.min(...boxes.map((box) => box[0])) - 12;
     const top = Math.min(...boxes.map((box) => box[1])) - 12;
     const right = Math.max(...boxes.map((box) => box[0] + box[2])) + 12;

@@ -84,7 +84,7 @@ export class Panels {
         element("b", {}, name),
       ),
       done ? link(whole ? "Last op" : "All ops", { "data-whole": String(!whole) }) : "",
-      this.host.hasKernel ? link("Open", { "data-expand": group }) : "",
+      this.host.hasKernel ? link("Open", { "data-enter": group }) : "",
     ).outerHTML;
   }
 }

@@ -5,11 +5,23 @@ export type Span = [first: number, last: number];
 export type Box = [x: number, y: number, width: number, height: number];
 export type Mode = "backward" | "forward";
 
-export interface Picture {
+/** The picture wrapped to one width. */
+export interface Layout {
   width: number;
   height: number;
+  under: string;
+  over: string;
+  /** By card. */
+  boxes: Box[];
+}
+
+export interface Picture {
   description: string;
-  body: string;
+  cards: string;
+  /** Narrowest first. */
+  layouts: Layout[];
+  /** Whether other groups may take its place, so that the stage should not fit itself to it. */
+  steady: boolean;
   timelines: Timeline<number>[];
   fragments: string[];
 }
@@ -17,8 +29,13 @@ export interface Picture {
 export interface Card {
   name: string;
   value: number;
-  box: Box;
+  /** All that it stands for, unless it is `deep`. */
+  values: number[];
   span: Span | null;
+  /** A pill's steps, between which others may come. */
+  steps: number[] | null;
+  /** Whether it is a group whose steps are better followed inside it. */
+  deep: boolean;
   /** The group that this card is, if it is a folded one. */
   group: number | null;
   /** The open group that it is in; 0 is the whole graph. */
@@ -39,6 +56,11 @@ export interface Scene {
   hasBackward: boolean;
   hasTensors: boolean;
   steps: number;
+  group: number;
+  path: string;
+  breadcrumb: string;
+  trail: number[];
+  span: Span | null;
   picture: Picture;
   cards: Card[];
   edges: [source: number, target: number][];
@@ -92,7 +114,7 @@ export interface GridAnswer extends Html {
 
 export type Request =
   | { kind: "ask"; question: string }
-  | { kind: "expand" | "collapse"; group: number }
+  | { kind: "enter" | "expand" | "collapse"; group: number }
   | { kind: "mode"; mode: Mode }
   | { kind: "reveal"; value: number }
   | { kind: "targets" }

@@ -11,7 +11,7 @@ import { Search, type Searched } from "./search";
 import { Toolbar } from "./toolbar";
 
 const PLAY_INTERVAL = 1000;
-const LINKS = ["goto", "inspect", "reveal", "ask", "whole", "more", "expand", "collapse"];
+const LINKS = ["goto", "inspect", "reveal", "ask", "whole", "more", "enter", "collapse"];
 
 /** The whole viewer. It steps by itself, and asks its host only for layouts and deep detail. */
 export class Viewer implements Actions, Searched {
@@ -30,6 +30,7 @@ export class Viewer implements Actions, Searched {
   private graph = new Graph();
   private scrubber = new Scrubber((step) => this.jump(step));
   private banners = element("div", { class: "adept-banners" });
+  private breadcrumb = element("nav", { class: "adept-breadcrumb", "aria-label": "Group on show" });
   private legend = element("div");
   private spoken = element("div", { class: "adept-spoken", "aria-live": "polite" });
   private scene!: Scene;
@@ -47,7 +48,7 @@ export class Viewer implements Actions, Searched {
       toolbar: this.toolbar.root,
       banners: this.banners,
       side: [],
-      heading: [],
+      heading: [this.breadcrumb],
       stage: this.graph.root,
       scrubber: this.scrubber.root,
       panels: this.panels.root,
@@ -62,7 +63,7 @@ export class Viewer implements Actions, Searched {
     this.root.addEventListener("click", (event) => this.onClick(event));
     this.root.addEventListener("dblclick", (event) => {
       const card = this.cardUnder(event);
-      if (card?.group) this.refold("expand", card.group, card.value);
+      if (card?.group) this.refold("enter", card.group, card.value);
     });
     // A notebook moves the focus to the cell on a click, unless it is inside already.
     this.root.addEventListener("pointerdown", () => {
@@ -81,6 +82,7 @@ export class Viewer implements Actions, Searched {
     this.toolbar.load(scene);
     this.scrubber.load(scene);
     setMarkup(this.banners, scene.banners);
+    setMarkup(this.breadcrumb, scene.breadcrumb);
     this.graph.load(scene, this.state.step, cardOf(this.scene, this.anchor ?? this.state.selected));
     this.anchor = undefined;
     this.graph.select(this.selectedIndex());
@@ -126,7 +128,7 @@ export class Viewer implements Actions, Searched {
     const next = this.state.step + 1;
     const group = cardAt(this.scene, next)?.group;
     this.jump(next);
-    if (group) this.refold("expand", group, -1);
+    if (group) this.refold("enter", group, -1);
   }
 
   out(): void {
@@ -174,7 +176,7 @@ export class Viewer implements Actions, Searched {
 
   toggleFold(): void {
     const card = cardOf(this.scene, this.state.selected);
-    if (card?.group) this.refold("expand", card.group, card.value);
+    if (card?.group) this.refold("enter", card.group, card.value);
     else if (card?.parent) this.refold("collapse", card.parent, card.value);
   }
 
@@ -208,7 +210,7 @@ export class Viewer implements Actions, Searched {
     const [step, item] = [steps[place]!, items[place]!];
     if (run && step >= 0) this.jump(step);
     if (kind !== "group") this.reveal(item);
-    else if (this.host.hasKernel) this.refold("expand", item, -1);
+    else if (this.host.hasKernel) this.refold("enter", item, -1);
   }
 
   async runUntil(condition: string): Promise<void> {
@@ -291,7 +293,7 @@ export class Viewer implements Actions, Searched {
   }
 
   private selectedIndex(): number {
-    return this.scene.cards.findIndex((card) => card.value === this.state.selected);
+    return this.scene.cards.indexOf(cardOf(this.scene, this.state.selected)!);
   }
 
   private select(value: number): void {
@@ -306,7 +308,7 @@ export class Viewer implements Actions, Searched {
     this.showPanels();
     const card = this.scene.cards[index];
     if (!card) return;
-    this.graph.camera.follow(card.box);
+    this.graph.bringIntoSight(index);
     this.spoken.textContent = `Selected: ${this.graph.describe(index)}`;
   }
 
@@ -331,7 +333,7 @@ export class Viewer implements Actions, Searched {
     else if (data.reveal) this.reveal(Number(data.reveal));
     else if (data.ask) this.panels.ask(data.ask);
     else if (data.whole) this.panels.turn(data.whole === "true");
-    else if (data.expand) this.refold("expand", Number(data.expand), card?.value ?? -1);
+    else if (data.enter) this.refold("enter", Number(data.enter), card?.value ?? -1);
     else if (data.collapse) this.collapse(Number(data.collapse));
     else if (onGraph) this.select(card?.value ?? -1);
     if (data.ask || data.whole) this.showPanels();
@@ -349,7 +351,7 @@ export class Viewer implements Actions, Searched {
   }
 
   /** An `anchor` of -1 keeps the current step in sight. */
-  private refold(kind: "expand" | "collapse", group: number, anchor?: number): void {
+  private refold(kind: "enter" | "collapse", group: number, anchor?: number): void {
     this.anchor = anchor;
     void this.request({ kind, group });
   }

@@ -10,7 +10,7 @@ import pytest
 
 import adept
 from adept.viz import graph
-from adept.viz.scene import dot_runner, layout
+from adept.viz.layout import dot_runner, ranks
 from tests.support import scenarios
 from tests.support.needs import need_module
 from tests.viz.looking import SVG, all_text, card, cards, number
@@ -220,7 +220,7 @@ def test_needs_no_other_program_and_prints_nothing(tmp_path):
 
 
 def test_without_graphviz_it_says_what_to_install(out, monkeypatch, tmp_path):
-    layout._run.cache_clear()
+    ranks.rank.cache_clear()
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(RuntimeError, match="pip install -U pygraphviz"):

@@ -5,7 +5,7 @@ import pytest
 
 import adept
 from adept import nn, viz
-from adept.viz.scene import layout
+from adept.viz.layout import ranks
 from tests.support import scenarios
 from tests.viz.looking import SVG, all_text, ask, card, cards, names, plain, request, scene
 
@@ -116,7 +116,7 @@ def test_long_edges_become_named_stubs():
 
 def test_past_its_time_limit_the_layout_folds_further_and_says_so(monkeypatch):
     view = viz.backward(scenarios.transformer(adept, 8)[0])
-    monkeypatch.setattr(layout, "TIME_LIMIT", 0.001)
+    monkeypatch.setattr(ranks, "TIME_LIMIT", 0.001)
     everything = viz.backward(scenarios.transformer(adept, 8)[0], depth=9)
     assert "folded further" in scene(everything)["notice"]
     assert len(names(everything)) < 70
@@ -129,7 +129,7 @@ def test_an_interrupted_layout_leaves_the_view_as_it_was(monkeypatch):
 
     view = viz.backward(scenarios.transformer(adept)[0])
     before = view._scene
-    monkeypatch.setattr(layout, "_run", interrupt)
+    monkeypatch.setattr(ranks, "_run", interrupt)
     group = next(each["group"] for each in scene(view)["cards"] if each["group"])
     assert request(view, kind="expand", group=group)["error"] == "Interrupted."
     assert view._scene == before

@@ -2,93 +2,143 @@
 
 from __future__ import annotations
 
+import collections
 import math
 from collections.abc import Mapping
 
 from adept.records.tables import Value
-from adept.viz.draw.cards import CardDrawing, card_size, fold_icon
-from adept.viz.draw.edges import EdgeDrawing, notes, stub_size
-from adept.viz.draw.picture import Picture
-from adept.viz.draw.text import fitted, label, pill_width
+from adept.viz.draw import labels
+from adept.viz.draw.cards import drawing_for, fold_icon
+from adept.viz.draw.edges import EdgeDrawing
+from adept.viz.draw.picture import Arrangement, Picture
+from adept.viz.draw.placement import TAG_TIP, Layout, Placement, Stub
+from adept.viz.draw.text import SMALL, fitted, label
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.formatting.palette import paint
+from adept.viz.layout.sheet import Box
 from adept.viz.scene.groups import Group
-from adept.viz.scene.layout import Box, Layout, Size, lay_out
-from adept.viz.scene.scene import Card, Edge, Scene
+from adept.viz.scene.scene import Card, Port
 from adept.viz.scene.timeline import Timeline
 
-
-def place(scene: Scene, direction: str) -> Layout:
-    model = scene.model
-    sizes: dict[Card | Edge, Size] = {card: card_size(model, card) for card in scene.cards}
-    sizes |= {edge: stub_size(model, edge) for edge in scene.edges if edge.is_stub}
-    texts = {edge: notes(model, edge) + notes(model, edge, backward=True) for edge in scene.edges}
-    lengths = {edge: max(map(pill_width, each)) + 8 for edge, each in texts.items() if each}
-    return lay_out(scene, sizes, lengths, direction)
+_BAND = 200  # labels look for what they might cover only in the bands of this height around them
 
 
-def draw(timeline: Timeline, layout: Layout, alerts: Mapping[Value, str]) -> Picture:
-    """`alerts` has the colour for each value that a diagnosis points at."""
-    scene, model = timeline.scene, timeline.model
-    cards = [CardDrawing(timeline, card, layout.boxes[card]) for card in scene.cards]
-    edges = [EdgeDrawing(timeline, edge, layout) for edge in scene.edges]
-    parts: list[CardDrawing | EdgeDrawing] = [*cards, *edges]
-    model.numbers.prefetch(ref for part in parts for ref in part.refs())
+class Drawing:
+    """The cards are drawn once, and the rest for each width that is asked for."""
 
-    summaries = [card.gradient(phase) for card in cards for phase in card.phases]
-    norms = [each.norm for each in summaries if each and 0 < each.norm < math.inf]
-    least, most = min(norms, default=1), max(norms, default=1)
-    low, high = math.log10(least), math.log10(most)
+    def __init__(
+        self, timeline: Timeline, placement: Placement, alerts: Mapping[Value, str]
+    ) -> None:
+        """`alerts` has the colour for each value that a diagnosis points at."""
+        self._placement, self._scene = placement, timeline.scene
+        scene, model = timeline.scene, timeline.model
+        worst_last = sorted(alerts.items(), key=lambda alert: alert[1] == "bad")
+        alerted = {scene.card_of[v]: colour for v, colour in worst_last if v in scene.card_of}
+        cards = [
+            drawing_for(timeline, each, alerted.get(each.card) or alerts.get(each.card.value))
+            for shape in placement.shapes.values()
+            for each in (shape, *shape.docked)
+        ]
+        self._edges = [EdgeDrawing(timeline, e, placement.notes.get(e)) for e in scene.edges]
+        refs = [ref for card in cards for ref in card.refs()]
+        model.numbers.prefetch([*refs, *(ref for edge in self._edges for ref in edge.refs())])
 
-    def strength(norm: float) -> float:
-        return min((math.log10(norm) - low) / (high - low), 1) if high > low else 1
+        summaries = [card.gradient(phase) for card in cards for phase in card.phases]
+        norms = [each.norm for each in summaries if each and 0 < each.norm < math.inf]
+        least, most = min(norms, default=1), max(norms, default=1)
+        low, high = math.log10(least), math.log10(most)
 
-    worst_last = sorted(alerts.items(), key=lambda alert: alert[1] == "bad")
-    alerted = {scene.card_of[v]: colour for v, colour in worst_last if v in scene.card_of}
-    names = ", ".join(model.name(root, 40) for root in model.record.roots[:3])
-    what = "Backward from" if timeline.is_backward else "The ops behind"
-    picture = Picture(
-        layout.width, layout.height, f"{what} {names}: {wording.counted(timeline.count, 'step')}"
-    )
-    picture.body = join(
-        (_frame(group, layout.boxes[group]) for group in scene.frames),
-        (edge.draw_line(picture) for edge in edges),
-        (card.draw(picture, strength, alerted.get(card.card)) for card in cards),
-        (edge.draw_labels(picture) for edge in edges),
-    )
-    if norms:
-        ends = (wording.number(end, 2) for end in (least, most))
-        picture.legend = "Gradient norm, on a log scale: pale is {}, deep is {}".format(*ends)
-    return picture
+        def strength(norm: float) -> float:
+            return min((math.log10(norm) - low) / (high - low), 1) if high > low else 1
 
+        names = ", ".join(model.name(root, 40) for root in model.record.roots[:3])
+        what = "Backward from" if timeline.is_backward else "The ops behind"
+        inside = f", inside {scene.group.path}" * bool(scene.group.path)
+        self.picture = Picture(f"{what} {names}{inside}: {wording.counted(timeline.count, 'step')}")
+        self.picture.cards = join(card.draw(self.picture, strength) for card in cards)
+        if norms:
+            ends = (wording.number(end, 2) for end in (least, most))
+            self.picture.legend = "Gradient norm, on a log scale: pale is {}, deep is {}".format(
+                *ends
+            )
+        self._arranged: dict[tuple[float, float], Arrangement] = {}
 
-def _frame(group: Group, box: Box) -> Markup:
-    """The outline of an open group."""
-    x, y, width, height = box
-    detail = f" · {group.detail}" if group.detail not in group.label else ""
-    return tag(
-        "g",
-        tag(
-            "rect",
-            x=x,
-            y=y,
-            width=width,
-            height=height,
-            rx=12,
-            fill=paint("muted"),
-            fill_opacity=0.05,
-            stroke=paint("line"),
-        ),
-        fold_icon(x + 9, y + 6, plus=False, data_collapse=group.number),
-        label(
-            fitted(group.label + detail, width - 34, 11, bold=True),
-            x + 26,
-            y + 15.5,
-            11,
-            "muted",
-            bold=True,
-        ),
-        class_="adept-group",
-        data_name=group.name,
-    )
+    def arranged(self, width: float) -> Arrangement:
+        size = self._placement.size(width)
+        if size not in self._arranged:
+            layout = self._placement.layout(width)
+            under = join(
+                (self._frame(*each) for each in layout.frames),
+                (edge.draw_line(self.picture, layout) for edge in self._edges),
+                (self._tag(part, layout.boxes[part]) for part in self._placement.tags),
+            )
+            boxes = [Box(*(round(n, 1) for n in layout.boxes[card])) for card in self._scene.cards]
+            self._arranged[size] = Arrangement(*size, under, self._edge_labels(layout), boxes)
+        return self._arranged[size]
+
+    def _edge_labels(self, layout: Layout) -> Markup:
+        bands: dict[int, list[Box]] = collections.defaultdict(list)
+        headings = [box._replace(height=18, width=min(box.width, 150)) for _, box in layout.frames]
+        for box in [*layout.boxes.values(), *headings]:
+            bands[int(box.y // _BAND)].append(box)
+        taken: dict[Card | Port, list[Box]] = {}  # the edges of one card are active together
+        drawn = []
+        for each in self._edges:
+            target = each.edge.target
+            if target not in taken:
+                band = int(layout.boxes[target].y // _BAND)
+                taken[target] = [box for at in range(band - 3, band + 3) for box in bands[at]]
+            drawn.append(each.draw_labels(self.picture, layout, taken[target]))
+        return join(drawn)
+
+    def _tag(self, part: Port | Stub, box: Box) -> Markup:
+        """A port; or what stands for the source of a long edge."""
+        (x, y, width, height), model = box, self._scene.model
+        end = part.edge.source if isinstance(part, Stub) else part
+        leads_to = end.value
+        if isinstance(end, Card):
+            tooltip = f"From {labels.tag_text(self._scene, end)}, further back"
+        elif end.is_output:
+            use = next(edge.uses[0] for edge in self._scene.edges if edge.target is end)
+            leads_to = model.flow.shown_output(use.call)
+            tooltip = f"{model.name(end.value, 60)} goes on to {labels.tag_text(self._scene, end)}"
+        else:
+            tooltip = f"{model.name(end.value, 60)} comes from {labels.tag_text(self._scene, end)}"
+        tip = f"l{TAG_TIP:g} {height / 2:g}l-{TAG_TIP:g} {height / 2:g}"
+        return tag(
+            "g",
+            tag("title", tooltip),
+            tag(
+                "path",
+                d=f"M{x:.1f} {y:.1f}h{width - TAG_TIP:g}{tip}H{x:.1f}z",
+                fill=paint("quiet"),
+                stroke=paint("edge"),
+            ),
+            label(self._placement.tags[part], x + 7, y + height / 2 + 4, SMALL),
+            class_="adept-stub" if isinstance(end, Card) else "adept-port",
+            data_select=end.number if isinstance(end, Card) else None,
+            data_reveal=None if isinstance(end, Card) else model.value_ids[leads_to],
+        )
+
+    def _frame(self, group: Group, box: Box) -> Markup:
+        """The outline of an open group, in one row."""
+        x, y, width, height = box
+        detail = f" · {group.detail}" if group.detail not in group.label else ""
+        name = labels.within(group.label, self._scene.outline.ancestors(group)) + detail
+        size = {"x": x, "y": y, "width": width, "height": height, "rx": 11}
+        return tag(
+            "g",
+            tag("rect", **size, fill=paint("muted"), fill_opacity=0.05, stroke=paint("line")),
+            fold_icon(x + 8, y + 4.5, plus=False, data_collapse=group.number),
+            label(
+                fitted(name, width - 30, SMALL, bold=True),
+                x + 24,
+                y + 14,
+                SMALL,
+                "muted",
+                bold=True,
+            ),
+            class_="adept-group",
+            data_name=group.name,
+        )

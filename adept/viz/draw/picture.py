@@ -6,23 +6,35 @@ import bisect
 import operator
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
-from adept.viz.formatting.markup import Markup, tag
+from adept.viz.formatting.markup import Markup, coordinate, tag
 from adept.viz.formatting.palette import SANS, paint
+from adept.viz.layout.sheet import Box
 
 COLOUR_MODES = ("step", "gradient", "device")
 
 SlotContents = list[tuple[int, str]]  # (from this step on, content), starting at step 0
 
-# Users' text cannot pose as either of these, as its quotes and brackets are escaped.
+# Users' text cannot pose as any of these, as its quotes and brackets are escaped.
 _SLOT = re.compile(r'<g data-slot="(\d+)"(?: data-layer="(\w+)")?></g>|data-state-slot="(\d+)"')
+_PLACE = re.compile(r'data-place="(\d+)"')
+
+
+class Arrangement(NamedTuple):
+    """What differs between the layouts of a picture."""
+
+    width: float
+    height: float
+    under: Markup  # frames, edges and ports
+    over: Markup
+    boxes: list[Box]  # by card
 
 
 class Picture:
-    def __init__(self, width: float, height: float, description: str) -> None:
-        self.width, self.height, self.description = width, height, description
-        self.body = Markup()
+    def __init__(self, description: str) -> None:
+        self.description = description
+        self.cards = Markup()  # each is drawn at the origin, and says which place is its own
         self.legend = ""  # for colouring by gradient size
         self.timelines: list[SlotContents] = []
 
@@ -42,8 +54,12 @@ class Picture:
             return Markup(self.timelines.pop()[0][1])
         return tag("g", data_slot=number, data_layer=layer)
 
-    def at(self, step: int, colour: str = "step") -> Markup:
-        """The body at one step, with no slots left."""
+    def at(self, layout: Arrangement, step: int, colour: str = "step") -> Markup:
+        """The picture at one step, with no slots left."""
+
+        def place(match: re.Match[str]) -> str:
+            x, y, _, _ = layout.boxes[int(match[1])]
+            return f'transform="translate({coordinate(x)} {coordinate(y)})"'
 
         def fill(match: re.Match[str]) -> str:
             timeline = self.timelines[int(match[1] or match[3])]
@@ -52,20 +68,19 @@ class Picture:
                 return f'data-state="{content}"'
             return content if match[2] in (None, colour) else ""
 
-        return Markup(_SLOT.sub(fill, self.body))
+        return Markup(_SLOT.sub(fill, layout.under + _PLACE.sub(place, self.cards) + layout.over))
 
-    def for_browser(self) -> dict[str, Any]:
-        """The body with its slots, and their contents. Content that recurs is sent once."""
+    def for_browser(self, layouts: Iterable[Arrangement]) -> dict[str, Any]:
+        """The markup with its slots, and their contents. Content that recurs is sent once."""
         fragments: dict[str, int] = {}
         timelines = [
             [[step, fragments.setdefault(content, len(fragments))] for step, content in timeline]
             for timeline in self.timelines
         ]
         return {
-            "width": self.width,
-            "height": self.height,
             "description": self.description,
-            "body": self.body,
+            "cards": self.cards,
+            "layouts": [layout._asdict() for layout in layouts],
             "timelines": timelines,
             "fragments": list(fragments),
         }

@@ -10,15 +10,19 @@ from adept.viz.formatting.wording import number
 NOT_KEPT = "not kept"
 
 
+def _count(count: int) -> str:
+    return f"{count:,}" if count < 100_000 else number(count, 2)
+
+
 def _special(summary: Summary) -> str | None:
     if not summary.size:
         return "empty"
     if summary.size == 1:
         return number(summary.item, whole=summary.whole_numbers)
     if summary.nans:
-        return f"{summary.nans} NaN"
+        return f"{_count(summary.nans)} NaN"
     if summary.infs:
-        return f"{summary.infs} inf"
+        return f"{_count(summary.infs)} inf"
     return "all 0" if summary.zeros == summary.size else None
 
 
@@ -32,8 +36,8 @@ def value_reading(summary: Summary | None) -> str:
         return f"{number(summary.low, whole=True)}…{number(summary.high, whole=True)}"
     # A mean far below the spread has no digits worth their room.
     mean = 0.0 if abs(summary.mean) < summary.std / 100 else summary.mean
-    text = f"{number(mean, 2)}±{number(summary.std, 2)}"
-    return text if len(text) <= 11 else f"{number(mean, 1)}±{number(summary.std, 1)}"
+    texts = (f"{number(mean, digits)}±{number(summary.std, digits)}" for digits in (2, 1))
+    return next((text for text in texts if len(text) <= 11), f"≈{number(mean, 2)}")
 
 
 def gradient_reading(summary: Summary | None) -> str:

@@ -67,18 +67,22 @@ def label(
     )
 
 
+SMALL = 11.0  # no text is smaller
 PILL_HEIGHT = 18.0
 
 
-def pill_width(text: str, *, mono: bool = False) -> float:
-    return width_of(text, 10.5, mono=mono, bold=True) + 12
+def is_norm(text: str) -> bool:
+    """Norms are set in the monospaced font, since Arial has no double bar."""
+    return text.startswith("‖")
 
 
-def pill(
-    text: str, x: float, y: float, colour: str, *, fill: str = "card", mono: bool = False
-) -> Markup:
+def pill_width(text: str) -> float:
+    return width_of(text, SMALL, mono=is_norm(text), bold=True) + 10
+
+
+def pill(text: str, x: float, y: float, colour: str) -> Markup:
     """A small rounded label, centred on (x, y)."""
-    width = pill_width(text, mono=mono)
+    width = pill_width(text)
     outline = tag(
         "rect",
         x=x - width / 2,
@@ -86,9 +90,11 @@ def pill(
         width=width,
         height=PILL_HEIGHT,
         rx=PILL_HEIGHT / 2,
-        fill=paint(fill),
+        fill=paint("card"),
         stroke=paint(colour),
     )
     return tag(
-        "g", outline, label(text, x, y + 3.7, 10.5, colour, anchor="middle", mono=mono, bold=True)
+        "g",
+        outline,
+        label(text, x, y + 3.9, SMALL, colour, anchor="middle", mono=is_norm(text), bold=True),
     )

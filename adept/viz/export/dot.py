@@ -6,12 +6,14 @@ from typing import Any
 
 import graphviz
 
-from adept.viz.draw.cards import ops_in, title
+from adept.viz.canvas import Canvas
+from adept.viz.draw import labels
 from adept.viz.draw.readings import gradient_reading, value_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import printable
 from adept.viz.model.numbers import Ref
-from adept.viz.presentation import Presentation
+from adept.viz.scene.groups import Group
+from adept.viz.scene.scene import Card, Port
 from adept.viz.scene.timeline import cut_by
 
 
@@ -23,12 +25,12 @@ def _label(*lines: str) -> Any:
     return graphviz.nohtml("\\n".join(plain))
 
 
-def digraph(shown: Presentation, step: int | None) -> Any:
+def digraph(shown: Canvas, step: int | None) -> Any:
     model, scene = shown.model, shown.scene
     flow, summary = model.flow, model.numbers.summary
     step = len(flow.steps) if step is None or not shown.timeline.is_backward else step
     graph = graphviz.Digraph(
-        graph_attr={"rankdir": shown.direction},
+        graph_attr={"rankdir": shown.placement.direction},
         node_attr={"shape": "box", "style": "rounded", "fontname": "Helvetica"},
     )
     graphs = {
@@ -37,7 +39,10 @@ def digraph(shown: Presentation, step: int | None) -> Any:
         )
         for group in scene.frames
     }
-    graphs[shown.outline.root] = graph
+    graphs[scene.body] = graph
+    parents: dict[Group, Group] = {}
+    ends: list[Card | Port] = [*scene.cards, *scene.ports]
+    names = {end: f"n{at}" for at, end in enumerate(ends)}
     stages = {card: flow.stage_at(card.value, step) for card in scene.cards}
     gradients = {
         card: Ref("gradient", card.value, stage) for card, stage in stages.items() if stage
@@ -46,17 +51,27 @@ def digraph(shown: Presentation, step: int | None) -> Any:
     for card in scene.cards:
         value = card.value
         missing = "pending" if flow.expected(value) else "none"
-        what = ops_in(model, card, shown.timeline.is_backward) if card.group else model.role(value)
+        what = (
+            labels.ops_in(model, card, shown.timeline.is_backward)
+            if card.group
+            else model.role(value)
+        )
         text = _label(
-            title(model, card),
+            labels.full_name(model, card.item, value),
             f"{what} · {wording.shape(value.shape)} · {value.device.label}",
             f"value {value_reading(summary(Ref('value', value)))}",
             f"grad {gradient_reading(summary(gradients[card])) if card in gradients else missing}",
         )
-        graphs[scene.frame_around(card.item)].node(f"n{card.number}", text)
+        around = [scene.body, *scene.frames_of(card)]
+        parents.update(zip(around[1:], around))
+        graphs[around[-1]].node(names[card], text)
+        if card.host is not None:
+            graph.edge(names[card], names[card.host])
+    for port in scene.ports:
+        graph.node(names[port], _label(labels.tag_text(scene, port)), shape="cds", style="")
     for group in reversed(scene.frames):
-        graphs[scene.frame_around(group)].subgraph(graphs[group])
+        graphs[parents[group]].subgraph(graphs[group])
     for edge in scene.edges:
         style = "dashed" if cut_by(model, edge) else None
-        graph.edge(f"n{edge.source.number}", f"n{edge.target.number}", style=style)
+        graph.edge(names[edge.source], names[edge.target], style=style)
     return graph

@@ -22,7 +22,7 @@ def html(shown: Presentation, step: int | None, theme: str, colour: str) -> str:
     head = tag(
         "head",
         Markup('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
-        tag("title", shown.picture.description),
+        tag("title", shown.description),
         tag("style", Markup(assets.styles() + "body{margin:16px;background:var(--adept-page)}")),
     )
     body = tag(

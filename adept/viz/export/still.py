@@ -2,18 +2,50 @@
 
 from __future__ import annotations
 
+import math
+import re
 from typing import Any
 
+from adept.viz.canvas import Canvas
+from adept.viz.draw.chips import chip, chip_width
 from adept.viz.draw.picture import document
-from adept.viz.presentation import Presentation
+from adept.viz.draw.text import fitted, label, width_of
+from adept.viz.formatting.markup import Markup, join, tag
+from adept.viz.layout.sheet import SIDE
+
+_MARGIN, _HEADING = 8, 24
+_SIZE = re.compile(r'width="(\d+)" height="(\d+)"')
+_LONGEST_PDF = 14_400  # units; Acrobat opens no larger page
+_LONGEST_PNG, _MOST_PIXELS = 16_000, 100_000_000  # image viewers refuse more
 
 
-def drawing(shown: Presentation, step: int | None, colour: str) -> str:
+def drawing(canvas: Canvas, step: int | None, colour: str) -> str:
     """The SVG, before it has a theme."""
-    picture = shown.picture
-    body = picture.at(shown.timeline.count + 1 if step is None else step, colour)
+    picture, layout = canvas.picture, canvas.layout()
+    body = picture.at(layout, canvas.timeline.count + 1 if step is None else step, colour)
     title = picture.description if step is None else f"{picture.description}, at step {step}"
-    return document(body, picture.width, picture.height, title)
+    top, width, words = _MARGIN, layout.width, Markup()
+    if canvas.group.kind != "root" or not canvas.model.is_lesson:
+        words, right = heading(canvas, max(width, 600))
+        top, width = top + _HEADING, max(width, right + SIDE)
+    content = join(words, tag("g", body, transform=f"translate(0 {top})"))
+    return document(content, width, layout.height + top + _MARGIN, title)
+
+
+def heading(canvas: Canvas, room: float) -> tuple[Markup, float]:
+    """The breadcrumb, with the device if the cards leave it out; and where that ends."""
+    text = " › ".join(name for _, name in canvas.crumbs) + f" · {canvas.detail}" * bool(
+        canvas.detail
+    )
+    text = fitted(text, room - 160, 12.5, bold=True)
+    words, right = (
+        label(text, SIDE, 22, 12.5, "muted", bold=True),
+        SIDE + width_of(text, 12.5, bold=True),
+    )
+    if len(canvas.placement.devices) > 1:
+        return words, right
+    (device,) = canvas.placement.devices
+    return join(words, chip(device, right + 6, 11)), right + 6 + chip_width(device)
 
 
 def _converter() -> Any:
@@ -27,10 +59,26 @@ def _converter() -> Any:
     return vl_convert
 
 
-def png(source: str, longest_side: float) -> bytes:
-    # Twice the size for sharp text, short of what image viewers refuse to open.
-    return bytes(_converter().svg_to_png(source, scale=min(2.0, 16000 / longest_side)))
+def _size(source: str) -> tuple[int, int]:
+    width, height = _SIZE.findall(source[: source.index(">")])[0]
+    return int(width), int(height)
+
+
+def png(source: str) -> bytes:
+    """At twice the size where it can be, for sharp text; never at less than its own."""
+    width, height = _size(source)
+    scale = min(2.0, _LONGEST_PNG / max(width, height), math.sqrt(_MOST_PIXELS / (width * height)))
+    if scale < 1:
+        raise ValueError(
+            f"At {width:,} × {height:,} pixels this picture is too large for a PNG, and shrinking "
+            "it would make its text unreadable. Save it as .svg or .pdf, or use a smaller depth."
+        )
+    return bytes(_converter().svg_to_png(source, scale=scale))
 
 
 def pdf(source: str) -> bytes:
-    return bytes(_converter().svg_to_pdf(source))
+    """A large picture gets smaller units, which loses nothing."""
+    width, height = _size(source)
+    scale = min(_LONGEST_PDF / max(width, height), 1)
+    size = f'width="{int(width * scale)}" height="{int(height * scale)}"'
+    return bytes(_converter().svg_to_pdf(_SIZE.sub(size, source, count=1)))

@@ -112,7 +112,8 @@ class Watch:
         color_by: str = "step",
     ) -> Figure:
         """The iteration that `open` shows, as a figure like that of `adept.viz.graph`."""
-        return Figure(present(self._kept_pass(), depth, direction), step, theme, color_by)
+        shown = present(self._kept_pass(), depth, direction, is_figure=True)
+        return Figure(shown, step, theme, color_by)
 
     def svg(self, *, theme: str = "light") -> str:
         """The charts as the text of a standalone SVG file."""
@@ -131,7 +132,7 @@ class Watch:
             return
         source = self.svg(theme=theme)
         if kind == "png":
-            files.write(path, still.png(source, longest_side=1000))
+            files.write(path, still.png(source))
         else:
             files.write(path, still.pdf(source) if kind == "pdf" else source)
 

@@ -11,6 +11,7 @@ from adept.records.tables import Call, Value
 from adept.viz.model.memory import Memory
 from adept.viz.model.numbers import Numbers
 from adept.viz.model.visits import Visits
+from adept.viz.scene.outline import FLAT_LIMIT
 
 
 class ViewModel:
@@ -31,6 +32,31 @@ class ViewModel:
     @functools.cached_property
     def visits(self) -> Visits:
         return Visits(self.record)
+
+    @functools.cached_property
+    def uses(self) -> dict[Value, list[tuple[Call, int]]]:
+        """The calls that take each value, and at which position."""
+        uses: dict[Value, list[tuple[Call, int]]] = {}
+        for call in self.record.calls:
+            for position, value in enumerate(call.inputs):
+                if type(value) is Value:
+                    uses.setdefault(value, []).append((call, position))
+        return uses
+
+    @functools.cached_property
+    def has_modules(self) -> bool:
+        return any(value.is_member for value in self.record.values)
+
+    @functools.cached_property
+    def is_lesson(self) -> bool:
+        """Whether it is a small graph of plain tensors, each of which is worth a card."""
+        record = self.record
+        leaves = len(record.values) - len(record.makers)
+        return len(record.calls) + leaves <= FLAT_LIMIT and not self.has_modules
+
+    @functools.cached_property
+    def is_on_one_device(self) -> bool:
+        return len({value.device for value in self.record.values}) == 1
 
     @property
     def has_backward(self) -> bool:

@@ -35,6 +35,7 @@ _VIEW_OPTIONS = {
     "--gradient": "gradient",
     "-d": "depth",
     "--depth": "depth",
+    "--inside": "inside",
     "--direction": "direction",
     "--stage": "stage",
 }
@@ -155,7 +156,9 @@ class Adept(Magics):
                     "No backward pass is in the recording. Name a tensor, as in `%backward loss`. "
                     + (self.log.overflow_advice or "")
                 )
-            return present(record, depth, options.get("direction", "LR"))
+            inside = options.get("inside", "").strip("'\"")
+            direction = options.get("direction", "LR")
+            return present(record, depth, direction, inside, is_figure=not to_step)
 
     def _last_event_was_an_error(self) -> bool:
         failure, passes = self.log.failure, self.log.passes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from adept.records.tables import Call, Value
@@ -12,8 +12,8 @@ from adept.viz.model.view_model import ViewModel
 from adept.viz.scene.groups import Group
 from adept.viz.scene.scene import Card, Edge, Scene
 
-# A gradient that arrives in more parts than this is redrawn once per card that sends to it.
-_MOST_REDRAWS = 16
+# Of a gradient that arrives in more parts than this, only some of the sums so far are drawn.
+_MOST_REDRAWS = 64
 
 
 class CardPhase(NamedTuple):
@@ -24,6 +24,7 @@ class CardPhase(NamedTuple):
     stage: int = 0  # of the gradient
     has_value: bool = True
     bad: bool = False  # an inf or NaN gradient has turned up inside it
+    is_outdated: bool = False  # more has arrived since `stage`
 
 
 class EdgePhase(NamedTuple):
@@ -47,6 +48,11 @@ class Timeline(ABC):
         steps = [self.numbers[call] for call in calls if call in self.numbers]
         return (min(steps), max(steps)) if steps else None
 
+    def runs(self, card: Card) -> list[tuple[int, int]]:
+        """The stretches of steps that are a card's. Others may come between those of a pill."""
+        parts = [[call] for call in card.calls] if card.is_pill else [card.calls]
+        return sorted(filter(None, map(self.span, parts)))
+
     @abstractmethod
     def card_phases(self, card: Card) -> list[CardPhase]: ...
 
@@ -61,26 +67,29 @@ class BackwardTimeline(Timeline):
         self.flow = scene.model.flow
         super().__init__(scene, [step.call for step in self.flow.steps], self.flow.step_of)
         self.bad: list[bool] = [False, *self.model.numbers.step_sizes.bad.tolist()]
+        self._redraws: dict[Value, tuple[set[int], set[int]]] = {}
 
     def card_phases(self, card: Card) -> list[CardPhase]:
-        flow, value, span = self.flow, card.value, self.span(card.calls)
-        redraws = self._redraws(value)
-        moments = {0, *redraws, *(step + 1 for step in redraws)}
+        flow, value, runs = self.flow, card.value, self.runs(card)
+        if value not in self._redraws:
+            self._redraws[value] = self._find_redraws(value)
+        redraws, outdated = self._redraws[value]
+        moments = {0, *redraws, *outdated, *(step + 1 for step in redraws)}
+        moments.update(step for first, last in runs for step in (first, last, last + 1))
         first_bad = None
-        if span is not None:
-            moments |= {span[0], span[1], span[1] + 1}
-            inside = range(span[0], span[1] + 1) if card.group else ()
-            first_bad = next((step for step in inside if self.bad[step]), None)
+        if runs and card.group:
+            first_bad = next((at for at in range(runs[0][0], runs[0][1] + 1) if self.bad[at]), None)
         elif card.group is not None and card.group.kind == "leaves":
             first_bad = self._first_bad_arrival(card.group)
         moments |= {first_bad or 0}
-        phases, stage = [], 0
-        failed = span is not None and self.model.error_at(self.calls[span[1] - 1])
+        phases, stage, is_outdated = [], 0, False
+        failed = runs and self.model.error_at(self.calls[runs[-1][1] - 1])
         for step in sorted(moments):
             stage = flow.stage_at(value, step) if step in redraws else stage
-            if failed and span is not None and step >= span[1]:
+            is_outdated = step in outdated or (is_outdated and step not in redraws)
+            if failed and step >= runs[-1][1]:
                 state = "failed"
-            elif span is not None and span[0] <= step <= span[1]:
+            elif any(first <= step <= last for first, last in runs):
                 state = "active"
             elif not flow.expected(value):
                 wanted = "pending" if self.model.failure else "cut"
@@ -92,7 +101,7 @@ class BackwardTimeline(Timeline):
             else:
                 state = "partial" if stage < flow.expected(value) else "done"
             bad = first_bad is not None and step >= first_bad
-            phases.append(CardPhase(step, state, stage, True, bad))
+            phases.append(CardPhase(step, state, stage, True, bad, is_outdated))
         return phases
 
     def _first_bad_arrival(self, leaves: Group) -> int | None:
@@ -100,15 +109,21 @@ class BackwardTimeline(Timeline):
         bad = (each.step for each in arrivals if not math.isfinite(each.gradient.norm or 0))
         return min(bad, default=None)
 
-    def _redraws(self, value: Value) -> set[int]:
-        flow = self.flow
+    def _find_redraws(self, value: Value) -> tuple[set[int], set[int]]:
+        """The steps at which a gradient is drawn anew, and those at which that becomes outdated."""
+        flow, card_of = self.flow, self.scene.card_of
         arrivals = flow.arrivals.get(value, [])
-        if len(arrivals) > _MOST_REDRAWS:
-            card_of = self.scene.card_of
-            last_from = {card_of[a.call.outputs[0]] if a.call else None: a for a in arrivals}
-            arrivals = [arrivals[0], *last_from.values()]
-        steps = {arrival.step for arrival in arrivals}
-        return steps | {flow.step_of_stage(value, flow.final_stage(value))} if steps else steps
+        drawn: Iterable[int] = range(len(arrivals))
+        if len(arrivals) > _MOST_REDRAWS:  # the first, and the last from each card on show
+            senders = (each.call and card_of.get(each.call.outputs[0]) for each in arrivals)
+            ends = {card: at for at, card in enumerate(senders) if card}.values()
+            drawn = {0, len(arrivals) - 1, *ends}
+        steps = {arrivals[at].step for at in drawn}
+        following = (flow.stage_at(value, step) for step in steps)
+        later = {arrivals[at].step for at in following if at < len(arrivals)} - steps
+        if steps:
+            steps.add(flow.step_of_stage(value, flow.final_stage(value)))
+        return steps, later
 
     def edge_phases(self, edge: Edge) -> list[EdgePhase]:
         crossings: dict[int, list[tuple[Value, int]]] = {}
@@ -121,7 +136,8 @@ class BackwardTimeline(Timeline):
         if len(steps) > _MOST_REDRAWS:
             return [*phases, EdgePhase(steps[0], "active"), EdgePhase(steps[-1] + 1, "done")]
         for step in steps:
-            phases += [EdgePhase(step, "active", crossings[step]), EdgePhase(step + 1, "done")]
+            carried = () if edge.is_repeat else crossings[step]
+            phases += [EdgePhase(step, "active", carried), EdgePhase(step + 1, "done")]
         return phases
 
 
@@ -132,19 +148,16 @@ class ForwardTimeline(Timeline):
         super().__init__(scene, scene.model.record.calls, scene.model.call_numbers)
 
     def card_phases(self, card: Card) -> list[CardPhase]:
-        span = self.span(card.calls)
-        if span is None:
+        runs = self.runs(card)
+        if not runs:
             return [CardPhase(0, "done" if card.value.requires_grad else "constant")]
-        first, last = span
+        phases = [CardPhase(0, "pending", has_value=False)]
+        for first, last in runs:
+            phases += [CardPhase(first, "active", has_value=False)]
+            phases += [CardPhase(last + 1, "pending", has_value=False)]
         if self.model.error_at(card.calls[-1]):
-            end = [CardPhase(last, "failed", has_value=False)]
-        else:
-            end = [CardPhase(last, "active"), CardPhase(last + 1, "done")]
-        return [
-            CardPhase(0, "pending", has_value=False),
-            CardPhase(first, "active", has_value=False),
-            *end,
-        ]
+            return [*phases[:-1], CardPhase(last, "failed", has_value=False)]
+        return [*phases[:-1], CardPhase(last, "active"), CardPhase(last + 1, "done")]
 
     def edge_phases(self, edge: Edge) -> list[EdgePhase]:
         steps = sorted({self.numbers[use.call] for use in edge.uses})

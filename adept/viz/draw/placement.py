@@ -1,0 +1,168 @@
+"""Where everything in a scene goes, at any width."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import NamedTuple
+
+from adept.viz.draw import labels
+from adept.viz.draw.shapes import ROW, CardShape
+from adept.viz.draw.text import PILL_HEIGHT, SMALL, fitted, pill_width, width_of
+from adept.viz.layout.columns import Block, Columns
+from adept.viz.layout.ranks import Link
+from adept.viz.layout.rows import WIDEST_GAP
+from adept.viz.layout.sheet import Box, Point, Sheet, turned
+from adept.viz.scene.groups import Group
+from adept.viz.scene.scene import Card, Edge, Port, Scene
+
+TAG_HEIGHT, TAG_TIP = 22.0, 9.0
+_NARROWEST_GAP = 22.0
+_WIDEST_TAG = 110.0
+_LONGEST_COLUMN = 6000.0  # when the picture runs downward
+
+
+class Room(NamedTuple):
+    width: float
+    height: float
+
+
+class Stub(NamedTuple):
+    """The tag that stands for the source of a long edge."""
+
+    edge: Edge
+
+
+class Note(NamedTuple):
+    """The words that an edge always has on it."""
+
+    edge: Edge
+    texts: tuple[str, str]  # going forward, and once the gradient has come back
+
+
+Part = Card | Port | Stub | Note
+
+
+class Layout(NamedTuple):
+    width: float
+    height: float
+    boxes: dict[Part, Box]
+    frames: list[tuple[Group, Box]]
+    paths: dict[Edge, list[Point]]  # Bézier control points, from source to target
+
+
+class Placement:
+    def __init__(self, scene: Scene, direction: str, is_compact: bool, height: float) -> None:
+        """`height` is that of the room, which no column should exceed."""
+        self.scene, self.direction, self._height = scene, direction, height
+        shown = [card for card in scene.cards if card.host is None]
+        self.devices = list(dict.fromkeys(d for c in shown for d in labels.devices(scene.model, c)))
+        has_chips = scene.model.is_lesson or len(self.devices) > 1
+        self.shapes = {card: CardShape(scene, card, is_compact, has_chips) for card in shown}
+        self.notes = {
+            edge: Note(edge, texts)
+            for edge in scene.edges
+            if (texts := labels.note(scene.model, edge))
+        }
+        ends: dict[Port | Stub, Card | Port] = {port: port for port in scene.ports}
+        ends |= {Stub(edge): edge.source for edge in scene.edges if edge.is_stub}
+        self.tags = {
+            part: fitted(labels.tag_text(scene, end), _WIDEST_TAG, SMALL)
+            for part, end in ends.items()
+        }
+        self._parts: list[Part] = [*shown, *self.tags, *self.notes.values()]
+        number = {part: at for at, part in enumerate(self._parts)}
+        links: list[Link] = []
+        self._links_of: dict[Edge, range] = {}
+        for edge in scene.edges:
+            source: Part = Stub(edge) if edge.is_stub else edge.source
+            stops = [source, *filter(None, [self.notes.get(edge)]), edge.target]
+            is_main = isinstance(source, Card) and bool(source.calls)
+            self._links_of[edge] = range(len(links), len(links) + len(stops) - 1)
+            links += [Link(number[a], number[b], is_main) for a, b in itertools.pairwise(stops)]
+        blocks = [turned(block, direction) for block in self._blocks()]
+        self._is_upright = direction in ("TB", "BT")
+        self._columns = Columns(blocks, links, math.inf if self._is_upright else height - 40)
+        self._sheets: dict[float, Sheet] = {}
+
+    def fits(self, room: Room) -> bool:
+        sheet = self._sheet(room.width)
+        return sheet.width <= room.width and sheet.height <= room.height
+
+    def size(self, width: float) -> Room:
+        sheet = self._sheet(width)
+        return Room(sheet.width, sheet.height)
+
+    def layout(self, width: float) -> Layout:
+        sheet = self._sheet(width)
+        boxes = dict(zip(self._parts, sheet.boxes))
+        for card in self.shapes:
+            x, y, across, down = boxes[card]
+            for rows, dock in enumerate(reversed(card.docked), 1):
+                boxes[dock] = Box(x, y + down - ROW * rows, across, ROW)
+        paths = {}
+        for edge, links in self._links_of.items():
+            paths[edge] = path = list(sheet.paths[links[0]])
+            for beyond in (sheet.paths[at] for at in links[1:]):  # straight on under a note
+                path += [path[-1], beyond[0], *beyond]
+        frames = [(self.scene.frames[at], box) for at, box in sheet.frames]
+        return Layout(sheet.width, sheet.height, boxes, frames, paths)
+
+    def _sheet(self, width: float) -> Sheet:
+        if width not in self._sheets:
+            self._sheets[width] = self._wrapped(width)
+        return self._sheets[width]
+
+    def _wrapped(self, width: float) -> Sheet:
+        if self._is_upright:
+            return Sheet(self._columns, _LONGEST_COLUMN, 2 * PILL_HEIGHT, self.direction)
+        if self.scene.model.is_lesson:  # there, what an edge carries should sit on it
+            sheet = Sheet(self._columns, width, WIDEST_GAP - 8, self.direction)
+            if sheet.height <= self._height:
+                return sheet
+        return Sheet(self._columns, width, _NARROWEST_GAP, self.direction)
+
+    def _blocks(self) -> list[Block]:
+        blocks = list(map(self._block, self._parts))
+        if not self.scene.frames:
+            return blocks
+        numbers = {group: at for at, group in enumerate(self.scene.frames)}
+        users: dict[Card | Port, Card | Port] = {}
+        for edge in self.scene.edges:
+            users.setdefault(edge.source, edge.target)
+        places = [self._place(part, users) for part in self._parts]
+        in_time = sorted(range(len(blocks)), key=lambda at: places[at][:2])
+        for section, (frames, run) in enumerate(
+            itertools.groupby(in_time, lambda at: places[at][2])
+        ):
+            for at in run:
+                around = tuple(numbers[group] for group in frames)
+                blocks[at] = blocks[at]._replace(frames=around, section=section)
+        return blocks
+
+    def _place(
+        self, part: Part, users: dict[Card | Port, Card | Port]
+    ) -> tuple[float, int, list[Group]]:
+        """When it comes in time, how deep, and in which frames. A leaf waits for its first use."""
+        scene = self.scene
+        if isinstance(part, Stub | Note):
+            return self._place(part.edge.target, users)
+        frames = scene.frames_of(part) if isinstance(part, Card) else []
+        if isinstance(part, Card) and part.calls:
+            return scene.outline.position[part.calls[0]], len(frames), frames
+        if part not in users:
+            return (frames[-1].start if frames else math.inf), len(frames), frames
+        time, _, inner = self._place(users[part], users)
+        if inner[: len(frames)] != frames:  # it is first used outside its own group
+            return frames[-1].stop - 0.5, len(frames), frames
+        return (inner[len(frames)].start if inner != frames else time), len(frames), frames
+
+    def _block(self, part: Part) -> Block:
+        if isinstance(part, Card):
+            shape = self.shapes[part]
+            is_minor = not part.calls and not self.scene.model.is_lesson
+            return Block(shape.width, shape.height, min(shape.body, 72) / 2, is_minor)
+        if isinstance(part, Note):
+            return Block(max(map(pill_width, part.texts)), PILL_HEIGHT, PILL_HEIGHT / 2)
+        width = math.ceil(width_of(self.tags[part], SMALL) + 10 + TAG_TIP)
+        return Block(width, TAG_HEIGHT, TAG_HEIGHT / 2, is_minor=True)

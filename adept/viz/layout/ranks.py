@@ -1,0 +1,102 @@
+"""Graphviz puts empty boxes in columns and in order. No user's text ever reaches it."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+import signal
+import subprocess
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adept.viz.layout import dot_runner
+
+TIME_LIMIT = 8.0  # seconds
+_SURELY_QUICK = 130  # boxes and links
+
+
+class LayoutTimeout(TimeoutError):
+    pass
+
+
+class Link(NamedTuple):
+    source: int
+    target: int
+    is_main: bool = True  # these come out short and straight
+
+
+class Ranking(NamedTuple):
+    ranks: list[int]  # of each box
+    levels: list[float]  # of each box; within a rank, the least is on top
+    passing: list[list[float]]  # each link's level at every rank from its source's to its target's
+
+
+@functools.lru_cache(maxsize=256)
+def rank(sections: tuple[int, ...], links: tuple[Link, ...]) -> Ranking:
+    """`sections` has a number for each box. Those with a higher one get later ranks.
+
+    Sizes play no part, so like blocks share a ranking.
+    """
+    placed = _run(_dot_source(sections, links), len(sections) + len(links) > _SURELY_QUICK)
+    objects = {each["name"]: each for each in placed["objects"]}
+    centres = [_point(objects[f"n{at}"]["pos"]) for at in range(len(sections))]
+    xs = sorted({round(x) for x, _ in centres})
+    rank_at = {x: at for at, x in enumerate(xs)}
+    ranks = [rank_at[round(x)] for x, _ in centres]
+    lines = {edge.get("id"): edge.get("pos") for edge in placed.get("edges", ())}
+    passing = []
+    for at, (source, target, _) in enumerate(links):
+        levels = [centres[source][1], centres[target][1]]
+        if between := xs[ranks[source] + 1 : ranks[target]]:
+            along, across = zip(*sorted(map(_point, lines[f"e{at}"].split())))
+            levels[1:1] = np.interp(between, along, across).tolist()
+        passing.append(levels)
+    return Ranking(ranks, [y for _, y in centres], passing)
+
+
+def _point(text: str) -> tuple[float, float]:
+    x, y = text.split(",")
+    return float(x), -float(y)
+
+
+def _dot_source(sections: tuple[int, ...], links: tuple[Link, ...]) -> str:
+    lines = [
+        "digraph{rankdir=LR;splines=polyline",
+        'node[shape=box fixedsize=true label=""];edge[dir=none]',
+        *(f"n{at}" for at in range(len(sections))),
+        *(
+            f"n{source}->n{target}[id=e{at} weight={4 if is_main else 1}]"
+            for at, (source, target, is_main) in enumerate(links)
+        ),
+    ]
+    within = [link for link in links if sections[link.source] == sections[link.target]]
+    sources, targets = {link.source for link in within}, {link.target for link in within}
+    following = dict(itertools.pairwise(sorted(set(sections))))
+    for at, section in enumerate(sections if following else ()):
+        if at not in targets:
+            lines.append(f"start{section}->n{at}[weight=0 style=invis]")
+        if at not in sources and section in following:
+            lines.append(f"n{at}->start{following[section]}[weight=0 style=invis]")
+    return "\n".join([*lines, "}"])
+
+
+def _run(source: str, may_be_slow: bool) -> Any:
+    if not may_be_slow:
+        return json.loads(dot_runner.run_dot(source))
+    # Graphviz holds the GIL and ignores interrupts, but a process can be killed.
+    command = [sys.executable, "-P", dot_runner.__file__]
+    try:
+        done = subprocess.run(
+            command, input=source, capture_output=True, text=True, timeout=TIME_LIMIT
+        )
+    except subprocess.TimeoutExpired:
+        raise LayoutTimeout(f"The layout took more than {TIME_LIMIT:g} s.") from None
+    if done.returncode == -signal.SIGINT:
+        raise KeyboardInterrupt
+    if done.returncode:
+        reason = done.stderr.strip().rpartition("\n")[2].removeprefix("RuntimeError: ")
+        raise RuntimeError(f"The layout failed. {reason}")
+    return json.loads(done.stdout)
