@@ -48,7 +48,7 @@ def gather_facts(
 
     called = called_models(backward)
     models = called if model is None else [model]
-    parameters = {p._identity(): p for each in models for p in each.parameters()}
+    parameters = {p._identity(): p for each in models for _, p in each.named_parameters()}
     strays = [
         tensor
         for value in given
@@ -189,7 +189,8 @@ def _named(parameters: Iterable[tuple[str, Tensor]], freezer: Freezer) -> list[N
 
 def _model_info(model: Module, freezer: Freezer, with_containers: bool) -> ModelInfo:
     containers = []
-    for module in model.modules() if with_containers else ():
+    # An attribute may well hide `modules` or `parameters`.
+    for _, module in model.named_modules() if with_containers else ():
         for attribute, held in vars(module).items():
             if items := list(_loose_items(module, attribute, held, freezer)):
                 kinds = type(held).__name__, isinstance(held, dict)
@@ -206,7 +207,7 @@ def _loose_items(
     for key, item in held.items() if isinstance(held, dict) else enumerate(held):
         if isinstance(item, Module):
             named = _named(item.named_parameters(f"{attribute}[{key!r}]"), freezer)
-            holds_owner = owner in item.modules()
+            holds_owner = any(each is owner for _, each in item.named_modules())
             yield LooseItem(named, True, _is_registered(item._place), item.training, holds_owner)
         elif isinstance(item, Parameter):
             named = _named([(f"{attribute}[{key!r}]", item)], freezer)

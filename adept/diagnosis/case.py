@@ -37,6 +37,10 @@ class Case:
             calls.setdefault(call.op.name, []).append(call)
         return calls
 
+    def with_role(self, role: Role) -> list[Call]:
+        """The calls in the picture whose op has it, in forward order."""
+        return [call for call in self.record.calls if role in call.op.roles]
+
     def senders(self, value: Value) -> list[tuple[StepRecord, Arrival]]:
         """The steps that sent `value` a gradient, and what each sent."""
         return [(self.steps[a.step - 1], a) for a in self.arrivals.get(value, ()) if a.step]

@@ -14,7 +14,6 @@ from adept.records.tables import WITH_GRAPH, WITHOUT_GRAPH, Call, Key, Value
 
 _ESCAPES = {"item": ".item()", "tolist": ".tolist()", "numpy": "NumPy", "dlpack": "DLPack"}
 _FLAT = (Role.STAIRCASE, Role.SAMPLE)  # they send a gradient, but it is always 0
-_SOFTMAXES = ("softmax", "log_softmax", "cross_entropy")
 
 
 class Cut(NamedTuple):
@@ -61,7 +60,7 @@ def cut_by(
 
 def has_one_class(call: Call) -> bool:
     """Whether it is a softmax over an axis of size 1, which always gives 1."""
-    if call.op.name not in _SOFTMAXES:
+    if not call.op.is_a(Role.SOFTMAX):
         return False
     shape = call.inputs[0].shape
     return not shape or shape[int(call.op.arguments.get("dim", min(len(shape) - 1, 1)))] == 1
@@ -75,7 +74,7 @@ class Reach:
         self.horizon, self.end = case.facts.horizon, case.facts.end
         self._frontier: list[tuple[Value, Cut | None]] = []
         flat = {c for calls in case.by_op.values() if calls[0].op.is_a(*_FLAT) for c in calls}
-        lone = {c for op in _SOFTMAXES for c in case.by_op.get(op, ()) if has_one_class(c)}
+        lone = set(filter(has_one_class, case.with_role(Role.SOFTMAX)))
         self._live = _live_values(case, flat | lone)
         if lone and not self._live.isdisjoint(case.leaves):  # as in attention over a single token
             self._live = _live_values(case, flat)

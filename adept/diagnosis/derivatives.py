@@ -15,7 +15,6 @@ from adept.records.sources import Site
 from adept.records.tables import WITH_GRAPH, WITHOUT_GRAPH, Call, Key, Value
 
 _JOINS = ("add", "sub", "stack", "cat")
-_TAKE_LOGITS = ("softmax", "log_softmax", "cross_entropy")
 _MOST_HISTORY = 5000  # values that are searched
 
 
@@ -95,7 +94,7 @@ class Derivatives:
         for step in case.steps:
             call = step.call
             is_layer = call.op.name in PRODUCTS or case.weight_of(call) is not None
-            is_layer = is_layer or call.op.name in _TAKE_LOGITS
+            is_layer = is_layer or call.op.is_a(Role.SOFTMAX)
             if is_layer or not before_a_layer.isdisjoint(call.outputs):
                 before_a_layer.update(call.tensors())
             elif call.op.is_a(Role.LOSS):  # its further operands are factors

@@ -68,7 +68,7 @@ class Intent:
 
     def _is_target(self, call: Call, position: int) -> bool:
         case, op = self._case, call.op.name
-        if call.op.is_a(Role.LOSS) or op in ("cross_entropy", "nll_loss"):
+        if call.op.is_a(Role.LOSS, Role.TAKES_LOGITS) or op == "nll_loss":
             return position < 2
         is_pair = op in ("sub", "mul") and len(call.inputs) == 2
         prediction = call.inputs[1 - position] if is_pair else None

@@ -8,18 +8,16 @@ from adept.records.findings import Evidence, Report, report
 from adept.records.ops import Role
 from adept.records.tables import Call
 
-_APPLIES = {"cross_entropy": "softmax", "binary_cross_entropy_with_logits": "sigmoid"}
-
 
 def find_non_logits(case: Case) -> list[Report]:
     found: dict[object, Report] = {}
-    for loss, activation in _APPLIES.items():
-        for call in case.by_op.get(loss, ()):
-            maker = case.record.makers.get(call.inputs[0])
-            while maker is not None and maker.op.is_a(Role.VIEW):
-                maker = case.record.makers.get(maker.inputs[0])
-            if maker in case.step_of and maker.op.name == activation and maker.site not in found:
-                found[maker.site] = _describe(case, maker, call)
+    for call in case.with_role(Role.TAKES_LOGITS):
+        activation = "softmax" if call.op.is_a(Role.SOFTMAX) else "sigmoid"
+        maker = case.record.makers.get(call.inputs[0])
+        while maker is not None and maker.op.is_a(Role.VIEW):
+            maker = case.record.makers.get(maker.inputs[0])
+        if maker in case.step_of and maker.op.name == activation and maker.site not in found:
+            found[maker.site] = _describe(case, maker, call)
     return list(found.values())
 
 

@@ -10,6 +10,7 @@ from adept.diagnosis.intent import Intent, has_learnt_before
 from adept.diagnosis.wording import counted, listed, located
 from adept.records.facts import Named
 from adept.records.findings import Evidence, Report, report
+from adept.records.ops import Role
 from adept.records.sources import Source
 from adept.records.tables import Key, Value
 
@@ -19,10 +20,6 @@ _REMEDIES = {  # by op, or else by cause
     "not_differentiable": "Use a smooth stand-in, such as softmax or sigmoid.",
     "normal": "Draw it as mean + std * randn_like(std).",
     "sample": "Use .rsample(), or for a discrete draw put its log_prob in the loss.",
-    **dict.fromkeys(
-        ["softmax", "log_softmax", "cross_entropy"],
-        "Check the axis, or for a single output use binary_cross_entropy_with_logits.",
-    ),
 }
 
 
@@ -34,7 +31,7 @@ def find_missing(case: Case) -> list[Report]:
     search = _Search(case)
     groups = search.groups()
     if case.facts.model is None and groups and all(cut.cause == "frozen" for cut, _ in groups):
-        frozen = [value for _, members in groups for _, value in members]
+        frozen = [value for _, members in groups for _, value in members] + search.quantised
         groups = [] if search.intent.is_frozen_on_purpose(frozen) else groups
     groups.sort(key=lambda group: group[0].cause in ("frozen", "unused"))
     reports = [describe_constant(case, each) for each in search.derivatives.constants]
@@ -60,6 +57,7 @@ class _Search:
     def __init__(self, case: Case) -> None:
         self.case, self.reach = case, Reach(case)
         self.intent, self.derivatives = Intent(case, self.reach), Derivatives(case, self.reach)
+        self.quantised: list[Value] = []  # parameters whose dtype can have no gradient
 
     def groups(self) -> list[tuple[Cut, list[Named]]]:
         """The parameters that should get a gradient and do not, by what cuts them off."""
@@ -67,6 +65,9 @@ class _Search:
         told = {key for constant in self.derivatives.constants for key in constant.parameters}
         groups: dict[object, tuple[Cut, list[Named]]] = {}
         for name, value in candidates(case, reach):
+            if value.dtype.kind != "f":
+                self.quantised.append(value)
+                continue
             if reach.reaches(value) or value.key in told:
                 continue
             value, cut = _explain(case, reach, value)
@@ -121,6 +122,8 @@ class _Search:
     def _advice(self, cut: Cut, values: list[Value]) -> str:
         """The remedy; or where the code may well be right, when it is."""
         intent, them = self.intent, "it" if len(values) == 1 else "them"
+        if values[0].dtype.kind != "f":
+            return f"A tensor of {values[0].dtype.name} can have no gradient."
         if cut.cause == "frozen":
             return f"Call .requires_grad_() to train {them}."
         if cut.cause == "unused":
@@ -132,6 +135,8 @@ class _Search:
                     f"use {them}, as with an expert or a learned initial state."
                 )
             return ""
+        if cut.cause == "not_differentiable" and cut.call and cut.call.op.is_a(Role.SOFTMAX):
+            return "Check the axis, or for a single output use binary_cross_entropy_with_logits."
         if cut.op in _REMEDIES or cut.cause in _REMEDIES:
             return _REMEDIES.get(cut.op) or _REMEDIES[cut.cause]
         if cut.op != "grad" and all(map(intent.may_be_teacher, values)):

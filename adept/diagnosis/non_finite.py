@@ -26,7 +26,6 @@ from adept.records.ops import Role
 from adept.records.tables import Arrival, Call, Change, StepRecord, Value
 
 _MOST_FINDINGS = 5
-_SOFTMAXES = ("softmax", "log_softmax", "cross_entropy")
 
 
 class Spread(NamedTuple):
@@ -244,12 +243,12 @@ class _Search:
             return False
         if origin.call is not None:
             return any(map(is_non_finite, origin.call.inputs))
-        return origin.turned is not None and origin.turned.op.name in _SOFTMAXES
+        return origin.turned is not None and origin.turned.op.is_a(Role.SOFTMAX)
 
     def _in_value(self, kind: str, origin: Origin, leaves: list[Value], others: int) -> Report:
         case = self.case
         value, call, turned, path, is_certain = origin
-        masked_row = turned and turned.op.name in _SOFTMAXES and self._is_mask(origin)
+        masked_row = turned and turned.op.is_a(Role.SOFTMAX) and self._is_mask(origin)
         if turned and masked_row:
             value, call, turned = turned.outputs[0], turned, None
             path = path[path.index(value) :] if value in path else [value]

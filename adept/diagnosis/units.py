@@ -25,8 +25,8 @@ DEAD_SHARE, DEAD_SHARE_IF_NARROW, NARROW = 0.75, 0.9, 32
 SATURATED_SHARE, SATURATED_SHARE_IF_TRAINED, TRAINED_PASSES = 0.6, 0.9, 20
 LEAST_OUTPUT_LOSS = 0.1
 
-_CHANNELS_FIRST = ("conv", "batch_norm", "group_norm", "max_pool", "avg_pool")
-_BETWEEN = ("add", "dropout", "layer_norm", "rms_norm", *_CHANNELS_FIRST)
+_CHANNELS_FIRST = ("conv", "batch_norm", "group_norm", "instance_norm", "max_pool", "avg_pool")
+_BETWEEN = ("add", "dropout", "max_pool", "avg_pool")
 _UNDO_SIGMOID = ("binary_cross_entropy", "log")
 _MOST_CALLS = 16  # of one layer, such as the time steps of a recurrent net
 
@@ -122,7 +122,7 @@ def _feeding_layer(case: Case, value: Value) -> tuple[Value | None, int]:
             axis = 1
         if call.op.name in PRODUCTS:
             return case.weight_of(call), axis
-        if call.op.name.startswith(_BETWEEN) or call.op.is_a(Role.VIEW):
+        if call.op.name.startswith(_BETWEEN) or call.op.is_a(Role.VIEW, Role.NORMALISATION):
             queue += call.tensors()
     return None, axis
 

@@ -19,6 +19,9 @@ class Role(enum.StrEnum):
     STAIRCASE = "staircase"  # its slope is 0 wherever it has one
     SAMPLE = "sample"  # a random draw, which sends its parameters a gradient of 0
     LOSS = "loss"  # compares its first two operands, element by element
+    TAKES_LOGITS = "takes logits"  # a loss that makes probabilities of its first operand itself
+    SOFTMAX = "softmax"  # it takes a softmax of its first operand, if only on the way
+    NORMALISATION = "normalisation"  # rescales by a mean or a spread, as a batch norm does
     CUSTOM = "custom"  # the user wrote its backward
 
 

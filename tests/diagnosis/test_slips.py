@@ -48,6 +48,28 @@ def test_a_module_that_is_in_a_list_on_purpose(adopt, context):
     assert_healthy(loss, model)
 
 
+@pytest.mark.parametrize("attribute", ["modules", "parameters", "children"])
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_list_that_hides_a_method(attribute, is_given):
+    layers = {attribute: [nn.Linear(4, 4)]}
+    model = Net(lambda self, x: self.head(getattr(self, attribute)[0](x)), head=mlp(), **layers)
+    with adept.record():
+        loss = model(adept.randn(8, 4)).sum()
+    finding = only(adept.diagnose(loss, model if is_given else None))
+    assert (finding.kind, finding.names[0]) == ("unregistered", f"{attribute}[0].weight")
+
+
+@recorded_or_not
+@pytest.mark.parametrize("dtype", [adept.int8, adept.bool])
+def test_a_parameter_that_can_have_no_gradient_is_no_finding(dtype, context):
+    table = nn.Parameter(adept.eye(4).to(dtype), requires_grad=False)
+    model = Net(lambda self, x: self.head(x @ self.table.float()), head=mlp(), table=table)
+    with context():
+        loss = model(adept.randn(8, 4)).sum()
+    assert_healthy(loss, model)
+    assert "can have no gradient" in adept.why_no_grad(table, loss).message
+
+
 def test_a_listed_module_that_is_updated_by_hand():
     judge = mlp()
     with adept.record():

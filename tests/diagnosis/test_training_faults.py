@@ -90,6 +90,16 @@ def test_saturated_units_are_counted(activation, context, device):
     assert (finding.kind, finding.index) == ("saturated", (0, 8)) and "75%" in finding.message
 
 
+@pytest.mark.parametrize(
+    "norm", [nn.BatchNorm1d(8), nn.InstanceNorm1d(8, affine=True), nn.GroupNorm(2, 8)], ids=repr
+)
+def test_dead_channels_behind_any_normalisation(norm):
+    nn.init.constant_(norm.bias, -20)
+    model = nn.Sequential(nn.Conv1d(2, 8, 3), norm, nn.ReLU())
+    finding = only(adept.diagnose(model(adept.randn(4, 2, 12)).sum()))
+    assert finding.kind == "dead_units" and "8 of the 8 units" in finding.message
+
+
 def test_an_output_is_saturated_only_if_it_is_stuck():
     x = adept.randn(64, 1).sign() * 20
     w, right = adept.ones(1, 1, requires_grad=True), (x > 0).float()

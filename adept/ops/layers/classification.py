@@ -12,6 +12,7 @@ from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.half import narrow, wide
 from adept.ops.structure.regions import check_indices
+from adept.records.ops import Role
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -163,6 +164,7 @@ class NllLossBackward(LabelLoss):
 class CrossEntropy(LabelLoss):
     """`NllLoss` of the log-softmax."""
 
+    roles = frozenset({Role.SOFTMAX, Role.TAKES_LOGITS})
     caches = ("probs",)
 
     def forward(
@@ -212,6 +214,7 @@ class SoftCrossEntropy(Op):
     """Cross-entropy whose target holds a probability for each class."""
 
     name = "cross_entropy"
+    roles = frozenset({Role.SOFTMAX, Role.TAKES_LOGITS})
     caches = ("probs",)
     promotion = Promotion.FLOAT
     reduction: str

@@ -162,6 +162,7 @@ class BinaryCrossEntropy(BinaryLoss):
 class BinaryCrossEntropyWithLogits(BinaryLoss):
     """One op, as a loss put together from `abs` and `clamp` has the wrong slope at 0."""
 
+    roles = frozenset({Role.LOSS, Role.TAKES_LOGITS})
     pos_weighted: bool
 
     def forward(

@@ -10,6 +10,7 @@ from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.dimensions import total, total_of_products
 from adept.ops.half import narrow, wide
+from adept.records.ops import Role
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -37,6 +38,7 @@ def channel_sums(tensor: Tensor) -> Tensor:
 class Normalization(Op):
     """`normalized * weight + bias`, where `normalized` is `(x - mean) * inv_std`."""
 
+    roles = frozenset({Role.NORMALISATION})
     promotion = Promotion.SAME_FLOAT
     unpromoted = ("weight", "bias")  # they may be float32 for a float16 input
     caches: ClassVar[tuple[str, ...]] = ("normalized", "inv_std")
@@ -212,6 +214,7 @@ class FixedBatchNorm(Op):
     """In evaluation, by given statistics: a scale and a shift for each channel."""
 
     name = "batch_norm"
+    roles = frozenset({Role.NORMALISATION})
     promotion = Promotion.SAME_FLOAT
     unpromoted = ("weight", "bias", "mean", "var")
     fuses = True

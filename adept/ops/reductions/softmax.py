@@ -15,6 +15,7 @@ from adept.graph.op import Op, Promotion, derivative
 from adept.ops.dimensions import at_least_1d, total, total_of_products
 from adept.ops.half import narrow, wide
 from adept.ops.reductions.sums import Reduction
+from adept.records.ops import Role
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -30,6 +31,7 @@ def minus_largest(xp: ArrayModule, x: Array, dim: int) -> Array:
 
 
 class Softmax(Op):
+    roles = frozenset({Role.SOFTMAX})
     promotion = Promotion.SAME_FLOAT
     fuses = True
     dim: int
@@ -67,6 +69,7 @@ class SoftmaxBackward(Op):
 
 
 class LogSoftmax(Op):
+    roles = frozenset({Role.SOFTMAX})
     promotion = Promotion.SAME_FLOAT
     fuses = True
     dim: int

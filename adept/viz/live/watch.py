@@ -65,7 +65,7 @@ class Watch:
         self._history = History(layers, self._max_bytes)
         self._recorder: IterationRecorder | None = None
         self._state = "not started"
-        self._parameters = list(model.parameters())
+        self._parameters = [parameter for _, parameter in model.named_parameters()]
         self._is_fault_shown = False
         self._view: LiveView | None = None
         self._next_update = 0.0
