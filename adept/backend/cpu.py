@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from adept.backend import dlpack
 from adept.backend.array_api import GENERAL, UFUNCS
 from adept.backend.base import Array, Backend, HostArray, Shape
 
@@ -74,7 +75,7 @@ class CpuBackend(Backend):
         return np.asarray(array)
 
     def from_dlpack(self, source: Any) -> Array:
-        return np.from_dlpack(source)
+        return dlpack.to_numpy(source)
 
     def allocation(self, array: Array) -> tuple[int, int]:
         owner, base = array, array.base

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
 from typing import TYPE_CHECKING, Any, cast
 
 from adept.backend.devices import CPU, Device, DeviceLike, resolve_device, transfer
+from adept.backend.dlpack import flag_as_copied
 from adept.backend.dtypes import DType, from_numpy_dtype
 from adept.graph.state import local
 from adept.tensors.core import TensorCore, new_leaf
@@ -19,7 +19,6 @@ __all__ = ["from_dlpack"]
 
 # DLPack's numbers for kinds of memory.
 _HOST, _CUDA, _PINNED_HOST, _CUDA_MANAGED = 1, 2, 3, 13
-_FLAGS_OFFSET, _IS_COPIED = 24, 2  # in its DLManagedTensorVersioned
 
 
 def cuda(self: Tensor, device: DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
@@ -133,12 +132,5 @@ def dlpack(
         lambda xp: array.__dlpack__(stream=stream, max_version=max_version)
     )
     if is_copy and max_version is not None and max_version[0] >= 1:
-        _flag_as_copied(capsule)
+        flag_as_copied(capsule)
     return capsule
-
-
-def _flag_as_copied(capsule: Any) -> None:
-    """The array library cannot know that what it exported is a copy of the tensor."""
-    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    address = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
-    ctypes.c_uint64.from_address(address + _FLAGS_OFFSET).value |= _IS_COPIED

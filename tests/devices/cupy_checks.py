@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from importlib import metadata
 from unittest import mock
 
 import numpy as np
@@ -112,7 +113,8 @@ def a_missing_library_is_explained():
         mock.patch.dict(vars(libs)),
     ):
         del libs.cusolver
-        with pytest.raises(RuntimeError, match=r"could not load a CUDA library(.|\n)*cuda13"):
+        own = metadata.packages_distributions()["cupy"][0]
+        with pytest.raises(RuntimeError, match=rf"(?s)could not load a CUDA library.*'{own}\["):
             x.device._backend.run(lambda xp: xp.cholesky(x._array[:, :2]))
 
 

@@ -65,8 +65,7 @@ ALIKE = [
     *("xp.einsum('...j->...', x)", "xp.expand_dims(x, axis=(0, 3))", "xp.flip(x, axis=(0, 1))"),
     *("xp.flip(s, axis=())", "xp.matmul(x[0], y[0])", "xp.matmul(x[None], y.T)"),
     *("xp.matmul(x, square, out=y)", "xp.matmul(x[:, :0], y[:, :0].T)", "xp.moveaxis(x, 0, -1)"),
-    *("xp.repeat(x, 2, axis=1)", "xp.repeat(x, [1, 2], axis=0).ndim"),
-    *("xp.repeat(x, i, axis=0).ndim", "len(xp.nonzero(m[:0]))", "x[:0][m[:0]]"),
+    *("xp.repeat(x, 2, axis=1)", "len(xp.nonzero(m[:0]))", "x[:0][m[:0]]"),
     *("xp.roll(x, (1, 2), axis=(0, 1))", "xp.roll(x, 1)", "xp.roll(x[:0], 1, axis=0)"),
     *("xp.swapaxes(x, 0, 1)", "xp.take(x, i, axis=1)", "xp.take(x, i)", "xp.tile(x, (2, 1, 2))"),
     *("xp.take_along_axis(x, i[:, None], axis=1)", "x[i, i]", "x[i[0]]", "x[i.astype('int32')]"),
@@ -92,6 +91,7 @@ REFUSED = [
 
 # CuPy accepts these, but gives a wrong or wider result, or copies or waits, without a word.
 TRAPS = [
+    "xp.repeat(x, [1, 2], axis=0).ndim",
     *("x[xp.asarray([7])]", "put(x, xp.asarray([7]), 0)", "add_at(x, xp.asarray([7]), 1.0)"),
     *("xp.take(x, xp.asarray([7]))", "xp.take_along_axis(x, xp.asarray([[7]]), axis=1)"),
     *("x * np.sqrt(2.0)", "iadd(xp.broadcast_to(x, (2, 2, 3)), 1)", "bool(s)", "float(s)"),

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import adept
+from adept.backend.gpu.discovery import how_to_install_cupy
 
 NO_CUPY = "import sys; sys.modules['cupy'] = None"
 COUNTING = """
@@ -37,7 +38,7 @@ def output_of(code, simulate=""):
 @pytest.mark.parametrize(
     "setup, expected",
     [
-        (NO_CUPY, ["False 0", "CuPy, which is not installed", "adept-autograd[cuda13]"]),
+        (NO_CUPY, ["False 0", "CuPy, which is not installed", "cupy-cuda13x[ctk]"]),
         (
             COUNTING.format("raise RuntimeError('cudaErrorInsufficientDriver')"),
             ["False 0", "no NVIDIA driver", "cudaErrorInsufficientDriver", "nvidia-smi"],
@@ -49,6 +50,18 @@ def output_of(code, simulate=""):
 def test_the_error_says_what_is_missing(setup, expected):
     output = output_of(setup + ASK)
     assert [part for part in [*expected, "adept.cuda.simulate("] if part not in output] == []
+
+
+@pytest.mark.parametrize(
+    "present, advice",
+    [
+        (["cupy-cuda12x"], "pip install 'cupy-cuda12x[ctk]>=14', and install no other"),
+        (["cupy-cuda13x", "cupy-cuda12x"], "pip uninstall cupy-cuda12x cupy-cuda13x"),
+    ],
+)
+def test_the_advice_never_adds_a_second_cupy(monkeypatch, present, advice):
+    monkeypatch.setattr("importlib.metadata.packages_distributions", lambda: {"cupy": present})
+    assert advice in how_to_install_cupy()
 
 
 def test_the_environment_switches_the_simulation_on_without_loading_cupy():

@@ -24,6 +24,13 @@ def test_exchange_with_pytorch_shares_memory_both_ways(torch):
     assert ours.tolist() == [[1, 3], [2, 0]]
 
 
+def test_a_read_only_array_is_never_written_through():
+    array = np.zeros(2)
+    array.flags.writeable = False
+    adept.from_dlpack(array).add_(1)
+    assert array.tolist() == [0, 0]
+
+
 @pytest.mark.parametrize("copy", [None, False, True])
 def test_from_dlpack_copies_only_on_request(copy, device):
     for source in (adept.zeros(2, device=device), np.zeros(2)):

@@ -14,11 +14,14 @@ from adept.backend.array_api import GENERAL, UFUNCS
 from adept.backend.base import Array, HostArray, Shape
 from adept.backend.cpu import QUIET
 from adept.backend.gpu.base import GpuBackend
+from adept.backend.gpu.discovery import how_to_install_cupy
 from adept.backend.gpu.fusion import lazy_aware
 from adept.backend.gpu.kernels import C_TYPES, Kernel
 
 
 def _add_at(target: Array, index: Any, values: Any) -> None:
+    if target.dtype == np.int64:  # CuPy 14.0 takes only uint64, whose sums have the same bits
+        target, values = target.view(np.uint64), cupy.asarray(values, np.int64).view(np.uint64)
     if target.dtype.kind == "f" or target.itemsize >= 4:
         cupy.add.at(target, index, values)
         return
@@ -130,8 +133,8 @@ class CupyBackend(GpuBackend):
                 if not _is_missing_library(error):
                     raise
                 raise RuntimeError(
-                    f"CuPy could not load a CUDA library that this needs ({error}). Run pip "
-                    "install 'adept-autograd[cuda13]', or [cuda12] if nvidia-smi shows CUDA 12."
+                    f"CuPy could not load a CUDA library that this needs ({error}). "
+                    + how_to_install_cupy()
                 ) from None
             self.peak_bytes = max(self.peak_bytes, self._pool.used_bytes())
         return result

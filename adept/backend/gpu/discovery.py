@@ -80,6 +80,18 @@ def _real(index: int) -> GpuBackend:
     return CupyBackend(index)
 
 
+def how_to_install_cupy(is_absent: bool = False) -> str:
+    """Each CUDA has a CuPy package of its own, and two of them overwrite each other's files."""
+    from importlib import metadata  # slow to import
+
+    present = [] if is_absent else sorted(set(metadata.packages_distributions().get("cupy", ())))
+    if len(present) > 1:
+        return f"Run pip uninstall {' '.join(present)}, and install only one of them again."
+    if present:
+        return f"Run pip install '{present[0]}[ctk]>=14', and install no other CuPy beside it."
+    return "Run pip install 'cupy-cuda13x[ctk]', or cupy-cuda12x if nvidia-smi shows CUDA 12."
+
+
 @functools.cache
 def _probe() -> tuple[int, str]:
     """How many real GPUs there are, and if none, why."""
@@ -88,10 +100,7 @@ def _probe() -> tuple[int, str]:
     except ImportError as error:
         absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         state = "is not installed" if absent else f"failed to load ({str(error).strip()})"
-        return 0, (
-            f"A GPU needs CuPy, which {state}. Run pip install 'adept-autograd[cuda13]', "
-            "or [cuda12] if nvidia-smi shows CUDA 12."
-        )
+        return 0, f"A GPU needs CuPy, which {state}. {how_to_install_cupy(absent)}"
     try:
         # Importing CuPy succeeds even with no driver. Counting is the first thing that fails.
         found, detail = cupy.cuda.runtime.getDeviceCount(), "it counts none"

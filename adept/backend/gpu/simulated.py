@@ -36,8 +36,6 @@ _JOINING = ("concatenate", "stack")
 
 def _waits(name: str, args: tuple[Any, ...]) -> int:
     """How often CuPy's function makes the host wait, for a size or for a solver's status."""
-    if name == "repeat":
-        return int(not isinstance(args[1], int))
     if name == "solve":
         return 1 if max(args[0].ndim, args[1].ndim) > 2 else 2
     return {"nonzero": 1, "inv": 2, "cholesky": 1}.get(name, 0)
@@ -65,6 +63,8 @@ def _function(name: str) -> Callable[..., Any]:
         elif name in _FROM_A_SHAPE:  # fail before the host tries to fill it
             count = math.prod(args[0]) if isinstance(args[0], tuple | list) else args[0]
             _gpu().check_room(count * np.dtype(kwargs.get("dtype") or bool).itemsize)
+        if name == "repeat" and not isinstance(args[1], int):
+            raise TypeError("repeat takes one count: CuPy 14.0 refuses an array of them.")
         waits = _waits(name, args)
         if waits and args[0].size:
             _gpu().traffic.syncs += waits

@@ -6,6 +6,7 @@ import ast
 import functools
 import linecache
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable
@@ -65,8 +66,20 @@ def _parse(text: str) -> Syntax:
 def _cell(file: str) -> str | None:
     ipython = sys.modules.get("IPython")
     shell = ipython and ipython.get_ipython()
-    known = shell and shell.compile.format_code_name(file)
-    return f"Cell {known[1].removeprefix('In')}" if known else None
+    if not shell:
+        return None
+    if numbered := re.match(r"<ipython-input-(\d+)-", file):
+        return f"Cell [{numbered[1]}]"
+    if hasattr(shell.compile, "format_code_name"):
+        known = shell.compile.format_code_name(file)
+        return f"Cell {known[1].removeprefix('In')}" if known else None
+    # IPython 7 does not say which cell a kernel's file is, but its history has the same text.
+    text = "".join(linecache.getlines(file)).rstrip("\n")
+    cells = shell.history_manager.input_hist_parsed[:0:-1]
+    if not text or text not in cells:
+        return None
+    latest = shell.displayhook.exec_result or shell.last_execution_result
+    return f"Cell [{(latest.execution_count or len(cells)) - cells.index(text)}]"
 
 
 class SourceReader:
@@ -74,6 +87,7 @@ class SourceReader:
 
     def __init__(self, sites: Iterable[Site | None] = ()) -> None:
         self._namesakes: dict[str, list[str]] = {}
+        self._cell = functools.cache(_cell)
         for file in dict.fromkeys(site[0].co_filename for site in sites if site):
             self._label(file)
         self._files: dict[str, Syntax] = {}
@@ -96,7 +110,7 @@ class SourceReader:
         return None if site is None else self._resolve(site)[2]
 
     def _label(self, file: str) -> str:
-        if cell := _cell(file):
+        if cell := self._cell(file):
             return cell
         name = os.path.basename(file) or UNKNOWN.file
         namesakes = self._namesakes.setdefault(name, [])
