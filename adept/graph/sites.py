@@ -24,6 +24,10 @@ class _IsOurs(dict[str, bool]):
 _IS_OURS = _IsOurs()
 
 
+def is_ours(frame: FrameType) -> bool:
+    return _IS_OURS[frame.f_code.co_filename]
+
+
 def user_frame() -> FrameType | None:
     """The nearest frame outside adept."""
     frame: FrameType | None = sys._getframe(2)

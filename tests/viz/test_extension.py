@@ -1,14 +1,15 @@
-import sys
 import weakref
 
 import pytest
 from IPython.core.error import UsageError
-from IPython.core.interactiveshell import InteractiveShell
-from traitlets.config import Config
+from IPython.utils.capture import capture_output
 
 import adept
 from adept.graph.state import local
 from tests.viz.looking import all_text, ask, card, names, plain, step_text
+from tests.viz.shell import magic, run, run_as_cell
+
+WIDGET = "application/vnd.jupyter.widget-view+json"
 
 NEURON = """
 x = adept.tensor(2.0)
@@ -18,28 +19,6 @@ z = w * x + b
 h = z.tanh()
 out = h * w
 """
-
-
-@pytest.fixture
-def shell(tmp_path, monkeypatch):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # the shell replaces it
-    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
-    shell.display_formatter.active_types = shell.display_formatter.format_types
-    run(shell, "%load_ext adept\nimport adept")
-    yield shell
-    shell.run_line_magic("unload_ext", "adept")
-    InteractiveShell.clear_instance()
-
-
-def run(shell, source):
-    shell.run_cell(source, store_history=True).raise_error()
-    return shell.user_ns
-
-
-def magic(shell, line):
-    return run(shell, f"result = {line}")["result"]
 
 
 def test_backward_returns_a_widget_that_knows_its_cell(shell):
@@ -159,19 +138,54 @@ def test_tensors_display_richly(shell):
         assert "text/plain" in shown(odd)
 
 
-def test_running_a_cell_again_closes_its_old_widget_unless_it_has_a_name(shell):
+@pytest.mark.parametrize("host", ["jupyter", "colab"])
+@pytest.mark.parametrize("opening", ["%backward out", "adept.viz.backward(\nout)  # look"])
+def test_running_a_cell_again_closes_its_old_widget_unless_it_has_a_name(shell, host, opening):
     def show(source, cell):
-        return shell.run_cell(source, store_history=True, cell_id=cell).result
+        return run_as_cell(shell, source, cell, host)
 
     run(shell, NEURON + "views = [adept.viz.backward(out)]")
     first, other, listed = (
-        show(*each) for each in [("%backward out", "a"), ("%backward z", "b"), ("views[0]", "c")]
+        show(*each) for each in [(opening, "a"), ("%backward z", "b"), ("views[0]", "c")]
     )
-    second = show("%backward out", "a")
+    second = show(opening, "a")
     run(shell, "kept = _")
-    show("%backward out", "a")
+    show(opening, "a")
     show("views[0]", "c")
     assert ["closed" in repr(v) for v in (first, other, listed, second)] == [True] + [False] * 3
+
+
+@pytest.mark.parametrize(
+    "source, pictures",
+    [
+        ("%backward out", 1),
+        ("%backward out\nprint()", 1),
+        ("%reload_ext adept\nfor root in (z, h):\n    %backward root\n%graph out\n1", 3),
+        ("def look():\n    %graph out\nlook()", 1),
+        ("view = %backward out\nfigure = %graph out", 0),
+        ("%backward out;\n%graph out -o out.svg\n%graph out;  # quietly", 0),
+    ],
+)
+def test_a_magic_on_a_line_of_its_own_shows_once_wherever_it_is(shell, source, pictures):
+    run(shell, NEURON)
+    with capture_output() as captured:
+        run(shell, source)
+    assert sum("image/svg+xml" in each.data for each in captured.outputs) == pictures
+
+
+def test_before_any_pass_a_bare_magic_opens_what_was_last_opened(shell, capsys):
+    run(shell, NEURON + "%backward out")
+    assert magic(shell, "%backward").steps == 4
+    assert "the last that you opened" in capsys.readouterr().out
+
+
+def test_a_view_in_a_box_leaves_a_picture_and_nothing_else_for_want_of_a_kernel(shell):
+    run(shell, NEURON + "from ipywidgets import HBox, Label, VBox\nview = %backward out")
+    with capture_output() as captured:
+        run(shell, "display(VBox([Label('a'), HBox([view])]), VBox([Label('b')]))")
+    box, picture, other = (each.data for each in captured.outputs)
+    assert (box["text/plain"], "image/svg+xml" in picture) == ("", True)
+    assert WIDGET in box and WIDGET in other and other["text/plain"].startswith("VBox(")
 
 
 def test_an_interrupt_while_drawing_gives_one_line(shell, monkeypatch):

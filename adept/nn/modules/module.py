@@ -50,7 +50,7 @@ class Module(ModuleTree):
         thread = local.state
         outer = thread.scope
         try:
-            thread.scope = Scope(outer, self._place)
+            thread.scope = scope = Scope(outer, self._place)  # noqa: F841 (read from tracebacks)
             if self._module_hooks:
                 return call_with_hooks(self, args, kwargs)
             return self.forward(*args, **kwargs)

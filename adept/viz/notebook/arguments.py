@@ -14,6 +14,12 @@ _TOKEN = re.compile(r"""
 """, re.VERBOSE)  # fmt: skip
 
 
+def is_silenced(line: str) -> bool:
+    """Whether it ends in a semicolon, but for a comment."""
+    comments = (token.start() for token in _TOKEN.finditer(line) if token[0].startswith("#"))
+    return line[: next(comments, None)].rstrip().endswith(";")
+
+
 def split(line: str, options: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """The expression, and each option's text by its name. `options` maps flags to names."""
     pieces, name, start, depth = {}, "", 0, 0

@@ -8,7 +8,7 @@ from typing import Any
 from adept.capturing.logs.recorder import LogRecorder, start_recording, stop_recording
 from adept.tensors.tensor import Tensor
 from adept.viz.notebook.magics import Adept
-from adept.viz.notebook.reruns import Reruns
+from adept.viz.notebook.results import close_result_on_rerun
 from adept.viz.notebook.tensor_display import as_html
 
 _undo: dict[Any, Callable[[], None]] = {}  # by shell
@@ -20,17 +20,17 @@ def load_ipython_extension(shell: Any) -> None:
     magics = Adept(shell)
     recorder = LogRecorder(magics.log)
     html = shell.display_formatter.formatters["text/html"]
-    reruns = Reruns(shell)
 
     def after_cell(result: object) -> None:
         magics.log.trim()  # the cell may have dropped tensors that now only the log holds
-        reruns.after_cell(result)
+        magics.errors.after_cell()
+        close_result_on_rerun(shell, result)
 
     def undo() -> None:
         stop_recording(recorder)
         magics.log.close()
         shell.events.unregister("post_run_cell", after_cell)
-        shell.events.unregister("pre_run_cell", reruns.before_cell)
+        shell.events.unregister("pre_run_cell", magics.errors.before_cell)
         html.pop(Tensor, None)
         shell.configurables.remove(magics)
         shell.magics_manager.registry.pop(type(magics).__name__, None)
@@ -38,7 +38,7 @@ def load_ipython_extension(shell: Any) -> None:
             shell.magics_manager.magics["line"].pop(name, None)
 
     shell.register_magics(magics)
-    shell.events.register("pre_run_cell", reruns.before_cell)
+    shell.events.register("pre_run_cell", magics.errors.before_cell)
     shell.events.register("post_run_cell", after_cell)
     html.for_type(Tensor, as_html)
     start_recording(recorder)

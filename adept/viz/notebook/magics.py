@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import traitlets
+from IPython.core.compilerop import CachingCompiler
 from IPython.core.error import UsageError
-from IPython.core.magic import (
-    Magics,
-    line_magic,
-    magics_class,
-    needs_local_scope,
-    no_var_expand,
-    output_can_be_silenced,
-)
+from IPython.core.magic import Magics, line_magic, magics_class, needs_local_scope, no_var_expand
+from IPython.display import display
 
 from adept.capturing.forward import excerpt_of_failure
 from adept.capturing.freezing import Excerpt
 from adept.capturing.logs.bounded import BoundedLog
-from adept.capturing.naming.variables import live_variables
+from adept.capturing.naming.variables import Variables, live_variables
 from adept.records.collector import collector_paused
+from adept.records.passes import Pass
 from adept.viz.api import pass_of, present
 from adept.viz.figure import Figure
-from adept.viz.notebook.arguments import split
+from adept.viz.notebook.arguments import is_silenced, split
+from adept.viz.notebook.errors import Errors, where
+from adept.viz.notebook.reruns import on_rerun
+from adept.viz.notebook.results import is_dropped
 from adept.viz.presentation import Presentation
 from adept.viz.widget import BackwardView
 
@@ -73,6 +73,8 @@ class Adept(Magics):
 
     def __init__(self, shell: Any) -> None:
         self.log = BoundedLog(0, 0, _ADVICE)
+        self.errors = Errors(self.log)
+        self._last_opened: Callable[[], Pass | None] = lambda: None
         super().__init__(shell)
         self._apply_limits()
 
@@ -99,19 +101,23 @@ class Adept(Magics):
         expression, options = split(line, _VIEW_OPTIONS)
         shown = self._present(expression, options, local_ns, to_step=True)
         with _as_usage_errors(), collector_paused():
-            return BackwardView(shown)
+            view = BackwardView(shown)
+        if is_dropped():
+            on_rerun(self.shell, view.close)
+            if not is_silenced(line):
+                display(view)
+        return view
 
-    @output_can_be_silenced
     @no_var_expand
     @needs_local_scope
     @line_magic
-    def graph(self, line: str, local_ns: Mapping[str, Any] | None = None) -> Figure:
+    def graph(self, line: str, local_ns: Mapping[str, Any] | None = None) -> Figure | None:
         """The still picture of a backward pass.
 
         %graph loss                 show it
         %graph loss -o graph.svg    save it too: .svg, .dot, .html, .png, .pdf or .adept
         %graph loss -s 2            as it is after step 2
-        %graph                      the last pass that ran; after an op raised, the graph up to it
+        %graph                      the last pass that ran; after an error, the graph up to it
 
         It takes -g, -d, --direction and --stage as %backward does, --theme light or dark, and
         --color-by step, gradient or device.
@@ -125,6 +131,10 @@ class Adept(Magics):
             if "output" in options:
                 assert self.shell is not None
                 figure.save(self.shell.var_expand(options["output"]).strip("\"'"))
+        if is_silenced(line):
+            return None
+        if is_dropped() and "output" not in options:
+            display(figure)
         return figure
 
     def _present(
@@ -143,28 +153,40 @@ class Adept(Magics):
         with _as_usage_errors(), collector_paused():
             if expression:
                 record = pass_of(root, gradient, stage, to_step=to_step, variables=variables)
+                self._last_opened = weakref.ref(record)
             elif gradient is not None:
                 raise UsageError("-g needs a tensor to start from, as in `%backward y -g v`.")
             elif stage is not None:
                 raise UsageError("--stage needs a trace, as in `%backward trace --stage 1`.")
-            elif not to_step and self._last_event_was_an_error():
-                record = excerpt_of_failure(self.log, variables).freeze()
-            elif self.log.passes:
-                record = Excerpt(self.log.passes[-1], [self.log], variables).freeze()
             else:
-                raise UsageError(
-                    "No backward pass is in the recording. Name a tensor, as in `%backward loss`. "
-                    + (self.log.overflow_advice or "")
-                )
+                record = self._latest(variables, to_step=to_step)
             inside = options.get("inside", "").strip("'\"")
             direction = options.get("direction", "LR")
             return present(record, depth, direction, inside, is_figure=not to_step)
 
-    def _last_event_was_an_error(self) -> bool:
-        failure, passes = self.log.failure, self.log.passes
-        if failure is None or failure.call is None:
-            return False
-        return not passes or passes[-1].order < failure.call.order
+    def _latest(self, variables: Variables, *, to_step: bool) -> Pass:
+        """What a bare magic opens. It prints what that is, where one might expect another."""
+        log, failure = self.log, self.log.failure
+        if not to_step and self.errors.is_latest:
+            assert failure is not None and failure.call is not None
+            record = excerpt_of_failure(log, variables).freeze()
+            what = f"the way to the error in {where(failure.call.site)}"
+            caption = self.errors.caption(failure, failure.call.order, what)
+        elif log.passes:
+            last = log.passes[-1]
+            record = Excerpt(last, [log], variables).freeze()
+            what = f"the last backward pass, from {where(last.site)}"
+            caption = self.errors.caption(last.failure, last.order, what)
+        elif opened := self._last_opened():
+            record, caption = opened, "No backward pass has run. This is the last that you opened."
+        else:
+            raise UsageError(
+                "No backward pass is in the recording. Name a tensor, as in `%backward loss`. "
+                + (log.overflow_advice or "")
+            )
+        if caption:
+            print(caption)
+        return record
 
     def _namespace(self, names: Mapping[str, Any] | None) -> dict[str, Any]:
         assert self.shell is not None
@@ -178,10 +200,8 @@ class Adept(Magics):
         assert self.shell is not None
         try:
             # Cached like a cell, so that ops in the expression have their source.
-            code = compile(
-                text, self.shell.compile.cache(text, self.shell.execution_count - 1), "eval"
-            )
-            return eval(code, self._namespace(names))
+            file = CachingCompiler().cache(text, self.shell.displayhook.prompt_count)
+            return eval(compile(text, file, "eval"), self._namespace(names))
         except SyntaxError:
             raise UsageError(f"{text!r} is not a Python expression. See `%backward?`.") from None
         except NameError as error:

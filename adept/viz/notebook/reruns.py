@@ -1,36 +1,45 @@
-"""Closing the widget that a cell showed when the cell runs again.
+"""Closing the widgets that a cell showed when the cell runs again.
 
-Jupyter only clears it from the page. It would hold its pass until the kernel ends.
+Jupyter only clears them from the page. They would hold their passes until the kernel ends.
 """
 
 from __future__ import annotations
 
-import re
+import functools
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
-from adept.viz.widget import BackwardView
 
-_OUTPUT_NAMES = re.compile(r"_{1,3}|_\d+")
+def on_rerun(shell: Any, action: Callable[[], None]) -> None:
+    """Do `action` before the cell that is running runs again, if the front end names its cells."""
+    _reruns(shell).add(action)
 
 
-class Reruns:
-    """It touches only the result of a bare `%backward`, and not once that has been given a name."""
-
+class _Reruns:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
-        self._shown: dict[str, BackwardView] = {}  # by the cell's id
+        self._actions: defaultdict[str, list[tuple[Any, Callable[[], None]]]] = defaultdict(list)
+        shell.events.register("pre_run_cell", self._before_cell)
 
-    def before_cell(self, cell: Any) -> None:
-        view = self._shown.pop(cell.cell_id, None)
-        if view is None:
-            return
-        names = (name for name, item in list(self._shell.user_ns.items()) if item is view)
-        if all(map(_OUTPUT_NAMES.fullmatch, names)):
-            view.close()
+    def add(self, action: Callable[[], None]) -> None:
+        request, cell = self._running()
+        if cell:
+            self._actions[cell].append((request, action))
 
-    def after_cell(self, outcome: Any) -> None:
-        if outcome is None or not isinstance(outcome.result, BackwardView):
-            return
-        cell = outcome.info
-        if cell.cell_id and cell.raw_cell.rstrip().rpartition("\n")[2].startswith("%backward"):
-            self._shown[cell.cell_id] = outcome.result
+    def _before_cell(self, _: object) -> None:
+        request, cell = self._running()
+        # A magic such as %%capture runs a cell inside the cell.
+        if cell and cell in self._actions and self._actions[cell][-1][0] != request:
+            for _request, action in self._actions.pop(cell):
+                action()
+
+    def _running(self) -> tuple[Any, str | None]:
+        """The ids of the front end's request and of its cell."""
+        message = getattr(self._shell, "parent_header", None) or {}
+        metadata = message.get("metadata", {})
+        cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id")
+        return message.get("header", {}).get("msg_id"), cell
+
+
+_reruns = functools.cache(_Reruns)
