@@ -11,9 +11,7 @@ import zipfile
 from collections.abc import Callable
 from typing import Any
 
-import anywidget
 import traitlets
-from IPython.display import display
 
 from adept.records.folders import without_folders
 from adept.records.tables import Value
@@ -21,6 +19,7 @@ from adept.viz import assets, search
 from adept.viz.export import outputs, still
 from adept.viz.figure import Figure, check_step
 from adept.viz.model.numbers import Ref
+from adept.viz.notebook.stills import WidgetWithStill
 from adept.viz.panels import answers
 from adept.viz.presentation import Presentation
 from adept.viz.scene import folding
@@ -52,7 +51,7 @@ def as_message(error: BaseException) -> str:
     return without_folders(str(error.args[0] if quoted else error)) or type(error).__name__
 
 
-class BackwardView(anywidget.AnyWidget):
+class BackwardView(WidgetWithStill):
     """Steps through a backward pass in a notebook. It is an ipywidget, and fits in their boxes.
 
     `step` is the cursor, from 0 (only the seed is set) to `steps`; it follows the browser both
@@ -148,13 +147,10 @@ class BackwardView(anywidget.AnyWidget):
         if layout is not None:
             layout.close()
 
-    def _ipython_display_(self) -> None:
-        widget, _ = self._repr_mimebundle_() or ({}, {})
-        display(widget, raw=True)
-        # For when there is no kernel. A live widget hides it.
+    def _stand_in(self) -> dict[str, str]:
         with self._lock:
             drawing = still.drawing(self._shown.current, None, "step")
-            display(outputs.stand_in(drawing, self._shown.description), raw=True)
+            return outputs.stand_in(drawing, self._shown.description, self._still)
 
     def __repr__(self) -> str:
         shown = self._presentation

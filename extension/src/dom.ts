@@ -49,7 +49,10 @@ export function clamp(value: number, low: number, high: number): number {
 
 export function download(name: string, content: BlobPart): void {
   const url = URL.createObjectURL(new Blob([content]));
-  element("a", { href: url, download: name }).click();
+  // Hosts such as VS Code take over a download by listening for the click on the page.
+  const link = document.body.appendChild(element("a", { href: url, download: name, hidden: "" }));
+  link.click();
+  link.remove();
   setTimeout(() => URL.revokeObjectURL(url), 10_000);
 }
 

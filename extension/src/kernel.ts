@@ -1,9 +1,11 @@
 import type { AnyModel } from "@anywidget/types";
+import { isDisconnected, NO_KERNEL } from "./notebook";
 import type { Host, Reply, Request, State } from "./protocol";
 
 export interface Traits {
   _scene: DataView;
   _selected: number;
+  _still: string;
   step: number;
 }
 
@@ -16,8 +18,7 @@ const PATIENCE = 900;
 const REPORT_DELAY = 25;
 const BUSY =
   "The kernel is busy, with this or with a cell; interrupt it to stop that. Stepping through the cards on show still works.";
-const GONE =
-  "The kernel behind this view is gone. Run its cell again for more detail; stepping still works.";
+const GONE = `${NO_KERNEL}, for more detail. Stepping still works.`;
 
 /** Requests with ids, as custom messages. */
 export class KernelHost implements Host {
@@ -31,7 +32,10 @@ export class KernelHost implements Host {
   private reportTimer: number | undefined;
   private unreported: State | undefined;
 
-  constructor(private model: AnyModel<Traits>) {
+  constructor(
+    private model: AnyModel<Traits>,
+    private el: HTMLElement,
+  ) {
     model.on(
       "msg:custom",
       (message: Reply & { id: string; error?: string }, buffers: DataView[]) => {
@@ -49,7 +53,7 @@ export class KernelHost implements Host {
   }
 
   request(request: Request): Promise<Reply> {
-    if (this.gone) return Promise.reject(new Error(GONE));
+    if (this.gone || isDisconnected(this.el)) return Promise.reject(new Error(GONE));
     this.flush();
     const id = `${this.prefix}-${this.count++}`;
     setTimeout(() => {

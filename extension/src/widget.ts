@@ -1,11 +1,12 @@
 /** The entry point in a notebook. */
 import type { Render } from "@anywidget/types";
 import { KernelHost, type Traits } from "./kernel";
+import { stillHider } from "./notebook";
 import type { Scene } from "./protocol";
 import { Viewer } from "./viewer";
 
 const render: Render<Traits> = ({ model, el }) => {
-  const host = new KernelHost(model);
+  const host = new KernelHost(model, el);
   const viewer = new Viewer(host);
   host.onStatus = (text) => viewer.message.hold(text);
   const load = () => {
@@ -16,7 +17,7 @@ const render: Render<Traits> = ({ model, el }) => {
   model.on("change:_scene", load);
   model.on("change:step", () => viewer.follow({ step: model.get("step") }));
   model.on("change:_selected", () => viewer.follow({ selected: model.get("_selected") }));
-  el.append(viewer.root);
+  el.append(viewer.root, stillHider(model.get("_still")));
   return () => viewer.dispose();
 };
 

@@ -34,7 +34,7 @@ def test_it_says_when_the_kernel_is_busy_and_when_it_is_gone(fresh):
     press(view, "End")
     assert grad(view, "head.weight") != "pending"
     view.locator(".adept-node[data-name=tokens] .adept-fold").click()
-    expect(view.locator(".adept-message")).to_contain_text("gone")
+    expect(view.locator(".adept-message")).to_contain_text("Run the cells above")
 
 
 def test_a_reloaded_page_carries_on_and_a_saved_notebook_shows_the_picture(fresh, browser, server):
@@ -120,6 +120,23 @@ def test_reopened_without_its_kernel_it_shows_the_picture_and_no_error(fresh, br
     expect(error).to_be_attached()
     expect(error).to_be_hidden()
     expect(reopened.page.locator(".adept-still img")).to_be_visible()
+    reopened.context.close()
+
+
+def test_a_widget_from_a_saved_state_says_that_it_has_no_kernel(browser, server):
+    source = f"{PRELUDE}\n{TRANSFORMER}"
+    made = need_module("nbformat.v4").new_notebook(
+        cells=[need_module("nbformat.v4").new_code_cell(source)]
+    )
+    need_module("nbclient").execute(made, cwd=jupyter.REPOSITORY)
+    (server.folder / "stored.ipynb").write_text(json.dumps(made))
+    reopened = jupyter.Notebook(browser, server, "stored.ipynb")
+    reopened.page.evaluate("void jupyterapp.commands.execute('notebook:trust')")
+    reopened.page.get_by_role("button", name="Confirm Trusting").click()
+    view = reopened.page.locator(".adept-view")
+    card(view, "head").locator(".adept-fold").click()
+    expect(view.locator(".adept-message")).to_contain_text("No kernel")
+    expect(reopened.page.locator(".adept-still")).to_be_hidden()
     reopened.context.close()
 
 

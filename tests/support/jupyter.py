@@ -1,4 +1,4 @@
-"""Driving a real JupyterLab, or Notebook 7, under Chromium."""
+"""Driving a real JupyterLab, or Notebook 7, in a browser."""
 
 import contextlib
 import itertools
@@ -37,15 +37,34 @@ def chromium():
         browser.close()
 
 
+@contextlib.contextmanager
+def firefox():
+    """The system's own, through WebDriver BiDi."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.firefox.launch(channel="moz-firefox", executable_path=find_firefox())
+        yield browser
+        browser.close()
+
+
+def find_firefox():
+    return shutil.which("firefox-esr") or shutil.which("firefox")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 class Server:
     """A Jupyter server on this machine, with settings of its own under `folder`."""
 
-    def __init__(self, folder, app="lab"):
-        self.folder, self.app = Path(folder), app
+    def __init__(self, folder, app="lab", options=()):
+        self.folder, self.app, self._options = Path(folder), app, options
         self.token = secrets.token_hex(8)
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._names = itertools.count()
 
@@ -69,6 +88,7 @@ class Server:
             "--LabApp.news_url=None",
             "--LabApp.extension_manager=readonly",
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+            *self._options,
         ]
         with open(self.folder / ".server.log", "w") as log:
             self._process = subprocess.Popen(

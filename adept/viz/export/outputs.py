@@ -17,9 +17,10 @@ _FOLLOW_PAGE = (
     + ",".join(f"{page} .adept-figure" for page in DARK_PAGES)
     + "{color-scheme:dark}"
 )
-# With no kernel, JupyterLab has only the bare words "model not found" where the widget was.
+# With no kernel, JupyterLab has only "Loading widget..." or "model not found" where the widget was.
+_WIDGET = ".jp-OutputArea-output.lm-Panel"
 _HIDE_ABSENT_WIDGET = (
-    ".jp-OutputArea-child:has(>.jupyter-widgets):not(:has(>.jupyter-widgets>*))"
+    f".jp-OutputArea-child:has(>{_WIDGET}):not(:has(>{_WIDGET}>*))"
     ":has(+.jp-OutputArea-child .adept-still){display:none!important}"
 )
 _WIDTH = re.compile(r' width="(\d+)"')
@@ -32,14 +33,14 @@ def figure(drawing: str, description: str, theme: str | None) -> dict[str, str]:
     return _bundle(drawing, description, theme, _image(drawing, description, theme))
 
 
-def stand_in(drawing: str, description: str) -> dict[str, str]:
-    """What a saved notebook shows in place of the widget before it. A live widget hides it."""
+def stand_in(drawing: str, description: str, name: str) -> dict[str, str]:
+    """What a saved notebook shows in place of the widget before it, which hides it by `name`."""
     html = tag(
         "div",
         _image(drawing, description, None),
         tag("p", _STILL_NOTE, style="margin:0;font:12px sans-serif;opacity:.7"),
         tag("style", Markup(_HIDE_ABSENT_WIDGET)),
-        class_="adept-still",
+        class_=f"adept-still {name}",
     )
     return _bundle(drawing, description, None, html)
 

@@ -43,7 +43,15 @@ THEMES = {
 SANS = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 MONO = "Menlo, 'DejaVu Sans Mono', Consolas, 'Liberation Mono', monospace"
 
-DARK_PAGES = ('body[data-jp-theme-light="false"]', "body.vscode-dark", 'html[data-theme="dark"]')
+DARK_PAGES = (
+    'body[data-jp-theme-light="false"]',
+    "body.vscode-dark",
+    "body.vscode-high-contrast:not(.vscode-high-contrast-light)",  # the light one has both
+    'html[data-theme="dark"]',
+    'html[theme="dark"]',  # Colab
+    "body.theme-dark",  # Voilà
+    ".marimo .dark",
+)
 
 
 def paint(role: str) -> str:

@@ -27,7 +27,7 @@ from adept.viz.live.history import History
 from adept.viz.live.layers import Layer
 
 if TYPE_CHECKING:
-    from adept.viz.live.widget import LiveView
+    from adept.viz.live.widget import JupyterView, MarimoView
     from adept.viz.widget import BackwardView
 
 Pairs = list[tuple[float, float]]
@@ -67,7 +67,7 @@ class Watch:
         self._state = "not started"
         self._parameters = [parameter for _, parameter in model.named_parameters()]
         self._is_fault_shown = False
-        self._view: LiveView | None = None
+        self._view: JupyterView | MarimoView | None = None
         self._next_update = 0.0
 
     @property
@@ -151,10 +151,7 @@ class Watch:
         parameters, self._parameters = self._parameters, []
         self._recorder = IterationRecorder(parameters, self._max_bytes, self._take)
         self._state = "training"
-        if _in_notebook():
-            from adept.viz.live.widget import LiveView
-
-            self._view = LiveView(self._board(), self.open)
+        self._view = self._show_in_notebook()
         start_recording(self._recorder)
         return self
 
@@ -173,11 +170,11 @@ class Watch:
                 raise
         finally:
             self._recorder.close()
-        self._recorder.note_names()
-        if self._view is not None:
-            kept = self._history.kept
-            self._view.finish(self._board(), f"Open iteration {kept.number:,}" if kept else "")
-        elif kind is None and not self._history.count:
+            self._recorder.note_names()
+            if self._view is not None:
+                kept = self._history.kept
+                self._view.finish(self._board(), f"Open iteration {kept.number:,}" if kept else "")
+        if self._view is None and kind is None and not self._history.count:
             warnings.warn(self._why_empty(), stacklevel=2)
 
     def __repr__(self) -> str:
@@ -192,6 +189,17 @@ class Watch:
         if self._state == "training":
             self._history.catch_up()
         return self._history
+
+    def _show_in_notebook(self) -> JupyterView | MarimoView | None:
+        marimo, ipython = sys.modules.get("marimo"), sys.modules.get("IPython")
+        in_marimo = marimo is not None and marimo.running_in_notebook()
+        shell = ipython and ipython.get_ipython()
+        if not (in_marimo or getattr(shell, "kernel", None)):
+            return None
+        from adept.viz.live.widget import JupyterView, MarimoView
+
+        board = self._board()
+        return MarimoView(board) if in_marimo else JupyterView(shell, board, self.open)
 
     def _take(self, iteration: Iteration) -> None:
         self._history.add(iteration)
@@ -230,8 +238,3 @@ class Watch:
         if kept is None:
             raise RuntimeError("This watch is closed." if self.iterations else self._why_empty())
         return kept.recording.freeze()
-
-
-def _in_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and getattr(ipython.get_ipython(), "kernel", None) is not None
