@@ -11,6 +11,7 @@ from adept.capturing.freezer import Freezer
 from adept.capturing.gathering import called_models, gather_facts
 from adept.capturing.logs.entries import LoggedPass
 from adept.capturing.logs.log import Log, previous_backward, producer
+from adept.capturing.loops.turns import turns_of
 from adept.capturing.naming.gradients import gradient_names, pass_titles
 from adept.capturing.naming.namer import Namer
 from adept.capturing.naming.variables import Variables
@@ -85,6 +86,8 @@ class Excerpt:
             frozen.append(freezer.call(call, entry.held if entry else (), call in saved))
             if saved.get(call):
                 freezer.add_arrays(call, frozen[-1], saved[call].items())
+        for each, turn in zip(frozen, turns_of(calls)):
+            each.turn = turn
         roots = [freezer.value(root) for root in backward.roots]
         for value, call in origins.items():
             in_scope = call.scope.parent is not None

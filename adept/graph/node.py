@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from adept.graph.activations import Activation
 from adept.graph.op import Op
 from adept.graph.sites import Site
 from adept.graph.state import local
@@ -24,7 +25,9 @@ clock = itertools.count()
 class Call:
     """One use of an op: what went in, what came out and where. It holds no arrays."""
 
-    __slots__ = ("grad_enabled", "inputs", "op", "order", "outputs", "scope", "site")
+    __slots__ = (
+        "activation", "grad_enabled", "inputs", "op", "order", "outputs", "scope", "site", "visit",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -34,11 +37,15 @@ class Call:
         site: Site | None,
         scope: Scope,
         grad_enabled: bool,
+        activation: Activation | None = None,
+        visit: int = 0,
     ) -> None:
         self.op = op
         self.inputs = inputs  # a Value for a tensor; a number or None stands for itself
         self.outputs = outputs  # the op's caches come last
         self.site = site
+        self.activation = activation  # these two tell the turns of the loops around it
+        self.visit = visit
         self.scope = scope
         self.grad_enabled = grad_enabled
         self.order = next(clock)  # later than that of every call it depends on

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 Site: TypeAlias = tuple[CodeType, int]  # a code object and an instruction offset
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class _IsOurs(dict[str, bool]):
@@ -18,20 +18,20 @@ class _IsOurs(dict[str, bool]):
 
     def __missing__(self, file: str) -> bool:
         # `copy.deepcopy` only stands between the user's line and ours.
-        return self.setdefault(file, file.startswith(_PACKAGE) or file == copy.__file__)
+        return self.setdefault(file, file.startswith(PACKAGE) or file == copy.__file__)
 
 
-_IS_OURS = _IsOurs()
+IS_OURS = _IsOurs()
 
 
 def is_ours(frame: FrameType) -> bool:
-    return _IS_OURS[frame.f_code.co_filename]
+    return IS_OURS[frame.f_code.co_filename]
 
 
 def user_frame() -> FrameType | None:
     """The nearest frame outside adept."""
     frame: FrameType | None = sys._getframe(2)
-    while frame is not None and _IS_OURS[frame.f_code.co_filename]:
+    while frame is not None and IS_OURS[frame.f_code.co_filename]:
         frame = frame.f_back
     return frame
 
@@ -42,7 +42,7 @@ def capture_site(skip: int = 2) -> Site | None:
         while True:
             frame = sys._getframe(skip)
             code = frame.f_code
-            if not _IS_OURS[code.co_filename]:
+            if not IS_OURS[code.co_filename]:
                 return code, frame.f_lasti
             skip += 1
     except ValueError:  # there are no more frames
@@ -53,7 +53,7 @@ def capture_stack() -> list[Site]:
     """Every place outside adept that the thread is in, outermost first."""
     sites, frame = [], user_frame()
     while frame is not None:
-        if not _IS_OURS[frame.f_code.co_filename]:
+        if not IS_OURS[frame.f_code.co_filename]:
             sites.append((frame.f_code, frame.f_lasti))
         frame = frame.f_back
     return sites[::-1]

@@ -13,6 +13,7 @@ import numpy as np
 
 from adept.backend.base import Shape
 from adept.records.data import NOT_KEPT, Data, DeviceName
+from adept.records.loops import Turn
 from adept.records.ops import OpInfo
 from adept.records.scopes import Place, Scope
 from adept.records.sources import Site
@@ -119,6 +120,7 @@ class Call:
     # By position among inputs then outputs, what it saw if that was not the value's own data, as
     # after a promotion.
     seen: Mapping[int, Data] | None = None
+    turn: Turn | None = None  # of the innermost loop around it
 
     @property
     def results(self) -> Sequence[Value]:

@@ -10,6 +10,7 @@ import numpy as np
 from adept.backend import dtypes
 from adept.backend.devices import CPU, Device
 from adept.backend.dtypes import DType, float32, float64, from_numpy_dtype, get_default_dtype, int32
+from adept.graph.activations import capture_visit
 from adept.graph.node import Call
 from adept.graph.sites import capture_site
 from adept.graph.state import local
@@ -248,7 +249,8 @@ class Tensor(TensorCore):
         site = capture_site()
         identity.site = identity.site or site
         if state.recorders and self._recorders:
-            call = Call(MakeLeaf(), [before], [self._current_value()], site, state.scope, True)
+            after, visit = self._current_value(), capture_visit(2)[1:]
+            call = Call(MakeLeaf(), [before], [after], site, state.scope, True, *visit)
             for recorder in state.recorders:
                 recorder.on_op(call, [freeze_lazily(self)] * 2)
         return self

@@ -89,18 +89,30 @@ class _Layers(Recurrence):
         for layer in range(self.num_layers):
             if layer and self.dropout:
                 x = F.dropout(x, self.dropout, self.training)
-            outputs = []
-            for direction in self._directions:
-                suffix = f"_l{layer}{direction}"
-                # The inputs do not depend on the state, so one product serves every step.
-                mapped = F.linear(x, *self._affine("ih", suffix))
-                steps = mapped.unbind(time) if sizes is None else mapped.split(sizes)
-                start = tuple(part[len(finals)] for part in first)
-                hidden, final = self._scan(steps, start, suffix, backwards=bool(direction))
-                outputs.append(stack(hidden, time) if sizes is None else cat(hidden))
-                finals.append(final)
-            x = cat(outputs, -1) if self.bidirectional else outputs[0]
+            x = self._layer(x, layer, first, finals, time, sizes)
         return x, tuple(stack(parts) for parts in zip(*finals))
+
+    def _layer(
+        self,
+        x: Tensor,
+        layer: int,
+        first: State,
+        finals: list[State],
+        time: int,
+        sizes: Sequence[int] | None,
+    ) -> Tensor:
+        """One layer's output. Its final state in each direction is added to `finals`."""
+        outputs = []
+        for direction in self._directions:
+            suffix = f"_l{layer}{direction}"
+            # The inputs do not depend on the state, so one product serves every step.
+            mapped = F.linear(x, *self._affine("ih", suffix))
+            steps = mapped.unbind(time) if sizes is None else mapped.split(sizes)
+            start = tuple(part[len(finals)] for part in first)
+            hidden, final = self._scan(steps, start, suffix, backwards=bool(direction))
+            outputs.append(stack(hidden, time) if sizes is None else cat(hidden))
+            finals.append(final)
+        return cat(outputs, -1) if self.bidirectional else outputs[0]
 
     def _affine(self, which: str, suffix: str) -> tuple[Tensor, Tensor | None]:
         bias = getattr(self, f"bias_{which}{suffix}") if self.bias else None

@@ -28,6 +28,7 @@ from adept.records.file.cells import (
 from adept.records.file.edits import Edit, read_edit
 from adept.records.file.packing import Unpacker, shaping
 from adept.records.findings import Evidence, Finding, Report
+from adept.records.loops import Loop, Turn
 from adept.records.ops import OpInfo, Role
 from adept.records.passes import Pass
 from adept.records.scopes import Place, Scope
@@ -79,6 +80,7 @@ class Rebuilder:
         self._sites: list[Site] = []
         self._places: list[Place] = []
         self._scopes: list[Scope] = []
+        self._loops: list[Loop] = []
         self._tensors: list[TensorInfo] = []
         self._ops: list[OpInfo] = []
         self._datas: list[tuple[Data, Shape | None]] = []
@@ -104,6 +106,7 @@ class Rebuilder:
         read("sites", self._sites, self._site)
         read("places", self._places, self._place)
         read("scopes", self._scopes, self._scope)
+        read("loops", self._loops, self._loop)
         read("tensors", self._tensors, self._tensor)
         read("ops", self._ops, self._op)
         read("data", self._datas, self._data)
@@ -205,6 +208,18 @@ class Rebuilder:
         parent, label = row(cell, 2)
         label = text(label) if type(label) is str else look_up(self._places, label)
         return Scope(optional(self._scopes, parent), label)
+
+    def _loop(self, cell: Json) -> Loop:
+        within, header, line, turns, is_guess = row(cell, 5)
+        return Loop(self._turn(within), text(header), count(line), count(turns), flag(is_guess))
+
+    def _turn(self, cell: Json) -> Turn | None:
+        if cell is None:
+            return None
+        loop, number = row(cell, 2)
+        turn = look_up(self._loops, loop), count(number)
+        require(0 < turn[1] <= turn[0].turns, "its loop has no such turn")
+        return turn
 
     def _tensor(self, cell: Json) -> TensorInfo:
         site, place, is_parameter = row(cell, 3)
@@ -316,7 +331,7 @@ class Rebuilder:
         return value
 
     def _call(self, cell: Json) -> Call:
-        op, inputs, outputs, site, scope, grad_enabled, seen, title = row(cell, 8)
+        op, inputs, outputs, site, scope, grad_enabled, seen, title, turn = row(cell, 9)
         values = self._values
         call = Call(
             op=look_up(self._ops, op),
@@ -329,6 +344,7 @@ class Rebuilder:
             scope=look_up(self._scopes, scope),
             grad_enabled=flag(grad_enabled),
             order=len(self._calls),
+            turn=self._turn(turn),
         )
         require(len(call.outputs) > call.op.caches, "it has no result")
         self._met.update(call.tensors())

@@ -22,6 +22,7 @@ from adept.records.file.edits import Editor
 from adept.records.file.packing import Packer
 from adept.records.findings import Report
 from adept.records.folders import code_without_folders, without_folders
+from adept.records.loops import Loop
 from adept.records.ops import OpInfo
 from adept.records.scopes import Place, Scope
 from adept.records.sources import UNKNOWN, Site, Source, Statement
@@ -66,7 +67,7 @@ class _Table(Generic[Item]):
         return self.numbers[item]
 
     def parent(self, item: Any) -> int | None:
-        """Of a scope, place or statement. They may nest too deeply for recursion."""
+        """Of a scope, place, statement or loop. They may nest too deeply for recursion."""
         unseen, around = [], item.parent
         while around is not None and around not in self.numbers:
             unseen.append(around)
@@ -95,6 +96,7 @@ class _Tables:
         self.statements = _Table(self._statement)
         self.sites, self.places = _Table(self._site), _Table(self._place)
         self.scopes, self.tensors = _Table(self._scope), _Table(self._tensor)
+        self.loops = _Table(self._loop)
         self.ops, self.data = _Table(self._op), _Table(self._data)
         self.values, self.calls = _Table(self._value), _Table(self._call)
 
@@ -130,6 +132,7 @@ class _Tables:
             "sites": self.sites.rows,
             "places": self.places.rows,
             "scopes": self.scopes.rows,
+            "loops": self.loops.rows,
             "tensors": self.tensors.rows,
             "ops": self.ops.rows,
             "data": self.data.rows,
@@ -157,6 +160,10 @@ class _Tables:
     def _scope(self, scope: Scope) -> Json:
         label = scope.label
         return [self.scopes.parent(scope), label if isinstance(label, str) else self.places(label)]
+
+    def _loop(self, loop: Loop) -> Json:
+        within = loop.within and [self.loops.parent(loop), loop.within[1]]
+        return [within, loop.header, loop.line, loop.turns, loop.is_guess]
 
     def _tensor(self, tensor: TensorInfo) -> Json:
         return [self.sites(tensor.site), self.places(tensor.place), tensor.is_parameter]
@@ -245,6 +252,7 @@ class _Tables:
             call.grad_enabled,
             [[at, self._reference(data)] for at, data in (call.seen or {}).items()],
             self.texts(self._record.pass_titles.get(call)),
+            call.turn and [self.loops(call.turn[0]), call.turn[1]],
         ]
 
     def _step(self, step: StepRecord) -> Json:

@@ -13,11 +13,11 @@ from numpy import asarray, ndarray
 
 from adept.backend.cpu import QUIET
 from adept.backend.devices import CPU
+from adept.graph.activations import capture_visit
 from adept.graph.cuts import note_cut
 from adept.graph.node import Call, Node, Receiver
 from adept.graph.op import Op
 from adept.graph.recorder import join_tapes, open_tapes
-from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.graph.values import Identity, Value
 from adept.tensors.core import TensorCore
@@ -93,7 +93,8 @@ def apply_fast(op: Op, operands: Sequence[Any]) -> Tensor | None:
         inputs = [x._current_value() if isinstance(x, TensorCore) else x for x in operands]
     arrays.append(result)
     value = output._value = Value(result, CPU, has_grad, Identity(output) if recorders else None)
-    call = Call(op, inputs, (value,), capture_site(3), state.scope, state.grad_enabled)
+    site, activation, visit = capture_visit(3)
+    call = Call(op, inputs, (value,), site, state.scope, state.grad_enabled, activation, visit)
     if has_grad:
         output._node = Node(call, receivers, tuple(needs), arrays, recorders)
         output._requires_grad = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from adept.graph.activations import capture_visit
 from adept.graph.node import Call, Node, Receiver
 from adept.graph.op import Op
 from adept.graph.recorder import Recorder
@@ -46,7 +47,8 @@ def connect(
         needs.append(receiver is not None)
 
     values: list[Value] = []
-    call = Call(op, inputs, values, capture_site(3), state.scope, state.grad_enabled)
+    site, activation, visit = capture_visit(3)
+    call = Call(op, inputs, values, site, state.scope, state.grad_enabled, activation, visit)
     node = Node(call, receivers, tuple(needs), held, recorders, context) if True in needs else None
     constants = op.constant_outputs
     if op.caches:

@@ -14,14 +14,16 @@ Kind: TypeAlias = Literal[
 ]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Group:
     name: str  # what `expand` and `collapse` take
     kind: Kind
     children: list[Item]
-    detail: str = ""  # a module's class; like groups have the same
+    detail: str = ""  # a module's class or a loop's header; like groups have the same
     repeats: int = 0  # how many like parts it consists of, if it does
     is_whole_model: bool = False  # an outermost module, which has no path
+    title: str = ""  # its label, where the usual one would mislead
+    line: int = 0  # of a loop
     # The outline fills these in.
     number: int = 0
     path: str = ""  # what `enter` takes; no other group has it
@@ -32,6 +34,8 @@ class Group:
 
     @property
     def label(self) -> str:
+        if self.title:
+            return self.title
         if self.repeats:
             return f"{self.name} ×{self.repeats}"
         return f"{self.name}: {self.detail}" if self.name.isdigit() else self.name
@@ -51,7 +55,9 @@ class Group:
         while stack:
             group = stack.pop()
             yield group
-            stack += [child for child in reversed(group.children) if isinstance(child, Group)]
+            for child in reversed(group.children):
+                if type(child) is Group:
+                    stack.append(child)
 
     def leaves(self) -> list[Value]:
         return [each for group in self.walk() for each in group.children if isinstance(each, Value)]

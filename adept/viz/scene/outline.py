@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from adept.records.passes import Pass
 from adept.records.scopes import Place, Scope
 from adept.records.tables import Call, Value
-from adept.viz.scene.groups import Group, Item, first_call, is_leaves, last_call
-from adept.viz.scene.patterns import find_structure, merge_like_modules
+from adept.viz.scene.groups import Group, Item, first_call, is_leaves
+from adept.viz.scene.loops import Loops
+from adept.viz.scene.patterns import fold_functions, fold_pieces, merge_like_modules, tell_apart
 from adept.viz.scene.stretches import Stretches
 
 # Up to this many cards are shown as they are, unless the user's own scopes say how to fold.
@@ -35,28 +36,29 @@ class Outline:
         self.calls = record.calls
         self._chains = _chains(call.scope for call in self.calls)
         self.position = {call: at for at, call in enumerate(self.calls)}
-        self._layers: dict[Call, str] = {}
-        self._stretches = Stretches(record, self.position, self._layers)
+        self._names: dict[Call, str] = {}  # of the modules and turns that are a single op
+        self._loops = Loops(self.calls, self._names)
+        self._stretches = Stretches(record, self.position, self._names)
         self.root = Group("", "root", self._by_pass())
-        leaves = [value for value in record.values if value not in record.makers]
+        makers = record.makers
+        leaves = [value for value in record.values if value not in makers]
         large = len(self.calls) + len(leaves) > FLAT_LIMIT
-        for group in list(self.root.walk()):
+        declared = list(self.root.walk())
+        for group in declared:
             group.children = merge_like_modules(group)
-        for group in list(self.root.walk()):
-            if large and len(group.children) > (_LONGEST_RUN if group.repeats else _CROWDED):
-                group.children = find_structure(group.children)
-        for group in self.root.walk() if large else ():
-            if len(group.children) > (
-                _LONGEST_RUN if group.repeats and group.kind != "loop" else _CROWDED
-            ):
-                self._cut_up(group)
+        for group in declared:
+            if (large and _is_crowded(group)) or _has_namesakes(group):
+                group.children = self._loops.fold(group.children)
+        for group in self.root.walk():
+            if large and len(group.children) > _CROWDED:
+                self._make_room(group)
         self.parents: dict[Item, Group] = {}
         self._uses: dict[Value, list[int]] = {leaf: [] for leaf in leaves}
         self._inputs: set[Value] = set()
-        self._settle(self.root)
+        self._settle(self.root, 0)
         self._place_leaves()
         self.groups: list[Group] = []
-        self._paths: Counter[str] = Counter()
+        self._paths: dict[str, int] = {}  # how many groups have asked for each
         self._register(list(self.root.walk()))
 
     def divide(self, group: Group) -> bool:
@@ -65,28 +67,35 @@ class Outline:
         work = [child for child in before if not is_leaves(child)]
         leaves = before[len(work) :]
         if len(work) > 2 and (len(work) > _FEW or len(work) >= len(leaves)):
-            work = self._fewer(work)
+            work = self._fewer(group, work)
         old = set(group.walk())
         group.children = work
-        self._settle(group)
+        self._settle(group, group.start)
         # Inputs stay in sight for as long as there are other ways to make room.
         is_last_resort = len(work) + len(leaves) == len(before)
         leaves = self._hand_down(leaves, work, is_last_resort or len(leaves) > _FEW)
         if len(leaves) > _FEW or (len(leaves) > 2 and len(work) + len(leaves) == len(before)):
             leaves = self._stretches.of(leaves, min(len(leaves) // 2 + 1, 2 if work else _FEW))
         group.children = work + leaves
-        self._adopt(group, leaves)
+        self._settle(group, group.start)
         self._register([each for each in group.walk() if each not in old])
-        self._count_cards(list(group.walk()))
         return len(group.children) < len(before)
 
-    def _fewer(self, work: list[Item]) -> list[Item]:
-        found = find_structure(work)
+    def _fewer(self, group: Group, work: list[Item]) -> list[Item]:
+        found = self._loops.fold(work)
         if len(found) == 1 and isinstance(found[0], Group):
-            found = found[0].children
+            found = found[0].children  # a canvas of one card would show nothing
+        elif group.kind != "loop" and not group.is_stretch:
+            found = fold_functions(fold_pieces(found))
         if 4 * len(found) <= 3 * len(work):
             return found
-        return self._stretches.of(work, max(min(len(work) // 2, _FEW), 2))
+        return self._stretches.of(found, max(min(len(found) // 2, _FEW), 2))
+
+    def _make_room(self, group: Group) -> None:
+        if _is_crowded(group) and group.kind != "loop" and not group.repeats:
+            group.children = fold_functions(fold_pieces(group.children))
+        if _is_crowded(group):
+            self._cut_up(group)
 
     def _hand_down(self, leaves: list[Item], work: list[Item], inputs_too: bool) -> list[Item]:
         """Move each leaf that only one of the groups in `work` uses into it. Return the others."""
@@ -110,25 +119,30 @@ class Outline:
                 self._cut_up(child)
 
     def _register(self, groups: list[Group]) -> None:
-        """Give new groups, which come outer before inner, their numbers and paths."""
-        for group in groups:
-            group.number = len(self.groups)
-            self.groups.append(group)
-        for group in sorted(groups, key=lambda group: group.kind not in _DECLARED):
-            path = group.name
-            if group.kind not in _DECLARED:
-                around = (x for x in self.ancestors(group) if x.kind not in _TRANSPARENT)
-                path = f"{next(around).path}/{path}".removeprefix("/")
-            group.path = path
-            while self._paths[group.path]:
-                self._paths[path] += 1
-                group.path = f"{path} ({self._paths[path]})"
-            self._paths[group.path] += 1
-        self._count_cards(groups)
+        """Give new groups, which come outer before inner, their numbers, labels and paths."""
+        siblings: dict[Group | None, list[Group]] = defaultdict(list)
+        for number, group in enumerate(groups, len(self.groups)):
+            group.number = number
+            siblings[self.parents.get(group)].append(group)
+            if group.kind in _DECLARED:
+                group.path = self._unused(group.title or group.name)
+        self.groups += groups
+        for parent, children in siblings.items():
+            tell_apart([x for x in parent.children if isinstance(x, Group)] if parent else [])
+            while parent and parent.kind in _TRANSPARENT:
+                parent = self.parents[parent]
+            prefix = f"{parent.path}/" if parent and parent.path else ""
+            for group in children:
+                if group.kind not in _DECLARED:
+                    group.path = self._unused(prefix + group.name)
 
-    def _count_cards(self, groups: list[Group]) -> None:
-        for group in reversed(groups):
-            group.cards = sum(c.cards if isinstance(c, Group) else 1 for c in group.children)
+    def _unused(self, path: str) -> str:
+        unused = path
+        while unused in self._paths:
+            self._paths[path] += 1
+            unused = f"{path} ({self._paths[path]})"
+        self._paths[unused] = 1
+        return unused
 
     def ancestors(self, item: Item) -> Iterator[Group]:
         while item in self.parents:
@@ -163,7 +177,7 @@ class Outline:
                 items.append(Group(scope.path, "scope", children))
             elif len(children) == 1 and not _has_parameters(children[0]):
                 items += children
-                self._layers.setdefault(first_call(children[0]), scope.label.title)
+                self._names.setdefault(first_call(children[0]), scope.label.title)
             else:
                 place, path = scope.label, scope.label.title
                 name = (
@@ -174,18 +188,20 @@ class Outline:
                 )
         return items
 
-    def _settle(self, group: Group) -> None:
-        self._adopt(group, group.children)
-        if group.children and group.kind != "leaves":
-            group.start = self.position[first_call(group)]
-            group.stop = self.position[last_call(group)] + 1
-
-    def _adopt(self, group: Group, children: list[Item]) -> None:
-        for child in children:
-            self.parents[child] = group
+    def _settle(self, group: Group, start: int) -> None:
+        """Work out the parents, depths, spans and counts in a group whose first call is known."""
+        parents, stop, cards = self.parents, start, 0
+        for child in group.children:
+            parents[child] = group
             if isinstance(child, Group):
                 child.depth = group.depth + 1
-                self._settle(child)
+                self._settle(child, stop)
+                stop, cards = stop + child.stop - child.start, cards + child.cards
+            else:
+                stop, cards = stop + isinstance(child, Call), cards + 1
+        group.cards = cards
+        if group.kind != "leaves":
+            group.start, group.stop = start, stop
 
     def _place_leaves(self) -> None:
         """A leaf goes in the smallest group with all its uses, and a parameter with its first.
@@ -209,7 +225,11 @@ class Outline:
             if len(own) > FLAT_LIMIT:
                 self._cut_up(folded)
             group.children += folded.children
-            self._adopt(group, folded.children)
+            folded.depth = group.depth
+            self._settle(folded, 0)
+            self.parents.update(dict.fromkeys(folded.children, group))
+            for each in (group, *self.ancestors(group)):
+                each.cards += len(own)
 
     def _home(self, leaf: Value) -> Group:
         places = self._uses[leaf]
@@ -255,6 +275,17 @@ def _chains(scopes: Iterable[Scope]) -> dict[Scope, _Chain]:
             length, outermost = length + 1, (*outermost, each)[:_DEEPEST_GROUP]
             chains[each] = _Chain(length, outermost)
     return chains
+
+
+def _is_crowded(group: Group) -> bool:
+    is_stack = group.repeats and group.kind in ("module", "run")
+    return len(group.children) > (_LONGEST_RUN if is_stack else _CROWDED)
+
+
+def _has_namesakes(group: Group) -> bool:
+    """Whether a module or a scope comes several times, as it does in a loop."""
+    names = [child.name for child in group.children if isinstance(child, Group)]
+    return len(set(names)) < len(names)
 
 
 def _has_parameters(item: Item) -> bool:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Hashable
 
 from adept.records.tables import Call
 from adept.viz.scene.groups import Group, Item, last_call
 
-_MOST_CHILDREN = 24
 _FEWEST_ALIKE = 3
+_FEWEST_PIECES = 7
 _SMALLEST_FUNCTION = 3
-_DEEPEST_LOOP = 8  # layers that run there and back again look like loops in loops without end
 
 
 def merge_like_modules(parent: Group) -> list[Item]:
@@ -19,103 +19,79 @@ def merge_like_modules(parent: Group) -> list[Item]:
 
     def likeness(item: Item) -> Hashable:
         if not isinstance(item, Group) or item.kind != "module":
-            return id(item)
+            return None
         stem, _, last = item.name.rpartition(".")
-        return (stem, item.detail, len(item.children)) if last.isdigit() else id(item)
+        return (stem, item.detail, len(item.children)) if last.isdecimal() else None
 
     merged: list[Item] = []
-    for _, alike in itertools.groupby(parent.children, likeness):
+    for like, alike in itertools.groupby(parent.children, likeness):
         run = list(alike)
-        first = run[0]
-        if len(run) < _FEWEST_ALIKE or not isinstance(first, Group):
+        modules = [each for each in run if isinstance(each, Group)] if like else []
+        # The same layers again are the turns of a loop.
+        if len(modules) < _FEWEST_ALIKE or len({each.name for each in modules}) < len(run):
             merged += run
-        elif len(run) == len(parent.children) and _holds_directly(parent, first):
+        elif len(run) == len(parent.children) and _holds_directly(parent, modules[0]):
             parent.repeats = len(run)
             return run
         else:
-            name = first.name.rpartition(".")[0] or first.detail
-            merged.append(Group(name, "run", run, detail=first.detail, repeats=len(run)))
+            name = _stem(modules[0]) or modules[0].detail
+            merged.append(Group(name, "run", run, detail=modules[0].detail, repeats=len(run)))
+    _name_partial_runs([each for each in merged if isinstance(each, Group)])
     return merged
+
+
+def _stem(module: Group) -> str:
+    return module.name.rpartition(".")[0]
 
 
 def _holds_directly(parent: Group, module: Group) -> bool:
     """Whether `module` is an item of `parent` itself, and not of a list in it."""
-    stem = module.name.rpartition(".")[0]
+    stem = _stem(module)
     return parent.kind == "module" and (stem == parent.name or (parent.is_whole_model and not stem))
 
 
-def find_structure(items: list[Item], depth: int = 0) -> list[Item]:
-    """Fewer items, by loop and by function."""
-    return _functions(_loops(items, depth))
+def _name_partial_runs(siblings: list[Group]) -> None:
+    """ "blocks.3–5" for what is only some of the blocks."""
+    lists = Counter(each.name if each.kind == "run" else _stem(each) for each in siblings)
+    for run in siblings:
+        if run.kind == "run" and lists[run.name] > 1:
+            modules = [each for each in run.children if isinstance(each, Group)]
+            numbers = [int(each.name.rpartition(".")[2]) for each in modules]
+            if all(abs(b - a) == 1 for a, b in itertools.pairwise(numbers)):
+                run.title = f"{'layers ' * (not _stem(modules[0]))}{modules[0].name}–{numbers[-1]}"
+            else:
+                run.title = f"{modules[0].name} … {modules[-1].name}"
 
 
-def _place(item: Item) -> Hashable:
-    """Where in the source an item came from; the same on every turn of a loop."""
-    if isinstance(item, Group):
-        return item.name, item.kind
-    call = last_call(item)
-    return call.site, call.op.name
+def tell_apart(siblings: list[Group]) -> None:
+    """Give groups that would read alike their line, or else a number."""
+    counts = Counter(each.label for each in siblings)
+    if len(counts) == len(siblings):
+        return
+    lines = Counter((each.label, each.line) for each in siblings)
+    seen: Counter[str] = Counter()
+    for group in siblings:
+        label = group.label
+        seen[label] += 1
+        if counts[label] > 1 and group.line and lines[label, group.line] == 1:
+            group.title = f"{label}, line {group.line}"
+        elif seen[label] > 1:
+            noun = "call " * (group.kind in ("module", "run", "function"))
+            group.title = f"{label} ({noun}{seen[label]})"
 
 
-def _loops(items: list[Item], depth: int) -> list[Item]:
-    if depth == _DEEPEST_LOOP:
-        return items
-    places = [_place(item) for item in items]
-    last_seen = {place: at for at, place in enumerate(places)}
+def fold_pieces(items: list[Item]) -> list[Item]:
+    """One group for the many like ops of one expression, such as the slices of an `unbind`."""
     found: list[Item] = []
-    start = 0
-    while start < len(items):
-        # A loop lasts for as long as any place seen in it is still to come again.
-        stop, at = last_seen[places[start]] + 1, start
-        while at < stop:
-            stop, at = max(stop, last_seen[places[at]] + 1), at + 1
-        turns = _turns(items[start:stop], places[start:stop])
-        if len(turns) > 2 and (count := _preparation(turns[0], turns[1])):
-            found += _loops(turns[0][:count], depth + 1)
-            turns = [turn for turn in (turns[0][count:], *turns[1:]) if turn]
-        if len(turns) < (_FEWEST_ALIKE if all(len(turn) == 1 for turn in turns) else 2):
-            found += [item for turn in turns for item in turn]
+    for _, alike in itertools.groupby(
+        items, lambda x: (x.site, x.turn, x.op.name) if isinstance(x, Call) else None
+    ):
+        run = list(alike)
+        if isinstance(run[0], Call) and _FEWEST_PIECES <= len(run) < len(items):
+            found.append(Group(run[0].op.name, "function", run, repeats=len(run)))
         else:
-            groups: list[Item] = [_turn(at, turn, depth) for at, turn in enumerate(turns, 1)]
-            name = groups[0].op.name if isinstance(groups[0], Call) else "loop"
-            found.append(Group(name, "loop", groups, name, len(turns)))
-        start = stop
+            found += run
     return found
-
-
-def _preparation(first: list[Item], second: list[Item]) -> int:
-    """How many items of the first turn only prepare the loop, to judge by the second."""
-    own, body = list(map(_place, first)), set(map(_place, second))
-    if 2 * len(body.intersection(own)) < len(body):
-        return len(own)
-    return max((at + 1 for at, place in enumerate(own) if place not in body), default=0)
-
-
-def _turns(items: list[Item], places: list[Hashable]) -> list[list[Item]]:
-    """Split a loop at the place that repeats least often, which belongs to the outermost loop."""
-    visits: dict[Hashable, list[int]] = {}
-    for at, place in enumerate(places):
-        visits.setdefault(place, []).append(at)
-    repeated = [seen for seen in visits.values() if len(seen) > 1]
-    if not repeated:
-        return [items]
-    # A short burst, such as slicing the input up front, marks no turn of the loop.
-    widest = max(seen[-1] - seen[0] for seen in repeated)
-    repeated = [seen for seen in repeated if 4 * (seen[-1] - seen[0]) >= widest]
-    fewest = min(map(len, repeated))
-    markers = [seen for seen in repeated if len(seen) == fewest]
-    closing = max(markers, key=lambda seen: seen[-1])
-    cuts = [at + 1 for at in closing[:-1]] if closing[-1] == len(items) - 1 else markers[0][1:]
-    return [items[a:b] for a, b in itertools.pairwise([0, *cuts, len(items)])]
-
-
-def _turn(number: int, items: list[Item], depth: int) -> Item:
-    if len(items) == 1:
-        return items[0]
-    inner = find_structure(items, depth + 1) if len(items) > _MOST_CHILDREN else items
-    if len(inner) == 1 and isinstance(inner[0], Group):
-        inner = inner[0].children
-    return Group(f"iteration {number}", "turn", inner)
 
 
 def _function(item: Item) -> str:
@@ -123,14 +99,16 @@ def _function(item: Item) -> str:
     return "" if site is None else site.qualified_name.partition(".<locals>.<")[0]
 
 
-def _functions(items: list[Item]) -> list[Item]:
+def fold_functions(items: list[Item]) -> list[Item]:
     """Group each visit to a function other than the one that the items end in."""
     home = _function(items[-1])
     found: list[Item] = []
     for function, visit in itertools.groupby(items, _function):
         run = list(visit)
         name = function.rpartition("<locals>.")[2]
-        if function == home or name.startswith("<") or len(run) < _SMALLEST_FUNCTION:
+        # A module's last op is in its own `forward`, which says nothing of who called it.
+        is_modules = name.endswith(".forward") and any(isinstance(each, Group) for each in run)
+        if function == home or name[:1] in "<" or len(run) < _SMALLEST_FUNCTION or is_modules:
             found += run
         else:
             found.append(Group(f"{name}()", "function", run))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from adept.records.passes import Pass
@@ -22,20 +21,23 @@ _NUMBERED = re.compile(r"(.*?)(\d+)(\]?)")
 
 class Stretches:
     def __init__(
-        self, record: Pass, position: Mapping[Call, int], layers: Mapping[Call, str]
+        self, record: Pass, position: Mapping[Call, int], names: Mapping[Call, str]
     ) -> None:
-        """`layers` names the modules that ran a single op, and so have no group."""
-        self._record, self._position, self._layers = record, position, layers
+        """`names` has the modules and turns that ran a single op, and so have no group."""
+        self._record, self._position, self._own_names = record, position, names
+        self._leaf_numbers: dict[Value, int] = {}
 
     def of(self, items: list[Item], most: int) -> list[Item]:
         """At most `most` items in place of three or more: leaves, or else calls and groups."""
         are_leaves = is_leaves(items[0])
+        for number, leaf in enumerate(_leaves_in(items) if are_leaves else (), 1):
+            self._leaf_numbers.setdefault(leaf, number)
         if are_leaves or self._range_name(items):
             cuts = list(range(0, len(items), _round_length(len(items), most)))[1:]
         else:
             cuts = self._narrow_places(items, most)
         parts = [items[a:b] for a, b in itertools.pairwise([0, *cuts, len(items)])]
-        names = self._names([part for part in parts if len(part) > 1], are_leaves)[::-1]
+        names = self._names([part for part in parts if len(part) > 1])[::-1]
         return [
             Group(names.pop(), "leaves" if are_leaves else "stretch", part) if part[1:] else part[0]
             for part in parts
@@ -82,28 +84,27 @@ class Stretches:
                 costs[at] += _WITHIN_A_LINE * (_line(before) == _line(after))
         return costs
 
-    def _names(self, parts: list[list[Item]], are_leaves: bool) -> list[str]:
-        """The best name that tells each part from the others."""
-        names = [self._range_name(part) or _lines(part) or self._ends(part) for part in parts]
-        for other in (self._ends, self._numbers)[: 1 if are_leaves else 2]:
-            counts = Counter(names)
-            names = [other(part) if counts[name] > 1 else name for name, part in zip(names, parts)]
-        if len(set(names)) < len(names):
-            stops = list(itertools.accumulate(sum(map(_leaves_in, part)) for part in parts))
-            return [f"leaves {a + 1}–{b}" for a, b in itertools.pairwise([0, *stops])]
-        return names
+    def _names(self, parts: list[list[Item]]) -> list[str]:
+        """The best kind of name that tells each part from the others."""
+        for naming in (lambda x: self._range_name(x) or _lines(x) or self._ends(x), self._ends):
+            names = list(map(naming, parts))
+            if len(set(names)) == len(names):
+                return names
+        return list(map(self._numbers, parts))
 
     def _range_name(self, items: Sequence[Item]) -> str | None:
         """Such as "iterations 1–10", "blocks.0–9" or "xs[0–9]", if the items count upwards."""
         found: list[re.Match[str]] = []
-        for item in items:
+        is_turns = all(self._name(each).startswith("iteration ") for each in (items[0], items[-1]))
+        for item in (items[0], items[-1]) if is_turns else items:
             match = _NUMBERED.fullmatch(self._name(item))
             if match is None or (found and match.group(1, 3) != found[0].group(1, 3)):
                 return None
             found.append(match)
         if any(int(a[2]) >= int(b[2]) for a, b in itertools.pairwise(found)):
             return None
-        stem = re.sub(r"(iteration|call) $", r"\1s ", found[0][1]) or "layers "
+        stem = {"iteration ": "iterations ", "": "layers "}.get(found[0][1], found[0][1])
+        stem += "~" * getattr(items[0], "title", "").startswith("iteration ~")
         return f"{stem}{found[0][2]}–{found[-1][2]}{found[0][3]}"
 
     def _ends(self, items: Sequence[Item]) -> str:
@@ -114,9 +115,13 @@ class Stretches:
             last = next(x for x in reversed(last.children) if is_leaves(x) == is_leaves(last))
         if first is not items[0] and (name := self._range_name([first, last])):
             return name
-        return " … ".join(shorten(self._short_name(each), _NAME_WIDTH) for each in (first, last))
+        names = [shorten(self._short_name(each), _NAME_WIDTH) for each in (first, last)]
+        return " … ".join(names) if len(set(names)) > 1 else _lines(items) or self._numbers(items)
 
     def _numbers(self, items: Sequence[Item]) -> str:
+        if is_leaves(items[0]):
+            leaves = _leaves_in(items)
+            return f"leaves {self._leaf_numbers[leaves[0]]}–{self._leaf_numbers[leaves[-1]]}"
         first, last = self._position[first_call(items[0])], self._position[last_call(items[-1])]
         return f"ops {first + 1}–{last + 1}"
 
@@ -125,13 +130,15 @@ class Stretches:
             return item.name
         if isinstance(item, Value):
             return self._record.title(item)
-        return self._layers.get(item, "")
+        return self._own_names.get(item, "")
 
     def _short_name(self, item: Item) -> str:
         if isinstance(item, Call):
             name = self._name(item) or self._record.title(item.outputs[0])
             return name if len(name) <= _NAME_WIDTH else item.op.name
         if isinstance(item, Group) and item.kind == "module":
+            if item.name.isdigit():
+                return f"{item.detail} {item.name}"
             return re.sub(r".*\.(?=\D)", "", item.name)  # the breadcrumb has the rest
         return self._name(item)
 
@@ -157,5 +164,6 @@ def _line(call: Call) -> tuple[int, int]:
     return call.site.body if call.site else -1, source_of(call.site).line
 
 
-def _leaves_in(item: Item) -> int:
-    return len(item.leaves()) if isinstance(item, Group) else 1
+def _leaves_in(items: Sequence[Item]) -> list[Value]:
+    nested = (item.leaves() if isinstance(item, Group) else [item] for item in items)
+    return [leaf for leaves in nested for leaf in leaves if isinstance(leaf, Value)]
