@@ -16,6 +16,8 @@ from adept.viz.scene.outline import Outline
 from adept.viz.scene.scene import Scene
 
 _MOST_THAT_FIT = 60  # cards and pills
+# To make room, cards give up their heat maps, and then layers their docked weights.
+_DENSITIES = ((False, False), (True, False), (True, True))
 _MOST_KEPT = 256
 _PAGE_HEIGHT = 1400
 
@@ -100,10 +102,14 @@ class Atlas:
         body = folding.shown_body(group)
         if folding.count_cards(body, self.opened) > 2 * _MOST_THAT_FIT:
             return False
-        scene = Scene(self.model, self.outline, self.opened, group)
+        parts = self.model, self.outline, self.opened, group
+        scene = Scene(*parts)
         if sum(card.host is None for card in scene.cards) > _MOST_THAT_FIT:
             return False
-        for is_compact in (False, True)[: 1 + may_be_compact]:
+        for is_compact, is_bare in _DENSITIES[: None if may_be_compact else 1]:
+            if is_bare and not any(card.group and card.docked for card in scene.cards):
+                break
+            scene = Scene(*parts, is_bare) if is_bare else scene
             placement = Placement(scene, self.direction, is_compact, room.height)
             if self.direction in ("TB", "BT") or placement.fits(room):
                 self._placements[group] = placement

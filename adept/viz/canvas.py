@@ -119,13 +119,16 @@ class Canvas:
     def _card(self, card: Card) -> dict[str, Any]:
         ids, timeline = self.model.value_ids, self.timeline
         runs, frames = timeline.runs(card), self.scene.frames_of(card)
-        inner = [] if self._is_deep(card) or (card.call and not card.is_pill) else card.calls
+        values = [card.value]
+        if card.is_pill or (card.group and card.calls and not self._is_deep(card)):
+            values += [value for call in card.calls for value in call.results]
+            values += card.group.leaves() if card.group else ()
         first, last = span = (runs[0][0], runs[-1][1]) if runs else (0, 0)
         is_several = timeline.is_backward and first < last and not card.is_pill
         return {
             "name": labels.full_name(self.model, card.item, card.value),
             "value": ids[card.value],
-            "values": list({ids[v] for call in inner for v in call.results} | {ids[card.value]}),
+            "values": sorted({ids[value] for value in values}),
             "span": span if runs else None,
             "steps": [step for step, _ in runs] if card.is_pill else None,
             "group": card.group and card.group.number,

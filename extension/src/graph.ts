@@ -95,9 +95,10 @@ export class Graph {
       this.layout = layout;
       [this.under.innerHTML, this.over.innerHTML] = [layout.under, layout.over];
       this.layoutSlots = [...this.slotsIn(this.under), ...this.slotsIn(this.over)];
-      layout.boxes.forEach(([x, y], at) => {
-        this.cards[at]!.setAttribute("transform", `translate(${x} ${y})`);
-      });
+      for (const part of this.nodes.querySelectorAll<SVGGElement>("[data-place]")) {
+        const [x, y] = layout.boxes[Number(part.dataset.place)]!;
+        part.setAttribute("transform", `translate(${x} ${y})`);
+      }
       this.pulses.replaceChildren();
       this.select(this.selected);
       this.draw();

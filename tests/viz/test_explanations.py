@@ -14,7 +14,7 @@ from adept.viz.panels.answers import answer
 from tests.ops.table import load_rows, weighted_sum
 from tests.support import scenarios
 from tests.support.passes import pass_from
-from tests.viz.looking import ask, card, number, plain, request, scene, step_text, value_number
+from tests.viz.looking import ask, card, number, plain, request, step_text, value_number
 
 pytestmark = pytest.mark.usefixtures("recording")
 
@@ -150,10 +150,10 @@ def test_numbers(value, text):
 
 def test_forward_mode_has_the_same_layout():
     view = viz.backward(scenarios.neuron(adept)[0])
-    boxes = [each["box"] for each in scene(view)["cards"]]
+    boxes = view._shown.current.layout().boxes
     view.step = 3
     request(view, kind="mode", mode="forward")
-    assert ([each["box"] for each in scene(view)["cards"]], view.step) == (boxes, 0)
+    assert (view._shown.current.layout().boxes, view.step) == (boxes, 0)
     assert "tanh(z = 0.4) → h = 0.3799" in plain(ask(view, "forward:3")["html"])
     (svg,) = request(view, kind="export", format="svg", step=2, colour="step")["buffers"]
     assert [card(svg, name)["value_text"] for name in ("z", "h")] == ["0.4", "pending"]

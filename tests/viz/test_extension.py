@@ -193,7 +193,7 @@ def test_an_interrupt_while_drawing_gives_one_line(shell, monkeypatch):
         raise KeyboardInterrupt
 
     run(shell, NEURON)
-    monkeypatch.setattr("adept.viz.draw.graph.draw", interrupt)
+    monkeypatch.setattr("adept.viz.canvas.Drawing", interrupt)
     with pytest.raises(UsageError, match="Interrupted"):
         magic(shell, "%backward out")
 

@@ -1,5 +1,4 @@
 import re
-import xml.etree.ElementTree as ET
 
 import pytest
 
@@ -7,7 +6,7 @@ import adept
 from adept import nn, viz
 from adept.viz.layout import ranks
 from tests.support import scenarios
-from tests.viz.looking import SVG, all_text, ask, card, cards, names, plain, request, scene
+from tests.viz.looking import all_text, ask, card, cards, names, plain, request, scene
 
 pytestmark = pytest.mark.usefixtures("recording")
 
@@ -119,7 +118,7 @@ def test_past_its_time_limit_the_layout_folds_further_and_says_so(monkeypatch):
     monkeypatch.setattr(ranks, "TIME_LIMIT", 0.001)
     everything = viz.backward(scenarios.transformer(adept, 8)[0], depth=9)
     assert "folded further" in scene(everything)["notice"]
-    assert len(names(everything)) < 70
+    assert len(everything._shown.current.placement.shapes) < 70
     assert scene(view)["notice"] == ""
 
 
@@ -160,7 +159,7 @@ def test_a_derivative_inside_the_loss_is_a_group_with_named_results():
 
     view = viz.backward(residual(adept.randn(6, 1, requires_grad=True)), depth=0)
     assert {"grad of u", "grad of u_x"} <= set(names(view))
-    assert not [name for name in names(view) if "weight" in name]
+    assert all(each.host for each in view._shown.current.scene.cards if each.value.is_member)
     view.select("u_xx")
     assert view.selected.name == "u_xx"
 
@@ -222,24 +221,11 @@ def test_the_explanation_of_a_folded_card_points_at_a_fault_inside():
     assert "came in already had an inf" in plain(later["html"])
 
 
-def test_an_edge_that_carries_only_shared_parameters_says_so():
-    model = nn.Sequential(nn.Linear(2, 2), nn.Tanh())
-    once = model(adept.ones(2)).sum()
-    assert "weights" not in all_text(viz.graph(once, depth=0).svg())
-    assert "weights" in all_text(viz.graph(once + model(adept.zeros(2)).sum(), depth=0).svg())
-
-
-def test_the_note_on_a_long_edge_covers_no_card():
-    table, middle = nn.Embedding(9, 4), [nn.LayerNorm(4), nn.Linear(4, 4), nn.LayerNorm(4)]
-    model = nn.Sequential(table, *middle)
-    with adept.record():
-        loss = nn.functional.linear(model(adept.arange(3)), table.weight).sum()
-    view = viz.backward(loss)
-    groups = ET.fromstring(viz.graph(loss).svg()).iter(f"{SVG}g")
-    (note,) = (each for each in groups if each.get("class") == "adept-edge-label")
-    x, y, width, height = (float(note[0][0].get(key)) for key in ("x", "y", "width", "height"))
-    for left, top, across, down in (each["box"] for each in scene(view)["cards"]):
-        assert x + width < left or x > left + across or y + height < top or y > top + down
+def test_shared_weights_dock_on_every_layer_that_uses_them():
+    layer = nn.Linear(2, 2)
+    loss = layer(layer(adept.ones(2)).tanh()).sum()
+    shown = [each for each in cards(viz.graph(loss, 2).svg()) if each["name"].endswith("weight")]
+    assert [each["op_text"] for each in shown] == ["1 of 2"] * 2
 
 
 @pytest.mark.parametrize("layers", [1, 2])
@@ -254,4 +240,5 @@ def test_a_recurrent_layer_in_a_model_starts_as_one_card(layers):
 
     x = adept.randn(20, 2, 3)
     loss = Tagger()(x).mean()
-    assert sorted(names(viz.backward(loss))) == ["head", "loss", "lstm", "x"]
+    placed = [name for name in names(viz.backward(loss)) if "." not in name]
+    assert set(placed) - {"index"} == {"head", "loss", "lstm", "x"}

@@ -62,10 +62,10 @@ def test_folded_leaves_turn_red_for_one_that_is_hidden():
     many, scale = leaves(200), adept.ones(400)
     scale[2] = float("inf")
     svg = viz.graph((adept.cat(many) * scale).sum()).svg()
-    assert card(svg, "leaves 1–50")["grad_text"] == card(svg, "leaves 51–100")["grad_text"]
+    assert card(svg, "many[0–49]")["grad_text"] == card(svg, "many[50–99]")["grad_text"]
     drawn = {each.partition('"')[0]: each for each in svg.split('data-name="')}
     red = 'stroke="#c81552" stroke-width'
-    assert red in drawn["leaves 1–50"] and red not in drawn["leaves 51–100"]
+    assert red in drawn["many[0–49]"] and red not in drawn["many[50–99]"]
 
 
 def nested(depth, op_at_each_level=True):

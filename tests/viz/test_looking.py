@@ -144,7 +144,7 @@ def test_the_cursor_and_the_selection(recording):
 
 
 def test_the_export_button_save_and_graph_give_one_svg(recording, tmp_path):
-    loss, _ = scenarios.recurrent(adept, 5)
+    loss, _ = scenarios.transformer(adept)
     view = viz.backward(loss)
     view.step = 7
     view.save(tmp_path / "now.svg")

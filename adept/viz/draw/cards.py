@@ -48,6 +48,7 @@ class NodeDrawing(ABC):
         """`alert` is the colour of a diagnosis on it."""
         self.model, self.timeline, self.card = timeline.model, timeline, shape.card
         self.shape, self.width, self.height, self.alert = shape, shape.width, shape.height, alert
+        self.height -= ROW * len(shape.docked)
         self.phases = timeline.card_phases(self.card)
         self.ops = labels.ops_in(self.model, self.card, timeline.is_backward)
 
@@ -61,10 +62,10 @@ class NodeDrawing(ABC):
             Ref("gradient", self.card.value, phase.stage) if known else None
         )
 
-    def draw(self, picture: Picture, strength: Callable[[float], float]) -> Markup:
+    def draw(self, picture: Picture, strength: Callable[[float], float]) -> Content:
         """`strength` maps a gradient's norm to 0..1."""
         card, model, self._picture = self.card, self.model, picture
-        return tag(
+        return self._backing(), tag(
             "g",
             tag("title", self._tooltip()),
             self._behind(),
@@ -103,10 +104,14 @@ class NodeDrawing(ABC):
     def _more_in_tooltip(self) -> str:
         return f"\nValue {value_reading(self.model.numbers.summary(Ref('value', self.card.value)))}"
 
+    def _backing(self) -> Content:
+        """What lies under it, and under the weights that are docked on it."""
+        return None
+
     def _behind(self) -> Content:
         if self.alert is None:
             return None
-        grow = 8 + 2 * bool(self.card.group)
+        grow = 8
         return tag(
             "rect",
             class_="adept-alert",
@@ -140,8 +145,7 @@ class NodeDrawing(ABC):
         )
 
     def _tint(self, colour: str, opacity: float) -> Markup:
-        height = self.height - ROW * len(self.card.docked)
-        inside = {"x": 1.3, "y": 1.3, "width": self.width - 2.6, "height": height - 2.6}
+        inside = {"x": 1.3, "y": 1.3, "width": self.width - 2.6, "height": self.height - 2.6}
         return tag("rect", **inside, rx=self.radius - 1.3, fill=paint(colour), fill_opacity=opacity)
 
     def _gradient_tint(self, phase: CardPhase, strength: Callable[[float], float]) -> Markup:
@@ -180,22 +184,20 @@ class DockDrawing(NodeDrawing):
     radius = 4.0
 
     def _behind(self) -> Content:
-        return tag("path", d=f"M1 0h{self.width - 2:g}", stroke=paint("line"))
+        assert self.card.host is not None
+        is_first = self.card is self.card.host.docked[0]
+        line = tag("path", d=f"M1 0h{self.width - 2:g}", stroke=paint("line"))
+        mark = self.alert and self._wash(self.alert, "adept-alert")
+        return None if is_first else line, mark
 
     def _frame(self, phase: CardPhase) -> Markup:
-        wash = "accent" if phase.state == "receiving" else None
-        wash = "bad" if self._is_bad(phase) else self.alert or wash
-        return tag(
-            "rect",
-            class_="adept-frame" + " adept-alert" * bool(self.alert),
-            x=2,
-            y=0.8,
-            width=self.width - 4,
-            height=self.height - 2,
-            rx=self.radius,
-            fill=paint(f"{wash}-soft" if wash else "card"),
-            fill_opacity=0.45 if wash else 0,
-        )
+        wash = "bad" if self._is_bad(phase) else "accent" if phase.state == "receiving" else None
+        return self._wash(wash, "adept-frame")
+
+    def _wash(self, colour: str | None, kind: str) -> Markup:
+        size = {"x": 2, "y": 1.2, "width": self.width - 4, "height": self.height - 2.4}
+        fill, opacity = paint(f"{colour}-soft" if colour else "card"), 0.45 if colour else 0
+        return tag("rect", class_=kind, **size, rx=self.radius, fill=fill, fill_opacity=opacity)
 
     def _content(self) -> Content:
         value = self.card.value
@@ -230,10 +232,15 @@ class CardDrawing(NodeDrawing):
     def _more_in_tooltip(self) -> str:
         return "" if self.shape.is_scalar else _HOW_TO_READ
 
-    def _behind(self) -> Content:
-        size = {"width": self.width, "height": self.height, "rx": self.radius}
-        stacked = tag("rect", x=3, y=3, **size, fill=paint("card"), stroke=paint("line"))
-        return super()._behind(), stacked if self.shape.is_deep else None
+    def _backing(self) -> Content:
+        shape = self.shape
+        size = {"width": self.width, "height": shape.height, "rx": self.radius}
+        offsets = [3] * shape.is_deep + [0] * bool(shape.docked)
+        sheets = [
+            tag("rect", x=at, y=at, **size, fill=paint("card"), stroke=paint("line"))
+            for at in offsets
+        ]
+        return tag("g", sheets, data_place=self.card.number) if sheets else None
 
     def _content(self) -> Content:
         return (

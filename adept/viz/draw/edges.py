@@ -121,7 +121,7 @@ def _free_spot(
     It is on the edge if it can be. Between cards that stand close, it goes above or below them.
     """
     points = _label_points(layout.paths[edge])
-    lifted = ((point, lift) for lift in (-_LIFT, _LIFT, 0) for point in points[:12])
+    lifted = ((point, lift) for lift in (-_LIFT, _LIFT, 0) for point in points[:60])
     away = ((points[0], side * far) for far in range(20, _FARTHEST_LABEL, 3) for side in (-1, 1))
     for point, lift in itertools.chain(lifted, away):
         left = min(max(point[0] - width / 2, 1), layout.width - width - 1)

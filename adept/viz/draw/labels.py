@@ -11,6 +11,7 @@ from adept.records.tables import Call, Value
 from adept.viz.formatting import wording
 from adept.viz.model.memory import nbytes
 from adept.viz.model.view_model import ViewModel
+from adept.viz.scene.folding import is_deep
 from adept.viz.scene.groups import Group, Item
 from adept.viz.scene.scene import Card, Edge, Port, Scene
 from adept.viz.scene.timeline import CardPhase, cut_by
@@ -82,7 +83,7 @@ def progress(model: ViewModel, card: Card, phase: CardPhase) -> str:
 def subtitle(model: ViewModel, card: Card, ops: str, phase: CardPhase | None) -> str:
     value, group, call = card.value, card.group, card.call
     if group is not None:
-        parts = [group.detail if group.kind == "module" and not group.repeats else ops]
+        parts = [ops if is_deep(group) else group.detail or ops]
         result = model.name(value)
         if result.isidentifier() and result != model.role(value) and group.kind != "module":
             parts[0] += f" → {result}"

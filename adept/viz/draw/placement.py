@@ -82,7 +82,8 @@ class Placement:
             links += [Link(number[a], number[b], is_main) for a, b in itertools.pairwise(stops)]
         blocks = [turned(block, direction) for block in self._blocks()]
         self._is_upright = direction in ("TB", "BT")
-        self._columns = Columns(blocks, links, math.inf if self._is_upright else height - 40)
+        tallest = _LONGEST_COLUMN if self._is_upright else height - 40
+        self._columns = Columns(blocks, links, tallest, self._is_upright)
         self._sheets: dict[float, Sheet] = {}
 
     def fits(self, room: Room) -> bool:

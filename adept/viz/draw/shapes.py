@@ -26,7 +26,7 @@ class CardShape:
         self.card, self.is_compact = card, is_compact
         self.is_scalar = math.prod(card.value.shape) == 1
         self.is_deep = card.group is not None and (
-            is_deep(card.group) or card.group.kind != "module"
+            is_deep(card.group) or card.group.kind == "leaves"
         )
         self.devices = labels.devices(model, card)
         self.chip = self.devices[0] if has_chip and len(self.devices) == 1 else None

@@ -12,7 +12,7 @@ from adept.viz.layout.ranks import Link, rank
 
 SPACING, LANE = 10.0, 9.0  # between the boxes of a column; and for a line that passes it
 GUTTER, TRACK = 18.0, 6.0  # between rows; and more for each line that runs there
-FRAME_SIDE, FRAME_TOP = 7.0, 20.0
+_FRAME, _FRAME_HEADING = 7.0, 20.0  # between a frame and what is in it
 
 
 class Block(NamedTuple):
@@ -40,9 +40,19 @@ class Column(NamedTuple):
 
 
 class Columns:
-    def __init__(self, blocks: Sequence[Block], links: Sequence[Link], tallest: float) -> None:
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        links: Sequence[Link],
+        tallest: float,
+        is_upright: bool = False,
+    ) -> None:
         """A rank that is higher than `tallest` becomes several columns."""
         self.blocks, self.links = blocks, links
+        # A frame's name is at its top, which is at one end if the rows will be stood upright.
+        self.frame_end = _FRAME_HEADING if is_upright else _FRAME
+        self.frame_top = _FRAME if is_upright else _FRAME_HEADING
+        self.frame_height = self.frame_top + _FRAME
         ranks, levels, passing = rank(tuple(block.section for block in blocks), tuple(links))
         self.columns: list[Column] = []
         self.column_of = [0] * len(blocks)
@@ -83,7 +93,7 @@ class Columns:
     def padding(self, at: int) -> float:
         """What the frames that end or begin there need, between a column and the one before."""
         before, after = self.columns[at - 1].frames, self.columns[at].frames
-        return FRAME_SIDE * len(set(before).symmetric_difference(after))
+        return self.frame_end * len(set(before).symmetric_difference(after))
 
     def wrap(self, room: float, gap: float) -> list[range]:
         """Rows of at most `room`: low in all, cut where few lines cross, and about equally long."""
@@ -91,15 +101,21 @@ class Columns:
         best: list[tuple[float, int]] = [(0, 0), *[(math.inf, 0)] * count]
         for start in range(count):
             cut = (GUTTER + 2 * TRACK * len(self._crossing[start])) * bool(start)
-            width, height, depth = FRAME_SIDE * len(self.columns[start].frames), 0.0, 0
+            width, height, depth = self.frame_end * len(self.columns[start].frames), 0.0, 0
             for at in range(start, count):
                 column = self.columns[at]
                 width += column.width + (gap + self.padding(at)) * (at > start)
-                slack = room - width - FRAME_SIDE * len(column.frames)
+                slack = room - width - self.frame_end * len(column.frames)
                 if slack < 0 and at > start:
                     break
                 height, depth = max(height, self._heights[at]), max(depth, len(column.frames))
-                cost = best[start][0] + cut + height + FRAME_TOP * depth + 20 * (slack / room) ** 2
+                cost = (
+                    best[start][0]
+                    + cut
+                    + height
+                    + self.frame_height * depth
+                    + 20 * (slack / room) ** 2
+                )
                 best[at + 1] = min(best[at + 1], (cost, start))
         stops = [count]
         while stops[-1]:

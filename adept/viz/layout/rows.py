@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from adept.viz.layout.columns import FRAME_SIDE, FRAME_TOP, LANE, SPACING, Bundle, Columns
+from adept.viz.layout.columns import LANE, SPACING, Bundle, Columns
 from adept.viz.layout.ranks import Link
 
 WIDEST_GAP = 68.0  # room for a gradient's label
@@ -33,7 +33,7 @@ class Row:
         self._stacks = {at: self._stack(at) for at in span}
         self._inner = max(height for _, height in self._stacks.values())
         self.depth = max(len(plan.columns[at].frames) for at in span)
-        self.height = self._inner + (FRAME_TOP + FRAME_SIDE) * self.depth
+        self.height = self._inner + self.plan.frame_height * self.depth
         self.levels: dict[Stop, float] = {}  # where lines meet each box, or pass in each lane
         self._line_up()
         self.lefts: dict[int, float] = {}
@@ -72,7 +72,7 @@ class Row:
     def _settle(self, at: int, neighbours: dict[Stop, set[Stop]]) -> None:
         """Shift each box as near to its neighbours as the order allows: isotonic regression."""
         packed, height = self._stacks[at]
-        slack, top = self._inner - height, FRAME_TOP * self.depth
+        slack, top = self._inner - height, self.plan.frame_top * self.depth
         runs: list[tuple[float, float, int]] = []  # of boxes that touch: shift, weight and count
         for stop, level in packed.items():
             near = [each for each in neighbours.get(stop, ()) if each in self.levels]
@@ -95,7 +95,9 @@ class Row:
     def _spread(self, room: float, gap: float) -> tuple[float, float]:
         """Give the gaps what room is left. Returns their width, and the row's."""
         plan, span = self.plan, self.span
-        lead, trail = (FRAME_SIDE * len(plan.columns[at].frames) for at in (span[0], span[-1]))
+        lead, trail = (
+            self.plan.frame_end * len(plan.columns[at].frames) for at in (span[0], span[-1])
+        )
         used = lead + trail + sum(plan.columns[at].width for at in span)
         used += sum(map(plan.padding, span[1:]))
         gap = max(gap, min(int((room - used) / max(len(span) - 1, 1)), WIDEST_GAP))

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from adept.viz.layout.columns import FRAME_SIDE, FRAME_TOP, GUTTER, TRACK, Block, Bundle, Columns
+from adept.viz.layout.columns import GUTTER, TRACK, Block, Bundle, Columns
 from adept.viz.layout.rows import Row
 
 Point = tuple[float, float]
@@ -113,11 +113,18 @@ class Sheet:
                 for frame, run in itertools.groupby(zip(around, row.span), lambda each: each[0]):
                     inside = [at for _, at in run]
                     first, last = inside[0], inside[-1]
-                    left = self._sides(first)[0] - FRAME_SIDE * (len(columns[first].frames) - depth)
-                    right = self._sides(last)[1] + FRAME_SIDE * (len(columns[last].frames) - depth)
-                    height = row.height - (FRAME_TOP + FRAME_SIDE) * depth
+                    left = self._sides(first)[0] - self._plan.frame_end * (
+                        len(columns[first].frames) - depth
+                    )
+                    right = self._sides(last)[1] + self._plan.frame_end * (
+                        len(columns[last].frames) - depth
+                    )
+                    height = row.height - self._plan.frame_height * depth
                     if frame:
-                        yield frame[0], Box(left, top + FRAME_TOP * depth, right - left, height)
+                        yield (
+                            frame[0],
+                            Box(left, top + self._plan.frame_top * depth, right - left, height),
+                        )
 
     def _ends(self) -> dict[tuple[int, bool], Point]:
         """Where each link leaves its source (True) and meets its target, fanned out in order."""

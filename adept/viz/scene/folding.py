@@ -34,7 +34,7 @@ def count_cards(group: Group, opened: Opened) -> int:
 def is_deep(group: Group) -> bool:
     """Whether its steps are better followed inside it. One layer reads best as one card."""
     if group.kind != "module" or group.ops > 3:
-        return group.ops > 1
+        return group.ops > 0
     work = (each for each in group.children if not isinstance(each, Value))
     return sum(2 if isinstance(each, Group) else not each.op.is_a(Role.VIEW) for each in work) > 1
 

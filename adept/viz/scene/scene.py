@@ -68,7 +68,16 @@ class Edge:
 
 
 class Scene:
-    def __init__(self, model: ViewModel, outline: Outline, opened: Opened, group: Group) -> None:
+    def __init__(
+        self,
+        model: ViewModel,
+        outline: Outline,
+        opened: Opened,
+        group: Group,
+        is_bare: bool = False,
+    ) -> None:
+        """In a bare scene, layers keep their weights inside, and others dock only once."""
+        self._is_bare = is_bare
         self.model, self.outline, self.opened, self.group = model, outline, opened, group
         self.body = shown_body(group)
         # In a lesson every tensor keeps its card; so it does in one layer, seen from inside.
@@ -160,14 +169,16 @@ class Scene:
             if self._has_own_card(use.value)
             and (use.value not in docks[card] or self.card_of[use.value].group)
         }
+        elsewhere = set(stays)
         for card, weights in docks.items():
-            card.docked = [Card(each, each, [], host=card) for each in weights if each not in stays]
+            card.docked = [Card(v, v, [], host=card) for v in weights if v not in elsewhere]
+            elsewhere.update(weights if self._is_bare else ())
         first = {dock.value: dock for card in reversed(self.cards) for dock in card.docked}
         self.cards = [card for card in self.cards if card.item not in first]
         self._holders = {each: self.card_of.get(each) for each in first}
         self.card_of.update(first)
         for card, uses in incoming.items():
-            docked = {dock.value for dock in card.docked}
+            docked = set(docks[card]) - stays
             # A module's shared weights would tie together every card that it runs in.
             uses[:] = [
                 use
@@ -186,12 +197,14 @@ class Scene:
         operands = list(dict.fromkeys(use.value for use in uses))
         leaves = [value for value in operands if value not in makers]
         if not self.model.has_modules:
-            found = [value for value in leaves if value.requires_grad]
+            own = group.leaves() if group and card.calls else []
+            found = [value for value in leaves + own if value.requires_grad]
         elif group is None:
             found = [value for value in leaves if value.is_member]
         else:
             members = {v: v.tensor.place.parent for v in leaves if v.tensor and v.tensor.place}
             is_layer = group.kind == "module" and len(set(members.values())) == 1
+            is_layer &= not self._is_bare
             found = [value for value in members if is_layer and _is_weight(value)]
         if card.call is not None and len(leaves) < len(operands):
             found += [value for value in leaves if not value.requires_grad and value not in found]
