@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from adept.autograd.function_op import FunctionOp
-from adept.backend.base import Shape
 from adept.backend.devices import Device
 from adept.capturing.logs import entries
 from adept.capturing.logs.summarising import Summarised, fetch_summaries
@@ -253,7 +252,7 @@ class Freezer:
         """With `inputs`, it has the formulas for them."""
         kind, shapes = type(op), None
         if inputs is not None and kind.formula is not Op.formula:
-            shapes = tuple([_shape_if_float(x) for x in inputs])
+            shapes = tuple([(x.shape, _is_float(x)) if type(x) is Value else None for x in inputs])
         try:
             arguments = op if kind is FunctionOp else tuple(vars(op).values())
             key: object = kind, arguments, inputs is None, shapes
@@ -262,19 +261,18 @@ class Freezer:
             key = kind, repr(vars(op)), inputs is None, shapes
             info = self._infos.get(key)
         if info is None:
-            info = self._infos[key] = _describe(op, inputs, shapes)
+            info = self._infos[key] = _describe(op, inputs)
             self.ops[info] = op
         return info
 
 
-def _describe(
-    op: Op, inputs: Sequence[Any] | None, shapes: Sequence[Shape | None] | None
-) -> OpInfo:
+def _describe(op: Op, inputs: Sequence[Any] | None) -> OpInfo:
     formulas: list[str] = []
     if inputs is not None and not isinstance(op, FunctionOp):
+        is_fixed = type(op).formula is Op.formula  # then calls of all dtypes share this
         all_shapes = [getattr(x, "shape", ()) for x in inputs]
         for at in range(len(inputs)):
-            has_one = op.takes_gradient(at) and (shapes is None or shapes[at] is not None)
+            has_one = op.takes_gradient(at) and (is_fixed or _is_float(inputs[at]))
             formulas.append(op.formula(at, all_shapes) if has_one else "")
     arguments = op.arguments()
     if isinstance(op, FunctionOp):  # its others may be as large as arrays
@@ -293,8 +291,8 @@ def _describe(
     )
 
 
-def _shape_if_float(operand: Any) -> Shape | None:
-    return operand.shape if type(operand) is Value and operand.dtype.kind == "f" else None
+def _is_float(operand: Any) -> bool:
+    return type(operand) is Value and operand.dtype.kind == "f"
 
 
 def _plain(operand: Any) -> Any:

@@ -25,6 +25,7 @@ class Cut(NamedTuple):
     block: Call | None = None  # the last op of the no_grad block that it is in
     is_escape: bool = False
     is_certain: bool = True  # that its result is what the loss used
+    remedy: str = ""  # if the op's name does not say it
 
 
 def cut_by(
@@ -58,6 +59,17 @@ def cut_by(
     return Cut("not_differentiable", op.name, by, site, call)
 
 
+def _cut_at_step(call: Call) -> Cut:
+    """For an input that got nothing although the call's backward ran."""
+    cut = cut_by(call.op, call.site, True, call)
+    if not call.op.is_a(Role.CUSTOM):
+        return cut
+    return cut._replace(
+        by=f"{call.op.name}, whose backward returns None for that input,",
+        remedy="Return its gradient there, in the order of forward's arguments.",
+    )
+
+
 def has_one_class(call: Call) -> bool:
     """Whether it is a softmax over an axis of size 1, which always gives 1."""
     if not call.op.is_a(Role.SOFTMAX):
@@ -86,7 +98,7 @@ class Reach:
             for value in call.inputs:
                 is_dark = type(value) is Value and value not in self._live
                 if is_dark and not self._live.isdisjoint(call.outputs):
-                    cut = cut_by(call.op, call.site, True, call) if value.requires_grad else None
+                    cut = _cut_at_step(call) if value.requires_grad else None
                     self._frontier.append((value, cut))
         self.leaves = {value.key: value for value in ends if value.requires_grad}
 

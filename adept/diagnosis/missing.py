@@ -135,6 +135,8 @@ class _Search:
                     f"use {them}, as with an expert or a learned initial state."
                 )
             return ""
+        if cut.remedy:
+            return cut.remedy
         if cut.cause == "not_differentiable" and cut.call and cut.call.op.is_a(Role.SOFTMAX):
             return "Check the axis, or for a single output use binary_cross_entropy_with_logits."
         if cut.op in _REMEDIES or cut.cause in _REMEDIES:

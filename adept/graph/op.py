@@ -50,9 +50,9 @@ class Promotion(enum.Enum):
 def derivative(formula: str) -> Callable[[Method], Method]:
     """Attach the formula that the viewer shows for a `grad_<input>` method.
 
-    Inputs, outputs and fields go in braces. For an elementwise op it is the local derivative, as
-    a Python expression that the tests evaluate. For any other it is the whole contribution, in
-    terms of `{grad}`.
+    It is a Python expression, which is parsed and never run, with inputs, outputs and fields in
+    braces. For an elementwise op it is the local derivative. For any other it is the whole
+    contribution, in terms of `{grad}`. `records/formulas/` has the forms and functions to use.
     """
 
     def attach(method: Method) -> Method:
@@ -60,6 +60,11 @@ def derivative(formula: str) -> Callable[[Method], Method]:
         return method
 
     return attach
+
+
+def filled(formula: str, **parts: object) -> str:
+    """`formula` with some of its fields written out, such as axes that depend on a shape."""
+    return re.sub(r"\{(\w+)\}", lambda field: str(parts.get(field[1], field[0])), formula)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

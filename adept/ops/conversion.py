@@ -47,7 +47,7 @@ class Transfer(Op):
     def result_device(self, device: Device) -> Device:
         return self.target
 
-    @derivative("{grad}, moved back to {source}")
+    @derivative("moved({grad}, {source})")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.to(self.source)
 

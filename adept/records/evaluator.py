@@ -45,8 +45,8 @@ class Evaluator(Protocol):
     def vjp(self, call: Call, position: int, upstream: Placed | None) -> Placed | None:
         """An input's share of `upstream`, or of ones, before the sum over broadcast axes."""
 
-    def factors(self, call: Call, position: int, element: Shape) -> Placed | None:
-        """The factor by which each upstream element enters one element of an input's share."""
+    def factors(self, call: Call, position: int, element: Shape, result: int) -> Placed | None:
+        """The factor by which each element of a result's gradient enters one of an input's."""
 
     def check(self, record: Pass, step: StepRecord) -> list[InputCheck]:
         """The step against finite differences: one result per input that gets a gradient."""

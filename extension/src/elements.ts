@@ -3,11 +3,14 @@ import { button, clamp, element, setMarkup } from "./dom";
 import type { GridAnswer, GridLine } from "./protocol";
 
 type Window = [top: number, bottom: number, left: number, right: number];
+type Cell = [row: number, column: number];
+
+const MARGIN = 4; // pixels in sight around a marked cell
 
 /** A tensor's elements: slices to choose, numbers on hover, zooming in, and picking one. */
 export class Elements {
   readonly root: HTMLElement;
-  private controls = element("div", { class: "adept-slices" });
+  readonly controls = element("div", { class: "adept-slices" });
   private grid = element("div", {
     class: "adept-grid",
     tabindex: 0,
@@ -15,20 +18,34 @@ export class Elements {
   });
   private readout = element("p", { class: "adept-readout", "aria-live": "polite" });
   private terms = element("div", { class: "adept-picked" });
+  private close = button(
+    "×",
+    { class: "adept-link adept-close", "aria-label": "Close the terms" },
+    () => {
+      this.pick(null);
+      this.grid.focus({ preventScroll: true });
+    },
+  );
+  private pickedMark = element("i", { class: "adept-chosen" });
+  private cursorMark = element("i", { class: "adept-cursor" });
   private value = -1;
   private stage = 0;
   private shape: number[] = [];
   private window: Window | null = null;
   private picked: number | null = null;
-  private cursor: [row: number, column: number] = [0, 0];
+  private cursor: Cell = [0, 0];
+  private hasCursor = false;
   private answer: GridAnswer | undefined;
   private whole = button("Show all", { class: "adept-link" }, () => this.showWindow(null));
 
   constructor(private answers: Answers) {
-    this.root = element("div", {}, this.controls, this.grid, this.readout, this.terms);
+    const shown = element("div", {}, this.grid, this.readout);
+    this.root = element("div", { class: "adept-elements" }, shown, this.terms, this.close);
     this.grid.addEventListener("mousemove", (event) => this.pointAt(event));
     this.grid.addEventListener("mouseleave", () => this.hint());
     this.grid.addEventListener("click", (event) => this.pointAt(event) && this.choose());
+    this.grid.addEventListener("focus", () => this.showCursor(this.grid.matches(":focus-visible")));
+    this.grid.addEventListener("blur", () => this.showCursor(false));
     this.grid.addEventListener("keydown", (event) => this.onKey(event));
   }
 
@@ -47,27 +64,54 @@ export class Elements {
     const question = ["grid", this.value, this.stage, ...(this.window ?? [])].join(":");
     this.answer = this.answers.get<GridAnswer>(question);
     this.whole.hidden = !this.window;
-    if (setMarkup(this.grid, this.answers.html(question))) this.hint();
-    this.markPicked();
-    let terms = "";
-    if (this.picked !== null && this.stage) {
-      terms = this.answers.html(`terms:${this.value}:${this.stage}:${this.picked}`);
-    }
-    if (setMarkup(this.terms, terms) && terms) {
-      const scroller = this.root.closest(".adept-inspector")!;
-      const offset = this.terms.getBoundingClientRect().top - scroller.getBoundingClientRect().top;
-      scroller.scrollBy({ top: offset - 110, behavior: "smooth" });
-    }
+    const isNew = setMarkup(this.grid, this.answers.html(question));
+    if (isNew) this.hint();
+    const hasTerms = this.picked !== null && this.stage > 0;
+    const terms = hasTerms
+      ? this.answers.html(`terms:${this.value}:${this.stage}:${this.picked}`)
+      : "";
+    this.root.toggleAttribute("data-terms", hasTerms);
+    const hasMoved = setMarkup(this.terms, terms);
+    if (hasMoved) this.terms.scrollTop = 0;
+    this.mark(this.pickedMark, this.pickedCell(), isNew || hasMoved);
+    if (isNew) this.showCursor(this.hasCursor);
   }
 
-  private markPicked(): void {
-    this.grid.querySelector(".adept-chosen")?.classList.remove("adept-chosen");
-    const { rows, columns } = this.answer ?? {};
-    if (this.picked === null || !rows || !columns) return;
+  private pickedCell(): Cell | null {
+    const { rows, columns, pooled } = this.answer ?? {};
+    if (this.picked === null || !rows || !columns || pooled) return null;
     const width = this.shape.at(-1) ?? 1;
-    const row =
-      this.grid.querySelector("table")?.rows[Math.floor(this.picked / width) - rows[0]![1]];
-    row?.cells[(this.picked % width) - columns[0]![1]]?.classList.add("adept-chosen");
+    return [Math.floor(this.picked / width) - rows[0]![1], (this.picked % width) - columns[0]![1]];
+  }
+
+  private showCursor(isShown: boolean): void {
+    this.hasCursor = isShown;
+    this.mark(this.cursorMark, isShown ? this.cursor : null, true);
+    if (isShown) this.read();
+  }
+
+  /** Lay a frame over one cell of the table or the heat map. */
+  private mark(frame: HTMLElement, cell: Cell | null, bringIntoSight: boolean): void {
+    const cells = this.grid.querySelector<HTMLElement>(".adept-cells");
+    const { rows, columns } = this.answer ?? {};
+    if (!cell || !cells || !rows || !columns) return frame.remove();
+    const [row, column] = cell;
+    if (cells instanceof HTMLTableElement) {
+      frame.style.inset = "0";
+      cells.rows[row]?.cells[column]?.append(frame);
+    } else {
+      const [down, across] = [100 / rows.length, 100 / columns.length];
+      const [top, left] = [row * down, column * across];
+      frame.style.inset = `${top}% ${100 - left - across}% ${100 - top - down}% ${left}%`;
+      cells.after(frame);
+    }
+    if (!bringIntoSight) return;
+    // `scrollIntoView` would move the notebook as well.
+    const scroller = cells.closest(".adept-scroll")!;
+    const [box, view] = [frame.getBoundingClientRect(), scroller.getBoundingClientRect()];
+    const [bottom, right] = [view.top + scroller.clientHeight, view.left + scroller.clientWidth];
+    scroller.scrollTop += clamp(0, box.bottom - bottom + MARGIN, box.top - view.top - MARGIN);
+    scroller.scrollLeft += clamp(0, box.right - right + MARGIN, box.left - view.left - MARGIN);
   }
 
   private hint(): void {
@@ -99,7 +143,7 @@ export class Elements {
       this.showWindow([slice * rows, (slice + 1) * rows, 0, columns]);
     };
     for (const box of boxes) box.addEventListener("input", onInput);
-    const slice = boxes.length ? ["slice [", ...boxes.flatMap((box) => [box, ","]), " :, :]"] : [];
+    const slice = boxes.length ? ["[", ...boxes.flatMap((box) => [box, ","]), " :, :]"] : [];
     this.controls.replaceChildren(...slice, this.whole);
   }
 
@@ -121,6 +165,7 @@ export class Elements {
     const target = event.target as Element;
     const { rows, columns } = this.answer ?? {};
     if (!rows || !columns || !target.closest(".adept-cells")) return false;
+    this.showCursor(false);
     if (target instanceof HTMLTableCellElement) {
       this.moveTo((target.parentElement as HTMLTableRowElement).sectionRowIndex, target.cellIndex);
     } else {
@@ -132,12 +177,18 @@ export class Elements {
   }
 
   private moveTo(row: number, column: number): void {
-    const { rows, columns, texts, pooled } = this.answer ?? {};
-    if (!rows || !columns || !texts) return;
+    const { rows, columns } = this.answer ?? {};
+    if (!rows || !columns) return;
     this.cursor = [clamp(row, 0, rows.length - 1), clamp(column, 0, columns.length - 1)];
-    const where = this.cell()!
-      .map(([label]) => label)
+    this.read();
+  }
+
+  private read(): void {
+    const { columns, texts, pooled } = this.answer ?? {};
+    const where = this.cell()
+      ?.map(([label]) => label)
       .filter(Boolean);
+    if (!where || !columns || !texts) return;
     const number = texts.split(" ")[this.cursor[0] * columns.length + this.cursor[1]];
     this.readout.classList.remove("adept-muted");
     this.readout.textContent = `[${where.join(", ")}] ${pooled ? "has" : "="} ${number}`;
@@ -148,7 +199,11 @@ export class Elements {
     if (!cell) return;
     const [[, row, top, bottom], [, column, left, right]] = cell;
     if (this.answer?.pooled) return this.showWindow([top, bottom, left, right]);
-    this.picked = row * (this.shape.at(-1) ?? 1) + column;
+    this.pick(row * (this.shape.at(-1) ?? 1) + column);
+  }
+
+  private pick(flatIndex: number | null): void {
+    this.picked = flatIndex;
     this.render();
   }
 
@@ -163,6 +218,7 @@ export class Elements {
     if (move) this.moveTo(this.cursor[0] + move[0], this.cursor[1] + move[1]);
     else if (event.key === "Enter") this.choose();
     else return;
+    this.showCursor(true);
     event.preventDefault();
     event.stopPropagation();
   }

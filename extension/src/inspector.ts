@@ -11,6 +11,7 @@ export class Inspector {
   readonly root = element("section", { class: "adept-inspector", "aria-label": "Selected tensor" });
   private header = element("div");
   private tabs = element("div", { class: "adept-tabs", role: "tablist" });
+  private bar = element("div", { class: "adept-tab-bar" });
   private text = element("div");
   private elements: Elements;
   private chosen: Tab | undefined;
@@ -26,8 +27,9 @@ export class Inspector {
       };
       this.tabs.append(button(tab, { role: "tab" }, choose));
     }
+    this.bar.append(this.tabs, this.elements.controls);
     const body = element("div", { role: "tabpanel" }, this.text, this.elements.root);
-    this.root.append(this.header, this.tabs, body);
+    this.root.append(this.header, this.bar, body);
   }
 
   /** `step` is a backward step, or -1 while going forward, when there are no gradients yet. */
@@ -36,7 +38,7 @@ export class Inspector {
     const question = `inspect:${value}`;
     const answer = value < 0 ? undefined : this.answers.get<InspectAnswer>(question);
     setMarkup(this.header, answer?.header ?? "");
-    this.tabs.hidden = !answer || answer.scalar;
+    this.bar.hidden = !answer || answer.scalar;
     if (!answer) return this.showText(value < 0 ? "" : this.answers.html(question));
 
     const stage = answer.stageSteps.filter((from) => from <= step).length;
@@ -45,16 +47,17 @@ export class Inspector {
     if (tab === "Histogram") {
       this.showText(this.answers.html(`histogram:${value}:${stage}`));
     } else if (tab === "Comes from" || (tab === "Gradient" && !stage)) {
-      this.showText(at(answer.origin, step));
+      const { origin, gradient } = answer.forward;
+      this.showText(step >= 0 ? at(answer.origin, step) : tab === "Gradient" ? gradient : origin);
     } else {
       setMarkup(this.text, "");
-      this.elements.root.hidden = false;
+      this.elements.root.hidden = this.elements.controls.hidden = false;
       this.elements.show(value, tab === "Value" ? 0 : stage, answer.shape);
     }
   }
 
   private showText(markup: string): void {
     setMarkup(this.text, markup);
-    this.elements.root.hidden = true;
+    this.elements.root.hidden = this.elements.controls.hidden = true;
   }
 }

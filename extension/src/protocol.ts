@@ -101,6 +101,8 @@ export interface InspectAnswer {
   scalar: boolean;
   stageSteps: number[];
   origin: Timeline<string>;
+  /** What the tabs about the gradient show while going forward. */
+  forward: { origin: string; gradient: string };
 }
 
 export type GridLine = [label: string, first: number, zoomStart: number, zoomStop: number];

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+import adept.ops
+from adept.graph.op import Op
 from adept.graph.recorder import PassListener, Recorder
 from adept.graph.state import changed_state, local
 
@@ -78,6 +80,17 @@ def load_rows():
     names = [row.name for row in rows]
     assert len(set(names)) == len(names), {name for name in names if names.count(name) > 1}
     return rows
+
+
+def built_in_ops():
+    for module in pkgutil.walk_packages(adept.ops.__path__, "adept.ops."):
+        importlib.import_module(module.name)
+    defined, queue = set(), [Op]
+    for kind in queue:
+        queue += kind.__subclasses__()
+        if hasattr(kind, "forward") and kind.__module__.startswith("adept.ops"):
+            defined.add(kind)
+    return defined
 
 
 def to_numpy(tensor):

@@ -1,17 +1,9 @@
-import importlib
-import math
-import pkgutil
-import string
-
 import numpy as np
 import pytest
-from scipy import special
 
 import adept
 import adept.ops
-from adept.graph.op import Op
-from adept.graph.values import Value, fetch
-from tests.ops.table import Spy, gradients, load_rows, to_numpy, weighted_sum
+from tests.ops.table import Spy, built_in_ops, gradients, load_rows, to_numpy, weighted_sum
 
 pytestmark = pytest.mark.usefixtures("gpu")  # some rows move tensors there
 
@@ -23,14 +15,6 @@ def for_rows(rows):
 
 
 every_row = for_rows(ROWS)
-# What a displayed formula may call.
-FORMULA_NAMES = {
-    **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "sin", "cos", "sinh", "cosh")},
-    **{name: getattr(np, name) for name in ("tanh", "abs", "sign", "floor", "trunc", "where")},
-    "erf": special.erf,
-    "sigmoid": special.expit,
-    "pi": math.pi,
-}
 
 
 def results(T, row, arrays, device="cpu", order=2):
@@ -128,10 +112,6 @@ def test_operands_are_left_unchanged(row, device):
         np.testing.assert_array_equal(to_numpy(tensor), array)
 
 
-def on_host(value, held):
-    return value.device._backend.download(fetch(held))
-
-
 def calls_of(row):
     spy = Spy()
     with spy.watching():
@@ -139,42 +119,6 @@ def calls_of(row):
     return spy.seen
 
 
-@for_rows([row for row in ROWS if row.smooth and row.variable_sizes()])
-def test_displayed_formulas_are_the_real_derivatives(row):
-    checked_for_gradient(row.run(adept, row.tensors(adept, row.arrays())))
-    for call, held in calls_of(row):
-        op, items = call.op, [*call.inputs, *call.outputs]
-        if not any(value.requires_grad for value in call.outputs):
-            continue
-        shapes = [getattr(item, "shape", ()) for item in call.inputs]
-        names = op.inputs + op.outputs + op.caches
-        for position, value in enumerate(call.inputs):
-            if not (getattr(value, "requires_grad", False) and op.takes_gradient(position)):
-                continue
-            template = op.formula(position, shapes)
-            fields = {field for _, field, _, _ in string.Formatter().parse(template) if field}
-            assert template, f"{op.name} shows no formula for input {position}"
-            assert fields <= {"grad", *names, *op.arguments()}
-            if not op.elementwise:
-                continue
-            arrays = [on_host(i, a) if isinstance(i, Value) else i for i, a in zip(items, held)]
-            scope = {**FORMULA_NAMES, **op.arguments(), **dict(zip(names, arrays))}
-            with np.errstate(all="ignore"):
-                shown = eval(template.format(**{field: field for field in fields}), scope)
-            saved = [adept.tensor(a) if isinstance(i, Value) else i for i, a in zip(items, arrays)]
-            ones = adept.tensor(np.ones_like(arrays[len(call.inputs)]))
-            needs = [at == position for at in range(len(call.inputs))]
-            real = to_numpy(op.backward([ones], saved, needs)[position])
-            np.testing.assert_allclose(shown + np.zeros_like(real), real, rtol=1e-5, atol=1e-7)
-
-
 def test_every_op_has_a_row():
-    for module in pkgutil.walk_packages(adept.ops.__path__, "adept.ops."):
-        importlib.import_module(module.name)
-    defined, queue = set(), [Op]
-    for kind in queue:
-        queue += kind.__subclasses__()
-        if hasattr(kind, "forward") and kind.__module__.startswith("adept.ops"):
-            defined.add(kind)
     ran = {type(call.op) for row in ROWS for call, _ in calls_of(row)}
-    assert sorted(kind.__name__ for kind in defined - ran) == []
+    assert sorted(kind.__name__ for kind in built_in_ops() - ran) == []

@@ -29,6 +29,10 @@ def all_text(svg):
 
 
 def plain(markup):
+    """A formula reads as it does to a screen reader."""
+    markup = re.sub(
+        r'<span role="math" aria-label="([^"]*)">.*?</span>', r" \1 ", markup, flags=re.S
+    )
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
 
 

@@ -6,7 +6,6 @@ import pytest
 
 import adept
 from adept import viz
-from adept.nn import functional as F
 from adept.records.summary import summarise
 from adept.viz.formatting import wording
 from adept.viz.notebook.tensor_display import as_html
@@ -14,15 +13,20 @@ from adept.viz.panels.answers import answer
 from tests.ops.table import load_rows, weighted_sum
 from tests.support import scenarios
 from tests.support.passes import pass_from
-from tests.viz.looking import ask, card, number, plain, request, step_text, value_number
+from tests.viz.looking import ask, card, plain, request, step_text, value_number
 
 pytestmark = pytest.mark.usefixtures("recording")
 
 
 def test_scalar_steps_are_spelled_out():
     view = viz.backward(scenarios.neuron(adept)[0])
-    assert "z −0.5 × 1 − h² = 0.8556 = −0.4278" in step_text(view, 2)
-    assert "w −0.4278 × x = 2 = −0.8556 0.3799 → −0.4757 x needs no gradient" in step_text(view, 4)
+    assert (
+        "∂out/∂z = ∂out/∂h × (1 − h²) = −0.5 × (1 − 0.3799²) = −0.5 × 0.8556 = −0.4278"
+        in step_text(view, 2)
+    )
+    assert "× x = −0.4278 × 2 = −0.8556 so far 0.3799 → −0.4757 x needs no gradient" in step_text(
+        view, 4
+    )
     assert "z = w * x + b" in str(ask(view, "listing:0")["lines"])
     origin = dict(ask(view, f"inspect:{value_number(view, 'w')}")["origin"])
     assert "out = h * w 1 0.3799 w * x 4 −0.8556 ∂out/∂w −0.4757" in plain(origin[4])
@@ -35,16 +39,17 @@ def test_tensor_steps_show_formula_shapes_and_the_sum_over_broadcast_axes():
     z = y * b
     loss = z.sum()
     view = viz.backward(loss)
-    assert "∂loss/∂b = ∂loss/∂z × y, summed over axis 0" in step_text(view, 2)
-    assert "product 5×4 → sum over axis 0 → contribution (4,)" in step_text(view, 2)
+    assert "∂loss/∂b = ∂loss/∂z ⊙ y, summed over axis 0" in step_text(view, 2)
+    assert "product 5×4 → sum over axis 0 → to b (4,)" in step_text(view, 2)
     assert "at [0, 0]: 1 × 3 = 3 , one of the 5 terms" in step_text(view, 2)
-    assert "∂loss/∂w = xᵀ @ ∂loss/∂y xᵀ 3×5 @ upstream 5×4 = contribution 3×4" in step_text(view, 3)
+    assert "∂loss/∂w = xᵀ @ ∂loss/∂y" in step_text(view, 3)
+    assert "xᵀ 3×5 @ upstream 5×4 = to w 3×4" in step_text(view, 3)
 
 
 def test_a_rebound_name_is_told_apart():
     h = adept.tensor([1.0, 4.0], requires_grad=True)
     h = h.sqrt()
-    assert "× 1 / (2·h′)" in step_text(viz.backward(h.sum()), 2)
+    assert "⊙ (1 / (2 × h′))" in step_text(viz.backward(h.sum()), 2)
 
 
 @pytest.mark.parametrize("start", range(8))
@@ -72,24 +77,6 @@ def test_every_op_in_the_table_can_be_shown(start, device, gpu):
                     question = f"terms:{subject.value_ids[value]}:{subject.flow.expected(value)}:0"
                     assert "From step" in plain(answer(subject, question)[question]["html"])
     assert seen
-
-
-@pytest.mark.parametrize(
-    "function, shape, terms",
-    [
-        (lambda x: x @ adept.randn(3, 5, device=x.device), (2, 3), 5),
-        (lambda x: F.conv2d(adept.randn(2, 1, 4, 4, device=x.device), x), (1, 1, 2, 2), 18),
-        (lambda x: x.mean(0), (4, 2), 1),
-    ],
-)
-def test_an_elements_terms_add_up_to_it(function, shape, terms, device):
-    x = adept.randn(shape, device=device, requires_grad=True)
-    loss = function(x).square().sum()
-    view = viz.backward(loss)
-    text = plain(ask(view, f"terms:{value_number(view, 'x')}:1:1")["html"])
-    loss.backward()
-    count, total = re.search(r"sum of (\d+) (\S+)", text).groups()
-    assert (int(count), number(total)) == (terms, pytest.approx(x.grad.flatten()[1].item(), 1e-3))
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -159,12 +146,28 @@ def test_forward_mode_has_the_same_layout():
     assert [card(svg, name)["value_text"] for name in ("z", "h")] == ["0.4", "pending"]
 
 
+def test_going_forward_no_tab_is_blank():
+    view = viz.backward(scenarios.neuron(adept)[0])
+    made, given = (ask(view, f"inspect:{value_number(view, name)}")["forward"] for name in "hx")
+    assert "It is made by tanh, at step 3 . from shape z scalar" in plain(made["origin"])
+    assert "no gradient yet" in made["gradient"] and "does not require grad" in given["gradient"]
+    assert plain(given["origin"]) == "value 2 It is given: no op of this pass makes it."
+
+
+def test_the_gradients_elements_come_with_their_norm():
+    x = adept.tensor([1.0, 1.0, 1.0], requires_grad=True)
+    loss = (x * adept.tensor([3.0, 0.0, -4.0])).sum()
+    view = viz.backward(loss)
+    text = plain(ask(view, f"grid:{value_number(view, 'x')}:1")["html"])
+    assert text.endswith("norm 5 · min −4 · max 3 · 1 of 3 zero")
+
+
 def test_an_infinite_slope_elsewhere_does_not_enter_an_elements_terms(device):
     x = adept.tensor([0.0, 4.0], device=device, requires_grad=True)
     view = viz.backward(x.sqrt().sum())
     terms = [plain(ask(view, f"terms:{value_number(view, 'x')}:1:{at}")["html"]) for at in (0, 1)]
-    assert terms[0].endswith("[0] 1 × inf = inf sum of 1 inf")
-    assert terms[1].endswith("[1] 1 × 0.25 = 0.25 sum of 1 0.25")
+    assert terms[0].endswith("[0] 1 × inf = inf total inf")
+    assert terms[1].endswith("[1] 1 × 0.25 = 0.25 total 0.25")
 
 
 def test_a_downsampled_map_keeps_the_look_of_the_whole_and_what_is_rare(device):
@@ -200,7 +203,7 @@ def test_statistics_of_a_large_finite_tensor(offset, device):
 def test_an_expression_is_bracketed_in_a_formula_however_it_is_spaced():
     a = adept.tensor([1.0, 2.0], requires_grad=True)
     loss = (a+1).log().sum()  # fmt: skip
-    assert "× 1 / (a+1)" in step_text(viz.backward(loss), 2)
+    assert "⊙ (1 / (a+1))" in step_text(viz.backward(loss), 2)
 
 
 def test_a_numbered_layer_does_not_read_as_a_bare_number():

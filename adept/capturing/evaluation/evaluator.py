@@ -58,20 +58,23 @@ class EngineEvaluator:
             share = self._share(call, position, given)
             return None if share is None else (share._frozen_array(), share.device)
 
-    def factors(self, call: Call, position: int, element: Shape) -> Placed | None:
+    def factors(self, call: Call, position: int, element: Shape, result: int) -> Placed | None:
         """A share is linear in the upstream gradient, so differentiating it gives the factors."""
         if call.op.elementwise:  # differentiating would spread one infinite slope as NaNs
             slope = self.vjp(call, position, None)
             shapes = call.inputs[position].shape, call.outputs[0].shape
             return slope and (slope[1]._backend.run(_only_at, slope[0], element, *shapes), slope[1])
         with unobserved(), changed_state(grad_enabled=True):
-            upstream = ones_for(self._live(call.outputs[0])).requires_grad_()
-            share = self._share(call, position, upstream)
-            if share is None or not share.requires_grad:
+            upstream = ones_for(self._live(call.outputs[result])).requires_grad_()
+            share = self._share(call, position, upstream, result)
+            if share is None:
                 return None
-            picked = fit(share, self._live(call.inputs[position]))[element]
-            (found,) = grad(picked, upstream, allow_unused=True)
-            return None if found is None else (found._frozen_array(), found.device)
+            found = None
+            if share.requires_grad:
+                picked = fit(share, self._live(call.inputs[position]))[element]
+                (found,) = grad(picked, upstream, allow_unused=True)
+            found = upstream.new_zeros(upstream.shape) if found is None else found
+            return found._frozen_array(), found.device
 
     def check(self, record: Pass, step: StepRecord) -> list[InputCheck]:
         return check_step(record, step, self.ops[step.call.op])
@@ -88,8 +91,8 @@ class EngineEvaluator:
         """A user's function may have side effects, or no derivative of its own."""
         return self.can_run(call) and not call.op.is_a(Role.CUSTOM)
 
-    def _share(self, call: Call, position: int, upstream: Tensor) -> Tensor | None:
-        """What the op's real derivative sends to one input."""
+    def _share(self, call: Call, position: int, upstream: Tensor, result: int = 0) -> Tensor | None:
+        """What the op's real derivative sends to one input, given the gradient of one result."""
         if not self._is_built_in(call):
             return None
         op, needs = self.ops[call.op], tuple(at == position for at in range(len(call.inputs)))
@@ -100,7 +103,7 @@ class EngineEvaluator:
                 if placed is None:
                     return None
                 saved[at] = Tensor._wrap(*placed)
-        grads = [upstream, *[None] * (len(call.outputs) - 1)]
+        grads = [upstream if at == result else None for at in range(len(call.outputs))]
         share = op.backward(grads, saved, needs)[position]
         return share.assemble([share]) if isinstance(share, Patch) else share
 

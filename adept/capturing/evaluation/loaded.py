@@ -41,8 +41,9 @@ class LoadedEvaluator(EngineEvaluator):
         shape = call.outputs[0].shape if call.op.elementwise else None
         return self._attempt(shape, super().vjp, call, position, upstream)
 
-    def factors(self, call: Call, position: int, element: Shape) -> Placed | None:
-        return self._attempt(call.outputs[0].shape, super().factors, call, position, element)
+    def factors(self, call: Call, position: int, element: Shape, result: int) -> Placed | None:
+        shape = call.outputs[result].shape
+        return self._attempt(shape, super().factors, call, position, element, result)
 
     def _attempt(
         self, shape: Shape | None, compute: Callable[..., Placed | None], call: Call, *rest: object

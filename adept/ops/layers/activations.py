@@ -31,7 +31,7 @@ class LeakyRelu(Activation):
             return xp.maximum(x, leak)  # several times quicker than `where`
         return xp.where(x > 0, x, leak)
 
-    @derivative("where({x} > 0, 1, {negative_slope})")
+    @derivative("1 if {x} > 0 else {negative_slope}")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad.where(x > 0, grad * self.negative_slope)
 
@@ -40,11 +40,11 @@ class Prelu(Activation):
     def forward(self, xp: ArrayModule, x: Array, weight: Array) -> Array:
         return xp.where(x > 0, x, x * weight)
 
-    @derivative("where({x} > 0, 1, {weight})")
+    @derivative("1 if {x} > 0 else {weight}")
     def grad_x(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
         return grad.where(x > 0, grad * weight)
 
-    @derivative("where({x} > 0, 0, {x})")
+    @derivative("0 if {x} > 0 else {x}")
     def grad_weight(self, grad: Tensor, x: Tensor) -> Tensor:
         return (grad * x).masked_fill(x > 0, 0)
 
@@ -55,7 +55,7 @@ class Elu(Activation):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.maximum(x, 0.0) + self.alpha * xp.expm1(xp.minimum(x, 0.0))
 
-    @derivative("where({x} > 0, 1, {alpha} * exp({x}))")
+    @derivative("1 if {x} > 0 else {alpha} * exp({x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         positive = x > 0
         return grad * (self.alpha * x.masked_fill(positive, 0).exp()).masked_fill(positive, 1)
@@ -67,7 +67,7 @@ class Selu(Elu):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return self.scale * super().forward(xp, x)
 
-    @derivative("{scale} * where({x} > 0, 1, {alpha} * exp({x}))")
+    @derivative("{scale} if {x} > 0 else {scale} * {alpha} * exp({x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return super().grad_x(grad * self.scale, x)
 
@@ -80,7 +80,7 @@ class Hardtanh(Elementwise):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.minimum(xp.maximum(x, self.min_val), self.max_val)
 
-    @derivative("({x} > {min_val}) * ({x} < {max_val})")
+    @derivative("1 if {min_val} < {x} < {max_val} else 0")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad.masked_fill(x <= self.min_val, 0).masked_fill(x >= self.max_val, 0)
 
@@ -103,7 +103,7 @@ class Hardswish(Activation):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x * (xp.minimum(xp.maximum(x + 3.0, 0.0), 6.0) / 6.0)
 
-    @derivative("where({x} <= -3, 0, where({x} < 3, {x} / 3 + 0.5, 1))")
+    @derivative("0 if {x} <= -3 else 1 if {x} >= 3 else {x} / 3 + 0.5")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * (x / 3 + 0.5).masked_fill(x <= -3, 0).masked_fill(x >= 3, 1)
 
@@ -116,7 +116,7 @@ class Softplus(Activation):
         scaled = x * self.beta
         return xp.where(scaled > self.threshold, x, log_sigmoid(xp, -scaled) / -self.beta)
 
-    @derivative("where({beta} * {x} > {threshold}, 1, sigmoid({beta} * {x}))")
+    @derivative("1 if {beta} * {x} > {threshold} else sigmoid({beta} * {x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         scaled = x * self.beta
         return grad * scaled.sigmoid().masked_fill(scaled > self.threshold, 1)
@@ -126,7 +126,7 @@ class Mish(Activation):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x * xp.tanh(-log_sigmoid(xp, -x))
 
-    @derivative("tanh(log(1 + exp({x}))) + {x} * sigmoid({x}) / cosh(log(1 + exp({x}))) ** 2")
+    @derivative("let(t + {x} * sigmoid({x}) * (1 - t**2), t=tanh(softplus({x})))")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         gate = Softplus(1.0, 20.0).apply(x).tanh()
         return grad * (gate + x * x.sigmoid() * (1 - gate * gate))
@@ -151,7 +151,10 @@ class Glu(Op):
         before, half = [slice(None)] * self.dim, x.shape[self.dim] // 2
         return x[(*before, slice(half))] * xp.expit(x[(*before, slice(half, None))])
 
-    @derivative("{grad} * sigmoid(b) for the first half a; {grad} * a * sigmoid'(b) for the rest b")
+    @derivative(
+        "let(cat({grad} * sigmoid(b), {grad} * a * sigmoid(b) * sigmoid(-b)), "
+        "a=first_half({x}), b=second_half({x}))"
+    )
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         half = grad.shape[self.dim]
         value, gate = x.narrow(self.dim, 0, half), x.narrow(self.dim, half, half).sigmoid()

@@ -32,7 +32,7 @@ class Averaging(Resampling):
     size: Shape  # the result's spatial size
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        return "{grad} / n, added to each element of its window of n"
+        return "shared_over_windows({grad})"
 
 
 class AvgPool2d(Averaging):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
-from adept.graph.op import Op, Promotion, derivative
+from adept.graph.op import Op, Promotion, derivative, filled
 from adept.ops.half import narrow, wide
 from adept.ops.structure.regions import check_indices
 from adept.records.ops import Role
@@ -23,6 +23,23 @@ FEW_CLASSES = 32
 
 def class_dim(ndim: int) -> int:
     return 1 if ndim > 1 else 0
+
+
+def _class_formula(
+    formula: str, shape: Shape, reduction: str, smoothing: float, chances: str, count: str
+) -> str:
+    """`formula`, with `t` defined as how much each log-probability counts, and `n` as `count`."""
+    dim = class_dim(len(shape))
+    if smoothing:
+        chances = f"((1 - {{label_smoothing}}) * {chances} + {{label_smoothing}} / {shape[dim]})"
+    per_class = f"aligned({{weight}}, {tuple(range(1, len(shape) - dim))})"
+    parts = {
+        "per_sample": f"({dim},)" if reduction == "none" else "()",
+        "n": "n" if reduction == "mean" else "1",
+        "per_class": per_class,
+        "dim": dim,
+    }
+    return filled(f"let({formula}, t={per_class} * {chances}, n={count})", **parts)
 
 
 def _log_softmax(xp: ArrayModule, scores: Array) -> tuple[Array, Array]:
@@ -109,19 +126,29 @@ class LabelLoss(Op):
         return NllLossBackward(self.reduction, self.ignore_index, self.label_smoothing, shape)
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        formula = super().formula(position, shapes)
-        if self.label_smoothing:
-            formula = formula.replace("one_hot", "smoothed_one_hot")
-        if self.reduction == "mean":
-            formula += " / n"
-        return formula + (", weighted by class" if len(shapes) > 2 and shapes[2] else "")
+        return self.defining(super().formula(position, shapes), shapes[0], bool(shapes[2]))
+
+    def defining(self, formula: str, shape: Shape, is_weighted: bool) -> str:
+        """`shape` is that of the scores."""
+        dim, ignored = class_dim(len(shape)), "{target} == {ignore_index}"
+        samples = math.prod(shape[:dim] + shape[dim + 1 :])
+        count = f"count({{target}} != {{ignore_index}}, {samples})"
+        if is_weighted:
+            count = f"total(zero_where({{weight}}[{{target}}], {ignored}))"
+        formula = filled(
+            f"zero_where({formula}, aligned({ignored}, {dim}))",
+            t="t" if is_weighted or self.label_smoothing else "one_hot({target})",
+            sum_of_t="sum(t, {dim})" if is_weighted else 1,
+        )
+        settings = self.reduction, self.label_smoothing
+        return _class_formula(formula, shape, *settings, "one_hot({target})", count)
 
 
 class NllLoss(LabelLoss):
     def forward(self, xp: ArrayModule, input: Array, target: Array, weight: Array) -> Array:
         return narrow(self.loss(xp, wide(input), target, weight), input)
 
-    @derivative("-{grad} * one_hot({target})")
+    @derivative("aligned({grad}, {per_sample}) * (-{t} / {n})")
     def grad_input(
         self, grad: Tensor, target: Tensor, weight: Tensor, input_shape: Shape
     ) -> Tensor:
@@ -155,10 +182,13 @@ class NllLossBackward(LabelLoss):
         rows = narrow(rows, upstream).reshape(*self.shape[:dim], *self.shape[dim + 1 :], classes)
         return xp.moveaxis(rows, -1, dim) if rows.ndim > 2 else rows
 
-    @derivative("-{grad} at each sample's {target}")
+    @derivative("nll_loss({grad}, {target}, {weight})")
     def grad_upstream(self, grad: Tensor, target: Tensor, weight: Tensor) -> Tensor:
         op = NllLoss(self.reduction, self.ignore_index, self.label_smoothing)
         return op.apply(grad, target, weight)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        return Op.formula(self, position, shapes)
 
 
 class CrossEntropy(LabelLoss):
@@ -173,7 +203,7 @@ class CrossEntropy(LabelLoss):
         log_probs, probs = _log_softmax(xp, input)
         return narrow(self.loss(xp, log_probs, target, weight), input), narrow(probs, input)
 
-    @derivative("{grad} * (softmax({input}) - one_hot({target}))")
+    @derivative("aligned({grad}, {per_sample}) * ((softmax({input}) * {sum_of_t} - {t}) / {n})")
     def grad_input(
         self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
     ) -> Tensor:
@@ -198,16 +228,22 @@ class CrossEntropyBackward(LabelLoss):
         rows.reshape(-1)[_flat_positions(xp, labels, probs.shape[1])] += at_label
         return narrow(rows, probs)
 
-    @derivative("nll_loss({grad} - sum({grad} * {probs}), {target})")
+    @derivative("nll_loss({grad} - sum({grad} * {probs}, {dim}), {target}, {weight})")
     def grad_upstream(self, grad: Tensor, target: Tensor, weight: Tensor, probs: Tensor) -> Tensor:
         centered = grad - (grad * probs).sum(class_dim(probs.ndim), keepdim=True)
         op = NllLoss(self.reduction, self.ignore_index, self.label_smoothing)
         return op.apply(centered, target, weight)
 
-    @derivative("{grad} * {upstream} * sum(one_hot({target}))")
+    @derivative("{grad} * aligned({upstream}, {per_sample}) * {sum_of_t} / {n}")
     def grad_probs(self, grad: Tensor, upstream: Tensor, target: Tensor, weight: Tensor) -> Tensor:
         d = self.spread(upstream, target, weight, grad.shape)
         return -grad * d.sum(class_dim(grad.ndim), keepdim=True)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        formula, scores = Op.formula(self, position, shapes), shapes[3]
+        if position == 0:
+            return filled(formula, dim=class_dim(len(scores)))
+        return self.defining(formula, scores, bool(shapes[2]))
 
 
 class SoftCrossEntropy(Op):
@@ -247,20 +283,23 @@ class SoftCrossEntropy(Op):
             losses = losses.sum() / self.divisor(input.shape)
         return narrow(losses, input), narrow(probs, input)
 
-    @derivative("{grad} * (softmax({input}) * sum({target}) - {target})")
+    @derivative("aligned({grad}, {per_sample}) * ((softmax({input}) * sum(t, {dim}) - t) / {n})")
     def grad_input(
         self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
     ) -> Tensor:
         pull = -self._per_sample(grad, input.shape) * self.weighted_target(target, weight)
         return _through_log_softmax(pull, input, probs)
 
-    @derivative("-{grad} * log_softmax({input})")
+    @derivative(
+        "aligned({grad}, {per_sample}) "
+        "* (({label_smoothing} - 1) * {per_class} * log_softmax({input}) / {n})"
+    )
     def grad_target(self, grad: Tensor, input: Tensor, weight: Tensor) -> Tensor:
         pull = self._per_sample(grad, input.shape) * (self.label_smoothing - 1)
         log_probs: Tensor = self._weighted(input.log_softmax(class_dim(input.ndim)), weight)
         return pull * log_probs
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        formula = super().formula(position, shapes) + (" / n" if self.reduction == "mean" else "")
-        formula += ", after label smoothing" if self.label_smoothing else ""
-        return formula + (", weighted by class" if len(shapes) > 2 and shapes[2] else "")
+        formula, shape = super().formula(position, shapes), shapes[0]
+        settings = self.reduction, self.label_smoothing
+        return _class_formula(formula, shape, *settings, "{target}", str(self.divisor(shape)))

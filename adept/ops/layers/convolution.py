@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
-from adept.graph.op import Op, Promotion, derivative
+from adept.graph.op import Op, Promotion, derivative, filled
 from adept.ops.half import narrow, wide
 from adept.ops.layers.windows import Tap, batch_first, batch_last, taps
 
@@ -78,10 +79,15 @@ class Sliding(Op):
         op = kind(self.stride, self.padding, self.dilation, self.groups, size)
         return op.apply(*operands)
 
-    @derivative("{grad}, summed for each channel")
+    @derivative("sum({grad}, {other_axes})")
     def grad_bias(self, grad: Tensor) -> Tensor:
         channels = grad.ndim - len(self.size) - 1
         return grad.sum([dim for dim in range(grad.ndim) if dim != channels])
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        ndim = len(shapes[0])
+        others = tuple(dim for dim in range(ndim) if dim != ndim - len(self.size) - 1)
+        return filled(super().formula(position, shapes), other_axes=others)
 
 
 class Conv2d(Sliding):
@@ -101,7 +107,7 @@ class Conv2d(Sliding):
     def grad_x(self, grad: Tensor, weight: Tensor, x_shape: Shape) -> Tensor:
         return self.run(CONV_TRANSPOSE[len(self.size)], x_shape, grad, weight, None)
 
-    @derivative("each window of {x} times its element of {grad}, added up")
+    @derivative("window_products({x}, {grad})")
     def grad_weight(self, grad: Tensor, x: Tensor, weight_shape: Shape) -> Tensor:
         return self.run(ConvWeightBackward, weight_shape, x, grad)
 
@@ -126,7 +132,7 @@ class ConvTranspose2d(Sliding):
     def grad_x(self, grad: Tensor, weight: Tensor, x_shape: Shape) -> Tensor:
         return self.run(CONV[len(self.size)], x_shape, grad, weight, None)
 
-    @derivative("each window of {grad} times its element of {x}, added up")
+    @derivative("window_products({grad}, {x})")
     def grad_weight(self, grad: Tensor, x: Tensor, weight_shape: Shape) -> Tensor:
         return self.run(ConvWeightBackward, weight_shape, grad, x)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
@@ -22,7 +23,6 @@ class Embedding(Op):
         check_indices(xp, ids, weight.shape[0], wrap=False)
         return xp.take(weight, ids, axis=0)
 
-    @derivative("each row of {grad}, added to the row that {ids} looked up")
     def grad_weight(self, grad: Tensor, ids: Tensor, weight_shape: Shape) -> Tensor:
         add_up = EmbeddingBackward(weight_shape[0])
         if self.padding_idx is not None:
@@ -32,6 +32,11 @@ class Embedding(Op):
             return total
         uses = add_up.apply(grad.new_full((*ids.shape, 1), 1), ids)
         return total / uses.masked_fill(uses == 0, 1)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        rule = "averaged_into_rows" if self.scale_grad_by_freq else "added_to_rows"
+        formula = f"{rule}({{grad}}, {{ids}})"
+        return formula if self.padding_idx is None else f"zeroed_row({formula}, {{padding_idx}})"
 
 
 class EmbeddingBackward(Op):
@@ -48,7 +53,7 @@ class EmbeddingBackward(Op):
         xp.add_at(table, elements.ravel(), values)
         return narrow(table.reshape(self.table_rows, width), rows)
 
-    @derivative("the rows of {grad} at {ids}")
+    @derivative("rows_at({grad}, {ids})")
     def grad_rows(self, grad: Tensor, ids: Tensor) -> Tensor:
         return Embedding(None, False).apply(grad, ids)
 

@@ -111,8 +111,8 @@ class TanhGelu(Activation):
         return _gated(xp, x, TANH_FORM)
 
     @derivative(
-        "sigmoid(u := sqrt(8 / pi) * ({x} + 0.044715 * {x}**3))"
-        " * (1 + sigmoid(-u) * sqrt(8 / pi) * ({x} + 0.134145 * {x}**3))"
+        "let(sigmoid(u) * (1 + sigmoid(-u) * c * ({x} + 0.134145 * {x}**3)), "
+        "u=c * ({x} + 0.044715 * {x}**3), c=sqrt(8 / pi))"
     )
     def grad_x(self, grad: Tensor, x: Tensor, cdf: Tensor) -> Tensor:
         cubic, linear = TANH_FORM

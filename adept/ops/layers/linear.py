@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
@@ -51,6 +52,17 @@ class Linear(Op):
     @derivative("{grad}")
     def grad_bias(self, grad: Tensor) -> Tensor:
         return grad  # the engine sums it over the rows
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        dims, has_rows = len(shapes[0]), len(shapes[1]) == 2
+        if position == 0 and not has_rows:
+            return "{grad} * {weight}" if dims == 1 else "outer({grad}, {weight})"
+        if position == 1 and not has_rows:
+            return f"sum(aligned({{grad}}, -1) * {{x}}, {tuple(range(dims - 1))})"
+        if position == 1 and dims == 1:
+            return "outer({grad}, {x})"
+        batch = tuple(range(dims - 2)) if position == 1 else ()
+        return f"sum({super().formula(position, shapes)}, {batch})"
 
     def explain_shapes(self, *shapes: Shape) -> str:
         return "the bias needs one element per row of the weight"

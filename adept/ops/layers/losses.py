@@ -53,8 +53,10 @@ class Loss(Op):
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         slope = self.slope_formula(position, shapes)
-        divided = {"mean": " / n", "batchmean": " / batch size"}.get(self.reduction, "")
-        return f"{{grad}} * {slope}{divided}"
+        divisor = self.divisor(np.broadcast_shapes(*shapes[:2]))
+        if divisor <= 1:
+            return f"{{grad}} * ({slope})"
+        return f"let({{grad}} * (({slope}) / n), n={divisor})"
 
 
 class MseLoss(Loss):
@@ -129,7 +131,10 @@ class BinaryLoss(Loss):
     weighted: bool
 
     def slope_formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        return ("{weight} * " if self.weighted else "") + super().slope_formula(position, shapes)
+        return self.with_weight(super().slope_formula(position, shapes))
+
+    def with_weight(self, slope: str) -> str:
+        return f"{{weight}} * ({slope})" if self.weighted else slope
 
 
 class BinaryCrossEntropy(BinaryLoss):
@@ -149,7 +154,7 @@ class BinaryCrossEntropy(BinaryLoss):
         losses = (target - 1) * log_no - target * log_yes
         return self.reduce(losses if weight is None else losses * weight)
 
-    @derivative("({input} - {target}) / ({input} * (1 - {input}))")
+    @derivative("({input} - {target}) / max({input} * (1 - {input}), 1e-12)")
     def grad_input(self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor) -> Tensor:
         variance = (input * (1 - input)).clamp(min=LEAST_VARIANCE)
         return self.chain(grad, (input - target) / variance, weight)
@@ -174,7 +179,7 @@ class BinaryCrossEntropyWithLogits(BinaryLoss):
         losses = (1 - target) * input - log_yes
         return self.reduce(losses if weight is None else losses * weight)
 
-    @derivative("(sigmoid({input}) - {target})")
+    @derivative("sigmoid({input}) - {target}")
     def grad_input(
         self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, pos_weight: Tensor | None
     ) -> Tensor:
@@ -195,10 +200,11 @@ class BinaryCrossEntropyWithLogits(BinaryLoss):
     def slope_formula(self, position: int, shapes: Sequence[Shape]) -> str:
         if not self.pos_weighted:
             return super().slope_formula(position, shapes)
-        return ("{weight} * " if self.weighted else "") + (
-            "((1 - {target}) * sigmoid({input}) - {pos_weight} * {target} * sigmoid(-{input}))",
-            "((1 - {pos_weight}) * logsigmoid({input}) - {input})",
-        )[position]
+        slopes = (
+            "(1 - {target}) * sigmoid({input}) - {pos_weight} * {target} * sigmoid(-{input})",
+            "(1 - {pos_weight}) * logsigmoid({input}) - {input}",
+        )
+        return self.with_weight(slopes[position])
 
 
 class KlDiv(Loss):
@@ -222,4 +228,4 @@ class KlDiv(Loss):
     def slope_formula(self, position: int, shapes: Sequence[Shape]) -> str:
         if self.log_target:
             return ("-exp({target})", "exp({target}) * ({target} + 1 - {input})")[position]
-        return ("-{target}", "(log({target}) + 1 - {input})")[position]
+        return ("-{target}", "log({target}) + 1 - {input}")[position]

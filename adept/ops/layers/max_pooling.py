@@ -32,7 +32,7 @@ class MaxPooling(Op):
     caches = ("indices",)
     size: Shape  # the result's spatial size
 
-    @derivative("{grad} at the largest element of each window, 0 elsewhere")
+    @derivative("put_at_maxima({grad}, {x})")
     def grad_x(self, grad: Tensor, indices: Tensor, x_shape: Shape) -> Tensor:
         return MaxPoolBackward(x_shape[-len(self.size) :]).apply(grad, indices)
 
@@ -138,7 +138,7 @@ class MaxPoolBackward(ByIndices):
         xp.add_at(out, positions.ravel(), values.ravel())
         return batch_first(narrow(out, g).reshape(shape), g)
 
-    @derivative("{grad} at {indices}")
+    @derivative("taken_in_channels({grad}, {indices})")
     def grad_g(self, grad: Tensor, indices: Tensor) -> Tensor:
         return TakeMaxima(self.size).apply(grad, indices)
 
@@ -150,7 +150,7 @@ class TakeMaxima(ByIndices):
         positions = self.positions(xp, batch_last(xp, indices, len(self.size)))
         return batch_first(batch_last(xp, x, len(self.size)).ravel()[positions], x)
 
-    @derivative("{grad} at {indices}, 0 elsewhere")
+    @derivative("put_in_channels({grad}, {indices})")
     def grad_x(self, grad: Tensor, indices: Tensor) -> Tensor:
         return MaxPoolBackward(self.size).apply(grad, indices)
 
@@ -177,6 +177,6 @@ class MaxPoolWithIndices(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Any:
         return self.pooling.forward(xp, x)
 
-    @derivative("{grad} at {indices}, 0 elsewhere")
+    @derivative("put_in_channels({grad}, {indices})")
     def grad_x(self, grad: Sequence[Tensor], indices: Tensor, x_shape: Shape) -> Tensor:
         return self.pooling.grad_x(grad[0], indices, x_shape)

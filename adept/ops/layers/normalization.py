@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from adept.backend.base import Array, ArrayModule, Shape
-from adept.graph.op import Op, Promotion, derivative
+from adept.graph.op import Op, Promotion, derivative, filled
 from adept.ops.dimensions import total, total_of_products
 from adept.ops.half import narrow, wide
 from adept.records.ops import Role
@@ -33,6 +33,12 @@ def per_channel(values: Tensor, ndim: int) -> Tensor:
 
 def channel_sums(tensor: Tensor) -> Tensor:
     return tensor.sum((0, *range(2, tensor.ndim)))
+
+
+def _channel_formula(formula: str, ndim: int, *per_channel: str) -> str:
+    """With those operands aligned to the channels, and the `{other_axes}` filled in."""
+    aligned = {name: f"aligned({{{name}}}, {tuple(range(1, ndim - 1))})" for name in per_channel}
+    return filled(formula, other_axes=(0, *range(2, ndim)), **aligned)
 
 
 class Normalization(Op):
@@ -91,8 +97,8 @@ class Normalization(Op):
         return channel_sums(gradient)
 
     @derivative(
-        "(g - mean(g) - x̂ * mean(g * x̂)) / std({x}), "
-        "where g = {grad} * weight and x̂ is {x} normalized"
+        "let((g - {mean_of_g} - x̂ * mean(g * x̂)) / σ, g={grad} * {weight}, x̂=({centered}) / σ, "
+        "σ=sqrt(mean(({centered})**2) + {eps}), mean={mean})"
     )
     def grad_x(
         self, grad: Tensor, x: Tensor, weight: Tensor | None, normalized: Tensor, inv_std: Tensor
@@ -103,13 +109,25 @@ class Normalization(Op):
         op = NormalizationBackward(self.dims(normalized.ndim), self.centers)
         return _shaped(op.apply(self.grouped(grad), normalized, inv_std), x.shape)
 
-    @derivative("{grad} * ({x} normalized), summed over all that share a weight")
+    @derivative("sum({grad} * normalized({x}), {other_axes})")
     def grad_weight(self, grad: Tensor, x: Tensor, normalized: Tensor, inv_std: Tensor) -> Tensor:
         return self.summed(grad * _shaped(self.with_history(x, normalized, inv_std)[0], x.shape))
 
-    @derivative("{grad}, summed over all that share a bias")
+    @derivative("sum({grad}, {other_axes})")
     def grad_bias(self, grad: Tensor) -> Tensor:
         return self.summed(grad)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        formula = filled(
+            super().formula(position, shapes),
+            mean_of_g="mean(g)" if self.centers else 0,
+            centered="{x} - mean({x})" if self.centers else "{x}",
+        )
+        return self.with_axes(formula, len(shapes[0]))
+
+    def with_axes(self, formula: str, ndim: int) -> str:
+        formula = filled(formula, mean=f"mean_over({self.dims(ndim)})")
+        return _channel_formula(formula, ndim, "weight")
 
 
 def _shaped(tensor: Tensor, shape: Shape) -> Tensor:
@@ -136,7 +154,7 @@ class NormalizationBackward(Op):
         out *= scale
         return narrow(out, g)
 
-    @derivative("{scale} * ({grad} - its mean - {normalized} * mean({grad} * {normalized}))")
+    @derivative("{scale} * ({centered_grad} - {normalized} * mean({grad} * {normalized}))")
     def grad_g(self, grad: Tensor, normalized: Tensor, scale: Tensor) -> Tensor:
         return self.apply(grad, normalized, scale)
 
@@ -147,9 +165,17 @@ class NormalizationBackward(Op):
         first, second = ((each * normalized).mean(self.dims, keepdim=True) for each in (g, grad))
         return -scale * (grad * first + g * second)
 
-    @derivative("{grad} * {out} / {scale}")
+    @derivative("{grad} * ({centered_g} - {normalized} * mean({g} * {normalized}))")
     def grad_scale(self, grad: Tensor, g: Tensor, normalized: Tensor) -> Tensor:
         return grad * self.apply(g, normalized, 1.0)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        formula = filled(
+            super().formula(position, shapes),
+            centered_grad="{grad} - mean({grad})" if self.centers else "{grad}",
+            centered_g="{g} - mean({g})" if self.centers else "{g}",
+        )
+        return f"let({formula}, mean=mean_over({self.dims}))"
 
 
 class LayerNorm(Normalization):
@@ -167,13 +193,13 @@ class LayerNorm(Normalization):
     def summed(self, gradient: Tensor) -> Tensor:
         return gradient  # the engine sums over the leading dimensions
 
+    def with_axes(self, formula: str, ndim: int) -> str:
+        last = tuple(range(-len(self.normalized_shape), 0))
+        return filled(formula, mean=f"mean_over({last})", other_axes=())
+
 
 class RmsNorm(LayerNorm):
     centers = False
-
-    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        formula = super().formula(position, shapes)
-        return formula.replace(" - mean(g) -", " -").replace("std(", "rms(")
 
 
 class GroupNorm(Normalization):
@@ -187,6 +213,9 @@ class GroupNorm(Normalization):
 
     def grouped(self, x: Any) -> Any:
         return x.reshape(x.shape[0], self.num_groups, math.prod(x.shape[1:]) // self.num_groups)
+
+    def with_axes(self, formula: str, ndim: int) -> str:
+        return super().with_axes(filled(formula, mean="mean_in_groups({num_groups})"), ndim)
 
 
 class BatchNorm(Normalization):
@@ -230,18 +259,22 @@ class FixedBatchNorm(Op):
             out += per_channel(bias, x.ndim)
         return narrow(out, x)
 
-    @derivative("{grad} * weight / sqrt({var} + {eps})")
+    @derivative("{grad} * {weight} / sqrt({var} + {eps})")
     def grad_x(self, grad: Tensor, weight: Tensor | None, var: Tensor) -> Tensor:
         scale = (1 if weight is None else weight) / (var + self.eps).sqrt()
         return grad * per_channel(scale, grad.ndim)
 
-    @derivative("{grad} * ({x} - {mean}) / sqrt({var} + {eps}), summed for each channel")
+    @derivative("sum({grad} * (({x} - {mean}) / sqrt({var} + {eps})), {other_axes})")
     def grad_weight(self, grad: Tensor, x: Tensor, mean: Tensor, var: Tensor) -> Tensor:
         return channel_sums(grad * (x - per_channel(mean, x.ndim))) / (var + self.eps).sqrt()
 
-    @derivative("{grad}, summed for each channel")
+    @derivative("sum({grad}, {other_axes})")
     def grad_bias(self, grad: Tensor) -> Tensor:
         return channel_sums(grad)
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        formula = super().formula(position, shapes)
+        return _channel_formula(formula, len(shapes[0]), "weight", "mean", "var")
 
 
 class InstanceNorm(GroupNorm):

@@ -35,7 +35,7 @@ class ConstantPad(Op):
         out[(..., *placed)] = x[(..., *kept)]
         return out
 
-    @derivative("{grad} without the padding")
+    @derivative("unpadded({grad})")
     def grad_x(self, grad: Tensor) -> Tensor:
         undo = tuple((-before, -after) for before, after in self.widths)
         return ConstantPad(undo, 0).apply(grad)
@@ -67,4 +67,4 @@ class Pad(Resampling):
         return [Recipe(_border_terms, (*pair, self.mode)) for pair in self.widths]
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        return "{grad}, with its border added to the elements that were copied there"
+        return "border_added({grad})"

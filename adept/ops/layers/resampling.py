@@ -98,7 +98,7 @@ class Resampling(Op):
         recipes = self.recipes()
         return resample(xp, x, recipes, x.shape[-len(recipes) :])
 
-    @derivative("{grad}, sent back to the elements that it came from, by the same weights")
+    @derivative("resampled_back({grad})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return ResampleBackward(self, x_shape[-len(self.recipes()) :]).apply(grad)
 
@@ -110,6 +110,6 @@ class ResampleBackward(Op):
     def forward(self, xp: ArrayModule, g: Array) -> Array:
         return resample(xp, g, self.original.recipes(), self.size, transposed=True)
 
-    @derivative("{grad}, resampled as in the forward pass")
+    @derivative("resampled({grad})")
     def grad_g(self, grad: Tensor) -> Tensor:
         return self.original.apply(grad)

@@ -91,7 +91,7 @@ class Pow(Elementwise):
             return a ** xp.where(b < 0, b % 2, b) * ((b >= 0) | (a == 1) | (a == -1))
         return a**b
 
-    @derivative("{b} * {a}**({b} - 1)")
+    @derivative("zero_where({b} * {a}**({b} - 1), {a} == 0 and {b} == 0)")
     def grad_a(self, grad: Tensor, a: Tensor, b: Any) -> Tensor:
         if isinstance(b, int | float):
             if b == 0:
@@ -101,7 +101,7 @@ class Pow(Elementwise):
         slope: Tensor = b * a ** (b - 1).masked_fill((b == 0) & ((a == 0) | a.isnan()), 0)
         return grad * slope
 
-    @derivative("{out} * log({a})")
+    @derivative("zero_where({out} * log({a}), {a} == 0 and {b} >= 0)")
     def grad_b(self, grad: Tensor, a: Any, b: Tensor, out: Tensor) -> Tensor:
         base = out.new_full((), a) if isinstance(a, int | float) else a
         # 0**b is flat for b >= 0, where the formula would give 0 * -inf.

@@ -35,11 +35,11 @@ class MaskedFill(Elementwise):
     def forward(self, xp: ArrayModule, x: Array, mask: Array, fill: Array) -> Array:
         return _kept(x, ~mask) if _clears(x, fill) else xp.where(mask, fill, x)
 
-    @derivative("1 - {mask}")
+    @derivative("0 if {mask} else 1")
     def grad_x(self, grad: Tensor, mask: Tensor) -> Tensor:
         return grad.masked_fill(mask, 0)
 
-    @derivative("{mask}")
+    @derivative("1 if {mask} else 0")
     def grad_fill(self, grad: Tensor, mask: Tensor) -> Tensor:
         return grad.masked_fill(~mask, 0)
 
@@ -50,11 +50,11 @@ class Where(Elementwise):
     def forward(self, xp: ArrayModule, condition: Array, a: Array, b: Array) -> Array:
         return _kept(a, condition) if _clears(a, b) else xp.where(condition, a, b)
 
-    @derivative("{condition}")
+    @derivative("1 if {condition} else 0")
     def grad_a(self, grad: Tensor, condition: Tensor) -> Tensor:
         return grad.where(condition, 0)
 
-    @derivative("1 - {condition}")
+    @derivative("0 if {condition} else 1")
     def grad_b(self, grad: Tensor, condition: Tensor) -> Tensor:
         return grad.masked_fill(condition, 0)
 
@@ -63,11 +63,11 @@ class Maximum(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         return xp.maximum(a, b)
 
-    @derivative("({a} > {b}) + ({a} == {b}) / 2")
+    @derivative("1 if {a} > {b} else 0.5 if {a} == {b} else 0")
     def grad_a(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return _share(grad, tied=a == b, lost=a < b)
 
-    @derivative("({b} > {a}) + ({a} == {b}) / 2")
+    @derivative("1 if {b} > {a} else 0.5 if {b} == {a} else 0")
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return _share(grad, tied=a == b, lost=b < a)
 
@@ -76,11 +76,11 @@ class Minimum(Elementwise):
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         return xp.minimum(a, b)
 
-    @derivative("({a} < {b}) + ({a} == {b}) / 2")
+    @derivative("1 if {a} < {b} else 0.5 if {a} == {b} else 0")
     def grad_a(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return _share(grad, tied=a == b, lost=a > b)
 
-    @derivative("({b} < {a}) + ({a} == {b}) / 2")
+    @derivative("1 if {b} < {a} else 0.5 if {b} == {a} else 0")
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return _share(grad, tied=a == b, lost=b > a)
 
@@ -97,17 +97,17 @@ class Clamp(Elementwise):
         raised = x if min is None else xp.maximum(x, min)
         return raised if max is None else xp.minimum(raised, max)
 
-    @derivative("({out} == {x})")
+    @derivative("1 if {min} <= {x} <= {max} else 0")
     def grad_x(self, grad: Tensor, x: Tensor, min: Any, max: Any) -> Tensor:
         if min is None or max is None:
             return grad.where(x <= max if min is None else x >= min, 0)
         return grad.where((x >= min) & (x <= max), 0)
 
-    @derivative("({x} < {min}) * ({out} == {min})")
+    @derivative("1 if {x} < {min} < {max} else 0")
     def grad_min(self, grad: Tensor, x: Tensor, min: Tensor, max: Any) -> Tensor:
         return grad.where(x < min if max is None else (x < min) & (min < max), 0)
 
-    @derivative("({out} == {max}) * ({x} != {max})")
+    @derivative("1 if {x} > {max} or {min} > {max} else 0")
     def grad_max(self, grad: Tensor, x: Tensor, min: Any, max: Tensor) -> Tensor:
         return grad.where(x > max if min is None else (x > max) | (max < min), 0)
 
@@ -125,6 +125,6 @@ class NanToNum(Elementwise):
         out = xp.where(x == float("inf"), largest if self.posinf is None else self.posinf, out)
         return xp.where(x == float("-inf"), -largest if self.neginf is None else self.neginf, out)
 
-    @derivative("({out} == {x})")
+    @derivative("1 if is_finite({x}) else 0")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return grad * x.isfinite()

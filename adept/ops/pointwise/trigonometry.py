@@ -97,11 +97,11 @@ class Atan2(RealFunction):
     def forward(self, xp: ArrayModule, y: Array, x: Array) -> Array:
         return xp.arctan2(y, x)
 
-    @derivative("{x} / ({x}**2 + {y}**2)")
+    @derivative("zero_where({x} / ({x}**2 + {y}**2), {x} == 0 and {y} == 0)")
     def grad_y(self, grad: Tensor, y: Tensor, x: Tensor) -> Tensor:
         return grad * x * _inverse_square_radius(y, x)
 
-    @derivative("-{y} / ({x}**2 + {y}**2)")
+    @derivative("zero_where(-{y} / ({x}**2 + {y}**2), {x} == 0 and {y} == 0)")
     def grad_x(self, grad: Tensor, y: Tensor, x: Tensor) -> Tensor:
         return grad * -y * _inverse_square_radius(y, x)
 

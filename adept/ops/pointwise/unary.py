@@ -97,7 +97,7 @@ class Relu(Elementwise):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.maximum(x, 0)
 
-    @derivative("({out} > 0)")
+    @derivative("1 if {x} > 0 else 0")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad.masked_fill(out <= 0, 0)  # not a product: inf * 0 would be NaN
 
@@ -210,4 +210,4 @@ class Logit(RealFunction):
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         if self.eps is None:
             return super().formula(position, shapes)
-        return "where(({x} < {eps}) | ({x} > 1 - {eps}), 0, 1 / ({x} * (1 - {x})))"
+        return "1 / ({x} * (1 - {x})) if {eps} <= {x} <= 1 - {eps} else 0"

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
-from adept.graph.op import Op, Promotion, derivative
+from adept.graph.op import Op, Promotion, filled
 from adept.ops.dimensions import total_of_products
 from adept.ops.half import narrow, wide
-from adept.ops.reductions.spread import Norm, ratio_or_zero
+from adept.ops.reductions.spread import Norm, norm_formula, ratio_or_zero
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -38,21 +38,17 @@ class Cdist(Op):
         differences = own.unsqueeze(-2) - other.unsqueeze(-3)
         return Norm((differences.ndim - 1,), False, self.p).grad_x(grad, differences, out).sum(-2)
 
-    @derivative("the sum over j of {grad}[i, j] * ({a}[i] - {b}[j]) / {out}[i, j]")
     def grad_a(self, grad: Tensor, a: Tensor, b: Tensor, out: Tensor) -> Tensor:
         return self._pull(grad, a, b, out)
 
-    @derivative("the sum over i of {grad}[i, j] * ({b}[j] - {a}[i]) / {out}[i, j]")
     def grad_b(self, grad: Tensor, a: Tensor, b: Tensor, out: Tensor) -> Tensor:
         return self._pull(grad.mT, b, a, out.mT)
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        if self.p == 2:
-            return super().formula(position, shapes)
-        over, difference = (("j", "{a}[i] - {b}[j]"), ("i", "{b}[j] - {a}[i]"))[position]
-        return (
-            f"the sum over {over} of {{grad}}[i, j] * the slope of the {{p}}-norm at {difference}"
-        )
+        over, own, other = (("j", "{a}[i]", "{b}[j]"), ("i", "{b}[j]", "{a}[i]"))[position]
+        pair = {name: f"{{{name}}}['i, j']" for name in ("grad", "out")}
+        term = filled(norm_formula(self.p), x=f"({own} - {other})", dims=(-1,), **pair)
+        return f"sum({term}, {over})"
 
     def explain_shapes(self, *shapes: Shape) -> str:
         return "the dimensions before the last two do not broadcast"

@@ -137,17 +137,12 @@ class Einsum(Op):
         return gradient if len(full) == len(own) else OnDiagonal(own).apply(gradient)
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        if len(shapes) == 2:
-            others = (", {b}", ", {a}")[position]
-        else:
-            others = ", the other operands" if len(shapes) > 2 else ""
+        others = "".join(f", {{{at}}}" for at in range(len(shapes)) if at != position)
         equation, own = self.transposed(position), self.parts()[0][position]
-        copied = [letter for letter in dict.fromkeys(own) if letter not in equation]
-        return (
-            f'einsum("{equation}", {{grad}}{others})'
-            + (f", copied along {' and '.join(copied)}" if copied else "")
-            + (", on the diagonal" if len(set(own)) < len(own) else "")
-        )
+        formula = f"einsum('{equation}', {{grad}}{others})"
+        if copied := [letter for letter in dict.fromkeys(own) if letter not in equation]:
+            formula = f"copied_along({formula}, '{' and '.join(copied)}', '{own}')"
+        return f"on_diagonal({formula}, '{own}')" if len(set(own)) < len(own) else formula
 
 
 def letter_sizes(subscripts: Sequence[str], shapes: Sequence[Shape]) -> dict[str, int]:
@@ -167,7 +162,7 @@ def letter_sizes(subscripts: Sequence[str], shapes: Sequence[Shape]) -> dict[str
 
 
 class EinsumOfTwo(Einsum):
-    """The usual case, where the operands have names that a formula can show."""
+    """The usual case, where the operands have names."""
 
     name = "einsum"
 
@@ -195,6 +190,6 @@ class OnDiagonal(Op):
         out[tuple([positions(xp, x.shape, axis) for axis in axes])] = x
         return out
 
-    @derivative("the diagonal of {grad}")
+    @derivative("diagonal_of({grad})")
     def grad_x(self, grad: Tensor) -> Tensor:
         return Einsum(f"{self.letters}->{letters_among(self.letters, self.letters)}").apply(grad)

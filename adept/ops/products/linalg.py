@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
-from adept.graph.op import Op, Promotion, derivative
+from adept.graph.op import Op, Promotion, derivative, filled
 from adept.ops.structure.joining import Stack
 
 if TYPE_CHECKING:
@@ -66,6 +66,11 @@ class Solve(MatrixOp):
     def grad_b(self, grad: Tensor, a: Tensor) -> Tensor:
         return self.apply(a.mT, grad)
 
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        if self.vectors and position == 0:
+            return "-outer(solve({a}ᵀ, {grad}), {out})"
+        return super().formula(position, shapes)
+
     def explain_shapes(self, *shapes: Shape) -> str:
         return "the dimensions before the last two do not broadcast"
 
@@ -76,7 +81,7 @@ class Det(MatrixOp):
         sign, log_size = xp.slogdet(x.astype("float64", copy=False))
         return (sign * xp.exp(log_size)).astype(x.dtype, copy=False)
 
-    @derivative("{grad} * the cofactors of {x}, which are {out} * inv({x})ᵀ")
+    @derivative("aligned({grad}, (-2, -1)) * cofactors({x})")
     def grad_x(self, grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
         try:
             return _per_matrix(grad * out) * x.inverse().mT
@@ -112,7 +117,7 @@ class Slogdet(MatrixOp):
         sign, log_size = xp.slogdet(x)
         return sign, log_size
 
-    @derivative("the {grad} of {logabsdet} * inv({x})ᵀ")
+    @derivative("aligned(grad({logabsdet}), (-2, -1)) * inv({x})ᵀ")
     def grad_x(self, grads: Sequence[Tensor | None], x: Tensor) -> Tensor:
         if grads[1] is None:
             return x.new_full(x.shape, 0)
@@ -124,7 +129,9 @@ class Logdet(MatrixOp):
         sign, log_size = xp.slogdet(x)
         return xp.where(sign < 0, math.nan, log_size)
 
-    @derivative("{grad} * inv({x})ᵀ, or 0 where the determinant is negative")
+    @derivative(
+        "zero_where(aligned({grad}, (-2, -1)) * inv({x})ᵀ, aligned(det({x}), (-2, -1)) < 0)"
+    )
     def grad_x(self, grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
         return _per_matrix(grad.masked_fill(out != out, 0)) * _slope_of_log_det(x)
 
@@ -141,7 +148,7 @@ class Cholesky(MatrixOp):
                 raise np.linalg.LinAlgError
         return lower.swapaxes(-1, -2) if self.upper else lower
 
-    @derivative("inv({out})ᵀ @ S @ inv({out}) / 2, where S mirrors tril({out}ᵀ @ {grad})")
+    @derivative("let(inv({out})ᵀ @ S @ inv({out}) / 2, S=mirrored({out}ᵀ @ {grad}))")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         if self.upper:
             grad, out = grad.mT, out.mT
@@ -152,7 +159,7 @@ class Cholesky(MatrixOp):
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         if self.upper:
-            return "inv({out}) @ S @ inv({out})ᵀ / 2, where S mirrors tril({out} @ {grad}ᵀ)"
+            return "let(inv({out}) @ S @ inv({out})ᵀ / 2, S=mirrored({out} @ {grad}ᵀ))"
         return super().formula(position, shapes)
 
 
@@ -166,7 +173,10 @@ class Svd(MatrixOp):
             raise LinAlgError("Singular values need a matrix without NaN or inf.")
         return tuple(np.linalg.svd(x, full_matrices=False))
 
-    @derivative("{u} @ diag(the {grad} of {s}) @ {vh}, plus terms for any gradient of {u} or {vh}")
+    @derivative(
+        "let({u} @ (diag(grad({s})) + {J} @ diag({s}) + diag({s}) @ {K}) @ {vh} + {beyond}, "
+        "F=inverse_gaps({s}))"
+    )
     def grad_x(self, grads: Sequence[Tensor | None], u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
         for_u, for_s, for_vh = grads
         s = s.unsqueeze(-2)
@@ -178,6 +188,20 @@ class Svd(MatrixOp):
         if for_vh is not None:
             terms.append(u @ _through_singular_vectors(for_vh.mT, vh.mT, s).mT)
         return sum(terms[1:], terms[0])
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        rows, columns = shapes[0][-2:]
+        beyond = "0"  # what turns the vectors out of their span
+        if rows > columns:
+            beyond = "(grad({u}) - {u} @ {u}ᵀ @ grad({u})) @ inv(diag({s})) @ {vh}"
+        elif rows < columns:
+            beyond = "{u} @ inv(diag({s})) @ (grad({vh}) - grad({vh}) @ {vh}ᵀ @ {vh})"
+        return filled(
+            super().formula(position, shapes),
+            J="(F * ({u}ᵀ @ grad({u}) - grad({u})ᵀ @ {u}))",
+            K="(F * ({vh} @ grad({vh})ᵀ - grad({vh}) @ {vh}ᵀ))",
+            beyond=beyond,
+        )
 
 
 def _through_singular_vectors(grad: Tensor, vectors: Tensor, s: Tensor) -> Tensor:

@@ -58,10 +58,15 @@ class Matmul(Op):
             return ("{grad} * {b}", "{grad} * {a}")[position]
         if other == 1:
             return ("outer({grad}, {b})", "outer({a}, {grad})")[position]
-        if own == 1:
+        if own == 1 and other == 2:
             return ("{b} @ {grad}", "{grad} @ {a}")[position]
-        batched = ", summed over the batch" if own == 2 < other else ""
-        return super().formula(position, shapes) + batched
+        if own == 1:  # here `@` would take the gradient's rows for a matrix
+            equation, matrices = (("...ij,...j->...i", "{b}"), ("...ij,...i->...j", "{a}"))[
+                position
+            ]
+            return f"einsum('{equation}', {matrices}, {{grad}})"
+        batch = tuple(range(other - 2)) if own == 2 else ()
+        return f"sum({super().formula(position, shapes)}, {batch})"
 
     def explain_shapes(self, *shapes: Shape) -> str:
         a, b = shapes
@@ -155,6 +160,6 @@ class Trace(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.diagonal(x).sum(dtype=None if x.dtype.kind == "f" else "int64")
 
-    @derivative("{grad} on the diagonal, 0 elsewhere")
+    @derivative("on_diagonal({grad})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad.expand(x_shape).tril().triu()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Choice(Reduction):
     """One value from many, with no index to say which: ties share the gradient equally."""
 
-    @derivative("{grad}, shared equally among the elements equal to {out}; 0 elsewhere")
+    @derivative("shared_where({grad}, {x} == {out}, {dims})")
     def grad_x(self, grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
         chosen = (x == self.aligned(out, x.shape)) | (x != x)
         share = wide_tensor(self.aligned(grad, x.shape)) / chosen.sum(self.dims, keepdim=True)
@@ -87,7 +87,7 @@ class Selection(Op):
         values = xp.take_along_axis(at_least_1d(x), indices, axis=self.dim) if x.ndim else x
         return values, indices.reshape(values.shape)
 
-    @derivative("{grad} at {indices} along dimension {dim}; 0 elsewhere")
+    @derivative("put_at({grad}, {indices}, {dim})")
     def grad_x(self, grads: Sequence[Tensor], indices: Tensor, x_shape: Shape) -> Tensor:
         grad = grads[0]
         if not x_shape:
@@ -110,7 +110,7 @@ class PutAlong(Op):
         out[coordinates(xp, indices, self.dim)] = x
         return out
 
-    @derivative("{grad} at {indices} along dimension {dim}")
+    @derivative("taken_at({grad}, {indices}, {dim})")
     def grad_x(self, grad: Tensor, indices: Tensor) -> Tensor:
         return grad.gather(self.dim, indices)
 

@@ -28,7 +28,7 @@ class Cumsum(Scan):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return self.scan(xp.cumsum, x)
 
-    @derivative("the sum of {grad} from each position to the end of dimension {dim}")
+    @derivative("sum_to_end({grad}, {dim})")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.flip(self.dim).cumsum(self.dim).flip(self.dim) if grad.ndim else grad
 
@@ -37,7 +37,7 @@ class Cumprod(Scan):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return self.scan(xp.cumprod, x)
 
-    @derivative("the sum, over the products that it is in, of {grad} * their other factors")
+    @derivative("through_products({grad}, {x}, {dim})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         if x.ndim == 0:
             return grad
@@ -70,7 +70,7 @@ class Diff(Op):
             x = later != earlier if x.dtype.kind == "b" else later - earlier
         return x
 
-    @derivative("(-1)**{n} * diff({grad} with {n} zeros at each end, n={n})")
+    @derivative("(-1)**{n} * diff(zero_padded({grad}, {n}), {n})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         if grad.numel() == 0:
             return grad.new_full(x_shape, 0)

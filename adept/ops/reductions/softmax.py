@@ -6,12 +6,13 @@ Each subtracts the largest element first. That leaves the result alone, and keep
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from adept.backend.base import Array, ArrayModule
-from adept.graph.op import Op, Promotion, derivative
+from adept.backend.base import Array, ArrayModule, Shape
+from adept.graph.op import Op, Promotion, derivative, filled
 from adept.ops.dimensions import at_least_1d, total, total_of_products
 from adept.ops.half import narrow, wide
 from adept.ops.reductions.sums import Reduction
@@ -30,11 +31,18 @@ def minus_largest(xp: ArrayModule, x: Array, dim: int) -> Array:
     return x - x.max(axis=dim, keepdims=True) if x.size else x.copy()
 
 
-class Softmax(Op):
-    roles = frozenset({Role.SOFTMAX})
-    promotion = Promotion.SAME_FLOAT
+class AlongDim(Op):
     fuses = True
     dim: int
+
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        is_last = self.dim >= len(shapes[0]) - 1
+        return filled(super().formula(position, shapes), dim=-1 if is_last else self.dim)
+
+
+class Softmax(AlongDim):
+    roles = frozenset({Role.SOFTMAX})
+    promotion = Promotion.SAME_FLOAT
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         out = minus_largest(xp, x, self.dim)
@@ -42,16 +50,13 @@ class Softmax(Op):
         out /= total(xp, out, (self.dim,))
         return narrow(out, x).reshape(x.shape)
 
-    @derivative("{out} * ({grad} - sum({grad} * {out}, dim={dim}))")
+    @derivative("{out} * ({grad} - sum({grad} * {out}, {dim}))")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return SoftmaxBackward(self.dim).apply(grad, out)
 
 
-class SoftmaxBackward(Op):
+class SoftmaxBackward(AlongDim):
     """`p * (g - sum(g * p))` in one new array rather than three: in attention they are large."""
-
-    fuses = True
-    dim: int
 
     def forward(self, xp: ArrayModule, g: Array, p: Array) -> Array:
         wide_g, wide_p = wide(at_least_1d(g)), wide(at_least_1d(p))
@@ -59,27 +64,25 @@ class SoftmaxBackward(Op):
         out *= wide_p
         return narrow(out, p).reshape(p.shape)
 
-    @derivative("{p} * ({grad} - sum({grad} * {p}, dim={dim}))")
+    @derivative("{p} * ({grad} - sum({grad} * {p}, {dim}))")
     def grad_g(self, grad: Tensor, p: Tensor) -> Tensor:
         return self.apply(grad, p)
 
-    @derivative("{grad} * ({g} - sum({g} * {p}, dim={dim})) - {g} * sum({grad} * {p}, dim={dim})")
+    @derivative("{grad} * ({g} - sum({g} * {p}, {dim})) - {g} * sum({grad} * {p}, {dim})")
     def grad_p(self, grad: Tensor, g: Tensor, p: Tensor) -> Tensor:
         return grad * (g - (g * p).sum(self.dim, True)) - g * (grad * p).sum(self.dim, True)
 
 
-class LogSoftmax(Op):
+class LogSoftmax(AlongDim):
     roles = frozenset({Role.SOFTMAX})
     promotion = Promotion.SAME_FLOAT
-    fuses = True
-    dim: int
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         out = minus_largest(xp, x, self.dim)
         out -= xp.log(total(xp, xp.exp(out), (self.dim,)))
         return narrow(out, x).reshape(x.shape)
 
-    @derivative("{grad} - exp({out}) * sum({grad}, dim={dim})")
+    @derivative("{grad} - exp({out}) * sum({grad}, {dim})")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return grad - out.exp() * grad.sum(self.dim, keepdim=True)
 

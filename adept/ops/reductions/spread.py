@@ -40,7 +40,10 @@ class Var(Spread):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return narrow(self.variance(xp, x), x)
 
-    @derivative("{grad} * 2 * ({x} - mean({x})) / (n - {correction})")
+    @derivative(
+        "let({grad} * (2 * ({x} - mean({x})) / (n - {correction})), "
+        "n={count}, mean=mean_over({dims}))"
+    )
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         scale = 2 * wide_tensor(grad) / self.freedom(x.shape)
         return self.aligned(scale, x.shape) * self.centered(x)
@@ -50,7 +53,10 @@ class Std(Spread):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return narrow(xp.sqrt(self.variance(xp, x)), x)
 
-    @derivative("{grad} * ({x} - mean({x})) / ((n - {correction}) * {out}), or 0 where {out} is 0")
+    @derivative(
+        "let(zero_where({grad} * (({x} - mean({x})) / ((n - {correction}) * {out})), {out} == 0), "
+        "n={count}, mean=mean_over({dims}))"
+    )
     def grad_x(self, grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
         scale = ratio_or_zero(grad, out) / self.freedom(x.shape)
         return self.aligned(scale, x.shape) * self.centered(x)
@@ -80,7 +86,6 @@ class Norm(Reduction):
             out = total(xp, xp.abs(values) ** p, dims, keepdim) ** (1 / p)
         return narrow(out, x)
 
-    @derivative("{grad} * sign({x}) * (abs({x}) / {out})**({p} - 1), or 0 where {x} is 0")
     def grad_x(self, grad: Tensor, x: Tensor, out: Tensor) -> Tensor:
         grad, out = self.aligned(grad, x.shape), self.aligned(out, x.shape)
         if self.p == 2:
@@ -97,11 +102,16 @@ class Norm(Reduction):
         return grad * (x.sign() * slope).masked_fill(flat, 0)
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        if math.isinf(self.p):
-            return "{grad} * sign({x}), shared among the elements whose size is {out}"
-        simpler: dict[float, str] = {
-            2: "{grad} * {x} / {out}, or 0 where {out} is 0",
-            1: "{grad} * sign({x})",
-            0: "0",
-        }
-        return simpler.get(self.p) or super().formula(position, shapes)
+        return self.with_dims(norm_formula(self.p), shapes[0])
+
+
+def norm_formula(p: float) -> str:
+    if math.isinf(p):
+        return "shared_where({grad} * sign({x}), abs({x}) == {out}, {dims})"
+    simpler: dict[float, str] = {
+        2: "zero_where({grad} * ({x} / {out}), {out} == 0)",
+        1: "{grad} * sign({x})",
+        0: "0",
+    }
+    general = "{grad} * sign({x}) * (abs({x}) / {out})**({p} - 1)"
+    return simpler.get(p, f"zero_where({general}, {{x}} == 0 or {{out}} == 0)")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
-from adept.graph.op import Op, Promotion, derivative
+from adept.graph.op import Op, Promotion, derivative, filled
 from adept.ops.dimensions import total
 from adept.ops.half import narrow, wide, wide_tensor
 from adept.ops.reductions.scans import products_before
@@ -29,6 +30,15 @@ class Reduction(Op):
             return reduced
         return reduced.reshape([1 if dim in self.dims else n for dim, n in enumerate(shape)])
 
+    def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        return self.with_dims(super().formula(position, shapes), shapes[0])
+
+    def with_dims(self, formula: str, shape: Shape) -> str:
+        """With `{dims}` and the `{count}` filled in, and what was reduced aligned to the input."""
+        lost = () if self.keepdim else self.dims
+        aligned = {name: f"aligned({{{name}}}, {lost})" for name in ("grad", "out")}
+        return filled(formula, dims=self.dims, count=self.count(shape), **aligned)
+
 
 class Sum(Reduction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -36,7 +46,7 @@ class Sum(Reduction):
             return x.sum(axis=self.dims, keepdims=self.keepdim, dtype="int64")
         return narrow(total(xp, wide(x), self.dims, self.keepdim), x)
 
-    @derivative("{grad}, copied to each element that was summed")
+    @derivative("copied_to_summed({grad})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return self.aligned(grad, x_shape).expand(x_shape)
 
@@ -47,7 +57,7 @@ class Mean(Reduction):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return narrow(total(xp, wide(x), self.dims, self.keepdim) / self.count(x.shape), x)
 
-    @derivative("{grad} / n, copied to each of the n elements that were averaged")
+    @derivative("copied_to_averaged({grad} / {count})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return self.aligned(wide_tensor(grad) / self.count(x_shape), x_shape).expand(x_shape)
 
@@ -59,7 +69,7 @@ class Prod(Reduction):
         dtype = None if x.dtype.kind == "f" else "int64"
         return narrow(wide(x).prod(axis=self.dims, keepdims=self.keepdim, dtype=dtype), x)
 
-    @derivative("{grad} * the product of the other elements")
+    @derivative("{grad} * product_of_others({x}, {dims})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         # Not out / x, which is NaN at a zero.
         lines, dim = (x, self.dims[0]) if len(self.dims) == 1 else (x.flatten(), 0)

@@ -17,7 +17,7 @@ class Tril(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.tril(x, self.diagonal)
 
-    @derivative("{grad}, with 0 above diagonal {diagonal}")
+    @derivative("zeroed_above({grad}, {diagonal})")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.tril(self.diagonal)
 
@@ -28,7 +28,7 @@ class Triu(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.triu(x, self.diagonal)
 
-    @derivative("{grad}, with 0 below diagonal {diagonal}")
+    @derivative("zeroed_below({grad}, {diagonal})")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.triu(self.diagonal)
 
@@ -46,7 +46,7 @@ class Diagonal(View):
         # Unlike that of `diagonal`, the view that `einsum` gives can be written to.
         return xp.einsum("...ii->...i", corner[..., :length, :length])
 
-    @derivative("{grad} on the diagonal, 0 elsewhere")
+    @derivative("on_diagonal({grad})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return DiagEmbed(self.offset, self.dim1, self.dim2, x_shape).apply(grad)
 
@@ -62,6 +62,6 @@ class DiagEmbed(Op):
         Diagonal(self.offset, self.dim1, self.dim2).forward(xp, matrices)[...] = x
         return matrices
 
-    @derivative("the diagonal of {grad}")
+    @derivative("diagonal_of({grad})")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.diagonal(self.offset, self.dim1, self.dim2)

@@ -40,7 +40,7 @@ class Gather(Op):
     def forward(self, xp: ArrayModule, x: Array, index: Array) -> Array:
         return x[_checked_coordinates(xp, x, index, self.dim)]
 
-    @derivative("{grad} added up at the elements that {index} read, 0 elsewhere")
+    @derivative("added_at({grad}, {index}, {dim})")
     def grad_x(self, grad: Tensor, index: Tensor, x_shape: Shape) -> Tensor:
         return GatherBackward(self.dim, x_shape).apply(grad, index)
 
@@ -55,7 +55,7 @@ class GatherBackward(Op):
         xp.add_at(total, coordinates(xp, index, self.dim), src)
         return total
 
-    @derivative("{grad}, gathered at {index}")
+    @derivative("taken_at({grad}, {index}, {dim})")
     def grad_src(self, grad: Tensor, index: Tensor) -> Tensor:
         return grad.gather(self.dim, index)
 
@@ -74,7 +74,7 @@ class ScatterAdd(Op):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad
 
-    @derivative("{grad}, gathered at {index}")
+    @derivative("taken_at({grad}, {index}, {dim})")
     def grad_src(self, grad: Tensor, index: Tensor) -> Tensor:
         return grad.gather(self.dim, index)
 
@@ -85,7 +85,7 @@ class Scatter(ScatterAdd):
         written[_checked_coordinates(xp, x, index, self.dim)] = src
         return written
 
-    @derivative("{grad}, with 0 at the elements that were overwritten")
+    @derivative("zeroed_at({grad}, {index}, {dim})")
     def grad_x(self, grad: Tensor, index: Tensor) -> Tensor:  # type: ignore[override]
         return grad.scatter(self.dim, index, 0)
 
@@ -112,7 +112,7 @@ class IndexAdd(Op):
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad
 
-    @derivative("{grad}, selected at {index}")
+    @derivative("index_select({grad}, {dim}, {index})")
     def grad_source(self, grad: Tensor, index: Tensor) -> Tensor:
         return grad.index_select(self.dim, index)
 

@@ -25,7 +25,7 @@ class Slice(View):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x[self.key]
 
-    @derivative("{grad} at the elements that were read, 0 elsewhere")
+    @derivative("put_where_read({grad})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Patch:
         return RegionPatch(x_shape, Region(self.key), grad, ())
 
@@ -72,7 +72,7 @@ class Index(Op):
         return [RegionPatch(saved[0].shape, self.region, grads[0], saved[1:-1])]
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        return "{grad} added up at the elements that were read, 0 elsewhere"
+        return "added_where_read({grad})"
 
 
 def read(x: Tensor, region: Region, indices: Sequence[Tensor]) -> Tensor:
@@ -118,7 +118,7 @@ class Unindex(Op):
         return gradients
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        return "the part of {grad} where it was placed"
+        return "taken_where_placed({grad})"
 
 
 class RegionPatch(Patch):

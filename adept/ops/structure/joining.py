@@ -32,7 +32,7 @@ class Join(Op):
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         part = self.parts(shapes)[position]
         text = f"{part.start}:{part.stop}" if isinstance(part, slice) else part
-        return f"{{grad}}[{':, ' * self.dim}{text}]"
+        return f"{{grad}}['{':, ' * self.dim}{text}']"
 
 
 class Stack(Join):

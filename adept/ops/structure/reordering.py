@@ -18,7 +18,7 @@ class Flip(Op):
         key = [slice(None, None, -1 if dim in self.dims else 1) for dim in range(x.ndim)]
         return x[(*key, ...)].copy(order="C")
 
-    @derivative("{grad}, flipped back")
+    @derivative("flipped({grad})")
     def grad_x(self, grad: Tensor) -> Tensor:
         return self.apply(grad)
 
@@ -34,7 +34,7 @@ class Roll(Op):
             return xp.roll(x.ravel(), self.shifts[0], axis=0).reshape(x.shape)
         return xp.roll(x, self.shifts, axis=self.dims)
 
-    @derivative("{grad}, rolled back")
+    @derivative("rolled_back({grad})")
     def grad_x(self, grad: Tensor) -> Tensor:
         return Roll(tuple(-shift for shift in self.shifts), self.dims).apply(grad)
 
@@ -45,7 +45,7 @@ class Repeat(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.tile(x, self.repeats) if self.repeats else x
 
-    @derivative("{grad}, summed over the copies")
+    @derivative("summed_over_tiles({grad})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         shape = (1,) * (len(self.repeats) - len(x_shape)) + x_shape
         copies = grad.reshape([size for pair in zip(self.repeats, shape) for size in pair])
@@ -59,6 +59,6 @@ class RepeatInterleave(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.repeat(x, self.repeats, axis=self.dim)
 
-    @derivative("{grad}, summed over the {repeats} copies of each element")
+    @derivative("summed_over_repeats({grad}, {repeats})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad.unflatten(self.dim, (x_shape[self.dim], self.repeats)).sum(self.dim + 1)

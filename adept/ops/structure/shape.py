@@ -26,7 +26,7 @@ class ReshapeCopy(Op):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x.reshape(self.shape)
 
-    @derivative("{grad}, put back in the shape of {x}")
+    @derivative("reshaped({grad}, {x})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return grad if grad.shape == x_shape else grad.reshape(x_shape)
 
@@ -62,7 +62,7 @@ class Permute(View):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x.transpose(self.dims)
 
-    @derivative("{grad}, with its dimensions put back in order")
+    @derivative("unpermuted({grad})")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.permute([self.dims.index(dim) for dim in range(len(self.dims))])
 
@@ -74,7 +74,7 @@ class Transpose(View):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return x.swapaxes(self.dim0, self.dim1) if x.ndim else x
 
-    @derivative("{grad}, with dimensions {dim0} and {dim1} swapped back")
+    @derivative("swapped({grad}, {dim0}, {dim1})")
     def grad_x(self, grad: Tensor) -> Tensor:
         return grad.transpose(self.dim0, self.dim1)
 
@@ -110,7 +110,7 @@ class Strided(View):
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.as_strided(x.ravel(), self.shape, self.strides, self.offset)
 
-    @derivative("{grad} added up at the elements that were read, 0 elsewhere")
+    @derivative("added_where_read({grad})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         device, size = grad.device, math.prod(x_shape)
         positions = device._backend.run(lambda xp: self.forward(xp, xp.arange(size)).ravel())
@@ -151,7 +151,7 @@ class Unfold(View):
             windows = xp.take(x, self.positions(xp, shape[dim]), axis=dim)
         return xp.moveaxis(windows, dim + 1, -1)
 
-    @derivative("each window of {grad}, added up where it came from")
+    @derivative("windows_added({grad})")
     def grad_x(self, grad: Tensor, x_shape: Shape) -> Tensor:
         return UnfoldBackward(self.dim, self.size, self.step, x_shape).apply(grad)
 
@@ -170,6 +170,6 @@ class UnfoldBackward(Op):
             part += windows[..., offset]
         return total
 
-    @derivative("the windows of {grad}")
+    @derivative("windows({grad})")
     def grad_windows(self, grad: Tensor) -> Tensor:
         return grad.unfold(self.dim, self.size, self.step)

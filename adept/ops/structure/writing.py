@@ -51,7 +51,4 @@ class Write(Op):
         return [self.apply(grad, 0.0, *indices), for_value]
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        return (
-            "{grad}, with 0 at the elements that were overwritten",
-            "{grad} at the elements that were written",
-        )[position]
+        return "taken_where_written({grad})" if position else "zeroed_where_written({grad})"

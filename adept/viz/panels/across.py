@@ -12,7 +12,7 @@ from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
-from adept.viz.panels.formulas import gradient_symbol
+from adept.viz.panels.formulas import as_text, gradient_of
 from adept.viz.panels.parts import Panel, amount, note, row, sign, thumbnail
 
 _MOST_MAPS = 3  # on each side
@@ -63,7 +63,7 @@ class AcrossPanel(Panel):
         return parts.step_answer(model, self.last, html, self.focus, heading, caption)
 
     def _symbol(self, ref: Ref) -> str:
-        symbol = gradient_symbol(self.model, self.model.symbol(ref.value, 20))
+        symbol = as_text(gradient_of(self.model, ref.value, 20))
         return symbol + " so far" * (ref.stage < self.model.flow.expected(ref.value))
 
     def _first_fault(self) -> Markup | None:

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from adept.records.folders import code_without_folders
+from adept.records.ops import Role
 from adept.records.tables import Value
-from adept.viz.draw.readings import gradient_reading
+from adept.viz.draw.readings import gradient_colour, gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts, source
-from adept.viz.panels.formulas import Formulas
-from adept.viz.panels.parts import Panel, amount, not_kept, note, row
+from adept.viz.panels.parts import Panel, amount, not_kept, note
 from adept.viz.panels.share import Share
 
 _MOST_INPUTS = 8
@@ -34,9 +34,8 @@ class StepPanel(Panel):
         flow = model.flow
         self.step = flow.steps[number - 1]
         self.call = call = self.step.call
-        self.formulas = Formulas(model, call)
-        self.output = self.formulas.output
-        self.shares = [Share(self.formulas, sent) for sent in self.step.sent[:_MOST_INPUTS]]
+        self.output = flow.shown_output(call)
+        self.shares = [Share(model, sent) for sent in self.step.sent[:_MOST_INPUTS]]
         self.uncaptioned = len(self.step.sent) - len(self.shares)
         values = [self.output, *(share.value for share in self.shares)]
         self.is_scalar = all(math.prod(value.shape) == 1 for value in values)
@@ -45,7 +44,6 @@ class StepPanel(Panel):
             max(self.shares, key=lambda share: share.stage).value if self.shares else self.output
         )
         self.summary = model.numbers.summary
-        self.upstream = model.numbers.upstream(self.output)
 
     @property
     def heading(self) -> str:
@@ -61,7 +59,7 @@ class StepPanel(Panel):
         error = model.error_at(call)
         op_name = "" if model.name(self.output) == call.op.name else call.op.name
         check = parts.link("Check this step", data_ask=f"check:{self.number}")
-        html = join(
+        rule = join(
             tag(
                 "h4",
                 "Back through ",
@@ -70,12 +68,14 @@ class StepPanel(Panel):
                 source.where(call),
                 check if self._can_check() else None,
             ),
-            source.slot(model, call),
             tag("div", class_="adept-reply", role="status"),
+            source.slot(model, call),
             note(f"Backward stopped here. {error}", tone="bad") if error else None,
-            self._scalar_table()
-            if self.is_scalar and self.shares
-            else map(Share.block, self.shares),
+            tag("div", map(self._formula, self.shares), class_="adept-formulas"),
+        )
+        html = join(
+            tag("div", rule, class_="adept-rule"),
+            None if self.is_scalar else map(Share.pictures, self.shares),
             self._remarks(),
             self._custom_source(),
         )
@@ -85,45 +85,24 @@ class StepPanel(Panel):
         """The step in plain text, for slides and screen readers."""
         lines = [self.model.error_at(self.call) or ""]
         for share in self.shares:
-            line = share.equation()
-            sent = gradient_reading(self.summary(share.ref("sent")))
-            if not self.is_scalar:
-                line += f" ({wording.shape(share.value.shape)}, {sent})"
-            elif share.offers_slope:
-                upstream, slope = (
-                    gradient_reading(self.summary(r)) for r in (self.upstream, share.ref("local"))
-                )
-                line += f" = {upstream} × {slope} = {sent}"
+            if self.is_scalar:
+                line = share.in_numbers().text()
             else:
-                line += f" = {sent}"
-            if share.stage > 1:
-                line += f", so far {gradient_reading(self.summary(share.ref('gradient')))}"
-            lines.append(line)
+                sent = gradient_reading(self.summary(share.ref("sent")))
+                shape = wording.shape(share.value.shape)
+                line = f"{share.formulas.equation().text()}; shape {shape}, {sent}"
+            lines.append(line + f", so far {share.so_far()}" * (share.stage > 1))
         return [line for line in lines if line]
 
-    def _scalar_table(self) -> Markup:
-        upstream, rows = gradient_reading(self.summary(self.upstream)), []
-        for share in self.shares:
-            formula = self.formulas.fill(share.position)
-            if self.call.op.elementwise:
-                slope = gradient_reading(self.summary(share.ref("local")))
-                is_plain = formula == slope or not share.offers_slope
-                middle = ["×", formula if is_plain else f"{formula} = {slope}", "="]
-            else:
-                middle = ["→", formula, "="]
-            before = self.summary(share.ref("gradient", back=1))
-            so_far = join(
-                f"{gradient_reading(before)} → " if before else None,
-                amount(self.summary(share.ref("gradient"))),
-            )
-            name = parts.name_link(self.model, share.value)
-            rows.append(
-                row(name, upstream, *middle, amount(self.summary(share.ref("sent"))), so_far)
-            )
-        how = "local derivative" if self.call.op.elementwise else "rule"
-        return parts.table(
-            ["to", "upstream", "", how, "", "contribution", "grad so far"], rows, "chain"
-        )
+    def _formula(self, share: Share) -> Markup:
+        inspect = self.model.value_ids[share.value]
+        if not self.is_scalar:
+            return share.formulas.equation().html(data_inspect=inspect)
+        before = self.summary(share.ref("gradient", back=1))
+        now = amount(self.summary(share.ref("gradient")))
+        so_far = tag("small", f"so far {gradient_reading(before)} → ", now) if before else None
+        tone = gradient_colour(self.summary(share.ref("sent")))
+        return share.in_numbers().html(so_far, data_inspect=inspect, data_tone=tone)
 
     def _remarks(self) -> Iterator[Markup]:
         model, call = self.model, self.call
@@ -135,6 +114,8 @@ class StepPanel(Panel):
         ]
         for value in skipped[:3] if not model.error_at(call) else ():
             why = "gets no gradient from this op" if value.requires_grad else "needs no gradient"
+            if value.requires_grad and call.op.is_a(Role.CUSTOM):
+                why = f"gets no gradient: {call.op.name}.backward returns None for it"
             yield tag("p", parts.name_link(model, value), f" {why}", class_="adept-skipped")
         for value in call.results if len(call.results) > 1 else ():
             ref = model.numbers.upstream(value)
@@ -169,7 +150,8 @@ class StepPanel(Panel):
         refs = [*(Ref("value", v) for v in call.tensors()), *map(numbers.upstream, call.results)]
         refs += [share.ref("sent") for share in self.shares]
         return (
-            bool(self.shares)
+            (bool(self.shares) or call.op.is_a(Role.CUSTOM))  # which may wrongly send nothing
+            and not self.model.error_at(call)
             and self.model.can_run(call)
             and not any(map(numbers.is_summary, refs))
         )

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from adept.records.evaluator import InputCheck
+from adept.records.ops import Role
+from adept.records.tables import Call
 from adept.viz.formatting.markup import Markup, join
 from adept.viz.formatting.wording import counted, index, number
 from adept.viz.model.view_model import ViewModel
@@ -23,18 +26,23 @@ class CheckPanel(Panel):
         if record.evaluator is None or not record.evaluator.can_run(step.call):
             return {"html": note(f"{step.call.op.name} cannot be run here.", tone="warn")}
         checks = record.evaluator.check(record, step)
-        return {"html": join(map(self._verdict, checks))}
+        nothing = note("No input of this step takes a gradient, so there is nothing to check.")
+        return {"html": join(map(self._verdict, checks)) or nothing}
 
     def _verdict(self, check: InputCheck) -> Markup:
-        call = self.model.flow.steps[self.step - 1].call
-        name = self.model.name(call.inputs[check.position], 40)
+        step = self.model.flow.steps[self.step - 1]
+        call, name = step.call, self._input_name(step.call, check.position)
         if not check.checked:
-            return note(f"{name}: there is no finite slope here to compare with.", tone="warn")
+            return note(f"{name} has no finite slope here to compare with.", tone="warn")
         if check.agrees:
-            sample = f"{counted(check.checked, 'element')}, {check.dtype}"
+            size = math.prod(call.inputs[check.position].shape)
+            sample = "its one element" if size == 1 else f"all {size:,} elements"
+            if check.checked < size:
+                sample = f"only a sample: {check.checked:,} of {counted(size, 'element')}"
             largest = f"largest difference {number(check.absolute, 2)}"
             return note(
-                f"✓ {name} agrees with finite differences ({sample}; {largest}).", tone="accent"
+                f"✓ {name} agrees with finite differences ({sample}; {check.dtype}; {largest}).",
+                tone="accent",
             )
         where = f" at {index(check.element)}" if check.element else ""
         upstream = (
@@ -42,9 +50,24 @@ class CheckPanel(Panel):
             if check.recorded_upstream
             else " That is for another upstream gradient: this pass's own hides the mistake."
         )
+        is_sent = any(sent.position == check.position for sent in step.sent)
+        if call.op.is_a(Role.CUSTOM) and not is_sent and check.analytic == 0:
+            return note(
+                f"✗ {name} disagrees{where}: backward returns None for it, but finite differences "
+                f"give {number(check.numeric)}.{upstream}",
+                tone="bad",
+            )
         return note(
             f"✗ {name} disagrees{where}: backward gives {number(check.analytic)}, "
             f"finite differences give {number(check.numeric)}, a difference of "
             f"{number(check.absolute, 3)} ({number(100 * check.relative, 2)}%).{upstream}",
             tone="bad",
         )
+
+    def _input_name(self, call: Call, position: int) -> str:
+        """With its place among the arguments, if the name alone could mean another."""
+        name = self.model.name(call.inputs[position], 40)
+        if sum(self.model.name(each, 40) == name for each in call.tensors()) == 1:
+            return name
+        names = call.op.inputs
+        return f"{name}, as argument {names[position] if position < len(names) else position},"

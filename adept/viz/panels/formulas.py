@@ -1,114 +1,300 @@
-"""An op's formula template, filled in with the user's names or with numbers."""
+"""An op's formulas, with the user's names or with numbers in them."""
 
 from __future__ import annotations
 
-import re
-import string
-from collections.abc import Callable
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from adept.backend.base import broadcast_axes
+from adept.records.formulas.notation import sentence
+from adept.records.formulas.parsing import parse
+from adept.records.formulas.simplifying import simplified
+from adept.records.formulas.text import PlainText
+from adept.records.formulas.tree import (
+    ABSENT,
+    FALSE,
+    TRUE,
+    ZERO,
+    Apply,
+    Field,
+    Gradient,
+    Number,
+    Symbol,
+    Text,
+    Tree,
+    apply,
+    nodes,
+    rewritten,
+    with_body,
+)
 from adept.records.ops import Role
-from adept.records.phrases import grouped, outside_brackets
-from adept.records.tables import Call, Value
+from adept.records.phrases import grouped
+from adept.records.tables import Arrival, Value
 from adept.viz.formatting import wording
+from adept.viz.formatting.markup import Content, Markup, tag
+from adept.viz.formatting.mathml import MathML
+from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 
-_NAME_WIDTH, _EXPRESSION_WIDTH = 32, 20
-# The name is filled in, as it is the user's text. No argument can be called like its field.
-_CUSTOM = "what {op name}.backward makes of {grad}"
-_TYPOGRAPHY = [
-    (r"\*\*2(?![\d.])", "²"),
-    (r"\*\*3(?![\d.])", "³"),
-    (r"\*\*", "^"),
-    (r" \* ", "·"),
-    (r"(?<![a-z])-", "−"),
-    (r"\bsqrt\(", "√("),
-    (r"\bpi\b", "π"),
-    (">=", "≥"),
-    ("<=", "≤"),
-    ("!=", "≠"),
-    ("==", "="),
-]
+_NAME_WIDTH, _EXPRESSION_WIDTH, _ROOT_WIDTH = 32, 20, 14
+_CAVEATS = ("zero_where", "count")  # their conditions are shown only if they can matter
 
 
-def as_factor(text: str) -> str:
-    """`text`, in brackets if it is a sum."""
-    return f"({text})" if re.search(r" [+−] ", outside_brackets(text)) else text
+def _digits(value: float) -> str:
+    """A short constant in full, and the sign of a zero, which decides that of an infinite slope."""
+    if value == 0 and math.copysign(1, value) < 0:
+        return "−0"
+    return wording.number(value, 6 if float(f"{value:.6g}") == value else 4)
 
 
-def gradient_symbol(model: ViewModel, name: str) -> str:
+as_text, _MATHML = PlainText(_digits).write, MathML(_digits)
+
+
+def reading(value: float) -> Number:
+    """A tensor's element, with as many digits as its card has."""
+    return Number(float(f"{value:.4g}" if not 1e4 <= abs(value) < 1e5 else f"{value:.0f}"))
+
+
+class Equation(NamedTuple):
+    """Such as "∂loss/∂z = ∂loss/∂h × (1 − h²) = −0.5 × 0.8556". Each side equals the one before."""
+
+    left: Tree
+    sides: Sequence[Tree]
+    adds: bool = False  # whether it gives one share of several
+
+    def _signed(self) -> Iterator[tuple[str, Tree]]:
+        distinct = {as_text(side): side for side in self.sides}.values()
+        return (("+=" if self.adds and not at else "=", side) for at, side in enumerate(distinct))
+
+    def text(self) -> str:
+        # "…, where u = 3 = 0.5" would read as if it were about u.
+        written, last = as_text(self.left), self.left
+        for sign, side in self._signed():
+            written += f"{'; that is' if _is_told(last) else f' {sign}'} {as_text(side)}"
+            last = side
+        return written
+
+    def html(self, *after: Content, **data: int | str) -> Markup:
+        typeset: list[Content] = []
+        before, last = _MATHML.write(self.left), self.left
+        for sign, side in self._signed():
+            if _is_told(last):
+                typeset += ["; that is ", _MATHML.flowing(side)]
+            else:
+                start = _MATHML.row(before, _MATHML.operator(sign))
+                typeset.append(_MATHML.flowing(side, start))
+            before, last = tag("mspace"), side
+        shown = tag("span", typeset, role="math", aria_label=self.text())
+        return tag("p", shown, *after, class_="adept-formula", **data)
+
+
+def _is_told(tree: Tree) -> bool:
+    return sentence(tree) is not None or (isinstance(tree, Apply) and tree.function == "sum")
+
+
+def _root(model: ViewModel) -> Symbol:
     roots = model.record.roots
-    root = model.name(roots[0], 14) if len(roots) == 1 else "L"
-    return f"∂{grouped(root)}/∂{grouped(name)}"
+    return Symbol(model.name(roots[0], _ROOT_WIDTH), roots[0]) if len(roots) == 1 else Symbol("L")
+
+
+def gradient_of(model: ViewModel, value: Value, width: int = 26) -> Gradient:
+    root, name = _root(model), model.symbol(value, width)
+    if root.value is value:
+        return Gradient(root, root)
+    return Gradient(_primed(root, {name}), Symbol(name, value))
+
+
+def _primed(symbol: Symbol, taken: set[str]) -> Symbol:
+    name = symbol.name
+    while name in taken:
+        name = f"{grouped(name)}′"
+    return Symbol(name, symbol.value)
+
+
+def summed_axes(sent: Arrival) -> tuple[int, ...]:
+    """Those over which the engine sums a share, because its input was broadcast."""
+    assert sent.call is not None
+    axes = broadcast_axes(sent.call.inputs[sent.position].shape, sent.shape)
+    return tuple(axis for axis in axes if sent.shape[axis] != 1)
 
 
 class Formulas:
-    """The formulas of one call."""
+    """Those for what one call sent to one input."""
 
-    def __init__(self, model: ViewModel, call: Call) -> None:
-        self.model, self.call = model, call
-        op = call.op
-        self.operands = dict(zip(op.inputs, call.inputs)) | dict(zip(op.outputs, call.outputs))
-        self.output = model.flow.shown_output(call)
-        self._input_names = {
-            model.symbol(v, _NAME_WIDTH) for v in call.inputs if isinstance(v, Value)
-        }
-
-    def name(self, value: Value) -> str:
-        """In `h = f(h)`, the new h gets a prime."""
-        clashes = (
-            value in self.call.outputs
-            and self.model.symbol(value, _NAME_WIDTH) in self._input_names
-        )
-        is_expression = "(" in self.model.name(value)
-        name = self.model.symbol(value, _EXPRESSION_WIDTH if is_expression else _NAME_WIDTH)
-        return f"{grouped(name)}′" if clashes else name
-
-    def template(self, position: int) -> str:
-        op = self.call.op
-        return _CUSTOM if op.is_a(Role.CUSTOM) else op.formula(position)
-
-    def mentioned(self, position: int) -> list[Value]:
-        fields = (field for _, field, _, _ in string.Formatter().parse(self.template(position)))
-        found = (self.operands.get(field or "") for field in fields)
-        return [value for value in found if isinstance(value, Value)]
-
-    def fill(self, position: int, show: Callable[[Value], str] | None = None) -> str:
-        """The formula, with each tensor as its name, or as `show` gives it."""
-        parts = list(string.Formatter().parse(self.template(position)))
-        text = ""
-        for at, (literal, field, _, _) in enumerate(parts):
-            for pattern, replacement in _TYPOGRAPHY:
-                literal = re.sub(pattern, replacement, literal)
-            text += literal
-            if field:
-                filled = self._field(field, show or self.name)
-                after = parts[at + 1][0] if at + 1 < len(parts) else ""
-                alone = (len(parts) == 1 and not literal) or (literal[-1:], after[:1]) == ("(", ")")
-                text += filled if alone or field in ("grad", "op name") else grouped(filled)
-        return text
-
-    def equation(self, position: int) -> str:
-        """Such as "∂loss/∂h = ∂loss/∂r × 1 / (2·r)"; "+=" where it is one share of several."""
-        value = self.call.inputs[position]
-        right = self.fill(position)
-        if self.call.op.elementwise:
-            lone = re.fullmatch(r"\{\w+\}", self.template(position))
-            right = (
-                f"{self._field('grad', self.name)} × {grouped(right) if lone else as_factor(right)}"
+    def __init__(self, model: ViewModel, sent: Arrival) -> None:
+        assert sent.call is not None
+        self.model, self.sent, self.call = model, sent, sent.call
+        self.value: Value = self.call.inputs[sent.position]
+        self.output = model.flow.shown_output(self.call)
+        op, call = self.call.op, self.call
+        self._operands = dict(zip(op.inputs, call.inputs)) | dict(zip(op.outputs, call.outputs))
+        if op.is_a(Role.CUSTOM):
+            self._template: Tree = apply(
+                "words", Text(f"what {op.name}.backward makes of "), *self._upstreams()
             )
-        sign = "+=" if self.model.flow.expected(value) > 1 else "="
-        return f"{gradient_symbol(self.model, self.name(value))} {sign} {right}"
+        else:
+            unknown = apply("words", Text(f"what {op.name} makes of "), Field("grad"))
+            template = op.formula(sent.position)
+            self._template = parse(template) if template else unknown
+        self._symbols = self._named()
+        self.root = self._symbols.get(_root(model).value) or Symbol("L")
+        self.general = self._fill()  # with the caveats that `rule` may drop
 
-    def _field(self, field: str, show: Callable[[Value], str]) -> str:
-        if field == "grad":
-            return gradient_symbol(self.model, self.name(self.output))
-        if field == "op name":
-            return self.call.op.name
-        item = (
-            self.operands[field]
-            if field in self.operands
-            else self.call.op.arguments.get(field, field)
-        )
+    def _upstreams(self) -> list[Tree]:
+        named = zip(self.call.op.outputs, self.call.results)
+        used = [name for name, value in named if value in self.model.flow.arrivals][:4]
+        listed: list[Tree] = [
+            x for name in used for x in (Text(" and "), apply("grad", Field(name)))
+        ]
+        return listed[1:] or [Field("grad")]
+
+    def _operand(self, key: str | int) -> object:
+        if isinstance(key, int):
+            return self.call.inputs[key] if key < len(self.call.inputs) else str(key)
+        return self._operands.get(key, self.call.op.arguments.get(key, key))
+
+    def _named(self) -> dict[Value | None, Symbol]:
+        """Tensors of one name get primes, in the order made: in `h = f(h)`, the new h has one."""
+        model, root = self.model, _root(self.model)
+        fields = (self._operand(x.key) for x in nodes(self._template) if isinstance(x, Field))
+        involved = {self.value, self.output, root.value, *self._operands.values(), *fields}
+        symbols: dict[Value | None, Symbol] = {}
+        taken: set[str] = set()
+        values = (each for each in involved if isinstance(each, Value))
+        for value in sorted(values, key=lambda each: model.value_ids.get(each, -1)):
+            width = _EXPRESSION_WIDTH if "(" in model.name(value) else _NAME_WIDTH
+            own = root if value is root.value else Symbol(model.symbol(value, width), value)
+            symbols[value] = _primed(own, taken)
+            taken.add(symbols[value].name)
+        return symbols
+
+    def symbol(self, value: Value) -> Symbol:
+        return self._symbols.get(value) or Symbol(self.model.symbol(value, _NAME_WIDTH), value)
+
+    def gradient(self, value: Value) -> Gradient:
+        return Gradient(self.root, self.symbol(value))
+
+    def _fill(self) -> Tree:
+        taken = {symbol.name for symbol in self._symbols.values()}
+
+        def fill(tree: Tree) -> Tree:
+            match tree:
+                case Field("grad"):
+                    return self.gradient(self.output)
+                case Field(key):
+                    return self._constant_or_tensor(self._operand(key))
+                case Symbol(name, None) if name in taken and name not in ("pi", "mean", "i", "j"):
+                    return Symbol(f"{name}₀")  # the formula's own n is not the user's
+                case Apply("grad", (Symbol(_, Value() as value),)):
+                    return self.gradient(value) if value in self.model.flow.arrivals else ZERO
+            return tree
+
+        return simplified(rewritten(self._template, fill))
+
+    def _constant_or_tensor(self, item: object) -> Tree:
         if isinstance(item, Value):
-            return show(item)
-        return wording.number(item) if type(item) is int or type(item) is float else str(item)
+            return self.symbol(item)
+        if isinstance(item, int | float):
+            return Number(item + 0)
+        return ABSENT if item is None else Text(str(item))
+
+    def refs(self) -> Iterator[Ref]:
+        """The tensors whose numbers `rule` looks at."""
+        for tree in nodes(self.general):
+            if isinstance(tree, Apply) and tree.function in _CAVEATS and tree.operands:
+                condition = tree.operands[-1 if tree.function == "zero_where" else 0]
+                yield from (Ref("value", value) for value in tensors_in(condition))
+
+    def rule(self) -> Tree:
+        """The local derivative of an elementwise op; for any other, what it computes."""
+
+        def without_caveat(tree: Tree) -> Tree:
+            match tree:
+                case Apply("zero_where", (body, condition)):
+                    return apply("zero_where", body, rewritten(condition, self._decided))
+                case Apply("count", (condition, size)):
+                    return apply("count", rewritten(condition, self._decided), size)
+            return tree
+
+        return simplified(rewritten(self.general, without_caveat))
+
+    def _decided(self, tree: Tree) -> Tree:
+        match tree:
+            case Apply("==" | "!=" as test, (compared, Number(number))):
+                match compared:
+                    case Symbol(_, Value() as value) | Apply(
+                        "aligned", (Symbol(_, Value() as value), _)
+                    ) if self._lacks(value, number):
+                        return FALSE if test == "==" else TRUE
+        return tree
+
+    def _lacks(self, value: Value, number: float) -> bool:
+        summary = self.model.numbers.summary(Ref("value", value))
+        if summary is None:
+            return False
+        return not summary.zeros if number == 0 else number < summary.low or number > summary.high
+
+    def share(self) -> Tree:
+        """All of what the input receives."""
+        tree = self.rule()
+        if self.call.op.elementwise:
+            tree = times(self.gradient(self.output), tree)
+        if axes := [Number(axis) for axis in summed_axes(self.sent)]:
+            tree = with_body(tree, lambda body: apply("sum", body, apply("axes", *axes)))
+        return _with_elementwise_products(tree)
+
+    def equation(self, *more_sides: Tree) -> Equation:
+        adds = self.model.flow.expected(self.value) > 1
+        return Equation(self.gradient(self.value), [self.share(), *more_sides], adds)
+
+    def slope_with(self, numbers: Mapping[Value, float]) -> Tree | None:
+        """The local derivative with those numbers for its tensors, if it is plain arithmetic."""
+        rule = self.rule()
+        for tree in nodes(rule):
+            if _is_told(tree) or (isinstance(tree, Apply) and tree.function == "if"):
+                return None
+        if not numbers.keys() >= set(tensors_in(rule)):
+            return None
+        return rewritten(
+            rule, lambda x: reading(numbers[x.value]) if isinstance(x, Symbol) and x.value else x
+        )
+
+
+def times(upstream: Tree, slope: Tree) -> Tree:
+    def scaled(body: Tree) -> Tree:
+        match body:
+            case Apply("zero_where", (inner, condition)):
+                return apply("zero_where", apply("*", upstream, inner), condition)
+        return apply("*", upstream, body)
+
+    return with_body(slope, scaled)
+
+
+def tensors_in(tree: Tree) -> list[Value]:
+    return [x.value for x in nodes(tree) if isinstance(x, Symbol) and x.value is not None]
+
+
+def _with_elementwise_products(formula: Tree) -> Tree:
+    """With ⊙ between two arrays, where × could be taken for a matrix product."""
+    local_arrays: set[Tree] = set()
+
+    def is_array(tree: Tree) -> bool:
+        match tree:
+            case Symbol(_, Value(shape=shape)) | Gradient(_, Symbol(_, Value(shape=shape))):
+                return math.prod(shape) != 1
+            case Apply(function, operands):
+                return function not in ("count", "total") and any(map(is_array, operands))
+        return tree in local_arrays
+
+    def marked(tree: Tree) -> Tree:
+        match tree:
+            case Apply("*", (a, b)) if is_array(a) and is_array(b):
+                return apply("⊙", a, b)
+        return tree
+
+    for tree in nodes(formula):
+        match tree:
+            case Apply("=", (name, meaning)) if is_array(meaning):
+                local_arrays.add(name)
+    return rewritten(formula, marked)

@@ -86,7 +86,7 @@ class ForwardPanel(Panel):
                     source.where(call),
                 ),
                 source.slot(model, call),
-                tag("p", first, class_="adept-formula"),
+                tag("p", first, class_="adept-applied"),
                 (note(line, tone="bad") for line in rest),
                 tag(
                     "div",

@@ -44,12 +44,14 @@ def cells(summary: Summary) -> Markup:
     shades = heatmap.levels(summary.grid, summary.peak)
     rows, columns = matrix_shape(summary.shape)
     if rows > WRITTEN_ROWS or columns > WRITTEN_COLUMNS:
-        cell = min(420 / shades.shape[1], 128 / shades.shape[0], 20)
+        cell = min(400 / shades.shape[1], 112 / shades.shape[0], 20)
         return tag(
             "img",
             class_="adept-cells",
             src=heatmap.image_url(shades),
-            width=round(max(max(cell, 8) * shades.shape[1], 64)),
+            width=round(
+                max(max(cell, 20 if columns <= WRITTEN_COLUMNS else 8) * shades.shape[1], 64)
+            ),
             height=round(max(cell, 4) * shades.shape[0]),
             alt=f"Heat map. {parts.statistics(summary)}",
         )
@@ -69,8 +71,17 @@ def cells(summary: Summary) -> Markup:
     return tag("table", tag("tbody", body), class_="adept-cells")
 
 
-def statistics_line(summary: Summary) -> Markup:
-    return note(parts.statistics(summary), tone="muted" if summary.is_finite else "bad")
+def statistics_line(summary: Summary, *, with_norm: bool) -> Markup:
+    """One line. A gradient goes by its norm, and a value by its mean and spread."""
+    if not summary.is_finite:
+        norm = f"norm {wording.number(summary.whole_norm)} · " * with_norm
+        return note(norm + parts.statistics(summary), tone="bad")
+    number, whole = wording.number, summary.whole_numbers
+    size = f"mean {number(summary.mean, 3)} · std {number(summary.std, 3)}"
+    size = f"norm {number(summary.norm)}" if with_norm else size
+    ends = f"min {number(summary.low, whole=whole)} · max {number(summary.high, whole=whole)}"
+    zeros = f"{summary.zeros:,} of {summary.size:,} zero" if summary.zeros else "no zeros"
+    return note(f"{size} · {ends} · {zeros}", tone="muted")
 
 
 class GridPanel(Panel):
@@ -107,7 +118,8 @@ class GridPanel(Panel):
         top, bottom, left, right = self.window
         tall, wide = block_shape((bottom - top, right - left))
         shape, pooled = self.ref.value.shape, (tall, wide) != (1, 1)
-        shown = join(tag("div", cells(summary), class_="adept-scroll"), statistics_line(summary))
+        figures = statistics_line(summary, with_norm=self.ref.kind == "gradient")
+        shown = join(tag("div", tag("div", cells(summary)), class_="adept-scroll"), figures)
         if is_summary and pooled:  # with no rows and columns, the page offers no click
             why = f"Only this summary was kept. Each cell is {summary.pooling}."
             return {"html": join(shown, not_kept(why, advice))}

@@ -15,7 +15,7 @@ from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
-from adept.viz.panels.formulas import gradient_symbol
+from adept.viz.panels.formulas import as_text, gradient_of
 from adept.viz.panels.parts import Panel, amount, link, not_kept, note, row, sign, thumbnail
 
 _MOST_ROWS = 12
@@ -50,6 +50,7 @@ class InspectorPanel(Panel):
             "scalar": math.prod(value.shape) == 1,
             "stageSteps": arrivals,  # stage n begins at the nth of these steps
             "origin": [(step, self._origin(stage)) for step, stage in ({0: 0} | changes).items()],
+            "forward": {"origin": self._made_by(), "gradient": self._no_gradient_yet()},
         }
 
     def _header(self) -> Markup:
@@ -76,17 +77,47 @@ class InspectorPanel(Panel):
             tag("small", " · ".join(facts)),
         )
 
+    def _own_value(self) -> Markup | None:
+        numbers, ref = self.model.numbers, Ref("value", self.value)
+        own = numbers.summary(ref)
+        if own is None:
+            return not_kept("Its value was not kept.", self.model.record.advice)
+        if numbers.is_summary(ref):
+            return note("Only a summary of its value was kept.")
+        if own.size != 1:
+            return None
+        digits = wording.number(own.item, 7, whole=own.whole_numbers)
+        return tag("p", tag("span", "value "), digits, class_="adept-own")
+
+    def _made_by(self) -> Markup:
+        """Where the value comes from, which is what matters while going forward."""
+        model = self.model
+        maker = model.record.makers.get(self.value)
+        if maker is None or maker not in model.call_numbers:
+            return join(self._own_value(), note("It is given: no op of this pass makes it."))
+        operands = list(dict.fromkeys(maker.tensors()))
+        rows = [
+            row(parts.name_link(model, each), wording.shape(each.shape))
+            for each in operands[:_MOST_ROWS]
+        ]
+        if len(operands) > _MOST_ROWS:
+            rows.append(row(f"{len(operands) - _MOST_ROWS:,} more", "", kind="future"))
+        number = model.call_numbers[maker]
+        step = link(f"step {number:,}", data_goto=number)
+        return join(
+            self._own_value(),
+            note(f"It is made by {maker.op.name}, at ", step, "."),
+            parts.table(["from", "shape"], rows, "operands") if rows else None,
+        )
+
+    def _no_gradient_yet(self) -> Markup:
+        if not self.arrivals:
+            return note(self._why_none())
+        return note("It has no gradient yet. Switch to the backward pass to see it arrive.")
+
     def _origin(self, stage: int) -> Markup:
         model, value, summary = self.model, self.value, self.model.numbers.summary
-        own = summary(Ref("value", value))
-        lines = []
-        if own is None:
-            lines.append(not_kept("Its value was not kept.", model.record.advice))
-        elif model.numbers.is_summary(Ref("value", value)):
-            lines.append(note("Only a summary of its value was kept."))
-        elif own.size == 1:
-            digits = wording.number(own.item, 7, whole=own.whole_numbers)
-            lines.append(tag("p", tag("span", "value "), digits, class_="adept-formula adept-own"))
+        lines = self._own_value()
         if not self.arrivals:
             return join(lines, note(self._why_none()))
         rows = []
@@ -108,7 +139,7 @@ class InspectorPanel(Panel):
                 )
             )
         total = amount(summary(Ref("gradient", value, stage))) if stage else "pending"
-        name = gradient_symbol(model, model.name(value, 26))
+        name = as_text(gradient_of(model, value))
         if stage < len(self.arrivals):
             name += f" after {stage} of {len(self.arrivals)}" * bool(stage)
         rows.append(

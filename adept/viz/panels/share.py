@@ -3,38 +3,38 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from adept.backend.base import broadcast_axes
+from adept.records.formulas.tree import Apply, Gradient, Symbol, Tree, apply
 from adept.records.phrases import grouped
-from adept.records.summary import Summary, matrix_shape
-from adept.records.tables import Arrival, Value
+from adept.records.summary import matrix_shape
+from adept.records.tables import Arrival
+from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, tag
 from adept.viz.model.numbers import Kind, Ref
+from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
-from adept.viz.panels.formulas import Formulas, as_factor
+from adept.viz.panels.formulas import Equation, Formulas, as_text, reading, summed_axes, tensors_in
 from adept.viz.panels.parts import sign, thumbnail
 
-_PRODUCT = re.compile(r"\{(\w+)\}(ᵀ?) @ \{(\w+)\}(ᵀ?)")
+_PRODUCTS = {"@": "@", "outer": "⊗"}
 
 
 class Share:
-    def __init__(self, formulas: Formulas, sent: Arrival) -> None:
-        self.formulas, self.model, self.call = formulas, formulas.model, formulas.call
-        self.position, self.sent_shape = sent.position, sent.shape
-        self.value: Value = self.call.inputs[sent.position]
+    def __init__(self, model: ViewModel, sent: Arrival) -> None:
+        self.formulas = formulas = Formulas(model, sent)
+        self.model, self.call, self.value = model, formulas.call, formulas.value
+        self.sent_shape = sent.shape
         self.stage = self.model.flow.stage_of(self.call, sent.position) or 0
         self.output = formulas.output
         self.upstream = self.model.numbers.upstream(self.output)
         self.summary = self.model.numbers.summary
         self.offers_slope = self.call.op.elementwise and self.model.can_run(self.call)
-        axes = broadcast_axes(self.value.shape, sent.shape)
-        self.summed_axes = tuple(axis for axis in axes if sent.shape[axis] != 1)
+        self.summed_axes = summed_axes(sent)
 
     def ref(self, kind: Kind, back: int = 0) -> Ref | None:
         return Ref(kind, self.value, self.stage - back) if self.stage > back else None
@@ -44,35 +44,44 @@ class Share:
         if self.offers_slope:
             yield self.ref("local")
             yield self.ref("product") if self.summed_axes else None
-        if self.call.op.elementwise or _PRODUCT.fullmatch(self.formulas.template(self.position)):
-            yield from (Ref("value", value) for value in self.formulas.mentioned(self.position))
+        yield from self.formulas.refs()
+        if self.call.op.elementwise or _matrix_product(self.formulas.general):
+            yield from (Ref("value", value) for value in tensors_in(self.formulas.general))
 
-    def equation(self) -> str:
-        equation = self.formulas.equation(self.position)
-        says_so = "summed" in self.formulas.template(self.position)
-        return equation if says_so else equation + self._summed(", summed over ")
+    def in_numbers(self) -> Equation:
+        """For a step between scalars: the formula, then its numbers, then the result."""
+        sides: list[Tree] = []
+        upstream, slope = self._item(self.upstream), self._item(self.ref("local"))
+        if upstream is not None and self.call.op.elementwise:
+            items = {v: self._item(Ref("value", v)) for v in tensors_in(self.formulas.rule())}
+            worked = self.formulas.slope_with({v: x for v, x in items.items() if x is not None})
+            slopes = (worked, None if slope is None else reading(slope))
+            sides += [apply("*", reading(upstream), each) for each in slopes if each is not None]
+        sent = self._item(self.ref("sent"))
+        return self.formulas.equation(*sides, *([] if sent is None else [reading(sent)]))
 
-    def block(self) -> Markup:
+    def _item(self, ref: Ref | None) -> float | None:
+        is_offered = ref is not None and (ref.kind != "local" or self.offers_slope)
+        summary = self.summary(ref) if is_offered else None
+        return summary.item if summary is not None and summary.size == 1 else None
+
+    def so_far(self) -> str:
+        return gradient_reading(self.summary(self.ref("gradient")))
+
+    def pictures(self) -> Markup:
         sent = self.summary(self.ref("sent"))
         maps = self._factors()
         if self.summed_axes:
             if self._has_slope() and not self.model.numbers.is_summary(self.upstream):
                 maps += [sign("="), thumbnail(self.summary(self.ref("product")), "product")]
-            maps.append(sign(self._summed("→ sum over ") + " →"))
+            maps.append(sign(f"→ sum over {self._axes()} →"))
         else:
             maps.append(sign("=" if len(maps) > 1 else "→"))
-        maps.append(thumbnail(sent, "contribution"))
+        maps.append(thumbnail(sent, f"to {self.formulas.symbol(self.value).name}"))
         if self.stage > 1:
             maps += [sign("added:"), thumbnail(self.summary(self.ref("gradient")), "grad so far")]
-        equation = self.equation()
         return tag(
             "section",
-            tag(
-                "p",
-                equation,
-                class_="adept-formula",
-                data_inspect=self.model.value_ids[self.value],
-            ),
             tag("div", maps, class_="adept-maps"),
             self._example(),
             class_="adept-share",
@@ -90,65 +99,78 @@ class Share:
         if self._has_slope():
             return [
                 thumbnail(upstream, "upstream"),
-                sign("×"),
+                sign("⊙"),
                 thumbnail(self.summary(self.ref("local")), "local"),
             ]
-        product = _PRODUCT.fullmatch(self.formulas.template(self.position))
+        product = _matrix_product(self.formulas.general)
         if product is None:
             return [thumbnail(upstream, "upstream")]
         factors = []
-        for field, mark in (product.group(1, 2), product.group(3, 4)):
-            operand = self.formulas.operands.get(field)
-            value = operand if isinstance(operand, Value) else None
-            summary = upstream if value is None else self.summary(Ref("value", value))
-            name = "upstream" if value is None else self.model.symbol(value, 14)
+        for factor in product.operands:
+            is_transposed, matrix = isinstance(factor, Apply), _untransposed(factor)
+            summary, name = upstream, "upstream"
+            if isinstance(matrix, Symbol) and matrix.value is not None:
+                summary, name = self.summary(Ref("value", matrix.value)), matrix.name
             # A batch of matrices is transposed one by one, which a single picture cannot show.
             flips = (
-                bool(mark)
+                is_transposed
                 and summary is not None
                 and 2 in (len(summary.shape), len(self.sent_shape))
             )
-            caption = f"{grouped(name)}ᵀ" if flips else f"{name}, before ᵀ:" if mark else name
-            factors.append(thumbnail(summary, caption, transposed=flips))
-        return [factors[0], sign("@"), factors[1]]
+            if is_transposed:
+                name = f"{grouped(name)}ᵀ" if flips else f"{name}, before ᵀ:"
+            factors.append(thumbnail(summary, name, transposed=flips))
+        return [factors[0], sign(_PRODUCTS[product.function]), factors[1]]
 
     def _example(self) -> Markup | None:
         """One element worked out in numbers: a non-finite one if there is any, else the largest."""
         if not self.call.op.elementwise:
             return None
-        product = self.summary(self.ref("product" if self.summed_axes else "sent"))
-        mentioned = {
-            v: self.summary(Ref("value", v)) for v in self.formulas.mentioned(self.position)
-        }
-        needed = [product, self.summary(self.upstream), *mentioned.values()]
-        exact = [_elements(summary) for summary in needed if summary is not None]
-        if len(exact) < len(needed) or any(each is None for each in exact) or not self.output.shape:
+        product = self._elements(self.ref("product" if self.summed_axes else "sent"))
+        upstream = self._elements(self.upstream)
+        if product is None or upstream is None or not self.output.shape:
             return None
-        arrays = [np.broadcast_to(each, self.output.shape) for each in exact if each is not None]
-        rank = np.where(np.isfinite(arrays[0]), np.abs(arrays[0]), np.inf)
+        rank = np.where(np.isfinite(product), np.abs(product), np.inf)
         at = np.unravel_index(rank.argmax(), rank.shape)
-        result, upstream, *operands = (float(array[at]) for array in arrays)
-        numbers = dict(zip(mentioned, map(_signed, operands)))
-        slope = as_factor(self.formulas.fill(self.position, numbers.__getitem__))
+        arrays = {v: self._elements(Ref("value", v)) for v in tensors_in(self.formulas.rule())}
+        slope = self.formulas.slope_with({v: x[at] for v, x in arrays.items() if x is not None})
+        if slope is None:
+            local = self._elements(self.ref("local")) if self.offers_slope else None
+            if local is None:
+                return None
+            slope = reading(local[at])
+        result = float(product[at])
         shown = parts.toned(wording.number(result), "accent" if math.isfinite(result) else "bad")
-        text = f"at {wording.index(at)}: {wording.number(upstream)} × {slope} = "
+        text = f"at {wording.index(at)}: {as_text(apply('*', reading(upstream[at]), slope))} = "
         terms = math.prod(self.sent_shape[axis] for axis in self.summed_axes)
         rest = f", one of the {terms:,} terms in its sum" if terms > 1 else None
         return tag("p", text, shown, rest, class_="adept-example")
 
-    def _summed(self, prefix: str) -> str:
-        axes = self.summed_axes
-        if not axes:
-            return ""
-        return f"{prefix}{'axis' if len(axes) == 1 else 'axes'} {', '.join(map(str, axes))}"
+    def _elements(self, ref: Ref | None) -> Any:
+        """All the elements in the result's shape, if the summary is small enough to have them."""
+        summary = self.summary(ref)
+        if summary is None or not summary.size or summary.grid.shape != matrix_shape(summary.shape):
+            return None
+        return np.broadcast_to(summary.grid.reshape(summary.shape), self.output.shape)
+
+    def _axes(self) -> str:
+        return as_text(apply("axes", *map(reading, self.summed_axes)))
 
 
-def _signed(value: float) -> str:
-    """With the sign of a zero, since it decides the sign of an infinite slope."""
-    return "−0" if value == 0 and math.copysign(1, value) < 0 else wording.number(value)
+def _untransposed(tree: Tree) -> Tree:
+    match tree:
+        case Apply("T", (matrix,)):
+            return matrix
+    return tree
 
 
-def _elements(summary: Summary) -> Any:
-    """All the elements, if the summary is small enough to have them."""
-    has_all = summary.size and summary.grid.shape == matrix_shape(summary.shape)
-    return summary.grid.reshape(summary.shape) if has_all else None
+def _matrix_product(rule: Tree) -> Apply | None:
+    """The rule, if it is one product of two tensors, which can be drawn."""
+    match rule:
+        # Summed over a batch, `aᵀ @ b` is the same product of the batch's stacked rows.
+        case Apply("sum", (Apply("@", (Apply("T", _), _)) as product, _)):
+            return _matrix_product(product)
+        case Apply(function, (_, _) as factors) if function in _PRODUCTS:
+            if all(isinstance(_untransposed(each), Symbol | Gradient) for each in factors):
+                return rule
+    return None

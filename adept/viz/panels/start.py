@@ -6,12 +6,13 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from adept.records.formulas.tree import Text
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting.markup import join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts, source
-from adept.viz.panels.formulas import gradient_symbol
+from adept.viz.panels.formulas import Equation, gradient_of, reading
 from adept.viz.panels.parts import Panel, note, thumbnail
 
 _MOST_ROOTS = 8
@@ -27,13 +28,16 @@ class StartPanel(Panel):
     def refs(self) -> Iterator[Ref]:
         return (Ref("gradient", root, 1) for root in self.roots)
 
+    def _seeds(self) -> Iterator[Equation]:
+        for root, seed in zip(self.roots, map(self.model.numbers.summary, self.refs())):
+            gradient = gradient_of(self.model, root)
+            if seed is not None and seed.size == 1:
+                yield Equation(gradient, [reading(seed.item)])
+            else:
+                yield Equation(gradient, [Text(f"the seed, {gradient_reading(seed)}")])
+
     def caption(self) -> list[str]:
-        names = (self.model.name(root, 26) for root in self.roots)
-        summaries = map(self.model.numbers.summary, self.refs())
-        return [
-            f"{gradient_symbol(self.model, name)} = {gradient_reading(seed)}"
-            for name, seed in zip(names, summaries)
-        ]
+        return [seed.text() for seed in self._seeds()]
 
     @property
     def heading(self) -> str:
@@ -52,7 +56,7 @@ class StartPanel(Panel):
                 source.where(maker) if maker else None,
             ),
             source.slot(model, maker) if maker else None,
-            (tag("p", line, class_="adept-formula") for line in self.caption()),
+            tag("div", map(Equation.html, self._seeds()), class_="adept-formulas"),
             tag("div", thumbnail(seed, "seed"), class_="adept-maps")
             if math.prod(root.shape) > 1
             else None,

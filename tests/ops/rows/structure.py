@@ -261,3 +261,6 @@ ROWS = [
         real(),
     ),
 ]
+ROWS.append(
+    Row("gather-squared", lambda T, x, i: x.gather(1, i).square(), real(2, 5), integers(2, 7))
+)

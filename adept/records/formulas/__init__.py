@@ -1,0 +1,1 @@
+"""Formulas as small trees: read from an op's template, simplified, and written out."""

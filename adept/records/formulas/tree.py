@@ -1,0 +1,87 @@
+"""The nodes of a formula."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from adept.records.tables import Value
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    value: float
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """What a template has in braces: an operand's name or position, or an argument's name."""
+
+    key: str | int
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """A tensor; or with no `value`, a constant such as `pi` or a name that `let` defines."""
+
+    name: str
+    value: Value | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Gradient:
+    root: Symbol
+    of: Symbol
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    """An operator, as Python spells it, or a named function. These have a form of their own:
+
+    neg(a)  T(a)  if(condition, a, b)  axes(0, 2)  sum(a, axes)  part(a, index)
+    let(body, =(name, definition), ...)  words(text or formula, ...)
+    aligned(a, axes), which gives `a` those axes so that it broadcasts, and is written as `a`
+    """
+
+    function: str
+    operands: tuple[Tree, ...]
+
+
+Tree: TypeAlias = Number | Text | Field | Symbol | Gradient | Apply
+
+ZERO, ONE = Number(0), Number(1)
+TRUE, FALSE = Symbol("true"), Symbol("false")
+ABSENT = Symbol("None")  # an optional operand that was left out
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+
+
+def apply(function: str, *operands: Tree) -> Apply:
+    return Apply(function, operands)
+
+
+def nodes(tree: Tree) -> Iterator[Tree]:
+    yield tree
+    if isinstance(tree, Apply):
+        for operand in tree.operands:
+            yield from nodes(operand)
+
+
+def rewritten(tree: Tree, change: Callable[[Tree], Tree]) -> Tree:
+    """With `change` applied to each node, from the leaves up."""
+    if isinstance(tree, Apply):
+        tree = Apply(tree.function, tuple([rewritten(each, change) for each in tree.operands]))
+    return change(tree)
+
+
+def with_body(tree: Tree, change: Callable[[Tree], Tree]) -> Tree:
+    """With `change` applied to what comes before any definitions."""
+    match tree:
+        case Apply("let", (body, *definitions)):
+            return apply("let", change(body), *definitions)
+    return change(tree)
