@@ -21,7 +21,7 @@ from adept.graph.node import Call
 from adept.graph.state import unobserved
 from adept.graph.values import Value
 from adept.records import tables
-from adept.records.data import NOT_KEPT, Data
+from adept.records.data import NOT_KEPT, Data, measure
 from adept.records.ops import Role
 from adept.records.passes import Pass
 from adept.records.scopes import Place
@@ -122,9 +122,11 @@ class Excerpt:
             record.facts = gather_facts(backward, logs, given, freezer, model, asked)
         models = called_models(backward) + ([] if model is None else [model])
         record.parameters = list_parameters(models, freezer)
+        with_priors = _add_priors(record, backward, freezer)
         if freezer.summarised:
             _add_sums(record, backward, freezer)
             freezer.fill_summaries()
+        _drop_zero_priors(with_priors)
         return record, freezer
 
     def _advice(self) -> str:
@@ -175,6 +177,29 @@ def _add_present_values(freezer: Freezer) -> None:
             continue
         if tensor._current_value() is value:
             frozen.data = freezer.data(freeze_lazily(tensor), value.device)
+
+
+def _add_priors(record: Pass, backward: LoggedPass, freezer: Freezer) -> list[tables.Value]:
+    by_tensor = {value.identity: (value, prior) for value, prior in backward.priors.items()}
+    found = []
+    for value, frozen in freezer.values.items() if by_tensor else ():
+        if value.identity not in by_tensor or frozen not in record.flow.arrivals:
+            continue
+        owner, (before, after) = by_tensor[value.identity]
+        # All the versions of a leaf add to its `.grad`.
+        if value is owner or (record.is_leaf(frozen) and value.shape == owner.shape):
+            total = None if after is None else freezer.data(after, owner.device)
+            frozen.prior = tables.Prior(freezer.data(before, owner.device), total)
+            found.append(frozen)
+    return found
+
+
+def _drop_zero_priors(values: Sequence[tables.Value]) -> None:
+    """A recording knows only the usual ways to clear `.grad`."""
+    measure(value.prior.before for value in values if value.prior)
+    for value in values:
+        if value.prior and value.prior.before.norm == 0:
+            value.prior = None
 
 
 def _add_sums(record: Pass, backward: LoggedPass, freezer: Freezer) -> None:

@@ -53,7 +53,10 @@ def locate(
             if not recorded:
                 raise
             return Excerpt(recorded[0], logs, variables)
-        return Excerpt(look_at(fresh), logs, variables)
+        looked = look_at(fresh)
+        if recorded and recorded[0].to_all_leaves:  # the same pass, which has changed `.grad`
+            looked.priors = recorded[0].priors
+        return Excerpt(looked, logs, variables)
 
 
 def locate_or_outline(loss: Tensor, gradient: Tensor | None) -> Excerpt:

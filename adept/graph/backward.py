@@ -58,6 +58,8 @@ class BackwardPass:
         self.undo: list[Callable[[], None]] = [] if outer is None else outer.undo
         self._undo_from = len(self.undo)
         self.listeners: list[PassListener] = []
+        # Each is given the tensors with what their `.grad` is about to become.
+        self.before_commit: list[Callable[[Sequence[tuple[Tensor, Tensor]]], None]] = []
         self.is_committed = False  # whether its results have been added to `.grad`
         self.results: dict[GradientKey, Tensor] = {}
         self.retained: list[tuple[Tensor, Tensor]] = []  # (tensor, gradient), for `retain_grad`

@@ -76,6 +76,13 @@ class Earlier(NamedTuple):
     is_in_scope: bool
 
 
+class Prior(NamedTuple):
+    """What a tensor's `.grad` held before the pass, if that was not all 0."""
+
+    before: Data
+    after: Data | None  # with the pass's gradient added; None if the pass was only looked at
+
+
 @dataclass(eq=False, slots=True)
 class Value:
     """One version of a tensor: a vertex of the graph."""
@@ -91,6 +98,7 @@ class Value:
     earlier: Earlier | None = None
     # By count, the sums of its first so many arrivals, if some of them are only summaries.
     gradient_sums: dict[int, Data] | None = None
+    prior: Prior | None = None
 
     @property
     def is_member(self) -> bool:

@@ -130,6 +130,8 @@ def add_to_grad(
     with WRITING:  # passes on several threads may add to one `.grad`
         with changed_state(grad_enabled=with_history, recorders=recorders):
             totals = [(tensor, _plus_grad(tensor, gradient)) for tensor, gradient in gradients]
+        for notify in backward.before_commit:
+            notify(totals)
         try:
             _write_grads(totals, with_history, state.running)
             backward.is_committed = True

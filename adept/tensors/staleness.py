@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from adept.graph.sites import Site
 from adept.tensors.memory.journal import remember
 from adept.tensors.memory.release import is_released
+from adept.tensors.memory.storage import Storage
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -25,6 +26,11 @@ class Accumulation(NamedTuple):
     stale_updates: int  # how many earlier updates had already used what it added to
     site: Site | None
     order: int
+
+
+# What is known to be all 0: arrays that never change, by id; and storages, at one version.
+_zero_arrays = weakref.WeakValueDictionary[int, Any]()
+_zero_storages = weakref.WeakKeyDictionary[Storage, int]()
 
 
 def stamp(tensor: Tensor) -> Stamp:
@@ -73,3 +79,20 @@ def note_used(tensor: Tensor) -> None:
     identity.grad_was_read, last = True, identity.accumulation
     if last is not None and tensor._grad is not None and not is_unchanged(tensor._grad, last.grad):
         identity.accumulation = last._replace(grad=stamp(tensor._grad))
+
+
+def note_zeroed(tensor: Tensor) -> None:
+    """All its elements have just been set to 0."""
+    alias = tensor._alias
+    if alias is None:
+        _zero_arrays[id(tensor._array)] = tensor._array
+    elif alias.storage.array.size == tensor._array.size:
+        _zero_storages[alias.storage] = alias.storage.version
+
+
+def is_zeroed(tensor: Tensor) -> bool:
+    """Whether it is known to hold only zeros."""
+    if tensor._alias is None:
+        return _zero_arrays.get(id(tensor._array)) is tensor._array
+    storage = tensor._alias.storage
+    return _zero_storages.get(storage) == storage.version and not storage.is_exposed()

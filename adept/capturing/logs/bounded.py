@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from typing import Any
 
-from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedStep, Replace
+from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedPrior, LoggedStep, Replace
 from adept.capturing.logs.latest import Latest, Orders
 from adept.capturing.logs.ledger import Allocation, Charge, Ledger
 from adept.capturing.logs.log import Log, Uses, drop_array
@@ -201,6 +201,23 @@ class BoundedLog(Log):
             except BaseException:
                 self._is_torn = True
                 raise
+
+    def add_priors(self, backward: LoggedPass, priors: dict[Value, LoggedPrior]) -> None:
+        with self._accounts():
+            batches = itertools.chain([self._batch], reversed(self._counted))
+            holders = (each for each in batches if backward in each.passes)
+            batch = next(holders, None) if backward.ended else None
+            if batch is None and backward.ended:  # it has fallen out already
+                return
+            backward.priors = priors
+            self._ledger.promised |= {
+                (value, "sum"): value.device._backend.allocation(prior.after)
+                for value, prior in priors.items()
+            }
+            if batch is self._batch:
+                batch.room -= rough_size(held for prior in priors.values() for held in prior)
+            elif batch is not None:
+                self._count(batch)
 
     def forget(self, value: Value) -> None:
         with self._accounts():

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from adept.capturing.logs.bounded import BoundedLog, rough_size
-from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedStep
+from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedPrior, LoggedStep
 from adept.graph.node import Call
-from adept.graph.values import Held
+from adept.graph.values import Held, Value
 
 _MOST_OPS = 100_000
 _ADVICE = "To keep more, raise `max_mib` in `adept.viz.watch`."
@@ -52,6 +52,15 @@ class Draft:
     def add_pass(self, backward: LoggedPass) -> None:
         if self._log is not None:
             self._log.add_pass(backward)
+
+    def add_priors(self, backward: LoggedPass, priors: dict[Value, LoggedPrior]) -> None:
+        if self._log is not None:
+            self._log.add_priors(backward, priors)
+            return
+        backward.priors = priors
+        self._rough_bytes += rough_size(held for prior in priors.values() for held in prior)
+        if self._rough_bytes > self.max_bytes:
+            self.log()
 
     def log(self) -> BoundedLog:
         if self._log is None:

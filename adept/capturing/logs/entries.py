@@ -65,6 +65,13 @@ class LoggedChange(NamedTuple):
     steps_done: int
 
 
+class LoggedPrior(NamedTuple):
+    """What a tensor's `.grad` held before a pass, and what it held once that was added."""
+
+    before: Held
+    after: Held | None  # None if the pass was only looked at
+
+
 class LoggedFailure(NamedTuple):
     """An error, as text: the exception itself would keep its frames' tensors alive."""
 
@@ -104,6 +111,7 @@ class LoggedPass:
     sums: dict[Value, Held] = field(default_factory=dict)
     # For the same reason, by value and count, the summaries of the sums of the first so many parts.
     partial_sums: dict[tuple[Value, int], Held] = field(default_factory=dict)
+    priors: dict[Value, LoggedPrior] = field(default_factory=dict)
     running: weakref.ref[BackwardPass] | None = None
 
     @property
@@ -126,12 +134,19 @@ class LoggedPass:
         for change, value in zip(self.changes, self.changed_values()):
             arrays += (change.before, change.after)
             owners += (value, value)
+        for value, prior in self.priors.items():
+            arrays += prior
+            owners += (value, value)
         return arrays, owners
 
     def replace_arrays(self, replace: Replace) -> None:
         """Those outside its steps."""
         self.seeds = list(map(replace, self.seeds, self.roots))
         self.sums = {value: replace(held, value) for value, held in self.sums.items()}
+        self.priors = {
+            value: LoggedPrior(replace(before, value), replace(after, value))
+            for value, (before, after) in self.priors.items()
+        }
         self.changes = [
             change._replace(before=replace(change.before, of), after=replace(change.after, of))
             for change, of in zip(self.changes, self.changed_values())

@@ -12,6 +12,7 @@ from adept.capturing.logs.entries import (
     LoggedFailure,
     LoggedOp,
     LoggedPass,
+    LoggedPrior,
     LoggedStep,
 )
 from adept.graph.values import NOT_KEPT, Deferred, Value
@@ -81,6 +82,9 @@ class Log:
 
     def add_pass(self, backward: LoggedPass) -> None:
         self.passes.append(backward)
+
+    def add_priors(self, backward: LoggedPass, priors: dict[Value, LoggedPrior]) -> None:
+        backward.priors = priors
 
     def forget(self, value: Value) -> None:
         """Stop holding a value's array, other than through what backward steps saved."""

@@ -21,6 +21,7 @@ from adept.capturing.logs.entries import (
 )
 from adept.capturing.logs.ledger import LEAST_SUMMARISED
 from adept.capturing.logs.log import Log
+from adept.capturing.logs.priors import priors_of
 from adept.capturing.logs.summarising import summarise_packed
 from adept.graph.backward import BackwardPass
 from adept.graph.gradients import Patch
@@ -102,6 +103,7 @@ class PassWriter(PassListener):
             retains_graph=backward.retain_graph,
             running=weakref.ref(backward),
         )
+        backward.before_commit.append(functools.partial(_note_priors, log, self.record))
 
     def on_step(
         self, node: Node, upstream: Sequence[Tensor | HostArray | None], sent: Sequence[Share]
@@ -135,6 +137,11 @@ class PassWriter(PassListener):
             record.sums = _large_sums(record, self._results)
         self._plan, self._results = [], {}
         self.log.add_pass(record)
+
+
+def _note_priors(log: Log, record: LoggedPass, totals: Sequence[tuple[Tensor, Tensor]]) -> None:
+    if priors := priors_of(totals):
+        log.add_priors(record, priors)
 
 
 def _large_sums(record: LoggedPass, results: Mapping[GradientKey, Tensor]) -> dict[Value, Held]:

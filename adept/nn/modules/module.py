@@ -21,6 +21,7 @@ from adept.records.scopes import Scope
 from adept.tensors.creation.filled import zeros
 from adept.tensors.memory.journal import remember
 from adept.tensors.memory.writes import store
+from adept.tensors.staleness import note_zeroed
 from adept.tensors.tensor import Tensor
 
 
@@ -332,3 +333,4 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
             parameter._grad = cleared  # and so its graph is let go
         else:
             store(grad, cleared._frozen_array())
+        note_zeroed(parameter._grad)

@@ -125,6 +125,7 @@ def _everything(record: Pass) -> Iterator[tuple[Data, Value]]:
         yield from _by_position(step.call, step.saved.items())
     for value, arrivals in record.flow.arrivals.items():
         yield from ((arrival.gradient, value) for arrival in arrivals)
+        yield from ((data, value) for data in value.prior or () if data is not None)
         for change in record.flow.changes.get(value, ()):
             yield from ((change.before, value), (change.after, value))
 

@@ -41,6 +41,7 @@ from adept.records.tables import (
     Earlier,
     Failure,
     ModelParameter,
+    Prior,
     StepRecord,
     TensorInfo,
     Value,
@@ -119,6 +120,7 @@ class Rebuilder:
             raise Damage(f"in its description of the pass, {damage}") from None
         last_step = len(self._steps) + bool(record.seeds and record.failure and record.failure.call)
         record.parameters = read("parameters", [], self._parameter)
+        read("priors", [], self._prior)
         record.changes = read("changes", [], self._change)
         record.findings = read("findings", [], lambda cell: self._finding(cell, last_step))
         return record
@@ -391,6 +393,12 @@ class Rebuilder:
         value = look_up(self._values, value)
         before, after = (self._numbers(each, value.shape) for each in (before, after))
         return Change(value, text(by), before, after, count(steps_done, len(self._steps)))
+
+    def _prior(self, cell: Json) -> None:
+        value, before, was_added, after = row(cell, 4)
+        value = look_up(self._values, value)
+        total = self._numbers(after, value.shape) if flag(was_added) else None
+        value.prior = Prior(self._numbers(before, value.shape), total)
 
     def _finding(self, cell: Json, last_step: int) -> Report:
         kind, message, cause, op, source, names, index, *rest = row(cell, 12)

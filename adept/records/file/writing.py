@@ -27,7 +27,7 @@ from adept.records.ops import OpInfo
 from adept.records.scopes import Place, Scope
 from adept.records.sources import UNKNOWN, Site, Source, Statement
 from adept.records.summary import Summary
-from adept.records.tables import Call, StepRecord, TensorInfo, Value
+from adept.records.tables import Call, Prior, StepRecord, TensorInfo, Value
 
 if TYPE_CHECKING:
     from adept.records.passes import Pass
@@ -116,6 +116,7 @@ class _Tables:
             },
             "steps": list(map(self._step, record.steps)),
             "changes": self._changes(),
+            "priors": [self._prior(v, v.prior) for v in record.flow.arrivals if v.prior],
             "findings": list(map(self._finding, record.findings or ())),
             "parameters": [
                 [names, self.tensors(tensor), self.shapes(shape), *flags]
@@ -272,6 +273,10 @@ class _Tables:
             for value, changes in self._record.flow.changes.items()
             for each in changes
         ]
+
+    def _prior(self, value: Value, prior: Prior) -> Json:
+        before, after = self._reference(prior.before), self._reference(prior.after or NOT_KEPT)
+        return [self.values(value), before, prior.after is not None, after]
 
     def _finding(self, report: Report) -> Json:
         (finding, evidence), shown = report, self.values.numbers

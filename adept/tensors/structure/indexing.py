@@ -16,6 +16,7 @@ from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch.operands import plain
 from adept.tensors.memory.storage import WRITING
 from adept.tensors.memory.writes import write
+from adept.tensors.staleness import note_zeroed
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -157,4 +158,5 @@ def fill_(self: Tensor, value: Operand) -> Tensor:
 
 def zero_(self: Tensor) -> Tensor:
     """Set every element to 0."""
-    return copy_(self, 0)
+    note_zeroed(copy_(self, 0))
+    return self

@@ -8,8 +8,10 @@ from collections.abc import Iterable
 from adept.records.data import DeviceName
 from adept.records.ops import Role
 from adept.records.tables import Call, Value
+from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.model.memory import nbytes
+from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.scene.folding import is_deep
 from adept.viz.scene.groups import Group, Item
@@ -127,6 +129,11 @@ def badges(model: ViewModel, card: Card) -> list[tuple[int, str]]:
     """By backward step: where the value waits for backward, and what changed its gradient."""
     flow, value = model.flow, card.value
     notes: list[tuple[int, str]] = []
+    if value.prior is not None:
+        amount = gradient_reading(model.numbers.summary(Ref("before", value)))
+        notes.append((0, f".grad {'already had' if value.prior.after else 'holds'} {amount}"))
+    elif any(each.value.prior for each in card.docked):
+        notes.append((0, ".grad was not cleared"))
     away = [save for save in model.memory.saves.get(value, ()) if save.how != "kept"]
     if away:
         step, how = away[0]

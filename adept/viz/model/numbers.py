@@ -16,7 +16,7 @@ from adept.records.passes import Pass
 from adept.records.summary import Batch, Summary
 from adept.records.tables import Call, Value
 
-Kind = Literal["value", "gradient", "sent", "local", "product"]
+Kind = Literal["value", "gradient", "sent", "local", "product", "before", "after"]
 
 
 class Ref(NamedTuple):
@@ -24,6 +24,7 @@ class Ref(NamedTuple):
 
     "gradient" is the sum at a stage; "sent" is what arrived at that stage; "local" and "product"
     are the slope behind that arrival, and upstream times slope before any sum over axes.
+    "before" and "after" are what `.grad` held, for a value with a prior.
     """
 
     kind: Kind
@@ -50,6 +51,8 @@ class Numbers:
         """None for a slope or a product, which are worked out."""
         if ref.kind == "value":
             return ref.value.data
+        if ref.kind in ("before", "after") and (prior := ref.value.prior):
+            return prior.before if ref.kind == "before" else prior.after
         if ref.kind == "gradient":
             return self.flow.gradient_data(ref.value, ref.stage)
         return self.flow.arrivals[ref.value][ref.stage - 1].gradient if ref.kind == "sent" else None

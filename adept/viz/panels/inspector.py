@@ -17,6 +17,7 @@ from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
 from adept.viz.panels.formulas import as_text, gradient_of
 from adept.viz.panels.parts import Panel, amount, link, not_kept, note, row, sign, thumbnail
+from adept.viz.panels.prior import prior_rows
 
 _MOST_ROWS = 12
 
@@ -145,6 +146,7 @@ class InspectorPanel(Panel):
         rows.append(
             row(name + " after hooks" * (stage > len(self.arrivals)), "", total, kind="total")
         )
+        rows += prior_rows(model, value, is_complete=stage == self.flow.final_stage(value))
         table = parts.table(["gradient comes from", "step", "amount"], rows, "origin")
         return join(lines, table, self._hooks() if stage > len(self.arrivals) else None)
 
