@@ -301,6 +301,19 @@ def test_only_the_last_pass_of_a_loop_is_summarised(summarised):
         assert all(summary_of(data) for data in numbers(pass_from(loss)))
 
 
+def test_a_cell_that_is_run_again_does_not_summarise_its_last_gradients(summarised):
+    model = nn.Sequential(*(nn.Linear(128, 128) for _ in range(6)))
+    x, optimizer = adept.randn(2, 128), adept.optim.SGD(model.parameters(), lr=0.1)
+    with recording(3 * model[0].weight.nbytes) as log:
+        counts = []
+        for _ in range(4):
+            summarised.clear()
+            loss = train(model, x, optimizer)
+            log.trim()
+            counts.append(len(summarised))
+        assert counts == counts[:1] * 4 and is_complete(loss)
+
+
 def is_complete(loss):
     return all(summary_of(data) for data in numbers(pass_from(loss)))
 

@@ -51,10 +51,10 @@ class ForwardOps:
         self._weights: set[Identity | None] = set()
         self._spent = range(0)  # from the first to the last sign of inference or of an update
         self._last_weight: tuple[Value, int] | None = None  # used outside modules, and when
-        self._paused_at = since
+        self.paused_at = since
 
     def pause(self) -> None:
-        self._paused_at = next(clock)
+        self.paused_at = next(clock)
 
     def orders(self, log: Log) -> range:
         latest_first = (record.call for record in reversed(log.ops))
@@ -66,7 +66,7 @@ class ForwardOps:
         return range(self._abandoned_up_to + 1, self._last + 1)
 
     def _read(self, call: Call) -> None:
-        if self._read_up_to < self._paused_at < call.order:
+        if self._read_up_to < self.paused_at < call.order:
             self._runs, self._frozen_runs = _Runs(), _Runs()
         self._read_up_to = call.order
         if self._last_weight and _is_outdated(self._last_weight[0]):  # an update written by hand

@@ -12,10 +12,13 @@ from adept.capturing.logs.entries import LoggedPass
 from adept.capturing.logs.forward_ops import ForwardOps
 from adept.capturing.logs.log import Log, previous_backward
 from adept.graph.sites import Site, capture_stack
+from adept.graph.values import Identity
+from adept.tensors.staleness import is_zeroed
 
 Orders: TypeAlias = Sequence[range]
 
 _MOST_PASSES = 8  # each from its own place in the program
+_MOST_WITNESSES = 8  # steps, whose leaves stand for all
 
 
 class _Recent:
@@ -28,6 +31,18 @@ class _Recent:
         self.stack = capture_stack()
         self.turn: int | None = None  # of the loop around it; None once the program has paused
         self.is_in_each_turn = False
+        self.with_grad: list[Identity] = []  # some leaves that had a `.grad` at that pause
+
+    def pause(self) -> None:
+        backward, self.turn = self.backward(), None
+        last_steps = backward.steps[-_MOST_WITNESSES:] if backward else []
+        inputs = (value.identity for step in last_steps for value in step.call.tensors())
+        self.with_grad = [who for who in inputs if who and _has_grad(who)]
+
+    @property
+    def is_cleared(self) -> bool:
+        """After a pause, only `zero_grad` tells another step from a look at what a model does."""
+        return not all(map(_has_grad, self.with_grad))
 
     @property
     def is_held(self) -> bool:
@@ -52,6 +67,8 @@ class Latest:
             recent.remove(before)
         new.turn = self._turn
         new.is_in_each_turn = self._turn == 0 if before is None else before.turn == self._turn - 1
+        for each in [each for each in recent if each.is_cleared]:
+            recent.remove(each)
         recent.append(new)
         self._forward = ForwardOps(backward.order)
 
@@ -59,7 +76,7 @@ class Latest:
         """The program has stopped, so the passes of this turn were a loop's last."""
         self._recent = deque((p for p in self._recent if not self._is_stale(p)), _MOST_PASSES)
         for each in self._recent:
-            each.turn = None
+            each.pause()
         self._turn = 0
         self._forward.pause()
 
@@ -91,6 +108,7 @@ class Latest:
         last = self._recent[-1]
         backward = last.backward()
         is_stale = self._is_stale(last, turns_ahead=1) and self._has_come_round(log)
+        is_stale = is_stale or (last.is_cleared and forward.stop > self._forward.paused_at)
         # The next pass may go through the ops of a graph that was retained.
         if is_stale and not (backward and backward.retains_graph):
             return [forward]
@@ -108,6 +126,11 @@ class Latest:
             return False
         has_gone_on = bool(log.ops) and log.ops[-1].call.order >= last.orders.stop
         return has_gone_on and _compare(capture_stack(), last.stack) == -1
+
+
+def _has_grad(who: Identity) -> bool:
+    tensor = who.tensor()
+    return tensor is not None and tensor._grad is not None and not is_zeroed(tensor._grad)
 
 
 def _compare(stack: Sequence[Site], other: Sequence[Site]) -> int | None:

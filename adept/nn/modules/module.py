@@ -333,4 +333,4 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
             parameter._grad = cleared  # and so its graph is let go
         else:
             store(grad, cleared._frozen_array())
-        note_zeroed(parameter._grad)
+        note_zeroed(cleared if grad.requires_grad else grad)
