@@ -110,7 +110,7 @@ class Case:
         return None
 
     def name(self, value: Value) -> str:
-        return shorten(self.record.names.name(value), 60)
+        return shorten(self.record.title(value), 60)
 
     def names(self, values: list[Value]) -> list[str]:
         """Whole names, one per tensor."""

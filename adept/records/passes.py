@@ -121,11 +121,18 @@ class Pass:
         return value.earlier.op if value.earlier and value.earlier.differentiable else "leaf"
 
     def title(self, value: Value) -> str:
-        """The name on a value's card."""
+        """What a value is called on its card, in formulas and in findings."""
         name = self.names.name(value)
         if value in self.gradient_names and (not name.isidentifier() or name == self.role(value)):
             return self.gradient_names[value]  # unless the user has a variable for it
+        if name == self.role(value) and value in self._module_paths:
+            return f"{self._module_paths[value]}.out"  # "linear" would not say which one
         return name
+
+    @functools.cached_property
+    def _module_paths(self) -> dict[Value, str]:
+        """The outermost module that each value is the last result of."""
+        return {value: path for path, value in self.module_results}
 
     @functools.cached_property
     def module_results(self) -> Sequence[tuple[str, Value]]:
@@ -180,7 +187,8 @@ class Pass:
     def _by_title(self) -> dict[str, Value]:
         titles = {self.title(value): value for value in self.values}
         results = {f"{path}.out": value for path, value in reversed(self.module_results)}
-        return titles | results | titles  # a title wins, and is suggested first
+        plain = {self.names.name(value): value for value in self.values}
+        return titles | plain | results | titles  # a title wins, and is suggested first
 
     def _named(self, name: str) -> Value:
         if not isinstance(name, str):

@@ -7,6 +7,9 @@ import copy
 import re
 import warnings
 
+_PATH = re.compile(r"[\w/]+(\.[\w/]+|\[\d+\])*([–…]\d+|\(…?\)(\.\w+)?| ×\d+| \(call \d+\))*")
+_LONGEST_PATH = 300
+
 
 def outside_brackets(text: str) -> str:
     previous = None
@@ -22,27 +25,61 @@ def grouped(text: str) -> str:
 
 
 def shorten(name: str, width: int) -> str:
-    """`name` in at most `width` characters. An expression loses its innermost parts first."""
+    """`name` in at most `width` characters.
+
+    An expression loses its innermost parts first, and a path its middle. Numbers go last, as they
+    are all that tells one block from another.
+    """
     if len(name) > width:
         name = re.sub(r"(?<![\w.])self\.", "", name)
     if len(name) <= width:
         return name
+    if not _PATH.fullmatch(name) and (tree := _expression(name)):
+        texts = [ast.unparse(_pruned(tree, depth)) for depth in (3, 2, 1)]
+        texts = [text for text in texts if re.search(r"[^\W\d]", text)]  # "… + …" says nothing
+        if fitting := [text for text in texts if len(text) <= width]:
+            return fitting[0]
+        if not (texts and _PATH.fullmatch(texts[-1])):
+            return name[: max(width - 1, 0)].rstrip() + "…"
+        name = texts[-1]
+    forms = _without_parts(name)
+    name = next((text for text in forms if len(text) <= width), "") or _abridged(forms[-1], width)
+    tail = (width - 1) * 2 // 3
+    return name if len(name) <= width else f"{name[: width - 1 - tail]}…{name[len(name) - tail :]}"
+
+
+def _expression(name: str) -> ast.expr | None:
     try:
         with warnings.catch_warnings(action="ignore"):  # it may be no code at all
-            tree = ast.parse(name, mode="eval").body
+            return ast.parse(name, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        tree = None
-    if isinstance(tree, ast.BinOp | ast.Call | ast.UnaryOp | ast.Subscript | ast.Compare):
-        for depth in range(3, 0, -1):
-            text = ast.unparse(_pruned(tree, depth))
-            if len(text) <= width:
-                return text
-    tail = (width - 1) * 2 // 3  # the end of a dotted path says most
-    return f"{name[: width - 1 - tail]}…{name[len(name) - tail :]}"
+        return None
+
+
+def _without_parts(path: str) -> list[str]:
+    """Ever shorter forms of a dotted path. Each has its last part, and those with a number."""
+    parts = path.split(".") if _PATH.fullmatch(path) and len(path) <= _LONGEST_PATH else [path]
+    spare = [at for at, part in enumerate(parts[:-1]) if not re.search(r"\d", part)]
+    # A list's name explains its index, and a layer's its "weight".
+    spare.sort(key=lambda at: (at == len(parts) - 2, parts[at + 1][:1].isdigit()))
+    forms = [path]
+    for at in spare:
+        parts[at] = "…"
+        forms.append(re.sub(r"\.?…(\.…)*\.", "…", ".".join(parts)))
+    return forms
+
+
+def _abridged(name: str, width: int) -> str:
+    """With its longest words cut short."""
+    for letters in range(max(width, 1), 0, -1):
+        text = re.sub(rf"([^\W\d]{{{letters}}})[^\W\d]{{2,}}[.…]?", r"\1…", name)
+        if len(text) <= width:
+            break
+    return text
 
 
 def _pruned(node: ast.expr, depth: int) -> ast.expr:
-    if isinstance(node, ast.Name | ast.Constant):
+    if isinstance(node, ast.Name | ast.Constant) or _is_path(node):
         return node
     if depth == 0:
         return ast.Name("…")
@@ -53,7 +90,18 @@ def _pruned(node: ast.expr, depth: int) -> ast.expr:
         pruned.args, pruned.keywords = [ast.Name("…")] if elided else arguments, []
         pruned.func = _pruned(pruned.func, depth)
         return pruned
+    if isinstance(pruned, ast.Attribute | ast.Subscript) and isinstance(pruned.value, ast.Call):
+        depth += depth == 1 and _is_path(pruned.value.func)  # x.max(…).values
     for name, child in ast.iter_fields(pruned):
         if isinstance(child, ast.expr):
             setattr(pruned, name, _pruned(child, depth - 1))
     return pruned
+
+
+def _is_path(node: ast.expr) -> bool:
+    """Such as `blocks[3].attn`, which is one name."""
+    while isinstance(node, ast.Attribute) or (
+        isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant)
+    ):
+        node = node.value
+    return isinstance(node, ast.Name)

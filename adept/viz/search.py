@@ -112,7 +112,7 @@ def _other_names(record: Pass) -> dict[Value, Iterable[str]]:
     """A module's result also goes by "path.out", and a tied weight by each module that has it."""
     names: dict[Value, dict[str, None]] = {}
     for path, value in record.module_results:
-        names.setdefault(value, {})[f"{path}.out"] = None
+        names.setdefault(value, {}).update({f"{path}.out": None, record.names.name(value): None})
     tied = {each.tensor: each.names for each in record.parameters if len(each.names) > 1}
     for value in record.values:
         if value.tensor in tied:

@@ -1,4 +1,6 @@
 import contextlib
+import random
+import re
 import runpy
 
 import pytest
@@ -6,6 +8,7 @@ import pytest
 import adept
 from adept import nn
 from adept.records.phrases import shorten
+from tests.viz import looking
 
 
 @pytest.fixture(params=[adept.record, contextlib.nullcontext], autouse=True)
@@ -88,7 +91,13 @@ def test_without_source_the_op_is_the_name():
     [
         ("w * x", 5, "w * x"),
         ("(alpha * beta + gamma).tanh()", 12, "….tanh()"),
-        ("blocks.0.attn.qkv.weight", 16, "block…qkv.weight"),
+        ("blocks.0.attn.qkv.weight", 19, "blocks.0…qkv.weight"),
+        ("blocks.0.attn.qkv.weight", 16, "…0…qkv.weight"),
+        ("transformer.h.11.attn.c_proj.weight", 19, "…h.11…c_proj.weight"),
+        ("self.blocks[11].attention(self.norm(x))", 16, "blo…[11].att…(…)"),
+        ("iterations 1001–2000", 16, "itera… 1001–2000"),
+        ("(alpha * beta + gamma) + (delta * x + y)", 14, "(alpha * beta…"),
+        ("logits.max(dim=1).indices", 22, "logits.max(…).indices"),
     ],
 )
 def test_long_names_lose_their_middle(name, width, short):
@@ -133,3 +142,48 @@ def test_an_edited_file_never_lends_its_lines_to_other_code(tmp_path):
     assert first_line(old) == "loss = w.sum()"
     assert first_line(run("loss = (w * w).mean()\n")) == "loss = (w * w).mean()"
     assert first_line(old) == ""
+
+
+def test_a_shortened_path_fits_and_keeps_its_numbers():
+    rng = random.Random(0)
+    words = ["blocks", "attn", "transformer", "c_proj", "layer3", "conv2", "weight", "h", "11", "7"]
+    for _ in range(2000):
+        name = ".".join(["encoder", *rng.choices(words, k=rng.randint(1, 5))])
+        numbers, width = re.findall(r"\d+", name), rng.randint(1, 40)
+        short = shorten(name, width)
+        assert len(short) <= width
+        if width >= 4 + sum(len(number) + 4 for number in numbers):
+            assert re.findall(r"\d+", short) == numbers, (name, short)
+
+
+def test_each_of_several_results_has_a_name_of_its_own():
+    def titles(*_results):  # so that it names nothing
+        kept = adept.capture(adept.stack([each.sum() for each in _results]).sum())
+        return [kept.title(value) for call in kept.calls for value in call.results][
+            : -len(_results) - 2
+        ]
+
+    x = adept.randn(3, 3, requires_grad=True)
+    assert titles(x.max(dim=1).values) == ["x.max(dim=1).values", "x.max(dim=1).indices"]
+    assert titles(x.sort()[0]) == ["x.sort()[0]", "x.sort().indices"]
+    best = x.topk(2)
+    assert titles(best.values) == ["best.values", "best.indices"]
+    middle = x.median(1).values
+    assert titles(middle) == ["middle", "x.median(1).indices"]
+    assert titles(*x.aminmax(dim=1)) == ["x.aminmax(dim=1).min", "x.aminmax(dim=1).max"]
+    spread, centre = adept.std_mean(x, 1)
+    assert titles(spread, centre) == ["spread", "centre"]
+    assert titles(adept.linalg.svdvals(x)) == ["svd.U", "svd.S", "svd.Vh"]
+    assert titles(*x.split(2)) == ["x.split(2)[0]", "x.split(2)[1]"]
+    assert titles(x.chunk(3)[1]) == ["x.chunk(3)[1]"]
+    rows = x.unbind()
+    assert titles(rows[0], rows[2]) == ["rows[0]", "rows[2]"]
+
+
+def test_a_layers_result_has_one_name_everywhere():
+    model = nn.Sequential(nn.Linear(2, 2), nn.ReLU(), nn.Linear(2, 1))
+    view = adept.viz.backward(model(adept.ones(2)).sum())
+    assert "1.out" in looking.names(view) and "relu" not in looking.names(view)
+    assert "1.out" in looking.step_text(view, 2)
+    view.select("relu")
+    assert view.selected.name == "1.out"

@@ -69,7 +69,9 @@ def everything(kept):
     kept = dataclasses.replace(kept, advice="")  # a file has its own, as it cannot record again
     figure = viz.graph(kept)
     shown = figure._shown
-    pictures = [each.canvas(each.inside).for_browser() for each in (shown, shown.changed(backward=False))]
+    pictures = [
+        each.canvas(each.inside).for_browser() for each in (shown, shown.changed(backward=False))
+    ]
     findings = [(str(each.finding), each.finding) for each in kept.findings]
     dot, banners = figure.to_graphviz().source, shown.banners.html(True)
     return figure.svg(), dot, pictures, banners, findings, panels(kept)

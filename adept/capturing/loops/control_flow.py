@@ -283,7 +283,7 @@ def _owner(code: CodeType, node: ast.AST, syntax: Syntax) -> ast.AST:
 
 def _repeats(node: ast.AST) -> bool:
     if not isinstance(node, ast.Call):
-        return not isinstance(node, _OPERATORS)
+        return not isinstance(node, (*_OPERATORS, ast.ListComp, ast.SetComp, ast.DictComp))
     if isinstance(node.func, ast.Attribute):
         owner = getattr(node.func.value, "id", "")
         return owner in ("functools", "itertools", "math") or node.func.attr == "extend"

@@ -11,10 +11,18 @@ from adept.capturing.naming.variables import Variables
 from adept.graph.node import Call
 from adept.graph.sites import Site
 from adept.graph.values import Value
+from adept.ops.structure.indexing import Slice
+from adept.records.ops import Role
 from adept.records.scopes import Place
 
 _OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign, ast.Attribute)
 _SPLITS = ("split", "chunk", "unbind")
+# Functions that give two results by an op each, and what follows the call to pick either.
+_PAIRS = {
+    "aminmax": {"amin": ".min", "amax": ".max"},
+    "std_mean": {"std": "[0]", "mean": "[1]"},
+    "var_mean": {"var": "[0]", "mean": "[1]"},
+}
 _MODULE_NAMES = ("adept", "torch", "F", "functional", "linalg")
 
 
@@ -37,6 +45,7 @@ class Namer:
         self._users: dict[Value, list[Call]] = {}
         self._names: dict[Value, str] = {}
         self._pieces: dict[Call, tuple[int, int]] = {}
+        self._first_piece: dict[Call, Call] = {}
         for call in dict.fromkeys(calls):
             self._makers.update(dict.fromkeys(call.outputs, call))
             for value in call.inputs:
@@ -63,6 +72,8 @@ class Namer:
         """ "out = h * w" where the value was assigned; else just its name."""
         call = self._makers.get(value)
         expression = self._expression(call.site) if call and self._is_result(value, call) else None
+        if call and expression and self._is_direct(call):
+            expression += self._selector(value, call) or ""
         return name if expression in (None, name) else f"{name} = {expression}"
 
     def owner_of(self, place: Place) -> str:
@@ -88,13 +99,49 @@ class Namer:
             )
         if not self._is_result(value, call):
             return live or call.op.name
-        assigned = self._assigned(call.site, *self._place_among_results(value, call))
+        if (selector := self._selector(value, call)) is not None:
+            return self._one_of_several(value, call, selector, live)
+        assigned = self._assigned(call.site, 0, 1)
         if _called(self.sources.node(call.site)) == "grad" and assigned in self.variables.values():
             assigned = None  # the pass's other ops were written at the same place
         variable = (assigned or live) if self._is_direct(call) else (live or assigned)
         if variable is None and self._is_handed_on(call.site):
             variable = self._as_operand(value)
         return variable or self._expression(call.site) or call.op.name
+
+    def _one_of_several(self, value: Value, call: Call, selector: str, live: str | None) -> str:
+        """Such as "v" of `v, i = x.max(1)`, "m.values" of `m = x.max(1)`, or "x.max(1).values"."""
+        site, node = call.site, self.sources.node(call.site)
+        index, count = self._place_among_results(value, call)
+        unpacked = self._assigned(site, index, count) if count > 1 else None
+        if site is None or not isinstance(node, ast.Call) or not self._is_direct(call):
+            return live or unpacked or call.op.name + selector * (len(call.results) > 1)
+        syntax = self.sources.syntax(site)
+        parent, whole = syntax.parents.get(node), syntax.text_of(node)
+        if isinstance(parent, ast.Attribute | ast.Subscript):
+            picked = syntax.text_of(parent).removeprefix(whole)
+            is_only_piece = count == 1 and isinstance(getattr(parent, "slice", None), ast.Constant)
+            if picked in (selector, f"[{index}]") or is_only_piece:
+                return self._assigned(site, 0, 1, parent) or live or whole + picked
+        if self._is_handed_on(site):
+            live = live or self._as_operand(value)
+        return unpacked or live or (self._assigned(site, 0, 1) or whole) + selector
+
+    def _selector(self, value: Value, call: Call) -> str | None:
+        """What picks a value out of the several that its expression gave, if it gave several."""
+        op = call.op
+        if op.name in _SPLITS and isinstance(op, Slice):
+            part, (index, _) = op.key[-2], self._place_among_results(value, call)
+            if not isinstance(part, slice):
+                return f"[{part}]"
+            has_all_before = self._first_piece[call].op.arguments()["key"][-2].start == 0
+            return f"[{index}]" if has_all_before else f" ({part.start}:{part.stop})"
+        if len(call.results) == 1:
+            return _PAIRS.get(_called(self.sources.node(call.site)), {}).get(op.name)
+        index = call.outputs.index(value)
+        if op.outputs[0].startswith("out"):
+            return f"[{index}]"
+        return f".{op.outputs[index].title() if op.name == 'svd' else op.outputs[index]}"
 
     def _is_handed_on(self, site: Site | None) -> bool:
         """Whether the result is returned or generated, and so gets its variable elsewhere."""
@@ -104,6 +151,8 @@ class Namer:
 
     def _place_among_results(self, value: Value, call: Call) -> tuple[int, int]:
         """Which of how many results this is. Each piece of a split has a call of its own."""
+        if pair := _PAIRS.get(_called(self.sources.node(call.site))):
+            return int(call.op.name != next(iter(pair))), 2
         if call.op.name not in _SPLITS:
             return call.outputs.index(value), len(call.results)
         if call not in self._pieces:
@@ -115,6 +164,7 @@ class Namer:
                 runs[-1].append(each)
             for run in runs:
                 self._pieces.update({each: (at, len(run)) for at, each in enumerate(run)})
+                self._first_piece.update(dict.fromkeys(run, run[0]))
         return self._pieces[call]
 
     def _is_direct(self, call: Call) -> bool:
@@ -122,7 +172,12 @@ class Namer:
         node = self.sources.node(call.site)
         if not isinstance(node, ast.Call):
             return isinstance(node, _OPERATORS)
-        return _called(node).rstrip("_") == call.op.name.rstrip("_")
+        called = _called(node)
+        if len(call.results) > 1 and Role.CUSTOM in call.op.roles:
+            return called == "apply"
+        if called in _PAIRS:
+            return call.op.name in _PAIRS[called]
+        return called.rstrip("_") == call.op.name.rstrip("_")
 
     def _is_result(self, value: Value, call: Call) -> bool:
         """Whether the expression at the site gave this value, and not a later one made from it."""
@@ -135,9 +190,11 @@ class Namer:
             return None
         return self.sources.syntax(site).text_of(node)
 
-    def _assigned(self, site: Site | None, index: int, count: int) -> str | None:
-        """The variable to which the `index`th of the `count` results at `site` was assigned."""
-        node = self.sources.node(site)
+    def _assigned(
+        self, site: Site | None, index: int, count: int, around: ast.AST | None = None
+    ) -> str | None:
+        """The variable that got the `index`th of the `count` results at `site`, or `around` it."""
+        node = around or self.sources.node(site)
         if site is None or node is None:
             return None
         syntax = self.sources.syntax(site)

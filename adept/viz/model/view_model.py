@@ -64,24 +64,7 @@ class ViewModel:
 
     def name(self, value: Value, width: int | None = None) -> str:
         name = self.record.title(value)
-        if width is None or len(name) <= width:
-            return name
-        module = self._module_results.get(value)
-        return shorten(f"{module}(…)" if module and "(" in name else name, width)
-
-    def symbol(self, value: Value, width: int) -> str:
-        """The name to use in a formula, where "linear" would not say which one."""
-        unnamed = self.name(value) == self.role(value) and value in self._module_results
-        return (
-            shorten(f"{self._module_results[value]}.out", width)
-            if unnamed
-            else self.name(value, width)
-        )
-
-    @functools.cached_property
-    def _module_results(self) -> dict[Value, str]:
-        """The path of the outermost module that each value is the last result of."""
-        return {value: path for path, value in self.record.module_results}
+        return name if width is None else shorten(name, width)
 
     def can_run(self, call: Call) -> bool:
         """Whether to offer what takes running the call's op again."""

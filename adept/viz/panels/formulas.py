@@ -99,7 +99,7 @@ def _root(model: ViewModel) -> Symbol:
 
 
 def gradient_of(model: ViewModel, value: Value, width: int = 26) -> Gradient:
-    root, name = _root(model), model.symbol(value, width)
+    root, name = _root(model), model.name(value, width)
     if root.value is value:
         return Gradient(root, root)
     return Gradient(_primed(root, {name}), Symbol(name, value))
@@ -164,13 +164,13 @@ class Formulas:
         values = (each for each in involved if isinstance(each, Value))
         for value in sorted(values, key=lambda each: model.value_ids.get(each, -1)):
             width = _EXPRESSION_WIDTH if "(" in model.name(value) else _NAME_WIDTH
-            own = root if value is root.value else Symbol(model.symbol(value, width), value)
+            own = root if value is root.value else Symbol(model.name(value, width), value)
             symbols[value] = _primed(own, taken)
             taken.add(symbols[value].name)
         return symbols
 
     def symbol(self, value: Value) -> Symbol:
-        return self._symbols.get(value) or Symbol(self.model.symbol(value, _NAME_WIDTH), value)
+        return self._symbols.get(value) or Symbol(self.model.name(value, _NAME_WIDTH), value)
 
     def gradient(self, value: Value) -> Gradient:
         return Gradient(self.root, self.symbol(value))

@@ -25,7 +25,6 @@ _MOST_STRETCHES = 10  # in a group that no canvas has asked to divide
 _DEEPEST_GROUP = 50  # scopes and modules inside so many others fold as plain code does
 _DEEPEST_SCOPE = 2000
 _DECLARED = ("root", "scope", "module", "run")  # their names are whole paths
-_TRANSPARENT = ("stretch", "leaves", "loop")  # they are no part of the paths in them
 
 
 class Outline:
@@ -129,7 +128,7 @@ class Outline:
         self.groups += groups
         for parent, children in siblings.items():
             tell_apart([x for x in parent.children if isinstance(x, Group)] if parent else [])
-            while parent and parent.kind in _TRANSPARENT:
+            while parent and _is_transparent(parent):
                 parent = self.parents[parent]
             prefix = f"{parent.path}/" if parent and parent.path else ""
             for group in children:
@@ -280,6 +279,11 @@ def _chains(scopes: Iterable[Scope]) -> dict[Scope, _Chain]:
 def _is_crowded(group: Group) -> bool:
     is_stack = group.repeats and group.kind in ("module", "run")
     return len(group.children) > (_LONGEST_RUN if is_stack else _CROWDED)
+
+
+def _is_transparent(group: Group) -> bool:
+    """Whether the paths in it leave it out. Those in a second loop need it to differ."""
+    return group.is_stretch or (group.kind == "loop" and group.path.endswith(group.name))
 
 
 def _has_namesakes(group: Group) -> bool:

@@ -133,9 +133,10 @@ class Stretches:
         return self._own_names.get(item, "")
 
     def _short_name(self, item: Item) -> str:
-        if isinstance(item, Call):
-            name = self._name(item) or self._record.title(item.outputs[0])
-            return name if len(name) <= _NAME_WIDTH else item.op.name
+        if isinstance(item, Call) or (isinstance(item, Group) and item.kind == "loop"):
+            call = last_call(item)
+            name = self._record.title(call.outputs[0])
+            return name if len(name) <= _NAME_WIDTH else call.op.name
         if isinstance(item, Group) and item.kind == "module":
             if item.name.isdigit():
                 return f"{item.detail} {item.name}"
