@@ -116,7 +116,8 @@ export class Elements {
 
   private hint(): void {
     const pickable = this.stage && this.answer?.rows && !this.answer.pooled;
-    this.readout.textContent = pickable ? "Click an element for the terms that make it up." : "";
+    const zoom = this.answer?.pooled ? "Click a cell to zoom in." : "";
+    this.readout.textContent = pickable ? "Click an element for the terms that make it up." : zoom;
     this.readout.classList.add("adept-muted");
   }
 

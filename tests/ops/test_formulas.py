@@ -63,8 +63,8 @@ def checked(row):
             found = np.where(undecided(formulas, real.shape), real, found)
         dtypes = [value.dtype for value in (*formulas.call.tensors(), formulas.output)]
         tolerance = max(1e-7, *(32 * np.finfo(each).eps for each in dtypes if each.kind == "f"))
-        np.testing.assert_allclose(found, real, tolerance, tolerance, err_msg=equation.text())
-        assert "None" not in equation.text() and "<math>" in equation.html()
+        np.testing.assert_allclose(found, real, tolerance, tolerance, err_msg=equation.text)
+        assert "None" not in equation.text and "<math>" in equation.html()
         seen |= {type(meanings.op), *(x.function for x in nodes(tree) if isinstance(x, Apply))}
     return seen
 

@@ -159,6 +159,19 @@ def test_no_two_things_in_a_formula_have_one_name():
     assert re.search(r"∂loss/∂h = \S.* ⊙ h′", step_text(viz.backward(loss), 2))
 
 
+@pytest.mark.parametrize("seed, text", [(1.0, "∂y/∂y = 1"), (2.0, "∂L/∂y = 2 L stands for")])
+def test_a_roots_gradient_by_itself_is_only_ever_one(seed, text):
+    x = adept.tensor(3.0, requires_grad=True)
+    y = x * x
+    assert text in step_text(viz.backward(y, adept.tensor(seed)), 0)
+
+
+def test_a_root_that_is_no_scalar_is_not_what_is_differentiated():
+    x = adept.ones(2, requires_grad=True)
+    L = x.sin()
+    assert "∂L′/∂x = ∂L′/∂L ⊙ cos(x)" in step_text(viz.backward(L, adept.ones(2)), 1)
+
+
 LEAVES = ["{x}", "{grad}", "{out}", "{9}", "{no}", "1", "0", "1e999", "9" * 400, "'<b>'", "n"]
 FORMS = [
     "-#", "#ᵀ", "# @ #", "# * #", "#**#", "# / #", "(#, #)", "#[#]", "# if # else #", "# < #",

@@ -57,9 +57,7 @@ class AcrossPanel(Panel):
             tag("div", entering, sign("→") if leaving else None, leaving, class_="adept-maps"),
             self._table() if self.listed else None,
         )
-        caption = [
-            f"{self._symbol(ref)} = {gradient_reading(summary(ref))}" for ref in self.leaving
-        ]
+        caption = [f"{self._symbol(ref)}: {gradient_reading(summary(ref))}" for ref in self.leaving]
         return parts.step_answer(model, self.last, html, self.focus, heading, caption)
 
     def _symbol(self, ref: Ref) -> str:

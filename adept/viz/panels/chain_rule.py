@@ -85,24 +85,22 @@ class StepPanel(Panel):
         """The step in plain text, for slides and screen readers."""
         lines = [self.model.error_at(self.call) or ""]
         for share in self.shares:
-            if self.is_scalar:
-                line = share.in_numbers().text()
-            else:
+            line = share.equation.text
+            if not self.is_scalar:
                 sent = gradient_reading(self.summary(share.ref("sent")))
-                shape = wording.shape(share.value.shape)
-                line = f"{share.formulas.equation().text()}; shape {shape}, {sent}"
+                line += f"; shape {wording.shape(share.value.shape)}, {sent}"
             lines.append(line + f", so far {share.so_far()}" * (share.stage > 1))
         return [line for line in lines if line]
 
     def _formula(self, share: Share) -> Markup:
         inspect = self.model.value_ids[share.value]
         if not self.is_scalar:
-            return share.formulas.equation().html(data_inspect=inspect)
+            return share.equation.html(data_inspect=inspect)
         before = self.summary(share.ref("gradient", back=1))
         now = amount(self.summary(share.ref("gradient")))
         so_far = tag("small", f"so far {gradient_reading(before)} → ", now) if before else None
         tone = gradient_colour(self.summary(share.ref("sent")))
-        return share.in_numbers().html(so_far, data_inspect=inspect, data_tone=tone)
+        return share.equation.html(so_far, data_inspect=inspect, data_tone=tone)
 
     def _remarks(self) -> Iterator[Markup]:
         model, call = self.model, self.call

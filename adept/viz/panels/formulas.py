@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from adept.backend.base import broadcast_axes
 from adept.records.formulas.notation import sentence
@@ -32,12 +33,14 @@ from adept.records.ops import Role
 from adept.records.phrases import grouped
 from adept.records.tables import Arrival, Value
 from adept.viz.formatting import wording
-from adept.viz.formatting.markup import Content, Markup, tag
+from adept.viz.formatting.markup import Content, Markup, join, tag
 from adept.viz.formatting.mathml import MathML
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 
 _NAME_WIDTH, _EXPRESSION_WIDTH, _ROOT_WIDTH = 32, 20, 14
+_MOST_TOLD_APART = 8  # operands; a custom function may have any number
+_THAT_IS = "; that is "  # "…, where u = 3 = 0.5" would read as if it were about u
 _CAVEATS = ("zero_where", "count")  # their conditions are shown only if they can matter
 
 
@@ -56,36 +59,29 @@ def reading(value: float) -> Number:
     return Number(float(f"{value:.4g}" if not 1e4 <= abs(value) < 1e5 else f"{value:.0f}"))
 
 
-class Equation(NamedTuple):
+class Equation:
     """Such as "∂loss/∂z = ∂loss/∂h × (1 − h²) = −0.5 × 0.8556". Each side equals the one before."""
 
-    left: Tree
-    sides: Sequence[Tree]
-    adds: bool = False  # whether it gives one share of several
-
-    def _signed(self) -> Iterator[tuple[str, Tree]]:
-        distinct = {as_text(side): side for side in self.sides}.values()
-        return (("+=" if self.adds and not at else "=", side) for at, side in enumerate(distinct))
-
-    def text(self) -> str:
-        # "…, where u = 3 = 0.5" would read as if it were about u.
-        written, last = as_text(self.left), self.left
-        for sign, side in self._signed():
-            written += f"{'; that is' if _is_told(last) else f' {sign}'} {as_text(side)}"
-            last = side
-        return written
+    def __init__(self, left: Tree, sides: Sequence[Tree], adds: bool = False) -> None:
+        """`adds` is for one share of several."""
+        self._left = left
+        self._sides: list[tuple[str, Tree]] = []
+        self.text, sign = as_text(left), "+=" if adds else "="
+        for text, side in {as_text(side): side for side in sides}.items():
+            self._sides.append((sign, side))
+            self.text += f"{sign}{text}" if sign == _THAT_IS else f" {sign} {text}"
+            sign = _THAT_IS if _is_told(side) else "="
 
     def html(self, *after: Content, **data: int | str) -> Markup:
         typeset: list[Content] = []
-        before, last = _MATHML.write(self.left), self.left
-        for sign, side in self._signed():
-            if _is_told(last):
-                typeset += ["; that is ", _MATHML.flowing(side)]
+        before = _MATHML.write(self._left)
+        for sign, side in self._sides:
+            if sign == _THAT_IS:
+                typeset += [sign, _MATHML.flowing(side)]
             else:
-                start = _MATHML.row(before, _MATHML.operator(sign))
-                typeset.append(_MATHML.flowing(side, start))
-            before, last = tag("mspace"), side
-        shown = tag("span", typeset, role="math", aria_label=self.text())
+                typeset.append(_MATHML.flowing(side, join(before, _MATHML.operator(sign))))
+            before = tag("mspace")  # with nothing in front, a sign would lose its spacing
+        shown = tag("span", typeset, role="math", aria_label=self.text)
         return tag("p", shown, *after, class_="adept-formula", **data)
 
 
@@ -93,13 +89,17 @@ def _is_told(tree: Tree) -> bool:
     return sentence(tree) is not None or (isinstance(tree, Apply) and tree.function == "sum")
 
 
-def _root(model: ViewModel) -> Symbol:
-    roots = model.record.roots
-    return Symbol(model.name(roots[0], _ROOT_WIDTH), roots[0]) if len(roots) == 1 else Symbol("L")
+def root_symbol(model: ViewModel) -> Symbol:
+    """What is differentiated: the root, if its own gradient is 1; else some L that lies beyond."""
+    root, *others = model.record.roots
+    seed = model.numbers.summary(Ref("gradient", root, 1)) if root in model.flow.arrivals else None
+    if others or math.prod(root.shape) != 1 or (seed is not None and seed.item != 1):
+        return Symbol("L")
+    return Symbol(model.name(root, _ROOT_WIDTH), root)
 
 
 def gradient_of(model: ViewModel, value: Value, width: int = 26) -> Gradient:
-    root, name = _root(model), model.name(value, width)
+    root, name = root_symbol(model), model.name(value, width)
     if root.value is value:
         return Gradient(root, root)
     return Gradient(_primed(root, {name}), Symbol(name, value))
@@ -138,7 +138,7 @@ class Formulas:
             template = op.formula(sent.position)
             self._template = parse(template) if template else unknown
         self._symbols = self._named()
-        self.root = self._symbols.get(_root(model).value) or Symbol("L")
+        self.root = self._symbols[root_symbol(model).value]
         self.general = self._fill()  # with the caveats that `rule` may drop
 
     def _upstreams(self) -> list[Tree]:
@@ -156,9 +156,10 @@ class Formulas:
 
     def _named(self) -> dict[Value | None, Symbol]:
         """Tensors of one name get primes, in the order made: in `h = f(h)`, the new h has one."""
-        model, root = self.model, _root(self.model)
+        model, root = self.model, root_symbol(self.model)
         fields = (self._operand(x.key) for x in nodes(self._template) if isinstance(x, Field))
-        involved = {self.value, self.output, root.value, *self._operands.values(), *fields}
+        involved = {self.value, self.output, root.value, *fields}
+        involved.update(itertools.islice(self._operands.values(), _MOST_TOLD_APART))
         symbols: dict[Value | None, Symbol] = {}
         taken: set[str] = set()
         values = (each for each in involved if isinstance(each, Value))
@@ -167,6 +168,7 @@ class Formulas:
             own = root if value is root.value else Symbol(model.name(value, width), value)
             symbols[value] = _primed(own, taken)
             taken.add(symbols[value].name)
+        symbols.setdefault(root.value, _primed(root, taken))
         return symbols
 
     def symbol(self, value: Value) -> Symbol:
@@ -206,6 +208,7 @@ class Formulas:
                 condition = tree.operands[-1 if tree.function == "zero_where" else 0]
                 yield from (Ref("value", value) for value in tensors_in(condition))
 
+    @functools.cached_property
     def rule(self) -> Tree:
         """The local derivative of an elementwise op; for any other, what it computes."""
 
@@ -217,7 +220,8 @@ class Formulas:
                     return apply("count", rewritten(condition, self._decided), size)
             return tree
 
-        return simplified(rewritten(self.general, without_caveat))
+        decided = rewritten(self.general, without_caveat)
+        return decided if decided == self.general else simplified(decided)
 
     def _decided(self, tree: Tree) -> Tree:
         match tree:
@@ -237,7 +241,7 @@ class Formulas:
 
     def share(self) -> Tree:
         """All of what the input receives."""
-        tree = self.rule()
+        tree = self.rule
         if self.call.op.elementwise:
             tree = times(self.gradient(self.output), tree)
         if axes := [Number(axis) for axis in summed_axes(self.sent)]:
@@ -250,7 +254,7 @@ class Formulas:
 
     def slope_with(self, numbers: Mapping[Value, float]) -> Tree | None:
         """The local derivative with those numbers for its tensors, if it is plain arithmetic."""
-        rule = self.rule()
+        rule = self.rule
         for tree in nodes(rule):
             if _is_told(tree) or (isinstance(tree, Apply) and tree.function == "if"):
                 return None

@@ -44,7 +44,7 @@ def cells(summary: Summary) -> Markup:
     shades = heatmap.levels(summary.grid, summary.peak)
     rows, columns = matrix_shape(summary.shape)
     if rows > WRITTEN_ROWS or columns > WRITTEN_COLUMNS:
-        cell = min(400 / shades.shape[1], 112 / shades.shape[0], 20)
+        cell = min(400 / shades.shape[1], 100 / shades.shape[0], 20)
         return tag(
             "img",
             class_="adept-cells",
@@ -52,7 +52,7 @@ def cells(summary: Summary) -> Markup:
             width=round(
                 max(max(cell, 20 if columns <= WRITTEN_COLUMNS else 8) * shades.shape[1], 64)
             ),
-            height=round(max(cell, 4) * shades.shape[0]),
+            height=round(cell * shades.shape[0]),
             alt=f"Heat map. {parts.statistics(summary)}",
         )
     digits = 4 if columns <= 5 else 3 if columns <= 8 else 2
@@ -123,7 +123,7 @@ class GridPanel(Panel):
         if is_summary and pooled:  # with no rows and columns, the page offers no click
             why = f"Only this summary was kept. Each cell is {summary.pooling}."
             return {"html": join(shown, not_kept(why, advice))}
-        hint = f"Each cell is {summary.pooling}. Click one to zoom in."
+        hint = f"Each cell is {summary.pooling}."
         texts = (
             wording.number(x, 5, whole=summary.whole_numbers) for x in summary.grid.ravel().tolist()
         )

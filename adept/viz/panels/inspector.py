@@ -73,9 +73,9 @@ class InspectorPanel(Panel):
         run = None if step is None else link("Run to here", data_goto=step)
         return tag(
             "h4",
-            run,  # first, as it floats to the right
             tag("code", model.name(value, 40), title=model.name(value)),
-            tag("small", " · ".join(facts)),
+            tag("small", " · ".join(facts), title=" · ".join(facts)),
+            run,
         )
 
     def _own_value(self) -> Markup | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -48,12 +49,17 @@ class Share:
         if self.call.op.elementwise or _matrix_product(self.formulas.general):
             yield from (Ref("value", value) for value in tensors_in(self.formulas.general))
 
-    def in_numbers(self) -> Equation:
-        """For a step between scalars: the formula, then its numbers, then the result."""
+    @functools.cached_property
+    def equation(self) -> Equation:
+        is_scalar = math.prod(self.value.shape) == math.prod(self.output.shape) == 1
+        return self._in_numbers() if is_scalar else self.formulas.equation()
+
+    def _in_numbers(self) -> Equation:
+        """The formula, then its numbers, then the result."""
         sides: list[Tree] = []
         upstream, slope = self._item(self.upstream), self._item(self.ref("local"))
         if upstream is not None and self.call.op.elementwise:
-            items = {v: self._item(Ref("value", v)) for v in tensors_in(self.formulas.rule())}
+            items = {v: self._item(Ref("value", v)) for v in tensors_in(self.formulas.rule)}
             worked = self.formulas.slope_with({v: x for v, x in items.items() if x is not None})
             slopes = (worked, None if slope is None else reading(slope))
             sides += [apply("*", reading(upstream), each) for each in slopes if each is not None]
@@ -132,7 +138,7 @@ class Share:
             return None
         rank = np.where(np.isfinite(product), np.abs(product), np.inf)
         at = np.unravel_index(rank.argmax(), rank.shape)
-        arrays = {v: self._elements(Ref("value", v)) for v in tensors_in(self.formulas.rule())}
+        arrays = {v: self._elements(Ref("value", v)) for v in tensors_in(self.formulas.rule)}
         slope = self.formulas.slope_with({v: x[at] for v, x in arrays.items() if x is not None})
         if slope is None:
             local = self._elements(self.ref("local")) if self.offers_slope else None

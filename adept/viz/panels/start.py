@@ -8,7 +8,7 @@ from typing import Any
 
 from adept.records.formulas.tree import Text
 from adept.viz.draw.readings import gradient_reading
-from adept.viz.formatting.markup import join, tag
+from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts, source
@@ -37,12 +37,18 @@ class StartPanel(Panel):
                 yield Equation(gradient, [Text(f"the seed, {gradient_reading(seed)}")])
 
     def caption(self) -> list[str]:
-        return [seed.text() for seed in self._seeds()]
+        return [seed.text for seed in self._seeds()]
 
     @property
     def heading(self) -> str:
         names = ", ".join(self.model.name(root, 40) for root in self.roots)
         return f"Start at {names}" + f" and {self.uncaptioned:,} more" * (self.uncaptioned > 0)
+
+    def _about_root(self) -> Markup | None:
+        root = gradient_of(self.model, self.roots[0]).root
+        if root.value is not None:
+            return None
+        return note(f"{root.name} stands for any scalar whose gradient here is the seed.")
 
     def render(self) -> dict[str, Any]:
         model, root = self.model, self.roots[0]
@@ -60,6 +66,7 @@ class StartPanel(Panel):
             tag("div", thumbnail(seed, "seed"), class_="adept-maps")
             if math.prod(root.shape) > 1
             else None,
+            self._about_root(),
             note(
                 "Backward begins with this gradient. Each step passes it back through one op: "
                 "press Step, or the right arrow key."
