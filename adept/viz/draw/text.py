@@ -10,7 +10,7 @@ from adept.viz.formatting.palette import MONO, paint
 
 _MONO_EM = 0.605
 _SANS_EM = {
-    **dict.fromkeys(" .,:;|!'ijlI·", 0.28),
+    **dict.fromkeys(" .,:;|!'ijlI·›", 0.28),
     **dict.fromkeys('ftr()[]{}-/*"', 0.37),
     **dict.fromkeys("mwMW@…%", 0.95),
 }

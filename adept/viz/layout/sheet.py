@@ -193,9 +193,8 @@ class Sheet:
         down, arriving = tracks[source, True][::-1], tracks[target, False]
         out = self._sides(source)[1] + 4 + 8 * (down.index(bundle) + 1) / (len(down) + 1)
         reach = min(4 * len(arriving), SIDE - _ARROW - 1)
-        into = (
-            self._sides(target)[0] - _ARROW - reach * (arriving.index(bundle) + 1) / len(arriving)
-        )
+        side = SIDE if target == self._rows[last].span.start else self._sides(target)[0]
+        into = side - _ARROW - reach * (arriving.index(bundle) + 1) / len(arriving)
         corners = [start, (out, start[1]), (out, gutter(first))]
         if last > first + 1:  # past whole rows, in the margin on the right
             corners += [(self._length - 2, gutter(first)), (self._length - 2, gutter(last - 1))]

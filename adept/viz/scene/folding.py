@@ -92,7 +92,7 @@ def first_views(outline: Outline, is_lesson: bool) -> list[Opened]:
 
 def _is_recurrent_layer(group: Group) -> bool:
     """Whether it is one layer of a model, with a loop inside, which reads best as one card."""
-    if group.kind != "module" or group.is_whole_model:
+    if group.kind != "module":
         return False
     kinds = {each.kind for each in group.walk() if each is not group}
     return "loop" in kinds and "module" not in kinds
