@@ -6,13 +6,14 @@ from typing import Any
 
 from adept.viz.atlas import Atlas
 from adept.viz.canvas import Canvas
-from adept.viz.draw.scrubber import bars
+from adept.viz.draw.scrubber import bars, blocks
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import answers
 from adept.viz.panels.banners import Banners
 from adept.viz.panels.parts import legend
 from adept.viz.scene import folding
 from adept.viz.scene.groups import Group, Item
+from adept.viz.sidebar import questions as sidebar
 
 _FIRST_MESSAGE_BYTES = 1_500_000
 _OFFLINE_BYTES = 40_000_000
@@ -76,6 +77,8 @@ class Presentation:
             "steps": timeline.count,
             **canvas,
             "bars": bars(timeline),
+            "blocks": blocks(self.model, self.outline, timeline.is_backward),
+            "sidebar": sidebar.ahead(self.model, self.outline, offline=offline),
             "banners": self.banners.html(timeline.is_backward),
             "notice": self.atlas.notice,
             "legends": {"gradient": self.current.picture.legend, "heat": legend()},

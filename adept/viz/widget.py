@@ -24,6 +24,7 @@ from adept.viz.panels import answers
 from adept.viz.presentation import Presentation
 from adept.viz.scene import folding
 from adept.viz.scene.groups import Group
+from adept.viz.sidebar import questions as sidebar
 
 Reply = dict[str, Any]
 
@@ -228,6 +229,8 @@ class BackwardView(WidgetWithStill):
         kind = request["kind"]
         if kind == "ask":
             return {"answers": answers.answer(model, request["question"])}
+        if kind == "sidebar":
+            return {"answers": sidebar.answer(model, shown.outline, request["question"])}
         if kind == "targets":
             return {"targets": search.targets(model, shown.outline, shown.timeline.is_backward)}
         if kind == "run":

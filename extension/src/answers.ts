@@ -13,10 +13,12 @@ export class Answers {
   constructor(
     private host: Host,
     private onArrival: () => void,
+    private kind: "ask" | "sidebar" = "ask",
   ) {}
 
   add(answers: Record<string, unknown>): void {
-    for (const [question, answer] of Object.entries(answers)) this.known.set(question, answer);
+    for (const [question, answer] of Object.entries(answers))
+      if (!this.known.has(question)) this.known.set(question, answer);
   }
 
   get<Answer>(question: string): Answer | undefined {
@@ -38,7 +40,7 @@ export class Answers {
     if (this.asked.size >= MOST_ASKED) return;
     this.asked.add(question);
     void this.host
-      .request({ kind: "ask", question })
+      .request({ kind: this.kind, question })
       .then((reply) => this.add(reply.answers ?? {}))
       .catch((error: Error) => this.failures.set(question, error.message))
       .finally(() => {

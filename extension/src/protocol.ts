@@ -44,6 +44,13 @@ export interface Card {
   across: string | null;
 }
 
+export interface Block {
+  span: Span;
+  /** Longest first. */
+  labels: [text: string, width: number][];
+  title: string;
+}
+
 export interface Bar {
   last: number;
   height: number;
@@ -66,6 +73,9 @@ export interface Scene {
   edges: [source: number, target: number][];
   frames: Record<number, Span | null>;
   bars: Bar[];
+  blocks: Block[];
+  /** Answers for the outline and the Parameters table; null if the graph has no groups. */
+  sidebar: Record<string, unknown> | null;
   banners: string;
   notice: string;
   legends: { gradient: string; heat: string };
@@ -115,7 +125,7 @@ export interface GridAnswer extends Html {
 }
 
 export type Request =
-  | { kind: "ask"; question: string }
+  | { kind: "ask" | "sidebar"; question: string }
   | { kind: "enter" | "expand" | "collapse"; group: number }
   | { kind: "mode"; mode: Mode }
   | { kind: "reveal"; value: number }

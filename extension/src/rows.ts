@@ -10,9 +10,10 @@ export class Rows {
   /** Kept here because reading them from the page would force a layout in every step. */
   private top = 0;
   private height: number;
+  width = 500;
   private observer = new ResizeObserver(([entry]) => {
     if (!entry!.contentRect.height) return;
-    this.height = entry!.contentRect.height;
+    ({ width: this.width, height: this.height } = entry!.contentRect);
     this.root.scrollTop = this.top;
     this.onResize();
     this.draw();
@@ -55,6 +56,24 @@ export class Rows {
     const wanted = clamp(this.top, start + this.rowHeight + room - this.height, start - room);
     const top = clamp(wanted, 0, Math.max(this.count * this.rowHeight - this.height, 0));
     if (top !== this.top) this.root.scrollTop = this.top = top;
+  }
+
+  /** The row to which a key moves the focus from row `index`, if it is such a key. */
+  afterKey(key: string, index: number): number | undefined {
+    const { page, count } = this;
+    const by = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: page,
+      PageUp: -page,
+      End: count,
+      Home: -count,
+    }[key];
+    return by === undefined ? undefined : clamp(index + by, 0, count - 1);
+  }
+
+  click(index: number): void {
+    this.body.querySelector<HTMLElement>(`[data-row="${index}"]`)?.click();
   }
 
   /** For after it has been moved in the page, which scrolls it to the top. */

@@ -26,6 +26,9 @@ interface Margin {
 
 const LINE_HEIGHT = 18;
 const MOST_LINES = 6;
+const LETTER_WIDTH = 7.25;
+/** For a line's number and its gradient. */
+const MARGINS = 115;
 
 /** The lines of the step's function. It moves into the slot that each explanation has for it. */
 export class Source {
@@ -39,7 +42,9 @@ export class Source {
   private mode: Mode = "backward";
   private step = 0;
 
-  constructor(private answers: Answers) {}
+  constructor(private answers: Answers) {
+    this.rows.root.style.maxHeight = `${MOST_LINES * LINE_HEIGHT}px`;
+  }
 
   show(explanation: HTMLElement, mode: Mode, step: number): void {
     const slot = explanation.querySelector<HTMLElement>(".adept-source");
@@ -53,7 +58,9 @@ export class Source {
       if (margin) this.margins.push(margin);
       visit = margin?.parent ?? null;
     }
-    if (listing !== this.listing) this.load(listing);
+    this.listing = listing;
+    this.rows.setCount(listing.lines.length);
+    this.rows.root.style.setProperty("--digits", String(String(listing.lines.at(-1)?.[0]).length));
     if (slot.contains(this.rows.root)) return this.rows.draw();
     slot.append(this.rows.root);
     this.rows.restore();
@@ -62,33 +69,15 @@ export class Source {
       2,
     );
     this.rows.draw();
-    requestAnimationFrame(() => this.bringMarkIntoSight());
   }
 
   dispose(): void {
     this.rows.dispose();
   }
 
-  private load(listing: Listing): void {
-    this.listing = listing;
-    const { lines, indent } = listing;
-    const longest = lines.reduce((most, [, text]) => Math.max(most, text.length - indent), 0);
-    const { style } = this.rows.root;
-    style.setProperty("--columns", String(longest));
-    style.setProperty("--digits", String(String(lines.at(-1)?.[0]).length));
-    style.setProperty("--most", String(MOST_LINES));
-    this.rows.setCount(lines.length);
-  }
-
-  private bringMarkIntoSight(): void {
-    const { root } = this.rows;
-    const mark = root.querySelector("mark");
-    if (!mark) return;
-    const [number, , margin] = [...mark.closest(".adept-line")!.children].map((part) =>
-      part.getBoundingClientRect(),
-    );
-    const { left, right } = mark.getBoundingClientRect();
-    root.scrollLeft += Math.min(Math.max(right - margin!.left, 0), left - number!.right);
+  /** About how many letters of a line are in sight. */
+  private get columns(): number {
+    return Math.floor((this.rows.width - MARGINS) / LETTER_WIDTH);
   }
 
   private entry(line: number): Entry | undefined {
@@ -112,7 +101,11 @@ export class Source {
         { title: skipped ? "Lines that ran no op are left out" : undefined },
         String(number),
       ),
-      element("code", {}, ...this.marked(number, text)),
+      element(
+        "code",
+        { title: text.length > this.columns ? text.trim() : undefined },
+        ...this.marked(number, text),
+      ),
       hasArrived ? element("b", { class: `adept-${tone}`, title }, reading!) : element("b"),
     );
     row.classList.toggle("adept-after-gap", skipped > 0);
@@ -128,8 +121,11 @@ export class Source {
     if (number < first || number > last) return [part(indent)];
     const start = Math.max(number === first ? left : text.search(/\S/), indent);
     const stop = Math.max(number === last ? right : letters.length, start);
+    // The start of a long line makes way for the mark.
+    const excess = stop - indent - this.columns;
+    const from = excess > 0 ? Math.min(indent + excess + 1, start) : indent;
     return [
-      part(indent, start),
+      (part(indent, from).trim() && "…") + part(from, start),
       stop > start ? element("mark", {}, part(start, stop)) : "",
       part(stop),
     ];

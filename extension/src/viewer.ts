@@ -8,6 +8,7 @@ import { Panels } from "./panels";
 import type { Card, Host, Mode, Reply, Request, Scene, State, Target } from "./protocol";
 import { Scrubber } from "./scrubber";
 import { Search, type Searched } from "./search";
+import { Sidebar } from "./sidebar";
 import { Toolbar } from "./toolbar";
 
 const PLAY_INTERVAL = 1000;
@@ -24,6 +25,7 @@ export class Viewer implements Actions, Searched {
   private state: State = { step: 0, selected: -1, colour: "step" };
   private toolbar: Toolbar;
   private panels: Panels;
+  private sidebar: Sidebar;
   private search = new Search(this);
   isListing = false;
   private found: Target[] | undefined;
@@ -42,13 +44,14 @@ export class Viewer implements Actions, Searched {
   constructor(private host: Host) {
     const speak = (text: string) => (this.spoken.textContent = text);
     this.panels = new Panels(host, () => this.showPanels(), speak);
+    this.sidebar = new Sidebar(host);
     this.toolbar = new Toolbar(this, this.search.root, host.hasKernel);
     this.graph.root.append(this.message.root);
     this.release = arrange(this.root, {
       toolbar: this.toolbar.root,
       banners: this.banners,
-      side: [],
-      heading: [this.breadcrumb],
+      side: [this.sidebar.root],
+      heading: [this.sidebar.toggle, this.breadcrumb],
       stage: this.graph.root,
       scrubber: this.scrubber.root,
       panels: this.panels.root,
@@ -81,6 +84,8 @@ export class Viewer implements Actions, Searched {
     this.root.toggleAttribute("data-tensors", scene.hasTensors);
     this.toolbar.load(scene);
     this.scrubber.load(scene);
+    this.sidebar.load(scene);
+    this.sidebar.showGroup(scene);
     setMarkup(this.banners, scene.banners);
     setMarkup(this.breadcrumb, scene.breadcrumb);
     this.graph.load(scene, this.state.step, cardOf(this.scene, this.anchor ?? this.state.selected));
@@ -100,6 +105,8 @@ export class Viewer implements Actions, Searched {
   dispose(): void {
     this.pause();
     this.release();
+    this.sidebar.dispose();
+    this.scrubber.dispose();
     this.panels.source.dispose();
     this.graph.camera.dispose();
   }
@@ -270,6 +277,7 @@ export class Viewer implements Actions, Searched {
     this.root.dataset.step = String(step);
     this.toolbar.showStep(step, this.scene.steps);
     this.scrubber.showStep(step);
+    this.sidebar.showStep(step);
     this.showPanels();
   }
 

@@ -1,19 +1,27 @@
-"""The bars of the scrubber: the size of the gradient at each step, on a log scale."""
+"""The scrubber: the size of the gradient at each step, on a log scale, over the blocks' names."""
 
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 
+from adept.viz.draw.text import width_of
 from adept.viz.formatting import wording
+from adept.viz.formatting.markup import printable
+from adept.viz.model.view_model import ViewModel
+from adept.viz.scene.outline import Outline
 from adept.viz.scene.timeline import Timeline
+from adept.viz.sidebar.tree import inner_rows
 
 _MOST_BARS = 240
 _LOWEST = 0.14  # of the full height; zero is lower still
 _FEWEST_DECADES = 2.0  # so that small differences look small
 _SHORT_PASS = 8
+_MOST_BLOCKS = 120
+_ENDING = re.compile(r"[./]|(?<=^iteration) |(?<=^iterations) ")  # a short name comes after it
 
 
 def bars(timeline: Timeline) -> list[dict[str, Any]]:
@@ -51,3 +59,32 @@ def bars(timeline: Timeline) -> list[dict[str, Any]]:
             {"last": stop, "height": round(float(height), 3), "tone": tone, "title": title}
         )
     return found
+
+
+def blocks(model: ViewModel, outline: Outline, backward: bool) -> list[dict[str, Any]]:
+    """What is named under the bars: the outermost groups, with any that dominates split up."""
+    groups = inner_rows(outline.root)
+    while (largest := max(groups, key=lambda group: group.ops, default=None)) is not None:
+        inner = [each for each in inner_rows(largest) if each.ops]
+        is_dominant = largest.ops > outline.root.ops * (0.2 if largest.repeats else 0.6)
+        is_covered = 2 * sum(each.ops for each in inner) > largest.ops
+        if not (is_dominant and is_covered and len(groups) + len(inner) <= _MOST_BLOCKS):
+            break
+        groups = [each for each in groups if each is not largest] + inner
+    found = []
+    for group in groups if len(groups) <= _MOST_BARS else ():
+        extent = group.start, group.stop
+        span = model.regions.span(*extent) if backward else (group.start + 1, group.stop)
+        if span is not None and group.ops:
+            names = dict.fromkeys([group.label, group.name, _ENDING.split(group.name)[-1]])
+            steps = (
+                f"steps {span[0]:,} to {span[1]:,}" if span[0] < span[1] else f"step {span[0]:,}"
+            )
+            found.append(
+                {
+                    "span": span,
+                    "labels": [(printable(x), math.ceil(width_of(x, 11))) for x in names],
+                    "title": printable(f"{group.label}: {steps}"),
+                }
+            )
+    return sorted(found, key=lambda block: block["span"])

@@ -10,6 +10,8 @@ from adept.records.phrases import shorten
 from adept.records.tables import Call, Value
 from adept.viz.model.memory import Memory
 from adept.viz.model.numbers import Numbers
+from adept.viz.model.parameters import Parameter, find_parameters
+from adept.viz.model.regions import Regions
 from adept.viz.model.visits import Visits
 from adept.viz.scene.outline import FLAT_LIMIT
 
@@ -57,6 +59,14 @@ class ViewModel:
     @functools.cached_property
     def is_on_one_device(self) -> bool:
         return len({value.device for value in self.record.values}) == 1
+
+    @functools.cached_property
+    def parameters(self) -> list[Parameter]:
+        return find_parameters(self.record)
+
+    @functools.cached_property
+    def regions(self) -> Regions:
+        return Regions(self.record, self.parameters, self.numbers.step_sizes.bad)
 
     @property
     def has_backward(self) -> bool:

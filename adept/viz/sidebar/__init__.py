@@ -1,0 +1,1 @@
+"""What stands beside the drawing: the outline of the whole model, and its parameters."""
