@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: lab quick test lint bundle bench pictures
+.PHONY: lab quick test test-colab lint bundle bench pictures
 
 lab: $(VENV)/.has-notebooks  ## Open the first notebook
 	$(BIN)/jupyter lab --notebook-dir=. $(LAB_OPTIONS) notebooks/01-chain-rule.ipynb
@@ -21,6 +21,13 @@ quick: $(VENV)/.has-lint $(VENV)/.has-test  ## A few cases of each quick test
 
 test: $(VENV)/.has-test  ## Those that need PyTorch, Chromium or CuPy skip without them
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(TEST_OPTIONS)
+
+# The magics, the diagnoses, a real widget and CuPy, with Colab's versions. Give it Python 3.13.
+test-colab: .venv-colab/.has-pins
+	OPENBLAS_NUM_THREADS=1 .venv-colab/bin/pytest -q -n 2 --dist loadfile -m "" \
+		tests/browser/test_other_hosts.py::test_notebook_6_with_ipywidgets_7 \
+		tests/devices/test_dry_run.py tests/devices/test_exchange.py tests/viz/test_errors.py \
+		tests/viz/test_extension.py tests/diagnosis --ignore tests/diagnosis/test_healthy.py
 
 lint: $(VENV)/.has-lint $(VENV)/.has-test extension/node_modules
 	$(BIN)/ruff check .
@@ -44,6 +51,12 @@ $(BIN)/python:
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+.venv-colab/.has-pins: pyproject.toml .ci/colab.txt
+	$(PYTHON) -m venv .venv-colab
+	.venv-colab/bin/python -m pip install --quiet --no-compile --requirement .ci/colab.txt \
+		--editable . pytest pytest-xdist playwright
 	touch $@
 
 extension/node_modules: extension/package-lock.json

@@ -208,7 +208,8 @@ class BackwardView(WidgetWithStill):
             except (Exception, KeyboardInterrupt) as error:
                 reply["error"] = as_message(error)
             content = reply.pop("content", None)
-            self.send(reply, None if content is None else [content])
+            plain = json.loads(json.dumps(reply))  # marimo would send Markup as an object
+            self.send(plain, None if content is None else [content])
 
     def _take_state(self, state: Reply) -> None:
         self._colour = state["colour"]

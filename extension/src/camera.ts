@@ -105,7 +105,7 @@ export class Camera {
   }
 
   private get isFullScreen(): boolean {
-    return document.fullscreenElement?.contains(this.viewport) ?? false;
+    return this.viewport.closest(":fullscreen") !== null;
   }
 
   private fittingScale({ width, height }: Size): number {

@@ -43,6 +43,11 @@ export function noteMarkup(text: string): string {
   return element("p", { class: "adept-note adept-muted" }, text).outerHTML;
 }
 
+/** In a shadow tree, as in marimo, the document knows only the tree's host. */
+export function hasFocus(target: Element): boolean {
+  return target.contains((target.getRootNode() as Document | ShadowRoot).activeElement);
+}
+
 export function clamp(value: number, low: number, high: number): number {
   return Math.min(Math.max(value, low), high);
 }

@@ -1,6 +1,6 @@
 import { type Actions, listenForKeys } from "./actions";
 import { cardAt, cardOf, neighbour, stepOut, stepOver } from "./cards";
-import { clamp, download, element, noteMarkup, setMarkup } from "./dom";
+import { clamp, download, element, hasFocus, noteMarkup, setMarkup } from "./dom";
 import { arrange } from "./frame";
 import { Graph } from "./graph";
 import { Message } from "./message";
@@ -70,7 +70,7 @@ export class Viewer implements Actions, Searched {
     });
     // A notebook moves the focus to the cell on a click, unless it is inside already.
     this.root.addEventListener("pointerdown", () => {
-      if (!this.root.contains(document.activeElement)) this.root.focus({ preventScroll: true });
+      if (!hasFocus(this.root)) this.root.focus({ preventScroll: true });
     });
   }
 
@@ -282,11 +282,10 @@ export class Viewer implements Actions, Searched {
   }
 
   private showPanels(): void {
-    const hadFocus = this.root.contains(document.activeElement);
+    const hadFocus = hasFocus(this.root);
     this.panels.show(this.scene, this.state);
     // The link that was just used may have gone with the old markup.
-    if (hadFocus && !this.root.contains(document.activeElement))
-      this.root.focus({ preventScroll: true });
+    if (hadFocus && !hasFocus(this.root)) this.root.focus({ preventScroll: true });
   }
 
   private showColour(): void {

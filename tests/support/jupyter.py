@@ -1,4 +1,4 @@
-"""Driving a real JupyterLab, or Notebook 7, in a browser."""
+"""Driving a real JupyterLab, or Notebook 7, under Chromium."""
 
 import contextlib
 import itertools
@@ -15,7 +15,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[2]
 _QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-_KERNEL = "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel"
+KERNEL = "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel"
 
 
 def find_chromium():
@@ -37,25 +37,37 @@ def chromium():
         browser.close()
 
 
-@contextlib.contextmanager
-def firefox():
-    """The system's own, through WebDriver BiDi."""
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.firefox.launch(channel="moz-firefox", executable_path=find_firefox())
-        yield browser
-        browser.close()
-
-
-def find_firefox():
-    return shutil.which("firefox-esr") or shutil.which("firefox")
-
-
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def serving(folder, command, port):
+    """Run `python -m` with `command` in `folder`, which also has its settings, once it listens."""
+    places = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    environment = {name: str(folder / f".{name.lower()}") for name in (*places, "XDG_CONFIG_HOME")}
+    environment["PYTHONPATH"] = str(REPOSITORY)
+    with open(folder / ".server.log", "w") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", *command],
+            cwd=folder,
+            env=os.environ | environment,
+            stdout=log,
+            stderr=log,
+        )
+    try:
+        for _ in range(600):
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                break
+            if process.poll() is not None:
+                raise RuntimeError((folder / ".server.log").read_text())
+            time.sleep(0.2)
+        yield
+    finally:
+        process.terminate()
+        process.wait(30)
 
 
 class Server:
@@ -69,10 +81,7 @@ class Server:
         self._names = itertools.count()
 
     def __enter__(self):
-        places = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
-        environment = {name: str(self.folder / f".{name.lower()}") for name in places}
-        environment["PYTHONPATH"] = str(REPOSITORY)
-        settings = Path(environment["JUPYTER_CONFIG_DIR"], "lab/user-settings/@jupyterlab")
+        settings = self.folder / ".jupyter_config_dir/lab/user-settings/@jupyterlab"
         (settings / "apputils-extension").mkdir(parents=True, exist_ok=True)
         no_news = settings / "apputils-extension/notification.jupyterlab-settings"
         no_news.write_text('{"fetchNews": "false"}')
@@ -80,7 +89,7 @@ class Server:
             ("jupyterlab", "LabApp") if self.app == "lab" else ("notebook", "JupyterNotebookApp")
         )
         command = [
-            *(sys.executable, "-m", module, "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+            *(module, "--no-browser", "--allow-root", "--ip=127.0.0.1"),
             f"--port={self.port}",
             f"--IdentityProvider.token={self.token}",
             f"--ServerApp.root_dir={self.folder}",
@@ -90,23 +99,12 @@ class Server:
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
             *self._options,
         ]
-        with open(self.folder / ".server.log", "w") as log:
-            self._process = subprocess.Popen(
-                command, env=os.environ | environment, stdout=log, stderr=log
-            )
-        for _ in range(600):
-            with contextlib.suppress(OSError):
-                self.call("status")
-                return self
-            if self._process.poll() is not None:
-                break
-            time.sleep(0.2)
-        self.__exit__()
-        raise RuntimeError((self.folder / ".server.log").read_text())
+        self._serving = serving(self.folder, command, self.port)
+        self._serving.__enter__()
+        return self
 
     def __exit__(self, *exception):
-        self._process.terminate()
-        self._process.wait(30)
+        self._serving.__exit__(*exception)
 
     def call(self, path, method="GET"):
         request = urllib.request.Request(f"{self.url}/api/{path}?token={self.token}", method=method)
@@ -153,11 +151,11 @@ class Notebook:
             self.page.evaluate("jupyterapp.shell.collapseLeft()")
 
     def wait_until(self, status):
-        self.page.wait_for_function(f"window.jupyterapp && {_KERNEL}?.status === '{status}'")
+        self.page.wait_for_function(f"window.jupyterapp && {KERNEL}?.status === '{status}'")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
 
     def interrupt(self):
-        self.page.evaluate(f"{_KERNEL}.interrupt()")
+        self.page.evaluate(f"{KERNEL}.interrupt()")
         self.wait_until("idle")
 
     def restart(self):
@@ -207,7 +205,7 @@ class Notebook:
         result = self.page.evaluate(
             f"""async value => {{
                 const request = {{code: "", silent: true, user_expressions: {{value}}}};
-                const reply = await {_KERNEL}.requestExecute(request).done;
+                const reply = await {KERNEL}.requestExecute(request).done;
                 return reply.content.user_expressions.value;
             }}""",
             expression,

@@ -47,7 +47,12 @@ def stand_in(drawing: str, description: str, name: str) -> dict[str, str]:
 
 def _bundle(drawing: str, description: str, theme: str | None, html: str) -> dict[str, str]:
     svg = resolve(drawing, theme or "light")
-    return {"text/html": html, "image/svg+xml": svg, "text/plain": f"<Figure: {description}>"}
+    # marimo takes no subclass of str.
+    return {
+        "text/html": str(html),
+        "image/svg+xml": str(svg),
+        "text/plain": f"<Figure: {description}>",
+    }
 
 
 def _image(drawing: str, description: str, theme: str | None) -> Markup:

@@ -30,7 +30,7 @@ class ChartsWidget(WidgetWithStill):
     action = traitlets.Unicode(help="The button's text; empty hides it.").tag(sync=True)
 
     def show(self, board: Board, action: str = "") -> None:
-        heading, body = board.heading(), board.html()
+        heading, body = str(board.heading()), str(board.html())  # marimo takes no subclass
         with self.hold_sync():
             self.heading, self.body, self.action = heading, body, action
 
@@ -45,7 +45,7 @@ class MarimoView:
     """Only the charts: marimo has no box that a click could put the stepper in."""
 
     def __init__(self, board: Board) -> None:
-        self._panel = ChartsWidget(heading=board.heading())
+        self._panel = ChartsWidget(heading=str(board.heading()))
         self._panel.on_msg(lambda panel, *_: panel.send({"settled": True}))  # it drops nothing
         sys.modules["marimo"].output.append(self._panel)
 
@@ -67,7 +67,7 @@ class JupyterView:
 
     def __init__(self, shell: Any, board: Board, open_stepper: Callable[[], BackwardView]) -> None:
         self._open_stepper: Callable[[], BackwardView] | None = open_stepper
-        self._panel = ChartsWidget(heading=board.heading())
+        self._panel = ChartsWidget(heading=str(board.heading()))
         self._panel.on_msg(self._on_message)
         # What a message handler displays goes to the log console, so the stepper needs a place.
         self._box = ipywidgets.VBox([self._panel])
