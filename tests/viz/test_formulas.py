@@ -19,7 +19,7 @@ from adept.viz.formatting.mathml import MathML
 from adept.viz.model.view_model import ViewModel
 from tests.ops.meanings import FUNCTIONS
 from tests.records import files
-from tests.viz.looking import plain, step_text
+from tests.viz.looking import all_text, plain, step_text
 
 pytestmark = pytest.mark.usefixtures("recording")
 TEXT, MATHML = PlainText(wording.number), MathML(wording.number)
@@ -170,6 +170,13 @@ def test_a_root_that_is_no_scalar_is_not_what_is_differentiated():
     x = adept.ones(2, requires_grad=True)
     L = x.sin()
     assert "∂L′/∂x = ∂L′/∂L ⊙ cos(x)" in step_text(viz.backward(L, adept.ones(2)), 1)
+
+
+def test_a_slide_has_all_of_a_long_formula(tmp_path):
+    norm, activations = nn.LayerNorm(4), adept.randn(2, 4, requires_grad=True)
+    loss = norm(activations).sum()
+    last = viz.graph(loss, depth=9).save_steps(tmp_path)[-1].read_text()
+    assert "mean is taken over the last axis; shape 2×4" in " ".join(all_text(last).split())
 
 
 LEAVES = ["{x}", "{grad}", "{out}", "{9}", "{no}", "1", "0", "1e999", "9" * 400, "'<b>'", "n"]

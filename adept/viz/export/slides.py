@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import textwrap
+
 from adept.records.folders import code_without_folders
 from adept.records.sources import source_of
 from adept.viz.canvas import ROOM, WHOLE_WIDTH
@@ -17,7 +19,7 @@ WIDTH, HEIGHT = 1600, 900
 _MARGIN, _TOP, _CAPTION = 56, 104, 230
 _SMALLEST_SCALE, _LARGEST_SCALE = 1.35, 2.0  # which gives type of 15 to 22 px
 _HEADING = 30
-_CAPTION_LINES = 4
+_CAPTION_LINES, _SMALLEST_CAPTION = 4, 15.0
 
 
 def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
@@ -30,8 +32,13 @@ def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
     if len(lines) > _CAPTION_LINES:
         more = len(lines) + panel.uncaptioned - _CAPTION_LINES + 1
         lines[_CAPTION_LINES - 1 :] = [f"and {more:,} more"]
+    columns = int(room / width_of("0", _SMALLEST_CAPTION, mono=True))
+    wrapped = [
+        part for line in lines for part in textwrap.wrap(line, columns, subsequent_indent="  ")
+    ]
+    lines = wrapped if len(wrapped) <= _CAPTION_LINES else lines
     longest = max((width_of(line, 1, mono=True) for line in lines), default=1)
-    size = max(min(26.0, room / longest), 15.0)
+    size = max(min(26.0, room / longest), _SMALLEST_CAPTION)
     source = source_of(timeline.calls[step - 1].site) if step else None
     base = HEIGHT - _CAPTION
     content = join(

@@ -38,7 +38,7 @@ from adept.viz.formatting.mathml import MathML
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 
-_NAME_WIDTH, _EXPRESSION_WIDTH, _ROOT_WIDTH = 32, 20, 14
+_NAME_WIDTH, _EXPRESSION_WIDTH, _ROOT_WIDTH = 32, 26, 14
 _MOST_TOLD_APART = 8  # operands; a custom function may have any number
 _THAT_IS = "; that is "  # "…, where u = 3 = 0.5" would read as if it were about u
 _CAVEATS = ("zero_where", "count")  # their conditions are shown only if they can matter
