@@ -33,7 +33,7 @@ KEY_TIMES = """async root => {
         const start = performance.now();
         root.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight", bubbles: true}));
         times.push(performance.now() - start);
-        const explained = root.querySelector(".adept-explanation .adept-chain");
+        const explained = root.querySelector(".adept-explanation .adept-formula");
         if (root.dataset.step != step || !explained) throw new Error(`step ${step} is not shown`);
     }
     return times;

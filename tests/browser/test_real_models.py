@@ -57,11 +57,10 @@ def test_search_slices_hover_histogram_and_terms(lab, view):
     expect(view.locator(".adept-readout")).to_have_text(f"[0, 2, 3, 5] = {real.replace('-', '−')}")
     view.get_by_role("tab", name="Gradient").click()
     view.locator("table.adept-cells tr").nth(3).locator("td").nth(1).click()
-    expect(view.locator(".adept-picked")).to_contain_text("at [0, 2, 3, 1]")
-    expect(view.locator(".adept-cells tr").nth(3).locator("td").nth(1)).to_have_class(
-        re.compile("chosen")
-    )
-    expect(view.locator(".adept-terms")).to_contain_text("sum of 1")
+    expect(view.locator(".adept-picked")).to_contain_text("[0, 2, 3, 1]")
+    picked = view.locator(".adept-cells tr").nth(3).locator("td").nth(1)
+    expect(picked.locator(".adept-chosen")).to_be_visible()
+    expect(view.locator(".adept-terms")).to_contain_text("total")
     view.get_by_role("tab", name="Histogram").click()
     expect(view.locator(".adept-bins")).to_have_count(2)
 

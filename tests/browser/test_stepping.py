@@ -35,7 +35,7 @@ def test_the_keys_step_through_the_neuron(view):
     press(view, "End")
     assert (grad(view, "w"), grad(view, "b")) == ("−0.4757", "−0.4278")
     expect(view.locator(".adept-source mark")).to_have_text("w * x")
-    expect(view.locator(".adept-chain")).to_contain_text("−0.4278×x = 2=−0.85560.3799 → −0.4757")
+    expect(view.locator(".adept-formulas")).to_contain_text("×2=−0.8556so far 0.3799 → −0.4757")
     expect(view.locator(".adept-edge-label")).to_have_text("−0.8556")
     assert frames(view) == places
     press(view, "ArrowLeft")
@@ -82,7 +82,7 @@ def test_stepping_needs_no_kernel(lab, view):
     lab.start("import time\nwhile True: time.sleep(0.05)")
     press(view, "End")
     assert grad(view, "w") == "−0.4757"
-    expect(view.locator(".adept-chain")).to_contain_text("−0.8556")
+    expect(view.locator(".adept-formulas")).to_contain_text("−0.8556")
     lab.interrupt()
 
 
@@ -180,7 +180,7 @@ def test_scenarios_show_the_steppers_numbers_at_every_step(lab, name, arguments)
         press(view, "ArrowRight")
         expect(view.locator(".adept-explanation h4")).to_contain_text(step.op)
         if name == "scalar_mlp":
-            shown = view.locator(".adept-chain td:nth-child(6)").all_inner_texts()
+            shown = view.locator(".adept-formulas math:last-child > mn").all_text_contents()
             assert [number(text) for text in shown] == pytest.approx(
                 [c.item() for c in step.contributions], 1e-3
             )
