@@ -65,8 +65,10 @@ class Freezer:
         self._originals = self.names.originals
         self._tensors: dict[live.Identity, TensorInfo] = {}
         self._homes: dict[live.Identity, Device] = {}
-        self._data: dict[int, tuple[Data, live.Held]] = {}  # what is held keeps its id taken
+        self._data: dict[int, Data] = {}  # by the id of what is held
+        self._deferred: list[live.Deferred] = []  # which keeps their ids taken
         self._infos: dict[object, OpInfo] = {}
+        self._plain_ops: dict[type[Op], OpInfo] = {}  # alike in every step, as most are
         self._sites: dict[tuple[int, int], Site] = {}
         self._statements = StatementReader(namer.sources)
         self._bodies: dict[int, int] = {}
@@ -100,36 +102,35 @@ class Freezer:
         """`held` has the arrays of its inputs then outputs. Freeze calls in forward order."""
         if call in self.calls:
             return self.calls[call]
-        known, op = self.values, call.op
-        inputs = [
-            known.get(x) or self.value(x) if type(x) is live.Value else _plain(x)
-            for x in call.inputs
-        ]
-        outputs = [self.value(x, op.differentiable) for x in call.outputs]
+        known, op, site = self.values, call.op, call.site
+        inputs, outputs = [], []
+        for x in call.inputs:
+            inputs.append(known.get(x) or self.value(x) if type(x) is live.Value else _plain(x))
+        for x in call.outputs:
+            outputs.append(self.value(x, op.differentiable))
         frozen = self.calls[call] = Call(
             self._op(op, inputs if stepped else None),
             inputs,
             outputs,
-            self.site(call.site),
+            site and (self._sites.get((id(site[0]), site[1])) or self.site(site)),
             self._scopes.get(call.scope) or self.scope(call.scope),
             call.grad_enabled,
             call.order,
         )
-        self.add_arrays(call, frozen, enumerate(held))
+        self.add_arrays(frozen, enumerate(held))
         return frozen
 
-    def add_arrays(
-        self, call: node.Call, frozen: Call, held: Iterable[tuple[int, live.Held]]
-    ) -> None:
-        originals, operands = (*call.inputs, *call.outputs), (*frozen.inputs, *frozen.outputs)
+    def add_arrays(self, call: Call, held: Iterable[tuple[int, live.Held]]) -> None:
+        operands = (*call.inputs, *call.outputs)
         for at, array in held:
             value = operands[at]
-            if type(value) is Value and array is not live.NOT_KEPT:
-                data = self.data(array, originals[at].device)
-                if value.data is NOT_KEPT or self._completes(data, value):
-                    value.data = data
-                elif value.data is not data and data not in self.summarised:
-                    frozen.seen = {at: data, **(frozen.seen or {})}
+            if type(value) is not Value or value.data.array is array or array is live.NOT_KEPT:
+                continue
+            data = self.data(array, self._originals[value.id].device)
+            if value.data is NOT_KEPT or self._completes(data, value):
+                value.data = data
+            elif value.data is not data and data not in self.summarised:
+                call.seen = {at: data, **(call.seen or {})}
 
     def _completes(self, data: Data, value: Value) -> bool:
         """Whether these are all the numbers of a value that so far has only a summary."""
@@ -137,23 +138,22 @@ class Freezer:
         return is_own and value.data in self.summarised
 
     def step(self, number: int, step: entries.LoggedStep) -> StepRecord:
-        call, data = step.call, self.data
-        frozen, inputs = self.calls[call], call.inputs
-        upstream = [
-            None if held is None else data(held, value.device)
-            for held, value in zip(step.upstream, call.outputs)
-        ]
-        sent = [
-            _arrival((number, data(held, inputs[at].device), frozen, at, shape))
-            for at, held, shape in step.sent
-        ]
-        saved = {}
-        if step.saved:
-            operands = (*inputs, *call.outputs)
-            for at, held in step.saved.items():
-                if type(operands[at]) is live.Value:
-                    saved[at] = data(held, operands[at].device)
-        return StepRecord(frozen, upstream, sent, saved, step.kept)
+        call, arrived, shares, held_for_it, kept = step
+        frozen, inputs, known, data = self.calls[call], call.inputs, self._data, self.data
+        upstream, sent, saved = [], [], {}
+        for at, held in enumerate(arrived):
+            found = known.get(id(held))
+            upstream.append(
+                found or (None if held is None else data(held, call.outputs[at].device))
+            )
+        for at, held, shape in shares:
+            found = known.get(id(held)) or data(held, inputs[at].device)
+            sent.append(_arrival((number, found, frozen, at, shape)))
+        for at, held in held_for_it.items():
+            operand = inputs[at] if at < len(inputs) else call.outputs[at - len(inputs)]
+            if type(operand) is live.Value:
+                saved[at] = known.get(id(held)) or data(held, operand.device)
+        return StepRecord(frozen, upstream, sent, saved, kept)
 
     def change(self, change: entries.LoggedChange) -> Change:
         """Freeze the calls first, so that its tensor is known."""
@@ -167,10 +167,12 @@ class Freezer:
     def data(self, held: live.Held, device: Device) -> Data:
         found = self._data.get(id(held))
         if found is not None:
-            return found[0]
+            return found
         if not isinstance(held, live.Deferred):
-            data = Data(held, device)
-        elif held is live.NOT_KEPT:
+            data = self._data[id(held)] = Data(held, device)
+            return data
+        self._deferred.append(held)
+        if held is live.NOT_KEPT:
             data = NOT_KEPT
         elif type(held) is Summarised:
             footprint = [Allocation(DeviceName.of(on), *rest) for on, rest in held.footprint]
@@ -184,7 +186,7 @@ class Freezer:
             data = Data(None, device, rebuild=held.fetch, how=held.how, footprint=footprint)
             if held.calls is not None:
                 self.from_users_code.append(data)
-        self._data[id(held)] = data, held
+        self._data[id(held)] = data
         return data
 
     def fill_summaries(self) -> None:
@@ -194,7 +196,7 @@ class Freezer:
             data.summary, data.clues, data.norm = summary, clues, summary.whole_norm
 
     def known_data(self, held: live.Held) -> Data | None:
-        data, _ = self._data.get(id(held), (NOT_KEPT, None))
+        data = self._data.get(id(held))
         return None if data is NOT_KEPT else data
 
     def site(self, site: sites.Site | None) -> Site | None:
@@ -251,6 +253,8 @@ class Freezer:
     def _op(self, op: Op, inputs: Sequence[Any] | None) -> OpInfo:
         """With `inputs`, it has the formulas for them."""
         kind, shapes = type(op), None
+        if kind in self._plain_ops and inputs is not None:
+            return self._plain_ops[kind]
         if inputs is not None and kind.formula is not Op.formula:
             shapes = tuple([(x.shape, _is_float(x)) if type(x) is Value else None for x in inputs])
         try:
@@ -263,6 +267,8 @@ class Freezer:
         if info is None:
             info = self._infos[key] = _describe(op, inputs)
             self.ops[info] = op
+            if not vars(op) and inputs is not None and shapes is None:
+                self._plain_ops[kind] = info
         return info
 
 

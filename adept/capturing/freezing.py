@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 # explains something is: a gradient that was cut off, a frozen layer, or a move between devices.
 _SMALL_CONTEXT = 24
 _MOST_CONTEXT = 2000
+_ORDER = operator.attrgetter("order")
 
 HOW_TO_RECORD = "Run `%load_ext adept` first, or compute it inside `with adept.record():`."
 _NOT_SEEN = (
@@ -70,10 +72,11 @@ class Excerpt:
         steps = list(backward.steps)
         saved = {step.call: step.saved for step in steps}
         own = [*saved, *backward.unreached]
-        calls = sorted([*own, *self._context(own)], key=lambda call: call.order)
-        made = {value for call in calls for value in call.outputs}
-        given = [x for call in calls for x in call.tensors() if x not in made]
-        given = list(dict.fromkeys([*given, *(x for x in backward.roots if x not in made)]))
+        own.sort(key=_ORDER)
+        given = _given(own, backward.roots)
+        context = self._context(own, given)
+        calls = sorted([*own, *context], key=_ORDER)
+        given = _given(calls, backward.roots) if context else given
         origins = {value: entry.call for value in given if (entry := producer(logs, value))}
         freezer = Freezer(Namer([*calls, *origins.values()], self._variables))
         if asked is not None:
@@ -81,20 +84,22 @@ class Excerpt:
             freezer.value(asked._current_value())
 
         frozen = []
-        for call in calls:
-            entry = producer(logs, call.outputs[0])
-            frozen.append(freezer.call(call, entry.held if entry else (), call in saved))
-            if saved.get(call):
-                freezer.add_arrays(call, frozen[-1], saved[call].items())
-        for each, turn in zip(frozen, turns_of(calls)):
+        for call, turn in zip(calls, turns_of(calls)):
+            entry, held = producer(logs, call.outputs[0]), saved.get(call)
+            frozen.append(each := freezer.call(call, entry.held if entry else (), held is not None))
             each.turn = turn
+            if held:
+                freezer.add_arrays(each, held.items())
         roots = [freezer.value(root) for root in backward.roots]
         for value, call in origins.items():
             in_scope = call.scope.parent is not None
             freezer.values[value].earlier = tables.Earlier(
                 call.op.name, call.op.differentiable, in_scope
             )
-        operands = (value for call in frozen for value in (*call.tensors(), *call.results))
+        operands: list[object] = []
+        for each in frozen:
+            operands += each.inputs
+            operands += each.results if each.op.caches else each.outputs
         failure = None
         if backward.failure is not None:
             failed = backward.failure.call
@@ -103,7 +108,7 @@ class Excerpt:
             )
         record = Pass(
             calls=frozen,
-            values=list(dict.fromkeys([*operands, *roots])),
+            values=[x for x in dict.fromkeys([*operands, *roots]) if type(x) is tables.Value],
             roots=roots,
             names=freezer.names,
             seeds=[freezer.data(s, root.device) for s, root in zip(backward.seeds, backward.roots)],
@@ -133,11 +138,11 @@ class Excerpt:
         overflows = [log.overflow_advice for log in self._logs if log.overflow_advice]
         return overflows[0] if overflows else _NOT_SEEN if self._logs else HOW_TO_RECORD
 
-    def _context(self, own: Sequence[Call]) -> list[Call]:
-        if not own or not self._logs:
+    def _context(self, own: Sequence[Call], given: Sequence[Value]) -> list[Call]:
+        if not own or not any(producer(self._logs, value) for value in given):
             return []
-        horizon = previous_backward(self._logs, min(call.order for call in own))
-        context = self._history(own, lambda call: call.order > horizon)
+        horizon = previous_backward(self._logs, own[0].order)
+        context = self._history(own[::-1], lambda call: call.order > horizon)
         if len(context) <= _SMALL_CONTEXT and not any(_is_in_module(call) for call in own):
             return context
         telling: set[Call] = set()
@@ -148,7 +153,7 @@ class Excerpt:
             ):
                 telling.add(call)
                 downstream.update(call.outputs)
-        return self._history(own, telling.__contains__) if telling else []
+        return self._history(own[::-1], telling.__contains__) if telling else []
 
     def _history(self, calls: Sequence[Call], accept: Callable[[Call], bool]) -> list[Call]:
         seen, queue = set(calls), list(calls)
@@ -164,6 +169,13 @@ class Excerpt:
         return queue[len(calls) :]
 
 
+def _given(calls: Sequence[Call], roots: Sequence[Value]) -> list[Value]:
+    """What goes into the calls, or is a root, and is made by none of them."""
+    made = {value for call in calls for value in call.outputs}
+    used = [x for call in calls for x in call.inputs if type(x) is Value and x not in made]
+    return list(dict.fromkeys([*used, *(x for x in roots if x not in made)]))
+
+
 def _is_in_module(call: Call) -> bool:
     return isinstance(call.scope.label, Place)
 
@@ -171,7 +183,9 @@ def _is_in_module(call: Call) -> bool:
 def _add_present_values(freezer: Freezer) -> None:
     """What no log or node kept may still be in its tensor."""
     for value, frozen in freezer.values.items():
-        tensor = value.identity.tensor() if value.identity and not frozen.data.is_whole else None
+        if frozen.data.array is not None or value.identity is None or frozen.data.is_whole:
+            continue
+        tensor = value.identity.tensor()
         # What NumPy can write to may have changed unnoticed since it was used.
         if tensor is None or is_released(tensor) or is_exposed(tensor):
             continue

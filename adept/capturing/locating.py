@@ -93,8 +93,10 @@ def _plain_pass(
             f"{HOW_TO_RECORD}"
         )
     check_root(tensor)
-    _check_not_freed(tensor, logs)
-    return BackwardPass([make_root(tensor, gradient)], is_dry_run=True)
+    try:
+        return BackwardPass([make_root(tensor, gradient)], is_dry_run=True)
+    except FreedGraphError:
+        raise FreedGraphError(_why_not_recorded(tensor, logs)) from None
 
 
 def _recorded_passes(
@@ -122,23 +124,21 @@ def _has_values(tensor: Tensor, array: Array) -> bool:
     return bool(backend.download(backend.run(lambda xp: (tensor._array == array).all())))
 
 
-def _check_not_freed(tensor: Tensor, logs: Sequence[Log]) -> None:
-    if all(node.saved is not None for node in reachable([tensor._node])):
-        return
+def _why_not_recorded(tensor: Tensor, logs: Sequence[Log]) -> str:
     overflows = [log.overflow_advice for log in logs if log.overflow_advice]
     # The oldest go first, so while the tensor's op is kept, so is any pass that started from it.
     if overflows and not any(tensor._value in log.producers for log in logs):
-        raise FreedGraphError(
+        return (
             "Backward has freed this graph, and its recording has fallen out of what is kept. "
             f"Run the forward pass again. {overflows[0]}"
         )
     if any(log.passes for log in logs):
-        raise FreedGraphError(
+        return (
             "Backward has freed this graph, and no recorded pass started from this tensor with "
             "this gradient. Look at the tensor that backward ran from, or run the forward pass "
             "again and look before backward."
         )
-    raise FreedGraphError(
+    return (
         "Backward has freed this graph, and no pass from this tensor with this gradient was "
         "recorded. Run the forward pass again and look before backward, or record it. "
         f"{HOW_TO_RECORD}"

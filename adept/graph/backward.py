@@ -12,7 +12,7 @@ from adept.graph.hooks import GradientHooks, check_replacement, hook_name
 from adept.graph.node import Call, Node, reachable
 from adept.graph.recorder import PassListener, Recorder, Share
 from adept.graph.state import ThreadState, changed_state, local
-from adept.graph.values import GradientKey, Identity, Value
+from adept.graph.values import Deferred, GradientKey, Identity, Value
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -88,13 +88,15 @@ class BackwardPass:
         ends: list[Any] = [root.key for root in self.roots]
         hooks: list[GradientHooks | None] = []
         for node in self.plan:
-            code += [
-                node.context,
-                *[getattr(h, "calls", None) for h in (node.saved or {}).values()],
-            ]
-            hooks += (node.hooks or {}).values()
+            if node.context is not None:
+                code.append(node.context)
+            for held in node.saved.values() if node.saved else ():
+                if isinstance(held, Deferred):
+                    code.append(held.calls)
+            if node.hooks:
+                hooks += node.hooks.values()
             ends += node.receivers
-        hooks += [_hooks_on(end) for end in ends if type(end) is Identity]
+        hooks += [_hooks_on(end) for end in dict.fromkeys(ends) if type(end) is Identity]
         code += [function for each in hooks if each for function in each.functions.values()]
         return [each for each in code if each is not None]
 

@@ -23,11 +23,13 @@ class Flow:
         self.arrivals: dict[Value, list[Arrival]] = {}
         self.changes: dict[Value, list[Change]] = {}
         self._sums: dict[Value, tuple[int, Placed]] = {}
+        self._whole_stages: dict[Value, int] = {}
         for root, seed in zip(roots, seeds):
             self.arrivals.setdefault(root, []).append(Arrival(0, seed, None, 0, root.shape))
 
     def add_steps(self, steps: Iterable[StepRecord]) -> None:
         arrivals = self.arrivals
+        self._whole_stages.clear()
         for step in steps:
             self.steps.append(step)
             self.step_of[step.call], inputs = len(self.steps), step.call.inputs
@@ -83,11 +85,15 @@ class Flow:
 
     def gradient_data(self, value: Value, stage: int) -> Data:
         """The gradient at a stage from 1 up. Summaries do not add up, so a sum may be NOT_KEPT."""
-        parts = self.parts(value, stage)
-        if len(parts) == 1:
-            return parts[0]
-        if all(part.is_whole for part in parts):
-            return Data(None, parts[0].device, rebuild=lambda: _array(self._sum(value, stage)))
+        arrivals = self.arrivals[value]
+        if stage == 1 or stage > len(arrivals):
+            return self.parts(value, stage)[0]
+        if value not in self._whole_stages:
+            gaps = (at for at, each in enumerate(arrivals) if not each.gradient.is_whole)
+            self._whole_stages[value] = next(gaps, len(arrivals))
+        if stage <= self._whole_stages[value]:
+            device = arrivals[0].gradient.device
+            return Data(None, device, rebuild=lambda: _array(self._sum(value, stage)))
         return (value.gradient_sums or {}).get(stage, NOT_KEPT)
 
     def has_numbers(self, value: Value) -> bool:

@@ -92,6 +92,8 @@ class Pass:
     def measure_gradients(self) -> None:
         """Give a norm to each of `gradients` that is at hand, and to those that reached a step."""
         measure(self.gradients)
+        if all(each.rebuild is None for each in self.gradients):
+            return
         measure_rebuilt(
             {
                 data: math.prod(value.shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import operator
 from collections.abc import Mapping, Sequence
 
 from adept.capturing.naming.source import SourceReader
@@ -38,19 +39,23 @@ class Namer:
     """Names the values of some calls: by `.name`, module path, variable, expression, or op."""
 
     def __init__(self, calls: Sequence[Call], variables: Variables) -> None:
-        ordered = sorted(calls, key=lambda call: call.order)
+        self._calls = calls
+        ordered = sorted(calls, key=operator.attrgetter("order"))
         self.sources = SourceReader(call.site for call in ordered)
         self.variables = variables
-        self._makers: dict[Value, Call] = {}
-        self._users: dict[Value, list[Call]] = {}
+        self._makers = {value: call for call in calls for value in call.outputs}
         self._names: dict[Value, str] = {}
         self._pieces: dict[Call, tuple[int, int]] = {}
         self._first_piece: dict[Call, Call] = {}
-        for call in dict.fromkeys(calls):
-            self._makers.update(dict.fromkeys(call.outputs, call))
+
+    @functools.cached_property
+    def _users(self) -> dict[Value, list[Call]]:
+        users: dict[Value, list[Call]] = {}
+        for call in dict.fromkeys(self._calls):
             for value in call.inputs:
                 if isinstance(value, Value):
-                    self._users.setdefault(value, []).append(call)
+                    users.setdefault(value, []).append(call)
+        return users
 
     def name(self, value: Value) -> str:
         return self.given(value) or self.found(value)
@@ -82,7 +87,8 @@ class Namer:
 
     @functools.cached_property
     def _has_several_models(self) -> bool:
-        places = (value.identity.place for value in self._users if value.identity)
+        values = (x for call in self._calls for x in call.inputs if type(x) is Value)
+        places = {value.identity.place for value in values if value.identity}
         return len({_outermost(place) for place in places if place}) > 1
 
     def _find(self, value: Value) -> str:
@@ -181,8 +187,7 @@ class Namer:
 
     def _is_result(self, value: Value, call: Call) -> bool:
         """Whether the expression at the site gave this value, and not a later one made from it."""
-        users = self._users.get(value, ())
-        return self._is_direct(call) or not any(user.site == call.site for user in users)
+        return self._is_direct(call) or all(x.site != call.site for x in self._users.get(value, ()))
 
     def _expression(self, site: Site | None) -> str | None:
         node = self.sources.node(site)

@@ -134,7 +134,7 @@ def badges(model: ViewModel, card: Card) -> list[tuple[int, str]]:
         notes.append((0, f".grad {'already had' if value.prior.after else 'holds'} {amount}"))
     elif any(each.value.prior for each in card.docked):
         notes.append((0, ".grad was not cleared"))
-    away = [save for save in model.memory.saves.get(value, ()) if save.how != "kept"]
+    away = model.memory.saves.get(value)
     if away:
         step, how = away[0]
         waiting = "dropped" if how == "recomputed" else how

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from adept.records.data import DeviceName
+from adept.backend.base import HostArray
+from adept.records.data import Data, DeviceName
 from adept.records.passes import Pass
 from adept.records.tables import Value
 
@@ -22,7 +24,7 @@ class Usage(NamedTuple):
 
 class Save(NamedTuple):
     step: int  # the step that reads it
-    how: str  # "kept", "packed", "offloaded" or "recomputed"
+    how: str  # "packed", "offloaded" or "recomputed"
 
 
 def nbytes(value: Value) -> int:
@@ -31,49 +33,64 @@ def nbytes(value: Value) -> int:
 
 class Memory:
     def __init__(self, record: Pass) -> None:
-        flow = record.flow
-        count = len(flow.steps)
-        self.saves: dict[Value, list[Save]] = {}
-        # Per device and kind, how the total changes at each step.
-        changes: dict[DeviceName, list[list[int]]] = defaultdict(
-            lambda: [[0] * (count + 2) for _ in Usage._fields]
-        )
-        values: dict[DeviceName, int] = defaultdict(int)
-        for value in record.values:
-            values[value.device] += nbytes(value)
-        for device, total in values.items():
-            changes[device][0][0] = total
+        self._record, self._steps = record, record.flow.steps
 
-        def hold(device: DeviceName, kind: int, size: int, start: int, stop: int) -> None:
-            changes[device][kind][start] += size
-            changes[device][kind][stop] -= size
-
-        last_read: dict[tuple[DeviceName, int, int], int] = {}
-        spared: dict[Value, tuple[int, int]] = {}
-        for number, step in enumerate(flow.steps, 1):
-            operands = (*step.call.inputs, *step.call.outputs)
-            for at, data in step.saved.items():
-                value = operands[at]
-                self.saves.setdefault(value, []).append(Save(number, data.how))
-                parts = data.allocations(value.device)
-                for device, identity, size, _ in parts:
-                    last_read[device, identity, size] = number
-                if data.how != "kept":
-                    # What a recomputation starts from is shared by all that it recomputes.
-                    own = parts if data.how != "recomputed" else []
-                    left = sum(each.used for each in own if each.device == value.device)
-                    spared[value] = max(nbytes(value) - left, 0), number
-        for (device, _, size), number in last_read.items():
-            hold(device, 1, size, 0, number)
-        for value, (size, number) in spared.items():
-            hold(value.device, 3, size, 0, number)
-        for value, arrivals in flow.arrivals.items():
-            maker = record.makers.get(value)
-            passed_on = count + 1 if maker is None else flow.step_of.get(maker, count + 1)
-            hold(value.device, 2, nbytes(value), arrivals[0].step, passed_on)
-        self._totals = {
-            device: np.cumsum(changes[device], axis=1) for device in sorted(changes, key=str)
-        }
+    @functools.cached_property
+    def saves(self) -> dict[Value, list[Save]]:
+        """The values that were saved in some other way than by keeping them."""
+        saves: dict[Value, list[Save]] = {}
+        for number, value, data in self._saved:
+            if data.how != "kept":
+                saves.setdefault(value, []).append(Save(number, data.how))
+        return saves
 
     def at(self, step: int) -> dict[DeviceName, Usage]:
         return {device: Usage(*table[:, step].tolist()) for device, table in self._totals.items()}
+
+    @functools.cached_property
+    def _saved(self) -> list[tuple[int, Value, Data]]:
+        saved = []
+        for number, step in enumerate(self._steps, 1):
+            for at, data in step.saved.items():
+                inputs = step.call.inputs
+                value = inputs[at] if at < len(inputs) else step.call.outputs[at - len(inputs)]
+                saved.append((number, value, data))
+        return saved
+
+    @functools.cached_property
+    def _totals(self) -> dict[DeviceName, HostArray]:
+        record, flow, end = self._record, self._record.flow, len(self._steps) + 1
+        # Per device and kind, how the total changes at each step.
+        changes: dict[DeviceName, list[list[int]]] = defaultdict(
+            lambda: [[0] * (end + 1) for _ in Usage._fields]
+        )
+        passed_on = {x: number for call, number in flow.step_of.items() for x in call.outputs}
+        device = None
+        for value in record.values:
+            if value.device is not device:
+                device = value.device
+                values, _, gradients, _ = changes[device]
+            size = nbytes(value)
+            values[0] += size
+            if arrivals := flow.arrivals.get(value):
+                gradients[arrivals[0].step] += size
+                gradients[passed_on.get(value, end)] -= size
+
+        last_read: dict[tuple[DeviceName, int, int], int] = {}
+        spared: dict[Value, tuple[int, int]] = {}
+        for number, value, data in self._saved:
+            parts = data.allocations(value.device)
+            for part in parts:
+                last_read[part[:3]] = number
+            if data.how != "kept":
+                # What a recomputation starts from is shared by all that it recomputes.
+                own = parts if data.how != "recomputed" else []
+                left = sum(each.used for each in own if each.device == value.device)
+                spared[value] = max(nbytes(value) - left, 0), number
+        held = [(device, 1, size, number) for (device, _, size), number in last_read.items()]
+        held += [(value.device, 3, size, number) for value, (size, number) in spared.items()]
+        for device, kind, size, number in held:
+            row = changes[device][kind]
+            row[0] += size
+            row[number] -= size
+        return {device: np.cumsum(changes[device], axis=1) for device in sorted(changes, key=str)}

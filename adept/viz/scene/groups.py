@@ -60,7 +60,13 @@ class Group:
                     stack.append(child)
 
     def leaves(self) -> list[Value]:
-        return [each for group in self.walk() for each in group.children if isinstance(each, Value)]
+        found, stack = [], [self]
+        while stack:
+            group = stack.pop()
+            found += [each for each in group.children if isinstance(each, Value)]
+            inner = (each for each in reversed(group.children) if isinstance(each, Group))
+            stack += [each for each in inner if each.kind == "leaves" or each.cards > each.ops]
+        return found
 
 
 def is_leaves(item: Item) -> bool:

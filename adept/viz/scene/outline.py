@@ -33,8 +33,8 @@ class Outline:
     def __init__(self, record: Pass) -> None:
         self._record = record
         self.calls = record.calls
-        self._chains = _chains(call.scope for call in self.calls)
-        self.position = {call: at for at, call in enumerate(self.calls)}
+        self._chains = _chains({call.scope for call in self.calls})
+        self.position = dict(zip(self.calls, itertools.count()))
         self._names: dict[Call, str] = {}  # of the modules and turns that are a single op
         self._loops = Loops(self.calls, self._names)
         self._stretches = Stretches(record, self.position, self._names)
@@ -48,8 +48,8 @@ class Outline:
         for group in declared:
             if (large and _is_crowded(group)) or _has_namesakes(group):
                 group.children = self._loops.fold(group.children)
-        for group in self.root.walk():
-            if large and len(group.children) > _CROWDED:
+        for group in self.root.walk() if large else ():
+            if len(group.children) > _CROWDED:
                 self._make_room(group)
         self.parents: dict[Item, Group] = {}
         self._uses: dict[Value, list[int]] = {leaf: [] for leaf in leaves}
@@ -127,7 +127,8 @@ class Outline:
                 group.path = self._unused(group.title or group.name)
         self.groups += groups
         for parent, children in siblings.items():
-            tell_apart([x for x in parent.children if isinstance(x, Group)] if parent else [])
+            if parent and children[0].kind != "turn":  # those have their numbers
+                tell_apart([x for x in parent.children if isinstance(x, Group)])
             while parent and _is_transparent(parent):
                 parent = self.parents[parent]
             prefix = f"{parent.path}/" if parent and parent.path else ""
@@ -151,6 +152,8 @@ class Outline:
     def _by_pass(self) -> list[Item]:
         """The ops of a derivative carry the scopes of the forward pass, but are no part of it."""
         titles, items = self._record.pass_titles, []
+        if not titles:
+            return self._by_scope(list(self.calls), 0)
         for (title, _), run in itertools.groupby(
             self.calls, lambda c: (titles.get(c), c in titles and c.site)
         ):
@@ -162,8 +165,10 @@ class Outline:
         return items
 
     def _by_scope(self, calls: list[Call], depth: int) -> list[Item]:
+        chains = self._chains
+
         def scope_at_depth(call: Call) -> Scope | None:
-            chain = self._chains[call.scope].outermost
+            chain = chains[call.scope].outermost
             return chain[depth] if depth < len(chain) else None
 
         items: list[Item] = []
@@ -192,12 +197,12 @@ class Outline:
         parents, stop, cards = self.parents, start, 0
         for child in group.children:
             parents[child] = group
-            if isinstance(child, Group):
+            if type(child) is Group:
                 child.depth = group.depth + 1
                 self._settle(child, stop)
                 stop, cards = stop + child.stop - child.start, cards + child.cards
             else:
-                stop, cards = stop + isinstance(child, Call), cards + 1
+                stop, cards = stop + (type(child) is Call), cards + 1
         group.cards = cards
         if group.kind != "leaves":
             group.start, group.stop = start, stop
