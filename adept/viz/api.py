@@ -14,22 +14,17 @@ from adept.programs.trace import Trace
 from adept.records.collector import collector_paused
 from adept.records.passes import Pass
 from adept.tensors.tensor import Tensor
-from adept.viz.figure import Figure, check_choice, is_count
-from adept.viz.layout.sheet import DIRECTIONS
+from adept.viz.figure import Figure
 from adept.viz.model.view_model import ViewModel
+from adept.viz.options import Options
 from adept.viz.presentation import Presentation
 
 if TYPE_CHECKING:
     from adept.viz.widget import BackwardView
 
 
-def present(
-    record: Pass, depth: int | None, direction: str, inside: str = "", *, is_figure: bool = False
-) -> Presentation:
-    check_choice("direction", direction, DIRECTIONS)
-    if depth is not None and not is_count(depth):
-        raise ValueError(f"depth is how many levels to open: 0 or more, or None; not {depth!r}.")
-    return Presentation.first(ViewModel(record), depth, direction, inside, is_figure)
+def present(record: Pass, options: Options) -> Presentation:
+    return Presentation.first(ViewModel(record, options))
 
 
 def pass_of(
@@ -67,19 +62,20 @@ def backward(
     direction: str = "LR",
     stage: int | None = None,
     inside: str = "",
+    digits: int = 4,
 ) -> BackwardView:
     """A widget that steps through the backward pass from `root`. It changes no `.grad`.
 
     A root that is not a scalar needs `gradient`. `depth` is how many levels of modules and scopes
     start open; None folds to fit. `direction` is "LR", "TB", "RL" or "BT". Given a trace, it goes
     back through the ops of one `stage`: through stage 1, that is the second derivative.
-    `inside` is the group to show first, such as "blocks.3.attn".
+    `inside` is the group to show first, such as "blocks.3.attn". Numbers have `digits` digits.
     """
     from adept.viz.widget import BackwardView  # figures alone need no ipywidgets
 
+    options = Options(depth=depth, direction=direction, inside=inside, digits=digits)
     with collector_paused():
-        record = pass_of(root, gradient, stage, to_step=True)
-        return BackwardView(present(record, depth, direction, inside))
+        return BackwardView(present(pass_of(root, gradient, stage, to_step=True), options))
 
 
 def graph(
@@ -94,6 +90,8 @@ def graph(
     color_by: str = "step",
     stage: int | None = None,
     inside: str = "",
+    digits: int = 4,
+    blank: bool = False,
 ) -> Figure:
     """A picture of the backward pass from `root`, to display or save. It changes no `.grad`.
 
@@ -101,8 +99,11 @@ def graph(
     "RL" or "BT"; `theme` is "light" or "dark"; `color_by` is "step", "gradient" or "device".
     A root that is not a scalar needs `gradient`. Given a trace, it shows the ops of one `stage`:
     stage 1 is what backward itself ran. `inside` is the group to show, such as "blocks.3.attn".
+    Numbers have `digits` significant digits. `blank` leaves the gradients out, for a worksheet.
     """
+    options = Options(
+        depth=depth, direction=direction, inside=inside, digits=digits, blank=blank, is_figure=True
+    )
     with collector_paused():
-        record = pass_of(root, gradient, stage, to_step=False)
-        shown = present(record, depth, direction, inside, is_figure=True)
+        shown = present(pass_of(root, gradient, stage, to_step=False), options)
         return Figure(shown, step, theme, color_by)

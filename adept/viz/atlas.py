@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from adept.records.tables import Value
 from adept.viz.canvas import ROOM, WHOLE_WIDTH, Canvas
 from adept.viz.draw.placement import Placement, Room
+from adept.viz.draw.shapes import Detail, is_small
 from adept.viz.layout.ranks import LayoutTimeout
 from adept.viz.model.view_model import ViewModel
 from adept.viz.scene import folding
@@ -16,8 +17,13 @@ from adept.viz.scene.outline import Outline
 from adept.viz.scene.scene import Scene
 
 _MOST_THAT_FIT = 60  # cards and pills
-# To make room, cards give up their heat maps, and then layers their docked weights.
-_DENSITIES = ((False, False), (True, False), (True, True))
+# To make room, cards give up their elements, then their heat maps, then their docked weights.
+_DENSITIES = (
+    (Detail.ELEMENTS, False),
+    (Detail.HEAT_MAPS, False),
+    (Detail.READINGS, False),
+    (Detail.READINGS, True),
+)
 _MOST_KEPT = 256
 _PAGE_HEIGHT = 1400
 
@@ -39,17 +45,11 @@ class Atlas:
         self._canvases: dict[tuple[Group, bool], Canvas] = {}
 
     @classmethod
-    def first(
-        cls,
-        model: ViewModel,
-        alerts: Mapping[Value, str],
-        depth: int | None,
-        direction: str,
-        is_figure: bool,
-    ) -> Atlas:
+    def first(cls, model: ViewModel, alerts: Mapping[Value, str]) -> Atlas:
         """With no `depth`, as much is open as fits. A figure has a page's height for a lesson."""
         outline = Outline(model.record)
-        height = _PAGE_HEIGHT if is_figure and model.is_lesson else ROOM.height
+        depth, direction = model.options.depth, model.options.direction
+        height = _PAGE_HEIGHT if model.options.is_figure and model.is_lesson else ROOM.height
         if depth is not None:
             return cls(model, outline, alerts, folding.to_depth(outline, depth), direction, height)
         while True:
@@ -106,11 +106,13 @@ class Atlas:
         scene = Scene(*parts)
         if sum(card.host is None for card in scene.cards) > _MOST_THAT_FIT:
             return False
-        for is_compact, is_bare in _DENSITIES[: None if may_be_compact else 1]:
+        for detail, is_bare in _DENSITIES[: None if may_be_compact else 2]:
+            if detail is Detail.ELEMENTS and not any(is_small(c.value) for c in scene.cards):
+                continue
             if is_bare and not any(card.group and card.docked for card in scene.cards):
                 break
             scene = Scene(*parts, is_bare) if is_bare else scene
-            placement = Placement(scene, self.direction, is_compact, room.height)
+            placement = Placement(scene, self.direction, detail, room.height)
             if self.direction in ("TB", "BT") or placement.fits(room):
                 self._placements[group] = placement
                 return True
@@ -122,7 +124,7 @@ class Atlas:
         while True:
             scene = Scene(self.model, self.outline, self.opened, group)
             try:
-                return Placement(scene, self.direction, False, _PAGE_HEIGHT)
+                return Placement(scene, self.direction, Detail.ELEMENTS, _PAGE_HEIGHT)
             except LayoutTimeout as error:
                 fewer = folding.halved(body, self.opened)
                 if fewer == self.opened:

@@ -126,7 +126,7 @@ class Canvas:
         first, last = span = (runs[0][0], runs[-1][1]) if runs else (0, 0)
         is_several = timeline.is_backward and first < last and not card.is_pill
         return {
-            "name": labels.full_name(self.model, card.item, card.value),
+            "name": card.group.label if card.group else self.model.record.title(card.value),
             "value": ids[card.value],
             "values": sorted({ids[value] for value in values}),
             "span": span if runs else None,

@@ -3,31 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import graphviz
-import numpy as np
 
 from adept.backend import files
 from adept.records.file import SUFFIX
 from adept.viz.draw.picture import COLOUR_MODES
 from adept.viz.export import deck, dot, outputs, page, slides, still
 from adept.viz.formatting.palette import THEMES, resolve
+from adept.viz.options import check_choice, is_count
 from adept.viz.presentation import Presentation
 
 FORMATS = ("svg", "dot", "html", "png", "pdf")
-
-
-def check_choice(name: str, given: object, choices: Sequence[str]) -> None:
-    if given not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {given!r}.")
-
-
-def is_count(given: object) -> bool:
-    """Whether it is a whole number from 0 up, Python's or NumPy's."""
-    return isinstance(given, int | np.integer) and not isinstance(given, bool) and bool(given >= 0)
 
 
 def check_step(step: int, count: int) -> None:
@@ -104,6 +93,8 @@ class Figure:
         check_choice("The format", kind, FORMATS)
         if kind == "dot":
             return str(self.to_graphviz().source)
+        if kind == "html" and self._shown.model.options.blank:
+            raise ValueError("A page that steps would give the gradients away. Leave out blank.")
         if kind == "html":
             return page.html(self._shown, self._step, self._theme, self._colour)
         if kind == "png":

@@ -33,12 +33,12 @@ class Presentation:
         self.opened, self.timeline = atlas.opened, self.current.timeline
 
     @classmethod
-    def first(
-        cls, model: ViewModel, depth: int | None, direction: str, inside: str, is_figure: bool
-    ) -> Presentation:
+    def first(cls, model: ViewModel) -> Presentation:
         banners = Banners(model)
-        atlas = Atlas.first(model, banners.alerts, depth, direction, is_figure)
-        return cls(atlas, banners, folding.to_enter(atlas.outline, inside), backward=True)
+        atlas = Atlas.first(model, banners.alerts)
+        return cls(
+            atlas, banners, folding.to_enter(atlas.outline, model.options.inside), backward=True
+        )
 
     def changed(
         self,

@@ -21,7 +21,7 @@ def test_the_nan_banner_leads_to_the_sqrt_and_the_path_is_marked():
     loss, _ = scenarios.nan_gradient(adept)
     view = viz.backward(loss)
     assert "Go to step 3" in plain(scene(view)["banners"])
-    assert "h.sqrt()" in step_text(view, 3)
+    assert "Back through r sqrt" in step_text(view, 3)
     assert viz.graph(loss).svg().count("adept-alert") >= 2
 
 

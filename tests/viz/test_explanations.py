@@ -203,7 +203,7 @@ def test_statistics_of_a_large_finite_tensor(offset, device):
 def test_an_expression_is_bracketed_in_a_formula_however_it_is_spaced():
     a = adept.tensor([1.0, 2.0], requires_grad=True)
     loss = (a+1).log().sum()  # fmt: skip
-    assert "⊙ (1 / (a+1))" in step_text(viz.backward(loss), 2)
+    assert "⊙ (1 / (a + 1))" in step_text(viz.backward(loss), 2)
 
 
 def test_a_numbered_layer_does_not_read_as_a_bare_number():

@@ -155,7 +155,7 @@ def test_slides_are_16_by_9_with_the_chain_rule(out, tmp_path):
     assert [path.name for path in paths] == [f"step-0{step}.svg" for step in range(5)]
     last = paths[-1].read_text()
     assert ET.fromstring(last).get("viewBox") == "0 0 1600 900"
-    assert "∂out/∂w += ∂out/∂(w * x) × x = −0.4278 × 2 = −0.8556" in all_text(last)
+    assert "∂out/∂w += ∂out/∂(w × x) × x = −0.4278 × 2 = −0.8556" in all_text(last)
 
 
 def test_a_long_export_shows_progress(out, tmp_path, capsys, monkeypatch):

@@ -224,11 +224,12 @@ class Rebuilder:
         return turn
 
     def _tensor(self, cell: Json) -> TensorInfo:
-        site, place, is_parameter = row(cell, 3)
+        site, place, is_parameter, born = row(cell, 4)
         return TensorInfo(
             site=optional(self._sites, site),
             place=optional(self._places, place),
             is_parameter=flag(is_parameter),
+            born=count(born) - 1,
         )
 
     def _op(self, cell: Json) -> OpInfo:

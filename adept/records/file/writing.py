@@ -167,7 +167,12 @@ class _Tables:
         return [within, loop.header, loop.line, loop.turns, loop.is_guess]
 
     def _tensor(self, tensor: TensorInfo) -> Json:
-        return [self.sites(tensor.site), self.places(tensor.place), tensor.is_parameter]
+        return [
+            self.sites(tensor.site),
+            self.places(tensor.place),
+            tensor.is_parameter,
+            tensor.born + 1,
+        ]
 
     def _op(self, op: OpInfo) -> Json:
         evaluator = self._record.evaluator

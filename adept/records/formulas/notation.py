@@ -196,6 +196,9 @@ class Notation(ABC):
             case "part", (a, index):
                 whole = self.held(self.piece(a), Binding.ATOM)
                 return Piece(self.row(whole, self.brackets(self.write(index), "[]")))
+            case "call", (Symbol(name), *operands):
+                listed = [x for each in operands for x in (self.words(", "), self.write(each))]
+                return Piece(self.row(self.name(name), self.brackets(self.row(*listed[1:]))))
             case "axes", _:
                 return Piece(self.words(_axes(tree)))
             case "sum", (a, over):
@@ -207,7 +210,7 @@ class Notation(ABC):
                     condition, chosen, rest = rest.operands
                     branches.append((self.in_words(chosen), self.write(condition)))
                 return self.cases(branches, self.in_words(rest))
-        listed: list[str] = []
+        listed = []
         for operand in tree.operands:
             is_text = isinstance(operand, Text)
             piece = self.piece(operand)

@@ -46,6 +46,7 @@ class Apply:
 
     neg(a)  T(a)  if(condition, a, b)  axes(0, 2)  sum(a, axes)  part(a, index)
     let(body, =(name, definition), ...)  words(text or formula, ...)
+    call(name, operand, ...), which is written as a plain call whatever the name
     aligned(a, axes), which gives `a` those axes so that it broadcasts, and is written as `a`
     """
 

@@ -11,18 +11,19 @@ from collections.abc import Callable, Iterator
 from adept.records.summary import Summary
 from adept.viz.draw import labels
 from adept.viz.draw.chips import chip, chip_width, device_colours
-from adept.viz.draw.heatmap import vector_map
+from adept.viz.draw.heatmap import number_grid, vector_map
 from adept.viz.draw.picture import Picture
 from adept.viz.draw.readings import gradient_colour, gradient_reading, value_reading
-from adept.viz.draw.shapes import FOLD_ICON, MAP_HEIGHT, PAD, ROW, CardShape
+from adept.viz.draw.shapes import CELL_HEIGHT, FOLD_ICON, GRID_TOP, MAP_HEIGHT, PAD, ROW, CardShape
 from adept.viz.draw.text import SMALL, fitted, is_norm, label, width_of
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Content, Markup, join, tag
 from adept.viz.formatting.palette import paint
+from adept.viz.layout.sheet import Box
 from adept.viz.model.numbers import Ref
 from adept.viz.scene.timeline import CardPhase, Timeline
 
-_MAP_TOP, _MAP_CELLS = 34.0, (6, 14)
+_MAP_CELLS = (6, 14)
 
 # state: (fill, stroke, stroke width)
 _FRAMES = {
@@ -57,7 +58,7 @@ class NodeDrawing(ABC):
         yield from (Ref("gradient", self.card.value, p.stage) for p in self.phases if p.stage)
 
     def gradient(self, phase: CardPhase) -> Summary | None:
-        known = phase.stage and not phase.is_outdated
+        known = phase.stage and not phase.is_outdated and not self.model.options.blank
         return self.model.numbers.summary(
             Ref("gradient", self.card.value, phase.stage) if known else None
         )
@@ -74,7 +75,7 @@ class NodeDrawing(ABC):
             picture.slot([(0, self._tint(device_colours(card.value.device)[1], 1))], "device"),
             self._content(),
             class_="adept-node",
-            data_name=card.group.name if card.group else model.name(card.value),
+            data_name=card.group.name if card.group else model.record.title(card.value),
             data_op=card.group.kind if card.group else model.role(card.value),
             data_device=" ".join(map(str, self.shape.devices)),
             data_state_slot=picture.timeline((phase.step, phase.state) for phase in self.phases),
@@ -90,13 +91,14 @@ class NodeDrawing(ABC):
 
     def _tooltip(self) -> str:
         card, numbers = self.card, self.model.numbers
-        name = labels.full_name(self.model, card.item, card.value)
+        name = card.group.label if card.group else self.model.record.title(card.value)
         what = labels.subtitle(self.model, card, self.ops, None)
         what += f", {self.ops}" * bool(card.group and self.ops not in what)
         refs = {"value": Ref("value", card.value), "gradient": numbers.upstream(card.value)}
         summarised = " and ".join(part for part, ref in refs.items() if numbers.is_summary(ref))
         return (
             f"{name} ({what}) on {' and '.join(each.label for each in self.shape.devices)}"
+            + (self.shape.expression and f"\n{self.shape.title} {self.shape.expression}")
             + self._more_in_tooltip()
             + (summarised and f"\nOnly a summary of its {summarised} was kept.")
         )
@@ -126,7 +128,9 @@ class NodeDrawing(ABC):
 
     def _is_bad(self, phase: CardPhase) -> bool:
         gradient = self.gradient(phase)
-        return phase.bad or (gradient is not None and not gradient.is_finite)
+        return (phase.bad and not self.model.options.blank) or (
+            gradient is not None and not gradient.is_finite
+        )
 
     def _frame(self, phase: CardPhase) -> Markup:
         fill, stroke, width = _FRAMES[phase.state]
@@ -156,6 +160,8 @@ class NodeDrawing(ABC):
 
     def _gradient_text(self, phase: CardPhase) -> tuple[str, str]:
         """Its words and colour."""
+        if self.model.options.blank and phase.state not in _NO_GRADIENT:
+            return "", "muted"
         if not phase.stage:
             return _NO_GRADIENT.get(phase.state, "pending"), "muted"
         if phase.is_outdated:
@@ -164,7 +170,9 @@ class NodeDrawing(ABC):
         colour = gradient_colour(summary)
         # Zero so far is no warning while more is to come.
         is_partial = phase.stage < self.model.flow.expected(self.card.value)
-        return gradient_reading(summary), "accent" if colour == "warn" and is_partial else colour
+        return gradient_reading(
+            summary, self.model.digits
+        ), "accent" if colour == "warn" and is_partial else colour
 
 
 class PillDrawing(NodeDrawing):
@@ -256,6 +264,10 @@ class CardDrawing(NodeDrawing):
         left, right = PAD + FOLD_ICON * shape.is_deep, self.width - PAD + 3
         device = shape.chip
         right -= chip_width(device) + 3 if device else 0
+        after = left + width_of(shape.title, 12.5, bold=True) + 3
+        expression = fitted(shape.expression, right - after, 12.5)
+        if expression != shape.expression and not self.model.is_lesson:
+            expression = ""  # the tooltip has it
         return join(
             fold_icon(PAD, 6, plus=True, data_enter=group.number)
             if group and shape.is_deep
@@ -268,6 +280,7 @@ class CardDrawing(NodeDrawing):
                 bold=True,
                 part="name",
             ),
+            label(expression, after, 16, 12.5, "muted", part="expression") if expression else None,
             chip(device, right + 3, 4) if device else None,
         )
 
@@ -290,7 +303,7 @@ class CardDrawing(NodeDrawing):
         # An inf that no diagnosis objects to is most likely a mask.
         is_bad = summary is not None and (summary.nans or (summary.infs and self.alert == "bad"))
         colour = "muted" if summary is None else "bad" if is_bad else "ink"
-        text = value_reading(summary)
+        text = value_reading(summary, self.model.digits)
         if call is not None and call.op.name == "masked_fill" and not is_bad:
             text = text.replace(" inf", " masked")
         return self._half("value", summary, text, colour)
@@ -306,7 +319,11 @@ class CardDrawing(NodeDrawing):
         if shape.is_scalar and not shape.is_compact:
             y = 64 if not first else 48 if self.timeline.is_backward else 56
             reading = _reading(text, right, y, 12.5, colour, part, mono=True)
+            if not text:  # to be filled in
+                reading = _empty(PAD + 32, y - 12, right - PAD - 32, 16, "pending")
             return join(label(part, PAD, y, SMALL, "muted"), reading)
+        if shape.grid:
+            return self._elements(part, summary, text, colour)
         width = (self.width - 2 * PAD - 6) / 2 if self.timeline.is_backward else right - PAD
         x = PAD if first else right - width
         text = fitted(text, width + (13 if first else 5), SMALL)
@@ -314,10 +331,36 @@ class CardDrawing(NodeDrawing):
             text, x - 1 if first else right + 2, shape.body - 5, SMALL, colour, part, first
         )
         if shape.is_compact:
-            return reading
+            return reading if text else _empty(x, shape.body - 16, width, 13, text)
         if summary is None:
-            return join(_empty_map(x, width, text), reading)
-        return join(vector_map(summary, x, _MAP_TOP, width, MAP_HEIGHT, _MAP_CELLS), reading)
+            return join(_empty(x, GRID_TOP, width, MAP_HEIGHT, text), reading)
+        return join(vector_map(summary, x, GRID_TOP, width, MAP_HEIGHT, _MAP_CELLS), reading)
+
+    def _elements(self, part: str, summary: Summary | None, text: str, colour: str) -> Markup:
+        """A small tensor's numbers, over a caption."""
+        shape, is_gradient = self.shape, part == "grad"
+        rows, columns = shape.grid or (1, 1)
+        inner, height = self.width - 2 * PAD, rows * CELL_HEIGHT
+        width = inner if shape.is_stacked else (inner - 6) / 2
+        x, y = PAD, GRID_TOP
+        if is_gradient and shape.is_stacked and not self.card.value.requires_grad:
+            return _reading(text, x + width, y + height + 12, SMALL, colour, part)
+        if is_gradient:
+            x, y = (x, y + height + 17) if shape.is_stacked else (x + width + 6, y)
+        base = y + height + 12
+        if summary is None:
+            numbers = _empty(x, y, width, height, text)
+        else:
+            cells = summary.grid.reshape(rows, columns)
+            numbers = number_grid(summary, cells, Box(x, y, width, height), self.model.digits)
+        # Beside the elements, a mean and a spread would say nothing.
+        text = "" if summary is not None and colour == "ink" else text
+        has_room = width_of(text, SMALL, mono=True) + 28 <= width
+        return join(
+            numbers,
+            label(part, x, base, SMALL, "muted") if has_room else None,
+            _reading(text, x + width + 2, base, SMALL, colour, part) if text else None,
+        )
 
     def _error(self, message: str) -> Markup:
         message = re.sub(r"(?<=\d,) (?=\d)", "\N{NO-BREAK SPACE}", message)  # shapes stay whole
@@ -375,9 +418,9 @@ def _reading(
     return label(text, x, y, size, colour, anchor=anchor, part=part, **style)
 
 
-def _empty_map(x: float, width: float, reading: str) -> Markup:
+def _empty(x: float, y: float, width: float, height: float, reading: str) -> Markup:
     """Dashed while something is still to come; struck through if nothing will."""
-    y, height, pending = _MAP_TOP, MAP_HEIGHT, reading in ("pending", "adding up")
+    pending = reading in ("pending", "adding up", "")
     path = f"M{x:.1f} {y}h{width:.1f}v{height}h-{width:.1f}z"
     if reading in _NO_GRADIENT.values():
         path += f"m0 {height}l{width:.1f} -{height}"

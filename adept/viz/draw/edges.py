@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ _LINES = {"idle": ("edge", 1.2), "done": ("accent-soft", 1.5), "active": ("accen
 _LABEL_REACH = 130.0  # on a long edge, how far from its card a label sits
 _LIFT = PILL_HEIGHT / 2 + 4  # a label just above the line leaves the arrow in sight
 _FARTHEST_LABEL = 130
+_BLANK = "\N{NO-BREAK SPACE}" * 6
 
 
 class EdgeDrawing:
@@ -46,13 +48,23 @@ class EdgeDrawing:
         return tag("g", slot, class_="adept-edge", data_from=source, data_to=target)
 
     def draw_labels(self, picture: Picture, layout: Layout, taken: list[Box]) -> Markup:
-        """What it carries goes where it covers nothing in `taken`, which then has it too."""
-        texts = [" and ".join(map(gradient_reading, self._carried(p))) for p in self.phases]
+        """What it carries goes where it covers nothing in `taken`, which then has it too.
+
+        In a lesson it stays there afterwards, so that the finished figure shows every share.
+        """
+        model, readings = self.model, functools.partial(gradient_reading, digits=self.model.digits)
+        texts = [" and ".join(map(readings, self._carried(phase))) for phase in self.phases]
+        if model.options.blank:
+            texts = [text and _BLANK for text in texts]
         spot = None
         if any(texts):
-            spot = _free_spot(layout, self.edge, max(map(pill_width, texts)), taken)
+            width = max(map(pill_width, texts))
+            spot = _free_spot(layout, self.edge, width, taken, on_the_line=model.is_lesson)
         if spot is not None:
             taken.append(spot[0])
+            if model.is_lesson and math.dist(_middle(spot[0]), spot[1]) <= _LIFT + 1:
+                for at in range(1, len(texts)):
+                    texts[at] = texts[at] or texts[at - 1]
 
         def labels(phase: EdgePhase, text: str) -> Markup:
             colour, parts = self._colour(phase) if phase.state == "active" else "muted", []
@@ -68,7 +80,8 @@ class EdgeDrawing:
                     parts.append(
                         tag("path", d=leader, stroke=paint(colour), stroke_dasharray="1 2")
                     )
-                parts.append(pill(text, *centre, colour))
+                is_kept = phase.state != "active"
+                parts.append(pill(text, *centre, "accent" if is_kept else colour, is_quiet=is_kept))
             return tag("g", parts, class_="adept-edge-label") if parts else Markup()
 
         return picture.slot((p.step, labels(p, text)) for p, text in zip(self.phases, texts))
@@ -78,7 +91,7 @@ class EdgeDrawing:
 
     def _colour(self, phase: EdgePhase) -> str:
         bad = any(summary and not summary.is_finite for summary in self._carried(phase))
-        return "bad" if bad else _LINES[phase.state][0]
+        return "bad" if bad and not self.model.options.blank else _LINES[phase.state][0]
 
     def _line(self, path: list[Point], state: str, colour: str) -> Markup:
         points = path[::-1] if state == "active" and self.timeline.is_backward else list(path)
@@ -114,14 +127,15 @@ def _arrow_head(points: Sequence[Point], length: float) -> tuple[list[Point], Po
 
 
 def _free_spot(
-    layout: Layout, edge: Edge, width: float, taken: Sequence[Box]
+    layout: Layout, edge: Edge, width: float, taken: Sequence[Box], on_the_line: bool
 ) -> tuple[Box, Point] | None:
     """A place for a label, and the point of the edge that it belongs to.
 
     It is on the edge if it can be. Between cards that stand close, it goes above or below them.
     """
     points = _label_points(layout.paths[edge])
-    lifted = ((point, lift) for lift in (-_LIFT, _LIFT, 0) for point in points[:60])
+    lifts = (0, -_LIFT, _LIFT) if on_the_line else (-_LIFT, _LIFT, 0)
+    lifted = ((point, lift) for lift in lifts for point in points[:60])
     away = ((points[0], side * far) for far in range(20, _FARTHEST_LABEL, 3) for side in (-1, 1))
     for point, lift in itertools.chain(lifted, away):
         left = min(max(point[0] - width / 2, 1), layout.width - width - 1)

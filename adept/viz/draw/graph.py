@@ -33,6 +33,7 @@ class Drawing:
         """`alerts` has the colour for each value that a diagnosis points at."""
         self._placement, self._scene = placement, timeline.scene
         scene, model = timeline.scene, timeline.model
+        alerts = {} if model.options.blank else alerts
         worst_last = sorted(alerts.items(), key=lambda alert: alert[1] == "bad")
         alerted = {scene.card_of[v]: colour for v, colour in worst_last if v in scene.card_of}
         cards = [
@@ -80,13 +81,16 @@ class Drawing:
     def _edge_labels(self, layout: Layout) -> Markup:
         bands: dict[int, list[Box]] = collections.defaultdict(list)
         headings = [box._replace(height=18, width=min(box.width, 150)) for _, box in layout.frames]
-        for box in [*layout.boxes.values(), *headings]:
+        everything = [*layout.boxes.values(), *headings]
+        for box in everything:
             bands[int(box.y // _BAND)].append(box)
         taken: dict[Card | Port, list[Box]] = {}  # the edges of one card are active together
         drawn = []
         for each in self._edges:
             target = each.edge.target
-            if target not in taken:
+            if self._scene.model.is_lesson:  # there they stay, so that all must keep apart
+                taken[target] = everything
+            elif target not in taken:
                 band = int(layout.boxes[target].y // _BAND)
                 taken[target] = [box for at in range(band - 3, band + 3) for box in bands[at]]
             drawn.append(each.draw_labels(self.picture, layout, taken[target]))

@@ -12,8 +12,11 @@ import numpy as np
 from adept.backend.base import HostArray, Shape
 from adept.backend.devices import CPU
 from adept.records.summary import Summary, block_shape, pool, usual_size
+from adept.viz.draw.text import SMALL, width_of
 from adept.viz.formatting.markup import Markup, coordinate, tag
 from adept.viz.formatting.palette import paint
+from adept.viz.formatting.wording import number
+from adept.viz.layout.sheet import Box
 
 _SHADES = 8
 _ZERO, _BLUE, _ORANGE = (243, 242, 240), (32, 110, 200), (230, 118, 30)
@@ -69,6 +72,21 @@ def vector_map(
         transform=f"translate({coordinate(x)} {coordinate(y)}) scale({scale})",
         shape_rendering="crispEdges",
     )
+
+
+def number_grid(summary: Summary, cells: HostArray, box: Box, digits: int) -> Markup:
+    """A few elements in full, each on a pale shade of its colour."""
+    rows, columns = cells.shape
+    width, height, drawn = box.width / columns, box.height / rows, []
+    for (row, column), level in np.ndenumerate(levels(cells, 2 * summary.peak)):
+        x, y, element = box.x + column * width, box.y + row * height, float(cells[row, column])
+        texts = (number(element, few, whole=summary.whole_numbers) for few in range(digits, 0, -1))
+        text = next((each for each in texts if width_of(each, SMALL) <= width - 5), "…")
+        size = {"width": width - 1, "height": height - 1}
+        place = {"x": x + width - 2.5, "y": y + height - 4, "text_anchor": "end"}
+        drawn.append(tag("rect", x=x, y=y, **size, fill=COLOURS[level]))
+        drawn.append(tag("text", text, **place, font_size=SMALL, fill=TEXT_COLOURS[level]))
+    return tag("g", drawn, class_="adept-elements")
 
 
 def image_url(cells: HostArray) -> str:

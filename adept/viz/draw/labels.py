@@ -10,6 +10,7 @@ from adept.records.ops import Role
 from adept.records.tables import Call, Value
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
+from adept.viz.model.expressions import as_text, expression
 from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
@@ -42,6 +43,14 @@ def title(scene: Scene, card: Card) -> str:
     if card.host is not None and card.host.group is not None:
         around.insert(0, card.host.group)
     return within(full_name(scene.model, card.item, card.value), around)
+
+
+def expression_text(scene: Scene, card: Card) -> str:
+    """What follows a result's name, such as "= x₁ × x₂"."""
+    if card.call is None or card.is_pill:
+        return ""
+    written = as_text(expression(scene.model.name, card.call, card.value))
+    return "" if written == scene.model.name(card.value) else f"= {written}"
 
 
 def tag_text(scene: Scene, end: Card | Port) -> str:
@@ -129,6 +138,8 @@ def badges(model: ViewModel, card: Card) -> list[tuple[int, str]]:
     """By backward step: where the value waits for backward, and what changed its gradient."""
     flow, value = model.flow, card.value
     notes: list[tuple[int, str]] = []
+    if model.options.blank:
+        return notes
     if value.prior is not None:
         amount = gradient_reading(model.numbers.summary(Ref("before", value)))
         notes.append((0, f".grad {'already had' if value.prior.after else 'holds'} {amount}"))

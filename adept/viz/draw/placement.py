@@ -7,17 +7,17 @@ import math
 from typing import NamedTuple
 
 from adept.viz.draw import labels
-from adept.viz.draw.shapes import ROW, CardShape
+from adept.viz.draw.shapes import ROW, CardShape, Detail
 from adept.viz.draw.text import PILL_HEIGHT, SMALL, fitted, pill_width, width_of
 from adept.viz.layout.columns import Block, Columns
-from adept.viz.layout.ranks import Link
-from adept.viz.layout.rows import WIDEST_GAP
+from adept.viz.layout.ranks import Link, Order
 from adept.viz.layout.sheet import Box, Point, Sheet, turned
 from adept.viz.scene.groups import Group
 from adept.viz.scene.scene import Card, Edge, Port, Scene
 
 TAG_HEIGHT, TAG_TIP = 22.0, 9.0
 _NARROWEST_GAP = 22.0
+_DIRECTED = ("sub", "div", "pow")  # whose operands one could take for each other
 _WIDEST_TAG = 110.0
 _LONGEST_COLUMN = 6000.0  # when the picture runs downward
 
@@ -52,13 +52,13 @@ class Layout(NamedTuple):
 
 
 class Placement:
-    def __init__(self, scene: Scene, direction: str, is_compact: bool, height: float) -> None:
+    def __init__(self, scene: Scene, direction: str, detail: Detail, height: float) -> None:
         """`height` is that of the room, which no column should exceed."""
         self.scene, self.direction, self._height = scene, direction, height
         shown = [card for card in scene.cards if card.host is None]
         self.devices = list(dict.fromkeys(d for c in shown for d in labels.devices(scene.model, c)))
         has_chips = scene.model.is_lesson or len(self.devices) > 1
-        self.shapes = {card: CardShape(scene, card, is_compact, has_chips) for card in shown}
+        self.shapes = {card: CardShape(scene, card, detail, has_chips) for card in shown}
         self.notes = {
             edge: Note(edge, texts)
             for edge in scene.edges
@@ -83,7 +83,7 @@ class Placement:
         blocks = [turned(block, direction) for block in self._blocks()]
         self._is_upright = direction in ("TB", "BT")
         tallest = _LONGEST_COLUMN if self._is_upright else height - 40
-        self._columns = Columns(blocks, links, tallest, self._is_upright)
+        self._columns = Columns(blocks, links, tallest, self._is_upright, self._order())
         self._sheets: dict[float, Sheet] = {}
 
     def fits(self, room: Room) -> bool:
@@ -118,10 +118,28 @@ class Placement:
         if self._is_upright:
             return Sheet(self._columns, _LONGEST_COLUMN, 2 * PILL_HEIGHT, self.direction)
         if self.scene.model.is_lesson:  # there, what an edge carries should sit on it
-            sheet = Sheet(self._columns, width, WIDEST_GAP - 8, self.direction)
+            sheet = Sheet(
+                self._columns,
+                width,
+                pill_width("−0." + "0" * self.scene.model.digits) + 8,
+                self.direction,
+            )
             if sheet.height <= self._height:
                 return sheet
         return Sheet(self._columns, width, _NARROWEST_GAP, self.direction)
+
+    def _order(self) -> Order:
+        """In a lesson leaves stand as they were made, and operands as written where it matters."""
+        if not self.scene.model.is_lesson:
+            return Order()
+        cards = list(enumerate(self.shapes))
+        born = {
+            at: card.value.tensor.born if card.value.tensor else card.value.id
+            for at, card in cards
+            if not card.calls
+        }
+        directed = (at for at, card in cards if card.call and card.call.op.name in _DIRECTED)
+        return Order(tuple(sorted(born, key=born.__getitem__)), tuple(directed))
 
     def _blocks(self) -> list[Block]:
         blocks = list(map(self._block, self._parts))

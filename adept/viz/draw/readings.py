@@ -14,11 +14,11 @@ def _count(count: int) -> str:
     return f"{count:,}" if count < 100_000 else number(count, 2)
 
 
-def _special(summary: Summary) -> str | None:
+def _special(summary: Summary, digits: int) -> str | None:
     if not summary.size:
         return "empty"
     if summary.size == 1:
-        return number(summary.item, whole=summary.whole_numbers)
+        return number(summary.item, digits, whole=summary.whole_numbers)
     if summary.nans:
         return f"{_count(summary.nans)} NaN"
     if summary.infs:
@@ -26,25 +26,25 @@ def _special(summary: Summary) -> str | None:
     return "all 0" if summary.zeros == summary.size else None
 
 
-def value_reading(summary: Summary | None) -> str:
+def value_reading(summary: Summary | None, digits: int = 4) -> str:
     """The number; or mean and spread; or, for integers, the range."""
     if summary is None:
         return NOT_KEPT
-    if special := _special(summary):
+    if special := _special(summary, digits):
         return special
     if summary.whole_numbers:
         return f"{number(summary.low, whole=True)}…{number(summary.high, whole=True)}"
     # A mean far below the spread has no digits worth their room.
     mean = 0.0 if abs(summary.mean) < summary.std / 100 else summary.mean
-    texts = (f"{number(mean, digits)}±{number(summary.std, digits)}" for digits in (2, 1))
+    texts = (f"{number(mean, few)}±{number(summary.std, few)}" for few in (2, 1))
     return next((text for text in texts if len(text) <= 11), f"≈{number(mean, 2)}")
 
 
-def gradient_reading(summary: Summary | None) -> str:
+def gradient_reading(summary: Summary | None, digits: int = 4) -> str:
     """The number, or the norm."""
     if summary is None:
         return NOT_KEPT
-    return _special(summary) or f"‖{number(summary.norm, 2)}‖"
+    return _special(summary, digits) or f"‖{number(summary.norm, 2)}‖"
 
 
 def gradient_colour(summary: Summary | None) -> str:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import enum
 import math
 
 from adept.records.data import DeviceName
+from adept.records.summary import matrix_shape
+from adept.records.tables import Value
 from adept.viz.draw import labels
 from adept.viz.draw.chips import chip_width
 from adept.viz.draw.text import SMALL, fitted, width_of
@@ -16,14 +19,38 @@ PAD, ROW, MAP_HEIGHT, FOLD_ICON = 8.0, 15.0, 21.0, 15.0
 _NARROWEST, _NARROWEST_SCALAR = 132.0, 112.0
 _WIDEST_NAME, _WIDEST_DOCKED, _WIDEST_SUBTITLE = 128.0, 84.0, 190.0
 _FULL, _COMPACT, _PILL, _FAILED = 72.0, 48.0, 22.0, 96.0
+_MOST_ACROSS, _DIGIT, _WIDEST_EXPRESSION = 4, 6.2, 190.0
+GRID_TOP, CELL_HEIGHT = 34.0, 15.0
 _READING = 54.0  # a gradient's, at most
 
 
+class Detail(enum.Enum):
+    """The most that a card shows of a tensor."""
+
+    ELEMENTS = enum.auto()  # if it is small; else a heat map
+    HEAT_MAPS = enum.auto()
+    READINGS = enum.auto()
+
+
+def is_small(value: Value) -> bool:
+    """Whether it has several elements, and at most four rows of four."""
+    return math.prod(value.shape) > 1 and max(grid_shape(value)) <= _MOST_ACROSS
+
+
+def grid_shape(value: Value) -> tuple[int, int]:
+    """A vector stands upright, as it does on paper."""
+    return (value.shape[0], 1) if len(value.shape) == 1 else matrix_shape(value.shape)
+
+
 class CardShape:
-    def __init__(self, scene: Scene, card: Card, is_compact: bool, has_chip: bool) -> None:
-        """A compact card has no heat maps."""
+    def __init__(self, scene: Scene, card: Card, detail: Detail, has_chip: bool) -> None:
         model = scene.model
-        self.card, self.is_compact = card, is_compact
+        self.card, self.is_compact = card, detail is Detail.READINGS
+        self.grid = (
+            grid_shape(card.value) if detail is Detail.ELEMENTS and is_small(card.value) else None
+        )
+        self.cell = _DIGIT * (model.digits + 4) + 8  # with a sign, a point and two leading zeros
+        self.expression = labels.expression_text(scene, card)
         self.is_scalar = math.prod(card.value.shape) == 1
         self.is_deep = card.group is not None and (
             is_deep(card.group) or card.group.kind == "leaves"
@@ -35,7 +62,7 @@ class CardShape:
             self.device_rows = [self.devices[at : at + 2] for at in range(0, len(self.devices), 2)]
         self.transfers = labels.transfers(model, card)
         self.badges = labels.badges(model, card)
-        self.docked = [CardShape(scene, each, is_compact, False) for each in card.docked]
+        self.docked = [CardShape(scene, each, detail, False) for each in card.docked]
         self.title = labels.pill_text(scene, card) if card.is_pill else labels.title(scene, card)
         if card.is_pill:
             self.title = fitted(self.title, _WIDEST_NAME, SMALL)
@@ -53,14 +80,23 @@ class CardShape:
     def _measure(self, scene: Scene) -> None:
         model, card = scene.model, self.card
         heading = min(width_of(self.title, 12.5, bold=True), _WIDEST_NAME) - 3
+        if self.expression and model.is_lesson:
+            heading += min(width_of(self.expression, 12.5), _WIDEST_EXPRESSION) + 3
         heading += FOLD_ICON * self.is_deep + (chip_width(self.chip) + 6 if self.chip else 0)
         ops = labels.ops_in(model, card, backward=False)  # the longer of the two directions'
         stages = (0, model.flow.expected(card.value) - 1, model.flow.expected(card.value))
         lines = [labels.subtitle(model, card, ops, CardPhase(0, "", stage)) for stage in stages]
         second = min(max(width_of(line, SMALL) for line in lines) - 3, _WIDEST_SUBTITLE)
         notes = [self.transfers, *(text for _, text in self.badges)]
+        rows, columns = self.grid or (0, 0)
+        # The gradient is under the value, rather than beside it. A constant has none to show.
+        self.is_stacked = columns > 2 or (columns > 1 and not card.value.requires_grad)
         inner = max(
             heading,
+            self.cell * columns * (1 if self.is_stacked else 2) + 6 * (not self.is_stacked),
+            self.is_scalar
+            * (34 + 7.6 * (model.digits + 5))
+            * (2 if self.is_compact and model.digits > 4 else 1),
             second,
             *(width_of(text, SMALL) for text in notes),
             *(sum(chip_width(device) + 3 for device in row) - 7 for row in self.device_rows),
@@ -72,7 +108,11 @@ class CardShape:
             self.width, self.body, self.is_compact = max(self.width, 250), _FAILED, False
         elif self.is_compact:
             self.body = _COMPACT
-        rows = len(self.device_rows) + bool(self.transfers) + bool(self.badges) + len(self.docked)
-        self.height = self.body + ROW * rows
+        elif self.grid:
+            self.body = GRID_TOP + (CELL_HEIGHT * rows + 17) * (
+                1 + (self.is_stacked and card.value.requires_grad)
+            )
+        extra = len(self.device_rows) + bool(self.transfers) + bool(self.badges) + len(self.docked)
+        self.height = self.body + ROW * extra
         for dock in self.docked:
             dock.width = self.width

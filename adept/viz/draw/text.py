@@ -9,10 +9,17 @@ from adept.viz.formatting.markup import Markup, tag
 from adept.viz.formatting.palette import MONO, paint
 
 _MONO_EM = 0.605
+# Helvetica's, rounded up. Digits and most small letters have 0.56, and most capitals 0.73.
 _SANS_EM = {
-    **dict.fromkeys(" .,:;|!'ijlI·›", 0.28),
-    **dict.fromkeys('ftr()[]{}-/*"', 0.37),
-    **dict.fromkeys("mwMW@…%", 0.95),
+    **dict.fromkeys("ijl'", 0.23),
+    **dict.fromkeys(" .,:;|!ftI/[]·", 0.28),
+    **dict.fromkeys('r(){}-*"›', 0.36),
+    **dict.fromkeys("₀₁₂₃₄₅₆₇₈₉²³ᵀ′", 0.42),
+    **dict.fromkeys("cksvxyzJ", 0.5),
+    **dict.fromkeys("+−×=<>±≤≥≠≈√", 0.59),
+    **dict.fromkeys("GOQw", 0.78),
+    **dict.fromkeys("mM⊙%", 0.89),
+    **dict.fromkeys("W@…→←", 1.02),
 }
 
 
@@ -25,14 +32,14 @@ def width_of(text: str, size: float, *, mono: bool = False, bold: bool = False) 
         elif mono:
             ems += _MONO_EM
         else:
-            ems += _SANS_EM.get(character, 0.73 if character.isupper() else 0.57)
-    return ems * size * (1.06 if bold and not mono else 1)
+            ems += _SANS_EM.get(character, 0.73 if character.isupper() else 0.56)
+    return ems * size * (1.1 if bold and not mono else 1)
 
 
 def fitted(text: str, room: float, size: float, *, mono: bool = False, bold: bool = False) -> str:
     """`text` on one line, shortened until it fits."""
     text = " ".join(text.split())
-    shown, length = text, min(len(text), int(room / (0.28 * size)))
+    shown, length = text, min(len(text), int(room / (0.23 * size)))
     while length > 1 and width_of(shown, size, mono=mono, bold=bold) > room:
         length = min(length, len(shown)) - 1
         shown = shorten(text, length)
@@ -80,7 +87,7 @@ def pill_width(text: str) -> float:
     return width_of(text, SMALL, mono=is_norm(text), bold=True) + 10
 
 
-def pill(text: str, x: float, y: float, colour: str) -> Markup:
+def pill(text: str, x: float, y: float, colour: str, *, is_quiet: bool = False) -> Markup:
     """A small rounded label, centred on (x, y)."""
     width = pill_width(text)
     outline = tag(
@@ -91,10 +98,12 @@ def pill(text: str, x: float, y: float, colour: str) -> Markup:
         height=PILL_HEIGHT,
         rx=PILL_HEIGHT / 2,
         fill=paint("card"),
-        stroke=paint(colour),
+        stroke=paint(f"{colour}-soft" if is_quiet else colour),
     )
     return tag(
         "g",
         outline,
-        label(text, x, y + 3.9, SMALL, colour, anchor="middle", mono=is_norm(text), bold=True),
+        label(
+            text, x, y + 3.9, SMALL, colour, anchor="middle", mono=is_norm(text), bold=not is_quiet
+        ),
     )

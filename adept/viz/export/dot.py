@@ -45,22 +45,26 @@ def digraph(shown: Canvas, step: int | None) -> Any:
     names = {end: f"n{at}" for at, end in enumerate(ends)}
     stages = {card: flow.stage_at(card.value, step) for card in scene.cards}
     gradients = {
-        card: Ref("gradient", card.value, stage) for card, stage in stages.items() if stage
+        card: Ref("gradient", card.value, stage)
+        for card, stage in stages.items()
+        if stage and not model.options.blank
     }
     model.numbers.prefetch([*gradients.values(), *(Ref("value", card.value) for card in stages)])
     for card in scene.cards:
         value = card.value
-        missing = "pending" if flow.expected(value) else "none"
+        missing = "pending" * (not model.options.blank) if flow.expected(value) else "none"
         what = (
             labels.ops_in(model, card, shown.timeline.is_backward)
             if card.group
             else model.role(value)
         )
+        name = labels.full_name(model, card.item, value)
+        sum_so_far = summary(gradients.get(card))
         text = _label(
-            labels.full_name(model, card.item, value),
+            f"{name} {labels.expression_text(scene, card)}",
             f"{what} · {wording.shape(value.shape)} · {value.device.label}",
-            f"value {value_reading(summary(Ref('value', value)))}",
-            f"grad {gradient_reading(summary(gradients[card])) if card in gradients else missing}",
+            f"value {value_reading(summary(Ref('value', value)), model.digits)}",
+            f"grad {gradient_reading(sum_so_far, model.digits) if card in gradients else missing}",
         )
         around = [scene.body, *scene.frames_of(card)]
         parents.update(zip(around[1:], around))

@@ -28,7 +28,7 @@ def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
     shown.model.numbers.prefetch(panel.refs())
     room = WIDTH - 2 * _MARGIN
 
-    lines = panel.caption()
+    lines = [] if shown.model.options.blank else panel.caption()
     if len(lines) > _CAPTION_LINES:
         more = len(lines) + panel.uncaptioned - _CAPTION_LINES + 1
         lines[_CAPTION_LINES - 1 :] = [f"and {more:,} more"]

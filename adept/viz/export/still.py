@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from typing import Any
 
 from adept.viz.canvas import Canvas
@@ -15,6 +16,7 @@ from adept.viz.layout.sheet import SIDE
 
 _MARGIN, _HEADING = 8, 24
 _SIZE = re.compile(r'width="(\d+)" height="(\d+)"')
+_TEXT, _SCRIPT = re.compile("[^<>]+</text>"), re.compile("[₀-₉]+|ᵀ")
 _LONGEST_PDF = 14_400  # units; Acrobat opens no larger page
 _LONGEST_PNG, _MOST_PIXELS = 16_000, 100_000_000  # image viewers refuse more
 
@@ -64,6 +66,17 @@ def _size(source: str) -> tuple[int, int]:
     return int(width), int(height)
 
 
+def _with_shifted_scripts(source: str) -> str:
+    """For one subscript that its font lacks, the converter would set a whole line in another."""
+
+    def shifted(found: re.Match[str]) -> str:
+        shift = "super" if found[0] == "ᵀ" else "sub"
+        plain = unicodedata.normalize("NFKC", found[0])
+        return tag("tspan", plain, baseline_shift=shift, font_size="72%")
+
+    return _TEXT.sub(lambda text: _SCRIPT.sub(shifted, text[0]), source)
+
+
 def png(source: str) -> bytes:
     """At twice the size where it can be, for sharp text; never at less than its own."""
     width, height = _size(source)
@@ -73,7 +86,7 @@ def png(source: str) -> bytes:
             f"At {width:,} × {height:,} pixels this picture is too large for a PNG, and shrinking "
             "it would make its text unreadable. Save it as .svg or .pdf, or use a smaller depth."
         )
-    return bytes(_converter().svg_to_png(source, scale=scale))
+    return bytes(_converter().svg_to_png(_with_shifted_scripts(source), scale=scale))
 
 
 def pdf(source: str) -> bytes:
@@ -81,4 +94,4 @@ def pdf(source: str) -> bytes:
     width, height = _size(source)
     scale = min(_LONGEST_PDF / max(width, height), 1)
     size = f'width="{int(width * scale)}" height="{int(height * scale)}"'
-    return bytes(_converter().svg_to_pdf(_SIZE.sub(size, source, count=1)))
+    return bytes(_converter().svg_to_pdf(_SIZE.sub(size, _with_shifted_scripts(source), count=1)))

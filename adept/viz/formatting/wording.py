@@ -27,6 +27,13 @@ def number(value: float, digits: int = 4, *, whole: bool = False) -> str:
     return text.replace("-", "−")
 
 
+def constant(value: float) -> str:
+    """A short constant in full, and the sign of a zero, which decides that of an infinite slope."""
+    if value == 0 and math.copysign(1, value) < 0:
+        return "−0"
+    return number(value, 6 if float(f"{value:.6g}") == value else 4)
+
+
 def shape(sizes: Shape) -> str:
     if len(sizes) == 1:
         return f"({sizes[0]},)"  # a bare number would read as a value

@@ -8,11 +8,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from adept.viz.layout.ranks import Link, rank
+from adept.viz.layout.ranks import Link, Order, rank
 
 SPACING, LANE = 10.0, 9.0  # between the boxes of a column; and for a line that passes it
 GUTTER, TRACK = 18.0, 6.0  # between rows; and more for each line that runs there
 _FRAME, _FRAME_HEADING = 7.0, 20.0  # between a frame and what is in it
+_ANY_ORDER = Order()
 
 
 class Block(NamedTuple):
@@ -46,6 +47,7 @@ class Columns:
         links: Sequence[Link],
         tallest: float,
         is_upright: bool = False,
+        order: Order = _ANY_ORDER,
     ) -> None:
         """A rank that is higher than `tallest` becomes several columns."""
         self.blocks, self.links = blocks, links
@@ -53,7 +55,8 @@ class Columns:
         self.frame_end = _FRAME_HEADING if is_upright else _FRAME
         self.frame_top = _FRAME if is_upright else _FRAME_HEADING
         self.frame_height = self.frame_top + _FRAME
-        ranks, levels, passing = rank(tuple(block.section for block in blocks), tuple(links))
+        sections = tuple(block.section for block in blocks)
+        ranks, levels, passing = rank(sections, tuple(links), order)
         self.columns: list[Column] = []
         self.column_of = [0] * len(blocks)
         rank_of_column = []

@@ -28,6 +28,13 @@ class Link(NamedTuple):
     is_main: bool = True  # these come out short and straight
 
 
+class Order(NamedTuple):
+    """What must be in order, from the top down."""
+
+    boxes: tuple[int, ...] = ()  # where they share a rank
+    links_to: tuple[int, ...] = ()  # the links to each of these boxes
+
+
 class Ranking(NamedTuple):
     ranks: list[int]  # of each box
     levels: list[float]  # of each box; within a rank, the least is on top
@@ -35,23 +42,36 @@ class Ranking(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def rank(sections: tuple[int, ...], links: tuple[Link, ...]) -> Ranking:
+def rank(sections: tuple[int, ...], links: tuple[Link, ...], order: Order) -> Ranking:
     """`sections` has a number for each box. Those with a higher one get later ranks.
 
     Sizes play no part, so like blocks share a ranking.
     """
-    placed = _run(_dot_source(sections, links), len(sections) + len(links) > _SURELY_QUICK)
+    lines = _dot_lines(sections, links) + [f"n{at}[ordering=in]" for at in order.links_to]
+    ranking = _ranked(lines, len(sections), links)
+    piles: dict[int, list[int]] = {}
+    for at in order.boxes:
+        piles.setdefault(ranking.ranks[at], []).append(at)
+    if all(pile == sorted(pile, key=ranking.levels.__getitem__) for pile in piles.values()):
+        return ranking
+    chains = ("->".join(f"n{at}" for at in pile) for pile in piles.values() if len(pile) > 1)
+    lines += [f"{{rank=same;{chain}[style=invis]}}" for chain in chains]
+    return _ranked(lines, len(sections), links)
+
+
+def _ranked(lines: list[str], count: int, links: tuple[Link, ...]) -> Ranking:
+    placed = _run("\n".join(["digraph{", *lines, "}"]), count + len(links) > _SURELY_QUICK)
     objects = {each["name"]: each for each in placed["objects"]}
-    centres = [_point(objects[f"n{at}"]["pos"]) for at in range(len(sections))]
+    centres = [_point(objects[f"n{at}"]["pos"]) for at in range(count)]
     xs = sorted({round(x) for x, _ in centres})
     rank_at = {x: at for at, x in enumerate(xs)}
     ranks = [rank_at[round(x)] for x, _ in centres]
-    lines = {edge.get("id"): edge.get("pos") for edge in placed.get("edges", ())}
+    routes = {edge.get("id"): edge.get("pos") for edge in placed.get("edges", ())}
     passing = []
     for at, (source, target, _) in enumerate(links):
         levels = [centres[source][1], centres[target][1]]
         if between := xs[ranks[source] + 1 : ranks[target]]:
-            along, across = zip(*sorted(map(_point, lines[f"e{at}"].split())))
+            along, across = zip(*sorted(map(_point, routes[f"e{at}"].split())))
             levels[1:1] = np.interp(between, along, across).tolist()
         passing.append(levels)
     return Ranking(ranks, [y for _, y in centres], passing)
@@ -62,9 +82,9 @@ def _point(text: str) -> tuple[float, float]:
     return float(x), -float(y)
 
 
-def _dot_source(sections: tuple[int, ...], links: tuple[Link, ...]) -> str:
+def _dot_lines(sections: tuple[int, ...], links: tuple[Link, ...]) -> list[str]:
     lines = [
-        "digraph{rankdir=LR;splines=polyline",
+        "rankdir=LR;splines=polyline",
         'node[shape=box fixedsize=true label=""];edge[dir=none]',
         *(f"n{at}" for at in range(len(sections))),
         *(
@@ -80,7 +100,7 @@ def _dot_source(sections: tuple[int, ...], links: tuple[Link, ...]) -> str:
             lines.append(f"start{section}->n{at}[weight=0 style=invis]")
         if at not in sources and section in following:
             lines.append(f"n{at}->start{following[section]}[weight=0 style=invis]")
-    return "\n".join([*lines, "}"])
+    return lines
 
 
 def _run(source: str, may_be_slow: bool) -> Any:

@@ -20,11 +20,12 @@ from adept.records.iterations import Iteration
 from adept.records.passes import Pass
 from adept.viz.api import present
 from adept.viz.export import outputs, still
-from adept.viz.figure import Figure, check_choice
+from adept.viz.figure import Figure
 from adept.viz.formatting.palette import THEMES, resolve
 from adept.viz.live.board import Board
 from adept.viz.live.history import History
 from adept.viz.live.layers import Layer
+from adept.viz.options import Options, check_choice
 
 if TYPE_CHECKING:
     from adept.viz.live.widget import JupyterView, MarimoView
@@ -100,7 +101,7 @@ class Watch:
         """The stepper on the first iteration that went non-finite, or else on the last."""
         from adept.viz.widget import BackwardView  # scripts need no ipywidgets
 
-        return BackwardView(present(self._kept_pass(), depth, direction))
+        return BackwardView(present(self._kept_pass(), Options(depth=depth, direction=direction)))
 
     def graph(
         self,
@@ -112,7 +113,8 @@ class Watch:
         color_by: str = "step",
     ) -> Figure:
         """The iteration that `open` shows, as a figure like that of `adept.viz.graph`."""
-        shown = present(self._kept_pass(), depth, direction, is_figure=True)
+        options = Options(depth=depth, direction=direction, is_figure=True)
+        shown = present(self._kept_pass(), options)
         return Figure(shown, step, theme, color_by)
 
     def svg(self, *, theme: str = "light") -> str:

@@ -12,13 +12,16 @@ from adept.viz.model.memory import Memory
 from adept.viz.model.numbers import Numbers
 from adept.viz.model.parameters import Parameter, find_parameters
 from adept.viz.model.regions import Regions
+from adept.viz.model.symbols import short_names, subscripted
 from adept.viz.model.visits import Visits
+from adept.viz.options import Options
 from adept.viz.scene.outline import FLAT_LIMIT
 
 
 class ViewModel:
-    def __init__(self, record: Pass) -> None:
-        self.record = record
+    def __init__(self, record: Pass, options: Options | None = None) -> None:
+        self.record, self.options = record, options or Options()
+        self.digits = int(self.options.digits)
         self.flow = record.flow
         self.numbers = Numbers(record)
         self.role = record.role
@@ -73,8 +76,13 @@ class ViewModel:
         return bool(self.flow.arrivals)
 
     def name(self, value: Value, width: int | None = None) -> str:
-        name = self.record.title(value)
+        """As it is shown. `record.title` has it as the program spells it."""
+        name = self._short_names.get(value) or subscripted(self.record.title(value))
         return name if width is None else shorten(name, width)
+
+    @functools.cached_property
+    def _short_names(self) -> dict[Value, str]:
+        return short_names(self.record) if self.is_lesson else {}
 
     def can_run(self, call: Call) -> bool:
         """Whether to offer what takes running the call's op again."""

@@ -20,6 +20,9 @@ def is_silenced(line: str) -> bool:
     return line[: next(comments, None)].rstrip().endswith(";")
 
 
+_SWITCHES = ("blank",)  # options that take no value
+
+
 def split(line: str, options: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """The expression, and each option's text by its name. `options` maps flags to names."""
     pieces, name, start, depth = {}, "", 0, 0
@@ -38,7 +41,9 @@ def split(line: str, options: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     found = {name: text.strip().removeprefix("=").strip() for name, text in pieces.items()}
     expression = found.pop("")
     for name, text in found.items():
-        if not text:
+        if name in _SWITCHES:  # what follows one can only be the expression
+            found[name], expression = "", f"{expression} {text}".strip()
+        elif not text:
             raise UsageError(f"--{name} needs a value after it.")
     if not expression and found:  # the options came first
         last = list(found)[-1]

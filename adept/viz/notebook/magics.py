@@ -26,6 +26,7 @@ from adept.viz.notebook.arguments import is_silenced, split
 from adept.viz.notebook.errors import Errors, where
 from adept.viz.notebook.reruns import on_rerun
 from adept.viz.notebook.results import is_dropped
+from adept.viz.options import Options
 from adept.viz.presentation import Presentation
 from adept.viz.widget import BackwardView
 
@@ -36,6 +37,7 @@ _VIEW_OPTIONS = {
     "-d": "depth",
     "--depth": "depth",
     "--inside": "inside",
+    "--digits": "digits",
     "--direction": "direction",
     "--stage": "stage",
 }
@@ -45,6 +47,7 @@ _FIGURE_OPTIONS = {
     "-s": "step",
     "--step": "step",
     "--theme": "theme",
+    "--blank": "blank",
     "--color-by": "color-by",
 }
 
@@ -145,9 +148,9 @@ class Adept(Magics):
         *,
         to_step: bool,
     ) -> Presentation:
-        root, gradient, depth, stage = (
+        root, gradient, depth, stage, digits = (
             self._evaluate(text, names)
-            for text in (expression, *map(options.get, ("gradient", "depth", "stage")))
+            for text in (expression, *map(options.get, ("gradient", "depth", "stage", "digits")))
         )
         variables = live_variables(self._namespace(names))
         with _as_usage_errors(), collector_paused():
@@ -160,9 +163,15 @@ class Adept(Magics):
                 raise UsageError("--stage needs a trace, as in `%backward trace --stage 1`.")
             else:
                 record = self._latest(variables, to_step=to_step)
-            inside = options.get("inside", "").strip("'\"")
-            direction = options.get("direction", "LR")
-            return present(record, depth, direction, inside, is_figure=not to_step)
+            asked = Options(
+                depth=depth,
+                direction=options.get("direction", "LR"),
+                inside=options.get("inside", "").strip("'\""),
+                digits=Options.digits if digits is None else digits,
+                blank="blank" in options,
+                is_figure=not to_step,
+            )
+            return present(record, asked)
 
     def _latest(self, variables: Variables, *, to_step: bool) -> Pass:
         """What a bare magic opens. It prints what that is, where one might expect another."""

@@ -9,10 +9,11 @@ from adept.records.tables import Value
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, tag
+from adept.viz.model.expressions import as_text
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
-from adept.viz.panels.formulas import as_text, gradient_of
+from adept.viz.panels.formulas import gradient_of
 from adept.viz.panels.parts import Panel, amount, note, row, sign, thumbnail
 
 _MOST_MAPS = 3  # on each side

@@ -11,7 +11,6 @@ from adept.backend.base import broadcast_axes
 from adept.records.formulas.notation import sentence
 from adept.records.formulas.parsing import parse
 from adept.records.formulas.simplifying import simplified
-from adept.records.formulas.text import PlainText
 from adept.records.formulas.tree import (
     ABSENT,
     FALSE,
@@ -35,6 +34,7 @@ from adept.records.tables import Arrival, Value
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Content, Markup, join, tag
 from adept.viz.formatting.mathml import MathML
+from adept.viz.model.expressions import as_text
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 
@@ -44,14 +44,7 @@ _THAT_IS = "; that is "  # "…, where u = 3 = 0.5" would read as if it were abo
 _CAVEATS = ("zero_where", "count")  # their conditions are shown only if they can matter
 
 
-def _digits(value: float) -> str:
-    """A short constant in full, and the sign of a zero, which decides that of an infinite slope."""
-    if value == 0 and math.copysign(1, value) < 0:
-        return "−0"
-    return wording.number(value, 6 if float(f"{value:.6g}") == value else 4)
-
-
-as_text, _MATHML = PlainText(_digits).write, MathML(_digits)
+_MATHML = MathML(wording.constant)
 
 
 def reading(value: float) -> Number:

@@ -16,10 +16,11 @@ from adept.records.tables import Arrival
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, tag
+from adept.viz.model.expressions import as_text
 from adept.viz.model.numbers import Kind, Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts
-from adept.viz.panels.formulas import Equation, Formulas, as_text, reading, summed_axes, tensors_in
+from adept.viz.panels.formulas import Equation, Formulas, reading, summed_axes, tensors_in
 from adept.viz.panels.parts import sign, thumbnail
 
 _PRODUCTS = {"@": "@", "outer": "⊗"}

@@ -1,0 +1,86 @@
+"""What a call computed, as a formula in the names of its operands."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+
+from adept.records.formulas.text import PlainText
+from adept.records.formulas.tree import Number, Symbol, Text, Tree, apply
+from adept.records.phrases import shorten
+from adept.records.tables import Call, Value
+from adept.viz.formatting import wording
+
+_OPERATORS = {
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "matmul": "@",
+    "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
+}  # fmt: skip
+_USUAL = {"keepdim": "False", "reduction": "mean", "ignore_index": -100, "label_smoothing": 0}
+_MOST_OPERANDS = 5
+_NAME_WIDTH = 14
+_SLICE = re.compile(r"slice\((-?\w+), (-?\w+), (-?\w+)\)")
+
+as_text = PlainText(wording.constant).write
+
+
+def expression(name_of: Callable[[Value], str], call: Call, value: Value) -> Tree:
+    """Such as `W @ h` or `clamp(x, 0, 1)`. `value` is the result that is meant."""
+    operands = [_operand(name_of, each) for each in call.inputs[:_MOST_OPERANDS]]
+    operands += [Symbol("…")] * (len(call.inputs) > _MOST_OPERANDS)
+    whole = _written_out(call, operands) or _as_function(call, operands)
+    if len(call.results) > 1 and value in call.results:
+        return apply("part", whole, Number(call.results.index(value)))
+    return whole
+
+
+def _operand(name_of: Callable[[Value], str], operand: object) -> Tree:
+    if isinstance(operand, Value):
+        return Symbol(shorten(name_of(operand), _NAME_WIDTH), operand)
+    return Number(operand + 0) if isinstance(operand, int | float) else Symbol(str(operand))
+
+
+def _written_out(call: Call, operands: list[Tree]) -> Tree | None:
+    """With the signs of arithmetic, if there are any for it."""
+    shapes, arguments = [each.shape for each in call.tensors()], call.op.arguments
+    match call.op.name, operands:
+        case "mul", [a, b] if len(shapes) == 2 and all(math.prod(each) > 1 for each in shapes):
+            return apply("⊙", a, b)
+        case name, [a, b] if name in _OPERATORS:
+            return apply(_OPERATORS[name], a, b)
+        case "neg" | "sqrt" | "abs" as name, [a]:
+            return apply(name, a)
+        case "square", [a]:
+            return apply("**", a, Number(2))
+        case "reciprocal", [a]:
+            return apply("/", Number(1), a)
+        case "transpose", [a] if len(shapes[0]) == 2 and len(set(arguments.values())) == 2:
+            return apply("T", a)
+        case "linear", [x, weight, bias] if len(shapes[1]) == 2:
+            product = apply("@", x, apply("T", weight))
+            return product if call.inputs[2] is None else apply("+", product, bias)
+        case "index", [a] if "key" in arguments:
+            return apply("part", a, Text(_subscript(str(arguments["key"]))))
+        case "index", [a, index]:
+            return apply("part", a, index)
+    return None
+
+
+def _subscript(key: str) -> str:
+    def as_written(found: re.Match[str]) -> str:
+        return ":".join(found.groups()).replace("None", "").removesuffix(":") or ":"
+
+    listed = _SLICE.sub(as_written, key.removeprefix("(").removesuffix(")"))
+    return listed.removesuffix(",").removesuffix(", Ellipsis").replace("Ellipsis", "…")
+
+
+def _as_function(call: Call, operands: list[Tree]) -> Tree:
+    while operands and call.inputs[len(operands) - 1] is None:
+        operands = operands[:-1]
+    first = next(call.tensors(), None)
+    usual = _USUAL | {"dims": str(tuple(range(len(first.shape) if first else 0)))}
+    for name, given in call.op.arguments.items():
+        if given not in (usual.get(name), "None"):
+            text = re.sub(r"^\((-?\d+),\)$", r"\1", str(given)).removeprefix("adept.")
+            operands.append(Text(f"{'dim' if name == 'dims' else name}={text}"))
+    return apply("call", Symbol(call.op.name), *operands)

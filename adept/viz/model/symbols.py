@@ -1,0 +1,56 @@
+"""Names as they are written on a blackboard: with subscripts, and short."""
+
+from __future__ import annotations
+
+import itertools
+import re
+
+from adept.records.passes import Pass
+from adept.records.sources import source_of
+from adept.records.tables import Value
+from adept.viz.model.expressions import as_text, expression
+
+# A letter, or d and a letter, then digits; but no attribute, so that fc.w1 stays a path.
+_NUMBERED = re.compile(r"(?<![\w.])(d?[^\W\d_])_?(\d+)(?![\w(])")
+_LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_LONGEST_UNNAMED = 10
+
+
+def subscripted(name: str) -> str:
+    return _NUMBERED.sub(lambda found: found[1] + found[2].translate(_LOWERED), name)
+
+
+def _is_unnamed(record: Pass, value: Value) -> bool:
+    """Whether it is a result that goes by its expression, or by its op, for want of a name."""
+    call, title = record.makers.get(value), record.title(value)
+    if call is None or value in record.gradient_names:
+        return False
+    source = source_of(call.site)
+    is_expression = not title.isidentifier() and title == source.text[slice(*source.span)]
+    return is_expression or title == call.op.name
+
+
+def short_names(record: Pass) -> dict[Value, str]:
+    """For each unnamed result its expression; or v₁, v₂ and so on, if that is too long."""
+    taken = {
+        subscripted(record.title(value))
+        for value in record.values
+        if not _is_unnamed(record, value)
+    }
+    letter = next((each for each in "vut" if not any(n[:1] == each for n in taken)), "v")
+    numbered = (subscripted(f"{letter}{number}") for number in itertools.count(1))
+    free = (name for name in numbered if name not in taken)
+    is_out = len(record.roots) == 1 and "out" not in taken
+    names: dict[Value, str] = {}
+
+    def name_of(value: Value) -> str:
+        return names.get(value) or subscripted(record.title(value))
+
+    for call in record.calls:
+        for value in (each for each in call.results if _is_unnamed(record, each)):
+            text = as_text(expression(name_of, call, value))
+            if len(text) > _LONGEST_UNNAMED or text in taken:
+                text = "out" if is_out and value in record.roots else next(free)
+            names[value] = text
+            taken.add(text)
+    return names
