@@ -98,6 +98,13 @@ def test_the_mistake_is_drawn_with_the_shapes_that_led_to_it(shell, capsys, mist
     assert graph(shell, capsys, "%graph failed.adept -d 9")[0] == svg
 
 
+def test_a_folded_layer_that_failed_shows_the_error_and_no_result(shell, capsys):
+    run(shell, SETUP)
+    fail(shell, "nn.Sequential(nn.Conv2d(1, 2, 1), nn.Conv2d(3, 2, 1))(images)")
+    text = all_text(graph(shell, capsys)[0])
+    assert "Conv2d · failed" in text and "ShapeError" in text and "scalar" not in text
+
+
 def test_a_mistake_in_a_model_is_drawn_in_its_module(shell, capsys):
     source = """
 class Net(nn.Module):

@@ -295,8 +295,8 @@ class CardDrawing(NodeDrawing):
 
     def _value(self, phase: CardPhase) -> Markup:
         call = self.card.call
-        if phase.state == "failed" and call is not None:
-            return self._error(self.model.error_at(call) or "")
+        if phase.state == "failed" and (error := labels.error(self.model, self.card)):
+            return self._error(error)
         summary = self.model.numbers.summary(Ref("value", self.card.value))
         if not phase.has_value:
             return self._half("value", None, "pending", "muted")
@@ -309,7 +309,7 @@ class CardDrawing(NodeDrawing):
         return self._half("value", summary, text, colour)
 
     def _gradient(self, phase: CardPhase) -> Markup:
-        if phase.state == "failed" and self.card.call is not None:
+        if phase.state == "failed" and labels.error(self.model, self.card):
             return Markup()
         return self._half("grad", self.gradient(phase), *self._gradient_text(phase))
 

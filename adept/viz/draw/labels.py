@@ -91,8 +91,14 @@ def progress(model: ViewModel, card: Card, phase: CardPhase) -> str:
     return f"{'some' if phase.is_outdated else f'{min(phase.stage, expected):,}'} of {expected:,}"
 
 
+def error(model: ViewModel, card: Card) -> str | None:
+    """What the card shows in place of numbers. A group whose forward raised has no result."""
+    is_cut_short = card.calls and not model.has_backward
+    return model.error_at(card.calls[-1] if is_cut_short else card.call)
+
+
 def subtitle(model: ViewModel, card: Card, ops: str, phase: CardPhase | None) -> str:
-    value, group, call = card.value, card.group, card.call
+    value, group = card.value, card.group
     if group is not None:
         parts = [ops if is_deep(group) else group.detail or ops]
         result = model.name(value)
@@ -100,7 +106,7 @@ def subtitle(model: ViewModel, card: Card, ops: str, phase: CardPhase | None) ->
             parts[0] += f" → {result}"
     else:
         parts = [model.role(value)]
-    if call is not None and model.error_at(call) and not model.has_backward:
+    if error(model, card) and not model.has_backward:
         return f"{parts[0]} · failed"
     received = phase and progress(model, card, phase)
     # Outside a lesson there is room for one of the two, and the count matters while it grows.

@@ -104,7 +104,7 @@ class CardShape:
         )
         least = _NARROWEST_SCALAR if self.is_scalar and self.is_compact else _NARROWEST
         self.width, self.body = max(least, math.ceil(inner) + 2 * PAD), _FULL
-        if model.error_at(card.call):
+        if labels.error(model, card):
             self.width, self.body, self.is_compact = max(self.width, 250), _FAILED, False
         elif self.is_compact:
             self.body = _COMPACT
