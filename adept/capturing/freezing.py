@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from adept.capturing.evaluation.evaluator import EngineEvaluator
 from adept.capturing.freezer import Freezer
 from adept.capturing.gathering import called_models, gather_facts
+from adept.capturing.invocations import invocations_of
 from adept.capturing.logs.entries import LoggedPass
 from adept.capturing.logs.log import Log, previous_backward, producer
 from adept.capturing.loops.turns import turns_of
@@ -84,10 +85,10 @@ class Excerpt:
             freezer.value(asked._current_value())
 
         frozen = []
-        for call, turn in zip(calls, turns_of(calls)):
+        for call, turn, invocation in zip(calls, turns_of(calls), invocations_of(calls)):
             entry, held = producer(logs, call.outputs[0]), saved.get(call)
             frozen.append(each := freezer.call(call, entry.held if entry else (), held is not None))
-            each.turn = turn
+            each.turn, each.invocation = turn, invocation
             if held:
                 freezer.add_arrays(each, held.items())
         roots = [freezer.value(root) for root in backward.roots]

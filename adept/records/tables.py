@@ -129,6 +129,7 @@ class Call:
     # after a promotion.
     seen: Mapping[int, Data] | None = None
     turn: Turn | None = None  # of the innermost loop around it
+    invocation: int = 0  # the same for the ops of one call of a user's function; 0 if unknown
 
     @property
     def results(self) -> Sequence[Value]:

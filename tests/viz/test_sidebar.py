@@ -199,6 +199,16 @@ def test_sums_that_would_cost_too_much_claim_no_number(monkeypatch):
     ]
 
 
+def test_an_inf_shows_at_its_step_even_among_such_sums(monkeypatch):
+    monkeypatch.setattr(parameters, "_MOST_SUMS", 5)
+    w = adept.ones(2, requires_grad=True)
+    with adept.scope("part"):
+        loss = sum(w * (math.inf if turn == 15 else 1) for turn in range(30)).sum()
+    shown = Sidebar(adept.capture(loss))
+    step = shown.model.flow.arrivals[shown.model.parameters[0].value][14].step
+    assert [shown.states(each)["w"] for each in (step - 1, step)] == ["partial", "inf or NaN"]
+
+
 def test_a_turn_of_a_loop_has_the_gradient_of_its_result(sidebar):
     h = w = adept.ones(4, dtype=adept.float64, requires_grad=True)
     for _ in range(40):

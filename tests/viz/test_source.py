@@ -5,6 +5,7 @@ import json
 import random
 import re
 import runpy
+import sys
 
 import pytest
 
@@ -118,9 +119,10 @@ def test_only_statements_that_ran_ops_and_their_headers_are_held(run, tmp_path, 
 LOOPS = """\
 def f(x):
     h = x * 2
-    for t in range(TURNS):
-        h = h * (t + 2)
-        if t in CHOSEN:
+    for t in range({}):
+        {}:
+            h = h * (t + 2)
+        {}:
             h = h * 3
     return h * 5
 w = adept.tensor(1.0, dtype=adept.float64, requires_grad=True)
@@ -133,14 +135,19 @@ def test_the_margin_is_of_this_call_and_this_turn(run, seed):
     chance = random.Random(seed)
     turns = chance.randint(1, 5)
     chosen = [t for t in range(turns) if chance.random() < 0.5]
-    text = LOOPS.replace("TURNS", str(turns)).replace("CHOSEN", str(chosen))
+    if seed % 2:
+        first, second = range(turns), chosen
+        text = LOOPS.format(turns, "with adept.enable_grad()", f"if t in {chosen}")
+    else:
+        first, second = chosen, set(range(turns)) - set(chosen)
+        text = LOOPS.format(turns, f"if t in {chosen}", "else")
     model = ViewModel(adept.capture(run(text)["loss"]))
     ran = []  # call, turn, line and factor of each op
     for call in range(2):
         ran.append((call, None, 2, 2))
         for t in range(turns):
-            ran += [(call, t, 4, t + 2)] + [(call, t, 6, 3)] * (t in chosen)
-        ran.append((call, None, 7, 5))
+            ran += [(call, t, 5, t + 2)] * (t in first) + [(call, t, 7, 3)] * (t in second)
+        ran.append((call, None, 8, 5))
     ran.reverse()
     gradients = [1]
     for *_, factor in ran:
@@ -196,3 +203,31 @@ def test_code_without_source_says_so():
         loss = eval("(w * 2).sum()", variables)
     html = answers.answer(ViewModel(adept.capture(loss)), "backward:1")["backward:1"]["html"]
     assert "source not available" in html
+
+
+BRANCHES = """\
+def f(x, early):
+    if early:
+        return x * 2
+    y = x * 3
+    return y * 5
+loss = f(f(f(adept.tensor(1.0, requires_grad=True), True), False), False)
+"""
+
+
+def test_calls_that_take_other_branches_are_kept_apart(run):
+    model = ViewModel(reloaded(adept.capture(run(BRANCHES)["loss"])))
+    steps = [{line: entry[1] for line, entry in panel(model, n)[1].items()} for n in (1, 3, 5)]
+    assert steps == [{4: 2, 5: 1}, {4: 4, 5: 3}, {3: 5}]
+
+
+def test_under_a_debugger_a_call_begins_where_the_code_goes_back(run):
+    before = sys.gettrace()
+    sys.settrace(lambda *event: None)
+    try:
+        loss = run(BRANCHES)["loss"]
+    finally:
+        sys.settrace(before)
+    model = ViewModel(adept.capture(loss))
+    assert not any(call.invocation for call in model.record.calls)
+    assert {line: entry[1] for line, entry in panel(model, 1)[1].items()} == {4: 2, 5: 1}

@@ -53,6 +53,7 @@ _DTYPES = {code: dtype for dtype, code in DTYPE_CODES.items()}
 _ROLES = {role.value: role for role in Role}
 _WAYS_TO_SAVE = ("kept", "packed", "offloaded", "recomputed")
 _DEEPEST_PLACE = 1000  # Python cannot call modules that are nested further
+_DEEPEST_STATEMENT = 6000  # nor parse a longer chain of `elif`
 _LONGEST_FORMULA, _LONGEST_CODE = 1000, 100_000
 
 
@@ -91,7 +92,7 @@ class Rebuilder:
         self._names = StoredNames()
         self._gradient_names: dict[Value, str] = {}
         self._pass_titles: dict[Call, str] = {}
-        self._depths: dict[Place | None, int] = {None: 0}
+        self._depths: dict[Place | Statement | None, int] = {None: 0}
         self._met: set[Value] = set()  # by the calls so far
         self._stepped: set[Call] = set()
 
@@ -175,7 +176,10 @@ class Rebuilder:
         pairs = (row(each, 2) for each in listed(lines))
         numbered = tuple((count(number), text(line)) for number, line in pairs)
         require(numbered, "it has no line")
-        return Statement(numbered, optional(self._statements, parent), flag(is_loop))
+        statement = Statement(numbered, optional(self._statements, parent), flag(is_loop))
+        self._depths[statement] = self._depths[statement.parent] + 1
+        require(self._depths[statement] <= _DEEPEST_STATEMENT, "blocks are nested too deeply")
+        return statement
 
     def _site(self, cell: Json) -> Site:
         source, qualified_name, body, statement, extent = row(cell, 5)
@@ -334,7 +338,9 @@ class Rebuilder:
         return value
 
     def _call(self, cell: Json) -> Call:
-        op, inputs, outputs, site, scope, grad_enabled, seen, title, turn = row(cell, 9)
+        op, inputs, outputs, site, scope, grad_enabled, seen, title, turn, invocation = row(
+            cell, 10
+        )
         values = self._values
         call = Call(
             op=look_up(self._ops, op),
@@ -348,6 +354,7 @@ class Rebuilder:
             grad_enabled=flag(grad_enabled),
             order=len(self._calls),
             turn=self._turn(turn),
+            invocation=count(invocation),
         )
         require(len(call.outputs) > call.op.caches, "it has no result")
         self._met.update(call.tensors())

@@ -259,6 +259,7 @@ class _Tables:
             [[at, self._reference(data)] for at, data in (call.seen or {}).items()],
             self.texts(self._record.pass_titles.get(call)),
             call.turn and [self.loops(call.turn[0]), call.turn[1]],
+            call.invocation,
         ]
 
     def _step(self, step: StepRecord) -> Json:

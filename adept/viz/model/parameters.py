@@ -141,6 +141,10 @@ class _Histories:
         moments = [Moment(0, "pending")]
         for arrival, norm in zip(flow.arrivals[value][: final - 1], self._so_far(value)):
             moments.append(Moment(arrival.step, _state(norm, "partial"), norm))
+        # Where the sums were not worked out, a part with an inf or NaN still spoils them.
+        parts = flow.arrivals[value][: final - 1] if moments[-1].norm is None else ()
+        if bad := next((x for x in parts if not math.isfinite(x.gradient.norm or 0)), None):
+            moments.append(Moment(max(bad.step, moments[-1].step), "inf or NaN"))
         state = "partial" if value in self._unfinished else "zero" if total == 0 else "done"
         moments.append(Moment(flow.step_of_stage(value, final), _state(total, state), total))
         return list({moment.step: moment for moment in moments}.values())
