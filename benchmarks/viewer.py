@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import gc
+import io
 import json
+import resource
 import statistics
 import subprocess
 import sys
@@ -11,11 +15,12 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import adept
+from adept.viz.layout import ranks
 from adept.viz.panels import banners
-from adept.viz.scene import layout
 from tests.support import jupyter, scenarios
 
 REPEATS = 3
@@ -35,6 +40,34 @@ KEY_TIMES = """async root => {
         times.push(performance.now() - start);
         const explained = root.querySelector(".adept-explanation .adept-formula");
         if (root.dataset.step != step || !explained) throw new Error(`step ${step} is not shown`);
+    }
+    return times;
+}"""
+# Steps that enter another group are timed too. Between steps the page may fetch ahead.
+FOLLOWING_TIMES = """async root => {
+    const times = {same: [], other: []};
+    for (let step = 1; step <= 100; step++) {
+        await new Promise(resolve => setTimeout(resolve, 150));
+        const [start, inside] = [performance.now(), root.dataset.inside];
+        root.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight", bubbles: true}));
+        times[inside === root.dataset.inside ? "same" : "other"].push(performance.now() - start);
+    }
+    return times;
+}"""
+# From a click on a link to an attention that the page does not have, to its cards.
+ENTERING_TIMES = """async (root, groups) => {
+    const times = [];
+    for (const block of [10, 11, 12, 13, 14, 15, 16]) {
+        await new Promise(resolve => setTimeout(resolve, 1500));
+        const link = document.createElement("button");
+        link.dataset.enter = groups[`blocks.${block}.attn`];
+        root.append(link);
+        const start = performance.now();
+        link.click();
+        do await new Promise(requestAnimationFrame);
+        while (root.dataset.inside !== `blocks.${block}.attn`);
+        times.push(performance.now() - start);
+        link.remove();
     }
     return times;
 }"""
@@ -85,6 +118,13 @@ GRAPHS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+EXPORTS: dict[str, Callable[[Any], Any]] = {
+    "distilgpt2, one sentence": one_sentence,
+    "chain of 1,000 ops": partial(chain, ops=1000),
+    "`transformer`, 48 blocks": partial(scenarios.transformer, blocks=48),
+}
+
+
 def open_once(build: Callable[[Any], Any]) -> tuple[float, float, Any]:
     """Seconds to open, the seconds of those spent on diagnoses, and the view."""
     with adept.record():
@@ -97,7 +137,7 @@ def open_once(build: Callable[[Any], Any]) -> tuple[float, float, Any]:
         diagnosing.append(time.perf_counter() - start)
         return findings
 
-    layout._run.cache_clear()
+    ranks.rank.cache_clear()
     gc.collect()
     banners.findings_of = timed
     try:
@@ -131,6 +171,37 @@ def import_milliseconds(module: str) -> float:
     return 1000 * float(subprocess.check_output([sys.executable, "-c", code]))
 
 
+def export_once(name: str) -> None:
+    """Prints a row. It runs in a process of its own, whose peak memory is then the export's."""
+    build = EXPORTS[name]
+    with adept.record():
+        loss, _ = build(adept)
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        start, path = time.perf_counter(), Path(folder, "page.html")
+        adept.viz.graph(loss).save(path)
+        seconds, size = time.perf_counter() - start, path.stat().st_size / 1e6
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts in kB
+    print(f"| {name} | {seconds:.1f} s | {size:.1f} MB | {peak:.2f} GB |")
+
+
+def exporting() -> None:
+    print("\n| HTML of | takes | size | peak memory |\n| --- | ---: | ---: | ---: |", flush=True)
+    for name in EXPORTS:
+        code = f"from benchmarks.viewer import export_once; export_once({name!r})"
+        subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def moving_between_groups(lab: jupyter.Notebook) -> None:
+    view = lab.view("loss, _ = scenarios.transformer(adept, 48)\nview = %backward loss\nview")
+    times = view.evaluate(FOLLOWING_TIMES)
+    same, other = (statistics.median(times[each]) for each in ("same", "other"))
+    print(f"| Key press to updated DOM, 48 blocks, following the step | {same:.1f} ms |")
+    print(f"| The same for a step into another group | {other:.1f} ms |")
+    numbers = "{g.path: g.number for g in view._shown.outline.groups if g.path.endswith('attn')}"
+    waits = view.evaluate(ENTERING_TIMES, ast.literal_eval(lab.evaluate(numbers)))
+    print(f"| Entering a group that the kernel has to draw | {statistics.median(waits):.0f} ms |")
+
+
 def in_the_browser() -> None:
     print("\n| what | time |\n| --- | ---: |")
     with (
@@ -147,6 +218,7 @@ def in_the_browser() -> None:
             lab.wait_until("idle")
         wait = statistics.median(waits[1:])
         print(f"| Running the neuron's cell to its cards on screen, warm | {wait:.0f} ms |")
+        moving_between_groups(lab)
         view = lab.view(CARDS)
         lab.start("import time\ntime.sleep(30)")  # so that no step can have asked the kernel
         times = sorted(view.evaluate(KEY_TIMES))
@@ -161,4 +233,5 @@ def in_the_browser() -> None:
 
 if __name__ == "__main__":
     opening()
+    exporting()
     in_the_browser()

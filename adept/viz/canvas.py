@@ -84,6 +84,7 @@ class Canvas:
             "trail": [group.number for group in self.trail],
             "span": timeline.span(calls[self.group.start : self.group.stop]),
             "picture": self.picture.for_browser(layouts.values()) | {"steady": is_steady},
+            "legend": self.picture.legend,
             "cards": [self._card(card) for card in scene.cards],
             "edges": [
                 *(
@@ -123,17 +124,21 @@ class Canvas:
         if card.is_pill or (card.group and card.calls and not self._is_deep(card)):
             values += [value for call in card.calls for value in call.results]
             values += card.group.leaves() if card.group else ()
-        first, last = span = (runs[0][0], runs[-1][1]) if runs else (0, 0)
-        is_several = timeline.is_backward and first < last and not card.is_pill
         return {
             "name": card.group.label if card.group else self.model.record.title(card.value),
             "value": ids[card.value],
             "values": sorted({ids[value] for value in values}),
-            "span": span if runs else None,
+            "span": (runs[0][0], runs[-1][1]) if runs else None,
             "steps": [step for step, _ in runs] if card.is_pill else None,
             "group": card.group and card.group.number,
             "deep": self._is_deep(card),
             "parent": frames[-1].number if frames else 0,
-            # The question that explains all the steps of a folded card at once.
-            "across": f"across:{first}:{last}" if is_several else None,
+            "across": self.across(card),
         }
+
+    def across(self, card: Card) -> str | None:
+        """The question that explains all the steps of a folded card at once."""
+        runs = self.timeline.runs(card)
+        first, last = (runs[0][0], runs[-1][1]) if runs else (0, 0)
+        is_several = self.timeline.is_backward and first < last and not card.is_pill
+        return f"across:{first}:{last}" if is_several else None

@@ -15,7 +15,7 @@ import traitlets
 
 from adept.records.folders import without_folders
 from adept.records.tables import Value
-from adept.viz import assets, search
+from adept.viz import ahead, assets, places, search
 from adept.viz.export import outputs, still
 from adept.viz.figure import Figure, check_step
 from adept.viz.model.numbers import Ref
@@ -27,10 +27,12 @@ from adept.viz.scene.groups import Group
 from adept.viz.sidebar import questions as sidebar
 
 Reply = dict[str, Any]
+_TRAITS = {"step": "step", "selected": "_selected", "inside": "_inside"}
 
 
-def _encode(shown: Presentation) -> bytes:
-    return json.dumps(shown.for_browser(), separators=(",", ":")).encode()
+def _encode(shown: Presentation, serial: int) -> bytes:
+    """With its `serial`, a scene is news to the page even if Python has sent the same before."""
+    return json.dumps(shown.for_browser() | {"serial": serial}, separators=(",", ":")).encode()
 
 
 def _zipped_slides(figure: Figure) -> bytes:
@@ -63,15 +65,16 @@ class BackwardView(WidgetWithStill):
     _css = assets.styles()
     _scene = traitlets.Bytes().tag(sync=True)  # JSON; as bytes it is not escaped a second time
     _selected = traitlets.Int(-1).tag(sync=True)
+    _inside = traitlets.Int().tag(sync=True)  # the number of the group on show
     steps = traitlets.Int(read_only=True, help="How many steps the pass has.")
     step = traitlets.Int(help="How many steps have run.").tag(sync=True)
 
     def __init__(self, shown: Presentation, /) -> None:
         self._presentation: Presentation | None = shown
-        self._colour = "step"
+        self._colour, self._serial = "step", 0
         # With subshells, the browser's messages arrive on another thread than the user's code.
         self._lock = threading.RLock()
-        super().__init__(_scene=_encode(shown))
+        super().__init__(_scene=_encode(shown, 0), _inside=shown.inside.number)
         self.set_trait("steps", shown.timeline.count)
         self.on_msg(BackwardView._on_message)
 
@@ -87,6 +90,9 @@ class BackwardView(WidgetWithStill):
     def _shown(self) -> Presentation:
         if self._presentation is None:
             raise RuntimeError("This view is closed. Open another with %backward.")
+        if self._presentation.inside.number != self._inside:  # the page has gone elsewhere
+            inside = self._presentation.outline.groups[self._inside]
+            self._presentation = self._presentation.changed(inside=inside)
         return self._presentation
 
     @property
@@ -123,7 +129,8 @@ class BackwardView(WidgetWithStill):
     def enter(self, path: str) -> None:
         """Show one group by itself, such as "blocks.3.attn"; or with "", the whole model."""
         with self._lock:
-            self._enter(folding.to_enter(self._shown.outline, path))
+            group = folding.to_enter(self._shown.outline, path)
+            self._enter(places.group_for(self._shown, {"group": group.number}))
 
     def expand(self, name: str) -> None:
         """Open a module, scope or other group in place, such as "blocks.0"."""
@@ -158,10 +165,11 @@ class BackwardView(WidgetWithStill):
         return f"<BackwardView: {'closed' if shown is None else shown.description}>"
 
     def _show(self, shown: Presentation) -> None:
-        scene = _encode(shown)
+        self._serial += 1
+        scene = _encode(shown, self._serial)
         turned = shown.timeline.is_backward != self._shown.timeline.is_backward
         with self.hold_sync():
-            self._presentation, self._scene = shown, scene
+            self._presentation, self._scene, self._inside = shown, scene, shown.inside.number
             self.set_trait("steps", shown.timeline.count)
             self.step = 0 if turned else self.step
 
@@ -176,8 +184,7 @@ class BackwardView(WidgetWithStill):
             self._show(shown.changed(opened, inside=inside))
 
     def _enter(self, group: Group) -> None:
-        if group is not self._shown.inside:
-            self._show(self._shown.changed(inside=group))
+        self._show(self._shown.changed(inside=group))
 
     def _collapse(self, groups: list[Group]) -> None:
         shown = self._shown
@@ -191,16 +198,16 @@ class BackwardView(WidgetWithStill):
 
     def _reveal(self, value: Value) -> None:
         shown, model = self._shown, self._shown.model
-        card = shown.current.scene.card_of.get(value)
-        if card is None or card.group is not None:
-            self._enter(shown.home(model.record.makers.get(value, value)))
+        cards = shown.current.scene.cards
+        if not any(card.value is value and card.group is None for card in cards):
+            self._enter(places.group_with(shown, value))
         self._selected = model.value_ids[value]
 
     def _on_message(self, message: Reply, buffers: Any) -> None:
         """The browser's state comes this way too: its trait changes get lost after an await."""
         with self._lock:
             if "state" in message:
-                self._take_state(message["state"])
+                self._take_state(message["state"], message["serial"])
                 return
             reply: Reply = {"id": message["id"]}
             try:
@@ -211,35 +218,45 @@ class BackwardView(WidgetWithStill):
             plain = json.loads(json.dumps(reply))  # marimo would send Markup as an object
             self.send(plain, None if content is None else [content])
 
-    def _take_state(self, state: Reply) -> None:
-        self._colour = state["colour"]
-        step = min(state["step"], self.steps)
-        with self._lock_property(step=step, _selected=state["selected"]):  # no echo
-            self.step, self._selected = step, state["selected"]
+    def _take_state(self, state: Reply, serial: int) -> None:
+        """It has only what the page changed, so that it cannot undo what Python just did."""
+        self._colour = state.get("colour", self._colour)
+        traits = {name: state[key] for key, name in _TRAITS.items() if key in state}
+        if serial != self._serial:
+            traits.pop("_inside", None)
+        if "step" in traits:
+            traits["step"] = min(traits["step"], self.steps)
+        with self._lock_property(**traits), self.hold_trait_notifications():  # no echo
+            for name, value in traits.items():
+                setattr(self, name, value)
 
     def _handle(self, request: Reply) -> Reply:
         shown = self._shown
         model, groups = shown.model, shown.outline.groups
         commands: dict[str, Callable[[], None]] = {
-            "expand": lambda: self._expand([groups[request["group"]]]),
-            "enter": lambda: self._enter(groups[request["group"]]),
             "collapse": lambda: self._collapse([groups[request["group"]]]),
             "mode": lambda: self._show(shown.changed(backward=request["mode"] == "backward")),
-            "reveal": lambda: self._reveal(model.record.values[request["value"]]),
         }
         kind = request["kind"]
         if kind == "ask":
             return {"answers": answers.answer(model, request["question"])}
         if kind == "sidebar":
             return {"answers": sidebar.answer(model, shown.outline, request["question"])}
+        if kind == "canvases":
+            group, held = places.group_for(shown, request["place"]), set(request["held"])
+            wanted = [each for each in shown.canvas(group).trail if each.number not in held]
+            canvases = [shown.canvas(each).for_browser() for each in wanted]
+            return {"group": group.number, "canvases": canvases}
+        if kind == "explain":
+            return {"answers": ahead.explain(shown.canvas(groups[request["group"]]))}
         if kind == "targets":
             return {"targets": search.targets(model, shown.outline, shown.timeline.is_backward)}
         if kind == "run":
             return {"step": search.run_until(model, request["condition"], request["step"])}
         if kind == "export":
             figure = Figure(shown, request["step"], "light", request["colour"])
-            wanted = request["format"]
-            content = _zipped_slides(figure) if wanted == "zip" else figure._encode(wanted)
+            ending = request["format"]
+            content = _zipped_slides(figure) if ending == "zip" else figure._encode(ending)
             return {"content": content.encode() if isinstance(content, str) else content}
         commands[kind]()
         return {}

@@ -14,7 +14,8 @@ export interface Actions {
   zoom(factor: number): void;
   selectNext(direction: 1 | -1): void;
   escape(): void;
-  toggleFold(): void;
+  open(): void;
+  up(): void;
   find(): void;
   toggleFullScreen(): void;
   setColour(colour: string): void;
@@ -35,7 +36,8 @@ const KEYS: Record<string, (actions: Actions) => void> = {
   u: (actions) => actions.out(),
   ArrowDown: (actions) => actions.selectNext(1),
   ArrowUp: (actions) => actions.selectNext(-1),
-  Enter: (actions) => actions.toggleFold(),
+  Enter: (actions) => actions.open(),
+  Backspace: (actions) => actions.up(),
   "/": (actions) => actions.find(),
   f: (actions) => actions.fit(),
   "+": (actions) => actions.zoom(ZOOM_STEP),
@@ -52,8 +54,9 @@ export function listenForKeys(root: HTMLElement, actions: Actions): void {
     if (event.key === "Escape") return actions.escape();
     const target = event.target as Element;
     const action = KEYS[event.key.length > 1 ? event.key : event.key.toLowerCase()];
-    if (!action || target.closest("input, select")) return;
-    if (target.closest("button, summary") && (event.key === "Enter" || event.key === " ")) return;
+    if (!action || target.closest("input:not([type=checkbox]), select")) return;
+    if (target.closest("button, summary, input") && (event.key === "Enter" || event.key === " "))
+      return;
     event.preventDefault();
     action(actions);
   });

@@ -27,6 +27,11 @@ export class Answers {
     return answer as Answer | undefined;
   }
 
+  /** Whether the answer is here, or can be asked for. Offer nothing for which it is not. */
+  offers(question: string): boolean {
+    return this.host.hasKernel || this.known.has(question);
+  }
+
   /** An answer's markup, or why it is not here. */
   html(question: string): string {
     return (

@@ -1,38 +1,43 @@
 /** Questions about the cards on show. */
-import type { Card, Scene } from "./protocol";
+import type { Canvas, Card, Place, Span } from "./protocol";
 
-/** The card that runs a step. */
-export function cardAt({ cards }: Scene, step: number): Card | undefined {
-  return cards.find(({ span, steps }) =>
-    steps ? steps.includes(step) : span && span[0] <= step && step <= span[1],
-  );
+export function holds(span: Span | null, step: number): boolean {
+  return span !== null && span[0] <= step && step <= span[1];
 }
 
-export function cardOf({ cards }: Scene, value: number): Card | undefined {
+/** The card that runs a step. */
+export function cardAt({ cards }: Canvas, step: number): Card | undefined {
+  return cards.find(({ span, steps }) => (steps ? steps.includes(step) : holds(span, step)));
+}
+
+export function cardOf({ cards }: Canvas, value: number): Card | undefined {
   return (
     cards.find((card) => card.value === value) ?? cards.find((card) => card.values.includes(value))
   );
 }
 
-/** The next step at which a card on show is done. */
-export function stepOver(scene: Scene, step: number): number {
-  const card = cardAt(scene, step + 1);
-  return card?.span && !card.steps ? card.span[1] : step + 1;
+/** The index of the card that shows a place, or hides it; -1 if there is none. */
+export function cardFor(canvas: Canvas, place: Place): number {
+  const { cards } = canvas;
+  if ("step" in place) return cards.indexOf(cardAt(canvas, place.step)!);
+  if ("value" in place) return cards.indexOf(cardOf(canvas, place.value)!);
+  if ("group" in place) return -1;
+  return cards.findLastIndex(({ group, parent }) => group === place.card || parent === place.card);
 }
 
 /** The next step at which the card or the open group around `step` is done. */
-export function stepOut(scene: Scene, step: number): number {
-  const [current, next] = [cardAt(scene, step), cardAt(scene, step + 1)];
+export function stepOut(canvas: Canvas, step: number): number | undefined {
+  const [current, next] = [cardAt(canvas, step), cardAt(canvas, step + 1)];
   const spans = [
     current?.span,
-    current && scene.frames[current.parent],
-    next && scene.frames[next.parent],
+    current && canvas.frames[current.parent],
+    next && canvas.frames[next.parent],
   ];
-  return spans.find((span) => span && span[1] > step)?.[1] ?? scene.steps;
+  return spans.find((span) => span && span[1] > step)?.[1];
 }
 
 /** The card after the selected one, in the order of backward, or the one before. */
-export function neighbour({ cards }: Scene, selected: number, direction: 1 | -1): Card {
+export function neighbour({ cards }: Canvas, selected: number, direction: 1 | -1): Card {
   const distinct = cards.filter(
     (card, at) => cards.findIndex((c) => c.value === card.value) === at,
   );

@@ -66,7 +66,7 @@ export class Elements {
     this.whole.hidden = !this.window;
     const isNew = setMarkup(this.grid, this.answers.html(question));
     if (isNew) this.hint();
-    const hasTerms = this.picked !== null && this.stage > 0;
+    const hasTerms = this.picked !== null && this.hasTerms;
     const terms = hasTerms
       ? this.answers.html(`terms:${this.value}:${this.stage}:${this.picked}`)
       : "";
@@ -114,9 +114,17 @@ export class Elements {
     scroller.scrollLeft += clamp(0, box.right - right + MARGIN, box.left - view.left - MARGIN);
   }
 
+  private get hasTerms(): boolean {
+    return this.stage > 0 && this.answers.offers(`terms:${this.value}:${this.stage}:0`);
+  }
+
+  private offers(window: Window): boolean {
+    return this.answers.offers(["grid", this.value, 0, ...window].join(":"));
+  }
+
   private hint(): void {
-    const pickable = this.stage && this.answer?.rows && !this.answer.pooled;
-    const zoom = this.answer?.pooled ? "Click a cell to zoom in." : "";
+    const pickable = this.hasTerms && this.answer?.rows && !this.answer.pooled;
+    const zoom = this.answer?.pooled && this.offers([0, 1, 0, 1]) ? "Click a cell to zoom in." : "";
     this.readout.textContent = pickable ? "Click an element for the terms that make it up." : zoom;
     this.readout.classList.add("adept-muted");
   }
@@ -144,7 +152,8 @@ export class Elements {
       this.showWindow([slice * rows, (slice + 1) * rows, 0, columns]);
     };
     for (const box of boxes) box.addEventListener("input", onInput);
-    const slice = boxes.length ? ["[", ...boxes.flatMap((box) => [box, ","]), " :, :]"] : [];
+    const hasSlices = boxes.length && this.offers([0, rows, 0, columns]);
+    const slice = hasSlices ? ["[", ...boxes.flatMap((box) => [box, ","]), " :, :]"] : [];
     this.controls.replaceChildren(...slice, this.whole);
   }
 
@@ -199,7 +208,8 @@ export class Elements {
     const cell = this.cell();
     if (!cell) return;
     const [[, row, top, bottom], [, column, left, right]] = cell;
-    if (this.answer?.pooled) return this.showWindow([top, bottom, left, right]);
+    const block: Window = [top, bottom, left, right];
+    if (this.answer?.pooled) return this.offers(block) ? this.showWindow(block) : undefined;
     this.pick(row * (this.shape.at(-1) ?? 1) + column);
   }
 

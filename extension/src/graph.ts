@@ -1,7 +1,7 @@
 import { Camera } from "./camera";
 import { cardAt } from "./cards";
 import { element, prefersStillness, svgElement } from "./dom";
-import { at, type Box, type Card, type Layout, type Scene, type Timeline } from "./protocol";
+import { at, type Box, type Canvas, type Card, type Layout, type Timeline } from "./protocol";
 
 interface Slot {
   timeline: Timeline<number>;
@@ -24,7 +24,7 @@ export class Graph {
   private cardSlots: Slot[] = [];
   private layoutSlots: Slot[] = [];
   private cards: SVGGElement[] = [];
-  private scene!: Scene;
+  private canvas!: Canvas;
   private layout: Layout | undefined;
   private step = 0;
   private selected = -1;
@@ -39,24 +39,24 @@ export class Graph {
     this.camera = new Camera(this.root, this.world, () => this.arrange());
   }
 
-  load(scene: Scene, step: number, interest: Card | undefined): void {
-    [this.scene, this.step, this.selected, this.layout] = [scene, step, -1, undefined];
-    this.svg.setAttribute("aria-label", scene.picture.description);
-    this.nodes.innerHTML = scene.picture.cards;
+  load(canvas: Canvas, step: number, interest: Card | undefined): void {
+    [this.canvas, this.step, this.selected, this.layout] = [canvas, step, -1, undefined];
+    this.svg.setAttribute("aria-label", canvas.picture.description);
+    this.nodes.innerHTML = canvas.picture.cards;
     this.cards = [...this.nodes.querySelectorAll<SVGGElement>(".adept-node")];
     this.cardSlots = this.slotsIn(this.nodes);
     for (const card of this.cards) {
       card.setAttribute("role", "button");
       this.cardSlots.push(this.slot(card.dataset.stateSlot, (is) => (card.dataset.state = is)));
     }
-    this.interest = scene.cards.indexOf(interest ?? cardAt(scene, Math.max(step, 1))!);
+    this.interest = canvas.cards.indexOf(interest ?? cardAt(canvas, Math.max(step, 1))!);
     this.arrange();
   }
 
   showStep(step: number): void {
     this.step = step;
     this.draw();
-    const index = this.scene.cards.indexOf(cardAt(this.scene, Math.max(step, 1))!);
+    const index = this.canvas.cards.indexOf(cardAt(this.canvas, Math.max(step, 1))!);
     if (index >= 0) this.bringIntoSight(index, this.neighbourhood(index));
     cancelAnimationFrame(this.pulseFrame);
     this.pulseFrame = requestAnimationFrame(() => this.sendPulses());
@@ -82,6 +82,16 @@ export class Graph {
     }
   }
 
+  /** Point out the card that a link led to; with -1, none. */
+  mark(index: number): void {
+    this.nodes.querySelector(".adept-landed")?.classList.remove("adept-landed");
+    const card = this.cards[index];
+    if (!card) return;
+    card.classList.add("adept-landed");
+    this.bringIntoSight(index);
+    if (!prefersStillness()) card.animate({ opacity: [1, 0.25, 1, 0.25, 1] }, 700);
+  }
+
   describe(index: number): string {
     const parts = this.cards[index]?.querySelectorAll("text") ?? [];
     return [...parts].map((part) => part.textContent).join(", ");
@@ -89,7 +99,7 @@ export class Graph {
 
   /** Take the layout that suits the stage's width. */
   private arrange(): void {
-    const { layouts, steady } = this.scene.picture;
+    const { layouts, steady } = this.canvas.picture;
     const layout = this.camera.choose(layouts);
     if (layout !== this.layout) {
       this.layout = layout;
@@ -107,7 +117,7 @@ export class Graph {
   }
 
   private slot(number: string | undefined, fill: Slot["fill"]): Slot {
-    return { timeline: this.scene.picture.timelines[Number(number)]!, shown: -1, fill };
+    return { timeline: this.canvas.picture.timelines[Number(number)]!, shown: -1, fill };
   }
 
   private slotsIn(layer: SVGGElement): Slot[] {
@@ -117,7 +127,7 @@ export class Graph {
   }
 
   private draw(): void {
-    const { fragments } = this.scene.picture;
+    const { fragments } = this.canvas.picture;
     for (const slot of [...this.cardSlots, ...this.layoutSlots]) {
       const wanted = at(slot.timeline, this.step);
       if (wanted !== slot.shown) slot.fill(fragments[(slot.shown = wanted)]!);
@@ -126,7 +136,7 @@ export class Graph {
 
   private reach(start: number, from: 0 | 1): Set<number> {
     const next = new Map<number, number[]>();
-    for (const edge of this.scene.edges) {
+    for (const edge of this.canvas.edges) {
       const ends = next.get(edge[from]) ?? [];
       ends.push(edge[1 - from]!);
       next.set(edge[from], ends);
@@ -139,7 +149,7 @@ export class Graph {
   /** A card together with the inputs next to it. */
   private neighbourhood(index: number): Box {
     const own = this.layout!.boxes[index]!;
-    const near = this.scene.edges
+    const near = this.canvas.edges
       .filter(([, target]) => target === index)
       .map(([source]) => this.layout!.boxes[source]!)
       .filter((box) => Math.hypot(box[0] - own[0], box[1] - own[1]) < 480);

@@ -6,12 +6,14 @@ export interface Traits {
   _scene: DataView;
   _selected: number;
   _still: string;
+  _inside: number;
   step: number;
 }
 
 interface Waiter {
   resolve(reply: Reply): void;
   reject(error: Error): void;
+  quietly: boolean;
 }
 
 const PATIENCE = 900;
@@ -27,10 +29,11 @@ export class KernelHost implements Host {
   private waiting = new Map<string, Waiter>();
   private prefix = Math.random().toString(36).slice(2); // other views share the model's messages
   private count = 0;
+  private serial = 0;
   private gone = false;
   private complained = false;
   private reportTimer: number | undefined;
-  private unreported: State | undefined;
+  private unreported: Partial<State> | undefined;
 
   constructor(
     private model: AnyModel<Traits>,
@@ -41,7 +44,7 @@ export class KernelHost implements Host {
       (message: Reply & { id: string; error?: string }, buffers: DataView[]) => {
         const waiter = this.waiting.get(message.id);
         this.waiting.delete(message.id);
-        if (this.complained && !this.waiting.size) {
+        if (this.complained && [...this.waiting.values()].every((each) => each.quietly)) {
           this.complained = false;
           this.onStatus("");
         }
@@ -52,23 +55,29 @@ export class KernelHost implements Host {
     for (const event of ["comm_live_update", "comm:close"]) model.on(event, () => this.lose());
   }
 
-  request(request: Request): Promise<Reply> {
+  request(request: Request, quietly = false): Promise<Reply> {
     if (this.gone || isDisconnected(this.el)) return Promise.reject(new Error(GONE));
     this.flush();
     const id = `${this.prefix}-${this.count++}`;
     setTimeout(() => {
-      if (!this.waiting.has(id)) return;
+      if (quietly || !this.waiting.has(id)) return;
       this.complained = true;
       this.onStatus(BUSY);
     }, PATIENCE);
     return new Promise((resolve, reject) => {
-      this.waiting.set(id, { resolve, reject });
+      this.waiting.set(id, { resolve, reject, quietly });
       this.model.send({ id, request });
     });
   }
 
-  report(state: State): void {
-    this.unreported = { ...state };
+  /** Python has chosen what is on show, which overrules where the page had gone before. */
+  takeScene(serial: number): void {
+    this.serial = serial;
+    delete this.unreported?.inside;
+  }
+
+  report(change: Partial<State>): void {
+    this.unreported = { ...this.unreported, ...change };
     this.reportTimer ??= setTimeout(() => this.flush(), REPORT_DELAY);
   }
 
@@ -77,9 +86,10 @@ export class KernelHost implements Host {
     clearTimeout(this.reportTimer);
     this.reportTimer = this.unreported = undefined;
     if (!state) return;
-    this.model.set("step", state.step);
-    this.model.set("_selected", state.selected);
-    if (!this.gone) this.model.send({ state });
+    if (state.step !== undefined) this.model.set("step", state.step);
+    if (state.selected !== undefined) this.model.set("_selected", state.selected);
+    if (state.inside !== undefined) this.model.set("_inside", state.inside);
+    if (!this.gone) this.model.send({ state, serial: this.serial });
   }
 
   private lose(): void {

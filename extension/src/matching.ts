@@ -32,12 +32,18 @@ export function nextPlace({ steps }: Target, step: number): number {
 
 export class Index {
   private entries: { target: Target; names: string[]; text: string }[];
+  private labels: Set<string>;
 
   constructor(targets: Target[]) {
+    this.labels = new Set(targets.map(({ label }) => label));
     this.entries = targets.map((target) => {
       const names = [target.label, ...target.aliases].map(plain);
       return { target, names, text: `${names.join(" ")} ${plain(target.detail)}` };
     });
+  }
+
+  has(label: string): boolean {
+    return this.labels.has(label);
   }
 
   ofKind(kind: Target["kind"]): Target[] {

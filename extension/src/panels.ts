@@ -2,14 +2,14 @@ import { Answers } from "./answers";
 import { cardAt } from "./cards";
 import { element, setMarkup } from "./dom";
 import { Inspector } from "./inspector";
-import type { Card, Host, Scene, State, StepAnswer } from "./protocol";
+import type { Canvas, Card, Host, Scene, State, StepAnswer } from "./protocol";
 import { Source } from "./source";
 
 /** What is under the graph: the step's explanation, one tensor, and the memory in use. */
 export class Panels {
   readonly root = element("div", { class: "adept-panels" });
   readonly memory = element("div", { class: "adept-memory" });
-  private answers: Answers;
+  readonly answers: Answers;
   private inspector: Inspector;
   readonly source: Source;
   private context = element("div", { class: "adept-context" });
@@ -26,7 +26,7 @@ export class Panels {
   private whole = false;
 
   constructor(
-    private host: Host,
+    host: Host,
     onAnswer: () => void,
     private speak: (text: string) => void,
   ) {
@@ -49,8 +49,8 @@ export class Panels {
     this.followUp = question;
   }
 
-  show(scene: Scene, { step, selected }: State): void {
-    const card = cardAt(scene, step);
+  show(scene: Scene, canvas: Canvas, { step, selected }: State): void {
+    const card = cardAt(canvas, step);
     const across = card?.span?.[1] === step ? card.across : null;
     const whole = this.whole && across !== null;
     const question = whole ? across : `${scene.mode}:${step}`;
@@ -84,7 +84,7 @@ export class Panels {
         element("b", {}, name),
       ),
       done ? link(whole ? "Last op" : "All ops", { "data-whole": String(!whole) }) : "",
-      this.host.hasKernel ? link("Open", { "data-enter": group }) : "",
+      link("Open", { "data-enter": group }),
     ).outerHTML;
   }
 }

@@ -58,11 +58,8 @@ export interface Bar {
   title: string;
 }
 
-export interface Scene {
-  mode: Mode;
-  hasBackward: boolean;
-  hasTensors: boolean;
-  steps: number;
+/** One group, drawn. */
+export interface Canvas {
   group: number;
   path: string;
   breadcrumb: string;
@@ -72,15 +69,32 @@ export interface Scene {
   cards: Card[];
   edges: [source: number, target: number][];
   frames: Record<number, Span | null>;
+  /** For colouring by gradient size. */
+  legend: string;
+}
+
+/** Where a link leads: into a `group`, or to the card of a step, a value or a folded group. */
+export type Place = { group: number } | { step: number } | { value: number } | { card: number };
+
+/** The pass in one direction and folding, with the canvas that Python has on show. */
+export interface Scene extends Canvas {
+  mode: Mode;
+  hasBackward: boolean;
+  hasTensors: boolean;
+  steps: number;
+  /** Those around it; in a file, all. */
+  canvases: Canvas[];
   bars: Bar[];
   blocks: Block[];
   /** Answers for the outline and the Parameters table; null if the graph has no groups. */
   sidebar: Record<string, unknown> | null;
   banners: string;
   notice: string;
-  legends: { gradient: string; heat: string };
+  heatLegend: string;
   answers: Record<string, unknown>;
   targets?: Target[];
+  /** What a file had no room for. */
+  omitted?: string;
 }
 
 /** Something that the search box finds. It may be in several places, as an op is. */
@@ -126,14 +140,16 @@ export interface GridAnswer extends Html {
 
 export type Request =
   | { kind: "ask" | "sidebar"; question: string }
-  | { kind: "enter" | "expand" | "collapse"; group: number }
+  | { kind: "explain" | "collapse"; group: number }
   | { kind: "mode"; mode: Mode }
-  | { kind: "reveal"; value: number }
+  | { kind: "canvases"; place: Place; held: number[] }
   | { kind: "targets" }
   | { kind: "run"; condition: string; step: number }
   | { kind: "export"; format: string; step: number; colour: string };
 
 export interface Reply {
+  group?: number;
+  canvases?: Canvas[];
   answers?: Record<string, unknown>;
   targets?: Target[];
   step?: number;
@@ -144,14 +160,17 @@ export interface State {
   step: number;
   /** A value's number, or -1. */
   selected: number;
+  /** The group on show. */
+  inside: number;
   colour: string;
 }
 
 /** Where the viewer gets its data: a kernel, or an exported file. */
 export interface Host {
   readonly hasKernel: boolean;
-  request(request: Request): Promise<Reply>;
-  report(state: State): void;
+  /** With `quietly`, the user is not told if it takes long. */
+  request(request: Request, quietly?: boolean): Promise<Reply>;
+  report(change: Partial<State>): void;
 }
 
 export function at<T>(timeline: Timeline<T>, step: number): T {

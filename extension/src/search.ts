@@ -1,7 +1,7 @@
 import { element } from "./dom";
 import { Index, nextPlace } from "./matching";
 import { hang } from "./menu";
-import type { Target } from "./protocol";
+import type { Card, Host, Scene, Target } from "./protocol";
 
 const MOST_ROWS = 8;
 const EXAMPLE = "step.upstream.norm() < 1e-6";
@@ -11,12 +11,10 @@ export interface Searched {
   /** Whether Python is there to evaluate a condition. */
   readonly hasConditions: boolean;
   readonly position: { step: number; steps: number };
-  /** All that can be found; until that has come, what is on show. */
-  targets(): Target[];
-  readonly isListing: boolean;
+  readonly cards: Card[];
   /** Show one of a target's places. With `run`, also go to its step. */
   visit(target: Target, place: number, run: boolean): void;
-  jump(step: number): void;
+  runTo(step: number): void;
   runUntil(condition: string): Promise<void>;
 }
 
@@ -48,7 +46,11 @@ export class Search {
     this.options,
     this.note,
   );
-  private indexes = new WeakMap<Target[], Index>();
+  /** All that the pass has; undefined until it is here. */
+  private index: Index | undefined;
+  private listing: Promise<void> | undefined;
+  /** Why there is no index. */
+  private excuse = "";
   private rows: Row[] = [];
   private current = 0;
   /** Where the last choice led, so that Enter again goes on from there. */
@@ -57,7 +59,10 @@ export class Search {
   /** An Enter that came before the targets did, and whether it was to run. */
   private early: boolean | undefined;
 
-  constructor(private viewer: Searched) {
+  constructor(
+    private viewer: Searched,
+    private host: Host,
+  ) {
     this.root = element("div", { class: "adept-dropdown adept-search" }, this.box, this.list);
     this.box.addEventListener("input", () => {
       this.visited = undefined;
@@ -75,16 +80,59 @@ export class Search {
     this.open();
   }
 
-  /** The targets have changed. */
-  refresh(): void {
+  load({ targets }: Scene): void {
+    this.index = targets && new Index(targets);
+    this.listing = this.visited = undefined;
+  }
+
+  /** Ask for the index, unless that has been done. */
+  prepare(): Promise<void> {
+    if (this.index) return Promise.resolve();
+    if (this.listing) return this.listing;
+    this.excuse = "Asking the kernel…";
+    const listing: Promise<void> = this.host.request({ kind: "targets" }, true).then(
+      ({ targets }) => {
+        if (this.listing !== listing) return;
+        this.index = new Index(targets!);
+        this.refresh();
+      },
+      (error: Error) => {
+        this.excuse = error.message;
+        this.refresh();
+      },
+    );
+    return (this.listing = listing);
+  }
+
+  private refresh(): void {
     const run = this.early;
-    if (!this.list.hidden) this.open();
-    if (run !== undefined && !this.list.hidden) this.choose(0, run);
+    if (this.list.hidden) return;
+    this.open();
+    if (run !== undefined) this.choose(0, run);
+  }
+
+  /** The cards on show are found with no index, also those of groups that were made after it. */
+  private matches(text: string): Target[] {
+    const { step } = this.viewer.position;
+    const unlisted = this.viewer.cards.filter(({ name }) => !this.index?.has(name));
+    const shown = unlisted.map(({ name, span, value, group }): Target => {
+      const [steps, items] = [[span?.[0] ?? -1], [group ?? value]];
+      return {
+        kind: group ? "group" : "tensor",
+        label: name,
+        detail: "",
+        aliases: [],
+        steps,
+        items,
+      };
+    });
+    return [...(this.index?.find(text, step) ?? []), ...new Index(shown).find(text, step)];
   }
 
   private open(): void {
+    void this.prepare();
     const text = this.box.value.trim();
-    const found = text ? this.index().find(text, this.viewer.position.step) : [];
+    const found = text ? this.matches(text) : [];
     const rows = text
       ? [
           ...this.stepRows(text),
@@ -95,18 +143,10 @@ export class Search {
     const more = found.length - MOST_ROWS;
     const hint = "Enter runs to it; Shift + Enter only shows it.";
     const note = more > 0 ? `${more.toLocaleString("en")} more. ${hint}` : found.length ? hint : "";
-    const none = this.viewer.isListing
-      ? "Asking the kernel…"
-      : `Nothing in this pass matches “${text}”.`;
+    const none = this.index ? `Nothing in this pass matches “${text}”.` : this.excuse;
     this.early = undefined;
-    this.options.ariaBusy = String(this.viewer.isListing);
+    this.options.ariaBusy = String(!this.index);
     this.show(rows, rows.length || !text ? note : none);
-  }
-
-  private index(): Index {
-    const targets = this.viewer.targets();
-    if (!this.indexes.has(targets)) this.indexes.set(targets, new Index(targets));
-    return this.indexes.get(targets)!;
   }
 
   private suggestions(): Row[] {
@@ -115,7 +155,7 @@ export class Search {
       this.open();
     };
     const condition = { label: "A Python condition", detail: EXAMPLE, choose: write };
-    const trouble = this.index().ofKind("trouble");
+    const trouble = this.index?.ofKind("trouble") ?? [];
     return [
       ...trouble.map((target) => this.rowOf(target)),
       ...(this.viewer.hasConditions ? [condition] : []),
@@ -126,7 +166,7 @@ export class Search {
     const step = Number(/^step (\d[\d,]*)$/i.exec(text)?.[1]?.replaceAll(",", ""));
     if (!(step <= this.viewer.position.steps)) return [];
     const label = `Step ${step.toLocaleString("en")}`;
-    return [{ label, detail: "", choose: () => this.viewer.jump(step) }];
+    return [{ label, detail: "", choose: () => this.viewer.runTo(step) }];
   }
 
   private conditionRows(text: string): Row[] {
@@ -191,7 +231,7 @@ export class Search {
 
   private choose(at: number, run: boolean): void {
     const row = this.rows[at];
-    if (!row && this.viewer.isListing) this.early = run;
+    if (!row && !this.index) this.early = run;
     if (!row) return;
     this.close();
     row.choose(run);

@@ -57,7 +57,7 @@ export class Toolbar {
     step.classList.add("adept-primary");
     this.folding = [
       control("Over", "Step over the folded card", "O", () => actions.over()),
-      control("Out", "Step out of the open group", "U", () => actions.out()),
+      control("Out", "Step out of the group", "U", () => actions.out()),
     ];
     this.player = button("Play", { class: "adept-player", title: "Play or pause (Space)" }, () =>
       actions.play(),
@@ -95,7 +95,7 @@ export class Toolbar {
   }
 
   load(scene: Scene): void {
-    const folds = scene.cards.some((card) => card.group !== null || card.parent);
+    const folds = scene.group || scene.cards.some((card) => card.group !== null || card.parent);
     for (const control of this.folding) control.hidden = !folds;
     this.mode.show(scene.mode);
     this.mode.root.hidden = !scene.hasBackward;

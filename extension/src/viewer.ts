@@ -1,11 +1,13 @@
 import { type Actions, listenForKeys } from "./actions";
-import { cardAt, cardOf, neighbour, stepOut, stepOver } from "./cards";
+import { Ahead } from "./ahead";
+import { cardAt, cardFor, cardOf, neighbour } from "./cards";
 import { clamp, download, element, hasFocus, noteMarkup, setMarkup } from "./dom";
 import { arrange } from "./frame";
 import { Graph } from "./graph";
 import { Message } from "./message";
+import { Navigator } from "./navigator";
 import { Panels } from "./panels";
-import type { Card, Host, Mode, Reply, Request, Scene, State, Target } from "./protocol";
+import type { Canvas, Card, Host, Mode, Reply, Request, Scene, State, Target } from "./protocol";
 import { Scrubber } from "./scrubber";
 import { Search, type Searched } from "./search";
 import { Sidebar } from "./sidebar";
@@ -14,7 +16,10 @@ import { Toolbar } from "./toolbar";
 const PLAY_INTERVAL = 1000;
 const LINKS = ["goto", "inspect", "reveal", "ask", "whole", "more", "enter", "collapse"];
 
-/** The whole viewer. It steps by itself, and asks its host only for layouts and deep detail. */
+/** What the canvas does at a step: enter its group, only leave those it is not in, or nothing. */
+type Move = "follow" | "over" | "stay";
+
+/** The whole viewer. It steps by itself, and asks its host only for canvases and deep detail. */
 export class Viewer implements Actions, Searched {
   readonly root = element("div", {
     class: "adept-view adept-themed",
@@ -22,22 +27,21 @@ export class Viewer implements Actions, Searched {
     "aria-label": "Backward pass. Right and left arrows step; up and down arrows select a card.",
   });
   readonly message = new Message();
-  private state: State = { step: 0, selected: -1, colour: "step" };
+  private state: State = { step: 0, selected: -1, inside: 0, colour: "step" };
   private toolbar: Toolbar;
   private panels: Panels;
   private sidebar: Sidebar;
-  private search = new Search(this);
-  isListing = false;
-  private found: Target[] | undefined;
+  private search: Search;
   private graph = new Graph();
   private scrubber = new Scrubber((step) => this.jump(step));
   private banners = element("div", { class: "adept-banners" });
-  private breadcrumb = element("nav", { class: "adept-breadcrumb", "aria-label": "Group on show" });
+  private navigator: Navigator;
+  private ahead: Ahead;
+  private omitted = element("p", { class: "adept-omitted" });
   private legend = element("div");
   private spoken = element("div", { class: "adept-spoken", "aria-live": "polite" });
   private scene!: Scene;
-  /** The value to keep in sight when the next layout arrives. */
-  private anchor: number | undefined;
+  private clicked: Canvas | undefined;
   private playTimer: number | undefined;
   private release: () => void;
 
@@ -45,17 +49,31 @@ export class Viewer implements Actions, Searched {
     const speak = (text: string) => (this.spoken.textContent = text);
     this.panels = new Panels(host, () => this.showPanels(), speak);
     this.sidebar = new Sidebar(host);
+    this.search = new Search(this, host);
     this.toolbar = new Toolbar(this, this.search.root, host.hasKernel);
+    this.navigator = new Navigator(host, {
+      showCanvas: (canvas) => this.showCanvas(canvas),
+      land: (place) => this.graph.mark(cardFor(this.canvas, place)),
+      complain: (error) => this.message.flash(error.message),
+      step: () => this.state.step,
+    });
+    this.ahead = new Ahead(
+      host,
+      this.panels.answers,
+      this.search,
+      this.navigator,
+      () => this.position,
+    );
     this.graph.root.append(this.message.root);
     this.release = arrange(this.root, {
       toolbar: this.toolbar.root,
       banners: this.banners,
       side: [this.sidebar.root],
-      heading: [this.sidebar.toggle, this.breadcrumb],
+      heading: [this.sidebar.toggle, this.navigator.breadcrumb, this.navigator.following],
       stage: this.graph.root,
       scrubber: this.scrubber.root,
       panels: this.panels.root,
-      footer: [this.panels.memory, this.legend],
+      footer: [this.panels.memory, this.legend, this.omitted],
     });
     this.root.append(this.spoken);
     listenForKeys(this.root, this);
@@ -64,10 +82,6 @@ export class Viewer implements Actions, Searched {
       this.toolbar.showFullScreen(this.root.matches(":fullscreen")),
     );
     this.root.addEventListener("click", (event) => this.onClick(event));
-    this.root.addEventListener("dblclick", (event) => {
-      const card = this.cardUnder(event);
-      if (card?.group) this.refold("enter", card.group, card.value);
-    });
     // A notebook moves the focus to the cell on a click, unless it is inside already.
     this.root.addEventListener("pointerdown", () => {
       if (!hasFocus(this.root)) this.root.focus({ preventScroll: true });
@@ -76,7 +90,7 @@ export class Viewer implements Actions, Searched {
 
   load(scene: Scene, state: Partial<State>): void {
     this.scene = scene;
-    this.found = scene.targets;
+    this.search.load(scene);
     Object.assign(this.state, state);
     this.state.step = Math.min(this.state.step, scene.steps);
     this.panels.load(scene);
@@ -85,21 +99,20 @@ export class Viewer implements Actions, Searched {
     this.toolbar.load(scene);
     this.scrubber.load(scene);
     this.sidebar.load(scene);
-    this.sidebar.showGroup(scene);
     setMarkup(this.banners, scene.banners);
-    setMarkup(this.breadcrumb, scene.breadcrumb);
-    this.graph.load(scene, this.state.step, cardOf(this.scene, this.anchor ?? this.state.selected));
-    this.anchor = undefined;
-    this.graph.select(this.selectedIndex());
+    this.omitted.textContent = scene.omitted ?? "";
     this.message.hold(scene.notice);
-    this.showColour();
+    this.navigator.load(scene, this.state.inside);
     this.showStep();
+    this.ahead.startOver();
   }
 
   /** Take on a change that was made elsewhere: in Python, or in another view of this widget. */
-  follow({ step = this.state.step, selected = this.state.selected }: Partial<State>): void {
+  follow(change: Partial<State>): void {
+    const { step, selected, inside } = { ...this.state, ...change };
+    if (inside !== this.state.inside) this.navigator.visit({ group: inside });
     if (selected !== this.state.selected) this.showSelection(selected);
-    if (step !== this.state.step && step <= this.scene.steps) this.moveTo(step);
+    if (step !== this.state.step && step <= this.scene.steps) this.moveTo(step, "follow");
   }
 
   dispose(): void {
@@ -107,6 +120,7 @@ export class Viewer implements Actions, Searched {
     this.release();
     this.sidebar.dispose();
     this.scrubber.dispose();
+    this.ahead.dispose();
     this.panels.source.dispose();
     this.graph.camera.dispose();
   }
@@ -128,29 +142,43 @@ export class Viewer implements Actions, Searched {
   }
 
   over(): void {
-    this.jump(stepOver(this.scene, this.state.step), true);
+    this.jump(this.navigator.stepOver(this.state.step), "over");
   }
 
+  /** Enters the selected card; or else the folded one that the next step runs in. */
   into(): void {
-    const next = this.state.step + 1;
-    const group = cardAt(this.scene, next)?.group;
-    this.jump(next);
-    if (group) this.refold("enter", group, -1);
+    const selected = cardOf(this.canvas, this.state.selected)?.group;
+    if (selected) return this.enter(selected);
+    const next = Math.min(this.state.step + 1, this.scene.steps);
+    const level = this.navigator.level(next);
+    this.jump(next, "stay");
+    this.navigator.visit({ group: cardAt(level, next)?.group ?? level.group });
   }
 
   out(): void {
-    this.jump(stepOut(this.scene, this.state.step), true);
+    const step = this.navigator.stepOut(this.state.step, this.scene.steps);
+    this.jump(step, "stay");
+    this.panels.turn(true);
+    this.up();
+    this.showPanels();
+  }
+
+  up(): void {
+    const { group } = this.canvas;
+    if (!this.navigator.parent) return;
+    this.navigator.show(this.navigator.parent);
+    this.graph.mark(cardFor(this.canvas, { card: group }));
   }
 
   play(): void {
     if (this.playTimer !== undefined) return this.pause();
     const advance = () => {
-      this.goTo(stepOver(this.scene, this.state.step), true);
+      this.goTo(this.navigator.stepOver(this.state.step), "over");
       if (this.state.step === this.scene.steps) this.pause();
     };
     this.playTimer = setInterval(advance, PLAY_INTERVAL);
     this.toolbar.showPlaying(true);
-    if (this.state.step === this.scene.steps) this.goTo(0);
+    if (this.state.step === this.scene.steps) this.goTo(0, "over");
     else advance();
   }
 
@@ -163,7 +191,7 @@ export class Viewer implements Actions, Searched {
   }
 
   selectNext(direction: 1 | -1): void {
-    this.select(neighbour(this.scene, this.state.selected, direction).value);
+    this.select(neighbour(this.canvas, this.state.selected, direction).value);
   }
 
   /** Clears the selection; with none, hands the keys back to the notebook. */
@@ -181,10 +209,12 @@ export class Viewer implements Actions, Searched {
     void (document.fullscreenElement ? document.exitFullscreen() : this.root.requestFullscreen());
   }
 
-  toggleFold(): void {
-    const card = cardOf(this.scene, this.state.selected);
-    if (card?.group) this.refold("enter", card.group, card.value);
-    else if (card?.parent) this.refold("collapse", card.parent, card.value);
+  /** Enters the selected card, or that of the step. A selected card in a frame folds the frame. */
+  open(): void {
+    const selected = cardOf(this.canvas, this.state.selected);
+    const card = selected ?? cardAt(this.canvas, this.state.step);
+    if (card?.group) this.enter(card.group);
+    else if (selected?.parent) void this.request({ kind: "collapse", group: selected.parent });
   }
 
   find(): void {
@@ -199,41 +229,39 @@ export class Viewer implements Actions, Searched {
     return { step: this.state.step, steps: this.scene.steps };
   }
 
-  targets(): Target[] {
-    if (this.found) return this.found;
-    this.isListing = true;
-    void this.request({ kind: "targets" }).then((reply) => {
-      this.isListing = false;
-      this.found = reply?.targets ?? this.found;
-      this.search.refresh();
-    });
-    return (this.found = this.scene.cards.map(({ name, span, value }) => {
-      const [steps, items] = [[span?.[0] ?? -1], [value]];
-      return { kind: "tensor", label: name, detail: "", aliases: [], steps, items };
-    }));
+  get cards(): Card[] {
+    return this.canvas.cards;
   }
 
   visit({ kind, steps, items }: Target, place: number, run: boolean): void {
     const [step, item] = [steps[place]!, items[place]!];
-    if (run && step >= 0) this.jump(step);
-    if (kind !== "group") this.reveal(item);
-    else if (this.host.hasKernel) this.refold("enter", item, -1);
+    const runs = run && step >= 0;
+    if (runs) this.jump(step, "stay");
+    // What is reached by its step is not selected, so that the inspector goes on with the steps.
+    const selects = kind === "tensor" || (kind !== "group" && !runs);
+    this.select(selects ? item : -1);
+    this.navigator.visit(kind === "group" ? { card: item } : selects ? { value: item } : { step });
+  }
+
+  runTo(step: number): void {
+    this.jump(step, "stay");
+    this.navigator.visit({ step });
   }
 
   async runUntil(condition: string): Promise<void> {
     const reply = await this.host.request({ kind: "run", condition, step: this.state.step });
-    this.jump(reply.step!);
+    this.runTo(reply.step!);
   }
 
   setColour(colour: string): void {
     this.state.colour = colour;
     this.showColour();
-    this.host.report(this.state);
+    this.host.report({ colour });
   }
 
   setMode(mode: Mode): void {
     this.pause();
-    void this.request({ kind: "mode", mode }).then(() => this.toolbar.load(this.scene));
+    if (mode !== this.scene.mode) void this.request({ kind: "mode", mode });
   }
 
   save(format: string): void {
@@ -251,25 +279,50 @@ export class Viewer implements Actions, Searched {
     this.toolbar.showPlaying(false);
   }
 
-  /** With `whole`, a folded card that is done at this step is explained as one. */
-  jump(step: number, whole = false): void {
-    this.pause();
-    this.goTo(step, whole);
+  private get canvas(): Canvas {
+    return this.navigator.canvas;
   }
 
-  private goTo(step: number, whole = false): void {
+  private jump(step: number, move: Move = "follow"): void {
+    this.pause();
+    this.goTo(step, move);
+  }
+
+  private goTo(step: number, move: Move): void {
     const wanted = clamp(step, 0, this.scene.steps);
+    if (wanted === this.state.step && move === "follow") this.navigator.follow(wanted);
     if (wanted === this.state.step) return;
     // Reported first: showing it may ask the kernel, which sends on what was last reported.
-    this.host.report({ ...this.state, step: wanted });
-    this.moveTo(wanted, whole);
+    this.host.report({ step: wanted });
+    this.moveTo(wanted, move);
   }
 
-  private moveTo(step: number, whole = false): void {
+  private moveTo(step: number, move: Move): void {
     this.state.step = step;
-    this.panels.turn(whole);
+    this.panels.turn(move === "over");
+    if (move === "follow") this.navigator.follow(step);
+    else if (move === "over") this.navigator.keepUp(step);
+    this.graph.mark(-1);
     this.graph.showStep(step);
     this.showStep();
+    this.ahead.look();
+  }
+
+  private enter(group: number): void {
+    if (cardOf(this.canvas, this.state.selected)?.group === group) this.select(-1);
+    this.navigator.visit({ group });
+  }
+
+  private showCanvas(canvas: Canvas): void {
+    if (canvas.group !== this.state.inside) this.host.report({ inside: canvas.group });
+    this.state.inside = canvas.group;
+    this.root.dataset.inside = canvas.path;
+    this.sidebar.showGroup(canvas);
+    this.graph.load(canvas, this.state.step, undefined);
+    this.graph.select(this.selectedIndex());
+    this.showColour();
+    this.showPanels();
+    this.ahead.look();
   }
 
   private showStep(): void {
@@ -283,14 +336,14 @@ export class Viewer implements Actions, Searched {
 
   private showPanels(): void {
     const hadFocus = hasFocus(this.root);
-    this.panels.show(this.scene, this.state);
+    this.panels.show(this.scene, this.canvas, this.state);
     // The link that was just used may have gone with the old markup.
     if (hadFocus && !hasFocus(this.root)) this.root.focus({ preventScroll: true });
   }
 
   private showColour(): void {
     const { colour } = this.state;
-    const { gradient, heat } = this.scene.legends;
+    const [gradient, heat] = [this.canvas.legend, this.scene.heatLegend];
     this.root.dataset.colour = colour;
     this.toolbar.showColour(colour);
     setMarkup(
@@ -300,11 +353,11 @@ export class Viewer implements Actions, Searched {
   }
 
   private selectedIndex(): number {
-    return this.scene.cards.indexOf(cardOf(this.scene, this.state.selected)!);
+    return this.canvas.cards.indexOf(cardOf(this.canvas, this.state.selected)!);
   }
 
   private select(value: number): void {
-    this.host.report({ ...this.state, selected: value });
+    this.host.report({ selected: value });
     this.showSelection(value);
   }
 
@@ -313,7 +366,7 @@ export class Viewer implements Actions, Searched {
     const index = this.selectedIndex();
     this.graph.select(index);
     this.showPanels();
-    const card = this.scene.cards[index];
+    const card = this.canvas.cards[index];
     if (!card) return;
     this.graph.bringIntoSight(index);
     this.spoken.textContent = `Selected: ${this.graph.describe(index)}`;
@@ -322,7 +375,7 @@ export class Viewer implements Actions, Searched {
   private cardUnder(event: Event): Card | undefined {
     const target = (event.target as Element).closest<SVGElement>("[data-card], [data-select]");
     return target
-      ? this.scene.cards[Number(target.dataset.card ?? target.dataset.select)]
+      ? this.canvas.cards[Number(target.dataset.card ?? target.dataset.select)]
       : undefined;
   }
 
@@ -331,36 +384,28 @@ export class Viewer implements Actions, Searched {
     const target = event.target as Element;
     const onGraph = this.graph.root.contains(target);
     if (onGraph && this.graph.camera.dragged) return;
+    // The first click of two may have put another group under the pointer.
+    if (event.detail <= 1) this.clicked = this.canvas;
+    else if (onGraph && this.clicked !== this.canvas) return;
     const link = target.closest<HTMLElement>(LINKS.map((name) => `[data-${name}]`).join());
     const data = link?.dataset ?? {};
     const card = this.cardUnder(event);
     if (data.more) link!.ariaExpanded = String(link!.ariaExpanded !== "true");
-    else if (data.goto) this.jump(Number(data.goto));
+    else if (data.goto) this.runTo(Number(data.goto));
     else if (data.inspect) this.select(Number(data.inspect));
     else if (data.reveal) this.reveal(Number(data.reveal));
     else if (data.ask) this.panels.ask(data.ask);
     else if (data.whole) this.panels.turn(data.whole === "true");
-    else if (data.enter) this.refold("enter", Number(data.enter), card?.value ?? -1);
-    else if (data.collapse) this.collapse(Number(data.collapse));
+    else if (data.enter) this.enter(Number(data.enter));
+    else if (data.collapse) void this.request({ kind: "collapse", group: Number(data.collapse) });
+    else if (card?.group && event.detail === 2) this.enter(card.group);
     else if (onGraph) this.select(card?.value ?? -1);
     if (data.ask || data.whole) this.showPanels();
   }
 
   private reveal(value: number): void {
     this.select(value);
-    if (this.host.hasKernel && !cardOf(this.scene, value))
-      void this.request({ kind: "reveal", value });
-  }
-
-  private collapse(group: number): void {
-    const inside = this.scene.cards.findLast((card) => card.parent === group && card.span);
-    this.refold("collapse", group, inside?.value);
-  }
-
-  /** An `anchor` of -1 keeps the current step in sight. */
-  private refold(kind: "enter" | "collapse", group: number, anchor?: number): void {
-    this.anchor = anchor;
-    void this.request({ kind, group });
+    this.navigator.visit({ value });
   }
 
   private async request(request: Request): Promise<Reply | undefined> {

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.browser.page import card, choose, expect, find, grad, press
+from tests.browser.page import card, choose, expect, find, press
 
 
 @pytest.fixture
@@ -21,33 +21,18 @@ def is_in_sight(view, locator):
     )
 
 
-def test_over_into_and_out(view):
-    press(view, "o", "o", "o")
-    expect(card(view, "head")).to_have_attribute("data-state", "active")
-    press(view, "o")
-    expect(view).to_have_attribute("data-step", "29")
-    assert grad(view, "blocks.0") != "pending"
-    press(view, "i")
-    expect(card(view, "blocks.0.attn")).to_be_attached()
-    expect(view).to_have_attribute("data-step", "30")
-    assert is_in_sight(view, view.locator(".adept-node[data-state=active]"))
-    press(view, "u")
-    expect(view).to_have_attribute("data-step", "55")
-    assert is_in_sight(view, view.locator(".adept-node[data-state=active]"))
-
-
-def test_expand_collapse_and_run_to_a_card(view):
-    card(view, "head").locator(".adept-fold").click()
+def test_run_to_a_card_and_fold_a_frame(lab, view):
     card(view, "head.weight").click()
     view.get_by_role("button", name="Run to here").click()
     expect(card(view, "head.weight")).to_have_attribute("data-state", "receiving")
-    view.locator(".adept-group[data-name=head] .adept-fold").click()
-    expect(card(view, "head.weight")).to_have_count(0)
+    lab.evaluate("view.expand('blocks.1')")
+    expect(card(view, "blocks.1.attn")).to_be_attached()
+    view.locator('.adept-group[data-name="blocks.1"] .adept-fold').dispatch_event("click")
+    expect(card(view, "blocks.1.attn")).to_have_count(0)
 
 
 def test_search_slices_hover_histogram_and_terms(lab, view):
-    press(view, "End")
-    find(view, "scores")
+    find(view, "blocks.0 scores div")
     expect(view.locator(".adept-selected")).to_have_attribute("data-name", "scores")
     assert is_in_sight(view, view.locator(".adept-selected"))
     view.get_by_role("tab", name="Value").click()
@@ -114,6 +99,7 @@ def test_after_over_the_panel_explains_the_folded_card(view):
     expect(explanation).to_contain_text("blocks.1.attn.qkv.weight")
     explanation.get_by_role("button", name="Last op").click()
     expect(explanation).to_contain_text("layer_norm")
+    view.get_by_label("Follow the step").uncheck()
     press(view, "ArrowLeft")
     expect(explanation).to_contain_text("Op 25 of 26 in blocks.1")
     explanation.get_by_role("button", name="Open").click()
@@ -150,5 +136,5 @@ def test_folded_leaves_open(lab):
     expect(card(view, "leaves 1–500")).to_have_attribute("data-state", "receiving")
     card(view, "leaves 1–500").locator(".adept-fold").dispatch_event("click")
     expect(card(view, "leaves 51–100")).to_be_attached()
-    view.locator('.adept-group[data-name="leaves 1–500"] .adept-fold').dispatch_event("click")
+    press(view, "Backspace")
     expect(card(view, "leaves 51–100")).to_have_count(0)

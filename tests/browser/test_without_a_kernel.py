@@ -6,12 +6,12 @@ import pytest
 
 import adept
 from tests.browser.conftest import PRELUDE, open_notebook
-from tests.browser.page import card, choose, expect, grad, press
+from tests.browser.page import card, choose, expect, find, grad, press
 from tests.support import jupyter, scenarios
 from tests.support.needs import need_module
 
 NEURON = "out, _ = scenarios.neuron(adept)\n%backward out"
-TRANSFORMER = "loss, _ = scenarios.transformer(adept)\nview = %backward loss\nview"
+TRANSFORMER = "loss, _ = scenarios.transformer(adept, 12)\nview = %backward loss\nview"
 
 
 @pytest.fixture
@@ -21,19 +21,20 @@ def fresh(browser, server):
 
 def test_it_says_when_the_kernel_is_busy_and_when_it_is_gone(fresh):
     view = fresh.view(TRANSFORMER)
+    find(view, "head")  # so that the names are here
     # Holding the view's lock keeps it waiting whether or not the kernel has subshells.
     fresh.start("import time\nwith view._lock:\n    while True: time.sleep(0.05)")
     fresh.wait_until("busy")
-    card(view, "head").locator(".adept-fold").click()
+    find(view, "blocks.0.attn.qkv.bias")
     expect(view.locator(".adept-message")).to_contain_text("busy")
     fresh.interrupt()
-    expect(card(view, "head.weight")).to_be_attached()
+    expect(card(view, "blocks.0.attn.qkv.bias")).to_be_attached()
     expect(view.locator(".adept-message")).to_be_empty()
 
     fresh.restart()
     press(view, "End")
     assert grad(view, "head.weight") != "pending"
-    view.locator(".adept-node[data-name=tokens] .adept-fold").click()
+    find(view, "blocks.1.attn.qkv.bias")
     expect(view.locator(".adept-message")).to_contain_text("Run the cells above")
 
 
@@ -86,6 +87,7 @@ def test_the_html_export_steps_and_inspects_offline(browser, tmp_path):
     view = page.locator(".adept-view")
     press(view, *["ArrowRight"] * 9)
     expect(view.locator(".adept-explanation h4")).to_contain_text("Back through")
+    view.locator(".adept-breadcrumb button").first.click()
     card(view, "head").click()
     view.get_by_role("tab", name="Histogram").click()
     expect(view.locator(".adept-bins")).to_have_count(2)
@@ -134,24 +136,31 @@ def test_a_widget_from_a_saved_state_says_that_it_has_no_kernel(browser, server)
     reopened.page.evaluate("void jupyterapp.commands.execute('notebook:trust')")
     reopened.page.get_by_role("button", name="Confirm Trusting").click()
     view = reopened.page.locator(".adept-view")
-    card(view, "head").locator(".adept-fold").click()
+    card(view, "blocks").locator(".adept-fold").click()
     expect(view.locator(".adept-message")).to_contain_text("No kernel")
     expect(reopened.page.locator(".adept-still")).to_be_hidden()
     reopened.context.close()
 
 
 def test_interrupting_the_kernel_stops_a_layout_that_a_click_started(fresh, server):
-    view = fresh.view(TRANSFORMER)
+    view = fresh.view(
+        "_, model = scenarios.transformer(adept, 12)\n"
+        "model.blocks[0].attn.qkv.register_forward_hook(lambda _, __, y: y * y.sin() + y.cos())\n"
+        "view = %backward model(adept.zeros(2, 8, dtype=adept.int64)).sum()\n"
+        "for group in view._shown.outline.groups:\n"  # all that the page may fetch ahead
+        "    if not group.path.startswith('blocks.0.attn'): view._shown.canvas(group)\n"
+        "view"
+    )
     # The real runner, around a Graphviz that never ends and, like the real one, ignores Python.
     (server.folder / "endless").mkdir()
     (server.folder / "endless/pygraphviz.py").write_text(
         "import itertools\nopen('begun', 'w').close()\nsum(itertools.repeat(0))"
     )
     fresh.run(
-        "import os\nfrom adept.viz.scene import layout\n"
-        "os.environ['PYTHONPATH'], layout._SURELY_QUICK, layout.TIME_LIMIT = 'endless', 0, 90"
+        "import os\nfrom adept.viz.layout import ranks\n"
+        "os.environ['PYTHONPATH'], ranks._SURELY_QUICK, ranks.TIME_LIMIT = 'endless', 0, 90"
     )
-    card(view, "head").locator(".adept-fold").click()
+    find(view, "blocks.0.attn.qkv.bias")
     expect(view.locator(".adept-message")).to_contain_text("interrupt it")
     for _ in range(300):
         if (server.folder / "begun").exists():
@@ -159,7 +168,7 @@ def test_interrupting_the_kernel_stops_a_layout_that_a_click_started(fresh, serv
         fresh.page.wait_for_timeout(100)
     fresh.interrupt()
     expect(view.locator(".adept-message")).to_have_text("Interrupted.")
-    expect(card(view, "head.weight")).to_have_count(0)
+    expect(card(view, "blocks.0.attn.qkv.bias")).to_have_count(0)
 
 
 def test_a_slide_fits_a_small_screen(browser, tmp_path):

@@ -59,7 +59,9 @@ def panels(kept):
     questions += [f"backward:{step}" for step in range(steps + 1) if model.has_backward]
     questions += [f"across:1:{steps}"] * bool(steps)
     for number, value in enumerate(kept.values):
-        questions += [f"inspect:{number}", *answers.about_elements(model, value, thorough=True)]
+        questions += [f"inspect:{number}", *answers.about_slices(model, value)]
+        for grid in answers.about_elements(model, value, 16):
+            questions += [grid, grid.replace("grid", "histogram")]
     questions += [each for q in questions for each in source.needed_by(model, q)]
     return {q: ask(model, q) for q in (*questions, *terms_questions(model))}
 

@@ -12,12 +12,13 @@ import adept
 from adept import nn, viz
 from adept.autograd.graph import saved_tensors_hooks
 from adept.utils.checkpoint import checkpoint
+from adept.viz.export.archive import Archive
 from tests.support import scenarios
 
 
 def everything(kept):
     shown = viz.graph(kept)._shown
-    return adept.diagnose(kept), shown.for_browser(offline=True)
+    return adept.diagnose(kept), Archive(shown).content
 
 
 class Net(nn.Module):

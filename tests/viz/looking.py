@@ -1,9 +1,11 @@
 """Reading what the viewer produced, as a person would."""
 
+import base64
 import html
 import json
 import re
 import xml.etree.ElementTree as ET
+import zlib
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -42,6 +44,12 @@ def number(text):
 
 def scene(view):
     return json.loads(view._scene)
+
+
+def unpacked(page):
+    """The data in the text of an HTML file, as lines of JSON."""
+    packed = re.search(r'id="adept-data"[^>]*>([^<]*)<', page)[1]
+    return zlib.decompress(base64.b64decode(packed)).decode()
 
 
 def request(view, **message):

@@ -165,7 +165,7 @@ def test_a_long_export_shows_progress(out, tmp_path, capsys, monkeypatch):
     graph(out).save_steps(tmp_path)
     assert re.search(r"Slides: 100%.* 5/5", capsys.readouterr().out)
     graph(out).save(tmp_path / "page.html")
-    assert "Explanations" in capsys.readouterr().out
+    assert "Steps" in capsys.readouterr().out
     adept.viz.backward(out)
     assert capsys.readouterr().out == ""
 

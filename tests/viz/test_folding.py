@@ -128,9 +128,12 @@ def test_an_interrupted_layout_leaves_the_view_as_it_was(monkeypatch):
 
     view = viz.backward(scenarios.transformer(adept)[0])
     before = view._scene
+    ranks.rank.cache_clear()
     monkeypatch.setattr(ranks, "_run", interrupt)
     group = next(each["group"] for each in scene(view)["cards"] if each["group"])
-    assert request(view, kind="expand", group=group)["error"] == "Interrupted."
+    assert (
+        request(view, kind="canvases", place={"group": group}, held=[0])["error"] == "Interrupted."
+    )
     assert view._scene == before
 
 

@@ -136,7 +136,7 @@ def test_the_cursor_and_the_selection(recording):
     with pytest.raises(traitlets.TraitError, match="steps 0 to 4"):
         view.step = 5
     state = {"step": 2, "selected": value_number(view, "w"), "colour": "step"}
-    view._handle_custom_msg({"state": state}, [])
+    view._handle_custom_msg({"state": state, "serial": 0}, [])
     assert (view.step, view.selected.name, view.selected.item()) == (2, "w", -0.5)
     assert view.selected.grad.item() == pytest.approx(0.3799, abs=1e-4)
     view.selected.zero_()

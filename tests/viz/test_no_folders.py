@@ -14,7 +14,7 @@ import adept
 from adept import nn, viz
 from adept.records.folders import code_without_folders, without_folders
 from tests.support.needs import need_module
-from tests.viz.looking import ask, plain, request, scene
+from tests.viz.looking import ask, plain, request, scene, unpacked
 
 pytestmark = pytest.mark.usefixtures("recording")
 
@@ -59,6 +59,7 @@ def everything(loss, out):
     for path in files:
         figure.save(path)
     texts = [path.read_text() for path in [*files, *figure.save_steps(out / "slides")]]
+    texts += [unpacked(texts[1])]
     texts += [str(figure._repr_mimebundle_()), str(view.get_state())]
     texts += [json.dumps(ask(view, f"backward:{step}")) for step in range(view.steps + 1)]
     return "\n".join(texts)

@@ -13,7 +13,7 @@ import adept
 from adept import viz
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import answers
-from tests.viz.looking import number
+from tests.viz.looking import number, unpacked
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ def test_only_statements_that_ran_ops_and_their_headers_are_held(run, tmp_path, 
     }
     assert marked.split() == ["x", "*", 'len("…/x.npy")']
     viz.graph(model.record).save(tmp_path / "page.html")
-    page = json.dumps(viz.graph(model.record)._shown.for_browser(offline=True))
+    page = unpacked((tmp_path / "page.html").read_text())
     assert "y.sum()" in page and "hunter" not in page
     assert b"hunter" not in (tmp_path / "pass.adept").read_bytes()
 

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import json
+import base64
 
-from adept.viz import assets, search
+from adept.viz import assets
+from adept.viz.export.archive import Archive
 from adept.viz.formatting.markup import Markup, tag
 from adept.viz.presentation import Presentation
 
 
 def html(shown: Presentation, step: int | None, theme: str, colour: str) -> str:
-    directions = [shown]
-    if shown.model.has_backward:
-        directions.append(shown.changed(backward=not shown.timeline.is_backward))
-    scenes = [
-        each.for_browser(offline=True)
-        | {"targets": search.targets(each.model, each.outline, each.timeline.is_backward)}
-        for each in directions
-    ]
-    data = json.dumps({"scenes": scenes, "step": step or 0, "colour": colour})
+    data = base64.b64encode(Archive(shown).content).decode()
     head = tag(
         "head",
         Markup('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
@@ -27,9 +20,13 @@ def html(shown: Presentation, step: int | None, theme: str, colour: str) -> str:
     )
     body = tag(
         "body",
-        # With no "<" in it, nothing in the data can end the element.
         tag(
-            "script", Markup(data.replace("<", "\\u003c")), type="application/json", id="adept-data"
+            "script",
+            Markup(data),
+            type="text/plain",
+            id="adept-data",
+            data_step=str(step or 0),
+            data_colour=colour,
         ),
         tag("script", Markup(assets.read("page.js")), type="module"),
         class_="adept-themed",

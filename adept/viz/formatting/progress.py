@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from tqdm import tqdm
 
@@ -22,3 +22,8 @@ _Bar.set_lock(threading.RLock())
 def counting(count: int, what: str, unit: str) -> Iterable[int]:
     """`range(count)`, with a bar on standard output once it takes a while."""
     return _Bar(range(count), what, unit=unit, delay=_PATIENCE, file=sys.stdout)
+
+
+def until(is_done: Callable[[], bool], what: str, unit: str) -> Iterable[object]:
+    """The same for a job whose length is not known."""
+    return _Bar(iter(is_done, True), what, unit=unit, delay=_PATIENCE, file=sys.stdout)

@@ -14,11 +14,10 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from adept.records.tables import Value
-from adept.viz.formatting import progress
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import source
@@ -95,7 +94,12 @@ def answer(model: ViewModel, question: str) -> Answers:
 
 
 def prepare(
-    model: ViewModel, questions: Iterable[str], room: int, *, thorough: bool = False
+    model: ViewModel,
+    questions: Iterable[str],
+    room: float,
+    *,
+    thorough: bool = False,
+    known: Container[str] = (),
 ) -> Answers:
     """Answer questions in order, until the answers fill `room` bytes.
 
@@ -103,12 +107,9 @@ def prepare(
     """
     answers: Answers = {}
     questions = (each for q in questions for each in (q, *source.needed_by(model, q)))
-    pending, effort = list(dict.fromkeys(questions)), 0
-    batches = -(-len(pending) // _PER_BATCH)
-    for batch in (
-        progress.counting(batches, "Explanations", "batch") if thorough else range(batches)
-    ):
-        start, panels, refs = batch * _PER_BATCH, {}, []
+    pending, effort = [each for each in dict.fromkeys(questions) if each not in known], 0
+    for start in range(0, len(pending), _PER_BATCH):
+        panels, refs = {}, []
         for question in pending[start : start + _PER_BATCH]:
             panel = panel_for(model, question)
             needed = [ref for ref in panel.refs() if ref is not None]
@@ -126,18 +127,17 @@ def prepare(
     return answers
 
 
-def about_elements(model: ViewModel, value: Value, *, thorough: bool) -> Iterator[str]:
+def about_elements(model: ViewModel, value: Value, most_stages: int = 6) -> Iterator[str]:
     """The questions that a look at a tensor's elements starts with."""
-    if math.prod(value.shape) == 1:
-        return
-    number, final = model.value_ids[value], model.flow.final_stage(value)
-    for stage in {0, final, *range(min(final, 16 if thorough else 6))}:
-        yield f"grid:{number}:{stage}"
-        if thorough:
-            yield f"histogram:{number}:{stage}"
-    if thorough and len(value.shape) > 2 and math.prod(value.shape[:-2]) <= 16:
-        rows, columns = value.shape[-2:]
-        for top in range(0, math.prod(value.shape[:-1]), rows or 1):
-            yield from (
-                f"grid:{number}:{stage}:{top}:{top + rows}:0:{columns}" for stage in {0, final}
-            )
+    if math.prod(value.shape) != 1:
+        number, final = model.value_ids[value], model.flow.final_stage(value)
+        yield from (f"grid:{number}:{at}" for at in {0, final, *range(min(final, most_stages))})
+
+
+def about_slices(model: ViewModel, value: Value) -> Iterator[str]:
+    """Those for each matrix in a tensor, if it has few."""
+    if len(value.shape) > 2 and math.prod(value.shape[:-2]) <= 16 and math.prod(value.shape) > 1:
+        number, (rows, columns) = model.value_ids[value], value.shape[-2:]
+        for top in range(0, math.prod(value.shape[:-1]), rows):
+            for stage in {0, model.flow.final_stage(value)}:
+                yield f"grid:{number}:{stage}:{top}:{top + rows}:0:{columns}"
