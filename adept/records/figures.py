@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 
-_HOST_PIECE = 1 << 17  # it stays in the cache from one pass to the next
+_HOST_PIECE = 1 << 18  # it stays in the cache from one pass to the next
 _DEVICE_PIECE = 1 << 22
 _LEAST_FOR_BLAS = 1 << 12
-_LEAST_WIDTH = 128
-_LEAST_PIECES = 16  # a smaller array is still in some cache at the next pass
+_LEAST_FOR_SCAN = 1 << 16
+_LEAST_WIDTH = 16
+_LONG_RUN = 1 << 9  # of adjacent elements; NumPy pays for each run
 
 
 def as_floats(array: Array) -> Array:
@@ -45,7 +47,7 @@ def suits_scan(matrix: Array) -> bool:
     if not isinstance(matrix, np.ndarray) or not matrix.flags.forc:
         return False
     width = matrix.shape[int(matrix.flags.c_contiguous)]
-    return bool(_LEAST_WIDTH <= width <= _HOST_PIECE and matrix.size >= _LEAST_PIECES * _HOST_PIECE)
+    return bool(_LEAST_WIDTH <= width <= _HOST_PIECE and matrix.size >= _LEAST_FOR_SCAN)
 
 
 def scan(matrix: HostArray, block: Shape) -> tuple[HostArray, tuple[HostArray, HostArray]]:
@@ -53,38 +55,54 @@ def scan(matrix: HostArray, block: Shape) -> tuple[HostArray, tuple[HostArray, H
     if not matrix.flags.c_contiguous:
         figures, (low, high) = scan(matrix.T, block[::-1])
         return figures, (low.T, high.T)
-    pieces, firsts = _cut(matrix, block[0])
-    lefts, sizes = np.arange(0, matrix.shape[1], block[1]), np.array([each.size for each in pieces])
-    lows, highs = np.zeros((2, len(pieces), len(lefts)))
-    zeros, totals, squares = np.zeros((3, len(pieces)))
-    ones = _ones(as_floats(matrix[:0]).dtype)
-    for at, piece in enumerate(map(as_floats, pieces)):
-        zeros[at] = np.count_nonzero(piece == 0)
-        if zeros[at] < piece.size:  # most of an embedding's gradient is not
-            lows[at] = np.minimum.reduceat(np.minimum.reduce(piece), lefts)
-            highs[at] = np.maximum.reduceat(np.maximum.reduce(piece), lefts)
-            totals[at] = np.dot(np.dot(piece, ones[: piece.shape[1]]), ones[: len(piece)])
-            squares[at] = np.vdot(piece, piece)
-    means, squares, none = totals / sizes, squares / sizes, np.zeros(len(pieces))
-    low, high, spreads = lows.min(axis=1), highs.max(axis=1), np.sqrt(squares - means * means)
-    table = np.stack([means, spreads, none, low, high, zeros, none, none], axis=1)
-    is_sound = _is_in_range(squares, ones.dtype) & _is_centred(means, squares)
-    for at in np.flatnonzero(~is_sound & (zeros < sizes)).tolist():
-        table[at] = _quick_figures(low[at], high[at], as_floats(pieces[at].ravel()))
-    extremes = np.minimum.reduceat(lows, firsts), np.maximum.reduceat(highs, firsts)
-    return _combine(np, table, sizes), extremes
+    width = matrix.shape[1]
+    lefts, ones = np.arange(0, width, block[1]), _ones(as_floats(matrix[:0]).dtype)
+    lows = np.full((-(-len(matrix) // block[0]), len(lefts)), math.inf)
+    highs, table, sizes = -lows, [], []
+    for band, piece in _cut(matrix, block[0]):
+        piece, bands = as_floats(piece), slice(band, band + len(piece))
+        flat, low, high = piece.ravel(), np.zeros(1), np.zeros(1)
+        # Most of an embedding's gradient is 0, and that is quicker to see than to count.
+        is_blank = flat[0] == flat[-1] == 0 and not flat.view(f"u{flat.itemsize}").max()
+        zeros = flat.size if is_blank else np.count_nonzero(flat == 0)
+        figures: Any = (0, 0, 0, 0, 0, zeros, 0, 0)
+        if zeros < flat.size:
+            low, high = (_by_block(how, piece, lefts) for how in (np.minimum, np.maximum))
+            total = float(np.dot(flat.reshape(-1, width), ones[:width]).sum(dtype=np.float64))
+            mean, square = total / flat.size, float(np.dot(flat, flat)) / flat.size
+            span = float(low.min()), float(high.max())
+            if _is_in_range(square, flat.dtype) and _is_centred(mean, square):
+                figures = mean, math.sqrt(square - mean * mean), 0, *span, zeros, 0, 0
+            else:
+                figures = _quick_figures(*span, flat)
+        np.minimum(lows[bands], low, out=lows[bands])
+        np.maximum(highs[bands], high, out=highs[bands])
+        table.append(figures)
+        sizes.append(flat.size)
+    return _combine(np, np.array(table, np.float64), np.array(sizes)), (lows, highs)
 
 
-def _cut(matrix: HostArray, band_height: int) -> tuple[list[HostArray], list[int]]:
-    """Pieces of whole rows, none across two bands; and which is the first of each band."""
-    pieces: list[HostArray] = []
-    firsts, most_rows = [], _HOST_PIECE // matrix.shape[1]
-    for top in range(0, len(matrix), band_height):
-        band = matrix[top : top + band_height]
-        step = math.ceil(len(band) / math.ceil(len(band) / most_rows))
-        firsts.append(len(pieces))
-        pieces += [band[at : at + step] for at in range(0, len(band), step)]
-    return pieces, firsts
+def _cut(matrix: HostArray, height: int) -> Iterator[tuple[int, HostArray]]:
+    """Pieces, each with the number of its first band: some bands of rows, or a part of one."""
+    rows, width = matrix.shape
+    most_rows, top = _HOST_PIECE // width, 0
+    while top < rows:
+        band, below = divmod(top, height)
+        count = min(most_rows, rows - top) // height
+        step = count * height or min(most_rows, height - below, rows - top)
+        yield band, matrix[top : top + step].reshape(count or 1, -1, width)
+        top += step
+
+
+def _by_block(how: np.ufunc, bands: HostArray, lefts: HostArray) -> HostArray:
+    """Reduce each block of some bands, in the order that gives NumPy the longest runs."""
+    count, height, width = bands.shape
+    if width >= _LONG_RUN * len(lefts):
+        return np.asarray(how.reduce(how.reduceat(bands, lefts, axis=2), axis=1))
+    side_by_side = math.gcd(height, 1 << (4 * _LONG_RUN // width).bit_length())
+    if height >= 8 * side_by_side > 8:
+        bands = how.reduce(bands.reshape(count, -1, side_by_side * width), axis=1)
+    return how.reduceat(how.reduce(bands.reshape(count, -1, width), axis=1), lefts, axis=1)
 
 
 def _figures(xp: ArrayModule, flat: Array) -> Array:
@@ -129,7 +147,7 @@ def _quick_figures(low: float, high: float, piece: HostArray) -> HostArray:
     zeros, infs, nans, finite = np.count_nonzero(piece == 0), 0, 0, piece
     if not (math.isfinite(low) and math.isfinite(high)):
         finite = piece[np.isfinite(piece)]
-        nans = int(np.count_nonzero(np.isnan(piece)))
+        nans = int(np.count_nonzero(np.isnan(piece))) if math.isnan(low) else 0
         infs = piece.size - finite.size - nans
         low, high = finite.min(initial=math.inf), finite.max(initial=-math.inf)
     moments = (0.0, 0.0) if zeros == finite.size else _moments(finite)
@@ -154,11 +172,11 @@ def _moments(piece: HostArray) -> tuple[float, float] | None:
     return None
 
 
-def _is_in_range(mean_square: Any, dtype: np.dtype[Any]) -> Any:
-    return (math.sqrt(np.finfo(dtype).tiny) / 1e8 < mean_square) & (mean_square < math.inf)
+def _is_in_range(mean_square: float, dtype: np.dtype[Any]) -> bool:
+    return math.sqrt(np.finfo(dtype).tiny) / 1e8 < mean_square < math.inf
 
 
-def _is_centred(mean: Any, mean_square: Any) -> Any:
+def _is_centred(mean: float, mean_square: float) -> bool:
     """Whether enough digits are left when the one's square is taken from the other."""
     return mean * mean < 0.75 * mean_square
 

@@ -22,6 +22,8 @@ SHAPES = [
     (9000, 1),
     (130, 300),
     (20, 900),
+    (3, 30_000),
+    (2050, 17),
     (5, 3, 40, 21),
 ]
 DTYPES = ["float32", "float32", "float64", "float16", "int64", "int32", "uint8", "bool"]
@@ -48,7 +50,7 @@ def draw(rng):
 def test_a_summary_equals_the_whole_array(seed, device, simulated_gpus, monkeypatch):
     monkeypatch.setattr(figures, "_DEVICE_PIECE", 4000)  # so that pieces have to be combined
     monkeypatch.setattr(figures, "_HOST_PIECE", 4000 if seed % 2 else figures._HOST_PIECE)
-    monkeypatch.setattr(figures, "_LEAST_PIECES", 2)
+    monkeypatch.setattr(figures, "_LEAST_FOR_SCAN", 5000)
     monkeypatch.setattr(figures, "_ones", figures._ones.__wrapped__)
     rng = np.random.default_rng(seed)
     for _ in range(60):

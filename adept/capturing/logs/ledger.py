@@ -106,9 +106,16 @@ class Ledger:
     ) -> set[Allocation]:
         """Enough of those to make up `nbytes`: `first`, then the largest. None comes twice."""
         # Of equal ones the newest, as a pass ends at an embedding's gradient, which is mostly 0.
-        taken, newest_first = set(), reversed(self._large)
-        for key in sorted(newest_first, key=lambda key: (key not in first, -key[1])):
-            if nbytes > 0 and key not in self._exempt and (among is None or key in among):
+        keys = [k for k in reversed(self._large) if among is None or k in among]
+        keys = sorted(
+            (key for key in keys if key not in self._exempt),
+            key=lambda key: (key not in first, -key[1]),
+        )
+        taken, rest = set(), sum(size for _, size in keys)
+        for key in keys:
+            rest -= key[1]
+            is_too_much = key[1] > 1.25 * nbytes and rest >= nbytes and key not in first
+            if nbytes > 0 and not is_too_much:  # reading it is most of the cost
                 taken.add(key)
                 del self._large[key]
                 nbytes -= key[1]
