@@ -9,6 +9,7 @@ from typing import Any
 from adept.autograd.function_op import FunctionOp
 from adept.backend.devices import Device
 from adept.capturing.logs import entries
+from adept.capturing.logs.as_edits import as_edit
 from adept.capturing.logs.summarising import Summarised, fetch_summaries
 from adept.capturing.naming.namer import Namer
 from adept.capturing.naming.statements import StatementReader
@@ -184,6 +185,7 @@ class Freezer:
                 for array, on in held.resident()
             ]
             data = Data(None, device, rebuild=held.fetch, how=held.how, footprint=footprint)
+            data.as_edit = functools.partial(as_edit, held)
             if held.calls is not None:
                 self.from_users_code.append(data)
         self._data[id(held)] = data

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from adept.backend.base import Array
 from adept.backend.devices import CPU, Device
 from adept.records.clues import Clues
+from adept.records.edits import Edited
 from adept.records.measure import Placed, norms
 from adept.records.summary import Summary, summarise
 
@@ -50,7 +51,17 @@ class Allocation(NamedTuple):
 class Data:
     """One array's numbers, which never change. Every record that has them shares this object."""
 
-    __slots__ = ("array", "clues", "device", "footprint", "how", "norm", "rebuild", "summary")
+    __slots__ = (
+        "array",
+        "as_edit",
+        "clues",
+        "device",
+        "footprint",
+        "how",
+        "norm",
+        "rebuild",
+        "summary",
+    )
 
     def __init__(
         self,
@@ -65,6 +76,8 @@ class Data:
         self.array = array  # None unless it is at hand
         self.device = device  # where it is now, or where `rebuild` puts it
         self.rebuild = rebuild
+        # Perhaps a cheaper form of that. It takes a dict in which to note what several share.
+        self.as_edit: Callable[[dict[Any, Any]], Edited | None] | None = None
         self.summary = summary  # what is left of an array that was too large to keep
         self.clues: Clues | None = None  # beside it, until the findings have been made
         self.how = how  # a node saved it: "kept", "packed", "offloaded" or "recomputed"

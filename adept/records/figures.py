@@ -39,7 +39,7 @@ def figures_of(xp: ArrayModule, array: Array, extremes: tuple[Array, Array] | No
     if len(pieces) == 1:
         return pieces[0]
     sizes = xp.minimum(flat.size - xp.arange(len(pieces)) * step, step)
-    return _combine(xp, xp.stack(pieces), sizes)
+    return combine(xp, xp.stack(pieces), sizes)
 
 
 def suits_scan(matrix: Array) -> bool:
@@ -55,31 +55,34 @@ def scan(matrix: HostArray, block: Shape) -> tuple[HostArray, tuple[HostArray, H
     if not matrix.flags.c_contiguous:
         figures, (low, high) = scan(matrix.T, block[::-1])
         return figures, (low.T, high.T)
-    width = matrix.shape[1]
-    lefts, ones = np.arange(0, width, block[1]), _ones(as_floats(matrix[:0]).dtype)
+    lefts = np.arange(0, matrix.shape[1], block[1])
     lows = np.full((-(-len(matrix) // block[0]), len(lefts)), math.inf)
     highs, table, sizes = -lows, [], []
     for band, piece in _cut(matrix, block[0]):
-        piece, bands = as_floats(piece), slice(band, band + len(piece))
-        flat, low, high = piece.ravel(), np.zeros(1), np.zeros(1)
-        # Most of an embedding's gradient is 0, and that is quicker to see than to count.
-        is_blank = flat[0] == flat[-1] == 0 and not flat.view(f"u{flat.itemsize}").max()
-        zeros = flat.size if is_blank else np.count_nonzero(flat == 0)
-        figures: Any = (0, 0, 0, 0, 0, zeros, 0, 0)
-        if zeros < flat.size:
-            low, high = (_by_block(how, piece, lefts) for how in (np.minimum, np.maximum))
-            total = float(np.dot(flat.reshape(-1, width), ones[:width]).sum(dtype=np.float64))
-            mean, square = total / flat.size, float(np.dot(flat, flat)) / flat.size
-            span = float(low.min()), float(high.max())
-            if _is_in_range(square, flat.dtype) and _is_centred(mean, square):
-                figures = mean, math.sqrt(square - mean * mean), 0, *span, zeros, 0, 0
-            else:
-                figures = _quick_figures(*span, flat)
+        figures, low, high = scan_piece(piece, lefts)
+        bands = slice(band, band + len(piece))
         np.minimum(lows[bands], low, out=lows[bands])
         np.maximum(highs[bands], high, out=highs[bands])
         table.append(figures)
-        sizes.append(flat.size)
-    return _combine(np, np.array(table, np.float64), np.array(sizes)), (lows, highs)
+        sizes.append(piece.size)
+    return combine(np, np.array(table, np.float64), np.array(sizes)), (lows, highs)
+
+
+def scan_piece(bands: HostArray, lefts: HostArray) -> tuple[Any, HostArray, HostArray]:
+    """Of a stack of bands of rows: the figures but the norm, and the extremes of each block."""
+    bands = as_floats(bands)
+    flat, width = bands.ravel(), bands.shape[2]
+    # Most of an embedding's gradient is 0, and that is quicker to see than to count.
+    if flat[0] == flat[-1] == 0 and not flat.view(f"u{flat.itemsize}").max():
+        return (0, 0, 0, 0, 0, flat.size, 0, 0), np.zeros(1), np.zeros(1)
+    zeros = np.count_nonzero(flat == 0)
+    low, high = _by_block(np.minimum, bands, lefts), _by_block(np.maximum, bands, lefts)
+    span = float(low.min()), float(high.max())
+    total = np.dot(flat.reshape(-1, width), _ones(flat.dtype)[:width]).sum(dtype=np.float64)
+    mean, square = float(total) / flat.size, float(np.dot(flat, flat)) / flat.size
+    if _is_in_range(square, flat.dtype) and _is_centred(mean, square):
+        return (mean, math.sqrt(square - mean * mean), 0, *span, zeros, 0, 0), low, high
+    return _quick_figures(*span, flat), low, high
 
 
 def _cut(matrix: HostArray, height: int) -> Iterator[tuple[int, HostArray]]:
@@ -128,7 +131,8 @@ def _unit(xp: ArrayModule, low: Array, high: Array) -> Array:
     return xp.where(peak > 0, peak, 1)
 
 
-def _combine(xp: ArrayModule, pieces: Array, sizes: Array) -> Array:
+def combine(xp: ArrayModule, pieces: Array, sizes: Array) -> Array:
+    """The figures of a whole, from a row for each piece."""
     means, spreads, _, lows, highs, zeros, infs, nans = (pieces[:, at] for at in range(8))
     counts = sizes - infs - nans
     count, low, high = counts.sum(), lows.min(), highs.max()

@@ -153,15 +153,20 @@ def reduce(xp: ArrayModule, array: Array) -> Array:
         return matrix.ravel().astype(np.float64)
     block = block_shape(matrix.shape)
     if block == (1, 1):
-        figures, grid = figures_of(xp, matrix), matrix
-    else:
-        if suits_scan(matrix):
-            figures, extremes = scan(matrix, block)
-        else:
-            extremes = _extremes(xp, matrix, block)
-            figures = figures_of(xp, matrix, extremes)
-        by_extreme = has_rare_extremes(matrix.size, figures[5], figures[6])
-        grid = _choose(xp, matrix, block, extremes, by_extreme, usual_size(figures[0], figures[1]))
+        return xp.concatenate([figures_of(xp, matrix), matrix.ravel().astype(np.float64)])
+    if suits_scan(matrix):
+        return with_grid(xp, matrix, *scan(matrix, block))
+    extremes = _extremes(xp, matrix, block)
+    return with_grid(xp, matrix, figures_of(xp, matrix, extremes), extremes)
+
+
+def with_grid(
+    xp: ArrayModule, matrix: Array, figures: Array, extremes: tuple[Array, Array]
+) -> Array:
+    """`reduce`, given the figures and each block's lowest and highest element."""
+    by_extreme = has_rare_extremes(matrix.size, figures[5], figures[6])
+    usual = usual_size(figures[0], figures[1])
+    grid = _choose(xp, matrix, block_shape(matrix.shape), extremes, by_extreme, usual)
     return xp.concatenate([figures, grid.ravel().astype(np.float64)])
 
 

@@ -14,11 +14,12 @@ from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from typing import Any
 
+from adept.capturing.logs.as_edits import EDITED
 from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedPrior, LoggedStep, Replace
 from adept.capturing.logs.latest import Latest, Orders
-from adept.capturing.logs.ledger import Allocation, Charge, Ledger
+from adept.capturing.logs.ledger import LEAST_SUMMARISED, Allocation, Charge, Ledger
 from adept.capturing.logs.log import Log, Uses, drop_array
-from adept.capturing.logs.summarising import Summariser
+from adept.capturing.logs.summarising import Summariser, summarise_edited
 from adept.graph.values import NOT_KEPT, Deferred, Held, Identity, Value
 
 _LEAST_BATCHES = 256  # in a full log, so that a batch is a small part of it
@@ -148,6 +149,8 @@ class BoundedLog(Log):
         self._spared = _Spared(())
         self._batches_using = Uses[_Batch]()
         self._backward_records = 0  # in those
+        self._leeway = 0  # bytes beyond the limit, while a loop is writing to a large tensor
+        self._evictions_due = 0  # before another search for such tensors
         self._is_torn = False  # whether an interrupt left the accounts half changed
         self._open_batch()
 
@@ -193,6 +196,7 @@ class BoundedLog(Log):
         with self._lock:
             try:
                 self._summariser.finish(backward)
+                self._leeway = 0
                 batch = self._admit(rough_size(backward.holdings()[0]))
                 batch.passes.append(backward)
                 super().add_pass(backward)
@@ -232,6 +236,7 @@ class BoundedLog(Log):
         """Get within the limits, which may have changed. Call it between passes."""
         with self._accounts():
             self._latest.pause()
+            self._leeway = self._evictions_due = 0
             self._close_batch()
             self._ledger.promised.clear()
             for batch in self._counted:  # a checkpoint may now hold weights that have been replaced
@@ -362,9 +367,11 @@ class BoundedLog(Log):
         while self._counted and self._surplus() > 0:
             if self._strip_all_but(wanted) or self._make_spared_small() or self._summarise():
                 continue
-            if self._ledger.charged <= _LEAST_FOR_SUMMARIES:
+            if self._ledger.charged <= _LEAST_FOR_SUMMARIES or self._surplus() <= self._leeway:
                 return
-            self._evict()
+            if self._evictions_due or not self._summarise_edited():
+                self._evict()
+                self._evictions_due = max(self._evictions_due - 1, 0)
 
     def _make_spared_small(self) -> bool:
         """Earlier passes are summarised before the latest, and may then take a part of the room."""
@@ -401,14 +408,39 @@ class BoundedLog(Log):
             return False
         ledger.review()
         unwanted = ledger.take_large(self._surplus(), self._summariser.known(), among)
+        self._replace(unwanted, self._summariser.replacer(unwanted, self.producers))
+        return True
+
+    def _summarise_edited(self) -> bool:
+        """Replace the versions of tensors that a loop writes to, if that makes room."""
+        movable = (held for batch in self._counted for held in batch.charge.movable)
+        edited = dict.fromkeys(held for held in movable if isinstance(held, EDITED))
+        unwanted = {on._backend.allocation(x) for held in edited for x, on in held.resident()}
+        if self._ledger.charge_for(unwanted) <= len(edited) * LEAST_SUMMARISED * 3 // 4:
+            self._evictions_due = len(self._counted) // 2 + 1
+            return False
+        # This reads all of a tensor, so it is not done again until a good part has been written.
+        largest = max(unwanted, key=lambda allocation: allocation[1])
+        self._leeway = self._ledger.charge_for({largest}) + largest[1] // 4
+        try:
+            done = summarise_edited(edited)
+        except MemoryError:  # looking on must not be what ends a run
+            done = {}
+        done = dict.fromkeys(edited, NOT_KEPT) | done
+        self._replace(
+            unwanted, lambda held, _: done.get(held, held) if isinstance(held, EDITED) else held
+        )
+        self._ledger.offer_again(unwanted)
+        return True
+
+    def _replace(self, unwanted: Set[Allocation], replace: Replace) -> None:
         holders = [b for b in self._counted if not unwanted.isdisjoint(b.charge.allocations)]
         summed = {
             backward
             for batch in holders
             for backward, positions in batch.steps.items()
-            if self._summariser.add_up(backward, positions, unwanted)
+            if self._summariser.add_up(backward, positions, replace)
         }
-        replace = self._summariser.replacer(unwanted, self.producers)
         for batch in holders:
             self.overflow_advice = self._advice
             batch.replace_arrays(replace)
@@ -416,7 +448,6 @@ class BoundedLog(Log):
         for batch in self._counted if summed else ():
             if not summed.isdisjoint(batch.passes):
                 self._count(batch)
-        return True
 
     def _has_too_many(self) -> bool:
         # Steps count apart from ops, so that a graph which fits also fits with its backward.

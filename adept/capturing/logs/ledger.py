@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Allocation: TypeAlias = tuple[int, int]  # as `Backend.allocation` gives it: identity and bytes
 
 LEAST_SUMMARISED = 1 << 14  # bytes; a summary takes up to 12 KiB
+_MOST_EXCESS = 1 << 24  # bytes that are summarised beyond need, rather than smaller arrays
 
 
 class Charge(NamedTuple):
@@ -114,12 +115,17 @@ class Ledger:
         taken, rest = set(), sum(size for _, size in keys)
         for key in keys:
             rest -= key[1]
-            is_too_much = key[1] > 1.25 * nbytes and rest >= nbytes and key not in first
+            is_too_much = key[1] > nbytes + _MOST_EXCESS and rest >= nbytes and key not in first
             if nbytes > 0 and not is_too_much:  # reading it is most of the cost
                 taken.add(key)
                 del self._large[key]
                 nbytes -= key[1]
         return taken
+
+    def offer_again(self, allocations: Set[Allocation]) -> None:
+        """Some that were taken in vain may have gained other holders since."""
+        in_use = (key for key in allocations if key in self._uses)
+        self._large |= dict.fromkeys(key for key in in_use if key[1] >= LEAST_SUMMARISED)
 
     def is_due(self, max_bytes: int) -> bool:
         """Whether so much is new since the last review that it is time for another."""

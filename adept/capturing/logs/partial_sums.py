@@ -8,25 +8,37 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import Any
 
-from adept.backend.base import Array, ArrayModule
-from adept.backend.devices import Device
+from adept.backend.base import Array, Shape
+from adept.backend.devices import CPU, Device
+from adept.capturing.logs.as_edits import as_edit
 from adept.capturing.logs.entries import LoggedPass
-from adept.capturing.logs.ledger import LEAST_SUMMARISED, resident
-from adept.graph.values import Deferred, Held, Value, fetch
+from adept.capturing.logs.ledger import LEAST_SUMMARISED
+from adept.graph.values import Held, Value, fetch
+from adept.ops.structure.indexing import FrozenPatch
+from adept.records.running import RunningSummary, plus
+from adept.tensors.memory.storage import Past, PastView
 
-_MOST_SLICES = 64  # of one tensor; with more, a loop over its rows would be quadratic
+_MOST_SLICES = 64  # that are made whole on a GPU; more are added on the host, at their own cost
+_MOST_VERSIONS = 64  # of tensors that a loop writes to, as each has to be made whole
+_ELEMENTS_PER_SUM = 3072
 
 
 class PartialSums:
     """Of one pass. Until a gradient's last part has come, it holds the sum so far."""
 
-    def __init__(self, summarise: Callable[[Array, Device, str], Held]) -> None:
-        self._summarise = summarise
+    def __init__(
+        self,
+        summarise: Callable[[Array, Device, str], Held],
+        summarise_running: Callable[[RunningSummary, Shape], Held],
+    ) -> None:
+        self._summarise, self._summarise_running = summarise, summarise_running
+        self._slices, self._versions = Counter[Value](), 0
         self._places: dict[Value, list[tuple[int, int]]] = {}  # a step, or -1 for the seeds
         self._steps_read = -1
         self._planned: Counter[Value] | None = None
-        self._totals: dict[Value, tuple[int, Array]] = {}  # of so many parts
+        self._totals: dict[Value, tuple[int, Any]] = {}  # of so many parts
         self._done: set[Value] = set()
 
     def advance(self, backward: LoggedPass, values: Iterable[Value] | None, is_over: bool) -> None:
@@ -43,23 +55,47 @@ class PartialSums:
     def _add(self, backward: LoggedPass, value: Value, wanted: float) -> None:
         """The sum of all the parts is known anyway."""
         count, total = self._totals.pop(value, (0, None))
-        slices = 0
-        for step, at in self._places[value][count:]:
+        # The summaries of very many sums would take more room than all the slices.
+        most = max(math.prod(value.shape) // _ELEMENTS_PER_SUM, _MOST_SLICES)
+        for step, at in self._places[value][count:] if wanted > 1 else ():
             held = backward.seeds[at] if step < 0 else backward.steps[step].sent[at].gradient
-            slices += isinstance(held, Deferred) and _is_thin(held, value)
-            part = fetch(held) if max(count, 1) < wanted and slices <= _MOST_SLICES else None
-            if part is None:
+            if count >= wanted or self._slices[value] > most:
                 break
-            total = part if total is None else value.device._backend.run(_plus, total, part)
+            if (total := self._plus(total, held, value)) is None:
+                break
             count += 1
             if count > 1:
-                is_small = total.nbytes < LEAST_SUMMARISED
-                kept = total if is_small else self._summarise(total, value.device, "")
-                backward.partial_sums[value, count] = kept
+                backward.partial_sums[value, count] = self._smaller(total, value)
         if count == len(self._places[value]) and count < wanted:
             self._totals[value] = count, total
         else:
             self._done.add(value)
+
+    def _plus(self, total: Any, held: Held, value: Value) -> Any:
+        """An array, or a RunningSummary once that pays. None if the part is no longer whole."""
+        backend = value.device._backend
+        edited = as_edit(held, {}) if total is not None and type(held) is FrozenPatch else None
+        is_slice = edited is not None
+        self._slices[value] += is_slice
+        if is_slice and (value.device is CPU or self._slices[value] > _MOST_SLICES):
+            if not isinstance(total, RunningSummary):
+                total = RunningSummary(backend.download(total).copy())
+            return plus(total, edited, lambda: None)
+        self._versions += isinstance(held, Past | PastView)
+        is_too_costly = isinstance(held, Past | PastView) and self._versions > _MOST_VERSIONS
+        part = None if is_too_costly else fetch(held)
+        if part is None or total is None:
+            return part
+        if isinstance(total, RunningSummary):
+            return plus(total, None, lambda: (part, value.device))
+        return backend.run(lambda xp: total + part)
+
+    def _smaller(self, total: Any, value: Value) -> Held:
+        if isinstance(total, RunningSummary):
+            return self._summarise_running(total, value.shape)
+        return (
+            total if total.nbytes < LEAST_SUMMARISED else self._summarise(total, value.device, "")
+        )
 
     def _read(self, backward: LoggedPass) -> None:
         if self._steps_read < 0:
@@ -81,11 +117,3 @@ class PartialSums:
             for node in running.plan:
                 self._planned.update(x for x, needed in zip(node.call.inputs, node.needs) if needed)
         return self._planned[value]
-
-
-def _is_thin(held: Held, value: Value) -> bool:
-    return math.prod(value.shape) > _MOST_SLICES * sum(x.size for x, _ in resident(held, value))
-
-
-def _plus(xp: ArrayModule, total: Array, part: Array) -> Array:
-    return total + part

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import math
 import weakref
 from collections.abc import Collection, Mapping, Sequence
@@ -11,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
-from adept.backend.devices import Device
+from adept.backend.devices import CPU, Device
+from adept.capturing.logs.as_edits import as_edit
 from adept.capturing.logs.entries import LoggedOp, LoggedPass, Replace
 from adept.capturing.logs.ledger import LEAST_SUMMARISED, Allocation, resident
 from adept.capturing.logs.partial_sums import PartialSums
@@ -20,6 +22,7 @@ from adept.graph.saving import is_parameter
 from adept.graph.values import NOT_KEPT, Deferred, Held, Value
 from adept.records.clues import Clues, note_clues
 from adept.records.measure import Placed, download_together
+from adept.records.running import RunningSummary, walk
 from adept.records.summary import Summary, read, reduce
 
 _MOST_PADDING = 64  # a slice's gradient is not filled up with more zeros than this per element
@@ -29,13 +32,28 @@ _MOST_VERSIONS = 4  # of one edited array; with more, a loop over its rows would
 class Summarised(Deferred):
     """What is left of an array."""
 
-    def __init__(self, held: Held, placed: Placed, op: str, footprint: Sequence[Placed]) -> None:
-        array, self.device = placed
-        self.shape, self.dtype = array.shape, array.dtype
-        self.source = weakref.ref(held) if held is array else None
-        self.footprint = _measured(footprint)
-        self._how: str = held.how if isinstance(held, Deferred) else "kept"
-        self._vector, self._clues = self.device._backend.run(_reduce, array, op)
+    def __init__(
+        self, shape: Shape, dtype: np.dtype[Any], device: Device, vector: Array, clues: Clues
+    ) -> None:
+        self.shape, self.dtype, self.device = shape, dtype, device
+        self._vector, self._clues = vector, clues
+        self._how = "kept"
+        self.source: weakref.ref[Array] | None = None
+        self.footprint: list[tuple[Device, tuple[int, int, int]]] = []
+
+    @staticmethod
+    def of(array: Array, device: Device, op: str) -> Summarised:
+        made = Summarised(
+            array.shape, array.dtype, device, *device._backend.run(_reduce, array, op)
+        )
+        made.source, made.footprint = weakref.ref(array), _measured([(array, device)])
+        return made
+
+    @staticmethod
+    def of_running(running: RunningSummary, shape: Shape) -> Summarised:
+        vector = running.reduced()
+        clues: Clues = {"non-finite": running.first_of_each()} if vector[6:8].any() else {}
+        return Summarised(shape, running.flat.dtype, CPU, vector, clues)
 
     @property
     def how(self) -> str:
@@ -48,7 +66,7 @@ class Summarised(Deferred):
     def in_place_of(self, held: Deferred) -> Summarised:
         """The same numbers, as a node had saved them."""
         twin = copy.copy(self)
-        twin._how, twin.footprint = held.how, _measured(held.resident())
+        twin._how, twin.source, twin.footprint = held.how, None, _measured(held.resident())
         return twin
 
     def fetch(self) -> None:
@@ -106,10 +124,27 @@ def _summary_now(array: Array, device: Device, op: str) -> Held:
     known = _of_packed.get(id(array))
     if known is None or known.source is None or known.source() is not array:
         try:
-            known = _of_packed[id(array)] = Summarised(array, (array, device), op, [])
+            known = _of_packed[id(array)] = Summarised.of(array, device, op)
         except MemoryError:
             return NOT_KEPT
     return known
+
+
+def summarise_edited(all_held: Collection[Deferred]) -> dict[Deferred, Held]:
+    """The versions of tensors that a loop writes to, and the gradients of thin slices.
+
+    That is done on the host, where it costs each only as much as it differs from the last.
+    """
+    known: dict[Any, Any] = {}
+    edits = {held: edited for held in all_held if (edited := as_edit(held, known))}
+    done: dict[Deferred, Held] = {
+        held: Summarised.of_running(running, edits[held].shape).in_place_of(held)
+        for held, running in walk(edits)
+    }
+    for held in itertools.islice((held for held in all_held if held not in done), _MOST_PADDING):
+        device = held.resident()[0][1]
+        done[held] = Summarised.of(held.fetch(), device, "").in_place_of(held)
+    return done
 
 
 class Summariser:
@@ -122,17 +157,15 @@ class Summariser:
         self._sums = weakref.WeakKeyDictionary[LoggedPass, PartialSums]()
         self._finished = weakref.WeakSet[LoggedPass]()
 
-    def add_up(
-        self, backward: LoggedPass, positions: Sequence[int], unwanted: Collection[Allocation]
-    ) -> bool:
-        """Summarise the sums that these steps' unwanted shares are parts of, if there are any."""
+    def add_up(self, backward: LoggedPass, positions: Sequence[int], replace: Replace) -> bool:
+        """Summarise the sums that need a share which these steps are to lose, if there are any."""
         steps = (backward.steps[at] for at in positions)
         shares = ((step.call.inputs[at], held) for step in steps for at, held, _ in step.sent)
-        values = [value for value, held in shares if _goes(resident(held, value), unwanted)]
+        values = [value for value, held in shares if replace(held, value) is not held]
         before = len(backward.partial_sums)
         if values:
             if backward not in self._sums:
-                self._sums[backward] = PartialSums(_summary_now)
+                self._sums[backward] = PartialSums(_summary_now, Summarised.of_running)
             self._sums[backward].advance(backward, values, backward in self._finished)
         return len(backward.partial_sums) > before
 
@@ -157,7 +190,7 @@ class Summariser:
                 return held
             if id(held) not in done:
                 parts = resident(held, value)
-                goes = _goes(parts, unwanted)
+                goes = any(on._backend.allocation(array) in unwanted for array, on in parts)
                 op = producers[value].call.op.name if value in producers else ""
                 try:
                     done[id(held)] = held, self._smaller(held, value, parts, op) if goes else held
@@ -187,7 +220,9 @@ class Summariser:
             return held
         if array.nbytes < LEAST_SUMMARISED and device is value.device:
             return device._backend.copy(array)  # a small view of something large
-        summarised = Summarised(held, (array, device), op, parts)
+        summarised = Summarised.of(array, device, op)
+        if held is not array:
+            return summarised.in_place_of(held)
         self._by_source[id(held)] = summarised
         return summarised
 
@@ -204,7 +239,3 @@ class Summariser:
         if count > _MOST_VERSIONS:
             self._looped = source.shape
         return count <= _MOST_VERSIONS
-
-
-def _goes(parts: Sequence[Placed], unwanted: Collection[Allocation]) -> bool:
-    return any(on._backend.allocation(array) in unwanted for array, on in parts)

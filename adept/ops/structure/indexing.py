@@ -143,10 +143,10 @@ class RegionPatch(Patch):
 
     def frozen(self) -> Deferred:
         arrays = [tensor._frozen_array() for tensor in (self.part, *self.indices)]
-        return _FrozenPatch(Unindex(self.shape, (self.region,)), arrays, self.part.device)
+        return FrozenPatch(Unindex(self.shape, (self.region,)), arrays, self.part.device)
 
 
-class _FrozenPatch(Deferred):
+class FrozenPatch(Deferred):
     __slots__ = ("arrays", "device", "op")
 
     def __init__(self, op: Unindex, arrays: list[Array], device: Device) -> None:

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.backend.base import Array, Shape
 from adept.backend.devices import CPU, Device
-from adept.records.data import Data, summary_of
+from adept.records.data import NOT_KEPT, Data, summary_of
+from adept.records.edits import Edited, in_memory_order
 from adept.records.file.edits import SMALLEST_EDITED, Editor
-from adept.records.file.packing import Packer, in_memory_order
-from adept.records.summary import Batch, Summary, block_shape, matrix_shape
+from adept.records.file.packing import Packer
+from adept.records.running import plus, walk
+from adept.records.summary import Batch, Summary, block_shape, matrix_shape, read
 from adept.records.tables import Call, Value
 
 if TYPE_CHECKING:
     from adept.records.passes import Pass
 
+_FEW_PARTS = 16
+
 
 class Whole(NamedTuple):
     shape: Shape
     array: int | None  # its row among the arrays
-    axes: list[int] | None
+    axes: tuple[int, ...] | None
     edit: int | None = None  # or else among the edits
 
 
@@ -34,35 +39,95 @@ class Numbers:
         self.sums: dict[Value, dict[int, Data]] = {}  # by count, where parts are not all whole
         self.was_cut = self.had_gaps = False
         self._packer, self._editor, self._room = packer, editor, max_bytes
-        datas = _by_priority(record)
-        self._choose(datas)
+        self._known: dict[Any, Any] = {}
+        self._flow = record.flow
+        self._overlays: dict[Data, list[Edited]] = {}  # sums, of an array and then some slices
+        self._choose(_by_priority(record))
         for value, arrivals in record.flow.arrivals.items():
             if len(arrivals) > 1 and any(each.gradient not in self.whole for each in arrivals):
-                self.sums[value] = {len(arrivals): _total(record, value)}
-        totals = (total for sums in self.sums.values() for total in sums.values())
-        self._choose(total for total in dict.fromkeys(totals) if total not in datas)
-        self._room = 0
-        for value, sums in self.sums.items():
-            partial = _partial_sums(record, value, self.whole)
-            self._choose(partial.values())
-            sums.update(partial)
+                self.sums[value] = self._add_up(record, value)
+        for data, running in walk({data: parts[0] for data, parts in self._overlays.items()}):
+            base, *slices = self._overlays[data]
+            self.summaries[data] = read(base.shape, base.edit.dtype, running.reduced_with(slices))
 
     def _choose(self, datas: Iterable[Data]) -> None:
-        batch, waiting = Batch(), []
+        batch, waiting, edits = Batch(), [], {}
         for data in datas:
-            placed = data.placed()
-            if placed is None:
+            if data in self.whole or data in self.summaries:
+                continue
+            edited = self._as_edit(data)
+            if edited is not None and (
+                self._editor.can_start(edited.edit) or self._lacks_room(edited)
+            ):
+                if not self._store_edit(data, edited):
+                    edits[data] = edited
+            elif (placed := data.placed()) is None:
                 self.had_gaps = True
                 if summary := summary_of(data):
                     self.summaries[data] = summary
-                continue
-            if whole := self._store(*placed, is_rebuilt=data.rebuild is not None):
+            elif whole := self._store(*placed, is_rebuilt=data.rebuild is not None):
                 self.whole[data] = whole
             else:
-                self.was_cut = True
                 batch.add(*placed)
                 waiting.append(data)
+        self.was_cut = self.was_cut or bool(waiting or edits)
         self.summaries.update(zip(waiting, batch.summaries()))
+        for data, running in walk(edits):
+            self.summaries[data] = read(edits[data].shape, running.flat.dtype, running.reduced())
+
+    def _as_edit(self, data: Data) -> Edited | None:
+        edited = data.as_edit(self._known) if data.as_edit and data.rebuild else None
+        return edited if edited and edited.edit.size >= SMALLEST_EDITED else None
+
+    def _lacks_room(self, edited: Edited) -> bool:
+        size = edited.edit.size * edited.edit.dtype.itemsize
+        return size > self._room and not _is_its_own_thumbnail(edited.shape)
+
+    def _store_edit(self, data: Data, edited: Edited) -> bool:
+        is_free = _is_its_own_thumbnail(edited.shape)
+        number, cost = self._editor.add_edit(edited.edit, math.inf if is_free else self._room)
+        self._room -= 0 if is_free else cost
+        if number is not None:
+            self.whole[data] = Whole(edited.shape, None, edited.axes, number)
+        return number is not None
+
+    def _add_up(self, record: Pass, value: Value) -> dict[int, Data]:
+        """The sums that a reader could not make. Only the last may be stored whole."""
+        parts = record.flow.parts(value, record.flow.expected(value))
+        first = max(next(at for at, part in enumerate(parts, 1) if part not in self.whole), 2)
+        upstream = _upstream(record, value)
+        at_hand = list(itertools.takewhile(lambda part: part.is_whole, parts))
+        at_hand = at_hand[: len(parts) - 1] if upstream else at_hand
+        known = dict(value.gradient_sums or {})
+        if len(at_hand) >= first:
+            known |= self._sums_of_edits(at_hand, first) or self._running_sums(
+                value, at_hand, first
+            )
+        sums = {count: known.get(count, NOT_KEPT) for count in range(first, len(parts) + 1)}
+        sums[len(parts)] = upstream or sums[len(parts)]
+        self._choose(data for data in sums.values() if data not in self._overlays)
+        return sums
+
+    def _sums_of_edits(self, parts: Sequence[Data], first: int) -> dict[int, Data]:
+        """If they are a few slices and at most one version, which each turn of a loop may have."""
+        edits = [edited for part in parts[:_FEW_PARTS] if (edited := self._as_edit(part))]
+        if len(edits) < len(parts) or sum(not each.is_slice for each in edits) > 1:
+            return {}
+        sums = {count: Data(None) for count in range(first, len(parts) + 1)}
+        for count, data in sums.items():
+            self._overlays[data] = sorted(edits[:count], key=lambda each: each.is_slice)
+        return sums
+
+    def _running_sums(self, value: Value, parts: Sequence[Data], first: int) -> dict[int, Data]:
+        sums, total = {}, None
+        for count, part in enumerate(parts, 1):
+            total = plus(total, self._as_edit(part), part.placed)
+            if count == self._flow.expected(value):
+                sums[count] = Data(total.flat.reshape(value.shape))
+            elif count >= first:
+                sums[count] = Data(None)
+                self.summaries[sums[count]] = read(value.shape, total.flat.dtype, total.reduced())
+        return sums
 
     def _store(self, array: Array, device: Device, *, is_rebuilt: bool) -> Whole | None:
         """None if there is no room for it."""
@@ -90,22 +155,13 @@ def _is_its_own_thumbnail(shape: Shape) -> bool:
     return 0 in shape or block_shape(matrix_shape(shape)) == (1, 1)
 
 
-def _total(record: Pass, value: Value) -> Data:
-    """The sum of a value's arrivals. Unless hooks changed it, its own step has it already."""
+def _upstream(record: Pass, value: Value) -> Data | None:
+    """The sum of a value's arrivals, if its own step has that whole and no hook changed it."""
     flow, maker = record.flow, record.makers.get(value)
-    if maker in flow.step_of and value not in flow.changes:
-        upstream = flow.steps[flow.step_of[maker] - 1].upstream[maker.outputs.index(value)]
-        if upstream is not None and upstream.is_whole:
-            return upstream
-    return flow.gradient_data(value, flow.expected(value))
-
-
-def _partial_sums(record: Pass, value: Value, whole: Collection[Data]) -> dict[int, Data]:
-    """Those that a reader could not add up."""
-    flow = record.flow
-    first = next(at for at, each in enumerate(flow.arrivals[value]) if each.gradient not in whole)
-    counts = range(max(first + 1, 2), flow.expected(value))
-    return {count: flow.gradient_data(value, count) for count in counts}
+    if maker not in flow.step_of or value in flow.changes:
+        return None
+    upstream = flow.steps[flow.step_of[maker] - 1].upstream[maker.outputs.index(value)]
+    return upstream if upstream is not None and upstream.is_whole else None
 
 
 def _by_priority(record: Pass) -> Collection[Data]:

@@ -1,8 +1,4 @@
-"""Arrays stored by how they differ from another, or from zeros.
-
-A loop that reads or writes one row at a time has a whole gradient or version for each turn. The
-engine keeps only the rows. Stored whole, the arrays would grow with the square of the turns.
-"""
+"""Storing arrays as edits, and reading those."""
 
 from __future__ import annotations
 
@@ -14,6 +10,7 @@ import numpy as np
 
 from adept.backend.base import HostArray
 from adept.backend.devices import CPU
+from adept.records.edits import Edit
 from adept.records.file import cells
 from adept.records.file.cells import Json, look_up, optional, require
 from adept.records.file.packing import Packer
@@ -37,12 +34,33 @@ class Editor:
         self._recent: dict[tuple[int, np.dtype[Any]], deque[Stored]] = defaultdict(
             lambda: deque(maxlen=_REMEMBERED)
         )
+        self._numbers: dict[Edit, int] = {}  # of their rows
+        self._too_large: set[Edit] = set()
+
+    def can_start(self, edit: Edit) -> bool:
+        """A reader makes nothing larger than the file's largest array."""
+        return edit.origin is not None or edit.size <= self._packer.largest
+
+    def add_edit(self, edit: Edit, room: float) -> tuple[int | None, int]:
+        """Store it and those that lead to it, as far as they fit. Its row, and the bytes taken."""
+        chain, cost = edit.since(lambda e: e in self._numbers or e in self._too_large), 0
+        for each in chain:
+            start, earlier = (None, each.base) if isinstance(each.base, Edit) else (each.base, None)
+            own = each.count * (8 + each.dtype.itemsize)
+            own += 0 if start is None or self._packer.has(start) else start.nbytes
+            if earlier in self._too_large or cost + own > room or not self.can_start(each):
+                self._too_large.add(each)
+                continue
+            array = None if start is None else self._packer.add(start, CPU)
+            changed = [self._packer.add(part, CPU) for part in each.changes()]
+            self._numbers[each], cost = len(self.rows), cost + own
+            self.rows.append([each.size, array, earlier and self._numbers[earlier], *changed])
+        return self._numbers.get(edit), cost
 
     def add(self, array: HostArray, room: float) -> tuple[Stored, int] | None:
-        """Store it as an edit, or else whole, and say how many bytes that took, if they fit."""
+        """Store it as an edit of a recent one, or whole, if that fits; and say in what bytes."""
         flat = array.ravel()
         bits, recent = flat.view(f"u{flat.itemsize}"), self._recent[flat.size, flat.dtype]
-        # A reader makes nothing larger than the file's largest array.
         zeros = [Stored(np.broadcast_to(bits.dtype.type(0), bits.shape))]
         bases = [*(zeros if flat.size <= self._packer.largest else ()), *reversed(recent)]
         sample = np.arange(_SAMPLES) * 2654435761 % flat.size  # in step with no shape's rows
@@ -64,24 +82,6 @@ class Editor:
         return recent[-1], cost
 
 
-class Edit(NamedTuple):
-    size: int
-    start: HostArray | None
-    earlier: Edit | None
-    positions: HostArray
-    elements: HostArray
-
-    def flat(self) -> HostArray:
-        chain = [self]
-        while chain[-1].earlier is not None:
-            chain.append(chain[-1].earlier)
-        start = chain[-1].start
-        flat = np.zeros(self.size, self.elements.dtype) if start is None else start.copy()
-        for edit in reversed(chain):
-            flat[edit.positions] = edit.elements
-        return flat
-
-
 def read_edit(
     cell: Json, arrays: Sequence[HostArray], edits: Sequence[Edit], largest_array: int
 ) -> Edit:
@@ -92,7 +92,7 @@ def read_edit(
     kind = size, elements.dtype
     require(start is None or (start.size, start.dtype) == kind, "it does not fit its array")
     require(
-        earlier is None or (earlier.size, earlier.elements.dtype) == kind,
+        earlier is None or (earlier.size, earlier.dtype) == kind,
         "it does not fit the edit before it",
     )
     require(
@@ -101,4 +101,4 @@ def read_edit(
         and (not positions.size or 0 <= positions.min() <= positions.max() < size),
         "its positions are out of range",
     )
-    return Edit(size, start, earlier, positions, elements)
+    return Edit(*kind, earlier or start, positions.size, lambda: (positions, elements))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,18 +17,6 @@ from adept.records.file.cells import Json, require
 from adept.records.measure import Placed
 
 _ENTRY_BYTES = 1 << 20  # small arrays share an entry, up to this size
-
-
-def in_memory_order(array: Array) -> tuple[Array, list[int] | None]:
-    """The array with its axes as they lie in memory, and their order unless it is the usual one.
-
-    So a transpose is stored with its base, and sums over it round as they did.
-    """
-    if not isinstance(array, np.ndarray) or array.flags.c_contiguous:
-        return array, None
-    axes = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
-    turned = array.transpose(axes)
-    return (turned, axes) if turned.flags.c_contiguous else (array, None)
 
 
 def _identity(array: Array) -> Hashable:
@@ -94,11 +82,11 @@ class Unpacker:
         return rest[:size]
 
 
-def shaping(size: int, shape: Shape, order: Json = None) -> Callable[[HostArray], HostArray]:
-    """What undoes `in_memory_order` for a flat array of this size."""
+def read_axes(size: int, shape: Shape, order: Json = None) -> tuple[int, ...] | None:
+    """For `shaped`, which is to get a flat array of this size."""
     require(size == math.prod(shape), "its shape disagrees with its array")
     if order is None:
-        return lambda flat: flat.reshape(shape)
-    axes = [cells.count(axis) for axis in cells.listed(order)]
+        return None
+    axes = tuple(cells.count(axis) for axis in cells.listed(order))
     require(sorted(axes) == list(range(len(shape))), "its order of axes is not one")
-    return lambda flat: flat.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
+    return axes

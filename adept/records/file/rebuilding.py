@@ -12,6 +12,7 @@ import numpy as np
 from adept.backend.array_files import DTYPE_CODES
 from adept.backend.base import HostArray, Shape
 from adept.records.data import NOT_KEPT, Allocation, Data, DeviceName
+from adept.records.edits import Edit, Edited, shaped
 from adept.records.file import cells
 from adept.records.file.cells import (
     Damage,
@@ -25,8 +26,8 @@ from adept.records.file.cells import (
     row,
     text,
 )
-from adept.records.file.edits import Edit, read_edit
-from adept.records.file.packing import Unpacker, shaping
+from adept.records.file.edits import read_edit
+from adept.records.file.packing import Unpacker, read_axes
 from adept.records.findings import Evidence, Finding, Report
 from adept.records.loops import Loop, Turn
 from adept.records.ops import OpInfo, Role
@@ -266,11 +267,11 @@ class Rebuilder:
         shape = look_up(self._shapes, shape)
         if array is not None:
             flat = look_up(self._arrays, array)
-            data.array = shaping(flat.size, shape, axes)(flat)
+            data.array = shaped(flat, shape, read_axes(flat.size, shape, axes))
         elif edit is not None:
             edit = look_up(self._edits, edit)
-            shaped = shaping(edit.size, shape, axes)
-            data.rebuild = lambda: shaped(edit.flat())
+            edited = Edited(edit, shape, read_axes(edit.size, shape, axes))
+            data.rebuild, data.as_edit = edited.whole, lambda known: edited
         else:
             data = Data(None, summary=self._summary(summary, shape), how=how, footprint=footprint)
         return data, shape
@@ -291,7 +292,8 @@ class Rebuilder:
         matrix = matrix_shape(shape)
         blocks = tuple(-(-size // block) for size, block in zip(matrix, block_shape(matrix)))
         flat = look_up(self._arrays, grid)
-        grid = shaping(flat.size, (0, 0) if 0 in shape else blocks)(flat)
+        blocks = (0, 0) if 0 in shape else blocks
+        grid = shaped(flat, blocks, read_axes(flat.size, blocks))
         return Summary(
             shape=shape,
             whole_numbers=flag(whole_numbers),

@@ -53,8 +53,8 @@ class Storage:
         self.written = 0  # the version at which the values last changed
         self.writable = False  # true while nobody else holds `array`
         self.exposure: Exposure | None = None
-        self.lent: _Past | None = None  # the values, while another storage writes to `array`
-        self._watcher: weakref.ref[_Past] | None = None
+        self.lent: Past | None = None  # the values, while another storage writes to `array`
+        self._watcher: weakref.ref[Past] | None = None
         self._undoable = 0  # how many overwritten elements have been kept for watchers
 
     def is_exposed(self) -> bool:
@@ -146,7 +146,7 @@ class Storage:
             view[selection] = value
         if past is not None:
             past.undo = path, region, indices, overwritten
-            past.later = _Past(self.array, self.device)
+            past.later = Past(self.array, self.device)
             self._watcher = weakref.ref(past.later)
             # Past this point a copy is cheaper, and an old trace stops growing with each write.
             self._undoable += overwritten.size or 1
@@ -167,10 +167,10 @@ class Storage:
             self.array, self.lent, self._undoable = self.lent.fetch(), None, 0
         return self.array
 
-    def _present(self) -> _Past:
+    def _present(self) -> Past:
         past = None if self._watcher is None else self._watcher()
         if past is None:
-            past = _Past(self.array, self.device)
+            past = Past(self.array, self.device)
             self._watcher = weakref.ref(past)
         return past
 
@@ -178,18 +178,18 @@ class Storage:
         return bool(2 * view.size <= self.array.size)
 
 
-class _Past(Deferred):
+class Past(Deferred):
     """An array as it once was: as it is now, with the writes since then undone."""
 
     __slots__ = ("__weakref__", "array", "device", "later", "undo")
 
     def __init__(self, array: Array, device: Device) -> None:
         self.array, self.device = array, device
-        self.later: _Past | None = None
+        self.later: Past | None = None
         self.undo: tuple[Path, Region, Sequence[Array], Array] | None = None
 
     def at(self, path: Path) -> Deferred:
-        return _PastView(self, path) if path else self
+        return PastView(self, path) if path else self
 
     def fetch(self) -> Array:
         return self.device._backend.run(self._rewind)
@@ -210,10 +210,10 @@ class _Past(Deferred):
         return [(self.array, self.device), *overwritten]
 
 
-class _PastView(Deferred):
+class PastView(Deferred):
     __slots__ = ("past", "path")
 
-    def __init__(self, past: _Past, path: Path) -> None:
+    def __init__(self, past: Past, path: Path) -> None:
         self.past, self.path = past, path
 
     def fetch(self) -> Array:
