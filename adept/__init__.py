@@ -106,6 +106,7 @@ _LAZY_NAMES = {
     "capture": "adept.diagnosis.api",
     "load_pass": "adept.diagnosis.api",
     "Pass": "adept.records.passes",
+    "check_grads": "adept.diagnosis",
     "diagnose": "adept.diagnosis",
     "why_no_grad": "adept.diagnosis",
     "save": "adept.serialization",
@@ -134,7 +135,11 @@ if _typing.TYPE_CHECKING:
         utils as utils,
         viz as viz,
     )
-    from adept.diagnosis import diagnose as diagnose, why_no_grad as why_no_grad
+    from adept.diagnosis import (
+        check_grads as check_grads,
+        diagnose as diagnose,
+        why_no_grad as why_no_grad,
+    )
     from adept.diagnosis.api import capture as capture, load_pass as load_pass
     from adept.records.passes import Pass as Pass
     from adept.serialization import load as load, save as save

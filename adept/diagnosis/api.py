@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import os
-from typing import TypeAlias
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from adept.backend.base import HostArray
 from adept.backend.files import File, is_file, with_home
 from adept.capturing.checking import CheckingRecorder
 from adept.capturing.evaluation.loaded import LoadedEvaluator
 from adept.capturing.locating import locate_or_outline, outline
+from adept.capturing.naming.lookup import TensorLookup
+from adept.capturing.naming.variables import callers_variables
+from adept.diagnosis.by_hand import verdicts
+from adept.diagnosis.by_hand.result import CheckedGrads
 from adept.diagnosis.case import Case
 from adept.diagnosis.missing import explain_one
 from adept.diagnosis.non_finite import find_non_finite
@@ -20,6 +28,7 @@ from adept.records.data import NotKeptError
 from adept.records.file.reading import read_pass
 from adept.records.findings import Finding
 from adept.records.passes import Pass
+from adept.records.tables import Value
 from adept.tensors.differentiation import as_root
 from adept.tensors.tensor import Tensor
 
@@ -105,6 +114,84 @@ def why_no_grad(
         record, value = outline(loss).freeze_with(parameter)
     found = explain_one(Case(record), value)
     return None if found is None else found.finding
+
+
+def check_grads(
+    loss: Tensor | Captured, grads: Mapping[Any, Any] | None = None, /, **named: Any
+) -> CheckedGrads:
+    """Check gradients that were derived by hand, as in `check_grads(loss, h=dh, W2=dW2)`.
+
+    They are tensors, arrays or floats, by keyword or in a dict whose keys are names or tensors.
+    It gives a Finding for each wrong one, the first mistake in backward order first. Those that
+    follow correctly from a wrong one have the `cause` "inherited". Nothing changes. Call it before
+    `backward()`, or at any time if the pass was recorded. It also takes a captured or saved pass,
+    which is how to start from a tensor that is not a scalar.
+    """
+    usage = "as in check_grads(loss, h=dh) or check_grads(loss, {h: dh})"
+    if grads is not None and not isinstance(grads, Mapping):
+        raise TypeError(f"Say which tensor each gradient is for, {usage}.")
+    pairs = [*(grads or {}).items(), *named.items()]
+    if not pairs:
+        raise TypeError(f"check_grads needs gradients to check, {usage}.")
+    record = captured(loss) or _capture_to_check(as_root(loss))
+    if record.failure is not None:
+        raise RuntimeError(f"There is nothing to compare with: {record.failure.message}")
+    lookup, variables = TensorLookup(record), callers_variables()
+    given: dict[Value, tuple[str, HostArray]] = {}
+    for key, gradient in pairs:
+        value = _value_for(record, lookup, key, variables)
+        name = key if isinstance(key, str) else record.title(value)
+        if value in given:
+            raise ValueError(f"Two gradients are given for one tensor: {given[value][0]}, {name}.")
+        given[value] = name, _as_array(name, gradient)
+    return verdicts.check(record, given)
+
+
+def _capture_to_check(loss: Tensor) -> Pass:
+    try:
+        return capture(loss)
+    except RuntimeError as error:
+        if loss.numel() == 1 or isinstance(error, FreedGraphError):
+            raise
+        raise RuntimeError(
+            f"A tensor of shape {tuple(loss.shape)} needs a gradient to start from, as in "
+            "check_grads(adept.capture(y, gradient=dy), x=dx)."
+        ) from None
+
+
+def _value_for(
+    record: Pass, lookup: TensorLookup, key: object, variables: Mapping[str, Any]
+) -> Value:
+    """A name means the caller's variable if that is in the pass, which may know it by another."""
+    tensor = variables.get(key) if isinstance(key, str) else key
+    is_tensor = isinstance(tensor, Tensor) or hasattr(type(tensor), "_as_tensor")
+    if is_tensor and (value := lookup.find(as_root(tensor))):
+        return value
+    if isinstance(key, str):
+        return record._named(key)
+    if not is_tensor:
+        raise TypeError(f"A gradient's key is a name or a tensor, not {type(key).__name__}.")
+    if not lookup.is_possible:
+        raise TypeError("A pass from a file knows its tensors only by name. Use names as keys.")
+    raise ValueError(
+        f"A key of shape {tuple(as_root(tensor).shape)} is no tensor of this pass. "
+        "The key is the tensor, and the value its gradient."
+    )
+
+
+def _as_array(name: str, gradient: Any) -> HostArray:
+    if isinstance(gradient, Tensor) or hasattr(type(gradient), "_as_tensor"):
+        tensor = as_root(gradient)
+        return np.array(tensor.device._backend.download(tensor._frozen_array()))
+    wanted = f"The gradient of {name} must be a tensor, an array or a float"
+    try:
+        array = np.array(gradient)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(f"{wanted}. {error}") from None
+    if array.dtype.kind not in "fiub":
+        what = f" of {array.dtype}" * isinstance(gradient, np.ndarray)
+        raise TypeError(f"{wanted}, not {type(gradient).__name__}{what}.")
+    return array.astype(np.float64) if array.itemsize > 8 else array
 
 
 def anomaly_checker() -> CheckingRecorder:

@@ -42,8 +42,10 @@ class Evaluator(Protocol):
     def forward(self, call: Call, operands: Sequence[Any]) -> Sequence[Placed] | None:
         """The results for `operands`, which have a Placed for each tensor."""
 
-    def vjp(self, call: Call, position: int, upstream: Placed | None) -> Placed | None:
-        """An input's share of `upstream`, or of ones, before the sum over broadcast axes."""
+    def vjp(
+        self, call: Call, position: int, upstream: Placed | None, result: int = 0
+    ) -> Placed | None:
+        """An input's share of a result's `upstream`, or of ones, before any broadcast's sum."""
 
     def factors(self, call: Call, position: int, element: Shape, result: int) -> Placed | None:
         """The factor by which each element of a result's gradient enters one of an input's."""

@@ -9,6 +9,7 @@ from adept.capturing.freezing import Excerpt
 from adept.capturing.locating import locate
 from adept.capturing.naming.variables import Variables
 from adept.diagnosis.api import Captured, captured
+from adept.diagnosis.by_hand.result import CheckedGrads
 from adept.programs.stages import excerpt_of_stage, excerpt_through_stage
 from adept.programs.trace import Trace
 from adept.records.collector import collector_paused
@@ -28,7 +29,7 @@ def present(record: Pass, options: Options) -> Presentation:
 
 
 def pass_of(
-    root: Tensor | Trace | Captured,
+    root: Tensor | Trace | Captured | CheckedGrads,
     gradient: Tensor | None,
     stage: int | None,
     *,
@@ -41,7 +42,14 @@ def pass_of(
         return _excerpt_of_trace(root, stage or 0, to_step, variables).freeze()
     if stage is not None:
         raise TypeError("stage= goes with a trace, as from adept.record(num_backwards=1).")
-    return captured(root, gradient=gradient) or locate(root, gradient, variables).freeze()
+    given = root._record if isinstance(root, CheckedGrads) else root
+    return captured(given, gradient=gradient) or locate(root, gradient, variables).freeze()
+
+
+def opening_step(root: object, shown: Presentation) -> int:
+    """That of the first mistake, for what `check_grads` returned."""
+    findings = shown.banners.findings if isinstance(root, CheckedGrads) and root else ()
+    return findings[0].evidence.step or 0 if findings else 0
 
 
 def _excerpt_of_trace(
@@ -54,7 +62,7 @@ def _excerpt_of_trace(
 
 
 def backward(
-    root: Tensor | Trace | Captured,
+    root: Tensor | Trace | Captured | CheckedGrads,
     /,
     gradient: Tensor | None = None,
     *,
@@ -70,16 +78,18 @@ def backward(
     start open; None folds to fit. `direction` is "LR", "TB", "RL" or "BT". Given a trace, it goes
     back through the ops of one `stage`: through stage 1, that is the second derivative.
     `inside` is the group to show first, such as "blocks.3.attn". Numbers have `digits` digits.
+    Given what `check_grads` returned, it opens at the first mistake.
     """
     from adept.viz.widget import BackwardView  # figures alone need no ipywidgets
 
     options = Options(depth=depth, direction=direction, inside=inside, digits=digits)
     with collector_paused():
-        return BackwardView(present(pass_of(root, gradient, stage, to_step=True), options))
+        shown = present(pass_of(root, gradient, stage, to_step=True), options)
+        return BackwardView(shown, opening_step(root, shown))
 
 
 def graph(
-    root: Tensor | Trace | Captured,
+    root: Tensor | Trace | Captured | CheckedGrads,
     /,
     step: int | None = None,
     depth: int | None = None,

@@ -69,13 +69,14 @@ class BackwardView(WidgetWithStill):
     steps = traitlets.Int(read_only=True, help="How many steps the pass has.")
     step = traitlets.Int(help="How many steps have run.").tag(sync=True)
 
-    def __init__(self, shown: Presentation, /) -> None:
+    def __init__(self, shown: Presentation, step: int = 0, /) -> None:
         self._presentation: Presentation | None = shown
         self._colour, self._serial = "step", 0
         # With subshells, the browser's messages arrive on another thread than the user's code.
         self._lock = threading.RLock()
         super().__init__(_scene=_encode(shown, 0), _inside=shown.inside.number)
         self.set_trait("steps", shown.timeline.count)
+        self.step = step
         self.on_msg(BackwardView._on_message)
 
     @traitlets.validate("step")

@@ -52,10 +52,13 @@ class EngineEvaluator:
         results = result if type(result) is tuple else [result]
         return [(array, op.result_device(device)) for array in results]
 
-    def vjp(self, call: Call, position: int, upstream: Placed | None) -> Placed | None:
+    def vjp(
+        self, call: Call, position: int, upstream: Placed | None, result: int = 0
+    ) -> Placed | None:
         with unobserved():
-            given = Tensor._wrap(*upstream) if upstream else ones_for(self._live(call.outputs[0]))
-            share = self._share(call, position, given)
+            output = call.outputs[result]
+            given = Tensor._wrap(*upstream) if upstream else ones_for(self._live(output))
+            share = self._share(call, position, given, result)
             return None if share is None else (share._frozen_array(), share.device)
 
     def factors(self, call: Call, position: int, element: Shape, result: int) -> Placed | None:

@@ -37,9 +37,11 @@ class LoadedEvaluator(EngineEvaluator):
     def can_run(self, call: Call) -> bool:
         return self._is_built_in(call)
 
-    def vjp(self, call: Call, position: int, upstream: Placed | None) -> Placed | None:
+    def vjp(
+        self, call: Call, position: int, upstream: Placed | None, result: int = 0
+    ) -> Placed | None:
         shape = call.outputs[0].shape if call.op.elementwise else None
-        return self._attempt(shape, super().vjp, call, position, upstream)
+        return self._attempt(shape, super().vjp, call, position, upstream, result)
 
     def factors(self, call: Call, position: int, element: Shape, result: int) -> Placed | None:
         shape = call.outputs[result].shape

@@ -21,7 +21,7 @@ _LONGEST_LIST = 1000
 def live_variables(namespace: Mapping[str, Any] | None = None) -> Variables:
     """The tensors and modules that variables hold now: in `namespace`, or in adept's caller."""
     if namespace is None:
-        namespace = _variables_of(user_frame())
+        namespace = callers_variables()
     public = [(name, held) for name, held in namespace.items() if not name.startswith("_")]
     items = [
         (f"{name}[{index}]", item)
@@ -37,6 +37,10 @@ def live_variables(namespace: Mapping[str, Any] | None = None) -> Variables:
         elif isinstance(place := inspect.getattr_static(held, "_place", None), Place):
             found.setdefault(place, name)
     return found
+
+
+def callers_variables() -> Mapping[str, Any]:
+    return _variables_of(user_frame())
 
 
 def _variables_of(frame: FrameType | None) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from adept.capturing.logs.bounded import BoundedLog
 from adept.capturing.naming.variables import Variables, live_variables
 from adept.records.collector import collector_paused
 from adept.records.passes import Pass
-from adept.viz.api import pass_of, present
+from adept.viz.api import opening_step, pass_of, present
 from adept.viz.figure import Figure
 from adept.viz.notebook.arguments import is_silenced, split
 from adept.viz.notebook.errors import Errors, where
@@ -97,14 +97,16 @@ class Adept(Magics):
         %backward y -g v        from a tensor that is not a scalar, starting with gradient v
         %backward               the last pass that ran
         %backward "bad.adept"   a saved pass, or a captured one
+        %backward result        what adept.check_grads returned, at the first mistake
         %backward trace --stage 1    back through a trace's backward: a second derivative
 
         -d N opens N levels of modules and scopes. --direction is LR, TB, RL or BT.
         """
         expression, options = split(line, _VIEW_OPTIONS)
-        shown = self._present(expression, options, local_ns, to_step=True)
+        root = self._evaluate(expression, local_ns)
+        shown = self._present(expression, root, options, local_ns, to_step=True)
         with _as_usage_errors(), collector_paused():
-            view = BackwardView(shown)
+            view = BackwardView(shown, opening_step(root, shown))
         if is_dropped():
             on_rerun(self.shell, view.close)
             if not is_silenced(line):
@@ -126,7 +128,8 @@ class Adept(Magics):
         --color-by step, gradient or device.
         """
         expression, options = split(line, _VIEW_OPTIONS | _FIGURE_OPTIONS)
-        shown = self._present(expression, options, local_ns, to_step=False)
+        root = self._evaluate(expression, local_ns)
+        shown = self._present(expression, root, options, local_ns, to_step=False)
         step = self._evaluate(options.get("step"), local_ns)
         with _as_usage_errors():
             theme, colour = options.get("theme", "light"), options.get("color-by", "step")
@@ -143,14 +146,15 @@ class Adept(Magics):
     def _present(
         self,
         expression: str,
+        root: Any,
         options: Mapping[str, str],
         names: Mapping[str, Any] | None,
         *,
         to_step: bool,
     ) -> Presentation:
-        root, gradient, depth, stage, digits = (
-            self._evaluate(text, names)
-            for text in (expression, *map(options.get, ("gradient", "depth", "stage", "digits")))
+        gradient, depth, stage, digits = (
+            self._evaluate(options.get(name), names)
+            for name in ("gradient", "depth", "stage", "digits")
         )
         variables = live_variables(self._namespace(names))
         with _as_usage_errors(), collector_paused():

@@ -1,0 +1,1 @@
+"""Checking gradients that someone derived by hand."""
