@@ -67,6 +67,6 @@ def test_its_pass_fits_a_small_file(gpt2, tmp_path):
     loaded = adept.load_pass(tmp_path / "gpt2.adept")
     assert loaded.value("loss") == pytest.approx(LOSS, abs=1e-4)
     for name, norm in GRADIENT_NORMS.items():
-        value = loaded._named(name)
+        value = loaded.named(name)
         gradient = loaded.flow.gradient_data(value, loaded.flow.final_stage(value))
         assert summary_of(gradient).norm == pytest.approx(norm, rel=1e-3)

@@ -168,7 +168,7 @@ def _value_for(
     if is_tensor and (value := lookup.find(as_root(tensor))):
         return value
     if isinstance(key, str):
-        return record._named(key)
+        return record.named(key)
     if not is_tensor:
         raise TypeError(f"A gradient's key is a name or a tensor, not {type(key).__name__}.")
     if not lookup.is_possible:

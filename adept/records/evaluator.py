@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from adept.backend.base import Shape
@@ -46,6 +46,9 @@ class Evaluator(Protocol):
         self, call: Call, position: int, upstream: Placed | None, result: int = 0
     ) -> Placed | None:
         """An input's share of a result's `upstream`, or of ones, before any broadcast's sum."""
+
+    def jvp(self, call: Call, tangents: Mapping[int, Placed]) -> Sequence[Placed | None] | None:
+        """The results' tangents, given some inputs' by position. None stands for 0."""
 
     def factors(self, call: Call, position: int, element: Shape, result: int) -> Placed | None:
         """The factor by which each element of a result's gradient enters one of an input's."""

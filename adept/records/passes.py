@@ -149,11 +149,11 @@ class Pass:
 
     def value(self, name: str) -> HostArray:
         """A copy of the values of the tensor with this name. Of several, it is the last."""
-        return self._on_host(self._named(name).data.placed(), f"The value of {name}")
+        return self._on_host(self.named(name).data.placed(), f"The value of {name}")
 
     def grad(self, name: str) -> HostArray | None:
         """A copy of the gradient that this pass gave that tensor, or None if it gave none."""
-        value = self._named(name)
+        value = self.named(name)
         stage = self.flow.final_stage(value)
         if not stage:
             return None
@@ -192,7 +192,7 @@ class Pass:
         plain = {self.names.name(value): value for value in self.values}
         return titles | plain | results | titles  # a title wins, and is suggested first
 
-    def _named(self, name: str) -> Value:
+    def named(self, name: str) -> Value:
         if not isinstance(name, str):
             raise TypeError(f"A tensor's name is a string, not {type(name).__name__}.")
         if name not in self._by_title:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from adept.capturing.directions import direction_in
 from adept.capturing.freezing import Excerpt
 from adept.capturing.locating import locate
 from adept.capturing.naming.variables import Variables
 from adept.diagnosis.api import Captured, captured
 from adept.diagnosis.by_hand.result import CheckedGrads
+from adept.graph.state import unobserved
 from adept.programs.stages import excerpt_of_stage, excerpt_through_stage
 from adept.programs.trace import Trace
 from adept.records.collector import collector_paused
@@ -24,8 +27,17 @@ if TYPE_CHECKING:
     from adept.viz.widget import BackwardView
 
 
-def present(record: Pass, options: Options) -> Presentation:
+def present(record: Pass, options: Options, wrt: Any = None, tangent: Any = None) -> Presentation:
+    options = dataclasses.replace(options, wrt=direction_in(record, wrt, tangent))
     return Presentation.first(ViewModel(record, options))
+
+
+def seed_of(root: object, gradient: Tensor | None, wrt: object) -> Tensor | None:
+    """Forward mode needs no `gradient`, whatever the root's shape. Any will show the way."""
+    if wrt is None or gradient is not None or not isinstance(root, Tensor) or root.numel() == 1:
+        return gradient
+    with unobserved():
+        return root.new_ones(root.shape)
 
 
 def pass_of(
@@ -49,7 +61,7 @@ def pass_of(
 def opening_step(root: object, shown: Presentation) -> int:
     """That of the first mistake, for what `check_grads` returned."""
     findings = shown.banners.findings if isinstance(root, CheckedGrads) and root else ()
-    return findings[0].evidence.step or 0 if findings else 0
+    return findings[0].evidence.step or 0 if findings and shown.timeline.is_backward else 0
 
 
 def _excerpt_of_trace(
@@ -71,6 +83,9 @@ def backward(
     stage: int | None = None,
     inside: str = "",
     digits: int = 4,
+    steps: str = "ops",
+    wrt: Tensor | str | None = None,
+    tangent: Any = None,
 ) -> BackwardView:
     """A widget that steps through the backward pass from `root`. It changes no `.grad`.
 
@@ -79,12 +94,14 @@ def backward(
     back through the ops of one `stage`: through stage 1, that is the second derivative.
     `inside` is the group to show first, such as "blocks.3.attn". Numbers have `digits` digits.
     Given what `check_grads` returned, it opens at the first mistake.
+    `steps`, `wrt` and `tangent` are as for `graph`.
     """
     from adept.viz.widget import BackwardView  # figures alone need no ipywidgets
 
-    options = Options(depth=depth, direction=direction, inside=inside, digits=digits)
+    options = Options(depth=depth, direction=direction, inside=inside, digits=digits, steps=steps)
     with collector_paused():
-        shown = present(pass_of(root, gradient, stage, to_step=True), options)
+        record = pass_of(root, seed_of(root, gradient, wrt), stage, to_step=True)
+        shown = present(record, options, wrt, tangent)
         return BackwardView(shown, opening_step(root, shown))
 
 
@@ -101,6 +118,9 @@ def graph(
     stage: int | None = None,
     inside: str = "",
     digits: int = 4,
+    steps: str = "ops",
+    wrt: Tensor | str | None = None,
+    tangent: Any = None,
     blank: bool = False,
 ) -> Figure:
     """A picture of the backward pass from `root`, to display or save. It changes no `.grad`.
@@ -110,10 +130,19 @@ def graph(
     A root that is not a scalar needs `gradient`. Given a trace, it shows the ops of one `stage`:
     stage 1 is what backward itself ran. `inside` is the group to show, such as "blocks.3.attn".
     Numbers have `digits` significant digits. `blank` leaves the gradients out, for a worksheet.
+    `steps="lines"` makes one step of each source line, innermost scope, or card that `depth` folds.
+    `wrt` shows forward mode from a scalar, an element such as `W[0, 1]`, or the name of one; or
+    from a whole tensor, along a `tangent` of its shape.
     """
     options = Options(
-        depth=depth, direction=direction, inside=inside, digits=digits, blank=blank, is_figure=True
+        depth=depth,
+        direction=direction,
+        inside=inside,
+        digits=digits,
+        steps=steps,
+        blank=blank,
+        is_figure=True,
     )
     with collector_paused():
-        shown = present(pass_of(root, gradient, stage, to_step=False), options)
-        return Figure(shown, step, theme, color_by)
+        record = pass_of(root, seed_of(root, gradient, wrt), stage, to_step=wrt is not None)
+        return Figure(present(record, options, wrt, tangent), step, theme, color_by)

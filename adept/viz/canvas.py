@@ -17,7 +17,7 @@ from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.scene import folding
 from adept.viz.scene.groups import Group
 from adept.viz.scene.scene import Card
-from adept.viz.scene.timeline import BackwardTimeline, ForwardTimeline, Timeline
+from adept.viz.scene.timeline import timeline_for
 
 # What a notebook on a laptop has for the drawing: beside the outline, and without one.
 ROOM, WHOLE_WIDTH = Room(780, 372), 990
@@ -37,7 +37,7 @@ class Canvas:
         self.placement, self.trail, self._alerts = placement, trail, alerts
         self.scene = scene = placement.scene
         self.model, self.group = scene.model, scene.group
-        self.timeline: Timeline = (BackwardTimeline if backward else ForwardTimeline)(scene)
+        self.timeline = timeline_for(scene, backward)
 
     @functools.cached_property
     def _drawing(self) -> Drawing:

@@ -66,7 +66,7 @@ class Figure:
         path = Path(path).expanduser()
         kind = path.suffix.lower().removeprefix(".")
         if path.suffix.lower() == SUFFIX:
-            self._shown.model.record.save(path)
+            self._shown.model.original.save(path)
             return
         if kind not in FORMATS:
             endings = ", ".join([*(f".{each}" for each in FORMATS), SUFFIX])

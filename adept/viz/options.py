@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from adept.records.tangents import Direction
 from adept.viz.layout.sheet import DIRECTIONS
 
 _MOST_DIGITS = 17  # all that a float64 has
@@ -30,11 +31,14 @@ class Options:
     direction: str = "LR"
     inside: str = ""
     digits: int = 4
+    steps: str = "ops"
+    wrt: Direction | None = None
     blank: bool = False
     is_figure: bool = False  # rather than a widget, which has a window to fit
 
     def __post_init__(self) -> None:
         check_choice("direction", self.direction, DIRECTIONS)
+        check_choice("steps", self.steps, ("ops", "lines"))
         if self.depth is not None and not is_count(self.depth):
             raise ValueError(
                 f"depth is how many levels to open: 0 or more, or None; not {self.depth!r}."

@@ -30,9 +30,8 @@ class Presentation:
     def first(cls, model: ViewModel) -> Presentation:
         banners = Banners(model)
         atlas = Atlas.first(model, banners.alerts)
-        return cls(
-            atlas, banners, folding.to_enter(atlas.outline, model.options.inside), backward=True
-        )
+        inside = folding.to_enter(atlas.outline, model.options.inside)
+        return cls(atlas, banners, inside, backward=model.tangents is None)
 
     def changed(
         self,

@@ -230,7 +230,7 @@ def test_with_no_room_every_card_keeps_its_numbers(device):
     assert small.value("loss") == kept.value("loss")
     with pytest.raises(NotKeptError, match="max_mib=0"):
         small.grad("w")
-    w = small._named("w")
+    w = small.named("w")
     total = summary_of(small.flow.gradient_data(w, 2))
     assert total.norm == pytest.approx(np.linalg.norm(kept.grad("w")), rel=1e-5)
     step = next(small.flow.step_of[call] for call in small.calls if call.op.name == "matmul")
@@ -310,7 +310,7 @@ def test_a_sum_that_a_step_received_whole_is_whole_although_its_parts_are_not():
         y = adept.randn(200, 200, requires_grad=True) * 2
         kept = adept.capture((y.sin() + y.cos() + y.tanh()).sum())
     loaded = reloaded(kept, max_mib=1.55)
-    assert not all(part.is_whole for part in loaded.flow.parts(loaded._named("y"), 3))
+    assert not all(part.is_whole for part in loaded.flow.parts(loaded.named("y"), 3))
     np.testing.assert_array_equal(loaded.grad("y"), kept.grad("y"))
 
 

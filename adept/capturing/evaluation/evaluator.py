@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,29 @@ class EngineEvaluator:
             share = self._share(call, position, given, result)
             return None if share is None else (share._frozen_array(), share.device)
 
+    def jvp(self, call: Call, tangents: Mapping[int, Placed]) -> Sequence[Placed | None] | None:
+        """As for `factors`: a share's derivative by the upstream is the Jacobian itself."""
+        given = {at: Tensor._wrap(*tangent) for at, tangent in tangents.items()}
+        results = [self._live(value) for value in call.results]
+        with unobserved(), changed_state(grad_enabled=not call.op.elementwise):
+            upstream = [
+                ones_for(each).requires_grad_(not call.op.elementwise)
+                if each.array_dtype.kind == "f"
+                else None
+                for each in results
+            ]
+            shares = self._shares(call, given.keys(), upstream)
+            if shares is None:
+                return None
+            if call.op.elementwise:  # an infinite slope must not matter where nothing moves
+                moved = [(x * given[at]).masked_fill(given[at] == 0, 0) for at, x in shares.items()]
+                whole = sum(moved, ones_for(results[0]) * 0)
+                found: Sequence[Tensor | None] = [fit(whole, results[0])]
+            else:
+                fitted = {at: fit(x, self._live(call.inputs[at])) for at, x in shares.items()}
+                found = _transposed(fitted, upstream, given)
+            return [None if x is None else (x._frozen_array(), x.device) for x in found]
+
     def factors(self, call: Call, position: int, element: Shape, result: int) -> Placed | None:
         """A share is linear in the upstream gradient, so differentiating it gives the factors."""
         if call.op.elementwise:  # differentiating would spread one infinite slope as NaNs
@@ -96,9 +119,15 @@ class EngineEvaluator:
 
     def _share(self, call: Call, position: int, upstream: Tensor, result: int = 0) -> Tensor | None:
         """What the op's real derivative sends to one input, given the gradient of one result."""
+        grads = [upstream if at == result else None for at in range(len(call.results))]
+        return (self._shares(call, {position}, grads) or {}).get(position)
+
+    def _shares(
+        self, call: Call, positions: Collection[int], upstream: Sequence[Tensor | None]
+    ) -> dict[int, Tensor] | None:
         if not self._is_built_in(call):
             return None
-        op, needs = self.ops[call.op], tuple(at == position for at in range(len(call.inputs)))
+        op, needs = self.ops[call.op], tuple(at in positions for at in range(len(call.inputs)))
         saved = [self._live(x) if type(x) is Value else x for x in (*call.inputs, *call.outputs)]
         for at in op.saves(needs):
             if type(saved[at]) is LiveValue:
@@ -106,14 +135,28 @@ class EngineEvaluator:
                 if placed is None:
                     return None
                 saved[at] = Tensor._wrap(*placed)
-        grads = [upstream if at == result else None for at in range(len(call.outputs))]
-        share = op.backward(grads, saved, needs)[position]
-        return share.assemble([share]) if isinstance(share, Patch) else share
+        shares = op.backward([*upstream, *[None] * call.op.caches], saved, needs)
+        return {
+            at: share.assemble([share]) if isinstance(share, Patch) else share
+            for at, share in enumerate(shares)
+            if share is not None and needs[at]
+        }
 
     def _live(self, value: Value) -> LiveValue:
         """The engine's description of a tensor of this kind."""
         like = np.broadcast_to(np.zeros((), value.dtype), value.shape)
         return LiveValue(like, self._devices[value.device], value.requires_grad, None)
+
+
+def _transposed(
+    shares: Mapping[int, Tensor], upstream: Sequence[Tensor | None], tangents: Mapping[int, Tensor]
+) -> list[Tensor | None]:
+    live = [at for at, share in shares.items() if share.requires_grad]
+    if not live:
+        return [None] * len(upstream)
+    outputs, seeds = [shares[at] for at in live], [tangents[at] for at in live]
+    found = iter(grad(outputs, [x for x in upstream if x is not None], seeds, allow_unused=True))
+    return [None if each is None else next(found) for each in upstream]
 
 
 def _only_at(xp: ArrayModule, slope: Any, element: Shape, own: Shape, whole: Shape) -> Any:

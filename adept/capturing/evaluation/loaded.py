@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from adept.backend.base import Shape
 from adept.backend.devices import CPU
@@ -42,6 +42,12 @@ class LoadedEvaluator(EngineEvaluator):
     ) -> Placed | None:
         shape = call.outputs[0].shape if call.op.elementwise else None
         return self._attempt(shape, super().vjp, call, position, upstream, result)
+
+    def jvp(self, call: Call, tangents: Mapping[int, Placed]) -> Sequence[Placed | None] | None:
+        try:
+            return super().jvp(call, tangents) if self._is_built_in(call) else None
+        except Exception:  # the op refuses the file's operands
+            return None
 
     def factors(self, call: Call, position: int, element: Shape, result: int) -> Placed | None:
         shape = call.outputs[result].shape

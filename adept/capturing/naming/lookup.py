@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from adept.capturing.freezer import LazyNames
+from adept.graph.values import Value as LiveValue
 from adept.records.passes import Pass
 from adept.records.tables import Value
 from adept.tensors.tensor import Tensor
@@ -19,5 +20,7 @@ class TensorLookup:
 
     def find(self, tensor: Tensor) -> Value | None:
         """If it has changed since, as a weight does in an update, its last version in the pass."""
-        value = tensor._current_value()
+        return self.find_value(tensor._current_value())
+
+    def find_value(self, value: LiveValue) -> Value | None:
         return self._values.get(value) or self._values.get(value.identity)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import keyword
 import re
 import warnings
 
@@ -26,6 +27,27 @@ def parse(template: str) -> Tree:
     except (SyntaxError, ValueError, KeyError, OverflowError, RecursionError, MemoryError):
         pieces = enumerate(re.split(r"\{(\w+)\}", template))
         return Apply("words", tuple(Field(x) if at % 2 else Text(x) for at, x in pieces if x))
+
+
+def unparse(tree: Tree) -> str:
+    """A template that gives this tree. Its tensors must be fields."""
+    match tree:
+        case Number(value):
+            return f"({value!r})"
+        case Text(text):
+            return repr(text)
+        case Field(key):
+            return f"{{{key}}}"
+        case Symbol(name):
+            return name if name.isidentifier() and not keyword.iskeyword(name) else repr(name)
+        case Apply("if", (condition, a, b)):
+            return f"({unparse(a)} if {unparse(condition)} else {unparse(b)})"
+        case Apply("=", (name, meaning)):
+            return f"{unparse(name)}={unparse(meaning)}"
+        case Apply(function, (a, b)) if function in ("⊙", *_OPERATORS.values()):
+            return f"({unparse(a)} {function.replace('⊙', '*')} {unparse(b)})"
+    assert isinstance(tree, Apply)
+    return f"{tree.function}({', '.join(map(unparse, tree.operands))})"
 
 
 def _tree(node: ast.expr, depth: int) -> Tree:

@@ -36,7 +36,7 @@ _FRAMES = {
     "active": ("accent-wash", "accent", 2.4),
     "failed": ("bad-wash", "bad", 2.4),
 }
-_HOW_TO_READ = "\nThe value, with mean ± spread; then the gradient, with its ‖norm‖"
+_HOW_TO_READ = "\nThe value, with mean ± spread; then the {}, with its ‖norm‖"
 _NO_GRADIENT = {"constant": "none", "cut": "cut off"}
 
 
@@ -55,13 +55,14 @@ class NodeDrawing(ABC):
 
     def refs(self) -> Iterator[Ref]:
         yield Ref("value", self.card.value)
-        yield from (Ref("gradient", self.card.value, p.stage) for p in self.phases if p.stage)
+        yield from (self._derivative(phase) for phase in self.phases if phase.stage)
+
+    def _derivative(self, phase: CardPhase) -> Ref:
+        return self.timeline.derivative_of(self.card.value, phase.stage)
 
     def gradient(self, phase: CardPhase) -> Summary | None:
         known = phase.stage and not phase.is_outdated and not self.model.options.blank
-        return self.model.numbers.summary(
-            Ref("gradient", self.card.value, phase.stage) if known else None
-        )
+        return self.model.numbers.summary(self._derivative(phase) if known else None)
 
     def draw(self, picture: Picture, strength: Callable[[float], float]) -> Content:
         """`strength` maps a gradient's norm to 0..1."""
@@ -168,8 +169,9 @@ class NodeDrawing(ABC):
             return "adding up", "muted"
         summary = self.gradient(phase)
         colour = gradient_colour(summary)
-        # Zero so far is no warning while more is to come.
-        is_partial = phase.stage < self.model.flow.expected(self.card.value)
+        # Zero so far is no warning while more is to come, nor is a tangent of zero.
+        expected = self.model.flow.expected(self.card.value)
+        is_partial = phase.stage < expected or not self.timeline.is_backward
         return gradient_reading(
             summary, self.model.digits
         ), "accent" if colour == "warn" and is_partial else colour
@@ -211,7 +213,7 @@ class DockDrawing(NodeDrawing):
         value = self.card.value
         ink = paint("ink" if value.requires_grad else "edge")
         if value.requires_grad or value.is_member:
-            reading = self._changing(self._reading) if self.timeline.is_backward else None
+            reading = self._changing(self._reading) if self.timeline.derivative else None
         else:  # a mask or labels, whose values say more than that they need no gradient
             text = value_reading(self.model.numbers.summary(Ref("value", value)))
             reading = _reading(
@@ -227,7 +229,7 @@ class DockDrawing(NodeDrawing):
         text, colour = self._gradient_text(phase)
         is_growing = 0 < phase.stage < self.model.flow.expected(self.card.value)
         count = labels.progress(self.model, self.card, phase) * (
-            is_growing and not phase.is_outdated
+            is_growing and self.timeline.is_backward and not phase.is_outdated
         )
         left = PAD + 14 + width_of(self.shape.title, SMALL)
         return join(
@@ -238,7 +240,8 @@ class DockDrawing(NodeDrawing):
 
 class CardDrawing(NodeDrawing):
     def _more_in_tooltip(self) -> str:
-        return "" if self.shape.is_scalar else _HOW_TO_READ
+        second = "tangent" if self.timeline.derivative == "tangent" else "gradient"
+        return "" if self.shape.is_scalar else _HOW_TO_READ.format(second)
 
     def _backing(self) -> Content:
         shape = self.shape
@@ -255,7 +258,7 @@ class CardDrawing(NodeDrawing):
             self._heading(),
             self._changing(self._second_line),
             self._changing(self._value),
-            self._changing(self._gradient) if self.timeline.is_backward else None,
+            self._changing(self._gradient) if self.timeline.derivative else None,
             self._notes(),
         )
 
@@ -311,20 +314,23 @@ class CardDrawing(NodeDrawing):
     def _gradient(self, phase: CardPhase) -> Markup:
         if phase.state == "failed" and labels.error(self.model, self.card):
             return Markup()
-        return self._half("grad", self.gradient(phase), *self._gradient_text(phase))
+        return self._half(
+            self.timeline.derivative, self.gradient(phase), *self._gradient_text(phase)
+        )
 
     def _half(self, part: str, summary: Summary | None, text: str, colour: str) -> Markup:
         """The value or the gradient: a row for a scalar, a heat map over a reading otherwise."""
         shape, right, first = self.shape, self.width - PAD, part == "value"
         if shape.is_scalar and not shape.is_compact:
-            y = 64 if not first else 48 if self.timeline.is_backward else 56
+            y = 64 if not first else 48 if self.timeline.derivative else 56
             reading = _reading(text, right, y, 12.5, colour, part, mono=True)
             if not text:  # to be filled in
-                reading = _empty(PAD + 32, y - 12, right - PAD - 32, 16, "pending")
+                left = PAD + width_of(part, SMALL) + 9
+                reading = _empty(left, y - 12, right - left, 16, "pending")
             return join(label(part, PAD, y, SMALL, "muted"), reading)
         if shape.grid:
             return self._elements(part, summary, text, colour)
-        width = (self.width - 2 * PAD - 6) / 2 if self.timeline.is_backward else right - PAD
+        width = (self.width - 2 * PAD - 6) / 2 if self.timeline.derivative else right - PAD
         x = PAD if first else right - width
         text = fitted(text, width + (13 if first else 5), SMALL)
         reading = _reading(
@@ -338,7 +344,7 @@ class CardDrawing(NodeDrawing):
 
     def _elements(self, part: str, summary: Summary | None, text: str, colour: str) -> Markup:
         """A small tensor's numbers, over a caption."""
-        shape, is_gradient = self.shape, part == "grad"
+        shape, is_gradient = self.shape, part != "value"
         rows, columns = shape.grid or (1, 1)
         inner, height = self.width - 2 * PAD, rows * CELL_HEIGHT
         width = inner if shape.is_stacked else (inner - 6) / 2
@@ -355,7 +361,7 @@ class CardDrawing(NodeDrawing):
             numbers = number_grid(summary, cells, Box(x, y, width, height), self.model.digits)
         # Beside the elements, a mean and a spread would say nothing.
         text = "" if summary is not None and colour == "ink" else text
-        has_room = width_of(text, SMALL, mono=True) + 28 <= width
+        has_room = width_of(text, SMALL, mono=True) + width_of(part, SMALL) + 4 <= width
         return join(
             numbers,
             label(part, x, base, SMALL, "muted") if has_room else None,

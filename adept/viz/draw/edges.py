@@ -34,7 +34,7 @@ class EdgeDrawing:
         self._is_cut = cut_by(self.model, edge) is not None
 
     def refs(self) -> Iterator[Ref]:
-        return (Ref("sent", *each) for phase in self.phases for each in phase.carried[:2])
+        return (each for phase in self.phases for each in phase.carried[:2])
 
     def draw_line(self, picture: Picture, layout: Layout) -> Markup:
         looks = [(phase.step, (phase.state, self._colour(phase))) for phase in self.phases]
@@ -87,7 +87,7 @@ class EdgeDrawing:
         return picture.slot((p.step, labels(p, text)) for p, text in zip(self.phases, texts))
 
     def _carried(self, phase: EdgePhase) -> list[Summary | None]:
-        return [self.model.numbers.summary(Ref("sent", *each)) for each in phase.carried[:2]]
+        return [self.model.numbers.summary(each) for each in phase.carried[:2]]
 
     def _colour(self, phase: EdgePhase) -> str:
         bad = any(summary and not summary.is_finite for summary in self._carried(phase))

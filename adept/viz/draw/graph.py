@@ -55,6 +55,7 @@ class Drawing:
 
         names = ", ".join(model.name(root, 40) for root in model.record.roots[:3])
         what = "Backward from" if timeline.is_backward else "The ops behind"
+        what = "Forward mode to" if timeline.derivative == "tangent" else what
         inside = f", inside {scene.group.path}" * bool(scene.group.path)
         self.picture = Picture(f"{what} {names}{inside}: {wording.counted(timeline.count, 'step')}")
         self.picture.cards = join(card.draw(self.picture, strength) for card in cards)

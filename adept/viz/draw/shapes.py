@@ -95,7 +95,7 @@ class CardShape:
             heading,
             self.cell * columns * (1 if self.is_stacked else 2) + 6 * (not self.is_stacked),
             self.is_scalar
-            * (34 + 7.6 * (model.digits + 5))
+            * ((50 if model.tangents else 34) + 7.6 * (model.digits + 5))
             * (2 if self.is_compact and model.digits > 4 else 1),
             second,
             *(width_of(text, SMALL) for text in notes),

@@ -45,7 +45,7 @@ def digraph(shown: Canvas, step: int | None) -> Any:
     names = {end: f"n{at}" for at, end in enumerate(ends)}
     stages = {card: flow.stage_at(card.value, step) for card in scene.cards}
     gradients = {
-        card: Ref("gradient", card.value, stage)
+        card: shown.timeline.derivative_of(card.value, stage)
         for card, stage in stages.items()
         if stage and not model.options.blank
     }
@@ -60,11 +60,12 @@ def digraph(shown: Canvas, step: int | None) -> Any:
         )
         name = labels.full_name(model, card.item, value)
         sum_so_far = summary(gradients.get(card))
+        derivative = gradient_reading(sum_so_far, model.digits) if card in gradients else missing
         text = _label(
             f"{name} {labels.expression_text(scene, card)}",
             f"{what} · {wording.shape(value.shape)} · {value.device.label}",
             f"value {value_reading(summary(Ref('value', value)), model.digits)}",
-            f"grad {gradient_reading(sum_so_far, model.digits) if card in gradients else missing}",
+            f"{shown.timeline.derivative or 'grad'} {derivative}",
         )
         around = [scene.body, *scene.frames_of(card)]
         parents.update(zip(around[1:], around))

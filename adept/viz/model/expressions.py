@@ -7,10 +7,11 @@ import re
 from collections.abc import Callable
 
 from adept.records.formulas.text import PlainText
-from adept.records.formulas.tree import Number, Symbol, Text, Tree, apply
+from adept.records.formulas.tree import Number, Symbol, Text, Tree, apply, nodes
 from adept.records.phrases import shorten
 from adept.records.tables import Call, Value
 from adept.viz.formatting import wording
+from adept.viz.model.lines.line_op import LineOp
 
 _OPERATORS = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "matmul": "@",
@@ -19,6 +20,7 @@ _OPERATORS = {
 _USUAL = {"keepdim": "False", "reduction": "mean", "ignore_index": -100, "label_smoothing": 0}
 _MOST_OPERANDS = 5
 _NAME_WIDTH = 14
+_MOST_NODES = 32
 _SLICE = re.compile(r"slice\((-?\w+), (-?\w+), (-?\w+)\)")
 
 as_text = PlainText(wording.constant).write
@@ -26,21 +28,45 @@ as_text = PlainText(wording.constant).write
 
 def expression(name_of: Callable[[Value], str], call: Call, value: Value) -> Tree:
     """Such as `W @ h` or `clamp(x, 0, 1)`. `value` is the result that is meant."""
-    operands = [_operand(name_of, each) for each in call.inputs[:_MOST_OPERANDS]]
+
+    def symbol(operand: Value) -> Tree:
+        return Symbol(shorten(name_of(operand), _NAME_WIDTH), operand)
+
+    if isinstance(call.op, LineOp) and (trees := written_out(call.op, symbol)) and value in trees:
+        return trees[value]
+    return _applied(symbol, call, value)
+
+
+def written_out(op: LineOp, symbol: Callable[[Value], Tree]) -> dict[Value, Tree] | None:
+    """The expression of each result of a line's calls; None if they would be too long."""
+    trees: dict[Value, Tree] = {}
+    for call in op.calls:
+        for value in call.results:
+            trees[value] = _applied(lambda x: trees[x] if x in trees else symbol(x), call, value)
+            if sum(1 for _ in nodes(trees[value])) > _MOST_NODES:
+                return None
+    return trees
+
+
+def _applied(symbol: Callable[[Value], Tree], call: Call, value: Value) -> Tree:
+    operands = [_operand(symbol, each) for each in call.inputs[:_MOST_OPERANDS]]
     operands += [Symbol("…")] * (len(call.inputs) > _MOST_OPERANDS)
-    whole = _written_out(call, operands) or _as_function(call, operands)
+    if isinstance(call.op, LineOp):
+        whole: Tree = apply("call", Symbol(call.op.label), *operands)
+    else:
+        whole = _with_signs(call, operands) or _as_function(call, operands)
     if len(call.results) > 1 and value in call.results:
         return apply("part", whole, Number(call.results.index(value)))
     return whole
 
 
-def _operand(name_of: Callable[[Value], str], operand: object) -> Tree:
+def _operand(symbol: Callable[[Value], Tree], operand: object) -> Tree:
     if isinstance(operand, Value):
-        return Symbol(shorten(name_of(operand), _NAME_WIDTH), operand)
+        return symbol(operand)
     return Number(operand + 0) if isinstance(operand, int | float) else Symbol(str(operand))
 
 
-def _written_out(call: Call, operands: list[Tree]) -> Tree | None:
+def _with_signs(call: Call, operands: list[Tree]) -> Tree | None:
     """With the signs of arithmetic, if there are any for it."""
     shapes, arguments = [each.shape for each in call.tensors()], call.op.arguments
     match call.op.name, operands:

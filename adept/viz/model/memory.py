@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,9 @@ def nbytes(value: Value) -> int:
 
 
 class Memory:
-    def __init__(self, record: Pass) -> None:
-        self._record, self._steps = record, record.flow.steps
+    def __init__(self, record: Pass, shown: Sequence[int]) -> None:
+        """For each step of `record`, from 0, `shown` has the step on show that it is a part of."""
+        self._record, self._steps, self._shown = record, record.flow.steps, shown
 
     @functools.cached_property
     def saves(self) -> dict[Value, list[Save]]:
@@ -41,11 +43,16 @@ class Memory:
         saves: dict[Value, list[Save]] = {}
         for number, value, data in self._saved:
             if data.how != "kept":
-                saves.setdefault(value, []).append(Save(number, data.how))
+                saves.setdefault(value, []).append(Save(self._shown[number], data.how))
         return saves
 
     def at(self, step: int) -> dict[DeviceName, Usage]:
-        return {device: Usage(*table[:, step].tolist()) for device, table in self._totals.items()}
+        done = self._last_parts[step]
+        return {device: Usage(*table[:, done].tolist()) for device, table in self._totals.items()}
+
+    @functools.cached_property
+    def _last_parts(self) -> dict[int, int]:
+        return {shown: number for number, shown in enumerate(self._shown)}
 
     @functools.cached_property
     def _saved(self) -> list[tuple[int, Value, Data]]:

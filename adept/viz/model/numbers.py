@@ -15,8 +15,11 @@ from adept.records.measure import Placed
 from adept.records.passes import Pass
 from adept.records.summary import Batch, Summary
 from adept.records.tables import Call, Value
+from adept.records.tangents import Tangents
 
-Kind = Literal["value", "gradient", "sent", "local", "product", "before", "after"]
+Kind = Literal[
+    "value", "gradient", "sent", "local", "product", "before", "after", "tangent", "part"
+]
 
 
 class Ref(NamedTuple):
@@ -24,7 +27,8 @@ class Ref(NamedTuple):
 
     "gradient" is the sum at a stage; "sent" is what arrived at that stage; "local" and "product"
     are the slope behind that arrival, and upstream times slope before any sum over axes.
-    "before" and "after" are what `.grad` held, for a value with a prior.
+    "before" and "after" are what `.grad` held, for a value with a prior. In forward mode,
+    a value has a "tangent", and a "part" of it comes from its maker's input at position `stage`.
     """
 
     kind: Kind
@@ -39,8 +43,8 @@ class StepSizes(NamedTuple):
 
 
 class Numbers:
-    def __init__(self, record: Pass) -> None:
-        self.record, self.flow = record, record.flow
+    def __init__(self, record: Pass, tangents: Tangents | None = None) -> None:
+        self.record, self.flow, self._tangents = record, record.flow, tangents
         self._summaries: dict[Ref, Summary | None] = {}
 
     def upstream(self, value: Value) -> Ref | None:
@@ -48,7 +52,7 @@ class Numbers:
         return Ref("gradient", value, stage) if stage else None
 
     def data(self, ref: Ref) -> Data | None:
-        """None for a slope or a product, which are worked out."""
+        """None for a slope, a product or a tangent, which are worked out."""
         if ref.kind == "value":
             return ref.value.data
         if ref.kind in ("before", "after") and (prior := ref.value.prior):
@@ -69,6 +73,10 @@ class Numbers:
         """None unless it was kept whole."""
         if data := self.data(ref):
             return data.placed()
+        if self._tangents and ref.kind == "tangent":
+            return self._tangents.of(ref.value)
+        if self._tangents and ref.kind == "part":
+            return self._tangents.part(self.record.makers[ref.value], ref.stage, ref.value)
         flow = self.flow
         _, _, call, position, _ = flow.arrivals[ref.value][ref.stage - 1]
         assert call is not None

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 from adept.records.folders import without_folders
 from adept.records.passes import Pass
 from adept.records.phrases import shorten
 from adept.records.tables import Call, Value
+from adept.records.tangents import Tangents
+from adept.viz.model.lines.merging import Lines
 from adept.viz.model.memory import Memory
 from adept.viz.model.numbers import Numbers
 from adept.viz.model.parameters import Parameter, find_parameters
@@ -20,10 +23,19 @@ from adept.viz.scene.outline import FLAT_LIMIT
 
 class ViewModel:
     def __init__(self, record: Pass, options: Options | None = None) -> None:
-        self.record, self.options = record, options or Options()
+        self.options = options = options or Options()
+        self.original = record  # as it ran; `record` is as it is shown
+        self._step_numbers: Sequence[int] = range(len(record.flow.steps) + 1)
+        if options.steps == "lines":
+            lines = Lines(
+                record, options.depth, [options.wrt.value_in(record)] if options.wrt else []
+            )
+            record, self._step_numbers = lines.record, lines.step_numbers
+        self.record = record
+        self.tangents = options.wrt and Tangents(record, options.wrt)
         self.digits = int(self.options.digits)
         self.flow = record.flow
-        self.numbers = Numbers(record)
+        self.numbers = Numbers(record, self.tangents)
         self.role = record.role
         failure = record.failure
         self.failure = failure and failure._replace(message=without_folders(failure.message))
@@ -32,7 +44,7 @@ class ViewModel:
 
     @functools.cached_property
     def memory(self) -> Memory:
-        return Memory(self.record)
+        return Memory(self.original, self._step_numbers)
 
     @functools.cached_property
     def visits(self) -> Visits:

@@ -11,6 +11,7 @@ from adept.records.loops import Turn
 from adept.records.passes import Pass
 from adept.records.sources import Site, Statement
 from adept.records.tables import Call
+from adept.viz.model.lines.line_op import real_calls
 
 
 @dataclass(eq=False)
@@ -47,7 +48,7 @@ class Visits:
         self._listings: dict[tuple[str, str, int], Listing] = {}
         self._visits: dict[Hashable, Visit] = {}
         self._guesses: dict[Listing, tuple[Call, int, Call]] = {}
-        sites = dict.fromkeys(call.site for call in record.calls)
+        sites = dict.fromkeys(each.site for call in record.calls for each in real_calls(call))
         spots = {site: self._spot(site) for site in sites if site and site.source.text}
         self.listings = list(self._listings.values())
         stepped = record.flow.step_of

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +21,7 @@ from adept.capturing.logs.bounded import BoundedLog
 from adept.capturing.naming.variables import Variables, live_variables
 from adept.records.collector import collector_paused
 from adept.records.passes import Pass
-from adept.viz.api import opening_step, pass_of, present
+from adept.viz.api import opening_step, pass_of, present, seed_of
 from adept.viz.figure import Figure
 from adept.viz.notebook.arguments import is_silenced, split
 from adept.viz.notebook.errors import Errors, where
@@ -40,6 +41,9 @@ _VIEW_OPTIONS = {
     "--digits": "digits",
     "--direction": "direction",
     "--stage": "stage",
+    "--steps": "steps",
+    "--wrt": "wrt",
+    "--tangent": "tangent",
 }
 _FIGURE_OPTIONS = {
     "-o": "output",
@@ -99,8 +103,10 @@ class Adept(Magics):
         %backward "bad.adept"   a saved pass, or a captured one
         %backward result        what adept.check_grads returned, at the first mistake
         %backward trace --stage 1    back through a trace's backward: a second derivative
+        %backward y --wrt x1    forward mode from x1; for a whole tensor, add --tangent v
 
         -d N opens N levels of modules and scopes. --direction is LR, TB, RL or BT.
+        --steps lines makes one step of each source line or scope.
         """
         expression, options = split(line, _VIEW_OPTIONS)
         root = self._evaluate(expression, local_ns)
@@ -124,8 +130,8 @@ class Adept(Magics):
         %graph loss -s 2            as it is after step 2
         %graph                      the last pass that ran; after an error, the graph up to it
 
-        It takes -g, -d, --direction and --stage as %backward does, --theme light or dark, and
-        --color-by step, gradient or device.
+        It takes the options of %backward, --theme light or dark, and --color-by step, gradient or
+        device.
         """
         expression, options = split(line, _VIEW_OPTIONS | _FIGURE_OPTIONS)
         root = self._evaluate(expression, local_ns)
@@ -156,10 +162,16 @@ class Adept(Magics):
             self._evaluate(options.get(name), names)
             for name in ("gradient", "depth", "stage", "digits")
         )
+        wrt, tangent = options.get("wrt"), self._evaluate(options.get("tangent"), names)
+        if isinstance(root, str | os.PathLike | Pass):  # its tensors have names, not variables
+            wrt = wrt and wrt.strip("'\"")
+        else:
+            wrt = self._evaluate(wrt, names)
         variables = live_variables(self._namespace(names))
         with _as_usage_errors(), collector_paused():
             if expression:
-                record = pass_of(root, gradient, stage, to_step=to_step, variables=variables)
+                seed, steps_back = seed_of(root, gradient, wrt), to_step or wrt is not None
+                record = pass_of(root, seed, stage, to_step=steps_back, variables=variables)
                 self._last_opened = weakref.ref(record)
             elif gradient is not None:
                 raise UsageError("-g needs a tensor to start from, as in `%backward y -g v`.")
@@ -172,10 +184,11 @@ class Adept(Magics):
                 direction=options.get("direction", "LR"),
                 inside=options.get("inside", "").strip("'\""),
                 digits=Options.digits if digits is None else digits,
+                steps=options.get("steps", "ops").strip("'\""),
                 blank="blank" in options,
                 is_figure=not to_step,
             )
-            return present(record, asked)
+            return present(record, asked, wrt, tangent)
 
     def _latest(self, variables: Variables, *, to_step: bool) -> Pass:
         """What a bare magic opens. It prints what that is, where one might expect another."""

@@ -29,6 +29,7 @@ from adept.viz.panels.grid import GridPanel, HistogramPanel, Window
 from adept.viz.panels.inspector import InspectorPanel
 from adept.viz.panels.parts import Panel
 from adept.viz.panels.start import StartPanel
+from adept.viz.panels.tangent import TangentPanel
 from adept.viz.panels.terms import TermsPanel
 
 Answers = dict[str, dict[str, Any]]
@@ -42,9 +43,9 @@ _MOST_ELEMENTS = 40_000_000
 
 def step_panel(
     model: ViewModel, backward: bool, step: int
-) -> StartPanel | StepPanel | ForwardPanel:
+) -> StartPanel | StepPanel | ForwardPanel | TangentPanel:
     if not backward:
-        return ForwardPanel(model, step)
+        return TangentPanel(model, step) if model.tangents else ForwardPanel(model, step)
     return StepPanel(model, step) if step else StartPanel(model)
 
 

@@ -91,12 +91,20 @@ class InspectorPanel(Panel):
         digits = wording.number(own.item, 7, whole=own.whole_numbers)
         return tag("p", tag("span", "value "), digits, class_="adept-own")
 
+    def _tangent(self) -> Markup | None:
+        if not (self.model.tangents and self.model.tangents.has(self.value)):
+            return None
+        tangent = self.model.numbers.summary(Ref("tangent", self.value))
+        if math.prod(self.value.shape) != 1:
+            return tag("div", thumbnail(tangent, "tangent"), class_="adept-maps")
+        return tag("p", tag("span", "tangent "), gradient_reading(tangent, 7), class_="adept-own")
+
     def _made_by(self) -> Markup:
         """Where the value comes from, which is what matters while going forward."""
-        model = self.model
+        model, own = self.model, join(self._own_value(), self._tangent())
         maker = model.record.makers.get(self.value)
         if maker is None or maker not in model.call_numbers:
-            return join(self._own_value(), note("It is given: no op of this pass makes it."))
+            return join(own, note("It is given: no op of this pass makes it."))
         operands = list(dict.fromkeys(maker.tensors()))
         rows = [
             row(parts.name_link(model, each), wording.shape(each.shape))
@@ -107,7 +115,7 @@ class InspectorPanel(Panel):
         number = model.call_numbers[maker]
         step = link(f"step {number:,}", data_goto=number)
         return join(
-            self._own_value(),
+            own,
             note(f"It is made by {maker.op.name}, at ", step, "."),
             parts.table(["from", "shape"], rows, "operands") if rows else None,
         )

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from adept.records.tables import Call, Value
+from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.scene.groups import Group
 from adept.viz.scene.scene import Card, Edge, Scene
@@ -30,13 +31,14 @@ class CardPhase(NamedTuple):
 class EdgePhase(NamedTuple):
     step: int
     state: str  # "idle", "active" or "done"
-    carried: Sequence[tuple[Value, int]] = ()  # the (value, stage) of what travels now
+    carried: Sequence[Ref] = ()  # what travels now
 
 
 class Timeline(ABC):
     """One direction of travel through a scene. Step 0 is before it, `count + 1` after it."""
 
     is_backward: bool
+    derivative = ""  # what the second half of a card is called, if cards have one
 
     def __init__(self, scene: Scene, calls: Sequence[Call], numbers: dict[Call, int]) -> None:
         self.scene, self.model = scene, scene.model
@@ -53,6 +55,9 @@ class Timeline(ABC):
         parts = [[call] for call in card.calls] if card.is_pill else [card.calls]
         return sorted(filter(None, map(self.span, parts)))
 
+    def derivative_of(self, value: Value, stage: int) -> Ref:
+        return Ref("gradient", value, stage)
+
     @abstractmethod
     def card_phases(self, card: Card) -> list[CardPhase]: ...
 
@@ -61,7 +66,7 @@ class Timeline(ABC):
 
 
 class BackwardTimeline(Timeline):
-    is_backward = True
+    is_backward, derivative = True, "grad"
 
     def __init__(self, scene: Scene) -> None:
         self.flow = scene.model.flow
@@ -126,11 +131,13 @@ class BackwardTimeline(Timeline):
         return steps, later
 
     def edge_phases(self, edge: Edge) -> list[EdgePhase]:
-        crossings: dict[int, list[tuple[Value, int]]] = {}
+        crossings: dict[int, list[Ref]] = {}
         for use in edge.uses:
             stage = self.flow.stage_of(use.call, use.position)
             if stage is not None:
-                crossings.setdefault(self.numbers[use.call], []).append((use.value, stage))
+                crossings.setdefault(self.numbers[use.call], []).append(
+                    Ref("sent", use.value, stage)
+                )
         steps = sorted(crossings)
         phases = [EdgePhase(0, "idle")]
         if len(steps) > _MOST_REDRAWS:
@@ -166,6 +173,52 @@ class ForwardTimeline(Timeline):
         for first, last in spans:
             phases += [EdgePhase(first, "active"), EdgePhase(last + 1, "done")]
         return phases
+
+
+class TangentTimeline(ForwardTimeline):
+    """Forward mode. A tangent comes whole, with its value, so it has just one stage."""
+
+    derivative = "tangent"
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        assert self.model.tangents is not None
+        self._tangents = self.model.tangents
+
+    def derivative_of(self, value: Value, stage: int) -> Ref:
+        return Ref("tangent", value)
+
+    def card_phases(self, card: Card) -> list[CardPhase]:
+        phases, value = super().card_phases(card), card.value
+        if not self._tangents.has(value):
+            ended = "cut" if value.requires_grad else "constant"
+            return [each._replace(state=ended) if each.state == "done" else each for each in phases]
+        if value is self._tangents.moved and not card.calls:
+            phases = [CardPhase(0, "receiving"), CardPhase(1, "done")]
+        return [each._replace(stage=int(each.has_value)) for each in phases]
+
+    def edge_phases(self, edge: Edge) -> list[EdgePhase]:
+        """Into a call's own card, it carries its term of the sum there. Else, the tangent."""
+        carried: dict[int, list[Ref]] = {}
+        target = edge.target
+        for value, call, position in edge.uses if len(edge.uses) <= _MOST_REDRAWS else ():
+            if (
+                self.model.flow.stage_of(call, position)
+                and self._tangents.moved not in call.outputs
+            ):
+                is_term = isinstance(target, Card) and target.call is call
+                ref = Ref("part", target.value, position) if is_term else Ref("tangent", value)
+                carried.setdefault(self.numbers[call], []).append(ref)
+        return [
+            each._replace(carried=carried.get(each.step, ())) if each.state == "active" else each
+            for each in super().edge_phases(edge)
+        ]
+
+
+def timeline_for(scene: Scene, backward: bool) -> Timeline:
+    if backward:
+        return BackwardTimeline(scene)
+    return TangentTimeline(scene) if scene.model.tangents else ForwardTimeline(scene)
 
 
 def cut_by(model: ViewModel, edge: Edge) -> str | None:

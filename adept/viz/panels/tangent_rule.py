@@ -1,0 +1,189 @@
+"""A step of forward mode as a formula, from the op's own derivative."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from adept.records.formulas.tree import (
+    ZERO,
+    Apply,
+    Gradient,
+    Number,
+    Symbol,
+    Text,
+    Tree,
+    apply,
+    rewritten,
+)
+from adept.records.measure import Placed
+from adept.records.tables import Arrival, Call, Value
+from adept.viz.formatting import wording
+from adept.viz.model.expressions import expression
+from adept.viz.model.numbers import Ref
+from adept.viz.model.view_model import ViewModel
+from adept.viz.panels.formulas import Equation, Formulas, reading, tensors_in
+
+_LETTER = re.compile(r"([^\W\d_])([₀-₉]*′*)")
+_MOST_TERMS = 8
+_MOST_PROBED = 100_000  # elements
+
+
+def moved_name(model: ViewModel) -> str:
+    """What the tangents are derivatives by: a tensor, an element, or the t of x + t ẋ."""
+    assert model.tangents is not None
+    moved, direction = model.tangents.moved, model.tangents.direction
+    if direction.tangent is not None:
+        return "t"
+    return model.name(moved, 20) + wording.index(direction.element) * (math.prod(moved.shape) > 1)
+
+
+def tangent_of(model: ViewModel, symbol: Symbol) -> Tree:
+    """A letter gets a dot, which a word has no place for."""
+    if found := _LETTER.fullmatch(symbol.name):
+        return Symbol(unicodedata.normalize("NFC", f"{found[1]}\N{COMBINING DOT ABOVE}") + found[2])
+    return Gradient(Symbol(symbol.name), Symbol(moved_name(model)))
+
+
+class TangentRule:
+    """For one result of a call, such as v̇₂ = ẋ₁ × x₂ + x₁ × ẋ₂."""
+
+    def __init__(self, model: ViewModel, call: Call, result: Value) -> None:
+        assert model.tangents is not None
+        self.model, self.call, self.result, self._tangents = model, call, result, model.tangents
+        positions = set(self._tangents.positions(call))
+        sent = model.flow.steps[model.flow.step_of[call] - 1].sent if positions else ()
+        self.sent = [each for each in sent if each.position in positions]
+        self._formulas = [Formulas(model, each) for each in self.sent[:_MOST_TERMS]]
+        self.left = tangent_of(model, self._symbol(result))
+
+    def _symbol(self, value: Value) -> Symbol:
+        if self._formulas:
+            return self._formulas[0].symbol(value)
+        return Symbol(self.model.name(value, 26), value)
+
+    def _dotted(self, value: Value) -> Tree:
+        return tangent_of(self.model, self._symbol(value))
+
+    def _item(self, ref: Ref) -> float | None:
+        summary = self.model.numbers.summary(ref)
+        return summary.item if summary is not None and summary.size == 1 else None
+
+    def equation(self) -> Equation:
+        """The formula; and for a scalar its numbers, and the result."""
+        sides = [self.formula] if self.sent else []
+        total = self._item(Ref("tangent", self.result))
+        if total is None:
+            return Equation(self.left, sides or [Text("the seed")])
+        if self.sent and self.call.op.elementwise and (worked := self._in_numbers()):
+            sides.append(worked)
+        return Equation(self.left, [*sides, reading(total)])
+
+    @functools.cached_property
+    def formula(self) -> Tree:
+        if len(self.sent) > _MOST_TERMS:
+            return Text(f"the sum of a term for each of {len(self.sent):,} inputs")
+        if self.call.op.elementwise:
+            return _sum([self._term(x, self._dotted(x.value), x.rule) for x in self._formulas])
+        if len(self.sent) > 1 and self._is_linear_in(self.sent):
+            return self._applied_to(self.sent)
+        return _sum([self._through(each) for each in self.sent])
+
+    def _term(self, formulas: Formulas, tangent: Tree, slope: Tree) -> Tree:
+        """The factors of a product keep their order."""
+        match slope:
+            case Number(1):
+                return tangent
+            case Number(-1):
+                return apply("neg", tangent)
+            case Apply("/", (Number(1), below)):
+                return apply("/", tangent, below)
+            case Apply("let" | "zero_where" as function, (body, *rest)):
+                return apply(function, self._term(formulas, tangent, body), *rest)
+        rule, earlier = formulas.rule, self.call.inputs[: formulas.sent.position]
+        has_arrays = math.prod(formulas.value.shape) > 1 and any(
+            math.prod(value.shape) > 1 for value in tensors_in(rule)
+        )
+        is_first = isinstance(rule, Symbol) and rule.value is not None and rule.value in earlier
+        return apply("⊙" if has_arrays else "*", *(tangent, slope)[:: -1 if is_first else 1])
+
+    def _in_numbers(self) -> Tree | None:
+        terms = []
+        for formulas in self._formulas if len(self.sent) <= _MOST_TERMS else ():
+            items = {v: self._item(Ref("value", v)) for v in tensors_in(formulas.rule)}
+            slope = formulas.slope_with({v: x for v, x in items.items() if x is not None})
+            if slope is None:
+                stage = self.model.flow.stage_of(self.call, formulas.sent.position) or 0
+                local = self._item(Ref("local", formulas.value, stage))
+                slope = None if local is None else reading(local)
+            tangent = self._item(Ref("tangent", formulas.value))
+            if slope is None or tangent is None:
+                return None
+            terms.append(self._term(formulas, reading(tangent), slope))
+        return _sum(terms) if terms else None
+
+    def _through(self, sent: Arrival) -> Tree:
+        if self._is_linear_in([sent]):
+            return self._applied_to([sent])
+        value = self.call.inputs[sent.position]
+        jacobian = Gradient(*(Symbol(self._symbol(each).name) for each in (self.result, value)))
+        return apply("*" if math.prod(value.shape) == 1 else "@", jacobian, self._dotted(value))
+
+    def _applied_to(self, sent: Sequence[Arrival]) -> Tree:
+        """The call's own expression, with tangents for those operands."""
+        dotted = {self.call.inputs[each.position] for each in sent}
+
+        def named(tree: Tree) -> Tree:
+            if not (isinstance(tree, Symbol) and tree.value):
+                return tree
+            return self._dotted(tree.value) if tree.value in dotted else self._symbol(tree.value)
+
+        return rewritten(expression(self.model.name, self.call, self.result), named)
+
+    def _is_linear_in(self, sent: Sequence[Arrival]) -> bool:
+        """Then its derivative is the op itself, as `Ẇ @ h` is. No op says so, but a trial shows."""
+        call, evaluator, positions = self.call, self.model.record.evaluator, {x[3] for x in sent}
+        dotted = {call.inputs[at] for at in positions}
+        if (
+            evaluator is None
+            or sum(math.prod(x.shape) for x in (*call.tensors(), self.result)) > _MOST_PROBED
+            or sum(x in dotted for x in call.tensors()) != len(positions)  # as in `A @ A`
+        ):
+            return False
+        random, operands = np.random.default_rng(0), list(call.inputs)
+        for at, value in enumerate(call.inputs):
+            if at in positions:
+                device = self._tangents.device_of(value)
+                drawn = np.asarray(random.normal(size=value.shape), dtype=value.dtype)
+                operands[at] = device._backend.upload(drawn), device
+            elif type(value) is Value:
+                operands[at] = call.operand(at).placed()
+                if operands[at] is None:
+                    return False
+        direct = evaluator.forward(call, operands)
+        derived = evaluator.jvp(call, {at: operands[at] for at in positions})
+        at = call.outputs.index(self.result)
+        return bool(direct and derived and _are_close(direct[at], derived[at]))
+
+
+def _are_close(a: Placed, b: Placed | None) -> bool:
+    if b is None:
+        return False
+    first, second = (np.asarray(each[1]._backend.download(each[0])) for each in (a, b))
+    return first.shape == second.shape and np.allclose(first, second, rtol=1e-4, atol=1e-5)
+
+
+def _sum(terms: Sequence[Tree]) -> Tree:
+    total = terms[0] if terms else ZERO
+    for term in terms[1:]:
+        match term:
+            case Apply("neg", (taken,)):
+                total = apply("-", total, taken)
+            case _:
+                total = apply("+", total, term)
+    return total
