@@ -51,6 +51,7 @@ class NodeDrawing(ABC):
         self.shape, self.width, self.height, self.alert = shape, shape.width, shape.height, alert
         self.height -= ROW * len(shape.docked)
         self.phases = timeline.card_phases(self.card)
+        self._maps: dict[tuple[str, int], Markup] = {}
         self.ops = labels.ops_in(self.model, self.card, timeline.is_backward)
 
     def refs(self) -> Iterator[Ref]:
@@ -340,7 +341,10 @@ class CardDrawing(NodeDrawing):
             return reading if text else _empty(x, shape.body - 16, width, 13, text)
         if summary is None:
             return join(_empty(x, GRID_TOP, width, MAP_HEIGHT, text), reading)
-        return join(vector_map(summary, x, GRID_TOP, width, MAP_HEIGHT, _MAP_CELLS), reading)
+        key = part, id(summary)  # the model keeps its summaries
+        if key not in self._maps:
+            self._maps[key] = vector_map(summary, x, GRID_TOP, width, MAP_HEIGHT, _MAP_CELLS)
+        return join(self._maps[key], reading)
 
     def _elements(self, part: str, summary: Summary | None, text: str, colour: str) -> Markup:
         """A small tensor's numbers, over a caption."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import unicodedata
 
 from adept.records.phrases import shorten
@@ -36,6 +37,7 @@ def width_of(text: str, size: float, *, mono: bool = False, bold: bool = False) 
     return ems * size * (1.1 if bold and not mono else 1)
 
 
+@functools.lru_cache(maxsize=1024)
 def fitted(text: str, room: float, size: float, *, mono: bool = False, bold: bool = False) -> str:
     """`text` on one line, shortened until it fits."""
     text = " ".join(text.split())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import html
 import re
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from typing import TypeAlias
 
 # XML has no way to hold these.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_SPECIAL = re.compile(f"[&<>\"']|{_FORBIDDEN.pattern}")
 
 
 class Markup(str):
@@ -25,7 +27,7 @@ def printable(text: str) -> str:
 
 
 def escape(text: str) -> str:
-    return html.escape(printable(text))
+    return html.escape(printable(text)) if _SPECIAL.search(text) else text
 
 
 def join(*content: Content) -> Markup:
@@ -43,18 +45,18 @@ def join(*content: Content) -> Markup:
 def tag(name: str, /, *content: Content, **attributes: str | float | None) -> Markup:
     """An element. In attribute names `_` stands for `-`, and `class_` for `class`."""
     written = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{_attribute(value)}"'
-        for key, value in attributes.items()
-        if value is not None
+        [_attribute(key, value) for key, value in attributes.items() if value is not None]
     )
     if name == "img":
         return Markup(f"<img{written}/>")
-    return Markup(f"<{name}{written}>{join(*content)}</{name}>")
+    return Markup(f"<{name}{written}>{join(*content) if content else ''}</{name}>")
 
 
-def _attribute(value: str | float) -> str:
-    return escape(value) if isinstance(value, str) else coordinate(value)
+@functools.lru_cache(maxsize=1024)  # most recur, and a picture has tens of thousands
+def _attribute(key: str, value: str | float) -> str:
+    text = escape(value) if isinstance(value, str) else coordinate(value)
+    return f' {key.rstrip("_").replace("_", "-")}="{text}"'
 
 
 def coordinate(number: float) -> str:
-    return f"{number:.2f}".rstrip("0").rstrip(".")
+    return f"{number + 0.0:.2f}".rstrip("0").rstrip(".")

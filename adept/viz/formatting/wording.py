@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import SupportsIndex
 
 from adept.backend.base import Shape
@@ -25,6 +25,14 @@ def number(value: float, digits: int = 4, *, whole: bool = False) -> str:
         short = 0 <= int(exponent) < 5
         text = f"{value:.0f}" if short else f"{mantissa}e{int(exponent)}"
     return text.replace("-", "−")
+
+
+def numbers(values: Sequence[float], digits: int, *, whole: bool) -> str:
+    """As `number` writes them, with spaces between; in one go, unless one is a special case."""
+    text = " ".join([f"%.{digits}g"] * len(values)) % tuple(x + 0.0 for x in values)
+    if whole or "e+" in text or "nan" in text:
+        return " ".join(number(x, digits, whole=whole) for x in values)
+    return text.replace("e-0", "e-").replace("-", "−")
 
 
 def constant(value: float) -> str:

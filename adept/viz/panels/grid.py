@@ -6,8 +6,6 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from adept.backend.base import Shape
 from adept.records.summary import Summary, block_shape, histogram, matrix_shape, summarise
 from adept.viz.draw import heatmap
@@ -124,12 +122,10 @@ class GridPanel(Panel):
             why = f"Only this summary was kept. Each cell is {summary.pooling}."
             return {"html": join(shown, not_kept(why, advice))}
         hint = f"Each cell is {summary.pooling}."
-        texts = (
-            wording.number(x, 5, whole=summary.whole_numbers) for x in summary.grid.ravel().tolist()
-        )
+        texts = wording.numbers(summary.grid.ravel().tolist(), 5, whole=summary.whole_numbers)
         return {
             "html": join(shown, note(hint) if pooled else None),
-            "texts": " ".join(texts),
+            "texts": texts,
             "pooled": pooled,
             "rows": _axis(top, bottom, tall, shape[:-1], _ZOOMED_ROWS),
             "columns": _axis(left, right, wide, shape[-1:], _ZOOMED_COLUMNS),
@@ -142,7 +138,11 @@ def _axis(
     """Per cell: its index as text, its first position, and the range to show on zooming in."""
 
     def text(at: int) -> str:
-        return ", ".join(map(str, np.unravel_index(at, dims))) if dims else ""
+        index = []
+        for size in reversed(dims):
+            at, own = divmod(at, size)
+            index.append(str(own))
+        return ", ".join(reversed(index))
 
     found = []
     for first in range(start, stop, block):
