@@ -14,8 +14,8 @@ _ROOM = 1_000_000
 _ROOM_PER_CARD = 5_000
 
 
-def explain(canvas: Canvas, *, with_elements: bool = True) -> answers.Answers:
-    """All that stepping through a canvas's cards takes."""
+def explain(canvas: Canvas, *, with_elements: bool = True, first_steps: int = 0) -> answers.Answers:
+    """All that stepping through a canvas's cards takes; then the pass's `first_steps`."""
     timeline, cards = canvas.timeline, canvas.scene.cards
     steps = {0}
     for card in cards:
@@ -30,6 +30,9 @@ def explain(canvas: Canvas, *, with_elements: bool = True) -> answers.Answers:
     ]
     if with_elements:
         questions += [q for value in values for q in answers.about_elements(canvas.model, value)]
+    first = range(min(first_steps, timeline.count) + 1)
+    questions += about_steps(timeline, first)
+    questions += (f"inspect:{canvas.model.value_ids[each]}" for each in focus_of(timeline, first))
     return answers.prepare(canvas.model, questions, max(_ROOM, _ROOM_PER_CARD * len(cards)))
 
 

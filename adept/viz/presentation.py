@@ -15,6 +15,8 @@ from adept.viz.scene import folding
 from adept.viz.scene.groups import Group, Item
 from adept.viz.sidebar import questions as sidebar
 
+_FIRST_STEPS = 24  # explained at once although they are inside folded cards
+
 
 class Presentation:
     """It never changes: another folding, group or direction is another Presentation."""
@@ -70,12 +72,19 @@ class Presentation:
             "hasTensors": any(value.shape for value in self.model.record.values),
             "steps": timeline.count,
             **self.current.for_browser(),
-            "canvases": [self.canvas(group).for_browser() for group in self.current.trail[:-1]],
+            "canvases": [self.canvas(group).for_browser() for group in self._nearby()],
             "bars": bars(timeline),
             "blocks": blocks(self.model, self.outline, timeline.is_backward),
             "sidebar": sidebar.ahead(self.model, self.outline, offline=offline),
             "banners": self.banners.html(timeline.is_backward),
             "notice": self.atlas.notice,
             "heatLegend": legend(),
-            "answers": {} if offline else ahead.explain(self.current),
+            "answers": {} if offline else ahead.explain(self.current, first_steps=_FIRST_STEPS),
         }
+
+    def _nearby(self) -> list[Group]:
+        """The groups around the one on show, and those that the first steps lead into."""
+        homes = map(self.home, self.timeline.calls[:_FIRST_STEPS])
+        first = next((home for home in homes if home is not self.outline.root), self.inside)
+        nearby = dict.fromkeys([*self.current.trail, *self.canvas(first).trail])
+        return [group for group in nearby if group is not self.inside]

@@ -245,8 +245,8 @@ class BackwardView(WidgetWithStill):
             return {"answers": sidebar.answer(model, shown.outline, request["question"])}
         if kind == "canvases":
             group, held = places.group_for(shown, request["place"]), set(request["held"])
-            wanted = [each for each in shown.canvas(group).trail if each.number not in held]
-            canvases = [shown.canvas(each).for_browser() for each in wanted]
+            wanted = shown.canvas(group).trail if request["withOuter"] else [group]
+            canvases = [shown.canvas(x).for_browser() for x in wanted if x.number not in held]
             return {"group": group.number, "canvases": canvases}
         if kind == "explain":
             return {"answers": ahead.explain(shown.canvas(groups[request["group"]]))}

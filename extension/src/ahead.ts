@@ -26,8 +26,8 @@ export class Ahead {
   ) {}
 
   /** Another folding or direction has come. */
-  startOver(): void {
-    this.done.clear();
+  startOver(explained: Canvas): void {
+    this.done = new Set([this.explain(explained)[0]]);
     this.look();
   }
 
@@ -58,11 +58,13 @@ export class Ahead {
   /** Most needed first. */
   private *errands(): Generator<Errand> {
     const [{ canvas, canvases }, { step, steps }] = [this.navigator, this.position()];
+    if (!canvas.trail.every((group) => canvases.has(group)))
+      yield [`around ${canvas.group}`, () => canvases.fetch({ group: canvas.group }, "ahead")];
     yield this.explain(canvas);
     yield* this.alongSteps(step, Math.min(step + STEPS_AHEAD / 8, steps));
     const inner = canvas.cards.flatMap(({ group }) => group ?? []).slice(-MOST_NEIGHBOURS);
     for (const group of inner.reverse().filter((each) => !canvases.has(each)))
-      yield [`group ${group}`, () => canvases.fetch({ group }, true)];
+      yield [`group ${group}`, () => canvases.fetch({ group }, "ahead")];
     if (steps <= MOST_STEPS_INDEXED) yield ["index", () => this.search.prepare()];
     yield* this.alongSteps(step, Math.min(step + STEPS_AHEAD, steps));
   }
@@ -71,7 +73,9 @@ export class Ahead {
     const { canvases } = this.navigator;
     for (let step = first; step <= last; step++) {
       const { canvas, isExact } = canvases.find({ step }, canvases.root);
-      yield isExact ? this.explain(canvas) : [`step ${step}`, () => canvases.fetch({ step }, true)];
+      yield isExact
+        ? this.explain(canvas)
+        : [`step ${step}`, () => canvases.fetch({ step }, "ahead")];
       if (!isExact) return;
     }
   }

@@ -1,4 +1,4 @@
-import { cardAt, holds } from "./cards";
+import { cardAt, cardFor, holds } from "./cards";
 import type { Canvas, Host, Place } from "./protocol";
 
 /** The canvas that comes nearest to a place, and whether the place has its own card there. */
@@ -7,7 +7,7 @@ export interface Found {
   isExact: boolean;
 }
 
-/** The canvases at hand, for one folding and direction. With each are those around it. */
+/** The canvases at hand, for one folding and direction. */
 export class Canvases {
   private held = new Map<number, Canvas>();
 
@@ -26,7 +26,7 @@ export class Canvases {
     return this.held.has(group);
   }
 
-  /** `canvas` and those around it, innermost first. */
+  /** `canvas` and those around it that are here, innermost first. */
   outward({ trail }: Canvas): Canvas[] {
     return trail.flatMap((group) => this.held.get(group) ?? []).reverse();
   }
@@ -39,21 +39,26 @@ export class Canvases {
   /** Of several canvases that show a place, the one nearest to `from`. */
   find(place: Place, from: Canvas): Found {
     if ("step" in place) return this.descend(this.level(from, place.step), place.step);
-    const shows = ({ cards, frames }: Canvas) =>
-      "value" in place
-        ? cards.some((card) => !card.deep && card.values.includes(place.value))
-        : "card" in place &&
-          (place.card in frames || cards.some((card) => card.group === place.card));
-    const canvas =
-      "group" in place
-        ? this.held.get(place.group)
-        : [...this.outward(from), ...this.held.values()].find(shows);
+    const search = (shows: (canvas: Canvas) => boolean) =>
+      [...this.outward(from), ...this.held.values()].find(shows);
+    let canvas: Canvas | undefined;
+    if ("group" in place) {
+      canvas = this.held.get(place.group);
+    } else if ("value" in place) {
+      canvas = search(({ cards }) => cards.some((c) => !c.deep && c.values.includes(place.value)));
+    } else {
+      // A group that is all of another has no card.
+      const outer = this.held.get(place.card)?.trail.at(-2);
+      canvas = search((each) => cardFor(each, place) >= 0 || each.group === outer);
+    }
     return { canvas: canvas ?? from, isExact: canvas !== undefined };
   }
 
-  async fetch(place: Place, quietly: boolean): Promise<Canvas> {
-    const held = [...this.held.keys()];
-    const reply = await this.host.request({ kind: "canvases", place, held }, quietly);
+  /** What the user waits for comes alone. With what is fetched "ahead" come those around it. */
+  async fetch(place: Place, why: "link" | "step" | "ahead"): Promise<Canvas> {
+    const [held, withOuter] = [[...this.held.keys()], why === "ahead"];
+    const request = { kind: "canvases", place, held, withOuter } as const;
+    const reply = await this.host.request(request, why !== "link");
     this.add(reply.canvases!);
     return this.held.get(reply.group!)!;
   }

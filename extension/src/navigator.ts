@@ -42,10 +42,6 @@ export class Navigator {
     if (!isExact) this.visit({ group: inside });
   }
 
-  get parent(): Canvas | undefined {
-    return this.canvases.outward(this.canvas)[1];
-  }
-
   show(canvas: Canvas): void {
     this.wanted = undefined;
     if (canvas === this.canvas) return;
@@ -60,9 +56,9 @@ export class Navigator {
   /** Go where a link leads. */
   visit(place: Place): void {
     const isThere = this.approach(place);
-    if (!("group" in place)) this.listener.land(place);
+    this.listener.land(place);
     if (isThere) return;
-    this.canvases.fetch(place, false).then(
+    this.canvases.fetch(place, "link").then(
       (canvas) => {
         if (this.wanted !== place) return;
         this.show(canvas);
@@ -79,7 +75,7 @@ export class Navigator {
     if (!this.follows.checked || this.approach(place) || this.isFetchingStep) return;
     // One at a time: while the user scrubs, only the latest matters.
     this.isFetchingStep = true;
-    this.canvases.fetch(place, true).then(
+    this.canvases.fetch(place, "step").then(
       (canvas) => {
         this.isFetchingStep = false;
         if (this.wanted === place) this.show(canvas);
@@ -108,7 +104,7 @@ export class Navigator {
   /** The step at which the group on show is done. In the whole graph, the card or frame is. */
   stepOut(step: number, steps: number): number {
     const { span } = this.canvas;
-    if (!this.parent) return stepOut(this.canvas, step) ?? steps;
+    if (!this.canvas.group) return stepOut(this.canvas, step) ?? steps;
     return span && (holds(span, step) || holds(span, step + 1)) ? span[1] : step;
   }
 

@@ -82,7 +82,7 @@ export interface Scene extends Canvas {
   hasBackward: boolean;
   hasTensors: boolean;
   steps: number;
-  /** Those around it; in a file, all. */
+  /** Those around it and the next to come; in a file, all. */
   canvases: Canvas[];
   bars: Bar[];
   blocks: Block[];
@@ -142,7 +142,7 @@ export type Request =
   | { kind: "ask" | "sidebar"; question: string }
   | { kind: "explain" | "collapse"; group: number }
   | { kind: "mode"; mode: Mode }
-  | { kind: "canvases"; place: Place; held: number[] }
+  | { kind: "canvases"; place: Place; held: number[]; withOuter: boolean }
   | { kind: "targets" }
   | { kind: "run"; condition: string; step: number }
   | { kind: "export"; format: string; step: number; colour: string };

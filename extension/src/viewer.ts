@@ -104,7 +104,7 @@ export class Viewer implements Actions, Searched {
     this.message.hold(scene.notice);
     this.navigator.load(scene, this.state.inside);
     this.showStep();
-    this.ahead.startOver();
+    this.ahead.startOver(scene);
   }
 
   /** Take on a change that was made elsewhere: in Python, or in another view of this widget. */
@@ -165,9 +165,7 @@ export class Viewer implements Actions, Searched {
 
   up(): void {
     const { group } = this.canvas;
-    if (!this.navigator.parent) return;
-    this.navigator.show(this.navigator.parent);
-    this.graph.mark(cardFor(this.canvas, { card: group }));
+    if (group) this.navigator.visit({ card: group });
   }
 
   play(): void {

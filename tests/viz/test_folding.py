@@ -132,7 +132,8 @@ def test_an_interrupted_layout_leaves_the_view_as_it_was(monkeypatch):
     monkeypatch.setattr(ranks, "_run", interrupt)
     group = next(each["group"] for each in scene(view)["cards"] if each["group"])
     assert (
-        request(view, kind="canvases", place={"group": group}, held=[0])["error"] == "Interrupted."
+        request(view, kind="canvases", place={"group": group}, held=[0], withOuter=False)["error"]
+        == "Interrupted."
     )
     assert view._scene == before
 

@@ -30,7 +30,7 @@ def test_the_kernel_has_a_canvas_for_every_place(name):
     held = {0: scene(view)}
 
     def cards_for(**place):
-        reply = request(view, kind="canvases", place=place, held=list(held))
+        reply = request(view, kind="canvases", place=place, held=list(held), withOuter=True)
         assert not {canvas["group"] for canvas in reply["canvases"]} & set(held)
         held.update({canvas["group"]: canvas for canvas in reply["canvases"]})
         assert set(held[reply["group"]]["trail"]) <= set(held)
