@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 import re
 import warnings
 
@@ -24,6 +25,7 @@ def grouped(text: str) -> str:
     return f"({text})" if has_operator else text
 
 
+@functools.lru_cache(maxsize=4096)
 def shorten(name: str, width: int) -> str:
     """`name` in at most `width` characters.
 
