@@ -203,7 +203,8 @@ def test_fifty_steps_are_fifty_whatever_branches_run(branch):
         ("for i in range(9):\n for j in range(4): h = h.sin() + 1", "loop ×9"),
         ("n = 9\ndef f(h):\n for j in range(n): h = h + 1\n return h\n"
          "for i in range(n): h = f(h)", "loop ×9"),
-        ("h = [h]\nfor t in range(9): h = [x.sin() + 1 for x in h]\nh = h[0]", "loop ×9"),
+        ("h = [h]\nfor t in range(9): h = [x.sin() + 1 for x in h]\nh = h[0]",
+         "loop ×9" + " (guess)" * (sys.version_info >= (3, 12))),  # where it has no frame
         ("for t in range(9):\n x = h.sin()\n if t < 7: h = x + 1", "loop ×7 of 9"),
     ],
 )  # fmt: skip
