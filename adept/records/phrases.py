@@ -36,8 +36,13 @@ def shorten(name: str, width: int) -> str:
         name = re.sub(r"(?<![\w.])self\.", "", name)
     if len(name) <= width:
         return name
+    head, note, _ = name.partition(" · ")
+    if note:  # what follows is the less important
+        return shorten(head, width)
     if not _PATH.fullmatch(name) and (tree := _expression(name)):
         texts = [ast.unparse(_pruned(tree, depth)) for depth in (3, 2, 1)]
+        if isinstance(tree, ast.Attribute) and isinstance(tree.value, ast.Call):
+            texts.insert(2, f"{ast.unparse(_pruned(tree.value, 1))}.{tree.attr}")  # ….max(…).values
         texts = [text for text in texts if re.search(r"[^\W\d]", text)]  # "… + …" says nothing
         if fitting := [text for text in texts if len(text) <= width]:
             return fitting[0]
@@ -92,8 +97,6 @@ def _pruned(node: ast.expr, depth: int) -> ast.expr:
         pruned.args, pruned.keywords = [ast.Name("…")] if elided else arguments, []
         pruned.func = _pruned(pruned.func, depth)
         return pruned
-    if isinstance(pruned, ast.Attribute | ast.Subscript) and isinstance(pruned.value, ast.Call):
-        depth += depth == 1 and _is_path(pruned.value.func)  # x.max(…).values
     for name, child in ast.iter_fields(pruned):
         if isinstance(child, ast.expr):
             setattr(pruned, name, _pruned(child, depth - 1))

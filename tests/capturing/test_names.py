@@ -95,6 +95,8 @@ def test_without_source_the_op_is_the_name():
         ("blocks.0.attn.qkv.weight", 16, "…0…qkv.weight"),
         ("transformer.h.11.attn.c_proj.weight", 19, "…h.11…c_proj.weight"),
         ("self.blocks[11].attention(self.norm(x))", 16, "blo…[11].att…(…)"),
+        ("head(h).max(dim=1).values", 16, "….max(…).values"),
+        ("loop ×50 · for t in range(steps)", 20, "loop ×50"),
         ("iterations 1001–2000", 16, "itera… 1001–2000"),
         ("(alpha * beta + gamma) + (delta * x + y)", 14, "(alpha * beta…"),
         ("logits.max(dim=1).indices", 22, "logits.max(…).indices"),
