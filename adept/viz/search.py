@@ -95,13 +95,14 @@ def _tensors(
             step = model.flow.arrivals[value][-1].step
         name, path = model.name(value), paths[maker.scope] if maker else ""
         aliases = tuple(each for each in others.get(value, ()) if each != name)
+        spelt = {record.title(value)} - {name, *aliases}
         detail = _joined(
             model.role(value) + f" in {wording.place(path)}" * bool(path),
             f"also {', '.join(aliases)}" if aliases and maker is None else "",
             wording.shape(value.shape),
             value.device.label,
         )
-        yield _Target("tensor", name, detail, aliases), (step, number)
+        yield _Target("tensor", name, detail, (*aliases, *spelt)), (step, number)
 
 
 def _joined(*parts: str) -> str:
@@ -123,7 +124,8 @@ def _other_names(record: Pass) -> dict[Value, Iterable[str]]:
 def find(model: ViewModel, text: str) -> Value:
     """The first tensor with this name; failing that, with it in its name."""
     wanted, others = text.strip().casefold(), _other_names(model.record)
-    names = [(model.name(value), value) for value in model.record.values]
+    spellings = (model.record.title, model.name)
+    names = [(spell(value), value) for spell in spellings for value in model.record.values]
     names += [(name, value) for value, own in others.items() for name in own]
     matches = [(name.casefold(), value) for name, value in names if wanted in name.casefold()]
     if not matches:

@@ -66,7 +66,8 @@ export class Ahead {
     for (const group of inner.reverse().filter((each) => !canvases.has(each)))
       yield [`group ${group}`, () => canvases.fetch({ group }, "ahead")];
     if (steps <= MOST_STEPS_INDEXED) yield ["index", () => this.search.prepare()];
-    yield* this.alongSteps(step, Math.min(step + STEPS_AHEAD, steps));
+    // A view that nobody steps through costs the kernel little.
+    if (step) yield* this.alongSteps(step, Math.min(step + STEPS_AHEAD, steps));
   }
 
   private *alongSteps(first: number, last: number): Generator<Errand> {

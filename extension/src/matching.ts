@@ -5,7 +5,7 @@ const WORD_CHARACTER = /[\p{L}\p{N}]/u;
 
 /** Names are shown with signs that a keyboard lacks. */
 function plain(text: string): string {
-  const typed = text.toLowerCase().replaceAll("×", "x").replace(/[−–]/g, "-");
+  const typed = text.normalize("NFKC").toLowerCase().replaceAll("×", "x").replace(/[−–]/g, "-");
   return typed.replace(/\s+/g, " ").trim();
 }
 
@@ -54,13 +54,15 @@ export class Index {
   find(text: string, step: number): Target[] {
     const wanted = plain(text);
     const words = wanted.split(" ");
+    const typed = text.trim();
     const found = [];
     for (const { target, names, text } of this.entries) {
       if (!words.every((word) => text.includes(word))) continue;
       const inName = Math.min(...names.map((name) => closeness(name, wanted)));
       const inText = 5 + Math.max(...words.map((word) => Math.max(closeness(text, word), 2)));
       // A line of source mentions many names, but is not what they name.
-      const rank = Math.min(target.kind === "line" && inName ? inName + 4 : inName, inText);
+      const near = Math.min(inName, inText) + (target.kind === "line" && inName ? 4 : 0);
+      const rank = target.label === typed ? -1 : near; // "attention" before the class Attention
       const next = target.steps[nextPlace(target, step)] ?? -1;
       found.push({ target, rank, later: next > step ? 0 : next >= 0 ? 1 : 2, next });
     }

@@ -10,7 +10,13 @@ export class Message {
   /** Until something else is said. */
   hold(text: string): void {
     clearTimeout(this.timer);
+    this.timer = undefined;
     this.root.textContent = text;
+  }
+
+  /** Take back what was flashed, but not what is held. */
+  withdraw(): void {
+    if (this.timer !== undefined) this.hold("");
   }
 
   flash(text: string): void {

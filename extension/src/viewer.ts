@@ -53,7 +53,10 @@ export class Viewer implements Actions, Searched {
     this.toolbar = new Toolbar(this, this.search.root, host.hasKernel);
     this.navigator = new Navigator(host, {
       showCanvas: (canvas) => this.showCanvas(canvas),
-      land: (place) => this.graph.mark(cardFor(this.canvas, place)),
+      land: (place) => {
+        this.message.withdraw();
+        this.graph.mark(cardFor(this.canvas, place));
+      },
       complain: (error) => this.message.flash(error.message),
       step: () => this.state.step,
     });
@@ -408,6 +411,7 @@ export class Viewer implements Actions, Searched {
 
   private async request(request: Request): Promise<Reply | undefined> {
     try {
+      this.message.withdraw();
       return await this.host.request(request);
     } catch (error) {
       this.message.flash((error as Error).message);

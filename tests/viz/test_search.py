@@ -51,6 +51,14 @@ def test_a_tied_weight_goes_by_both_names():
         assert adept.equal(view.selected, model.tok.weight)
 
 
+def test_a_tensor_goes_by_its_name_as_shown_and_as_typed():
+    x1 = adept.tensor(2.0, requires_grad=True)
+    view = viz.backward(x1.sin())
+    assert {"x1", "x₁"} in [{t["label"], *t["aliases"]} for t in targets(view, "tensor")]
+    view.select("x1")
+    assert view.selected.item() == 2
+
+
 def test_the_steps_with_an_inf_or_nan():
     (trouble,) = targets(viz.backward(scenarios.nan_gradient(adept)[0]), "trouble")
     assert trouble["steps"] == [3, 4, 5, 6, 7]
