@@ -29,7 +29,7 @@ from adept.records.tables import Call, Change, Failure, ModelParameter, StepReco
 if TYPE_CHECKING:
     from adept.records.evaluator import Evaluator
 
-_PICTURES = (".svg", ".html", ".dot", ".png", ".pdf")
+_PICTURES = (".svg", ".html", ".dot", ".png", ".pdf", ".tex", ".md", ".csv")
 
 
 class Names(Protocol):
@@ -169,7 +169,7 @@ class Pass:
             raise TypeError(f"save takes a path or a binary file, not {type(path).__name__}.")
         if isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(_PICTURES):
             raise ValueError(
-                "A pass is saved as a file such as 'pass.adept'. For a picture or a page, use "
+                "A pass is saved as a file such as 'pass.adept'. For a picture, page or table, use "
                 f"adept.viz.graph(kept).save({os.fspath(path)!r})."
             )
         is_number = isinstance(max_mib, numbers.Real) and not isinstance(max_mib, bool)

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 from adept.viz.api import backward, graph
 from adept.viz.figure import Figure
 from adept.viz.live.watch import Watch, watch
+from adept.viz.table.table import Table
 
-__all__ = ["BackwardView", "Figure", "Watch", "backward", "graph", "watch"]
+__all__ = ["BackwardView", "Figure", "Table", "Watch", "backward", "graph", "watch"]
 
 if TYPE_CHECKING:
     from adept.viz.widget import BackwardView

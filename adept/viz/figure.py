@@ -15,8 +15,10 @@ from adept.viz.export import deck, dot, outputs, page, slides, still
 from adept.viz.formatting.palette import THEMES, resolve
 from adept.viz.options import check_choice, is_count
 from adept.viz.presentation import Presentation
+from adept.viz.table.table import WRITERS, Table
+from adept.viz.table.traces import Trace, Tracer
 
-FORMATS = ("svg", "dot", "html", "png", "pdf")
+FORMATS = ("svg", "dot", "html", "png", "pdf", *WRITERS)
 
 
 def check_step(step: int, count: int) -> None:
@@ -61,8 +63,15 @@ class Figure:
         """The graph as a `graphviz.Digraph` with plain labels."""
         return dot.digraph(self._shown.current, self._step)
 
+    def table(self) -> Table:
+        """The forward trace beside the backward one, in at most 500 rows."""
+        return Table(self._traces())
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .svg, .dot, .png or .pdf; a .html that steps, offline; or the pass, as .adept."""
+        """Write a .svg, .dot, .png or .pdf; a .html that steps, offline; or the pass, as .adept.
+
+        A .tex, .md or .csv gets the table.
+        """
         path = Path(path).expanduser()
         kind = path.suffix.lower().removeprefix(".")
         if path.suffix.lower() == SUFFIX:
@@ -86,11 +95,18 @@ class Figure:
             lambda step: slides.slide(self._shown, step, self._theme, self._colour),
         )
 
+    def _traces(self) -> list[Trace]:
+        model, group = self._shown.model, self._shown.inside
+        step = self._step if self._shown.timeline.is_backward else None
+        return Tracer(model, model.record.calls[group.start : group.stop], step).traces()
+
     def _drawing(self) -> str:
         return still.drawing(self._shown.current, self._step, self._colour)
 
     def _encode(self, kind: str) -> str | bytes:
         check_choice("The format", kind, FORMATS)
+        if kind in WRITERS:
+            return WRITERS[kind](self._traces())
         if kind == "dot":
             return str(self.to_graphviz().source)
         if kind == "html" and self._shown.model.options.blank:

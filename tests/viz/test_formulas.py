@@ -126,7 +126,7 @@ def test_steps_read_true(function, value, text):
 @pytest.mark.parametrize(
     "shape, text",
     [
-        ((3,), "∂loss/∂x = outer(∂loss/∂y, h)"),
+        ((3,), "∂loss/∂x = ∂loss/∂y hᵀ"),
         ((4, 3), "∂loss/∂x = (∂loss/∂y)ᵀ @ h upstream"),
         ((2, 4, 3), "∂loss/∂x = (∂loss/∂y)ᵀ @ h, summed over axis 0"),
     ],

@@ -44,6 +44,7 @@ class Piece(NamedTuple):
     is_open: bool = False  # it ends in a Σ, which would take in what follows
 
 
+_RAISED = tuple("ᵀ²³")
 _INFIX = {
     "or": ("or", Binding.OR), "and": ("and", Binding.AND), "=": ("=", Binding.COMPARISON),
     "<": ("<", Binding.COMPARISON), "<=": ("≤", Binding.COMPARISON),
@@ -57,7 +58,7 @@ _INFIX = {
 class Notation(ABC):
     """A subclass says how each form looks. `digits` says how a number reads."""
 
-    def __init__(self, digits: Callable[[float], str]) -> None:
+    def __init__(self, digits: Callable[[float, int], str]) -> None:
         self._digits = digits
 
     @abstractmethod
@@ -110,8 +111,8 @@ class Notation(ABC):
 
     def piece(self, tree: Tree) -> Piece:
         match tree:
-            case Number(value):
-                return self._number(value)
+            case Number():
+                return self._number(tree)
             case Text(text):
                 return Piece(self.words(text))
             case Field(key):
@@ -119,10 +120,10 @@ class Notation(ABC):
             case Symbol("pi", None):
                 return Piece(self.name("π"))
             case Symbol(name):
-                binding = Binding.POWER if name.endswith(tuple("ᵀ²³")) else Binding.ATOM
+                binding = Binding.POWER if name.endswith(_RAISED) else Binding.ATOM
                 return Piece(self.name(name), binding if grouped(name) == name else Binding.CHOICE)
             case Gradient(root, of):
-                names = (self.name(grouped(each.name)) for each in (root, of))
+                names = (self.name(differential(each.name)) for each in (root, of))
                 return Piece(self.gradient(*names), Binding.FRACTION)
         if (told := sentence(tree)) is not None:
             parts = (self.words(x) if isinstance(x, str) else self.in_words(x) for x in told)
@@ -135,8 +136,8 @@ class Notation(ABC):
         is_loose = piece.binding < Binding.OR and not is_definition(tree)
         return self.brackets(piece.written) if is_loose else piece.written
 
-    def _number(self, value: float) -> Piece:
-        text = self._digits(value)
+    def _number(self, number: Number) -> Piece:
+        text = self._digits(number.value, number.digits)
         is_negative = text.startswith("−")
         binding = Binding.FRACTION if is_negative or "e" in text else Binding.ATOM
         return Piece(self.number(text), binding, is_negative)
@@ -191,6 +192,10 @@ class Notation(ABC):
                 return self.piece(a)
             case "sqrt", (a,):
                 return Piece(self.root(self.write(a)), Binding.POWER)
+            case "outer", (a, b) if _is_vector(a) and _is_vector(b):
+                column = self.held(self.piece(a), Binding.FRACTION)
+                row = self.write(Apply("T", (b,)))
+                return Piece(self.row(column, self.words(" "), row), Binding.PRODUCT)
             case "abs", (a,):
                 return Piece(self.brackets(self.write(a), "||"))
             case "part", (a, index):
@@ -219,6 +224,11 @@ class Notation(ABC):
             written = piece.written if alone else self.held(piece, Binding.CHOICE)
             listed += [self.words(", "), *(quoted or [written])]
         return Piece(self.row(self.name(tree.function), self.brackets(self.row(*listed[1:]))))
+
+
+def differential(name: str) -> str:
+    """What follows a ∂. Without brackets, ∂x² would be of a second derivative."""
+    return f"({name})" if name.endswith(_RAISED) else grouped(name)
 
 
 def is_definition(tree: Tree) -> bool:
@@ -265,6 +275,11 @@ def _defining(definitions: Sequence[Tree]) -> Iterator[str | Tree]:
                 yield from (name, " is ", *told)
             case _:
                 yield definition
+
+
+def _is_vector(tree: Tree) -> bool:
+    symbol = tree.of if isinstance(tree, Gradient) else tree
+    return isinstance(symbol, Symbol) and symbol.value is not None and len(symbol.value.shape) == 1
 
 
 def _outermost(tree: Tree) -> str:

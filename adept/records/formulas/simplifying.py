@@ -57,8 +57,8 @@ def _without_absent(tree: Apply) -> Tree | None:
 
 def _with_numbers(tree: Apply) -> Tree | None:
     match tree.function, tree.operands:
-        case "neg", (Number(a),):
-            return Number(-a)
+        case "neg", (Number(a, digits),):
+            return Number(-a, digits)
         case "**", (Number(-1), Number(b)) if b % 1 == 0:
             return Number(-1 if b % 2 else 1)
         case function, (Number(a), Number(b)) if function in _TESTS:

@@ -48,11 +48,14 @@ class PlainText(Notation):
         return f"√({inside})"
 
     def summed(self, term: Piece, over: str) -> Piece:
-        return Piece(f"{self.held(term, Binding.OR)}, summed over {over}", Binding.WORDS)
+        return Piece(
+            self.held(term, Binding.OR) + self.words(f", summed over {over}"), Binding.WORDS
+        )
 
     def cases(self, branches: Sequence[tuple[str, str]], otherwise: str) -> Piece:
-        listed = "".join(f"{chosen} if {condition}, " for chosen, condition in branches)
-        return Piece(f"{listed}else {otherwise}", Binding.CHOICE)
+        when, comma, other = map(self.words, (" if ", ", ", "else "))
+        listed = "".join(chosen + when + condition + comma for chosen, condition in branches)
+        return Piece(listed + other + otherwise, Binding.CHOICE)
 
 
 def _ends_in_gradient(piece: Piece) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from adept.records.tables import Value
@@ -12,6 +12,7 @@ from adept.records.tables import Value
 @dataclass(frozen=True, slots=True)
 class Number:
     value: float
+    digits: int = field(default=4, compare=False)  # how many to write
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +79,10 @@ def rewritten(tree: Tree, change: Callable[[Tree], Tree]) -> Tree:
     if isinstance(tree, Apply):
         tree = Apply(tree.function, tuple([rewritten(each, change) for each in tree.operands]))
     return change(tree)
+
+
+def with_digits(tree: Tree, digits: int) -> Tree:
+    return rewritten(tree, lambda x: Number(x.value, digits) if isinstance(x, Number) else x)
 
 
 def with_body(tree: Tree, change: Callable[[Tree], Tree]) -> Tree:

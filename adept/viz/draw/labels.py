@@ -49,7 +49,7 @@ def expression_text(scene: Scene, card: Card) -> str:
     """What follows a result's name, such as "= x₁ × x₂"."""
     if card.call is None or card.is_pill:
         return ""
-    written = as_text(expression(scene.model.name, card.call, card.value))
+    written = as_text(expression(scene.model.name, card.call, card.value, scene.model.digits))
     return "" if written == scene.model.name(card.value) else f"= {written}"
 
 

@@ -3,11 +3,36 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
-from adept.records.summary import Summary
+from adept.records.summary import Summary, matrix_shape
 from adept.viz.formatting.wording import number
 
 NOT_KEPT = "not kept"
+MOST_ACROSS = 4  # rows, and columns, of a tensor that shows its elements
+
+
+class Cells(NamedTuple):
+    """A small tensor's elements. A vector stands upright, as it does on paper."""
+
+    rows: list[list[str]]
+    is_vector: bool
+
+
+def cells_of(summary: Summary | None, digits: int) -> Cells | None:
+    """None unless it is small, and more than one number."""
+    if summary is None or summary.size <= 1 or max(matrix_shape(summary.shape)) > MOST_ACROSS:
+        return None
+    is_vector, whole = len(summary.shape) == 1, summary.whole_numbers
+    grid = summary.grid.T if is_vector else summary.grid
+    return Cells(
+        [[number(x, digits, whole=whole) for x in row] for row in grid.tolist()], is_vector
+    )
+
+
+def listed(cells: Cells) -> str:
+    rows = (row[0] if cells.is_vector else f"[{', '.join(row)}]" for row in cells.rows)
+    return f"[{', '.join(rows)}]"
 
 
 def _count(count: int) -> str:

@@ -10,6 +10,7 @@ from adept.records.summary import matrix_shape
 from adept.records.tables import Value
 from adept.viz.draw import labels
 from adept.viz.draw.chips import chip_width
+from adept.viz.draw.readings import MOST_ACROSS
 from adept.viz.draw.text import SMALL, fitted, width_of
 from adept.viz.scene.folding import is_deep
 from adept.viz.scene.scene import Card, Scene
@@ -19,7 +20,7 @@ PAD, ROW, MAP_HEIGHT, FOLD_ICON = 8.0, 15.0, 21.0, 15.0
 _NARROWEST, _NARROWEST_SCALAR = 132.0, 112.0
 _WIDEST_NAME, _WIDEST_DOCKED, _WIDEST_SUBTITLE = 128.0, 84.0, 190.0
 _FULL, _COMPACT, _PILL, _FAILED = 72.0, 48.0, 22.0, 96.0
-_MOST_ACROSS, _DIGIT, _WIDEST_EXPRESSION = 4, 6.2, 190.0
+_DIGIT, _WIDEST_EXPRESSION = 6.2, 190.0
 GRID_TOP, CELL_HEIGHT = 34.0, 15.0
 _READING = 54.0  # a gradient's, at most
 
@@ -34,7 +35,7 @@ class Detail(enum.Enum):
 
 def is_small(value: Value) -> bool:
     """Whether it has several elements, and at most four rows of four."""
-    return math.prod(value.shape) > 1 and max(grid_shape(value)) <= _MOST_ACROSS
+    return math.prod(value.shape) > 1 and max(grid_shape(value)) <= MOST_ACROSS
 
 
 def grid_shape(value: Value) -> tuple[int, int]:

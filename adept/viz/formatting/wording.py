@@ -35,11 +35,11 @@ def numbers(values: Sequence[float], digits: int, *, whole: bool) -> str:
     return text.replace("e-0", "e-").replace("-", "−")
 
 
-def constant(value: float) -> str:
+def constant(value: float, digits: int = 4) -> str:
     """A short constant in full, and the sign of a zero, which decides that of an infinite slope."""
     if value == 0 and math.copysign(1, value) < 0:
         return "−0"
-    return number(value, 6 if float(f"{value:.6g}") == value else 4)
+    return number(value, max(digits, 6) if float(f"{value:.6g}") == value else digits)
 
 
 def shape(sizes: Shape) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from adept.records.formulas.text import PlainText
-from adept.records.formulas.tree import Number, Symbol, Text, Tree, apply, nodes
+from adept.records.formulas.tree import Number, Symbol, Text, Tree, apply, nodes, with_digits
 from adept.records.phrases import shorten
 from adept.records.tables import Call, Value
 from adept.viz.formatting import wording
@@ -26,15 +26,15 @@ _SLICE = re.compile(r"slice\((-?\w+), (-?\w+), (-?\w+)\)")
 as_text = PlainText(wording.constant).write
 
 
-def expression(name_of: Callable[[Value], str], call: Call, value: Value) -> Tree:
+def expression(name_of: Callable[[Value], str], call: Call, value: Value, digits: int = 4) -> Tree:
     """Such as `W @ h` or `clamp(x, 0, 1)`. `value` is the result that is meant."""
 
     def symbol(operand: Value) -> Tree:
         return Symbol(shorten(name_of(operand), _NAME_WIDTH), operand)
 
     if isinstance(call.op, LineOp) and (trees := written_out(call.op, symbol)) and value in trees:
-        return trees[value]
-    return _applied(symbol, call, value)
+        return with_digits(trees[value], digits)
+    return with_digits(_applied(symbol, call, value), digits)
 
 
 def written_out(op: LineOp, symbol: Callable[[Value], Tree]) -> dict[Value, Tree] | None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Sequence
 
 from adept.records.passes import Pass
 from adept.records.sources import source_of
-from adept.records.tables import Value
+from adept.records.tables import Call, Value
 from adept.viz.model.expressions import as_text, expression
 
 # A letter, or d and a letter, then digits; but no attribute, so that fc.w1 stays a path.
@@ -30,13 +31,10 @@ def _is_unnamed(record: Pass, value: Value) -> bool:
     return is_expression or title == call.op.name
 
 
-def short_names(record: Pass) -> dict[Value, str]:
+def short_names(record: Pass, calls: Sequence[Call]) -> dict[Value, str]:
     """For each unnamed result its expression; or v₁, v₂ and so on, if that is too long."""
-    taken = {
-        subscripted(record.title(value))
-        for value in record.values
-        if not _is_unnamed(record, value)
-    }
+    values = {value for call in calls for value in (*call.tensors(), *call.results)}
+    taken = {subscripted(record.title(each)) for each in values if not _is_unnamed(record, each)}
     letter = next((each for each in "vut" if not any(n[:1] == each for n in taken)), "v")
     numbered = (subscripted(f"{letter}{number}") for number in itertools.count(1))
     free = (name for name in numbered if name not in taken)
@@ -46,7 +44,7 @@ def short_names(record: Pass) -> dict[Value, str]:
     def name_of(value: Value) -> str:
         return names.get(value) or subscripted(record.title(value))
 
-    for call in record.calls:
+    for call in calls:
         for value in (each for each in call.results if _is_unnamed(record, each)):
             text = as_text(expression(name_of, call, value))
             if len(text) > _LONGEST_UNNAMED or text in taken:

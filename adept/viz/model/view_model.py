@@ -94,7 +94,7 @@ class ViewModel:
 
     @functools.cached_property
     def _short_names(self) -> dict[Value, str]:
-        return short_names(self.record) if self.is_lesson else {}
+        return short_names(self.record, self.record.calls) if self.is_lesson else {}
 
     def can_run(self, call: Call) -> bool:
         """Whether to offer what takes running the call's op again."""

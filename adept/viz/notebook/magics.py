@@ -127,6 +127,7 @@ class Adept(Magics):
 
         %graph loss                 show it
         %graph loss -o graph.svg    save it too: .svg, .dot, .html, .png, .pdf or .adept
+        %graph loss -o trace.tex    save its table: .tex, .md or .csv
         %graph loss -s 2            as it is after step 2
         %graph                      the last pass that ran; after an error, the graph up to it
 

@@ -47,9 +47,11 @@ _CAVEATS = ("zero_where", "count")  # their conditions are shown only if they ca
 _MATHML = MathML(wording.constant)
 
 
-def reading(value: float) -> Number:
-    """A tensor's element, with as many digits as its card has."""
-    return Number(float(f"{value:.4g}" if not 1e4 <= abs(value) < 1e5 else f"{value:.0f}"))
+def reading(value: float, digits: int = 4) -> Number:
+    """A tensor's element, as its card has it."""
+    return Number(
+        float(wording.number(value, digits).replace("−", "-")) if value else value, digits
+    )
 
 
 class Equation:
@@ -191,7 +193,7 @@ class Formulas:
         if isinstance(item, Value):
             return self.symbol(item)
         if isinstance(item, int | float):
-            return Number(item + 0)
+            return Number(item + 0, self.model.digits)
         return ABSENT if item is None else Text(str(item))
 
     def refs(self) -> Iterator[Ref]:
@@ -253,9 +255,8 @@ class Formulas:
                 return None
         if not numbers.keys() >= set(tensors_in(rule)):
             return None
-        return rewritten(
-            rule, lambda x: reading(numbers[x.value]) if isinstance(x, Symbol) and x.value else x
-        )
+        known = {value: reading(number, self.model.digits) for value, number in numbers.items()}
+        return rewritten(rule, lambda x: known[x.value] if isinstance(x, Symbol) and x.value else x)
 
 
 def times(upstream: Tree, slope: Tree) -> Tree:

@@ -1,0 +1,1 @@
+"""A pass as a table, the forward trace beside the backward one, in several formats."""
