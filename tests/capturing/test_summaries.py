@@ -19,6 +19,7 @@ from adept.utils.checkpoint import checkpoint
 from tests.records.files import reloaded
 from tests.support import scenarios
 from tests.support.passes import pass_from
+from tests.tensors.views.test_linear_work import calls_made
 from tests.viz.looking import all_text, ask, plain, step_text, value_number
 
 TINY, AMPLE = 1000, 1 << 30
@@ -314,6 +315,17 @@ def test_a_cell_that_is_run_again_does_not_summarise_its_last_gradients(summaris
         assert counts == counts[:1] * 4 and is_complete(loss)
 
 
+def test_the_accounts_of_a_long_pass_take_work_in_proportion():
+    def run(length):
+        y = adept.ones(4096, requires_grad=True)
+        with recording(TINY):
+            for _ in range(length):
+                y = y.sin()
+            y.sum().backward()
+
+    assert calls_made(lambda: run(400)) < 4.5 * calls_made(lambda: run(100))
+
+
 def is_complete(loss):
     return all(summary_of(data) for data in numbers(pass_from(loss)))
 
@@ -352,7 +364,7 @@ def test_a_loss_that_is_held_outlasts_a_later_loop_and_costs_it_nothing(summaris
     model, x = stack(2, nn.Tanh, "cpu")
     optimizer = adept.optim.SGD(model.parameters(), lr=0.1)
     with recording(1 << 20) as log:
-        first = train(model, adept.randn(2000, 96), optimizer)
+        first = train(stack(2, nn.Tanh, "cpu")[0], adept.randn(2000, 96), optimizer)
         log.trim()
         for turn in range(100):
             if turn == 5:

@@ -19,7 +19,7 @@ from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedPrior, Logg
 from adept.capturing.logs.latest import Latest, Orders
 from adept.capturing.logs.ledger import LEAST_SUMMARISED, Allocation, Charge, Ledger
 from adept.capturing.logs.log import Log, Uses, drop_array
-from adept.capturing.logs.summarising import Summariser, summarise_edited
+from adept.capturing.logs.summarising import Summarised, Summariser, summarise_edited
 from adept.graph.values import NOT_KEPT, Deferred, Held, Identity, Value
 
 _LEAST_BATCHES = 256  # in a full log, so that a batch is a small part of it
@@ -39,6 +39,7 @@ class _Batch:
         self.passes: list[LoggedPass] = []
         self.charge = Charge()
         self.is_stripped = False
+        self.wanted_for: object = None  # the spans for which nothing up to here is left to strip
         self._ends: tuple[int, int] | None = None  # the orders of its records lie between these
 
     def step_records(self) -> Iterator[LoggedStep]:
@@ -96,8 +97,10 @@ class _Spared:
     def __init__(self, orders: Orders) -> None:
         self.orders = orders
         self.batches = self.ops = self.passes = 0
+        self.is_small = False  # whether they have all been summarised
 
     def add(self, batch: _Batch, sign: int = 1) -> None:
+        self.is_small = False
         self.batches += sign
         self.ops += sign * len(batch.ops)
         self.passes += sign * len(batch.passes)
@@ -147,6 +150,7 @@ class BoundedLog(Log):
         self._latest, self._summariser = Latest(), Summariser()
         self._counted: deque[_Batch] = deque()
         self._spared = _Spared(())
+        self._offloadable: set[_Batch] = set()  # those whose arrays may move to the host
         self._batches_using = Uses[_Batch]()
         self._backward_records = 0  # in those
         self._leeway = 0  # bytes beyond the limit, while a loop is writing to a large tensor
@@ -268,6 +272,7 @@ class BoundedLog(Log):
         if self._batch not in self._counted:
             self._counted.append(self._batch)
         self._ledger.start_again()
+        self._offloadable = set(self._counted)
         self._batches_using, self._spared = Uses(), _Spared(())
         self.ops = deque(record for batch in self._counted for record in batch.ops)
         self.producers = {value: record for record in self.ops for value in record.call.outputs}
@@ -303,7 +308,11 @@ class BoundedLog(Log):
             return
         self._counted.append(batch)
         self._backward_records += batch.backward_records()
+        before = ledger.charged
         self._count(batch)
+        is_large = ledger.charged - before >= LEAST_SUMMARISED
+        if is_large and any(isinstance(held, EDITED) for held in batch.charge.movable):
+            self._evictions_due = 0
         if batch.ops:
             ledger.promised.clear()
         else:
@@ -317,6 +326,10 @@ class BoundedLog(Log):
         """Charge for what a batch holds now, in place of what it held."""
         before, batch.charge = batch.charge, self._ledger.charge(*batch.holdings())
         self._ledger.release(before)
+        if not all(isinstance(held, (*EDITED, Summarised)) for held in batch.charge.movable):
+            self._offloadable.add(batch)
+        elif self._offloadable:
+            self._offloadable.discard(batch)
 
     def _promise_gradients(self, batch: _Batch) -> None:
         """A leaf's gradient is about to be its `.grad`, and then is not the log's alone."""
@@ -332,8 +345,8 @@ class BoundedLog(Log):
 
     def _review(self) -> None:
         ledger = self._ledger
-        for batch in self._counted:
-            if batch.charge.movable and any(each.how != "kept" for each in batch.charge.movable):
+        for batch in list(self._offloadable):
+            if any(each.how != "kept" for each in batch.charge.movable):
                 self._count(batch)
         ledger.review()
 
@@ -375,6 +388,8 @@ class BoundedLog(Log):
 
     def _make_spared_small(self) -> bool:
         """Earlier passes are summarised before the latest, and may then take a part of the room."""
+        if self._spared.is_small:
+            return False
         batches = list(itertools.islice(self._counted, self._spared.batches))
         held = {each for batch in batches for each in batch.charge.allocations}
         if held and self._summarise(among=held):
@@ -383,6 +398,7 @@ class BoundedLog(Log):
         aim = self._ledger.charged - surplus
         while self._spared.batches and self._ledger.charged > aim:
             self._evict()
+        self._spared.is_small = True
         return surplus > 0
 
     def _surplus(self) -> int:
@@ -391,8 +407,14 @@ class BoundedLog(Log):
 
     def _strip_all_but(self, latest: Orders) -> bool:
         """Drop the arrays of ops that no pass will go through, oldest first, if there are any."""
-        new = itertools.takewhile(lambda batch: not batch.is_stripped, reversed(self._counted))
+        spans = *latest[:-1], latest[-1].start  # the forward pass only grows at its end
+        new = itertools.takewhile(
+            lambda batch: not batch.is_stripped and batch.wanted_for != spans,
+            reversed(self._counted),
+        )
         others = [batch for batch in new if batch.ops and not batch.is_within(latest)]
+        if not others:
+            self._counted[-1].wanted_for = spans
         for batch in reversed(others):
             if self._surplus() > 0:
                 self.overflow_advice, batch.is_stripped = self._advice, True
@@ -407,7 +429,7 @@ class BoundedLog(Log):
         if not ledger.has_large(among):
             return False
         ledger.review()
-        unwanted = ledger.take_large(self._surplus(), self._summariser.known(), among)
+        unwanted = ledger.take_large(self._surplus(), self._summariser.knows, among)
         self._replace(unwanted, self._summariser.replacer(unwanted, self.producers))
         return True
 
@@ -434,12 +456,18 @@ class BoundedLog(Log):
         return True
 
     def _replace(self, unwanted: Set[Allocation], replace: Replace) -> None:
-        holders = [b for b in self._counted if not unwanted.isdisjoint(b.charge.allocations)]
+        holders, uses = deque[_Batch](), self._ledger.uses(unwanted)
+        for batch in reversed(self._counted):
+            if uses <= 0:
+                break
+            if own := sum(key in unwanted for key in batch.charge.allocations):
+                holders.appendleft(batch)
+                uses -= own
         summed = {
             backward
             for batch in holders
             for backward, positions in batch.steps.items()
-            if self._summariser.add_up(backward, positions, replace)
+            if self._summariser.add_up(backward, positions, replace) and backward.ended
         }
         for batch in holders:
             self.overflow_advice = self._advice
@@ -465,6 +493,7 @@ class BoundedLog(Log):
                 for at in positions:
                     backward.steps[at] = backward.steps[at].without_arrays()
         del self._counted[before.batches]
+        self._offloadable.discard(batch)
         self._batches_using.remove(batch, batch.ops)
         self._ledger.release(batch.charge)
         self._backward_records -= batch.backward_records()

@@ -67,8 +67,6 @@ class Latest:
             recent.remove(before)
         new.turn = self._turn
         new.is_in_each_turn = self._turn == 0 if before is None else before.turn == self._turn - 1
-        for each in [each for each in recent if each.is_cleared]:
-            recent.remove(each)
         recent.append(new)
         self._forward = ForwardOps(backward.order)
 

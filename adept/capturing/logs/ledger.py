@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Callable, Collection, Sequence, Set
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from adept.graph.values import Deferred, Held, Identity, Value
@@ -92,6 +92,10 @@ class Ledger:
             else:
                 self.charged -= key[1]
 
+    def uses(self, allocations: Set[Allocation]) -> int:
+        """By how many charges each is held, in all."""
+        return sum(self._uses.get(key, 0) for key in allocations)
+
     def charge_for(self, allocations: Set[Allocation]) -> int:
         return sum(size for _, size in allocations - self._exempt)
 
@@ -103,15 +107,14 @@ class Ledger:
         )
 
     def take_large(
-        self, nbytes: int, first: Collection[Allocation], among: Set[Allocation] | None
+        self, nbytes: int, is_first: Callable[[Allocation], bool], among: Set[Allocation] | None
     ) -> set[Allocation]:
-        """Enough of those to make up `nbytes`: `first`, then the largest. None comes twice."""
+        """Enough of those to make up `nbytes`: the first, then the largest. None comes twice."""
         # Of equal ones the newest, as a pass ends at an embedding's gradient, which is mostly 0.
         keys = [k for k in reversed(self._large) if among is None or k in among]
-        keys = sorted(
-            (key for key in keys if key not in self._exempt),
-            key=lambda key: (key not in first, -key[1]),
-        )
+        keys = [key for key in keys if key not in self._exempt]
+        first = set(filter(is_first, keys))
+        keys.sort(key=lambda key: (key not in first, -key[1]))
         taken, rest = set(), sum(size for _, size in keys)
         for key in keys:
             rest -= key[1]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import itertools
 import math
 import weakref
 from collections.abc import Collection, Mapping, Sequence
@@ -24,6 +23,7 @@ from adept.records.clues import Clues, note_clues
 from adept.records.measure import Placed, download_together
 from adept.records.running import RunningSummary, walk
 from adept.records.summary import Summary, read, reduce
+from adept.tensors.memory.storage import Past, PastView
 
 _MOST_PADDING = 64  # a slice's gradient is not filled up with more zeros than this per element
 _MOST_VERSIONS = 4  # of one edited array; with more, a loop over its rows would be quadratic
@@ -141,7 +141,10 @@ def summarise_edited(all_held: Collection[Deferred]) -> dict[Deferred, Held]:
         held: Summarised.of_running(running, edits[held].shape).in_place_of(held)
         for held, running in walk(edits)
     }
-    for held in itertools.islice((held for held in all_held if held not in done), _MOST_PADDING):
+    rest = [held for held in all_held if held not in done]
+    # Each of those views of a part of a version costs a whole version.
+    too_many = set([held for held in rest if type(held) is PastView][_MOST_PADDING:])
+    for held in (held for held in rest if held not in too_many):
         device = held.resident()[0][1]
         done[held] = Summarised.of(held.fetch(), device, "").in_place_of(held)
     return done
@@ -152,6 +155,7 @@ class Summariser:
 
     def __init__(self) -> None:
         self._by_source = weakref.WeakValueDictionary[int, Summarised]()
+        self._by_allocation = weakref.WeakValueDictionary[Allocation, Summarised]()
         self._rebuilds: dict[int, int] = {}  # by the id of a live array
         self._looped: Shape | None = None  # of the last with too many; a loop moves on to copies
         self._sums = weakref.WeakKeyDictionary[LoggedPass, PartialSums]()
@@ -175,9 +179,10 @@ class Summariser:
         if self._sums and backward in self._sums:
             self._sums[backward].advance(backward, None, True)
 
-    def known(self) -> set[Allocation]:
-        """Those with a summary already, as when backward brings back what forward saved."""
-        return {each.footprint[0][1][:2] for each in self._by_source.values() if each.has_source}
+    def knows(self, allocation: Allocation) -> bool:
+        """Whether it has a summary already, as when backward brings back what forward saved."""
+        known = self._by_allocation.get(allocation)
+        return known is not None and known.has_source
 
     def replacer(
         self, unwanted: Collection[Allocation], producers: Mapping[Value, LoggedOp]
@@ -214,7 +219,7 @@ class Summariser:
             return spare.in_place_of(held) if type(spare) is Summarised else spare
         elif held.how == "offloaded":
             array, device = parts[0]
-        elif held.how == "kept" and held.calls is None and self._may_rebuild(value, parts):
+        elif held.how == "kept" and held.calls is None and self._may_rebuild(held, value, parts):
             array = held.fetch()
         else:
             return held
@@ -224,12 +229,15 @@ class Summariser:
         if held is not array:
             return summarised.in_place_of(held)
         self._by_source[id(held)] = summarised
+        self._by_allocation[device._backend.allocation(array)] = summarised
         return summarised
 
-    def _may_rebuild(self, value: Value, parts: Sequence[Placed]) -> bool:
+    def _may_rebuild(self, held: Deferred, value: Value, parts: Sequence[Placed]) -> bool:
         """Whether that work is in proportion to the op's own. It counts a yes."""
         if math.prod(value.shape) > _MOST_PADDING * sum(array.size for array, _ in parts):
             return False
+        if not isinstance(held, Past | PastView):
+            return True
         source = parts[0][0]
         if source.shape == self._looped:
             return False
