@@ -126,18 +126,16 @@ def test_reopened_without_its_kernel_it_shows_the_picture_and_no_error(fresh, br
 
 
 def test_a_widget_from_a_saved_state_says_that_it_has_no_kernel(browser, server):
-    source = f"{PRELUDE}\n{TRANSFORMER}"
-    made = need_module("nbformat.v4").new_notebook(
-        cells=[need_module("nbformat.v4").new_code_cell(source)]
-    )
+    v4 = need_module("nbformat.v4")
+    made = v4.new_notebook(cells=[v4.new_code_cell(f"{PRELUDE}\n{NEURON}")])
     need_module("nbclient").execute(made, cwd=jupyter.REPOSITORY)
     (server.folder / "stored.ipynb").write_text(json.dumps(made))
+    server.trust("stored.ipynb")
     reopened = jupyter.Notebook(browser, server, "stored.ipynb")
-    reopened.page.evaluate("void jupyterapp.commands.execute('notebook:trust')")
-    reopened.page.get_by_role("button", name="Confirm Trusting").click()
     view = reopened.page.locator(".adept-view")
-    card(view, "blocks").locator(".adept-fold").click()
-    expect(view.locator(".adept-message")).to_contain_text("No kernel")
+    press(view, "End")
+    view.get_by_text("Check this step").click()
+    expect(view).to_contain_text("No kernel is behind this view")
     expect(reopened.page.locator(".adept-still")).to_be_hidden()
     reopened.context.close()
 

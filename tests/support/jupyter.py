@@ -125,6 +125,11 @@ class Server:
         (self.folder / name).write_text(json.dumps(empty))
         return name
 
+    def trust(self, name):
+        environment = os.environ | {"JUPYTER_DATA_DIR": str(self.folder / ".jupyter_data_dir")}
+        command = [sys.executable, "-m", "jupyter", "trust", name]
+        subprocess.run(command, cwd=self.folder, env=environment, check=True)
+
     def stop_kernels(self):
         for session in self.call("sessions"):
             self.call(f"sessions/{session['id']}", "DELETE")
