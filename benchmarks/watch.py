@@ -24,8 +24,12 @@ TURN = 20  # iterations
 
 @contextlib.contextmanager
 def as_in_a_notebook(model):
-    pretence = mock.patch("adept.viz.live.watch._in_notebook", return_value=True)
-    with pretence, mock.patch("adept.viz.live.widget.display"), adept.viz.watch(model) as watch:
+    with (
+        mock.patch("IPython.get_ipython", return_value=mock.Mock(parent_header=None)),
+        mock.patch("adept.viz.notebook.stills.display"),
+        mock.patch("adept.viz.live.widget.display"),
+        adept.viz.watch(model) as watch,
+    ):
         yield
     watch.close()
 

@@ -1,6 +1,7 @@
 import math
 import random
 import re
+from unittest import mock
 from xml.etree import ElementTree
 
 import pytest
@@ -84,7 +85,8 @@ def outputs(monkeypatch):
         def update(self, bundle, raw):
             shown[1] = bundle
 
-    monkeypatch.setattr("adept.viz.live.watch._in_notebook", lambda: True)
+    monkeypatch.setattr("IPython.get_ipython", lambda: mock.Mock(parent_header=None))
+    monkeypatch.setattr(widget, "display_live", lambda box, _: shown.append(box))
     monkeypatch.setattr("adept.viz.live.watch.time.monotonic", lambda: 1.0)
     monkeypatch.setattr(widget, "display", lambda item, **_: shown.append(item) or Handle())
     return shown
