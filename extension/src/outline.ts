@@ -45,7 +45,7 @@ export class Outline {
     { class: "adept-outline", role: "tree", tabindex: 0, "aria-label": "Outline" },
     ROW_HEIGHT,
     370,
-    (index) => this.row(index),
+    { make: (index) => this.row(index), state: (index) => this.rowState(index) },
   );
   readonly root = this.rows.root;
   private id = `adept-${Math.random().toString(36).slice(2)}`;
@@ -79,10 +79,12 @@ export class Outline {
     const moved = [current, shown].filter(
       (parts, index) => parts.at(-1) !== [this.current, this.shown][index]!.at(-1),
     );
+    let mustArrange =
+      hasNewRows || current.at(-2) !== this.current.at(-2) || shown.at(-2) !== this.shown.at(-2);
     [this.current, this.shown, this.group] = [current, shown, group];
     for (const part of moved.flatMap((parts) => parts.slice(0, -1)))
-      if (this.chosen.get(part) === false) this.chosen.delete(part);
-    if (hasNewRows || moved.length) this.arrange();
+      if (this.chosen.get(part) === false) mustArrange = this.chosen.delete(part);
+    if (mustArrange) this.arrange();
     for (const parts of moved.reverse()) this.bringIntoSight(parts);
     this.rows.draw();
   }
@@ -141,11 +143,27 @@ export class Outline {
     if (index >= 0) this.rows.bringIntoSight(index, 1);
   }
 
+  /** Whether a row is the last in sight of some rows that hold one another. */
+  private isInnermost({ part, isOpen }: Line, parts: Part[]): boolean {
+    return isOpen ? parts.at(-1) === part : parts.includes(part);
+  }
+
+  private isBad({ bad }: Part): boolean {
+    return this.mode === "backward" && bad !== undefined && bad <= this.step;
+  }
+
+  private rowState(index: number): string {
+    const line = this.lines[index]!;
+    const { part, isOpen } = line;
+    const marks = [this.current, this.shown].map((parts) => this.isInnermost(line, parts));
+    const size = this.mode === "backward" && at(part.sizes, this.step);
+    return [part.path, isOpen, marks, part === this.focused, this.isBad(part), size].join();
+  }
+
   private row(index: number): HTMLElement {
     const { part, level, isOpen } = this.lines[index]!;
-    const isInnermost = (parts: Part[]) => (isOpen ? parts.at(-1) === part : parts.includes(part));
-    const isBackward = this.mode === "backward";
-    const isBad = isBackward && part.bad !== undefined && part.bad <= this.step;
+    const isInnermost = (parts: Part[]) => this.isInnermost(this.lines[index]!, parts);
+    const isBad = this.isBad(part);
     const trouble = [part.trouble?.[1], isBad && "An inf or NaN gradient has turned up in it"];
     const row = element(
       "div",
@@ -182,7 +200,7 @@ export class Outline {
       const style = `color:var(--adept-${ink});background:var(--adept-${wash})`;
       row.append(element("span", { class: "adept-chip", title, style }, name));
     }
-    if (isBackward) row.append(this.size(part));
+    if (this.mode === "backward") row.append(this.size(part));
     return row;
   }
 

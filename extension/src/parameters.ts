@@ -20,6 +20,7 @@ interface Table {
 
 type Column = "name" | "norm" | "gradient" | "state";
 
+const FEW = 16;
 const HEADINGS: [Column | undefined, string, string?][] = [
   ["name", "Name"],
   [undefined, "Shape"],
@@ -30,9 +31,10 @@ const HEADINGS: [Column | undefined, string, string?][] = [
 
 /** The table of parameters, as they are at the current step. */
 export class Parameters {
-  private rows = new Rows({ role: "rowgroup", tabindex: 0 }, ROW_HEIGHT, 350, (index) =>
-    this.row(index),
-  );
+  private rows = new Rows({ role: "rowgroup", tabindex: 0 }, ROW_HEIGHT, 350, {
+    make: (index) => this.row(index),
+    state: (index) => this.rowState(index),
+  });
   private head = element("div", { role: "row" });
   private status = element("div", { class: "adept-status" });
   readonly root = element(
@@ -45,6 +47,9 @@ export class Parameters {
   private table: Table = { rows: [], states: [] };
   /** Indices of the table's rows, from the top down. */
   private order: number[] = [];
+  private keys: number[] = [];
+  /** By step, the rows whose gradient it changes. */
+  private changes = new Map<number, number[]>();
   private column: Column | undefined;
   private isReversed = false;
   private step = 0;
@@ -73,13 +78,20 @@ export class Parameters {
       isEmpty ? "No parameters." : table ? "" : this.answers.html("parameters"),
     );
     if (!table) return;
+    const before = this.step;
     this.step = step;
     if (table !== this.table) {
       [this.table, this.order] = [table, [...table.rows.keys()]];
       this.root.setAttribute("aria-rowcount", String(table.rows.length + 1));
+      for (const [row, { gradients }] of table.rows.entries())
+        for (const [from] of gradients) {
+          if (!this.changes.has(from)) this.changes.set(from, []);
+          this.changes.get(from)!.push(row);
+        }
       this.rows.setCount(table.rows.length);
       this.sort();
-    } else if (this.column === "gradient" || this.column === "state") this.sort();
+    } else if (step !== before && (this.column === "gradient" || this.column === "state"))
+      this.sortAfterStep(before);
     if (this.wanted !== undefined) {
       this.focus(this.order.findIndex((row) => table.rows[row]!.names[0] === this.wanted));
       this.wanted = undefined;
@@ -111,24 +123,46 @@ export class Parameters {
     this.rows.draw();
   }
 
-  /** It starts from the last order, which a step hardly changes, so that it is quick. */
   private sort(): void {
     const { rows } = this.table;
-    const sign = this.isReversed ? -1 : 1;
     if (this.column === "name") {
       const { compare } = new Intl.Collator("en", { numeric: true });
+      const sign = this.isReversed ? -1 : 1;
       this.order.sort((a, b) => sign * compare(rows[a]!.names[0]!, rows[b]!.names[0]!) || a - b);
       return;
     }
-    const keys = new Float64Array(rows.length);
-    for (let index = 0; this.column && index < rows.length; index++) {
-      const gradient = at(rows[index]!.gradients, this.step);
-      const size = this.column === "norm" ? rows[index]!.norm[1] : gradient[1];
-      // Rows with no number come last, either way.
-      keys[index] =
-        this.column === "state" ? sign * gradient[3] : size < 0 ? Infinity : -sign * size;
+    this.keys = rows.map((row) => this.key(row));
+    this.order.sort((a, b) => this.compare(a, b));
+  }
+
+  /** One step changes few rows, so only those move. */
+  private sortAfterStep(before: number): void {
+    const changed = this.changes.get(Math.max(before, this.step)) ?? [];
+    if (Math.abs(this.step - before) > 1 || changed.length > FEW) return this.sort();
+    for (const row of changed) {
+      this.order.splice(this.order.indexOf(row), 1);
+      this.keys[row] = this.key(this.table.rows[row]!);
+      const place = this.order.findIndex((other) => this.compare(row, other) < 0);
+      this.order.splice(place < 0 ? this.order.length : place, 0, row);
     }
-    this.order.sort((a, b) => (keys[a]! < keys[b]! ? -1 : keys[a]! > keys[b]! ? 1 : a - b));
+  }
+
+  /** Rows with no number come last, either way. */
+  private key({ norm, gradients }: Parameter): number {
+    const [, gradient, , state] = at(gradients, this.step);
+    const sign = this.isReversed ? -1 : 1;
+    const size = this.column === "norm" ? norm[1] : gradient;
+    if (this.column === undefined) return 0;
+    return this.column === "state" ? sign * state : size < 0 ? Infinity : -sign * size;
+  }
+
+  private compare(a: number, b: number): number {
+    return this.keys[a] === this.keys[b] ? a - b : this.keys[a]! - this.keys[b]!;
+  }
+
+  private rowState(index: number): string {
+    const row = this.order[index]!;
+    return [row, row === this.focused, at(this.table.rows[row]!.gradients, this.step)].join();
   }
 
   private row(index: number): HTMLElement {

@@ -2,14 +2,22 @@ import { clamp, element } from "./dom";
 
 const SPARE_ROWS = 3;
 
+interface Maker {
+  make(index: number): HTMLElement;
+  /** All that the look of a row depends on. It is made anew only when this changes. */
+  state(index: number): string;
+}
+
 /** A scrolling list of rows of one height, of which only those in sight are in the page. */
 export class Rows {
   readonly root: HTMLElement;
   readonly body = element("div", { class: "adept-rows-body", role: "presentation" });
   private count = 0;
+  private drawn = new Map<string, HTMLElement>();
   /** Kept here because reading them from the page would force a layout in every step. */
   private top = 0;
   private height: number;
+  private scrolling: number | undefined;
   width = 500;
   private observer = new ResizeObserver(([entry]) => {
     if (!entry!.contentRect.height) return;
@@ -24,13 +32,14 @@ export class Rows {
     attributes: Record<string, string | number>,
     private rowHeight: number,
     likelyHeight: number,
-    private make: (index: number) => HTMLElement,
+    private maker: Maker,
   ) {
     this.height = likelyHeight;
     this.root = element("div", attributes, this.body);
     this.root.classList.add("adept-scrolling");
     this.root.style.setProperty("--row", `${rowHeight}px`);
     this.root.addEventListener("scroll", () => {
+      if (this.scrolling !== undefined) return;
       if (!this.root.clientHeight || Math.abs(this.root.scrollTop - this.top) < 1) return;
       this.top = this.root.scrollTop;
       this.draw();
@@ -55,7 +64,9 @@ export class Rows {
     const start = index * this.rowHeight;
     const wanted = clamp(this.top, start + this.rowHeight + room - this.height, start - room);
     const top = clamp(wanted, 0, Math.max(this.count * this.rowHeight - this.height, 0));
-    if (top !== this.top) this.root.scrollTop = this.top = top;
+    if (top === this.top) return;
+    this.top = top;
+    this.restore();
   }
 
   /** The row to which a key moves the focus from row `index`, if it is such a key. */
@@ -76,23 +87,31 @@ export class Rows {
     this.body.querySelector<HTMLElement>(`[data-row="${index}"]`)?.click();
   }
 
-  /** For after it has been moved in the page, which scrolls it to the top. */
+  /** Scroll to where it should be, as after a move in the page. Doing so now would force a layout. */
   restore(): void {
-    if (this.top) this.root.scrollTop = this.top;
+    this.scrolling ??= requestAnimationFrame(() => {
+      this.scrolling = undefined;
+      this.root.scrollTop = this.top;
+    });
   }
 
   /** Rows that have not changed stay, so that a click or a tooltip on one is not lost. */
   draw(): void {
     const first = Math.max(Math.floor(this.top / this.rowHeight) - SPARE_ROWS, 0);
     const stop = Math.min(first + this.page + 2 * SPARE_ROWS + 2, this.count);
-    const old = [...this.body.children];
-    this.body.style.paddingTop = `${first * this.rowHeight}px`;
+    const wanted = new Map<string, HTMLElement>();
     for (let index = first; index < stop; index++) {
-      const [row, before] = [this.make(index), old[index - first]];
-      if (!before) this.body.append(row);
-      else if (!before.isEqualNode(row)) before.replaceWith(row);
+      const key = `${index} ${this.maker.state(index)}`;
+      wanted.set(key, this.drawn.get(key) ?? this.maker.make(index));
     }
-    for (const extra of old.slice(Math.max(stop - first, 0))) extra.remove();
+    for (const [key, row] of this.drawn) if (!wanted.has(key)) row.remove();
+    let next = this.body.firstElementChild;
+    for (const row of wanted.values()) {
+      if (row === next) next = row.nextElementSibling;
+      else this.body.insertBefore(row, next);
+    }
+    this.drawn = wanted;
+    this.body.style.paddingTop = `${first * this.rowHeight}px`;
   }
 
   dispose(): void {

@@ -32,10 +32,12 @@ const MARGINS = 115;
 
 /** The lines of the step's function. It moves into the slot that each explanation has for it. */
 export class Source {
-  private rows = new Rows({ class: "adept-lines" }, LINE_HEIGHT, MOST_LINES * LINE_HEIGHT, (at) =>
-    this.line(at),
-  );
+  private rows = new Rows({ class: "adept-lines" }, LINE_HEIGHT, MOST_LINES * LINE_HEIGHT, {
+    make: (index) => this.line(index),
+    state: (index) => this.lineState(index),
+  });
   private listing: Listing = { lines: [], indent: 0 };
+  private listingNumber = "";
   /** Innermost first. */
   private margins: Margin[] = [];
   private mark = [0, 0, 0, 0];
@@ -58,7 +60,7 @@ export class Source {
       if (margin) this.margins.push(margin);
       visit = margin?.parent ?? null;
     }
-    this.listing = listing;
+    [this.listing, this.listingNumber] = [listing, slot.dataset.listing!];
     this.rows.setCount(listing.lines.length);
     this.rows.root.style.setProperty("--digits", String(String(listing.lines.at(-1)?.[0]).length));
     if (slot.contains(this.rows.root)) return this.rows.draw();
@@ -85,10 +87,21 @@ export class Source {
     return this.margins.find((margin) => margin.lines[line] || holds(margin))?.lines[line];
   }
 
+  private hasArrived(arrival: number | undefined): boolean {
+    return this.mode === "backward" && arrival !== undefined && arrival <= this.step;
+  }
+
+  private lineState(index: number): string {
+    const [number] = this.listing.lines[index]!;
+    const entry = this.entry(number);
+    const mark = this.mark[0]! <= number && number <= this.mark[2]! && this.mark;
+    const { mode, columns, listingNumber } = this;
+    return [listingNumber, mode, columns, mark, entry, this.hasArrived(entry?.[2])].join();
+  }
+
   private line(index: number): HTMLElement {
     const [number, text] = this.listing.lines[index]!;
     const [forward, backward, arrival, reading, tone, title] = this.entry(number) ?? [];
-    const hasArrived = this.mode === "backward" && arrival !== undefined && arrival <= this.step;
     const skipped = index ? number - this.listing.lines[index - 1]![0] - 1 : 0;
     const row = element(
       "div",
@@ -106,7 +119,9 @@ export class Source {
         { title: text.length > this.columns ? text.trim() : undefined },
         ...this.marked(number, text),
       ),
-      hasArrived ? element("b", { class: `adept-${tone}`, title }, reading!) : element("b"),
+      this.hasArrived(arrival)
+        ? element("b", { class: `adept-${tone}`, title }, reading!)
+        : element("b"),
     );
     row.classList.toggle("adept-after-gap", skipped > 0);
     row.classList.toggle("adept-current", number === this.mark[0]);

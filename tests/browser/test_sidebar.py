@@ -69,9 +69,10 @@ def test_the_table_sorts_as_of_the_current_step(view):
     press(view, *["ArrowRight"] * 3)
     assert set(column(view, 1)[:2]) == {"head.weight", "head.bias"}
     assert column(view, 5)[:3] == ["done", "done", "pending"]
-    press(view, "End")
-    sizes = list(map(number, column(view, 4)))
-    assert sizes == sorted(sizes, reverse=True) and len(set(sizes)) > 10
+    for keys in (["ArrowRight"] * 40, ["ArrowLeft"] * 9, ["End"]):
+        press(view, *keys)
+        sizes = [number(text) if text else -1 for text in column(view, 4)]
+        assert sizes == sorted(sizes, reverse=True) and len(set(sizes)) > 10
     view.get_by_role("button", name="State", exact=True).click()
     assert column(view, 5)[:3] == ["unused", "unused", "done"]
 
