@@ -48,33 +48,43 @@ class _IsPassedOver(dict[str, bool]):
 _IS_PASSED_OVER = _IsPassedOver()
 
 
+def _entered(*event: object) -> None:
+    """In the `f_trace` of a frame of adept's that has run an op. Its others are the same visit."""
+
+
 def capture_visit(skip: int) -> tuple[Site | None, Activation | None, int]:
     """`capture_site`, and the visit that is under way. Every op calls this."""
-    callee = None
     try:
         frame = _getframe(skip)
-        while _IS_PASSED_OVER[frame.f_code.co_filename]:
-            skip += 1
-            callee, frame = frame, _getframe(skip)
-    except ValueError:  # there are no more frames
+    except ValueError:  # a thread whose target is one of adept's functions
         return None, None, 0
-    activation = frame.f_trace
-    if type(activation) is not Activation:
-        if activation is not None or sys.gettrace() is not None:
+    callee = None
+    while type(activation := frame.f_trace) is not Activation:
+        if _IS_PASSED_OVER[frame.f_code.co_filename]:
+            if (caller := frame.f_back) is None:
+                return None, None, 0
+            callee, frame = frame, caller
+        elif activation is None and sys.gettrace() is None:
+            _activate(frame)
+        else:
             return capture_site(skip + 1), None, 0
-        activation = _activate(frame)
-    offset = frame.f_lasti
+    offset, number = frame.f_lasti, activation.visits
     site = (activation.code, offset) if activation.is_users else capture_site(skip + 1)
-    return site, activation, _visit(activation, offset, callee)
+    if callee is None or callee.f_trace is not None or not number % _REMEMBERED:
+        return site, activation, _visit(activation, offset, callee)
+    callee.f_trace = _entered  # `_visit`, as it nearly always goes
+    activation.visits = number + 1
+    activation.offsets.append(offset)
+    return site, activation, number
 
 
 def _visit(activation: Activation, offset: int, callee: FrameType | None) -> int:
-    """`callee` is the frame of adept's that it called. All the ops of one are a single visit."""
+    """The number of the visit under way. `callee` is the frame of adept's that it called."""
     number = activation.visits
     if callee is not None:
         if callee.f_trace is None:
-            callee.f_trace = activation
-        elif callee.f_trace is activation and activation.offsets[-1] == offset:
+            callee.f_trace = _entered
+        elif callee.f_trace is _entered and number and activation.offsets[-1] == offset:
             return number - 1
     activation.visits = number + 1
     activation.offsets.append(offset)
@@ -83,7 +93,7 @@ def _visit(activation: Activation, offset: int, callee: FrameType | None) -> int
     return number
 
 
-def _activate(frame: FrameType) -> Activation:
+def _activate(frame: FrameType) -> None:
     """Give one to a frame, and to those of its callers that have none yet."""
     new: list[tuple[FrameType, FrameType | None]] = [(frame, None)]
     visit = None
@@ -103,5 +113,5 @@ def _activate(frame: FrameType) -> Activation:
         frame, callee = new.pop()
         activation = frame.f_trace = Activation(frame.f_code, visit)
         if not new:
-            return activation
+            return
         visit = activation, _visit(activation, frame.f_lasti, callee)
