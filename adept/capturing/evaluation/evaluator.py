@@ -62,27 +62,37 @@ class EngineEvaluator:
             return None if share is None else (share._frozen_array(), share.device)
 
     def jvp(self, call: Call, tangents: Mapping[int, Placed]) -> Sequence[Placed | None] | None:
-        """As for `factors`: a share's derivative by the upstream is the Jacobian itself."""
         given = {at: Tensor._wrap(*tangent) for at, tangent in tangents.items()}
-        results = [self._live(value) for value in call.results]
-        with unobserved(), changed_state(grad_enabled=not call.op.elementwise):
-            upstream = [
-                ones_for(each).requires_grad_(not call.op.elementwise)
-                if each.array_dtype.kind == "f"
-                else None
-                for each in results
-            ]
-            shares = self._shares(call, given.keys(), upstream)
+        with unobserved():
+            found = (self._diagonal if call.op.elementwise else self._transposed)(call, given)
+            return found and [None if x is None else (x._frozen_array(), x.device) for x in found]
+
+    def _diagonal(self, call: Call, tangents: Mapping[int, Tensor]) -> list[Tensor | None] | None:
+        """An elementwise op's Jacobian is its own transpose, so its rule takes a tangent too."""
+        ones = ones_for(self._live(call.outputs[0]))
+        total = ones * 0
+        for position, tangent in tangents.items():
+            spread = tangent.to(ones.device, ones.dtype) * ones
+            shares = self._shares(call, {position}, [spread])
             if shares is None:
                 return None
-            if call.op.elementwise:  # an infinite slope must not matter where nothing moves
-                moved = [(x * given[at]).masked_fill(given[at] == 0, 0) for at, x in shares.items()]
-                whole = sum(moved, ones_for(results[0]) * 0)
-                found: Sequence[Tensor | None] = [fit(whole, results[0])]
-            else:
-                fitted = {at: fit(x, self._live(call.inputs[at])) for at, x in shares.items()}
-                found = _transposed(fitted, upstream, given)
-            return [None if x is None else (x._frozen_array(), x.device) for x in found]
+            if position in shares:  # an infinite slope must not matter where nothing moves
+                total = total + shares[position].to(ones.dtype).masked_fill(spread == 0, 0)
+        return [total]
+
+    def _transposed(self, call: Call, tangents: Mapping[int, Tensor]) -> list[Tensor | None] | None:
+        """The shares are linear in the upstream gradient, so going back through them transposes."""
+        with changed_state(grad_enabled=True):
+            floats = [value for value in call.results if value.dtype.kind == "f"]
+            upstream = {value: ones_for(self._live(value)).requires_grad_() for value in floats}
+            shares = self._shares(call, tangents.keys(), [upstream.get(x) for x in call.results])
+            if shares is None:
+                return None
+            live = [at for at, share in shares.items() if share.requires_grad]
+            outputs = [fit(shares[at], self._live(call.inputs[at])) for at in live]
+            seeds = [tangents[at] for at in live]
+            found = grad(outputs, list(upstream.values()), seeds, allow_unused=True) if live else ()
+        return list(map(dict(zip(floats, found)).get, call.results))
 
     def factors(self, call: Call, position: int, element: Shape, result: int) -> Placed | None:
         """A share is linear in the upstream gradient, so differentiating it gives the factors."""
@@ -146,17 +156,6 @@ class EngineEvaluator:
         """The engine's description of a tensor of this kind."""
         like = np.broadcast_to(np.zeros((), value.dtype), value.shape)
         return LiveValue(like, self._devices[value.device], value.requires_grad, None)
-
-
-def _transposed(
-    shares: Mapping[int, Tensor], upstream: Sequence[Tensor | None], tangents: Mapping[int, Tensor]
-) -> list[Tensor | None]:
-    live = [at for at, share in shares.items() if share.requires_grad]
-    if not live:
-        return [None] * len(upstream)
-    outputs, seeds = [shares[at] for at in live], [tangents[at] for at in live]
-    found = iter(grad(outputs, [x for x in upstream if x is not None], seeds, allow_unused=True))
-    return [None if each is None else next(found) for each in upstream]
 
 
 def _only_at(xp: ArrayModule, slope: Any, element: Shape, own: Shape, whole: Shape) -> Any:
