@@ -64,7 +64,7 @@ class Figure:
         return dot.digraph(self._shown.current, self._step)
 
     def table(self) -> Table:
-        """The forward trace beside the backward one, in at most 500 rows."""
+        """The forward trace beside the backward one or the tangents, in at most 500 rows."""
         return Table(self._traces())
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -97,8 +97,10 @@ class Figure:
 
     def _traces(self) -> list[Trace]:
         model, group = self._shown.model, self._shown.inside
-        step = self._step if self._shown.timeline.is_backward else None
-        return Tracer(model, model.record.calls[group.start : group.stop], step).traces()
+        derivative = self._shown.timeline.derivative
+        calls = model.record.calls[group.start : group.stop]
+        tracer = Tracer(model, calls, self._step if derivative else None)
+        return tracer.tangent_traces() if derivative == "tangent" else tracer.traces()
 
     def _drawing(self) -> str:
         return still.drawing(self._shown.current, self._step, self._colour)

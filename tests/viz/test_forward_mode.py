@@ -11,6 +11,7 @@ from tests.viz.looking import all_text, ask, card, plain, request, scene, value_
 from tests.viz.shell import magic, run
 from tests.viz.test_lesson_figures import edge_labels, mazur, survey
 from tests.viz.test_lines import FORMS, ON_TENSORS, leaf, on_host, random_program
+from tests.viz.test_table import compiled, saved, traces
 
 pytestmark = pytest.mark.usefixtures("recording")
 
@@ -54,6 +55,27 @@ def test_each_step_has_its_formula_and_numbers(tmp_path):
     assert "tangent 5" in plain(inspected)
     slides = viz.graph(survey(), wrt="x1").save_steps(tmp_path)
     assert "v̇₂ = ẋ₁ × x₂ + x₁ × ẋ₂" in all_text(slides[2].read_text())
+
+
+def test_the_table_has_each_tangent_beside_its_value(tmp_path):
+    _, tangents = traces(viz.graph(survey(), wrt="x1"), tmp_path)
+    assert tangents[:4] == [
+        *(("ẋ₁", "1"), ("ẋ₂", "0"), ("v̇₁ = ẋ₁ / x₁", "0.5"), ("v̇₂ = ẋ₁ × x₂ + x₁ × ẋ₂", "5"))
+    ]
+    _, blanks = traces(viz.graph(survey(), wrt="x1", blank=True), tmp_path)
+    assert blanks[2] == ("v̇₁ = ∂v₁/∂x₁ × ẋ₁", "")
+    figure = viz.graph(mazur(), wrt="W2[0, 0]", steps="lines")
+    assert "0.08217" in compiled(saved(figure, tmp_path, "tex"), tmp_path)[0]
+
+
+def test_a_line_of_tensors_has_its_ops_formulas_in_one():
+    view = viz.backward(mazur(), wrt="W1[0, 0]", steps="lines")
+    assert "ḣ = (Ẇ₁ @ x) ⊙ h ⊙ (1 − h)" in said(view, 1)
+
+
+def test_a_branch_that_is_not_taken_has_no_say():
+    x = leaf([-1.0, 4.0])
+    assert tangent(adept.where(x > 0, x.sqrt(), x).sum(), wrt=x, tangent=[1, 1]) == 1.25
 
 
 def test_the_widget_can_turn_to_reverse_mode():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -45,6 +46,7 @@ class Piece(NamedTuple):
 
 
 _RAISED = tuple("ᵀ²³")
+_LETTER = re.compile(r"([^\W\d_])([₀-₉]*′*(?:⁽[⁰¹²³⁴-⁹]+⁾)?)")  # and its indices
 _INFIX = {
     "or": ("or", Binding.OR), "and": ("and", Binding.AND), "=": ("=", Binding.COMPARISON),
     "<": ("<", Binding.COMPARISON), "<=": ("≤", Binding.COMPARISON),
@@ -100,6 +102,9 @@ class Notation(ABC):
     @abstractmethod
     def cases(self, branches: Sequence[tuple[str, str]], otherwise: str) -> Piece:
         """Each branch is a result and its condition."""
+
+    def dotted(self, letter: str, indices: str) -> str:
+        return self.name(unicodedata.normalize("NFC", f"{letter}\N{COMBINING DOT ABOVE}") + indices)
 
     def write(self, tree: Tree) -> str:
         return self.piece(tree).written
@@ -190,6 +195,11 @@ class Notation(ABC):
         match tree.function, tree.operands:
             case "aligned", (a, _):
                 return self.piece(a)
+            case "dot", (Symbol(name), _) if found := _LETTER.fullmatch(name):
+                return Piece(self.dotted(*found.groups()))
+            case "dot" | "slope", (Symbol(top), Symbol(bottom)):
+                names = (self.name(differential(each)) for each in (top, bottom))
+                return Piece(self.gradient(*names), Binding.FRACTION)
             case "sqrt", (a,):
                 return Piece(self.root(self.write(a)), Binding.POWER)
             case "outer", (a, b) if _is_vector(a) and _is_vector(b):

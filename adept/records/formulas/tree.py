@@ -48,6 +48,7 @@ class Apply:
     neg(a)  T(a)  if(condition, a, b)  axes(0, 2)  sum(a, axes)  part(a, index)
     let(body, =(name, definition), ...)  words(text or formula, ...)
     call(name, operand, ...), which is written as a plain call whatever the name
+    slope(a, b), which is ∂a/∂b; dot(a, t), which is ∂a/∂t, written ȧ if `a` is one letter
     aligned(a, axes), which gives `a` those axes so that it broadcasts, and is written as `a`
     """
 

@@ -35,6 +35,10 @@ class MathML(Notation):
             return self.row(tag("mi", text[0]), tag("mtext", text[1:]))
         return tag("mi", text)
 
+    def dotted(self, letter: str, indices: str) -> str:
+        dot = tag("mover", tag("mi", letter), tag("mo", "\N{DOT ABOVE}"), accent="true")
+        return self.row(dot, tag("mtext", indices))
+
     def words(self, text: str) -> str:
         return tag("mtext", text.replace(" ", "\N{NO-BREAK SPACE}"))
 

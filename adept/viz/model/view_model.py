@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 
@@ -45,6 +46,11 @@ class ViewModel:
     @functools.cached_property
     def memory(self) -> Memory:
         return Memory(self.original, self._step_numbers)
+
+    @functools.cached_property
+    def by_ops(self) -> ViewModel:
+        """The same pass with a step for each op."""
+        return ViewModel(self.original, dataclasses.replace(self.options, steps="ops"))
 
     @functools.cached_property
     def visits(self) -> Visits:

@@ -51,7 +51,7 @@ class TangentPanel(Panel):
         left = tangent_of(model, Symbol(model.name(moved, 26)))
         seed = model.numbers.summary(Ref("tangent", moved))
         if seed is not None and seed.size == 1:
-            return Equation(left, [reading(seed.item)])
+            return Equation(left, [reading(seed.item, model.digits)])
         if direction.tangent is not None:
             return Equation(left, [Text("the given tangent")])
         return Equation(left, [Text(f"1 at {wording.index(direction.element)}, 0 elsewhere")])
@@ -62,7 +62,10 @@ class TangentPanel(Panel):
     def _primal(self) -> str:
         model, value = self.model, self.focus
         assert self.call is not None
-        sides = [model.name(value, 26), as_text(expression(model.name, self.call, value))]
+        sides = [
+            model.name(value, 26),
+            as_text(expression(model.name, self.call, value, model.digits)),
+        ]
         if math.prod(value.shape) == 1:
             sides.append(value_reading(model.numbers.summary(Ref("value", value)), model.digits))
         return " = ".join(dict.fromkeys(sides))

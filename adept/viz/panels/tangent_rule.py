@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,24 +11,25 @@ import numpy as np
 from adept.records.formulas.tree import (
     ZERO,
     Apply,
-    Gradient,
     Number,
     Symbol,
     Text,
     Tree,
     apply,
+    nodes,
     rewritten,
 )
 from adept.records.measure import Placed
 from adept.records.tables import Arrival, Call, Value
 from adept.viz.formatting import wording
-from adept.viz.model.expressions import expression
+from adept.viz.model.expressions import expression, written_out
+from adept.viz.model.lines.line_op import LineOp
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels.formulas import Equation, Formulas, reading, tensors_in
 
-_LETTER = re.compile(r"([^\W\d_])([₀-₉]*′*)")
 _MOST_TERMS = 8
+_MOST_NODES = 60
 _MOST_PROBED = 100_000  # elements
 
 
@@ -44,10 +43,7 @@ def moved_name(model: ViewModel) -> str:
 
 
 def tangent_of(model: ViewModel, symbol: Symbol) -> Tree:
-    """A letter gets a dot, which a word has no place for."""
-    if found := _LETTER.fullmatch(symbol.name):
-        return Symbol(unicodedata.normalize("NFC", f"{found[1]}\N{COMBINING DOT ABOVE}") + found[2])
-    return Gradient(Symbol(symbol.name), Symbol(moved_name(model)))
+    return apply("dot", symbol, Symbol(moved_name(model)))
 
 
 class TangentRule:
@@ -82,7 +78,7 @@ class TangentRule:
             return Equation(self.left, sides or [Text("the seed")])
         if self.sent and self.call.op.elementwise and (worked := self._in_numbers()):
             sides.append(worked)
-        return Equation(self.left, [*sides, reading(total)])
+        return Equation(self.left, [*sides, reading(total, self.model.digits)])
 
     @functools.cached_property
     def formula(self) -> Tree:
@@ -90,9 +86,42 @@ class TangentRule:
             return Text(f"the sum of a term for each of {len(self.sent):,} inputs")
         if self.call.op.elementwise:
             return _sum([self._term(x, self._dotted(x.value), x.rule) for x in self._formulas])
+        if isinstance(self.call.op, LineOp) and (chained := self._chained(self.call.op)):
+            return chained
         if len(self.sent) > 1 and self._is_linear_in(self.sent):
             return self._applied_to(self.sent)
         return _sum([self._through(each) for each in self.sent])
+
+    @property
+    def chain_rule(self) -> Tree:
+        """The formula with no derivative worked out."""
+        return _sum([self._by_jacobian(each) for each in self.sent])
+
+    def _chained(self, op: LineOp) -> Tree | None:
+        """The formulas of a line's ops, put into one another, if that stays short and plain."""
+        inner = written_out(op, self._symbol)
+        known: dict[Value, Tree] = {}
+
+        def filled(tree: Tree) -> Tree:
+            match tree:
+                case Apply("dot", (Symbol(_, Value() as value), _)):
+                    return known.get(value, tree)
+            return tree
+
+        def named(tree: Tree) -> Tree:
+            if not (inner and isinstance(tree, Symbol) and tree.value):
+                return tree
+            is_inner = tree.value in inner and tree.value is not self.result
+            return inner[tree.value] if is_inner else self._symbol(tree.value)
+
+        for step in reversed(op.steps if inner else ()):
+            for value in filter(self.model.by_ops.flow.expected, step.call.results):
+                formula = TangentRule(self.model.by_ops, step.call, value).formula
+                known[value] = rewritten(formula, filled)
+                forms = [getattr(each, "function", "") for each in nodes(known[value])]
+                if "slope" in forms or len(forms) > _MOST_NODES:
+                    return None
+        return rewritten(known[self.result], named) if self.result in known else None
 
     def _term(self, formulas: Formulas, tangent: Tree, slope: Tree) -> Tree:
         """The factors of a product keep their order."""
@@ -120,18 +149,21 @@ class TangentRule:
             if slope is None:
                 stage = self.model.flow.stage_of(self.call, formulas.sent.position) or 0
                 local = self._item(Ref("local", formulas.value, stage))
-                slope = None if local is None else reading(local)
+                slope = None if local is None else reading(local, self.model.digits)
             tangent = self._item(Ref("tangent", formulas.value))
             if slope is None or tangent is None:
                 return None
-            terms.append(self._term(formulas, reading(tangent), slope))
+            terms.append(self._term(formulas, reading(tangent, self.model.digits), slope))
         return _sum(terms) if terms else None
 
     def _through(self, sent: Arrival) -> Tree:
         if self._is_linear_in([sent]):
             return self._applied_to([sent])
+        return self._by_jacobian(sent)
+
+    def _by_jacobian(self, sent: Arrival) -> Tree:
         value = self.call.inputs[sent.position]
-        jacobian = Gradient(*(Symbol(self._symbol(each).name) for each in (self.result, value)))
+        jacobian = apply("slope", self._symbol(self.result), self._symbol(value))
         return apply("*" if math.prod(value.shape) == 1 else "@", jacobian, self._dotted(value))
 
     def _applied_to(self, sent: Sequence[Arrival]) -> Tree:
@@ -143,11 +175,17 @@ class TangentRule:
                 return tree
             return self._dotted(tree.value) if tree.value in dotted else self._symbol(tree.value)
 
-        return rewritten(expression(self.model.name, self.call, self.result), named)
+        return rewritten(
+            expression(self.model.name, self.call, self.result, self.model.digits), named
+        )
 
     def _is_linear_in(self, sent: Sequence[Arrival]) -> bool:
         """Then its derivative is the op itself, as `Ẇ @ h` is. No op says so, but a trial shows."""
-        call, evaluator, positions = self.call, self.model.record.evaluator, {x[3] for x in sent}
+        call, evaluator, positions = (
+            self.call,
+            self.model.record.evaluator,
+            {x.position for x in sent},
+        )
         dotted = {call.inputs[at] for at in positions}
         if (
             evaluator is None

@@ -104,6 +104,12 @@ class _Math(Barred):
         bar = r"\bar" if len(stem) == 1 else r"\overline"
         return f"{bar}{{{self.name(stem)}}}{self.name(indices)}"
 
+    def dotted(self, letter: str, indices: str) -> str:
+        return rf"\dot{{{self.name(letter)}}}{self.name(indices)}"
+
+    def gradient(self, root: str, of: str) -> str:
+        return rf"\partial {root} / \partial {of}"
+
     def quotient(self, top: Piece, bottom: Piece) -> Piece:
         above = self.held(top, Binding.PRODUCT)
         below = self.held(bottom, Binding.FRACTION, follows=True)

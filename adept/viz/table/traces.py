@@ -15,10 +15,11 @@ from adept.viz.draw.readings import Cells, cells_of, gradient_reading, listed, v
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import printable
 from adept.viz.model.expressions import as_text, expression
-from adept.viz.model.numbers import Ref
+from adept.viz.model.numbers import Kind, Ref
 from adept.viz.model.symbols import short_names
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels.formulas import Formulas, root_symbol
+from adept.viz.panels.tangent_rule import TangentRule, tangent_of
 
 MOST_ROWS = 500
 _NAME_WIDTH = 40
@@ -78,6 +79,30 @@ class Tracer:
         if backward := list(self._backward()):
             found.append(Trace("backward", "so far", backward, is_derivative=True))
         return found
+
+    def tangent_traces(self) -> list[Trace]:
+        """Forward mode: each value beside its tangent."""
+        kinds: tuple[Kind, ...] = "value", "tangent"
+        self.model.numbers.prefetch(Ref(kind, value) for kind in kinds for value in self.symbols)
+        tangents = [self._tangent(value) for value in self.symbols]
+        return [
+            Trace("forward", "value", list(self._forward())),
+            Trace("forward mode", "tangent", tangents, is_derivative=True),
+        ]
+
+    def _tangent(self, value: Value) -> Row:
+        model, call = self.model, self.model.record.makers.get(value)
+        assert model.tangents is not None
+        left = tangent_of(model, self.symbols[value])
+        if not model.tangents.has(value):
+            return Row(left, "", None, "none")
+        rule = TangentRule(model, call, value) if call and value in self.made else None
+        if rule is None or not rule.sent:
+            return Row(left, "", None, self.amount(Ref("tangent", value)))
+        is_later = self.step is not None and model.call_numbers[rule.call] > self.step
+        amount = "" if model.options.blank or is_later else self.amount(Ref("tangent", value))
+        formula = rule.chain_rule if model.options.blank else rule.formula
+        return Row(left, "=", self.renamed(formula), amount)
 
     def _order_made(self, value: Value) -> tuple[int, int]:
         return value.tensor.born if value.tensor else -1, self.model.value_ids[value]
