@@ -65,7 +65,9 @@ class EngineEvaluator:
         given = {at: Tensor._wrap(*tangent) for at, tangent in tangents.items()}
         with unobserved():
             found = (self._diagonal if call.op.elementwise else self._transposed)(call, given)
-            return found and [None if x is None else (x._frozen_array(), x.device) for x in found]
+            if found is None:
+                return None
+            return [None if x is None else (x._frozen_array(), x.device) for x in found]
 
     def _diagonal(self, call: Call, tangents: Mapping[int, Tensor]) -> list[Tensor | None] | None:
         """An elementwise op's Jacobian is its own transpose, so its rule takes a tangent too."""

@@ -241,7 +241,7 @@ class Formulas:
             tree = times(self.gradient(self.output), tree)
         if axes := [Number(axis) for axis in summed_axes(self.sent)]:
             tree = with_body(tree, lambda body: apply("sum", body, apply("axes", *axes)))
-        return _with_elementwise_products(tree)
+        return with_elementwise_products(tree)
 
     def equation(self, *more_sides: Tree) -> Equation:
         adds = self.model.flow.expected(self.value) > 1
@@ -273,7 +273,7 @@ def tensors_in(tree: Tree) -> list[Value]:
     return [x.value for x in nodes(tree) if isinstance(x, Symbol) and x.value is not None]
 
 
-def _with_elementwise_products(formula: Tree) -> Tree:
+def with_elementwise_products(formula: Tree) -> Tree:
     """With ⊙ between two arrays, where × could be taken for a matrix product."""
     local_arrays: set[Tree] = set()
 

@@ -26,7 +26,13 @@ from adept.viz.model.expressions import expression, written_out
 from adept.viz.model.lines.line_op import LineOp
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
-from adept.viz.panels.formulas import Equation, Formulas, reading, tensors_in
+from adept.viz.panels.formulas import (
+    Equation,
+    Formulas,
+    reading,
+    tensors_in,
+    with_elementwise_products,
+)
 
 _MOST_TERMS = 8
 _MOST_NODES = 60
@@ -85,7 +91,8 @@ class TangentRule:
         if len(self.sent) > _MOST_TERMS:
             return Text(f"the sum of a term for each of {len(self.sent):,} inputs")
         if self.call.op.elementwise:
-            return _sum([self._term(x, self._dotted(x.value), x.rule) for x in self._formulas])
+            terms = [self._term(x, self._dotted(x.value), x.rule) for x in self._formulas]
+            return with_elementwise_products(_sum(terms))
         if isinstance(self.call.op, LineOp) and (chained := self._chained(self.call.op)):
             return chained
         if len(self.sent) > 1 and self._is_linear_in(self.sent):
@@ -135,11 +142,8 @@ class TangentRule:
             case Apply("let" | "zero_where" as function, (body, *rest)):
                 return apply(function, self._term(formulas, tangent, body), *rest)
         rule, earlier = formulas.rule, self.call.inputs[: formulas.sent.position]
-        has_arrays = math.prod(formulas.value.shape) > 1 and any(
-            math.prod(value.shape) > 1 for value in tensors_in(rule)
-        )
         is_first = isinstance(rule, Symbol) and rule.value is not None and rule.value in earlier
-        return apply("⊙" if has_arrays else "*", *(tangent, slope)[:: -1 if is_first else 1])
+        return apply("*", *(tangent, slope)[:: -1 if is_first else 1])
 
     def _in_numbers(self) -> Tree | None:
         terms = []
