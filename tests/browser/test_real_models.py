@@ -27,7 +27,7 @@ def test_run_to_a_card_and_fold_a_frame(lab, view):
     expect(card(view, "head.weight")).to_have_attribute("data-state", "receiving")
     lab.evaluate("view.expand('blocks.1')")
     expect(card(view, "blocks.1.attn")).to_be_attached()
-    view.locator('.adept-group[data-name="blocks.1"] .adept-fold').dispatch_event("click")
+    view.locator('.adept-group[data-name="blocks.1"] .adept-fold').first.dispatch_event("click")
     expect(card(view, "blocks.1.attn")).to_have_count(0)
 
 

@@ -51,7 +51,6 @@ class Archive:
     def _add(self, **part: Any) -> None:
         line = json.dumps(part, separators=(",", ":"), ensure_ascii=False) + "\n"
         self._packed += self._packer.compress(line.encode(errors="replace"))
-        self._packed += self._packer.flush(zlib.Z_SYNC_FLUSH)
 
     def _add_groups(self) -> str:
         """Outermost first, and single layers last. Says what is left out."""
