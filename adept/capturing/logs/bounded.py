@@ -9,15 +9,16 @@ from __future__ import annotations
 import itertools
 import sys
 import threading
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from typing import Any
 
 from adept.capturing.logs.as_edits import EDITED
+from adept.capturing.logs.batches import Batch, Spared
 from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedPrior, LoggedStep, Replace
 from adept.capturing.logs.latest import Latest, Orders
-from adept.capturing.logs.ledger import LEAST_SUMMARISED, Allocation, Charge, Ledger
+from adept.capturing.logs.ledger import LEAST_SUMMARISED, Allocation, Ledger
 from adept.capturing.logs.log import Log, Uses, drop_array
 from adept.capturing.logs.summarising import Summarised, Summariser, summarise_edited
 from adept.graph.values import NOT_KEPT, Deferred, Held, Identity, Value
@@ -27,83 +28,6 @@ _LEAST_BATCHES = 256  # in a full log, so that a batch is a small part of it
 # which starts once some hundreds more have been made than freed, seldom has to scan it.
 _MOST_RECORDS = 48
 _LEAST_FOR_SUMMARIES = 16 * 2**20  # bytes that the latest pass may take, however low the limit
-
-
-class _Batch:
-    """Ops, steps and ends of passes that came in a row."""
-
-    def __init__(self, room: int, places: int) -> None:
-        self.room, self.places = room, places  # how many more bytes and records may join
-        self.ops: list[LoggedOp] = []
-        self.steps: defaultdict[LoggedPass, list[int]] = defaultdict(list)  # their positions
-        self.passes: list[LoggedPass] = []
-        self.charge = Charge()
-        self.is_stripped = False
-        self.wanted_for: object = None  # the spans for which nothing up to here is left to strip
-        self._ends: tuple[int, int] | None = None  # the orders of its records lie between these
-
-    def step_records(self) -> Iterator[LoggedStep]:
-        return (backward.steps[at] for backward, mine in self.steps.items() for at in mine)
-
-    def backward_records(self) -> int:
-        return len(self.passes) + sum(map(len, self.steps.values()))
-
-    def holdings(self) -> tuple[list[Held], list[Any]]:
-        """What the records hold, and beside it the Value that each belongs to."""
-        arrays: list[Held] = []
-        owners: list[Any] = []
-        for call, held in self.ops:
-            arrays += held
-            owners += call.inputs
-            owners += call.outputs
-        for call, upstream, sent, saved, _ in self.step_records():
-            values = (*call.inputs, *call.outputs)
-            arrays += upstream
-            owners += call.outputs
-            for position, gradient, _ in sent:
-                arrays.append(gradient)
-                owners.append(values[position])
-            arrays += saved.values()
-            owners += map(values.__getitem__, saved)
-        for backward in self.passes:
-            own, their_values = backward.holdings()
-            arrays += own
-            owners += their_values
-        return arrays, owners
-
-    def replace_arrays(self, replace: Replace) -> None:
-        for record in self.ops:
-            record.replace_arrays(replace)
-        for backward, positions in self.steps.items():
-            for at in positions:
-                backward.steps[at] = backward.steps[at].with_arrays(replace)
-        for backward in self.passes:
-            backward.replace_arrays(replace)
-
-    def is_within(self, spans: Orders) -> bool:
-        """Whether any of its records may be. Ask only once it is closed."""
-        if self._ends is None:
-            calls = (record.call for record in (*self.ops[:1], *self.ops[-1:]))
-            orders = [each.order for each in calls]
-            orders += [each.order for each in (*self.steps, *self.passes)]
-            self._ends = min(orders, default=-1), max(orders, default=-1)
-        first, last = self._ends
-        return any(span and first < span.stop and span.start <= last for span in spans)
-
-
-class _Spared:
-    """The oldest batches, as far as they belong to earlier passes that are still wanted."""
-
-    def __init__(self, orders: Orders) -> None:
-        self.orders = orders
-        self.batches = self.ops = self.passes = 0
-        self.is_small = False  # whether they have all been summarised
-
-    def add(self, batch: _Batch, sign: int = 1) -> None:
-        self.is_small = False
-        self.batches += sign
-        self.ops += sign * len(batch.ops)
-        self.passes += sign * len(batch.passes)
 
 
 def _without_array(held: Held, value: Any) -> Held:
@@ -148,10 +72,10 @@ class BoundedLog(Log):
     def _start(self) -> None:
         self._ledger = Ledger()
         self._latest, self._summariser = Latest(), Summariser()
-        self._counted: deque[_Batch] = deque()
-        self._spared = _Spared(())
-        self._offloadable: set[_Batch] = set()  # those whose arrays may move to the host
-        self._batches_using = Uses[_Batch]()
+        self._counted: deque[Batch] = deque()
+        self._spared = Spared(())
+        self._offloadable: set[Batch] = set()  # those whose arrays may move to the host
+        self._batches_using = Uses[Batch]()
         self._backward_records = 0  # in those
         self._leeway = 0  # bytes beyond the limit, while a loop is writing to a large tensor
         self._evictions_due = 0  # before another search for such tensors
@@ -273,7 +197,7 @@ class BoundedLog(Log):
             self._counted.append(self._batch)
         self._ledger.start_again()
         self._offloadable = set(self._counted)
-        self._batches_using, self._spared = Uses(), _Spared(())
+        self._batches_using, self._spared = Uses(), Spared(())
         self.ops = deque(record for batch in self._counted for record in batch.ops)
         self.producers = {value: record for record in self.ops for value in record.call.outputs}
         self.passes = deque(backward for batch in self._counted for backward in batch.passes)
@@ -287,7 +211,7 @@ class BoundedLog(Log):
         self._open_batch()
         self._is_torn = False
 
-    def _admit(self, size: int) -> _Batch:
+    def _admit(self, size: int) -> Batch:
         """The batch for the next record. One that is too large for any has a batch to itself."""
         if size > self._batch.room:
             self._close_batch()
@@ -298,7 +222,7 @@ class BoundedLog(Log):
 
     def _open_batch(self) -> None:
         room = min(self.max_bytes // _LEAST_BATCHES, self.max_bytes - self._ledger.charged)
-        self._batch = _Batch(room, min(self.max_ops // _LEAST_BATCHES + 1, _MOST_RECORDS))
+        self._batch = Batch(room, min(self.max_ops // _LEAST_BATCHES + 1, _MOST_RECORDS))
 
     def _close_batch(self) -> None:
         if self._is_torn:
@@ -322,7 +246,7 @@ class BoundedLog(Log):
         self._evict_surplus()
         self._open_batch()
 
-    def _count(self, batch: _Batch) -> None:
+    def _count(self, batch: Batch) -> None:
         """Charge for what a batch holds now, in place of what it held."""
         before, batch.charge = batch.charge, self._ledger.charge(*batch.holdings())
         self._ledger.release(before)
@@ -331,7 +255,7 @@ class BoundedLog(Log):
         elif self._offloadable:
             self._offloadable.discard(batch)
 
-    def _promise_gradients(self, batch: _Batch) -> None:
+    def _promise_gradients(self, batch: Batch) -> None:
         """A leaf's gradient is about to be its `.grad`, and then is not the log's alone."""
         for step in batch.step_records():
             for position, gradient, _ in step.sent:
@@ -359,7 +283,7 @@ class BoundedLog(Log):
             return
         earlier = self._latest.earlier(self) if self.max_bytes else ()
         if earlier != self._spared.orders:
-            self._spared = _Spared(earlier)
+            self._spared = Spared(earlier)
         since_horizon, spared = [range(self._latest.horizon + 1, sys.maxsize)], self._spared
         latest: Orders | None = None
         while self._counted and self._ledger.charged > room:
@@ -456,7 +380,7 @@ class BoundedLog(Log):
         return True
 
     def _replace(self, unwanted: Set[Allocation], replace: Replace) -> None:
-        holders, uses = deque[_Batch](), self._ledger.uses(unwanted)
+        holders, uses = deque[Batch](), self._ledger.uses(unwanted)
         for batch in reversed(self._counted):
             if uses <= 0:
                 break
@@ -485,7 +409,7 @@ class BoundedLog(Log):
         return surplus > 0 and surplus >= len(self._counted[0].ops)
 
     def _evict(self, past_spared: bool = False) -> None:
-        before = self._spared if past_spared else _Spared(())
+        before = self._spared if past_spared else Spared(())
         batch = self._counted[before.batches]
         self.overflow_advice = self._advice
         for backward, positions in batch.steps.items():

@@ -133,6 +133,8 @@ def _has_grad(who: Identity) -> bool:
 
 def _compare(stack: Sequence[Site], other: Sequence[Site]) -> int | None:
     """-1, 0 or 1 if `stack` is before, at or after `other` in the program; None if neither."""
+    if stack == other:
+        return 0
     for (code, offset), (other_code, other_offset) in zip(stack, other):
         if code is not other_code:
             return None
