@@ -99,6 +99,7 @@ export class Search {
       (error: Error) => {
         this.excuse = error.message;
         this.refresh();
+        this.listing = undefined; // the next key asks again
       },
     );
     return (this.listing = listing);
