@@ -28,7 +28,7 @@ def direction_in(record: Pass, wrt: Any, tangent: Any) -> Direction | None:
             raise TypeError("tangent= goes with wrt=, which says whose tangent it is.")
         return None
     if record.failure is not None:
-        raise RuntimeError(f"Forward mode needs a whole pass. This one: {record.failure.message}")
+        raise RuntimeError(f"Forward mode needs a pass that ran through: {record.failure.message}")
     try:
         value, element = _by_name(record, wrt) if isinstance(wrt, str) else _by_tensor(record, wrt)
     except KeyError as unknown:

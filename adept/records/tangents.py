@@ -36,6 +36,10 @@ class Tangents:
         self.moved = moved = direction.value_in(record)
         if record.evaluator is None:
             raise RuntimeError("Forward mode runs a pass's ops again, and this one's are not here.")
+        if not record.is_whole:
+            raise NotKeptError(
+                f"Too little of this pass was kept for forward mode. {record.advice}"
+            )
         self._evaluator = record.evaluator
         device = self.device_of(moved)
         if direction.tangent is None:

@@ -7,6 +7,7 @@ from IPython.core.error import UsageError
 import adept
 from adept import nn, viz
 from adept.nn import functional as F
+from adept.records.data import NOT_KEPT
 from tests.viz.looking import all_text, ask, card, plain, request, scene, value_number
 from tests.viz.shell import magic, run
 from tests.viz.test_lesson_figures import edge_labels, mazur, survey
@@ -164,6 +165,19 @@ def test_what_cannot_be_followed_is_refused():
     ]:
         with pytest.raises(error, match=message):
             viz.graph(y, **options)
+
+
+def test_a_pass_that_lacks_numbers_is_refused():
+    x = leaf(2.0)
+    y = (x * x).sin()
+    record = adept.capture(y)
+    record.steps[0].kept = False
+    with pytest.raises(RuntimeError, match="Too little of this pass was kept"):
+        viz.graph(record, wrt="x")
+    record = adept.capture(y)
+    record.calls[1].inputs[0].data, record.calls[1].seen = NOT_KEPT, None
+    with pytest.raises(RuntimeError, match=r"through y \(sin\), as its operands were not kept"):
+        viz.graph(record, wrt="x")
 
 
 def test_the_magics(shell):

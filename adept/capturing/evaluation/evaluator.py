@@ -16,6 +16,7 @@ from adept.graph.gradients import Patch, fit
 from adept.graph.op import Op
 from adept.graph.state import changed_state, unobserved
 from adept.graph.values import Value as LiveValue
+from adept.ops.structure.indexing import Slice
 from adept.records.data import DeviceName
 from adept.records.evaluator import InputCheck
 from adept.records.measure import Placed
@@ -62,6 +63,8 @@ class EngineEvaluator:
             return None if share is None else (share._frozen_array(), share.device)
 
     def jvp(self, call: Call, tangents: Mapping[int, Placed]) -> Sequence[Placed | None] | None:
+        if isinstance(self.ops.get(call.op), Slice):  # else a loop over rows would be quadratic
+            return self.forward(call, [tangents[0]])
         given = {at: Tensor._wrap(*tangent) for at, tangent in tangents.items()}
         with unobserved():
             found = (self._diagonal if call.op.elementwise else self._transposed)(call, given)
