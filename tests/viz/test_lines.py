@@ -123,7 +123,7 @@ def test_a_line_of_tensors_has_a_formula_and_terms():
     z = W @ h + b
     E = (0.5 * (1 - z) ** 2).sum()
     view = lines(E)
-    assert "∂E/∂W = outer(∂E/∂z, h)" in step_text(view, 2)
+    assert "∂E/∂W = ∂E/∂z hᵀ" in step_text(view, 2)
     assert "∂E/∂b = ∂E/∂z, summed over axis 0" in step_text(view, 2)
     terms = plain(ask(view, f"terms:{value_number(view, 'W')}:1:1")["html"])
     assert "[0] −1.9 × −1 = 1.9" in terms
