@@ -115,11 +115,12 @@ class Ledger:
         keys = [key for key in keys if key not in self._exempt]
         first = set(filter(is_first, keys))
         keys.sort(key=lambda key: (key not in first, -key[1]))
-        taken, rest = set(), sum(size for _, size in keys)
-        for key in keys:
-            rest -= key[1]
-            is_too_much = key[1] > nbytes + _MOST_EXCESS and rest >= nbytes and key not in first
-            if nbytes > 0 and not is_too_much:  # reading it is most of the cost
+        taken = set()
+        for at, key in enumerate(keys):
+            if nbytes <= 0:
+                break
+            is_too_much = key[1] > nbytes + _MOST_EXCESS and key not in first
+            if not is_too_much or sum(size for _, size in keys[at:] if size < key[1]) < nbytes:
                 taken.add(key)
                 del self._large[key]
                 nbytes -= key[1]
