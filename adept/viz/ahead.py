@@ -30,9 +30,9 @@ def explain(canvas: Canvas, *, with_elements: bool = True, first_steps: int = 0)
     ]
     if with_elements:
         questions += [q for value in values for q in answers.about_elements(canvas.model, value)]
-    first = range(min(first_steps, timeline.count) + 1)
-    questions += about_steps(timeline, first)
-    questions += (f"inspect:{canvas.model.value_ids[each]}" for each in focus_of(timeline, first))
+    early = range(min(first_steps, timeline.count) + 1)
+    questions += about_steps(timeline, early)
+    questions += (f"inspect:{canvas.model.value_ids[each]}" for each in focus_of(timeline, early))
     return answers.prepare(canvas.model, questions, max(_ROOM, _ROOM_PER_CARD * len(cards)))
 
 
