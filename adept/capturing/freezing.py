@@ -18,6 +18,7 @@ from adept.capturing.naming.gradients import gradient_names, pass_titles
 from adept.capturing.naming.namer import Namer
 from adept.capturing.naming.variables import Variables
 from adept.capturing.parameters import list_parameters
+from adept.capturing.reads import reads_of
 from adept.graph.backward import BackwardPass
 from adept.graph.node import Call
 from adept.graph.state import unobserved
@@ -121,6 +122,7 @@ class Excerpt:
             advice=self._advice(),
             evaluator=EngineEvaluator(freezer.ops, freezer.devices),
         )
+        record.reads = reads_of(backward, calls, given, logs, freezer)
         _add_present_values(freezer)
         record.gradient_names = gradient_names(record, logs, freezer)
         record.pass_titles = pass_titles(record, logs, freezer)

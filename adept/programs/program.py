@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from adept.backend.base import Array, HostArray
 from adept.capturing.logs.entries import LoggedOp, LoggedPass
 from adept.capturing.logs.log import Log
+from adept.capturing.naming.purposes import Purposes
 from adept.capturing.naming.source import SourceReader
 from adept.graph.node import Call, Node
 from adept.graph.sites import Site
@@ -25,7 +26,6 @@ from adept.graph.values import (
     fetch,
 )
 from adept.programs.lineage import Lineage, Lost, OnnxValue, Origin, TensorState
-from adept.programs.purposes import Purposes
 from adept.programs.randomness import StrayDraw
 from adept.records.data import NotKeptError
 from adept.records.scopes import Scope

@@ -24,7 +24,7 @@ from adept.records.flow import Flow
 from adept.records.measure import Placed
 from adept.records.scopes import Place, Scope
 from adept.records.sources import Site
-from adept.records.tables import Call, Change, Failure, ModelParameter, StepRecord, Value
+from adept.records.tables import Call, Change, Failure, ModelParameter, Read, StepRecord, Value
 
 if TYPE_CHECKING:
     from adept.records.evaluator import Evaluator
@@ -64,6 +64,7 @@ class Pass:
     # For the ops and results of earlier passes, as in a second derivative.
     gradient_names: Mapping[Value, str] = field(default_factory=dict)
     pass_titles: Mapping[Call, str] = field(default_factory=dict)
+    reads: Sequence[Read] | None = None  # None unless a recording shows them all
     facts: Facts | None = None  # until the findings have been made from them
     findings: Sequence[Report] | None = None
     evaluator: Evaluator | None = None

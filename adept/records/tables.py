@@ -149,6 +149,15 @@ class Call:
         return value.data
 
 
+class Read(NamedTuple):
+    """The program used a value of a pass, or one made from those, in a way that no call shows."""
+
+    value: Value
+    how: str  # "bool" for a branch; "unseen" for ops outside the pass; else how it left the engine
+    site: Site | None
+    calls: Sequence[Call]  # those that make `value` from the pass's own values
+
+
 class Arrival(NamedTuple):
     """The gradient that a step sent to one input, or a seed."""
 

@@ -72,9 +72,18 @@ class Canvas:
         return self.group.detail if self.group.detail not in self.group.label else ""
 
     def for_browser(self) -> dict[str, Any]:
-        scene, timeline = self.scene, self.timeline
         is_large = len(self.placement.shapes) > _MOST_CARDS_TO_REWRAP
-        layouts = {id(each): each for each in map(self.layout, [None] if is_large else _WIDTHS)}
+        return self._as_sent(self._drawing, [self.natural_width] if is_large else _WIDTHS)
+
+    def glimpse(self, step: int, room: float) -> dict[str, Any]:
+        """As `for_browser`, but quicker: it is right only at one step, on a stage of one width."""
+        fitting = [each for each in _WIDTHS if self.placement.size(each).width <= room]
+        drawing = Drawing(self.timeline, self.placement, self._alerts, step)
+        return self._as_sent(drawing, fitting[-1:] or _WIDTHS[:1])
+
+    def _as_sent(self, drawing: Drawing, widths: Sequence[float]) -> dict[str, Any]:
+        scene, timeline, picture = self.scene, self.timeline, drawing.picture
+        layouts = {id(each): each for each in map(drawing.arranged, widths)}
         calls = scene.outline.calls
         is_steady = self.group.kind != "root" or any(self._is_deep(card) for card in scene.cards)
         return {
@@ -83,8 +92,8 @@ class Canvas:
             "breadcrumb": self._breadcrumb(),
             "trail": [group.number for group in self.trail],
             "span": timeline.span(calls[self.group.start : self.group.stop]),
-            "picture": self.picture.for_browser(layouts.values()) | {"steady": is_steady},
-            "legend": self.picture.legend,
+            "picture": picture.for_browser(layouts.values()) | {"steady": is_steady},
+            "legend": picture.legend,
             "cards": [self._card(card) for card in scene.cards],
             "edges": [
                 *(

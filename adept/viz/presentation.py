@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from adept.records.passes import Pass
 from adept.viz import ahead
 from adept.viz.atlas import Atlas
 from adept.viz.canvas import Canvas
@@ -47,6 +48,21 @@ class Presentation:
             inside or self.inside,
             self._backward if backward is None else backward,
         )
+
+    def with_numbers_of(self, record: Pass) -> Presentation:
+        """The same view of a pass that has the same calls."""
+        model = ViewModel(record, self.model.options)
+        banners = Banners(model)
+        atlas = Atlas.first(model, banners.alerts)
+        groups = {group.path: group for group in atlas.outline.root.walk()}
+        for wanted in self.current.trail:  # entering one may divide it, which makes the next
+            if wanted.path in groups and wanted is not self.inside:
+                atlas.canvas(groups[wanted.path], self._backward)
+                groups = {group.path: group for group in atlas.outline.root.walk()}
+        opened = frozenset(groups[each.path] for each in self.opened if each.path in groups)
+        atlas = atlas if opened == atlas.opened else atlas.refolded(opened)
+        inside = groups.get(self.inside.path, atlas.outline.root)
+        return Presentation(atlas, banners, inside, self._backward)
 
     def canvas(self, group: Group) -> Canvas:
         return self.atlas.canvas(group, self._backward)

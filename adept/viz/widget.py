@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import json
 import os
@@ -13,14 +14,17 @@ from typing import Any
 
 import traitlets
 
+from adept.records.collector import collector_paused
 from adept.records.folders import without_folders
 from adept.records.tables import Value
-from adept.viz import ahead, assets, places, search
+from adept.viz import ahead, assets, places, search, touching
+from adept.viz.experiment import Experiment
 from adept.viz.export import outputs, still
 from adept.viz.figure import Figure, check_step
 from adept.viz.model.numbers import Ref
 from adept.viz.notebook.stills import WidgetWithStill
 from adept.viz.panels import answers
+from adept.viz.panels.curve import curve
 from adept.viz.presentation import Presentation
 from adept.viz.scene import folding
 from adept.viz.scene.groups import Group
@@ -30,9 +34,11 @@ Reply = dict[str, Any]
 _TRAITS = {"step": "step", "selected": "_selected", "inside": "_inside"}
 
 
-def _encode(shown: Presentation, serial: int) -> bytes:
+def _encode(shown: Presentation, experiment: Experiment, serial: int) -> bytes:
     """With its `serial`, a scene is news to the page even if Python has sent the same before."""
-    return json.dumps(shown.for_browser() | {"serial": serial}, separators=(",", ":")).encode()
+    own = {"serial": serial, "edition": experiment.edition}
+    scene = shown.for_browser() | own | {"touch": touching.offer(shown.model, experiment)}
+    return json.dumps(scene, separators=(",", ":")).encode()
 
 
 def _zipped_slides(figure: Figure) -> bytes:
@@ -71,10 +77,11 @@ class BackwardView(WidgetWithStill):
 
     def __init__(self, shown: Presentation, step: int = 0, /) -> None:
         self._presentation: Presentation | None = shown
+        self._experiment = Experiment(shown.model.original)
         self._colour, self._serial = "step", 0
         # With subshells, the browser's messages arrive on another thread than the user's code.
         self._lock = threading.RLock()
-        super().__init__(_scene=_encode(shown, 0), _inside=shown.inside.number)
+        super().__init__(_scene=_encode(shown, self._experiment, 0), _inside=shown.inside.number)
         self.set_trait("steps", shown.timeline.count)
         self.step = step
         self.on_msg(BackwardView._on_message)
@@ -143,6 +150,21 @@ class BackwardView(WidgetWithStill):
         with self._lock:
             self._collapse(folding.named(self._shown.outline, name))
 
+    def set(self, name: str, value: Any) -> None:
+        """Show the pass for another value of an input, such as "x1" or the element "W[0, 1]".
+
+        The notebook's tensors stay as they are. It raises if the program would go another way.
+        """
+        self._touch(lambda experiment: experiment.set(name, value))
+
+    def descend(self, rate: float) -> None:
+        """Show the pass after a step of gradient descent on all the inputs that get a gradient."""
+        self._touch(lambda experiment: experiment.descend(rate))
+
+    def reset(self) -> None:
+        """Show the pass as it ran."""
+        self._touch(Experiment.reset)
+
     def save(self, path: str | os.PathLike[str], *, theme: str = "light") -> None:
         """Save the picture as it is now: .svg, .dot, .html, .png or .pdf; or the pass: .adept."""
         with self._lock:
@@ -153,6 +175,8 @@ class BackwardView(WidgetWithStill):
         layout = self._trait_values.get("layout") if self.comm is not None else None
         super().close()
         self._presentation, self._scene = None, b""
+        with contextlib.suppress(AttributeError):  # it may be closed twice
+            del self._experiment
         if layout is not None:
             layout.close()
 
@@ -167,12 +191,30 @@ class BackwardView(WidgetWithStill):
 
     def _show(self, shown: Presentation) -> None:
         self._serial += 1
-        scene = _encode(shown, self._serial)
+        scene = _encode(shown, self._experiment, self._serial)
         turned = shown.timeline.is_backward != self._shown.timeline.is_backward
         with self.hold_sync():
             self._presentation, self._scene, self._inside = shown, scene, shown.inside.number
             self.set_trait("steps", shown.timeline.count)
             self.step = 0 if turned else self.step
+
+    def _touch(self, change: Callable[[Experiment], None]) -> None:
+        with self._lock, collector_paused():
+            shown = self._shown
+            change(self._experiment)
+            self._show(shown.with_numbers_of(self._experiment.record))
+
+    def _drag(self, request: Reply) -> Reply:
+        shown, experiment = self._shown, self._experiment
+        value = touching.asked_input(shown.model, experiment, request)
+        try:
+            experiment.set_element(value, request["element"], request["number"])
+            shown = self._presentation = shown.with_numbers_of(experiment.record)
+            self._inside = shown.inside.number
+        finally:  # if the last value is refused, the page still needs all of the one before
+            if request["isFinal"]:
+                self._show(shown)
+        return {} if request["isFinal"] else {"frame": touching.frame(shown, experiment, request)}
 
     def _expand(self, groups: list[Group]) -> None:
         shown = self._shown
@@ -236,11 +278,18 @@ class BackwardView(WidgetWithStill):
         model, groups = shown.model, shown.outline.groups
         commands: dict[str, Callable[[], None]] = {
             "collapse": lambda: self._collapse([groups[request["group"]]]),
+            "descend": lambda: self.descend(request["rate"]),
+            "reset": self.reset,
             "mode": lambda: self._show(shown.changed(backward=request["mode"] == "backward")),
         }
         kind = request["kind"]
         if kind == "ask":
             return {"answers": answers.answer(model, request["question"])}
+        if kind == "set":
+            return self._drag(request)
+        if kind == "curve":
+            value = touching.asked_input(model, self._experiment, request)
+            return {"html": curve(model, self._experiment, value, request["element"])}
         if kind == "sidebar":
             return {"answers": sidebar.answer(model, shown.outline, request["question"])}
         if kind == "canvases":

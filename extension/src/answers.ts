@@ -21,6 +21,11 @@ export class Answers {
       if (!this.known.has(question)) this.known.set(question, answer);
   }
 
+  /** The numbers have changed. A reply that is on its way is about the old ones, and is dropped. */
+  forget(): void {
+    [this.known, this.failures] = [new Map<string, unknown>(), new Map<string, string>()];
+  }
+
   get<Answer>(question: string): Answer | undefined {
     const answer = this.known.get(question);
     if (answer === undefined) this.ask(question);
@@ -44,9 +49,10 @@ export class Answers {
     if (this.asked.has(question) || this.failures.has(question)) return;
     if (this.asked.size >= MOST_ASKED) return;
     this.asked.add(question);
+    const known = this.known;
     void this.host
       .request({ kind: this.kind, question })
-      .then((reply) => this.add(reply.answers ?? {}))
+      .then((reply) => known === this.known && this.add(reply.answers ?? {}))
       .catch((error: Error) => this.failures.set(question, error.message))
       .finally(() => {
         this.asked.delete(question);

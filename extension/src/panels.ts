@@ -10,7 +10,7 @@ export class Panels {
   readonly root = element("div", { class: "adept-panels" });
   readonly memory = element("div", { class: "adept-memory" });
   readonly answers: Answers;
-  private inspector: Inspector;
+  readonly inspector: Inspector;
   readonly source: Source;
   private context = element("div", { class: "adept-context" });
   private text = element("div");

@@ -80,6 +80,9 @@ export type Place = { group: number } | { step: number } | { value: number } | {
 export interface Scene extends Canvas {
   mode: Mode;
   hasBackward: boolean;
+  /** It changes when an input does, and then no earlier answer holds. */
+  edition?: number;
+  touch?: { inputs: Record<number, Input>; isChanged: boolean } | null;
   hasTensors: boolean;
   steps: number;
   /** Those around it and the next to come; in a file, all. */
@@ -107,6 +110,19 @@ export interface Target {
   steps: number[];
   /** For each place the number of its group, or else of its value. */
   items: number[];
+}
+
+/** A small input, element by element. */
+export interface Input {
+  names: string[];
+  numbers: string[];
+}
+
+/** What is in sight in the middle of a drag. */
+export interface Frame {
+  canvas: Canvas;
+  answers: Record<string, unknown>;
+  curve: string;
 }
 
 export interface Html {
@@ -143,11 +159,24 @@ export type Request =
   | { kind: "explain" | "collapse"; group: number }
   | { kind: "mode"; mode: Mode }
   | { kind: "canvases"; place: Place; held: number[]; withOuter: boolean }
-  | { kind: "targets" }
+  | { kind: "targets" | "reset" }
+  | { kind: "descend"; rate: number }
+  | { kind: "curve"; value: number; element: number }
+  | {
+      kind: "set";
+      value: number;
+      element: number;
+      number: number;
+      isFinal: boolean;
+      step: number;
+      width: number;
+    }
   | { kind: "run"; condition: string; step: number }
   | { kind: "export"; format: string; step: number; colour: string };
 
 export interface Reply {
+  frame?: Frame;
+  html?: string;
   group?: number;
   canvases?: Canvas[];
   answers?: Record<string, unknown>;

@@ -44,7 +44,8 @@ export class Sidebar {
     this.choose(0);
   }
 
-  load({ sidebar, mode }: Scene): void {
+  load({ sidebar, mode }: Scene, isOutdated: boolean): void {
+    if (isOutdated) this.answers.forget();
     this.root.hidden = this.toggle.hidden = !sidebar;
     this.mode = mode;
     this.answers.add(sidebar ?? {});

@@ -7,11 +7,23 @@ import { Graph } from "./graph";
 import { Message } from "./message";
 import { Navigator } from "./navigator";
 import { Panels } from "./panels";
-import type { Canvas, Card, Host, Mode, Reply, Request, Scene, State, Target } from "./protocol";
+import type {
+  Canvas,
+  Card,
+  Frame,
+  Host,
+  Mode,
+  Reply,
+  Request,
+  Scene,
+  State,
+  Target,
+} from "./protocol";
 import { Scrubber } from "./scrubber";
 import { Search, type Searched } from "./search";
 import { Sidebar } from "./sidebar";
 import { Toolbar } from "./toolbar";
+import { Touch } from "./touch";
 
 const PLAY_INTERVAL = 1000;
 const LINKS = ["goto", "inspect", "reveal", "ask", "whole", "more", "enter", "collapse"];
@@ -40,7 +52,9 @@ export class Viewer implements Actions, Searched {
   private omitted = element("p", { class: "adept-omitted" });
   private legend = element("div");
   private spoken = element("div", { class: "adept-spoken", "aria-live": "polite" });
+  private touch: Touch;
   private scene!: Scene;
+  private edition: number | undefined;
   private clicked: Canvas | undefined;
   private playTimer: number | undefined;
   private release: () => void;
@@ -67,12 +81,24 @@ export class Viewer implements Actions, Searched {
       this.navigator,
       () => this.position,
     );
+    this.touch = new Touch(host, this.graph.root, {
+      where: () => ({ step: this.state.step, width: this.graph.root.clientWidth }),
+      select: (value) => this.select(value),
+      showFrame: (frame) => this.showFrame(frame),
+      say: (text) => (text ? this.message.flash(text) : this.message.hold("")),
+    });
+    this.panels.inspector.root.firstElementChild!.after(this.touch.panel);
     this.graph.root.append(this.message.root);
     this.release = arrange(this.root, {
       toolbar: this.toolbar.root,
       banners: this.banners,
       side: [this.sidebar.root],
-      heading: [this.sidebar.toggle, this.navigator.breadcrumb, this.navigator.following],
+      heading: [
+        this.sidebar.toggle,
+        this.navigator.breadcrumb,
+        this.touch.controls,
+        this.navigator.following,
+      ],
       stage: this.graph.root,
       scrubber: this.scrubber.root,
       panels: this.panels.root,
@@ -92,7 +118,10 @@ export class Viewer implements Actions, Searched {
   }
 
   load(scene: Scene, state: Partial<State>): void {
-    this.scene = scene;
+    const isOutdated = this.edition !== scene.edition;
+    if (isOutdated) this.panels.answers.forget();
+    [this.scene, this.edition] = [scene, scene.edition];
+    this.touch.load(scene);
     this.search.load(scene);
     Object.assign(this.state, state);
     this.state.step = Math.min(this.state.step, scene.steps);
@@ -101,7 +130,7 @@ export class Viewer implements Actions, Searched {
     this.root.toggleAttribute("data-tensors", scene.hasTensors);
     this.toolbar.load(scene);
     this.scrubber.load(scene);
-    this.sidebar.load(scene);
+    this.sidebar.load(scene, isOutdated);
     setMarkup(this.banners, scene.banners);
     this.omitted.textContent = scene.omitted ?? "";
     this.message.hold(scene.notice);
@@ -326,6 +355,14 @@ export class Viewer implements Actions, Searched {
     this.ahead.look();
   }
 
+  private showFrame({ canvas, answers }: Frame): void {
+    this.panels.answers.forget();
+    this.panels.answers.add(answers);
+    this.graph.load(canvas, this.state.step, undefined);
+    this.graph.select(this.selectedIndex());
+    this.showPanels();
+  }
+
   private showStep(): void {
     const { step } = this.state;
     this.root.dataset.step = String(step);
@@ -338,6 +375,7 @@ export class Viewer implements Actions, Searched {
   private showPanels(): void {
     const hadFocus = hasFocus(this.root);
     this.panels.show(this.scene, this.canvas, this.state);
+    this.touch.show(this.state.selected);
     // The link that was just used may have gone with the old markup.
     if (hadFocus && !hasFocus(this.root)) this.root.focus({ preventScroll: true });
   }

@@ -200,7 +200,8 @@ def test_an_interrupt_while_drawing_gives_one_line(shell, monkeypatch):
 
 def test_the_magics_write_a_pass_and_take_its_path(shell):
     run(shell, NEURON + "%graph out -o out.adept;")
-    assert magic(shell, '%backward "out.adept"')._scene == magic(shell, "%backward out")._scene
+    loaded, live = (magic(shell, f"%backward {root}")._shown for root in ('"out.adept"', "out"))
+    assert loaded.for_browser() == live.for_browser()
     assert magic(shell, "%graph out.adept").svg() == magic(shell, "%graph out").svg()
     with pytest.raises(RuntimeError, match="shapes"):
         run(shell, "(h * adept.ones(2)) + adept.ones(3)")

@@ -270,7 +270,7 @@ class CardDrawing(NodeDrawing):
         right -= chip_width(device) + 3 if device else 0
         after = left + width_of(shape.title, 12.5, bold=True) + 3
         expression = fitted(shape.expression, right - after, 12.5)
-        if expression != shape.expression and not self.model.is_lesson:
+        if width_of(shape.expression, 12.5) > right - after and not self.model.is_lesson:
             expression = ""  # the tooltip has it
         return join(
             fold_icon(PAD, 6, plus=True, data_enter=group.number)
@@ -328,7 +328,7 @@ class CardDrawing(NodeDrawing):
             if not text:  # to be filled in
                 left = PAD + width_of(part, SMALL) + 9
                 reading = _empty(left, y - 12, right - left, 16, "pending")
-            return join(label(part, PAD, y, SMALL, "muted"), reading)
+            return join(label(part, PAD, y, SMALL, "muted"), self._handle(reading, part))
         if shape.grid:
             return self._elements(part, summary, text, colour)
         width = (self.width - 2 * PAD - 6) / 2 if self.timeline.derivative else right - PAD
@@ -338,13 +338,25 @@ class CardDrawing(NodeDrawing):
             text, x - 1 if first else right + 2, shape.body - 5, SMALL, colour, part, first
         )
         if shape.is_compact:
-            return reading if text else _empty(x, shape.body - 16, width, 13, text)
+            return (
+                self._handle(reading, part) if text else _empty(x, shape.body - 16, width, 13, text)
+            )
         if summary is None:
             return join(_empty(x, GRID_TOP, width, MAP_HEIGHT, text), reading)
         key = part, id(summary)  # the model keeps its summaries
         if key not in self._maps:
             self._maps[key] = vector_map(summary, x, GRID_TOP, width, MAP_HEIGHT, _MAP_CELLS)
         return join(self._maps[key], reading)
+
+    def _input_number(self, part: str) -> int | None:
+        """The page lets the user drag the value of an input."""
+        value = self.card.value
+        is_own = part == "value" and self.card.item is value and value.dtype.kind == "f"
+        return self.model.value_ids[value] if is_own else None
+
+    def _handle(self, reading: Markup, part: str) -> Markup:
+        number = self._input_number(part) if self.shape.is_scalar else None
+        return reading if number is None else tag("g", reading, data_touch=f"{number} 0")
 
     def _elements(self, part: str, summary: Summary | None, text: str, colour: str) -> Markup:
         """A small tensor's numbers, over a caption."""
@@ -362,7 +374,13 @@ class CardDrawing(NodeDrawing):
             numbers = _empty(x, y, width, height, text)
         else:
             cells = summary.grid.reshape(rows, columns)
-            numbers = number_grid(summary, cells, Box(x, y, width, height), self.model.digits)
+            numbers = number_grid(
+                summary,
+                cells,
+                Box(x, y, width, height),
+                self.model.digits,
+                self._input_number(part),
+            )
         # Beside the elements, a mean and a spread would say nothing.
         text = "" if summary is not None and colour == "ink" else text
         has_room = width_of(text, SMALL, mono=True) + width_of(part, SMALL) + 4 <= width

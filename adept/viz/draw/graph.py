@@ -28,7 +28,11 @@ class Drawing:
     """The cards are drawn once, and the rest for each width that is asked for."""
 
     def __init__(
-        self, timeline: Timeline, placement: Placement, alerts: Mapping[Value, str]
+        self,
+        timeline: Timeline,
+        placement: Placement,
+        alerts: Mapping[Value, str],
+        only_step: int | None = None,
     ) -> None:
         """`alerts` has the colour for each value that a diagnosis points at."""
         self._placement, self._scene = placement, timeline.scene
@@ -41,6 +45,10 @@ class Drawing:
             for shape in placement.shapes.values()
             for each in (shape, *shape.docked)
         ]
+        if only_step is not None:
+            for card in cards:
+                past = [phase for phase in card.phases if phase.step <= only_step]
+                card.phases = [past[-1]._replace(step=0)]
         self._edges = [EdgeDrawing(timeline, e, placement.notes.get(e)) for e in scene.edges]
         refs = [ref for card in cards for ref in card.refs()]
         model.numbers.prefetch([*refs, *(ref for edge in self._edges for ref in edge.refs())])

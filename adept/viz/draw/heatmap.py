@@ -74,7 +74,9 @@ def vector_map(
     )
 
 
-def number_grid(summary: Summary, cells: HostArray, box: Box, digits: int) -> Markup:
+def number_grid(
+    summary: Summary, cells: HostArray, box: Box, digits: int, input_number: int | None
+) -> Markup:
     """A few elements in full, each on a pale shade of its colour."""
     rows, columns = cells.shape
     width, height, drawn = box.width / columns, box.height / rows, []
@@ -85,7 +87,9 @@ def number_grid(summary: Summary, cells: HostArray, box: Box, digits: int) -> Ma
         size = {"width": width - 1, "height": height - 1}
         place = {"x": x + width - 2.5, "y": y + height - 4, "text_anchor": "end"}
         drawn.append(tag("rect", x=x, y=y, **size, fill=COLOURS[level]))
-        drawn.append(tag("text", text, **place, font_size=SMALL, fill=TEXT_COLOURS[level]))
+        handle = None if input_number is None else f"{input_number} {row * columns + column}"
+        ink = TEXT_COLOURS[level]
+        drawn.append(tag("text", text, **place, font_size=SMALL, fill=ink, data_touch=handle))
     return tag("g", drawn, class_="adept-elements")
 
 

@@ -41,7 +41,7 @@ def width_of(text: str, size: float, *, mono: bool = False, bold: bool = False) 
 def fitted(text: str, room: float, size: float, *, mono: bool = False, bold: bool = False) -> str:
     """`text` on one line, shortened until it fits."""
     text = " ".join(text.split())
-    shown, length = text, min(len(text), int(room / (0.23 * size)))
+    shown, length = text, min(len(text), max(int(room / (0.23 * size)), 2))
     while length > 1 and width_of(shown, size, mono=mono, bold=bold) > room:
         length = min(length, len(shown)) - 1
         shown = shorten(text, length)

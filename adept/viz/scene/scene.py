@@ -142,6 +142,7 @@ class Scene:
             not self._is_plain
             and (op.is_a(Role.VIEW) or op.name in _COPIES_IN_A_NEW_SHAPE)
             and len(call.outputs) == 1
+            and type(next(iter(call.inputs), None)) is Value
             and call.outputs[0].requires_grad == call.inputs[0].requires_grad
             and call.outputs[0] not in model.record.roots
             and not model.error_at(call)
@@ -208,7 +209,8 @@ class Scene:
             found = [value for value in members if is_layer and _is_weight(value)]
         if card.call is not None and len(leaves) < len(operands):
             found += [value for value in leaves if not value.requires_grad and value not in found]
-        return [] if card.is_pill or len(found) > _MOST_DOCKED else found
+        has_failed = any(map(self.model.error_at, card.calls[-1:]))  # then their shapes matter
+        return [] if card.is_pill or has_failed or len(found) > _MOST_DOCKED else found
 
     def _join_pills(self, incoming: dict[Card, list[Use]]) -> None:
         """Changes of shape that only feed one another are one pill."""

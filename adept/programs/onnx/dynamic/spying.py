@@ -15,6 +15,7 @@ from typing import Any
 
 from adept.autograd.nesting import leaves
 from adept.backend.base import Shape
+from adept.capturing.naming.purposes import Purposes
 from adept.graph.node import Call
 from adept.graph.recorder import Recorder
 from adept.graph.sites import Site, capture_site, user_frame
@@ -23,7 +24,6 @@ from adept.graph.values import Held, Identity
 from adept.programs.lineage import holder
 from adept.programs.onnx.dynamic.refusal import refusal
 from adept.programs.program import place
-from adept.programs.purposes import Purposes
 from adept.tensors.core import Size
 from adept.tensors.tensor import Tensor
 

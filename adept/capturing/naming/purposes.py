@@ -41,6 +41,16 @@ class Purposes:
                 break
         return False
 
+    def is_kept(self, site: Site | None) -> bool:
+        """Whether the number may be used later: it is neither only shown, nor thrown away."""
+        after = (node for node in self.outwards(site) if not _passes_on(node) or node in self._ops)
+        return not (self.is_only_shown(site) or isinstance(next(after, None), ast.Expr))
+
+    def is_tested(self, site: Site | None) -> bool:
+        """Whether it is read for the condition of an `if` or a `while`."""
+        statements = (node for node in self.outwards(site) if isinstance(node, ast.stmt))
+        return isinstance(next(statements, None), ast.If | ast.While)
+
     def goes_into_call(self, site: Site | None) -> bool:
         """Whether the number is at once an operand of an op, or an argument of some `a.f(...)`."""
         for depth, node in enumerate(self.outwards(site)):

@@ -1,0 +1,78 @@
+"""Where a pass's tensors reached the program by other ways than the pass's own calls."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from adept.capturing.freezer import Freezer
+from adept.capturing.logs.entries import LoggedOp, LoggedPass
+from adept.capturing.logs.log import Log, previous_backward, producer
+from adept.capturing.naming.purposes import Purposes
+from adept.graph.node import Call
+from adept.graph.sites import Site
+from adept.graph.values import Value
+from adept.records.rerun import MOST_CALLS
+from adept.records.tables import Read
+
+
+def reads_of(
+    backward: LoggedPass,
+    calls: Sequence[Call],
+    given: Sequence[Value],
+    logs: Sequence[Log],
+    freezer: Freezer,
+) -> list[Read] | None:
+    """None if they are not known, or the pass is too large to be run again anyway."""
+    if not calls or len(calls) > MOST_CALLS or not all(producer(logs, c.outputs[0]) for c in calls):
+        return None
+    horizon, last = previous_backward(logs, calls[0].order), calls[-1].order
+    if any(
+        len(log.escapes) == log.escapes.maxlen and log.escapes[0].order > horizon for log in logs
+    ):
+        return None
+    own = {*given, *(value for call in calls for value in call.outputs)}
+    purposes = Purposes(call.site for call in calls)
+
+    # A starting point that ops outside the pass made from another is a hidden use of that one.
+    made = ((value, producer(logs, value)) for value in given)
+    wanted: list[tuple[Value, str, Site | None, int]] = [
+        (value, "unseen", entry.call.site, entry.call.order)
+        for value, entry in made
+        if entry and entry.call.order > horizon
+    ]
+    for value, how, site, order in (each for log in logs for each in reversed(log.escapes)):
+        if order > backward.order or (order < horizon and how != "bool"):
+            continue
+        # After the last op, a number can only decide whether there would have been more.
+        if how == "bool" or purposes.is_tested(site) or (order < last and purposes.is_kept(site)):
+            wanted.append((value, how, site, order))
+
+    reads: list[Read] = []
+    room = MOST_CALLS
+    for value, how, site, order in wanted:
+        way = _way_to(value, own - {value} if how == "unseen" else own, logs, room)
+        if way is None:
+            return None if order > horizon else reads
+        room -= len(way)
+        if (way or how != "unseen") and (
+            value in own or any(own.intersection(e.call.tensors()) for e in way)
+        ):
+            frozen = [freezer.call(entry.call, entry.held) for entry in way]
+            reads.append(Read(freezer.value(value), how, freezer.site(site), frozen))
+    return reads
+
+
+def _way_to(
+    value: Value, known: Collection[Value], logs: Sequence[Log], most: int
+) -> list[LoggedOp] | None:
+    """The ops that lead from the `known` values to another, in order; None if they are too many."""
+    found: dict[Call, LoggedOp] = {}
+    queue = [value]
+    for each in queue:
+        entry = None if each in known else producer(logs, each)
+        if entry is not None and entry.call not in found:
+            found[entry.call] = entry
+            queue += entry.call.tensors()
+            if len(found) > most:
+                return None
+    return sorted(found.values(), key=lambda entry: entry.call.order)
