@@ -79,6 +79,35 @@ TIME_TO_SCREEN = """async () => {
     return performance.now() - start;
 }"""
 
+DRAGGED = """
+y = x = adept.tensor(0.5, requires_grad=True)
+for _ in range(14):
+    y = y.sin() * 1.5
+%backward y + 1 -d 9
+"""
+DRAG_TIMES = """async root => {
+    const handle = root.querySelector("[data-touch]"), times = [];
+    const send = (target, type, clientX) =>
+        target.dispatchEvent(new PointerEvent(type, {clientX, bubbles: true}));
+    send(handle, "pointerdown", 0);
+    for (let x = 5; x < 45; x++) {
+        await new Promise(done => setTimeout(done, 100));
+        const start = performance.now(), wanted = String(Number((0.5 + x / 100).toFixed(2)));
+        await new Promise(done => {
+            const watcher = new MutationObserver(() => {
+                if (root.querySelector("[data-touch]").textContent !== wanted) return;
+                watcher.disconnect();
+                done();
+            });
+            watcher.observe(root, {subtree: true, childList: true});
+            send(window, "pointermove", x);
+        });
+        times.push(performance.now() - start);
+    }
+    send(window, "pointerup", 45);
+    return times;
+}"""
+
 
 def chain(T: Any, ops: int) -> tuple[Any, None]:
     y = x = T.tensor(0.5, requires_grad=True)
@@ -202,6 +231,13 @@ def moving_between_groups(lab: jupyter.Notebook) -> None:
     print(f"| Entering a group that the kernel has to draw | {statistics.median(waits):.0f} ms |")
 
 
+def dragging(lab: jupyter.Notebook) -> None:
+    view = lab.view(DRAGGED)
+    view.press("End")
+    wait, cards = statistics.median(view.evaluate(DRAG_TIMES)), view.locator(".adept-node").count()
+    print(f"| Dragging an input to updated DOM, {cards} cards | {wait:.0f} ms |")
+
+
 def in_the_browser() -> None:
     print("\n| what | time |\n| --- | ---: |")
     with (
@@ -219,6 +255,7 @@ def in_the_browser() -> None:
         wait = statistics.median(waits[1:])
         print(f"| Running the neuron's cell to its cards on screen, warm | {wait:.0f} ms |")
         moving_between_groups(lab)
+        dragging(lab)
         view = lab.view(CARDS)
         lab.start("import time\ntime.sleep(30)")  # so that no step can have asked the kernel
         times = sorted(view.evaluate(KEY_TIMES))

@@ -69,9 +69,7 @@ def test_scopes_fold():
 
 def test_loops_fold_by_iteration():
     view = viz.backward(scenarios.scalar_mlp(adept)[0])
-    assert [name for name in names(view) if "iteration" in name] == [
-        f"iteration {n}" for n in range(1, 10)
-    ]
+    assert sum(name.startswith("loop ×4") for name in names(view)) >= 2  # one for each layer
     view = viz.backward(scenarios.recurrent(adept, 2000)[0])
     assert {"iterations 1–200", "w_rec"} <= set(names(view))
     assert len(view._scene) + len(view._esm) + len(view._css) < 2_000_000
@@ -175,6 +173,13 @@ def test_several_models_go_by_their_variables():
     view.expand("G.0")
     view.collapse("D")
     assert {"G.0.weight", "D"} <= set(names(view))
+
+
+def test_the_input_of_a_sequential_stays_outside_it():
+    images = adept.ones(2)
+    model = nn.Sequential(nn.Linear(2, 2), nn.Tanh())
+    loss = model(images).sum()
+    assert "images" in names(viz.backward(loss))
 
 
 def test_a_batch_from_a_loader_is_an_input_with_its_name():

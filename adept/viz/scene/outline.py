@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -227,7 +228,12 @@ class Outline:
         for group, own in homes.items():
             folded = Group("", "leaves", own)
             if len(own) > FLAT_LIMIT:
+                # The few that go elsewhere than the rest, such as to one `cat`, keep their cards.
+                alone = [x for x in own if self._has_few_fellows(x)]
+                alone = alone if len(alone) <= 3 else []
+                folded.children = [each for each in own if each not in alone]
                 self._cut_up(folded)
+                folded.children += alone
             group.children += folded.children
             folded.depth = group.depth
             self._settle(folded, 0)
@@ -235,10 +241,19 @@ class Outline:
             for each in (group, *self.ancestors(group)):
                 each.cards += len(own)
 
+    def _has_few_fellows(self, leaf: Item) -> bool:
+        places = self._uses[leaf] if isinstance(leaf, Value) else []
+        return bool(places) and len(self.calls[places[0]].inputs) <= _FEW
+
     def _home(self, leaf: Value) -> Group:
         places = self._uses[leaf]
         last = places[0] if leaf.is_member else places[-1]
         return next(each for each in self.ancestors(self.calls[places[0]]) if each.stop > last)
+
+    @functools.cached_property
+    def _outer_bodies(self) -> set[int]:
+        """The functions that ran ops outside all modules."""
+        return {call.site.body for call in self.calls if call.site and call.scope.parent is None}
 
     def _is_input(self, leaf: Value, places: list[int]) -> bool:
         """Whether a leaf comes from outside the modules, rather than being made in one."""
@@ -251,7 +266,9 @@ class Outline:
         if site is None:  # adept made it: a batch from a loader, or an op's own mask
             in_user = places[0] > 0 or user.inputs[0] is not leaf
         else:
+            # The ops of adept's own modules have the site of the code that called them.
             in_user = user.site is not None and site.body == user.site.body
+            in_user = in_user and not (user.scope.parent and site.body in self._outer_bodies)
         return not (in_user and isinstance(user.scope.label, Place))
 
 

@@ -76,7 +76,9 @@ def tell_apart(siblings: list[Group]) -> None:
         if counts[label] > 1 and group.line and lines[label, group.line] == 1:
             group.title = f"{label}, line {group.line}"
         elif seen[label] > 1:
-            noun = "call " * (group.kind in ("module", "run", "function"))
+            # Models that go by their class may be different ones.
+            is_called = group.kind in ("module", "run", "function") and group.name != group.detail
+            noun = "call " * is_called
             group.title = f"{label} ({noun}{seen[label]})"
 
 
