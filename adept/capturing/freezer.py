@@ -279,9 +279,12 @@ def _describe(op: Op, inputs: Sequence[Any] | None) -> OpInfo:
     if inputs is not None and not isinstance(op, FunctionOp):
         is_fixed = type(op).formula is Op.formula  # then calls of all dtypes share this
         all_shapes = [getattr(x, "shape", ()) for x in inputs]
-        for at in range(len(inputs)):
-            has_one = op.takes_gradient(at) and (is_fixed or _is_float(inputs[at]))
-            formulas.append(op.formula(at, all_shapes) if has_one else "")
+        places = range(len(inputs))
+        wanted = [
+            at for at in places if op.takes_gradient(at) and (is_fixed or _is_float(inputs[at]))
+        ]
+        found = dict(zip(wanted, op.formulas(wanted, all_shapes)))
+        formulas = [found.get(at, "") for at in places]
     arguments = op.arguments()
     if isinstance(op, FunctionOp):  # its others may be as large as arrays
         arguments = {name: x for name, x in arguments.items() if isinstance(x, int | float | str)}

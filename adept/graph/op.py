@@ -193,6 +193,10 @@ class Op:
         rule = self._rules[position]
         return "" if rule is None else str(rule.method.formula)  # type: ignore[attr-defined]
 
+    def formulas(self, positions: Sequence[int], shapes: Sequence[Shape]) -> list[str]:
+        """`formula` for each of several inputs, for an op that can share work among them."""
+        return [self.formula(position, shapes) for position in positions]
+
     def explain_shapes(self, *shapes: Shape) -> str | None:
         """Why `forward` refused inputs of these shapes, if the op can say it better than NumPy."""
         return None
@@ -209,6 +213,10 @@ class Elementwise(Op):
     """An op whose gradient is upstream times a local derivative, element by element."""
 
     elementwise = True
+
+    def formulas(self, positions: Sequence[int], shapes: Sequence[Shape]) -> list[str]:
+        """`formula` for each of several inputs, for an op that can share work among them."""
+        return [self.formula(position, shapes) for position in positions]
 
     def explain_shapes(self, *shapes: Shape) -> str | None:
         for axis in range(1, max(map(len, shapes)) + 1):

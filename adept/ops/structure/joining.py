@@ -30,9 +30,12 @@ class Join(Op):
         return [grad[(*before, part)] if needed else None for part, needed in zip(parts, needs)]
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        part = self.parts(shapes)[position]
-        text = f"{part.start}:{part.stop}" if isinstance(part, slice) else part
-        return f"{{grad}}['{':, ' * self.dim}{text}']"
+        return self.formulas([position], shapes)[0]
+
+    def formulas(self, positions: Sequence[int], shapes: Sequence[Shape]) -> list[str]:
+        parts = map(self.parts(shapes).__getitem__, positions)
+        texts = (f"{x.start}:{x.stop}" if isinstance(x, slice) else x for x in parts)
+        return [f"{{grad}}['{':, ' * self.dim}{text}']" for text in texts]
 
 
 class Stack(Join):
