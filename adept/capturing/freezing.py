@@ -123,7 +123,7 @@ class Excerpt:
             evaluator=EngineEvaluator(freezer.ops, freezer.devices),
         )
         record.reads = reads_of(backward, calls, given, logs, freezer)
-        _add_present_values(freezer)
+        add_present_values(freezer)
         record.gradient_names = gradient_names(record, logs, freezer)
         record.pass_titles = pass_titles(record, logs, freezer)
         if backward.seeds:
@@ -183,7 +183,7 @@ def _is_in_module(call: Call) -> bool:
     return isinstance(call.scope.label, Place)
 
 
-def _add_present_values(freezer: Freezer) -> None:
+def add_present_values(freezer: Freezer) -> None:
     """What no log or node kept may still be in its tensor."""
     for value, frozen in freezer.values.items():
         if frozen.data.array is not None or value.identity is None or frozen.data.is_whole:

@@ -19,6 +19,7 @@ def outside_brackets(text: str) -> str:
     return text
 
 
+@functools.lru_cache(maxsize=4096)
 def grouped(text: str) -> str:
     """`text`, in brackets if it would not read as one thing inside a formula."""
     has_operator = re.search(r"[ +*/@%<>=&|]|(?<!\de)[-−]", outside_brackets(text))

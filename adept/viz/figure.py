@@ -11,7 +11,7 @@ import graphviz
 from adept.backend import files
 from adept.records.file import SUFFIX
 from adept.viz.draw.picture import COLOUR_MODES
-from adept.viz.export import deck, dot, outputs, page, slides, still
+from adept.viz.export import deck, dot, lecture, outputs, page, slides, still
 from adept.viz.formatting.palette import THEMES, resolve
 from adept.viz.options import check_choice, is_count
 from adept.viz.presentation import Presentation
@@ -88,12 +88,21 @@ class Figure:
         """Write a 16:9 SVG slide per step, from 0 on, of the part around it. Returns the paths.
 
         They replace all the slides of an earlier export to `folder`, and no other file.
+        A path that ends in .pdf gets one deck: the forward pass, and then the backward pass.
         """
+        path = Path(folder).expanduser()
+        if path.suffix.lower() == ".pdf" and not path.is_dir():
+            with files.writing(path) as file:  # a bad path shows before the slides are drawn
+                files.write_all(file, self._deck())
+            return [path]
         return deck.write(
-            Path(folder).expanduser(),
+            path,
             self.steps + 1,
             lambda step: slides.slide(self._shown, step, self._theme, self._colour),
         )
+
+    def _deck(self) -> bytes:
+        return lecture.pdf(self._shown, self._theme, self._colour)
 
     def _traces(self) -> list[Trace]:
         model, group = self._shown.model, self._shown.inside

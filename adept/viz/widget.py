@@ -10,6 +10,7 @@ import tempfile
 import threading
 import zipfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import traitlets
@@ -29,6 +30,7 @@ from adept.viz.presentation import Presentation
 from adept.viz.scene import folding
 from adept.viz.scene.groups import Group
 from adept.viz.sidebar import questions as sidebar
+from adept.viz.table.table import WRITERS
 
 Reply = dict[str, Any]
 _TRAITS = {"step": "step", "selected": "_selected", "inside": "_inside"}
@@ -168,7 +170,8 @@ class BackwardView(WidgetWithStill):
     def save(self, path: str | os.PathLike[str], *, theme: str = "light") -> None:
         """Save the picture as it is now: .svg, .dot, .html, .png or .pdf; or the pass: .adept."""
         with self._lock:
-            Figure(self._shown, self.step, theme, self._colour).save(path)
+            is_table = Path(path).suffix.lower()[1:] in WRITERS
+            Figure(self._shown, None if is_table else self.step, theme, self._colour).save(path)
 
     def close(self) -> None:
         """Remove the widget, and let go of the pass that it holds."""
@@ -304,9 +307,11 @@ class BackwardView(WidgetWithStill):
         if kind == "run":
             return {"step": search.run_until(model, request["condition"], request["step"])}
         if kind == "export":
-            figure = Figure(shown, request["step"], "light", request["colour"])
-            ending = request["format"]
-            content = _zipped_slides(figure) if ending == "zip" else figure._encode(ending)
+            wanted = request["format"]
+            step = None if wanted in WRITERS else request["step"]  # a table has all the steps
+            figure = Figure(shown, step, "light", request["colour"])
+            slides = {"zip": _zipped_slides, "deck": Figure._deck}.get(wanted)
+            content = slides(figure) if slides else figure._encode(wanted)
             return {"content": content.encode() if isinstance(content, str) else content}
         commands[kind]()
         return {}

@@ -17,7 +17,11 @@ const FORMATS = {
   png: "PNG",
   pdf: "PDF",
   dot: "Graphviz DOT",
-  zip: "Slides, one for each step",
+  deck: "Slides, as one PDF",
+  zip: "Slides, an SVG for each step",
+  tex: "Table, in LaTeX",
+  md: "Table, in Markdown",
+  csv: "Table, as CSV",
 };
 
 const DIRECTIONS = { backward: "Backward", forward: "Forward" };

@@ -31,6 +31,14 @@ const LINKS = ["goto", "inspect", "reveal", "ask", "whole", "more", "enter", "co
 /** What the canvas does at a step: enter its group, only leave those it is not in, or nothing. */
 type Move = "follow" | "over" | "stay";
 
+/** The names of the exports that are of neither one step nor one direction. */
+const WHOLE_PASS: Record<string, string> = {
+  deck: "slides.pdf",
+  tex: "table.tex",
+  md: "table.md",
+  csv: "table.csv",
+};
+
 /** The whole viewer. It steps by itself, and asks its host only for canvases and deep detail. */
 export class Viewer implements Actions, Searched {
   readonly root = element("div", {
@@ -298,7 +306,8 @@ export class Viewer implements Actions, Searched {
     const { step, colour } = this.state;
     void this.request({ kind: "export", format, step, colour }).then((reply) => {
       const part = format === "zip" ? "slides" : `step-${step}`;
-      if (reply?.content) download(`${this.scene.mode}-${part}.${format}`, reply.content);
+      const name = WHOLE_PASS[format] ?? `${this.scene.mode}-${part}.${format}`;
+      if (reply?.content) download(name, reply.content);
     });
   }
 

@@ -126,7 +126,7 @@ class EngineEvaluator:
         return tensor
 
     def meets(self, condition: Callable[[Any], Any], step: StepRecord, names: Names) -> bool:
-        return meets(condition, Step(step, names))
+        return meets(condition, Step(step, names, self))
 
     def _is_built_in(self, call: Call) -> bool:
         """A user's function may have side effects, or no derivative of its own."""

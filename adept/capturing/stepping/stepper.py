@@ -8,11 +8,15 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from adept.capturing.evaluation.evaluator import EngineEvaluator
 from adept.capturing.freezer import Freezer
-from adept.capturing.logs.log import Log
+from adept.capturing.freezing import add_present_values
+from adept.capturing.locating import logs_behind
+from adept.capturing.logs.log import Log, producer
 from adept.capturing.logs.recorder import PassWriter
 from adept.capturing.naming.namer import Namer
 from adept.capturing.naming.variables import live_variables
+from adept.capturing.stepping.recomputing import Recomputer
 from adept.capturing.stepping.step import Step, meets, tensor_of
 from adept.graph.state import unobserved
 from adept.graph.values import GradientKey
@@ -32,7 +36,9 @@ class Stepper:
     """
 
     def __init__(self, loss: Tensor, gradient: Tensor | None = None) -> None:
+        loss = as_root(loss)
         self._pass = start_pass([loss], [gradient], None, retain_graph=True, create_graph=False)
+        loss._identity()  # so that its own value can be found
         writer = PassWriter(Log(), self._pass)
         self._pass.listeners.append(writer)
         self._logged = writer.record
@@ -41,9 +47,16 @@ class Stepper:
 
         plan, (root,) = self._pass.plan, self._pass.roots
         freezer = self._freezer = Freezer(Namer([node.call for node in plan], live_variables()))
-        calls = [freezer.call(node.call) for node in reversed(plan)]
+        calls, logs = [], logs_behind(loss)
+        for node in reversed(plan):
+            entry = producer(logs, node.call.outputs[0])
+            calls.append(freezer.call(node.call, entry.held if entry else (), stepped=True))
+            freezer.add_arrays(calls[-1], (node.saved or {}).items())
         roots = [freezer.value(root.value)]
+        add_present_values(freezer)
         self._calls = Pass(calls=calls, values=(), roots=roots, names=freezer.names)
+        self._evaluator = EngineEvaluator(freezer.ops, freezer.devices)
+        self._values = Recomputer(self._calls.makers, self._evaluator)
         self._flow = Flow(roots, [freezer.data(self._logged.seeds[0], root.value.device)])
         # The versions of a leaf share one gradient.
         self._versions: dict[GradientKey, dict[Value, None]] = {root.key: {roots[0]: None}}
@@ -70,7 +83,10 @@ class Stepper:
         if self._position == len(self):
             raise StopIteration
         self.seek(self._position + 1)
-        return Step(self._so_far().steps[self._position - 1], self._calls.names)
+        return self._shown(self._so_far().steps[self._position - 1])
+
+    def _shown(self, step: StepRecord) -> Step:
+        return Step(step, self._calls.names, self._evaluator, self._values.placed)
 
     def run_until(
         self,
@@ -90,7 +106,7 @@ class Stepper:
         if isinstance(condition, str):
             stops.append(breakpoints.named(condition, self._calls))
         elif callable(condition):
-            stops.append(lambda step: meets(condition, Step(step, self._calls.names)))
+            stops.append(lambda step: meets(condition, self._shown(step)))
         elif condition is not None:
             raise TypeError(f"A condition is a function of a step, not {type(condition).__name__}.")
         if not stops:

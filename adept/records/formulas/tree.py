@@ -69,10 +69,11 @@ def apply(function: str, *operands: Tree) -> Apply:
 
 
 def nodes(tree: Tree) -> Iterator[Tree]:
-    yield tree
-    if isinstance(tree, Apply):
-        for operand in tree.operands:
-            yield from nodes(operand)
+    stack = [tree]
+    while stack:
+        yield (tree := stack.pop())
+        if isinstance(tree, Apply):
+            stack += tree.operands[::-1]
 
 
 def rewritten(tree: Tree, change: Callable[[Tree], Tree]) -> Tree:

@@ -106,7 +106,8 @@ class NodeDrawing(ABC):
         )
 
     def _more_in_tooltip(self) -> str:
-        return f"\nValue {value_reading(self.model.numbers.summary(Ref('value', self.card.value)))}"
+        summary = self.model.numbers.summary(Ref("value", self.card.value))
+        return f"\nValue {value_reading(summary, self.model.digits)}"
 
     def _backing(self) -> Content:
         """What lies under it, and under the weights that are docked on it."""
@@ -216,7 +217,7 @@ class DockDrawing(NodeDrawing):
         if value.requires_grad or value.is_member:
             reading = self._changing(self._reading) if self.timeline.derivative else None
         else:  # a mask or labels, whose values say more than that they need no gradient
-            text = value_reading(self.model.numbers.summary(Ref("value", value)))
+            text = value_reading(self.model.numbers.summary(Ref("value", value)), self.model.digits)
             reading = _reading(
                 fitted(text, 60, SMALL), self.width - PAD, 11, SMALL, "muted", "value"
             )

@@ -28,6 +28,7 @@ def _shade(level: int) -> tuple[int, ...]:
 
 
 _RGB = [*map(_shade, range(-_SHADES, _SHADES + 1))]
+_PALETTE = bytes(channel for rgb in [*_RGB, _ZERO] for channel in rgb)
 COLOURS = [*("#{:02x}{:02x}{:02x}".format(*rgb) for rgb in _RGB), paint("not-finite")]
 NOT_FINITE = len(COLOURS) - 1
 # Text is white on the darkest cells.
@@ -108,7 +109,7 @@ def image_url(cells: HostArray) -> str:
     png = (
         b"\x89PNG\r\n\x1a\n"
         + chunk(b"IHDR", struct.pack(">IIBBBBB", columns, rows, 8, 3, 0, 0, 0))
-        + chunk(b"PLTE", bytes(channel for rgb in [*_RGB, _ZERO] for channel in rgb))
+        + chunk(b"PLTE", _PALETTE)
         + chunk(b"tRNS", b"\xff" * NOT_FINITE + b"\0")
         + chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in cells)))
         + chunk(b"IEND", b"")

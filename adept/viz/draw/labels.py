@@ -147,7 +147,7 @@ def badges(model: ViewModel, card: Card) -> list[tuple[int, str]]:
     if model.options.blank:
         return notes
     if value.prior is not None:
-        amount = gradient_reading(model.numbers.summary(Ref("before", value)))
+        amount = gradient_reading(model.numbers.summary(Ref("before", value)), model.digits)
         notes.append((0, f".grad {'already had' if value.prior.after else 'holds'} {amount}"))
     elif any(each.value.prior for each in card.docked):
         notes.append((0, ".grad was not cleared"))

@@ -19,9 +19,15 @@ class Cells(NamedTuple):
     is_vector: bool
 
 
+def has_cells(summary: Summary | None) -> bool:
+    """Whether it is small, and more than one number."""
+    if summary is None or summary.size <= 1:
+        return False
+    return max(matrix_shape(summary.shape)) <= MOST_ACROSS
+
+
 def cells_of(summary: Summary | None, digits: int) -> Cells | None:
-    """None unless it is small, and more than one number."""
-    if summary is None or summary.size <= 1 or max(matrix_shape(summary.shape)) > MOST_ACROSS:
+    if summary is None or not has_cells(summary):
         return None
     is_vector, whole = len(summary.shape) == 1, summary.whole_numbers
     grid = summary.grid.T if is_vector else summary.grid

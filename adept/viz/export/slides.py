@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import textwrap
-
 from adept.records.folders import code_without_folders
 from adept.records.sources import source_of
 from adept.viz.canvas import ROOM, WHOLE_WIDTH
 from adept.viz.draw.picture import document
-from adept.viz.draw.text import fitted, label, width_of
+from adept.viz.draw.shapes import is_small
+from adept.viz.draw.text import fitted, label
+from adept.viz.export import captions
 from adept.viz.export.still import heading
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.formatting.palette import paint, resolve
-from adept.viz.panels.answers import step_panel
+from adept.viz.panels.answers import Captioned, step_panel
+from adept.viz.panels.working import Tile
 from adept.viz.presentation import Presentation
 
 WIDTH, HEIGHT = 1600, 900
-_MARGIN, _TOP, _CAPTION = 56, 104, 230
+_MARGIN, _TOP, _SOURCE, _FOOT = 56, 104, 64, 12
+# The height of a caption: of words; of a lesson's small tensors; and the most.
+_CAPTION, _WITH_NUMBERS, _TALLEST = 230, 310, 480
 _SMALLEST_SCALE, _LARGEST_SCALE = 1.35, 2.0  # which gives type of 15 to 22 px
 _HEADING = 30
-_CAPTION_LINES, _SMALLEST_CAPTION = 4, 15.0
 
 
 def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
@@ -28,27 +30,17 @@ def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
     shown.model.numbers.prefetch(panel.refs())
     room = WIDTH - 2 * _MARGIN
 
-    lines = [] if shown.model.options.blank else panel.caption()
-    if len(lines) > _CAPTION_LINES:
-        more = len(lines) + panel.uncaptioned - _CAPTION_LINES + 1
-        lines[_CAPTION_LINES - 1 :] = [f"and {more:,} more"]
-    columns = int(room / width_of("0", _SMALLEST_CAPTION, mono=True))
-    wrapped = [
-        part for line in lines for part in textwrap.wrap(line, columns, subsequent_indent="  ")
-    ]
-    lines = wrapped if len(wrapped) <= _CAPTION_LINES else lines
-    longest = max((width_of(line, 1, mono=True) for line in lines), default=1)
-    size = max(min(26.0, room / longest), _SMALLEST_CAPTION)
+    caption, least = _caption(shown, panel, room)
     source = source_of(timeline.calls[step - 1].site) if step else None
-    base = HEIGHT - _CAPTION
+    base = HEIGHT - max(least, _SOURCE + caption.height + _FOOT)
     content = join(
         label(fitted(panel.heading, room - 280, 38, bold=True), _MARGIN, 70, 38, bold=True),
         label(
             f"Step {step:,} of {timeline.count:,}", WIDTH - _MARGIN, 70, 26, "muted", anchor="end"
         ),
-        _part_around(shown, step, colour),
-        tag("rect", y=base, width=WIDTH, height=_CAPTION, fill=paint("page")),
-        tag("path", d=f"M0 {base}h{WIDTH}", stroke=paint("line")),
+        _part_around(shown, step, colour, base),
+        tag("rect", y=base, width=WIDTH, height=HEIGHT - base, fill=paint("page")),
+        tag("path", d=f"M0 {base:.1f}h{WIDTH}", stroke=paint("line")),
         label(
             fitted(code_without_folders(source.text) if source else "", room, 21, mono=True),
             _MARGIN,
@@ -57,41 +49,48 @@ def slide(shown: Presentation, step: int, theme: str, colour: str) -> str:
             "muted",
             mono=True,
         ),
-        (
-            label(
-                fitted(line, room + 1, size, mono=True),
-                _MARGIN,
-                base + 90 + 38 * row,
-                size,
-                mono=True,
-                part="caption",
-            )
-            for row, line in enumerate(lines)
-        ),
+        tag("g", caption.drawn, transform=f"translate({_MARGIN} {base + _SOURCE:.1f})"),
     )
     title = f"Step {step}: {panel.heading}"
     return resolve(document(content, WIDTH, HEIGHT, title, fits_window=True), theme)
 
 
-def _part_around(shown: Presentation, step: int, colour: str) -> Markup:
+def _caption(shown: Presentation, panel: Captioned, room: float) -> tuple[captions.Block, float]:
+    """With the least height for it, which keeps the picture in its place from slide to slide."""
+    model = shown.model
+    has_matrices = model.is_lesson and any(map(is_small, model.record.values))
+    least = _WITH_NUMBERS if has_matrices else _CAPTION
+    if model.options.blank and (shown.timeline.is_backward or model.tangents):
+        return captions.in_words([], 0, room), least
+    workings = panel.workings()
+    if any(isinstance(x, Tile) and x.is_small for each in workings for x in each.row):
+        heights = [each - _SOURCE - _FOOT for each in (least, _TALLEST)]
+        if block := captions.with_numbers(workings, model.digits, room, heights):
+            return block, least
+    return captions.in_words(panel.caption(), panel.uncaptioned, room), least
+
+
+def _part_around(shown: Presentation, step: int, colour: str, base: float) -> Markup:
     """The canvas that has the step's card. Of one that is too large, the part around that card."""
     call = shown.timeline.calls[step - 1] if step else None
     canvas = shown.canvas(shown.home(call)) if call else shown.current
     has_heading = canvas.group.kind != "root" or not canvas.model.is_lesson
     top = _TOP - 14 + _HEADING * has_heading
-    room = WIDTH - _MARGIN, HEIGHT - _CAPTION - top - 8
+    room = WIDTH - _MARGIN, base - top - 8
 
     def scale_at(width: float) -> float:
         return min(have / need for have, need in zip(room, canvas.placement.size(width)))
 
     width = max((WHOLE_WIDTH + 140, WHOLE_WIDTH, ROOM.width), key=scale_at)
     layout, scale = canvas.layout(width), min(max(scale_at(width), _SMALLEST_SCALE), _LARGEST_SCALE)
-    card = canvas.scene.card_of.get(call.outputs[0] if call else shown.model.record.roots[0])
-    x, y, across, down = layout.boxes[card.number if card else -1]
-    window = [have / scale for have in room]
+    record, cards = shown.model.record, canvas.scene.card_of
+    start = record.roots[0] if shown.timeline.is_backward else record.values[0]
+    values = [call.outputs[0], *call.tensors()] if call else [start]
+    boxes = [layout.boxes[cards[each].number] for each in values if each in cards]
+    boxes, window = boxes or [layout.boxes[-1]], [have / scale for have in room]
     corner = [
-        (size - seen) / 2 if size <= seen else min(max(middle - seen / 2, 0), size - seen)
-        for size, seen, middle in zip(layout[:2], window, (x + across / 2, y + down / 2))
+        _window_start(size, seen, [(box[axis], box[axis] + box[axis + 2]) for box in boxes])
+        for axis, (size, seen) in enumerate(zip(layout[:2], window))
     ]
     picture = tag(
         "svg",
@@ -104,3 +103,14 @@ def _part_around(shown: Presentation, step: int, colour: str) -> Markup:
     )
     words = tag("g", heading(canvas, 900)[0], transform=f"translate({_MARGIN - 25} 72) scale(1.6)")
     return join(words if has_heading else None, picture)
+
+
+def _window_start(size: float, seen: float, spans: list[tuple[float, float]]) -> float:
+    """Along one axis: around the step's own card, and those of its operands that fit with it."""
+    if size <= seen:
+        return (size - seen) / 2
+    first, last = spans[0]
+    for start, end in spans[1:]:
+        if max(last, end) - min(first, start) <= seen:
+            first, last = min(first, start), max(last, end)
+    return min(max((first + last - seen) / 2, 0), size - seen)

@@ -48,7 +48,7 @@ class AcrossPanel(Panel):
         model, summary = self.model, self.model.numbers.summary
         heading = f"Back through steps {self.first:,} to {self.last:,}"
         entering, leaving = (
-            [thumbnail(summary(ref), self._symbol(ref)) for ref in refs]
+            [thumbnail(summary(ref), self._symbol(ref), model.digits) for ref in refs]
             for refs in (self.entering, self.leaving)
         )
         html = join(
@@ -58,7 +58,10 @@ class AcrossPanel(Panel):
             tag("div", entering, sign("→") if leaving else None, leaving, class_="adept-maps"),
             self._table() if self.listed else None,
         )
-        caption = [f"{self._symbol(ref)}: {gradient_reading(summary(ref))}" for ref in self.leaving]
+        caption = [
+            f"{self._symbol(ref)}: {gradient_reading(summary(ref), model.digits)}"
+            for ref in self.leaving
+        ]
         return parts.step_answer(model, self.last, html, self.focus, heading, caption)
 
     def _symbol(self, ref: Ref) -> str:
@@ -82,7 +85,7 @@ class AcrossPanel(Panel):
             row(
                 parts.name_link(model, ref.value, model.name(ref.value, 40)),
                 wording.shape(ref.value.shape),
-                amount(model.numbers.summary(ref)),
+                amount(model.numbers.summary(ref), model.digits),
             )
             for ref in self.listed
         ]

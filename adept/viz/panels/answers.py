@@ -33,6 +33,7 @@ from adept.viz.panels.tangent import TangentPanel
 from adept.viz.panels.terms import TermsPanel
 
 Answers = dict[str, dict[str, Any]]
+Captioned = StartPanel | StepPanel | ForwardPanel | TangentPanel
 
 _PER_BATCH = 96
 _READ_AHEAD = 16
@@ -41,9 +42,7 @@ _HEAVY_PANEL = 3_000_000
 _MOST_ELEMENTS = 40_000_000
 
 
-def step_panel(
-    model: ViewModel, backward: bool, step: int
-) -> StartPanel | StepPanel | ForwardPanel | TangentPanel:
+def step_panel(model: ViewModel, backward: bool, step: int) -> Captioned:
     if not backward:
         return TangentPanel(model, step) if model.tangents else ForwardPanel(model, step)
     return StepPanel(model, step) if step else StartPanel(model)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from adept.records.folders import code_without_folders
 from adept.records.ops import Role
 from adept.records.tables import Value
-from adept.viz.draw.readings import gradient_colour, gradient_reading
+from adept.viz.draw.readings import cells_of, gradient_colour, gradient_reading, listed
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.memory import nbytes
@@ -18,6 +19,7 @@ from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts, source
 from adept.viz.panels.parts import Panel, amount, not_kept, note
 from adept.viz.panels.share import Share
+from adept.viz.panels.working import Working
 
 _MOST_INPUTS = 8
 _SAVED = {
@@ -49,10 +51,14 @@ class StepPanel(Panel):
     def heading(self) -> str:
         return f"Back through {self.model.name(self.output, 48)}"
 
-    def refs(self) -> Iterator[Ref | None]:
-        yield from map(self.model.numbers.upstream, self.call.results)
-        for share in self.shares:
-            yield from share.refs()
+    def refs(self) -> Iterator[Ref]:
+        return iter(self._refs)
+
+    @functools.cached_property
+    def _refs(self) -> list[Ref]:
+        found = [*map(self.model.numbers.upstream, self.call.results)]
+        found += [ref for share in self.shares for ref in share.refs()]
+        return list(dict.fromkeys(filter(None, found)))
 
     def render(self) -> dict[str, Any]:
         model, call = self.model, self.call
@@ -87,18 +93,31 @@ class StepPanel(Panel):
         for share in self.shares:
             line = share.equation.text
             if not self.is_scalar:
-                sent = gradient_reading(self.summary(share.ref("sent")))
+                sent = self._reading(share.ref("sent"))
                 line += f"; shape {wording.shape(share.value.shape)}, {sent}"
-            lines.append(line + f", so far {share.so_far()}" * (share.stage > 1))
+            if share.stage > 1:
+                line += f", so far {self._reading(share.ref('gradient'))}"
+            lines.append(line)
         return [line for line in lines if line]
+
+    def workings(self) -> list[Working]:
+        if self.is_scalar or self.uncaptioned or self.model.error_at(self.call):
+            return []
+        return [share.working() for share in self.shares]
+
+    def _reading(self, ref: Ref | None) -> str:
+        summary, digits = self.summary(ref), self.model.digits
+        cells = cells_of(summary, digits)
+        return listed(cells) if cells else gradient_reading(summary, digits)
 
     def _formula(self, share: Share) -> Markup:
         inspect = self.model.value_ids[share.value]
         if not self.is_scalar:
             return share.equation.html(data_inspect=inspect)
-        before = self.summary(share.ref("gradient", back=1))
-        now = amount(self.summary(share.ref("gradient")))
-        so_far = tag("small", f"so far {gradient_reading(before)} → ", now) if before else None
+        before, so_far = share.ref("gradient", back=1), None
+        if self.summary(before):
+            now = amount(self.summary(share.ref("gradient")), self.model.digits)
+            so_far = tag("small", f"so far {self._reading(before)} → ", now)
         tone = gradient_colour(self.summary(share.ref("sent")))
         return share.equation.html(so_far, data_inspect=inspect, data_tone=tone)
 
@@ -117,7 +136,7 @@ class StepPanel(Panel):
             yield tag("p", parts.name_link(model, value), f" {why}", class_="adept-skipped")
         for value in call.results if len(call.results) > 1 else ():
             ref = model.numbers.upstream(value)
-            got = gradient_reading(self.summary(ref)) if ref else "none"
+            got = self._reading(ref) if ref else "none"
             yield note("Result ", parts.name_link(model, value), f": upstream {got}")
         for change in model.flow.changes.get(self.output, ()):
             yield note(
@@ -129,14 +148,14 @@ class StepPanel(Panel):
         saved = [
             (operands[at], data.how) for at, data in self.step.saved.items() if at < len(operands)
         ]
-        listed = [
+        kept = [
             f"{model.name(value, 20)} ({wording.size_in_bytes(nbytes(value))}, {_SAVED[how]})"
             for value, how in saved[:4]
             if isinstance(value, Value) and (how != "kept" or not self.is_scalar)
         ]
-        if listed:
-            yield note(f"Saved for this step: {', '.join(listed)}")
-        refs = [ref for ref in self.refs() if ref is not None]
+        if kept:
+            yield note(f"Saved for this step: {', '.join(kept)}")
+        refs = self._refs
         if any(map(model.numbers.is_summary, refs)) or model.numbers.has_summarised_operand(call):
             yield not_kept("Some tensors here have only a summary.", model.record.advice)
         elif any(self.summary(ref) is None for ref in refs):

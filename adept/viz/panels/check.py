@@ -54,13 +54,15 @@ class CheckPanel(Panel):
         if call.op.is_a(Role.CUSTOM) and not is_sent and check.analytic == 0:
             return note(
                 f"✗ {name} disagrees{where}: backward returns None for it, but finite differences "
-                f"give {number(check.numeric)}.{upstream}",
+                f"give {number(check.numeric, self.model.digits)}.{upstream}",
                 tone="bad",
             )
         return note(
-            f"✗ {name} disagrees{where}: backward gives {number(check.analytic)}, "
-            f"finite differences give {number(check.numeric)}, a difference of "
-            f"{number(check.absolute, 3)} ({number(100 * check.relative, 2)}%).{upstream}",
+            f"✗ {name} disagrees{where}: "
+            f"backward gives {number(check.analytic, self.model.digits)}, "
+            f"finite differences give {number(check.numeric, self.model.digits)}, "
+            f"a difference of {number(check.absolute, 3)} "
+            f"({number(100 * check.relative, 2)}%).{upstream}",
             tone="bad",
         )
 

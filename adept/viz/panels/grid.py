@@ -33,11 +33,12 @@ class Window(NamedTuple):
 def cell_styles() -> str:
     colours = enumerate(zip(heatmap.COLOURS, heatmap.TEXT_COLOURS))
     return "".join(
-        f".adept-cells .h{at}{{background:{fill};color:{ink}}}" for at, (fill, ink) in colours
+        f":is(.adept-cells,.adept-matrix) .h{at}{{background:{fill};color:{ink}}}"
+        for at, (fill, ink) in colours
     )
 
 
-def cells(summary: Summary) -> Markup:
+def cells(summary: Summary, digits: int = 4) -> Markup:
     """A table of coloured numbers, or a heat map where they would not fit."""
     shades = heatmap.levels(summary.grid, summary.peak)
     rows, columns = matrix_shape(summary.shape)
@@ -53,7 +54,7 @@ def cells(summary: Summary) -> Markup:
             height=round(cell * shades.shape[0]),
             alt=f"Heat map. {parts.statistics(summary)}",
         )
-    digits = 4 if columns <= 5 else 3 if columns <= 8 else 2
+    digits = max(digits - (columns > 5) - (columns > 8), 1)
     body = (
         tag(
             "tr",
@@ -69,15 +70,16 @@ def cells(summary: Summary) -> Markup:
     return tag("table", tag("tbody", body), class_="adept-cells")
 
 
-def statistics_line(summary: Summary, *, with_norm: bool) -> Markup:
+def statistics_line(summary: Summary, digits: int, *, with_norm: bool) -> Markup:
     """One line. A gradient goes by its norm, and a value by its mean and spread."""
     if not summary.is_finite:
         norm = f"norm {wording.number(summary.whole_norm)} · " * with_norm
         return note(norm + parts.statistics(summary), tone="bad")
     number, whole = wording.number, summary.whole_numbers
     size = f"mean {number(summary.mean, 3)} · std {number(summary.std, 3)}"
-    size = f"norm {number(summary.norm)}" if with_norm else size
-    ends = f"min {number(summary.low, whole=whole)} · max {number(summary.high, whole=whole)}"
+    size = f"norm {number(summary.norm, digits)}" if with_norm else size
+    low, high = (number(end, digits, whole=whole) for end in (summary.low, summary.high))
+    ends = f"min {low} · max {high}"
     zeros = f"{summary.zeros:,} of {summary.size:,} zero" if summary.zeros else "no zeros"
     return note(f"{size} · {ends} · {zeros}", tone="muted")
 
@@ -116,13 +118,16 @@ class GridPanel(Panel):
         top, bottom, left, right = self.window
         tall, wide = block_shape((bottom - top, right - left))
         shape, pooled = self.ref.value.shape, (tall, wide) != (1, 1)
-        figures = statistics_line(summary, with_norm=self.ref.kind == "gradient")
-        shown = join(tag("div", tag("div", cells(summary)), class_="adept-scroll"), figures)
+        digits = self.model.digits
+        figures = statistics_line(summary, digits, with_norm=self.ref.kind == "gradient")
+        shown = join(tag("div", tag("div", cells(summary, digits)), class_="adept-scroll"), figures)
         if is_summary and pooled:  # with no rows and columns, the page offers no click
             why = f"Only this summary was kept. Each cell is {summary.pooling}."
             return {"html": join(shown, not_kept(why, advice))}
         hint = f"Each cell is {summary.pooling}."
-        texts = wording.numbers(summary.grid.ravel().tolist(), 5, whole=summary.whole_numbers)
+        texts = wording.numbers(
+            summary.grid.ravel().tolist(), digits + 1, whole=summary.whole_numbers
+        )
         return {
             "html": join(shown, note(hint) if pooled else None),
             "texts": texts,

@@ -88,7 +88,7 @@ class InspectorPanel(Panel):
             return note("Only a summary of its value was kept.")
         if own.size != 1:
             return None
-        digits = wording.number(own.item, 7, whole=own.whole_numbers)
+        digits = wording.number(own.item, max(7, self.model.digits), whole=own.whole_numbers)
         return tag("p", tag("span", "value "), digits, class_="adept-own")
 
     def _tangent(self) -> Markup | None:
@@ -96,8 +96,13 @@ class InspectorPanel(Panel):
             return None
         tangent = self.model.numbers.summary(Ref("tangent", self.value))
         if math.prod(self.value.shape) != 1:
-            return tag("div", thumbnail(tangent, "tangent"), class_="adept-maps")
-        return tag("p", tag("span", "tangent "), gradient_reading(tangent, 7), class_="adept-own")
+            return tag("div", thumbnail(tangent, "tangent", self.model.digits), class_="adept-maps")
+        return tag(
+            "p",
+            tag("span", "tangent "),
+            gradient_reading(tangent, max(7, self.model.digits)),
+            class_="adept-own",
+        )
 
     def _made_by(self) -> Markup:
         """Where the value comes from, which is what matters while going forward."""
@@ -138,7 +143,11 @@ class InspectorPanel(Panel):
             sender = "the seed"
             if arrival.call is not None:
                 sender = model.record.names.statement(self.flow.shown_output(arrival.call))
-            got = gradient_reading(summary(Ref("sent", value, at))) if at <= stage else "pending"
+            got = (
+                gradient_reading(summary(Ref("sent", value, at)), model.digits)
+                if at <= stage
+                else "pending"
+            )
             step = link(str(arrival.step), data_goto=arrival.step)
             rows.append(
                 row(
@@ -148,7 +157,7 @@ class InspectorPanel(Panel):
                     kind=None if at <= stage else "future",
                 )
             )
-        total = amount(summary(Ref("gradient", value, stage))) if stage else "pending"
+        total = amount(summary(Ref("gradient", value, stage)), model.digits) if stage else "pending"
         name = as_text(gradient_of(model, value))
         if stage < len(self.arrivals):
             name += f" after {stage} of {len(self.arrivals)}" * bool(stage)
@@ -171,13 +180,13 @@ class InspectorPanel(Panel):
     def _hooks(self) -> Iterator[Markup]:
         for change in self.flow.changes[self.value]:
             before, after = map(summary_of, (change.before, change.after))
-            old, new = map(gradient_reading, (before, after))
+            old, new = (gradient_reading(each, self.model.digits) for each in (before, after))
             yield note(f"The hook {change.by} changed it from {old} to {new}.", tone="warn")
             if math.prod(self.value.shape) > 1:
                 yield tag(
                     "div",
-                    thumbnail(before, "before"),
+                    thumbnail(before, "before", self.model.digits),
                     sign("→"),
-                    thumbnail(after, "after"),
+                    thumbnail(after, "after", self.model.digits),
                     class_="adept-maps",
                 )

@@ -6,14 +6,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
-from adept.records.summary import Summary, matrix_shape
+from adept.records.summary import Summary
 from adept.records.tables import Value
 from adept.viz.draw.heatmap import LEGEND, image_url, levels
-from adept.viz.draw.readings import NOT_KEPT, gradient_colour, gradient_reading
+from adept.viz.draw.readings import gradient_colour, gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Content, Markup, join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
+from adept.viz.panels.working import Tile, Working
 
 
 class Panel(ABC):
@@ -24,6 +25,10 @@ class Panel(ABC):
     def refs(self) -> Iterable[Ref | None]:
         """The arrays that `render` will want summarised, so that they can be fetched together."""
         return ()
+
+    def workings(self) -> list[Working]:
+        """For a slide, in place of a step's caption, if they have small tensors."""
+        return []
 
     @abstractmethod
     def render(self) -> dict[str, Any]: ...
@@ -43,8 +48,8 @@ def toned(text: str, tone: str) -> Markup:
     return tag("b", text, class_=f"adept-{tone}")
 
 
-def amount(summary: Summary | None) -> Markup:
-    return toned(gradient_reading(summary), gradient_colour(summary))
+def amount(summary: Summary | None, digits: int) -> Markup:
+    return toned(gradient_reading(summary, digits), gradient_colour(summary))
 
 
 def link(text: str, **data: str | int) -> Markup:
@@ -65,20 +70,39 @@ def row(*cells: Content, kind: str | None = None) -> Markup:
     return tag("tr", (tag("td", cell) for cell in cells), class_=kind and f"adept-{kind}")
 
 
-def thumbnail(summary: Summary | None, caption: str, *, transposed: bool = False) -> Markup:
-    """A heat map with a caption; a number, if that is all there is."""
+def thumbnail(summary: Summary | None, caption: str, digits: int) -> Markup:
+    return _figure(Tile(summary, caption), digits)
+
+
+def _figure(tile: Tile, digits: int) -> Markup:
+    """Its numbers if they are few, and else a heat map; with a caption."""
+    summary = tile.summary
     if summary is None or summary.size <= 1:
-        shown = tag(
-            "div", NOT_KEPT if summary is None else gradient_reading(summary), class_="adept-lone"
-        )
-        return tag("figure", shown, tag("figcaption", caption))
-    cells = levels(summary.grid.T if transposed else summary.grid, summary.peak)
+        shown = tag("div", gradient_reading(summary, digits), class_="adept-lone")
+    elif tile.is_small:
+        shown = _matrix(tile, summary, digits)
+    else:
+        shown = _heat_map(tile, summary)
+    return tag("figure", shown, tag("figcaption", tile.caption))
+
+
+def _matrix(tile: Tile, summary: Summary, digits: int) -> Markup:
+    grid = tile.grid
+    texts = wording.numbers(grid.ravel().tolist(), digits, whole=summary.whole_numbers).split()
+    shades = levels(grid, 2 * summary.peak).ravel().tolist()
+    cells = [
+        tag("td", text, class_=f"h{shade}" + " adept-worked" * (at in tile.marked))
+        for at, (text, shade) in enumerate(zip(texts, shades))
+    ]
+    rows = (tag("tr", cells[at : at + grid.shape[1]]) for at in range(0, grid.size, grid.shape[1]))
+    return tag("table", rows, class_="adept-matrix")
+
+
+def _heat_map(tile: Tile, summary: Summary) -> Markup:
+    cells = levels(tile.grid, summary.peak)
     rows, columns = cells.shape
     cell = min(16, 56 / rows)
-    shape = summary.shape
-    if transposed:  # as the matrix that is drawn, with any batch dimensions stacked
-        shape = matrix_shape(shape)[::-1]
-    image = tag(
+    return tag(
         "img",
         src=image_url(cells),
         width=round(min(max(columns * max(cell, 3), 20), 96)),
@@ -86,7 +110,11 @@ def thumbnail(summary: Summary | None, caption: str, *, transposed: bool = False
         alt=f"heat map, {gradient_reading(summary)}",
         title=statistics(summary),
     )
-    return tag("figure", image, tag("figcaption", f"{caption} {wording.shape(shape)}"))
+
+
+def tiles(row: Iterable[Tile | str], digits: int) -> Markup:
+    shown = (sign(each) if isinstance(each, str) else _figure(each, digits) for each in row)
+    return tag("div", shown, class_="adept-maps")
 
 
 def sign(text: str) -> Markup:

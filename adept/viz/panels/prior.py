@@ -12,10 +12,14 @@ from adept.viz.panels.parts import amount, row
 def prior_rows(model: ViewModel, value: Value, *, is_complete: bool) -> list[Markup]:
     if value.prior is None:
         return []
-    before = amount(model.numbers.summary(Ref("before", value)))
+    before = amount(model.numbers.summary(Ref("before", value)), model.digits)
     if value.prior.after is None:
         return [row("in .grad now; looking adds nothing", "", before)]
-    after = amount(model.numbers.summary(Ref("after", value))) if is_complete else "pending"
+    after = (
+        amount(model.numbers.summary(Ref("after", value)), model.digits)
+        if is_complete
+        else "pending"
+    )
     return [
         row("already in .grad", "", before),
         row(".grad after this pass", "", after, kind="total"),

@@ -111,7 +111,7 @@ class MarginPanel(Panel):
         norm = self._norm(call)
         if norm is None:
             summary = model.numbers.summary(ref)
-            reading = gradient_reading(summary), gradient_colour(summary)
+            reading = gradient_reading(summary, model.digits), gradient_colour(summary)
         else:
             reading = norm_reading(norm, "‖"), norm_colour(norm)
         title = f"The gradient of {model.name(value, 40)}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from adept.records.formulas.tree import Text
-from adept.viz.draw.readings import gradient_reading
+from adept.viz.draw.readings import cells_of, gradient_reading, listed
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
@@ -32,9 +32,11 @@ class StartPanel(Panel):
         for root, seed in zip(self.roots, map(self.model.numbers.summary, self.refs())):
             gradient = gradient_of(self.model, root)
             if seed is not None and seed.size == 1:
-                yield Equation(gradient, [reading(seed.item)])
+                yield Equation(gradient, [reading(seed.item, self.model.digits)])
             else:
-                yield Equation(gradient, [Text(f"the seed, {gradient_reading(seed)}")])
+                cells = cells_of(seed, self.model.digits)
+                text = listed(cells) if cells else gradient_reading(seed)
+                yield Equation(gradient, [Text(f"the seed, {text}")])
 
     def caption(self) -> list[str]:
         return [seed.text for seed in self._seeds()]
@@ -63,7 +65,7 @@ class StartPanel(Panel):
             ),
             source.slot(model, maker) if maker else None,
             tag("div", map(Equation.html, self._seeds()), class_="adept-formulas"),
-            tag("div", thumbnail(seed, "seed"), class_="adept-maps")
+            tag("div", thumbnail(seed, "seed", model.digits), class_="adept-maps")
             if math.prod(root.shape) > 1
             else None,
             self._about_root(),

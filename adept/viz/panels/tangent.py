@@ -16,8 +16,9 @@ from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts, source
 from adept.viz.panels.formulas import Equation, reading
-from adept.viz.panels.parts import Panel, note, sign, thumbnail
+from adept.viz.panels.parts import Panel, note
 from adept.viz.panels.tangent_rule import TangentRule, moved_name, tangent_of
+from adept.viz.panels.working import Tile, Working
 
 _MOST_TENSORS = 4
 
@@ -89,16 +90,16 @@ class TangentPanel(Panel):
         lines = [self._primal() if self.call else "", *(x.text for x in self._equations())]
         return [line for line in (*lines, self._remark()) if line]
 
-    def _maps(self) -> Content:
-        if not self._tangents.has(self.focus):
-            return None
-        if all(math.prod(value.shape) == 1 for value in (*self._inputs, self.focus)):
-            return None
-        *before, after = (
-            thumbnail(self.model.numbers.summary(Ref("tangent", value)), self._dotted(value))
-            for value in (*self._inputs, self.focus)
-        )
-        return tag("div", before, sign("→") if before else None, after, class_="adept-maps")
+    def _tiles(self) -> list[Tile | str]:
+        values = (*self._inputs, self.focus)
+        if not self._tangents.has(self.focus) or all(math.prod(x.shape) == 1 for x in values):
+            return []
+        summary = self.model.numbers.summary
+        *before, after = (Tile(summary(Ref("tangent", x)), self._dotted(x)) for x in values)
+        return [*before, *["→"] * bool(before), after]
+
+    def workings(self) -> list[Working]:
+        return [Working(";  ".join(self.caption()), self._tiles())]
 
     def render(self) -> dict[str, Any]:
         model, call, remark = self.model, self.call, self._remark()
@@ -115,7 +116,7 @@ class TangentPanel(Panel):
         html = join(
             top,
             tag("div", map(Equation.html, self._equations()), class_="adept-formulas"),
-            self._maps(),
+            parts.tiles(row, model.digits) if (row := self._tiles()) else None,
             note(remark) if remark else None,
         )
         return parts.step_answer(model, None, html, self.focus, self.heading, self.caption())

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from adept.records.formulas.shares import with_elementwise_products
 from adept.records.formulas.tree import (
     ZERO,
     Apply,
@@ -31,7 +32,6 @@ from adept.viz.panels.formulas import (
     Formulas,
     reading,
     tensors_in,
-    with_elementwise_products,
 )
 
 _MOST_TERMS = 8

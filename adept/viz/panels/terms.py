@@ -40,10 +40,12 @@ class TermsPanel(Panel):
         gradient = gradient_of(self.model, value)
         element = Symbol(grouped(gradient.of.name) + wording.index(self.element), value)
         left = Gradient(gradient.root, element)
-        result: Number | Text = Text(NOT_KEPT) if total is None else reading(total)
+        result: Number | Text = (
+            Text(NOT_KEPT) if total is None else reading(total, self.model.digits)
+        )
         so_far = " so far" * (self.stage < flow.final_stage(value))
         headings = ["at", "upstream", "", "factor", "", "term"]
-        last = _line(f"total{so_far}", total, "total")
+        last = self._line(f"total{so_far}", total, "total")
         table = parts.table(headings, [*self._rows(), last], "terms")
         return {"html": join(Equation(left, [result]).html(so_far), table)}
 
@@ -51,14 +53,14 @@ class TermsPanel(Panel):
         earlier = max(len(self.arrivals) - _MOST_SENDERS, 0)
         if earlier:
             so_far = self._element_of(self.model.flow.gradient_data(self.value, earlier))
-            yield _line(wording.counted(earlier, "earlier contribution"), so_far)
+            yield self._line(wording.counted(earlier, "earlier contribution"), so_far)
         for arrival in self.arrivals[earlier:]:
             yield from self._from(arrival)
         for change in self.changes:
             before, after = map(self._element_of, (change.before, change.after))
             difference = None if before is None or after is None else after - before
-            what = f"The hook {change.by} changed {_amount(before)} to {_amount(after)}"
-            yield _line(what, difference)
+            what = f"The hook {change.by} changed {self._amount(before)} to {self._amount(after)}"
+            yield self._line(what, difference)
 
     def _element_of(self, data: Data) -> float | None:
         placed = data.placed()
@@ -70,7 +72,7 @@ class TermsPanel(Panel):
     def _from(self, arrival: Arrival) -> Iterator[Markup]:
         model, call, sent = self.model, arrival.call, self._element_of(arrival.gradient)
         if call is None:
-            yield _line("The seed", sent)
+            yield self._line("The seed", sent)
             return
         statement = model.record.names.statement(model.flow.shown_output(call))
         step = parts.link(f"step {arrival.step:,}", data_goto=arrival.step)
@@ -82,23 +84,23 @@ class TermsPanel(Panel):
             if result in model.flow.arrivals
         }
         if why := next((each for each in found.values() if isinstance(each, str)), None):
-            yield _line(why, sent)
+            yield self._line(why, sent)
             return
         count, total = 0, 0.0
         for result, terms in found.items():
             assert isinstance(terms, _Terms)
             name = grouped(model.name(result, 8)) if len(found) > 1 else ""
-            yield from terms.rows(name, result)
+            yield from self._listed(terms, name, result)
             count, total = count + terms.count, total + terms.total
         if not count:
-            yield _line("no term reaches this element", 0.0)
-        if sent is not None and _amount(sent) != _amount(total):
+            yield self._line("no term reaches this element", 0.0)
+        if sent is not None and self._amount(sent) != self._amount(total):
             if not math.isfinite(sent - total):
-                yield _line("from an inf or NaN", sent)
+                yield self._line("from an inf or NaN", sent)
             elif not math.isclose(sent, total, rel_tol=1e-4):
-                yield _line("rounding", sent - total)
+                yield self._line("rounding", sent - total)
         if count > 1 and len(self.arrivals) + len(self.changes) > 1:
-            yield _line(f"sum of these {count:,}", total if sent is None else sent, "subtotal")
+            yield self._line(f"sum of these {count:,}", total if sent is None else sent, "subtotal")
 
     def _terms(self, arrival: Arrival, result: int) -> _Terms | str:
         """Those that come through one of the sender's results, or why they are not listed."""
@@ -119,31 +121,26 @@ class TermsPanel(Panel):
             return "Its terms cannot be told apart, because an operand holds an inf or NaN"
         return terms
 
+    def _listed(self, terms: _Terms, name: str, result: Value) -> Iterator[Markup]:
+        for at, gradient, factor in terms.largest:
+            where = wording.index(np.unravel_index(int(at), result.shape)) if result.shape else ""
+            first, second, term = map(self._amount, (gradient, factor, gradient * factor))
+            yield row(name + where, first, "×", second, "=", term)
+        if more := terms.count - len(terms.largest):
+            yield self._line(wording.counted(more, "smaller term"), terms.rest)
+
+    def _amount(self, number: float | None) -> str:
+        return NOT_KEPT if number is None else wording.number(number, self.model.digits)
+
+    def _line(self, label: Content, amount: float | None, kind: str = "other") -> Markup:
+        cells = tag("td", label, colspan=5), tag("td", self._amount(amount))
+        return tag("tr", cells, class_=f"adept-{kind}")
+
 
 class _Terms:
     def __init__(self, found: Array) -> None:
         self.count, self.total, self.rest = int(found[0]), float(found[1]), float(found[2])
         self.largest = sorted(term for term in found[3:].reshape(3, -1).T.tolist() if term[2] != 0)
-
-    def rows(self, name: str, result: Value) -> Iterator[Markup]:
-        for at, gradient, factor in self.largest:
-            where = wording.index(np.unravel_index(int(at), result.shape)) if result.shape else ""
-            label = name + where
-            yield row(
-                label, _amount(gradient), "×", _amount(factor), "=", _amount(gradient * factor)
-            )
-        if self.count > len(self.largest):
-            yield _line(wording.counted(self.count - len(self.largest), "smaller term"), self.rest)
-
-
-def _amount(number: float | None) -> str:
-    return NOT_KEPT if number is None else wording.number(number)
-
-
-def _line(label: Content, amount: float | None, kind: str = "other") -> Markup:
-    return tag(
-        "tr", tag("td", label, colspan=5), tag("td", _amount(amount)), class_=f"adept-{kind}"
-    )
 
 
 def _largest_terms(xp: ArrayModule, upstream: Array, factors: Array) -> Array:
