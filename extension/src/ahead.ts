@@ -44,7 +44,8 @@ export class Ahead {
 
   private async fetchOne(): Promise<void> {
     this.timer = undefined;
-    if (this.isWaiting) return;
+    // Not behind what the user waits for: it would start again what they interrupt.
+    if (this.isWaiting || this.navigator.awaited) return;
     for (const [name, run] of this.errands()) {
       if (this.done.has(name)) continue;
       this.done.add(name);

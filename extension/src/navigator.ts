@@ -24,6 +24,8 @@ export class Navigator {
   /** Where to go when its canvas comes. Going elsewhere meanwhile calls that off. */
   private wanted: Place | undefined;
   private isFetchingStep = false;
+  /** How many canvases the user is waiting for. */
+  awaited = 0;
 
   constructor(
     private host: Host,
@@ -58,14 +60,18 @@ export class Navigator {
     const isThere = this.approach(place);
     this.listener.land(place);
     if (isThere) return;
-    this.canvases.fetch(place, "link").then(
-      (canvas) => {
-        if (this.wanted !== place) return;
-        this.show(canvas);
-        this.listener.land(place);
-      },
-      (error: Error) => this.listener.complain(error),
-    );
+    this.awaited++;
+    this.canvases
+      .fetch(place, "link")
+      .finally(() => this.awaited--)
+      .then(
+        (canvas) => {
+          if (this.wanted !== place) return;
+          this.show(canvas);
+          this.listener.land(place);
+        },
+        (error: Error) => this.listener.complain(error),
+      );
   }
 
   /** Go to a step's own card, if the step is being followed. With no kernel, go as near as can be. */
