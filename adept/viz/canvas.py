@@ -77,9 +77,9 @@ class Canvas:
 
     def glimpse(self, step: int, room: float) -> dict[str, Any]:
         """As `for_browser`, but quicker: it is right only at one step, on a stage of one width."""
-        fitting = [each for each in _WIDTHS if self.placement.size(each).width <= room]
+        fitting = (each for each in _WIDTHS[::-1] if self.placement.size(each).width <= room)
         drawing = Drawing(self.timeline, self.placement, self._alerts, step)
-        return self._as_sent(drawing, fitting[-1:] or _WIDTHS[:1])
+        return self._as_sent(drawing, [next(fitting, _WIDTHS[0])])
 
     def _as_sent(self, drawing: Drawing, widths: Sequence[float]) -> dict[str, Any]:
         scene, timeline, picture = self.scene, self.timeline, drawing.picture

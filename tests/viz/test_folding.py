@@ -69,8 +69,12 @@ def test_scopes_fold():
 
 def test_loops_fold_by_iteration():
     view = viz.backward(scenarios.scalar_mlp(adept)[0])
-    assert sum(name.startswith("loop ×4") for name in names(view)) >= 2  # one for each layer
+    assert [name for name in names(view) if "iteration" in name or "loop" in name] == [
+        f"iteration {n}" for n in (1, 2, 3)
+    ]
     view = viz.backward(scenarios.recurrent(adept, 2000)[0])
+    assert {"loop ×2000", "w_rec"} <= set(names(view))
+    view.enter("loop")
     assert {"iterations 1–200", "w_rec"} <= set(names(view))
     assert len(view._scene) + len(view._esm) + len(view._css) < 2_000_000
     view.expand("iteration 777")

@@ -7,7 +7,7 @@ import pytest
 
 import adept
 from adept import nn, viz
-from tests.viz.looking import all_text, ask, card, cards, names, plain, step_text
+from tests.viz.looking import all_text, ask, cards, names, plain, step_text
 
 pytestmark = pytest.mark.usefixtures("recording")
 WIDE = 2100
@@ -62,10 +62,11 @@ def test_folded_leaves_turn_red_for_one_that_is_hidden():
     many, scale = leaves(200), adept.ones(400)
     scale[2] = float("inf")
     svg = viz.graph((adept.cat(many) * scale).sum()).svg()
-    assert card(svg, "many[0–49]")["grad_text"] == card(svg, "many[50–99]")["grad_text"]
+    first, second, *_ = (each for each in cards(svg) if each["op"] == "leaves")
+    assert first["grad_text"] == second["grad_text"]
     drawn = {each.partition('"')[0]: each for each in svg.split('data-name="')}
     red = 'stroke="#c81552" stroke-width'
-    assert red in drawn["many[0–49]"] and red not in drawn["many[50–99]"]
+    assert red in drawn[first["name"]] and red not in drawn[second["name"]]
 
 
 def nested(depth, op_at_each_level=True):

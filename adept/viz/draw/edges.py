@@ -134,6 +134,10 @@ def _free_spot(
     It is on the edge if it can be. Between cards that stand close, it goes above or below them.
     """
     points = _label_points(layout.paths[edge])
+    xs, ys = zip(*points)
+    left, top = min(xs) - width, min(ys) - _FARTHEST_LABEL - PILL_HEIGHT
+    around = Box(left, top, max(xs) + width - left, max(ys) + min(ys) - 2 * top)
+    taken = list(filter(around.overlaps, taken))
     lifts = (0, -_LIFT, _LIFT) if on_the_line else (-_LIFT, _LIFT, 0)
     lifted = ((point, lift) for lift in lifts for point in points[:60])
     away = ((points[0], side * far) for far in range(20, _FARTHEST_LABEL, 3) for side in (-1, 1))

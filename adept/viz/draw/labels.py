@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterable
 
 from adept.records.data import DeviceName
@@ -19,6 +20,7 @@ from adept.viz.scene.groups import Group, Item
 from adept.viz.scene.scene import Card, Edge, Port, Scene
 from adept.viz.scene.timeline import CardPhase, cut_by
 
+_LIBRARY = re.compile(r"^(adept|torch|F)\.(?=\w+\()")  # a card has better use for the room
 _BACK = {"packed": "unpacked", "offloaded": "reloaded", "recomputed": "recomputed"}
 
 
@@ -42,7 +44,7 @@ def title(scene: Scene, card: Card) -> str:
     around = list(scene.outline.ancestors((card.host or card).item))
     if card.host is not None and card.host.group is not None:
         around.insert(0, card.host.group)
-    return within(full_name(scene.model, card.item, card.value), around)
+    return _LIBRARY.sub("", within(full_name(scene.model, card.item, card.value), around))
 
 
 def expression_text(scene: Scene, card: Card) -> str:

@@ -66,7 +66,10 @@ def trail(outline: Outline, opened: Opened, item: Item) -> list[Group]:
 
 
 def tells_nothing(outline: Outline, opened: Opened) -> bool:
-    return count_cards(outline.root, opened) < _TOO_FEW
+    """Whether it has very few cards, or nearly all the work is in one that is no stack."""
+    items = list(visible(outline.root, opened))
+    groups = (each for each in items if isinstance(each, Group) and not _is_stack([each]))
+    return len(items) < _TOO_FEW or any(each.ops > 0.9 * outline.root.ops for each in groups)
 
 
 def first_views(outline: Outline, is_lesson: bool) -> list[Opened]:
