@@ -14,6 +14,11 @@ export class Message {
     this.root.textContent = text;
   }
 
+  /** Take back what is held, but not what was flashed since. */
+  release(): void {
+    if (this.timer === undefined) this.hold("");
+  }
+
   /** Take back what was flashed, but not what is held. */
   withdraw(): void {
     if (this.timer !== undefined) this.hold("");

@@ -8,7 +8,7 @@ import { Viewer } from "./viewer";
 const render: Render<Traits> = ({ model, el }) => {
   const host = new KernelHost(model, el);
   const viewer = new Viewer(host);
-  host.onStatus = (text) => viewer.message.hold(text);
+  host.onStatus = (text) => (text ? viewer.message.hold(text) : viewer.message.release());
   const load = () => {
     const state = {
       step: model.get("step"),
