@@ -86,6 +86,15 @@ def test_the_widget_can_turn_to_reverse_mode():
     assert "Back through y" in plain(ask(view, "backward:1")["html"])
 
 
+@pytest.mark.parametrize("steps", ["ops", "lines"])
+def test_tangents_follow_a_changed_input(steps):
+    x1, x2 = leaf(2.0), leaf(5.0)
+    y = x1.log() + x1 * x2 - x2.sin()
+    view = viz.backward(y, wrt=x1, steps=steps)
+    view.set("x1", 4.0)
+    assert "∂y/∂x₁ = 5.25" in said(view, view.steps)
+
+
 def test_a_worksheet_has_no_tangents(tmp_path):
     figure = viz.graph(survey(), wrt="x1", blank=True)
     for text in (figure.svg(), *(path.read_text() for path in figure.save_steps(tmp_path))):

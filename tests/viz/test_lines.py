@@ -62,6 +62,12 @@ def test_layers_are_steps_and_so_is_a_folded_block():
     ]
 
 
+def test_a_folded_block_goes_by_its_class():
+    model = nn.Sequential(nn.Sequential(nn.Linear(2, 3), nn.Tanh()), nn.Linear(3, 1))
+    view = lines(model(adept.ones(4, 2)).sum(), depth=0)
+    assert "Sequential(" in plain(ask(view, "forward:1")["html"])
+
+
 def test_each_turn_and_each_call_of_a_function_is_a_step():
     def twice(x):
         return w * 2 + x

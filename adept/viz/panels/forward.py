@@ -11,6 +11,7 @@ from adept.viz.draw.readings import value_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import join, tag
 from adept.viz.model.expressions import as_text, expression
+from adept.viz.model.lines.line_op import LineOp
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import parts, source
@@ -68,7 +69,10 @@ class ForwardPanel(Panel):
             return ["Only the inputs and parameters have values yet."]
         if self.model.is_lesson and len(self.results) == 1:
             return [self._worked(self.call, self.results[0])]
-        applied = f"{self.call.op.name}({self._listed(self._operands)})"
+        op = self.call.op
+        applied = (
+            f"{op.label if isinstance(op, LineOp) else op.name}({self._listed(self._operands)})"
+        )
         if self.error:
             return [applied, self.error]
         return [f"{applied} → {self._listed(self.call.results)}"]
