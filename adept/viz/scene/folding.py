@@ -136,7 +136,17 @@ def to_enter(outline: Outline, path: str) -> Group:
 
 def expanded(outline: Outline, opened: Opened, groups: Iterable[Group]) -> Opened:
     """`opened` with `groups`, and whatever they are hidden in."""
-    return opened.union(*([group, *outline.ancestors(group)] for group in groups))
+    return opened.union(
+        *([group, *outline.ancestors(group), *_few_stretches(group)] for group in groups)
+    )
+
+
+def _few_stretches(group: Group) -> Opened:
+    """They open with it: a short group has stretches only once a canvas has had to make room."""
+    stretches = frozenset(each for each in group.walk() if each.is_stretch)
+    if count_cards(group, stretches) > _MOST_AT_FIRST:
+        return frozenset()
+    return stretches.intersection(group.children)
 
 
 def collapsed(opened: Opened, groups: Iterable[Group]) -> Opened:
