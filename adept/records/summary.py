@@ -20,7 +20,7 @@ _BINNED_AT_ONCE = 1 << 16  # each takes some forty bytes meanwhile
 _RARE = 10  # at most one element in so many
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Summary:
     """What is shown of an array. Mean, spread, norm and range are those of the finite elements."""
 

@@ -227,5 +227,5 @@ def test_ops_formulas_compile(tmp_path):
         if total is not None:
             model = ViewModel(pass_from(total))
             tables.append(Tracer(model, model.record.calls, None).traces())
-    lines = {latex._Math().statement(r): r for each in tables for trace in each for r in trace.rows}
+    lines = {latex._MATH.statement(r): r for each in tables for trace in each for r in trace.rows}
     compiled(latex.document([Trace("all", "value", list(lines.values()))]), tmp_path)

@@ -27,6 +27,9 @@ def _constant(value: float, digits: int) -> str:
     return f"{value:.{digits}g}".replace("-", "−")
 
 
+_as_text = PlainText(_constant).write
+
+
 def tensor_of(data: Data) -> Tensor:
     placed = data.placed()
     if placed is None:
@@ -106,11 +109,13 @@ class Step:
     @property
     def formula(self) -> str:
         """The chain rule, with a line for each input in `contributions`. L is the loss."""
-        call, write = self._record.call, PlainText(_constant).write
+        call = self._record.call
         reached = {value for value, data in zip(call.outputs, self._record.upstream) if data}
         naming = Naming(Symbol("L"), self._names.name, lambda value: value.id, digits=6)
         shares = (ShareFormula(sent, reached, naming) for sent in self._record.sent)
-        return "\n".join(f"{write(x.gradient(x.value))} += {write(x.share())}" for x in shares)
+        return "\n".join(
+            f"{_as_text(x.gradient(x.value))} += {_as_text(x.share())}" for x in shares
+        )
 
     def _jacobian(self, position: int) -> Placed | None:
         call = self._record.call

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import functools
+import math
 import re
 import unicodedata
 from abc import ABC, abstractmethod
@@ -13,7 +15,6 @@ from adept.records.formulas.phrases import PHRASES
 from adept.records.formulas.tree import (
     COMPARISONS,
     Apply,
-    Field,
     Gradient,
     Number,
     Symbol,
@@ -55,6 +56,8 @@ _INFIX = {
     "+": ("+", Binding.SUM), "-": ("−", Binding.SUM),
     "*": ("×", Binding.PRODUCT), "⊙": ("⊙", Binding.PRODUCT), "@": ("@", Binding.PRODUCT),
 }  # fmt: skip
+_PLAIN_INFIX = _INFIX.keys() - {"=", "and"}
+_TOLD = {"words", "let", *PHRASES}
 
 
 class Notation(ABC):
@@ -62,6 +65,10 @@ class Notation(ABC):
 
     def __init__(self, digits: Callable[[float, int], str]) -> None:
         self._digits = digits
+        # Most of the leaves come again, in the same step or in the next.
+        self._symbol = functools.lru_cache(256)(self._new_symbol)
+        self._gradient = functools.lru_cache(256)(self._new_gradient)
+        self._number = functools.lru_cache(256)(self._new_number)
 
     @abstractmethod
     def number(self, text: str) -> str: ...
@@ -109,27 +116,26 @@ class Notation(ABC):
     def write(self, tree: Tree) -> str:
         return self.piece(tree).written
 
-    def held(self, piece: Piece, least: Binding, *, follows: bool = False) -> str:
+    def held(self, piece: Piece, least: int, *, follows: bool = False) -> str:
         """In brackets, unless it binds that tightly. `follows` is for a right-hand operand."""
         is_loose = piece.binding < least or (piece.is_negative if follows else piece.is_open)
         return self.brackets(piece.written) if is_loose else piece.written
 
     def piece(self, tree: Tree) -> Piece:
-        match tree:
-            case Number():
-                return self._number(tree)
-            case Text(text):
-                return Piece(self.words(text))
-            case Field(key):
-                return Piece(self.name(str(key)))
-            case Symbol("pi", None):
-                return Piece(self.name("π"))
-            case Symbol(name):
-                binding = Binding.POWER if name.endswith(_RAISED) else Binding.ATOM
-                return Piece(self.name(name), binding if grouped(name) == name else Binding.CHOICE)
-            case Gradient(root, of):
-                names = (self.name(differential(each.name)) for each in (root, of))
-                return Piece(self.gradient(*names), Binding.FRACTION)
+        if isinstance(tree, Apply):
+            return self._applied(tree)
+        if isinstance(tree, Symbol):
+            return self._symbol("π" if tree.name == "pi" and tree.value is None else tree.name)
+        if isinstance(tree, Number):
+            return self._number(tree.value, tree.digits, math.copysign(1, tree.value))
+        if isinstance(tree, Gradient):
+            return self._gradient(tree.root.name, tree.of.name)
+        return Piece(self.words(tree.text) if isinstance(tree, Text) else self.name(str(tree.key)))
+
+    def _applied(self, tree: Apply) -> Piece:
+        function, operands = tree.function, tree.operands
+        if function in _PLAIN_INFIX and len(operands) == 2:
+            return self._infix(function, *operands)
         if (told := sentence(tree)) is not None:
             parts = (self.words(x) if isinstance(x, str) else self.in_words(x) for x in told)
             return Piece(self.row(*parts), Binding.WORDS)
@@ -141,8 +147,17 @@ class Notation(ABC):
         is_loose = piece.binding < Binding.OR and not is_definition(tree)
         return self.brackets(piece.written) if is_loose else piece.written
 
-    def _number(self, number: Number) -> Piece:
-        text = self._digits(number.value, number.digits)
+    def _new_symbol(self, name: str) -> Piece:
+        binding = Binding.POWER if name.endswith(_RAISED) else Binding.ATOM
+        return Piece(self.name(name), binding if grouped(name) == name else Binding.CHOICE)
+
+    def _new_gradient(self, root: str, of: str) -> Piece:
+        names = self.name(differential(root)), self.name(differential(of))
+        return Piece(self.gradient(*names), Binding.FRACTION)
+
+    def _new_number(self, value: float, digits: int, sign: float) -> Piece:
+        """`sign` keeps −0 apart from 0 in the cache."""
+        text = self._digits(value, digits)
         is_negative = text.startswith("−")
         binding = Binding.FRACTION if is_negative or "e" in text else Binding.ATOM
         return Piece(self.number(text), binding, is_negative)
@@ -176,7 +191,7 @@ class Notation(ABC):
 
     def _infix(self, function: str, a: Tree, b: Tree) -> Piece:
         sign, binding = _INFIX[function]
-        left, right, tighter = self.piece(a), self.piece(b), Binding(binding + 1)
+        left, right, tighter = self.piece(a), self.piece(b), binding + 1
         is_comparison = binding == Binding.COMPARISON
         least = tighter if is_comparison or _mixes_products(function, a) else binding
         if binding == Binding.SUM:  # a Σ ends at the next + or −
@@ -247,7 +262,7 @@ def is_definition(tree: Tree) -> bool:
 
 def sentence(tree: Tree) -> list[str | Tree] | None:
     """The words and the formulas between them, if `tree` is told in words."""
-    told = _told(tree)
+    told = _told(tree) if isinstance(tree, Apply) and tree.function in _TOLD else None
     if told is None:
         return None
     # A clause that only follows what it is about needs no brackets around that.
@@ -301,7 +316,7 @@ def _outermost(tree: Tree) -> str:
 
 def _mixes_products(function: str, operand: Tree) -> bool:
     """Python reads `a * b @ c` from the left, but people do not."""
-    return {function, _outermost(operand)} == {"⊙", "@"}
+    return function in "⊙@" and {function, _outermost(operand)} == {"⊙", "@"}
 
 
 def _regroups(function: str, right: Tree) -> bool:

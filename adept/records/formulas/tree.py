@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -79,7 +80,9 @@ def nodes(tree: Tree) -> Iterator[Tree]:
 def rewritten(tree: Tree, change: Callable[[Tree], Tree]) -> Tree:
     """With `change` applied to each node, from the leaves up."""
     if isinstance(tree, Apply):
-        tree = Apply(tree.function, tuple([rewritten(each, change) for each in tree.operands]))
+        operands = [rewritten(each, change) for each in tree.operands]
+        if not all(map(operator.is_, operands, tree.operands)):
+            tree = Apply(tree.function, tuple(operands))
     return change(tree)
 
 

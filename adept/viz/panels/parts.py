@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
@@ -82,7 +83,7 @@ def _figure(tile: Tile, digits: int) -> Markup:
     elif tile.is_small:
         shown = _matrix(tile, summary, digits)
     else:
-        shown = _heat_map(tile, summary)
+        shown = _heat_map(summary, tile.transposed)
     return tag("figure", shown, tag("figcaption", tile.caption))
 
 
@@ -98,8 +99,9 @@ def _matrix(tile: Tile, summary: Summary, digits: int) -> Markup:
     return tag("table", rows, class_="adept-matrix")
 
 
-def _heat_map(tile: Tile, summary: Summary) -> Markup:
-    cells = levels(tile.grid, summary.peak)
+@functools.lru_cache(maxsize=32)  # what one step sends, the next shows for each of its inputs
+def _heat_map(summary: Summary, transposed: bool) -> Markup:
+    cells = levels(Tile(summary, "", transposed).grid, summary.peak)
     rows, columns = cells.shape
     cell = min(16, 56 / rows)
     return tag(

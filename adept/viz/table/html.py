@@ -37,6 +37,9 @@ class _Html(Barred):
         return tag("span", stem, style="text-decoration:overline") + indices
 
 
+_HTML = _Html()
+
+
 def html(traces: Sequence[Trace]) -> Markup:
     headings = (
         (tag("th", trace.heading, style=_FORMULA), tag("th", trace.amounts, style=_AMOUNT))
@@ -62,7 +65,7 @@ def html(traces: Sequence[Trace]) -> Markup:
 def _cells(trace: Trace, row: Row | None) -> Markup:
     kind = "adept-derivative" if trace.is_derivative else None
     return join(
-        tag("td", row and Markup(_Html().statement(row)), style=_FORMULA),
+        tag("td", row and Markup(_HTML.statement(row)), style=_FORMULA),
         tag("td", row and _amount(row.amount), class_=kind, style=_AMOUNT),
     )
 

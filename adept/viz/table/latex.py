@@ -127,10 +127,13 @@ class _Math(Barred):
         return rf"\sqrt{{{inside}}}" if is_short else rf"\surd ({inside})"
 
 
+_MATH, _PLAIN = _Math(), RowText()
+
+
 def _amount(amount: Amount) -> str:
     if isinstance(amount, str):
-        return f"${_Math().number(amount)}$" if amount else r"\rule[-2pt]{6em}{.3pt}\rule{0pt}{4ex}"
-    rows = r" \\ ".join(" & ".join(map(_Math().number, row)) for row in amount.rows)
+        return f"${_MATH.number(amount)}$" if amount else r"\rule[-2pt]{6em}{.3pt}\rule{0pt}{4ex}"
+    rows = r" \\ ".join(" & ".join(map(_MATH.number, row)) for row in amount.rows)
     columns = "@{}" + "r" * len(amount.rows[0]) + "@{}"
     return rf"$\left[\begin{{array}}{{{columns}}} {rows} \end{{array}}\right]$"
 
@@ -150,7 +153,7 @@ def _formula_widths(traces: Sequence[Trace], page: int) -> list[int] | None:
         max(len(trace.amounts), *(_amount_width(row.amount) for row in trace.rows)) + 2 * _GAP
         for trace in traces
     )
-    wanted = [max(len(RowText().statement(row)) for row in trace.rows) + 6 for trace in traces]
+    wanted = [max(len(_PLAIN.statement(row)) for row in trace.rows) + 6 for trace in traces]
     least = max(_LEAST_FORMULA, max(wanted) // 3 if page == _UPRIGHT else 0)
     most = next((n for n in range(page, 0, -1) if sum(min(n, each) for each in wanted) <= room), 0)
     return [min(most, each) for each in wanted] if most >= least else None
@@ -168,7 +171,7 @@ def _longtable(traces: Sequence[Trace], page: int) -> str:
     ]
     for line in itertools.zip_longest(*(trace.rows for trace in traces)):
         cells = (
-            f"${_Math().statement(row)}$ & {_amount(row.amount)}" if row else " & " for row in line
+            f"${_MATH.statement(row)}$ & {_amount(row.amount)}" if row else " & " for row in line
         )
         lines.append(" & ".join(cells) + r" \\ \noalign{\smallskip}")
     return "\n".join([*lines, r"\end{longtable}"])
