@@ -86,6 +86,7 @@ def backward(
     steps: str = "ops",
     wrt: Tensor | str | None = None,
     tangent: Any = None,
+    quiz: bool = False,
 ) -> BackwardView:
     """A widget that steps through the backward pass from `root`. It changes no `.grad`.
 
@@ -93,12 +94,15 @@ def backward(
     start open; None folds to fit. `direction` is "LR", "TB", "RL" or "BT". Given a trace, it goes
     back through the ops of one `stage`: through stage 1, that is the second derivative.
     `inside` is the group to show first, such as "blocks.3.attn". Numbers have `digits` digits.
+    With `quiz`, each step asks for its gradient first.
     Given what `check_grads` returned, it opens at the first mistake.
     `steps`, `wrt` and `tangent` are as for `graph`.
     """
     from adept.viz.widget import BackwardView  # figures alone need no ipywidgets
 
-    options = Options(depth=depth, direction=direction, inside=inside, digits=digits, steps=steps)
+    options = Options(
+        depth=depth, direction=direction, inside=inside, digits=digits, steps=steps, quiz=quiz
+    )
     with collector_paused():
         record = pass_of(root, seed_of(root, gradient, wrt), stage, to_step=True)
         shown = present(record, options, wrt, tangent)
@@ -122,6 +126,7 @@ def graph(
     wrt: Tensor | str | None = None,
     tangent: Any = None,
     blank: bool = False,
+    quiz: bool = False,
 ) -> Figure:
     """A picture of the backward pass from `root`, to display or save. It changes no `.grad`.
 
@@ -130,6 +135,7 @@ def graph(
     A root that is not a scalar needs `gradient`. Given a trace, it shows the ops of one `stage`:
     stage 1 is what backward itself ran. `inside` is the group to show, such as "blocks.3.attn".
     Numbers have `digits` significant digits. `blank` leaves the gradients out, for a worksheet.
+    With `quiz` it is that worksheet, and saved as .html it asks for each gradient and checks it.
     `steps="lines"` makes one step of each source line, innermost scope, or card that `depth` folds.
     `wrt` shows forward mode from a scalar, an element such as `W[0, 1]`, or the name of one; or
     from a whole tensor, along a `tangent` of its shape.
@@ -140,7 +146,8 @@ def graph(
         inside=inside,
         digits=digits,
         steps=steps,
-        blank=blank,
+        blank=blank and not quiz,
+        quiz=quiz,
         is_figure=True,
     )
     with collector_paused():

@@ -65,8 +65,9 @@ class Atlas:
             if not any(map(outline.divide, crowded)):
                 return atlas
 
-    def refolded(self, opened: folding.Opened) -> Atlas:
-        return Atlas(self.model, self.outline, self._alerts, opened, self.direction, self._height)
+    def refolded(self, opened: folding.Opened, model: ViewModel | None = None) -> Atlas:
+        model = model or self.model
+        return Atlas(model, self.outline, self._alerts, opened, self.direction, self._height)
 
     def canvas(self, group: Group, backward: bool) -> Canvas:
         if (group, backward) not in self._canvases:

@@ -16,6 +16,7 @@ from adept.viz.draw.placement import Placement, Room
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.scene import folding
 from adept.viz.scene.groups import Group
+from adept.viz.scene.quiz import QuizTimeline
 from adept.viz.scene.scene import Card
 from adept.viz.scene.timeline import timeline_for
 
@@ -37,7 +38,8 @@ class Canvas:
         self.placement, self.trail, self._alerts = placement, trail, alerts
         self.scene = scene = placement.scene
         self.model, self.group = scene.model, scene.group
-        self.timeline = timeline_for(scene, backward)
+        is_quiz = backward and self.model.options.quiz
+        self.timeline = QuizTimeline(scene) if is_quiz else timeline_for(scene, backward)
 
     @functools.cached_property
     def _drawing(self) -> Drawing:
@@ -75,7 +77,7 @@ class Canvas:
         is_large = len(self.placement.shapes) > _MOST_CARDS_TO_REWRAP
         return self._as_sent(self._drawing, [self.natural_width] if is_large else _WIDTHS)
 
-    def glimpse(self, step: int, room: float) -> dict[str, Any]:
+    def glimpse(self, step: float, room: float) -> dict[str, Any]:
         """As `for_browser`, but quicker: it is right only at one step, on a stage of one width."""
         fitting = (each for each in _WIDTHS[::-1] if self.placement.size(each).width <= room)
         drawing = Drawing(self.timeline, self.placement, self._alerts, step)

@@ -47,13 +47,17 @@ class Figure:
         if step is not None:
             check_step(step, shown.timeline.count)
             step = int(step)
-        self._shown, self._step, self._theme, self._colour = shown, step, theme, colour
+        self._paged, self._step, self._theme, self._colour = shown, step, theme, colour
         self._follows_page = follows_page  # in a notebook; a file has no page to follow
+
+    @property
+    def _shown(self) -> Presentation:
+        return self._paged.still
 
     @property
     def steps(self) -> int:
         """How many steps the pass has."""
-        return self._shown.timeline.count
+        return self._paged.timeline.count
 
     def svg(self) -> str:
         """The picture as the text of a standalone SVG file."""
@@ -120,10 +124,13 @@ class Figure:
             return WRITERS[kind](self._traces())
         if kind == "dot":
             return str(self.to_graphviz().source)
-        if kind == "html" and self._shown.model.options.blank:
-            raise ValueError("A page that steps would give the gradients away. Leave out blank.")
+        if kind == "html" and self._paged.model.options.blank:
+            raise ValueError(
+                "A page that steps would give the gradients away. For one that asks for them, "
+                "use quiz=True or --quiz in place of blank."
+            )
         if kind == "html":
-            return page.html(self._shown, self._step, self._theme, self._colour)
+            return page.html(self._paged, self._step, self._theme, self._colour)
         if kind == "png":
             return still.png(self.svg())
         return still.pdf(self.svg()) if kind == "pdf" else self.svg()

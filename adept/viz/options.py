@@ -34,11 +34,14 @@ class Options:
     steps: str = "ops"
     wrt: Direction | None = None
     blank: bool = False
+    quiz: bool = False
     is_figure: bool = False  # rather than a widget, which has a window to fit
 
     def __post_init__(self) -> None:
         check_choice("direction", self.direction, DIRECTIONS)
         check_choice("steps", self.steps, ("ops", "lines"))
+        if self.quiz and self.wrt is not None:
+            raise ValueError("A quiz asks for the gradients of backward, so it takes no wrt.")
         if self.depth is not None and not is_count(self.depth):
             raise ValueError(
                 f"depth is how many levels to open: 0 or more, or None; not {self.depth!r}."

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+import functools
 from typing import Any
 
 from adept.records.passes import Pass
@@ -64,6 +67,16 @@ class Presentation:
         inside = groups.get(self.inside.path, atlas.outline.root)
         return Presentation(atlas, banners, inside, self._backward)
 
+    @functools.cached_property
+    def still(self) -> Presentation:
+        """What pictures are made of. They cannot ask, so those of a quiz are its worksheet."""
+        if not self.model.options.quiz:
+            return self
+        model = copy.copy(self.model)
+        model.options = dataclasses.replace(model.options, quiz=False, blank=True)
+        atlas = self.atlas.refolded(self.opened, model)
+        return Presentation(atlas, self.banners, self.inside, self._backward)
+
     def canvas(self, group: Group) -> Canvas:
         return self.atlas.canvas(group, self._backward)
 
@@ -86,6 +99,7 @@ class Presentation:
             "mode": self.mode,
             "hasBackward": self.model.has_backward,
             "hasTensors": any(value.shape for value in self.model.record.values),
+            "isQuiz": self.model.options.quiz and timeline.is_backward,
             "steps": timeline.count,
             **self.current.for_browser(),
             "canvases": [self.canvas(group).for_browser() for group in self._nearby()],

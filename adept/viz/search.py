@@ -35,7 +35,8 @@ _TROUBLE = _Target("trouble", "The next inf or NaN gradient", "", ("inf", "NaN")
 def targets(model: ViewModel, outline: Outline, backward: bool) -> list[dict[str, Any]]:
     """All that the search box can find, each with its places in the order of their steps."""
     steps = model.flow.step_of if backward else model.call_numbers
-    places: dict[_Target, list[_Place]] = {_TROUBLE: _trouble(model)} if backward else {}
+    tells = backward and not model.options.quiz
+    places: dict[_Target, list[_Place]] = {_TROUBLE: _trouble(model)} if tells else {}
     for found in (_groups(outline, steps), _calls(model, steps), _tensors(model, steps, backward)):
         for target, place in found:
             places.setdefault(target, []).append(place)

@@ -37,9 +37,9 @@ def asked_input(model: ViewModel, experiment: Experiment, request: dict[str, Any
 
 def frame(shown: Presentation, experiment: Experiment, request: dict[str, Any]) -> dict[str, Any]:
     """All that is in sight in the middle of a drag, and nothing else."""
-    model, step = shown.model, request["step"]
+    model, step = shown.model, request["step"]  # half a step short while a quiz asks
     value = model.record.values[request["value"]]
-    questions = [f"{shown.mode}:{step}", f"inspect:{request['value']}"]
+    questions = [f"{shown.mode}:{math.ceil(step)}", f"inspect:{request['value']}"]
     questions += answers.about_elements(model, value)
     return {
         "canvas": shown.current.glimpse(step, request["width"]),

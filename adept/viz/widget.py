@@ -185,7 +185,7 @@ class BackwardView(WidgetWithStill):
 
     def _stand_in(self) -> dict[str, str]:
         with self._lock:
-            drawing = still.drawing(self._shown.current, None, "step")
+            drawing = still.drawing(self._shown.still.current, None, "step")
             return outputs.stand_in(drawing, self._shown.description, self._still)
 
     def __repr__(self) -> str:

@@ -98,7 +98,7 @@ export class Camera {
     this.apply(true);
   }
 
-  private sees([x, y, width, height]: Box): boolean {
+  sees([x, y, width, height]: Box): boolean {
     const [left, top] = [x * this.scale + this.x, y * this.scale + this.y];
     const [right, bottom] = [left + width * this.scale, top + height * this.scale];
     return left >= 0 && top >= 0 && right <= this.width && bottom <= this.height;

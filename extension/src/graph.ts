@@ -31,12 +31,15 @@ export class Graph {
   private interest = -1;
   private pulseFrame = 0;
 
-  constructor() {
+  constructor(onResize: () => void) {
     this.world.append(this.under, this.nodes, this.over, this.pulses);
     this.svg.append(this.world);
     this.svg.setAttribute("role", "group");
     this.root.append(this.svg);
-    this.camera = new Camera(this.root, this.world, () => this.arrange());
+    this.camera = new Camera(this.root, this.world, () => {
+      this.arrange();
+      onResize();
+    });
   }
 
   load(canvas: Canvas, step: number, interest: Card | undefined): void {
@@ -49,14 +52,15 @@ export class Graph {
       card.setAttribute("role", "button");
       this.cardSlots.push(this.slot(card.dataset.stateSlot, (is) => (card.dataset.state = is)));
     }
-    this.interest = canvas.cards.indexOf(interest ?? cardAt(canvas, Math.max(step, 1))!);
+    this.interest = canvas.cards.indexOf(interest ?? cardAt(canvas, Math.ceil(step || 1))!);
     this.arrange();
   }
 
+  /** A quiz asks half a step before each step. */
   showStep(step: number): void {
     this.step = step;
     this.draw();
-    const index = this.canvas.cards.indexOf(cardAt(this.canvas, Math.max(step, 1))!);
+    const index = this.canvas.cards.indexOf(cardAt(this.canvas, Math.ceil(step || 1))!);
     if (index >= 0) this.bringIntoSight(index, this.neighbourhood(index));
     cancelAnimationFrame(this.pulseFrame);
     this.pulseFrame = requestAnimationFrame(() => this.sendPulses());
@@ -90,6 +94,13 @@ export class Graph {
     card.classList.add("adept-landed");
     this.bringIntoSight(index);
     if (!prefersStillness()) card.animate({ opacity: [1, 0.25, 1, 0.25, 1] }, 700);
+  }
+
+  /** Where a card has room for a quiz's box, if one in sight has. */
+  get answerPlace(): Element | null {
+    const place = this.nodes.querySelector(".adept-answer-place");
+    const box = this.layout?.boxes[Number(place?.closest<SVGElement>(".adept-node")!.dataset.card)];
+    return box && this.camera.sees(box) ? place : null;
   }
 
   describe(index: number): string {

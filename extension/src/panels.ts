@@ -3,6 +3,7 @@ import { cardAt } from "./cards";
 import { element, setMarkup } from "./dom";
 import { Inspector } from "./inspector";
 import type { Canvas, Card, Host, Scene, State, StepAnswer } from "./protocol";
+import { Quiz } from "./quiz";
 import { Source } from "./source";
 
 /** What is under the graph: the step's explanation, one tensor, and the memory in use. */
@@ -12,6 +13,7 @@ export class Panels {
   readonly answers: Answers;
   readonly inspector: Inspector;
   readonly source: Source;
+  readonly quiz: Quiz;
   private context = element("div", { class: "adept-context" });
   private text = element("div");
   private explanation = element(
@@ -29,10 +31,13 @@ export class Panels {
     host: Host,
     onAnswer: () => void,
     private speak: (text: string) => void,
+    goTo: (step: number) => void,
   ) {
     this.answers = new Answers(host, onAnswer);
     this.inspector = new Inspector(this.answers);
     this.source = new Source(this.answers);
+    this.quiz = new Quiz(this.answers, goTo);
+    this.explanation.prepend(this.quiz.root, this.quiz.reply);
     this.root.append(this.explanation, this.inspector.root);
   }
 
@@ -50,6 +55,12 @@ export class Panels {
   }
 
   show(scene: Scene, canvas: Canvas, { step, selected }: State): void {
+    this.context.hidden = this.text.hidden = this.quiz.isAsking;
+    if (this.quiz.isAsking)
+      return this.inspector.show(
+        selected >= 0 ? selected : (this.quiz.question?.focus ?? -1),
+        step,
+      );
     const card = cardAt(canvas, step);
     const across = card?.span?.[1] === step ? card.across : null;
     const whole = this.whole && across !== null;

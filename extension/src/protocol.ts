@@ -1,4 +1,5 @@
 /** What Python sends, and what it can be asked. All markup arrives escaped and ready to insert. */
+import type { Question } from "./judging";
 
 export type Timeline<T> = [fromStep: number, content: T][];
 export type Span = [first: number, last: number];
@@ -84,6 +85,7 @@ export interface Scene extends Canvas {
   edition?: number;
   touch?: { inputs: Record<number, Input>; isChanged: boolean } | null;
   hasTensors: boolean;
+  isQuiz: boolean;
   steps: number;
   /** Those around it and the next to come; in a file, all. */
   canvases: Canvas[];
@@ -133,6 +135,7 @@ export interface StepAnswer extends Html {
   focus: number;
   memory: string;
   spoken: string;
+  quiz?: Question;
 }
 
 export interface InspectAnswer {

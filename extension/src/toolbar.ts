@@ -2,6 +2,7 @@ import { type Actions, ZOOM_STEP } from "./actions";
 import { button, element, svgElement } from "./dom";
 import { Choice, menu, menuGroup, menuItem } from "./menu";
 import type { Mode, Scene } from "./protocol";
+import type { Quiz } from "./quiz";
 
 const ICONS = {
   first: "M1 1h2v10H1zM11 1v10L4 6z",
@@ -51,14 +52,14 @@ export class Toolbar {
   private mode: Choice;
   private fullScreen: HTMLButtonElement;
 
-  constructor(actions: Actions, search: HTMLElement, hasKernel: boolean) {
+  constructor(actions: Actions, search: HTMLElement, hasKernel: boolean, quiz: Quiz) {
     const control = (content: Node | string, label: string, key: string, action: () => void) =>
       button(content, { "aria-label": label, title: `${label} (${key})` }, action);
     const first = control(face(icon("first")), "First step", "Home", () => actions.first());
     const back = control(face(icon("back"), "Back"), "Back", "←", () => actions.back());
     const step = control(face("Step", icon("step")), "Step", "→", () => actions.step());
     const last = control(face(icon("last")), "Last step", "End", () => actions.last());
-    step.classList.add("adept-primary");
+    step.classList.add("adept-primary", "adept-stepper");
     this.folding = [
       control("Over", "Step over the folded card", "O", () => actions.over()),
       control("Out", "Step out of the group", "U", () => actions.out()),
@@ -83,7 +84,10 @@ export class Toolbar {
     this.fullScreen = button("Full screen", {}, () => actions.toggleFullScreen());
     this.fullScreen.hidden = !document.fullscreenEnabled; // as in some hosts' frames
 
-    const moving = [first, back, step, ...this.folding, last, this.player, this.counter];
+    const skipping = [...this.folding, last, this.player];
+    for (const control of skipping) control.classList.add("adept-skipping");
+    const asking = [quiz.checker, quiz.teller];
+    const moving = [first, back, step, ...asking, ...skipping, this.counter, quiz.score];
     const looking = [
       search,
       menu(face("View", icon("menu")), this.mode.root, this.colour.root, zooming),
@@ -108,14 +112,14 @@ export class Toolbar {
     this.counter.dataset.widest = `Step ${all} of ${all}`;
   }
 
-  showStep(step: number, steps: number): void {
+  showStep(step: number, steps: number, isAsking: boolean): void {
     const [now, all] = [step, steps].map((count) => count.toLocaleString("en"));
     this.counter.replaceChildren(
       element("span", {}, element("b", {}, `Step ${now}`), ` of ${all}`),
     );
     // Not `disabled`, which would take the keyboard's focus away from the viewer.
     for (const control of this.backward) control.ariaDisabled = String(step === 0);
-    for (const control of this.onward) control.ariaDisabled = String(step === steps);
+    for (const control of this.onward) control.ariaDisabled = String(step === steps && !isAsking);
   }
 
   showPlaying(playing: boolean): void {

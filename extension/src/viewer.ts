@@ -19,6 +19,7 @@ import type {
   State,
   Target,
 } from "./protocol";
+import type { Quiz } from "./quiz";
 import { Scrubber } from "./scrubber";
 import { Search, type Searched } from "./search";
 import { Sidebar } from "./sidebar";
@@ -52,7 +53,7 @@ export class Viewer implements Actions, Searched {
   private panels: Panels;
   private sidebar: Sidebar;
   private search: Search;
-  private graph = new Graph();
+  private graph = new Graph(() => this.showQuiz());
   private scrubber = new Scrubber((step) => this.jump(step));
   private banners = element("div", { class: "adept-banners" });
   private navigator: Navigator;
@@ -69,10 +70,15 @@ export class Viewer implements Actions, Searched {
 
   constructor(private host: Host) {
     const speak = (text: string) => (this.spoken.textContent = text);
-    this.panels = new Panels(host, () => this.showPanels(), speak);
+    this.panels = new Panels(
+      host,
+      () => this.showPanels(),
+      speak,
+      (step) => this.jump(step),
+    );
     this.sidebar = new Sidebar(host);
     this.search = new Search(this, host);
-    this.toolbar = new Toolbar(this, this.search.root, host.hasKernel);
+    this.toolbar = new Toolbar(this, this.search.root, host.hasKernel, this.quiz);
     this.navigator = new Navigator(host, {
       showCanvas: (canvas) => this.showCanvas(canvas),
       land: (place) => {
@@ -80,7 +86,7 @@ export class Viewer implements Actions, Searched {
         this.graph.mark(cardFor(this.canvas, place));
       },
       complain: (error) => this.message.flash(error.message),
-      step: () => this.state.step,
+      step: () => this.cursor,
     });
     this.ahead = new Ahead(
       host,
@@ -90,7 +96,7 @@ export class Viewer implements Actions, Searched {
       () => this.position,
     );
     this.touch = new Touch(host, this.graph.root, {
-      where: () => ({ step: this.state.step, width: this.graph.root.clientWidth }),
+      where: () => ({ step: this.moment, width: this.graph.root.clientWidth }),
       select: (value) => this.select(value),
       showFrame: (frame) => this.showFrame(frame),
       say: (text) => (text ? this.message.flash(text) : this.message.hold("")),
@@ -114,6 +120,7 @@ export class Viewer implements Actions, Searched {
     });
     this.root.append(this.spoken);
     listenForKeys(this.root, this);
+    this.root.addEventListener("keydown", (event) => this.quiz.catchKey(event), { capture: true });
     this.root.toggleAttribute("data-offline", !host.hasKernel);
     this.root.addEventListener("fullscreenchange", () =>
       this.toolbar.showFullScreen(this.root.matches(":fullscreen")),
@@ -134,6 +141,9 @@ export class Viewer implements Actions, Searched {
     Object.assign(this.state, state);
     this.state.step = Math.min(this.state.step, scene.steps);
     this.panels.load(scene);
+    this.quiz.noteFocus();
+    this.quiz.load(scene.isQuiz, scene.steps, this.state.step);
+    this.root.toggleAttribute("data-quiz", scene.isQuiz);
     this.root.dataset.mode = scene.mode;
     this.root.toggleAttribute("data-tensors", scene.hasTensors);
     this.toolbar.load(scene);
@@ -152,7 +162,9 @@ export class Viewer implements Actions, Searched {
     const { step, selected, inside } = { ...this.state, ...change };
     if (inside !== this.state.inside) this.navigator.visit({ group: inside });
     if (selected !== this.state.selected) this.showSelection(selected);
-    if (step !== this.state.step && step <= this.scene.steps) this.moveTo(step, "follow");
+    if (step === this.state.step || step > this.scene.steps) return;
+    this.quiz.skipTo(step);
+    this.moveTo(step, "follow");
   }
 
   dispose(): void {
@@ -170,7 +182,7 @@ export class Viewer implements Actions, Searched {
   }
 
   back(): void {
-    this.jump(this.state.step - 1);
+    this.jump(this.cursor - 1);
   }
 
   step(): void {
@@ -322,15 +334,32 @@ export class Viewer implements Actions, Searched {
     return this.navigator.canvas;
   }
 
+  private get quiz(): Quiz {
+    return this.panels.quiz;
+  }
+
+  /** The step that is on show; a quiz asks about it before it has run. */
+  private get cursor(): number {
+    return this.state.step + Number(this.quiz.isAsking);
+  }
+
+  private get moment(): number {
+    return (this.state.step + this.cursor) / 2;
+  }
+
   private jump(step: number, move: Move = "follow"): void {
     this.pause();
     this.goTo(step, move);
   }
 
   private goTo(step: number, move: Move): void {
-    const wanted = clamp(step, 0, this.scene.steps);
-    if (wanted === this.state.step && move === "follow") this.navigator.follow(wanted);
-    if (wanted === this.state.step) return;
+    const before = this.moment;
+    const wanted = clamp(this.quiz.admit(step), 0, this.scene.steps);
+    if (wanted === this.state.step && this.moment === before) {
+      if (move === "follow") this.navigator.follow(this.cursor);
+      if (this.quiz.isAsking) this.showPanels();
+      return;
+    }
     // Reported first: showing it may ask the kernel, which sends on what was last reported.
     this.host.report({ step: wanted });
     this.moveTo(wanted, move);
@@ -339,10 +368,10 @@ export class Viewer implements Actions, Searched {
   private moveTo(step: number, move: Move): void {
     this.state.step = step;
     this.panels.turn(move === "over");
-    if (move === "follow") this.navigator.follow(step);
-    else if (move === "over") this.navigator.keepUp(step);
+    if (move === "follow") this.navigator.follow(this.cursor);
+    else if (move === "over") this.navigator.keepUp(this.cursor);
     this.graph.mark(-1);
-    this.graph.showStep(step);
+    this.graph.showStep(this.moment);
     this.showStep();
     this.ahead.look();
   }
@@ -357,7 +386,8 @@ export class Viewer implements Actions, Searched {
     this.state.inside = canvas.group;
     this.root.dataset.inside = canvas.path;
     this.sidebar.showGroup(canvas);
-    this.graph.load(canvas, this.state.step, undefined);
+    this.quiz.noteFocus();
+    this.graph.load(canvas, this.moment, undefined);
     this.graph.select(this.selectedIndex());
     this.showColour();
     this.showPanels();
@@ -367,7 +397,7 @@ export class Viewer implements Actions, Searched {
   private showFrame({ canvas, answers }: Frame): void {
     this.panels.answers.forget();
     this.panels.answers.add(answers);
-    this.graph.load(canvas, this.state.step, undefined);
+    this.graph.load(canvas, this.moment, undefined);
     this.graph.select(this.selectedIndex());
     this.showPanels();
   }
@@ -375,7 +405,8 @@ export class Viewer implements Actions, Searched {
   private showStep(): void {
     const { step } = this.state;
     this.root.dataset.step = String(step);
-    this.toolbar.showStep(step, this.scene.steps);
+    this.root.toggleAttribute("data-asking", this.quiz.isAsking);
+    this.toolbar.showStep(this.cursor, this.scene.steps, this.quiz.isAsking);
     this.scrubber.showStep(step);
     this.sidebar.showStep(step);
     this.showPanels();
@@ -385,8 +416,14 @@ export class Viewer implements Actions, Searched {
     const hadFocus = hasFocus(this.root);
     this.panels.show(this.scene, this.canvas, this.state);
     this.touch.show(this.state.selected);
+    this.showQuiz();
     // The link that was just used may have gone with the old markup.
     if (hadFocus && !hasFocus(this.root)) this.root.focus({ preventScroll: true });
+  }
+
+  private showQuiz(): void {
+    this.quiz.noteFocus();
+    this.quiz.show(this.state.step, this.quiz.isAsking ? this.graph.answerPlace : null);
   }
 
   private showColour(): void {

@@ -47,6 +47,9 @@ class Mistakes:
             for cause, amount, story in self._in_one_share(share):
                 if amount.shape == share.amount.shape:
                     yield Mistake(cause, total - share.amount + amount, story, share.arrival)
+                    if cause == "no_upstream" and len(self._shares) > 1:
+                        alone = f"{story} Then the shares of the other uses add to that."
+                        yield Mistake(cause, amount, alone, share.arrival)
 
     def _sender(self, share: Share) -> str:
         call = share.arrival.call
@@ -56,7 +59,8 @@ class Mistakes:
         shares, count = self._shares, len(self._shares)
         if count < 2:
             return
-        uses = f"{self._name(self._value)} is used {'twice' if count == 2 else f'{count:,} times'}"
+        ever = self._record.flow.expected(self._value)  # a quiz asks before all have come
+        uses = f"{self._name(self._value)} is used {'twice' if ever == 2 else f'{ever:,} times'}"
         rule = "the shares add up, with += and not =."
         for share in self._suspects:
             others = [each for each in shares if each is not share]
@@ -87,14 +91,14 @@ class Mistakes:
                 yield (
                     "no_upstream",
                     summed_to(slope, shape),
-                    f"has the local slope of {call.op.name} without the upstream gradient. "
+                    "has the local slope without the upstream gradient. "
                     f"The chain rule multiplies it by the gradient of {sender}.",
                 )
             yield (
                 "no_slope",
                 summed_to(upstream, shape),
                 f"passes on the gradient of {sender} as it is. "
-                f"The chain rule multiplies it by the local slope of {call.op.name}.",
+                "The chain rule multiplies it by the local slope.",
             )
         if arrival.shape != shape and upstream.size:
             whole = pushed_back(self._record, arrival, [upstream])

@@ -165,6 +165,8 @@ class NodeDrawing(ABC):
         """Its words and colour."""
         if self.model.options.blank and phase.state not in _NO_GRADIENT:
             return "", "muted"
+        if phase.is_asked:
+            return "?", "accent"
         if not phase.stage:
             return _NO_GRADIENT.get(phase.state, "pending"), "muted"
         if phase.is_outdated:
@@ -329,6 +331,9 @@ class CardDrawing(NodeDrawing):
             if not text:  # to be filled in
                 left = PAD + width_of(part, SMALL) + 9
                 reading = _empty(left, y - 12, right - left, 16, "pending")
+            elif text == "?":  # for the quiz's box
+                box = {"x": PAD + 30, "y": y - 13, "width": right - PAD - 26, "height": 19}
+                reading = tag("foreignObject", "", **box, class_="adept-answer-place")
             return join(label(part, PAD, y, SMALL, "muted"), self._handle(reading, part))
         if shape.grid:
             return self._elements(part, summary, text, colour)
@@ -449,7 +454,7 @@ def _reading(
 
 def _empty(x: float, y: float, width: float, height: float, reading: str) -> Markup:
     """Dashed while something is still to come; struck through if nothing will."""
-    pending = reading in ("pending", "adding up", "")
+    pending = reading in ("pending", "adding up", "", "?")
     path = f"M{x:.1f} {y}h{width:.1f}v{height}h-{width:.1f}z"
     if reading in _NO_GRADIENT.values():
         path += f"m0 {height}l{width:.1f} -{height}"

@@ -56,6 +56,7 @@ class EdgeDrawing:
         texts = [" and ".join(map(readings, self._carried(phase))) for phase in self.phases]
         if model.options.blank:
             texts = [text and _BLANK for text in texts]
+        texts = ["?" if phase.is_asked else text for phase, text in zip(self.phases, texts)]
         spot = None
         if any(texts):
             width = max(map(pill_width, texts))

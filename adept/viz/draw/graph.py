@@ -32,7 +32,7 @@ class Drawing:
         timeline: Timeline,
         placement: Placement,
         alerts: Mapping[Value, str],
-        only_step: int | None = None,
+        only_step: float | None = None,
     ) -> None:
         """`alerts` has the colour for each value that a diagnosis points at."""
         self._placement, self._scene = placement, timeline.scene
@@ -67,7 +67,7 @@ class Drawing:
         inside = f", inside {scene.group.path}" * bool(scene.group.path)
         self.picture = Picture(f"{what} {names}{inside}: {wording.counted(timeline.count, 'step')}")
         self.picture.cards = join(card.draw(self.picture, strength) for card in cards)
-        if norms:
+        if norms and not model.options.quiz:
             ends = (wording.number(end, 2) for end in (least, most))
             self.picture.legend = "Gradient norm, on a log scale: pale is {}, deep is {}".format(
                 *ends

@@ -14,7 +14,7 @@ from adept.viz.layout.sheet import Box
 
 COLOUR_MODES = ("step", "gradient", "device")
 
-SlotContents = list[tuple[int, str]]  # (from this step on, content), starting at step 0
+SlotContents = list[tuple[float, str]]  # (from this step on, content), starting at step 0
 
 # Users' text cannot pose as any of these, as its quotes and brackets are escaped.
 _SLOT = re.compile(r'<g data-slot="(\d+)"(?: data-layer="(\w+)")?></g>|data-state-slot="(\d+)"')
@@ -38,7 +38,7 @@ class Picture:
         self.legend = ""  # for colouring by gradient size
         self.timelines: list[SlotContents] = []
 
-    def timeline(self, changes: Iterable[tuple[int, str]]) -> int:
+    def timeline(self, changes: Iterable[tuple[float, str]]) -> int:
         """Register content by step. Of two changes at one step, the later counts."""
         timeline: SlotContents = []
         for step, content in sorted(dict(changes).items()):
@@ -47,14 +47,14 @@ class Picture:
         self.timelines.append(timeline)
         return len(self.timelines) - 1
 
-    def slot(self, changes: Iterable[tuple[int, str]], layer: str | None = None) -> Markup:
+    def slot(self, changes: Iterable[tuple[float, str]], layer: str | None = None) -> Markup:
         """A place for content that changes. With `layer`, it shows only in that colour mode."""
         number = self.timeline(changes)
         if len(self.timelines[number]) == 1 and layer is None:
             return Markup(self.timelines.pop()[0][1])
         return tag("g", data_slot=number, data_layer=layer)
 
-    def at(self, layout: Arrangement, step: int, colour: str = "step") -> Markup:
+    def at(self, layout: Arrangement, step: float, colour: str = "step") -> Markup:
         """The picture at one step, with no slots left."""
 
         def place(match: re.Match[str]) -> str:

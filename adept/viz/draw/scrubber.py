@@ -26,7 +26,7 @@ _ENDING = re.compile(r"[./]|(?<=^iteration) |(?<=^iterations) ")  # a short name
 
 def bars(timeline: Timeline) -> list[dict[str, Any]]:
     """Per bar: its last step, height, tone and tooltip. In a long pass a bar is several steps."""
-    if timeline.is_backward:
+    if timeline.is_backward and not timeline.model.options.quiz:
         norm, known, bad = timeline.model.numbers.step_sizes
     else:
         norm = np.ones(timeline.count)

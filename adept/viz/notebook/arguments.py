@@ -20,7 +20,10 @@ def is_silenced(line: str) -> bool:
     return line[: next(comments, None)].rstrip().endswith(";")
 
 
-_SWITCHES = ("blank",)  # options that take no value
+_SWITCHES = (
+    "blank",
+    "quiz",
+)  # options that take no value
 
 
 def split(line: str, options: Mapping[str, str]) -> tuple[str, dict[str, str]]:

@@ -41,6 +41,7 @@ _VIEW_OPTIONS = {
     "--digits": "digits",
     "--direction": "direction",
     "--stage": "stage",
+    "--quiz": "quiz",
     "--steps": "steps",
     "--wrt": "wrt",
     "--tangent": "tangent",
@@ -102,6 +103,7 @@ class Adept(Magics):
         %backward               the last pass that ran
         %backward "bad.adept"   a saved pass, or a captured one
         %backward result        what adept.check_grads returned, at the first mistake
+        %backward y --quiz      ask for each step's gradient before showing it
         %backward trace --stage 1    back through a trace's backward: a second derivative
         %backward y --wrt x1    forward mode from x1; for a whole tensor, add --tangent v
 
@@ -186,7 +188,8 @@ class Adept(Magics):
                 inside=options.get("inside", "").strip("'\""),
                 digits=Options.digits if digits is None else digits,
                 steps=options.get("steps", "ops").strip("'\""),
-                blank="blank" in options,
+                blank="blank" in options and "quiz" not in options,
+                quiz="quiz" in options,
                 is_figure=not to_step,
             )
             return present(record, asked, wrt, tangent)

@@ -28,6 +28,7 @@ from adept.viz.panels.forward import ForwardPanel
 from adept.viz.panels.grid import GridPanel, HistogramPanel, Window
 from adept.viz.panels.inspector import InspectorPanel
 from adept.viz.panels.parts import Panel
+from adept.viz.panels.quiz import QuizPanel
 from adept.viz.panels.start import StartPanel
 from adept.viz.panels.tangent import TangentPanel
 from adept.viz.panels.terms import TermsPanel
@@ -45,7 +46,9 @@ _MOST_ELEMENTS = 40_000_000
 def step_panel(model: ViewModel, backward: bool, step: int) -> Captioned:
     if not backward:
         return TangentPanel(model, step) if model.tangents else ForwardPanel(model, step)
-    return StepPanel(model, step) if step else StartPanel(model)
+    if not step:
+        return StartPanel(model)
+    return (QuizPanel if model.options.quiz else StepPanel)(model, step)
 
 
 def panel_for(model: ViewModel, question: str) -> Panel:

@@ -25,7 +25,7 @@ class Banners:
 
     def __init__(self, model: ViewModel) -> None:
         self.model = model
-        self.findings = findings_of(model.record)
+        self.findings = () if model.options.quiz else findings_of(model.record)
         # The colour of the mark on each value that a finding is about. The most serious wins.
         self.alerts: dict[Value, str] = {
             value: _tone(finding)

@@ -49,7 +49,7 @@ def curve(model: ViewModel, experiment: Experiment, value: Value, element: int) 
         if is_finite
     )
     name, root = input_name(model, value, element), model.name(model.record.roots[0], 12)
-    slope = None if model.options.blank else experiment.slope(value, element)
+    slope = None if model.options.blank or model.options.quiz else experiment.slope(value, element)
     readings = [(f"{root} = {wording.number(level, model.digits)}", "ink")]
     marks = []
     if math.isfinite(level):

@@ -20,18 +20,20 @@ _MOST_REDRAWS = 64
 class CardPhase(NamedTuple):
     """From `step` on. The states are those of `data-state`; see docs/viewer.md."""
 
-    step: int
+    step: float
     state: str
     stage: int = 0  # of the gradient
     has_value: bool = True
     bad: bool = False  # an inf or NaN gradient has turned up inside it
     is_outdated: bool = False  # more has arrived since `stage`
+    is_asked: bool = False  # by a quiz
 
 
 class EdgePhase(NamedTuple):
-    step: int
+    step: float
     state: str  # "idle", "active" or "done"
     carried: Sequence[Ref] = ()  # what travels now
+    is_asked: bool = False
 
 
 class Timeline(ABC):
@@ -199,7 +201,7 @@ class TangentTimeline(ForwardTimeline):
 
     def edge_phases(self, edge: Edge) -> list[EdgePhase]:
         """Into a call's own card, it carries its term of the sum there. Else, the tangent."""
-        carried: dict[int, list[Ref]] = {}
+        carried: dict[float, list[Ref]] = {}
         target = edge.target
         for value, call, position in edge.uses if len(edge.uses) <= _MOST_REDRAWS else ():
             if (
