@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from adept.backend.base import Array, ArrayModule
 from adept.graph.op import derivative
@@ -12,22 +14,37 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
+def sin(x: Any) -> Any:
+    """Of a tensor, or of the bare array that a derivative `on_arrays` may get."""
+    return np.sin(x) if type(x) is np.ndarray else x.sin()
+
+
+def cos(x: Any) -> Any:
+    return np.cos(x) if type(x) is np.ndarray else x.cos()
+
+
 class Sin(RealFunction):
+    on_arrays = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.sin(x)
 
     @derivative("cos({x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
-        return grad * x.cos()
+        slope: Tensor = cos(x)
+        return grad * slope
 
 
 class Cos(RealFunction):
+    on_arrays = True
+
     def forward(self, xp: ArrayModule, x: Array) -> Array:
         return xp.cos(x)
 
     @derivative("-sin({x})")
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
-        return grad * -x.sin()
+        slope: Tensor = -sin(x)
+        return grad * slope
 
 
 class Tan(RealFunction):
