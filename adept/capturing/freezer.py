@@ -110,9 +110,10 @@ class Freezer:
         for x in call.outputs:
             outputs.append(self.value(x, op.differentiable))
         frozen = self.calls[call] = Call(
-            self._op(op, inputs if stepped else None),
-            inputs,
-            outputs,
+            (stepped and self._plain_ops.get(type(op)))
+            or self._op(op, inputs if stepped else None),
+            tuple(inputs),
+            tuple(outputs),
             site and (self._sites.get((id(site[0]), site[1])) or self.site(site)),
             self._scopes.get(call.scope) or self.scope(call.scope),
             call.grad_enabled,
@@ -154,7 +155,7 @@ class Freezer:
             operand = inputs[at] if at < len(inputs) else call.outputs[at - len(inputs)]
             if type(operand) is live.Value:
                 saved[at] = known.get(id(held)) or data(held, operand.device)
-        return StepRecord(frozen, upstream, sent, saved, kept)
+        return StepRecord(frozen, tuple(upstream), tuple(sent), saved, kept)
 
     def change(self, change: entries.LoggedChange) -> Change:
         """Freeze the calls first, so that its tensor is known."""
@@ -255,8 +256,6 @@ class Freezer:
     def _op(self, op: Op, inputs: Sequence[Any] | None) -> OpInfo:
         """With `inputs`, it has the formulas for them."""
         kind, shapes = type(op), None
-        if kind in self._plain_ops and inputs is not None:
-            return self._plain_ops[kind]
         if inputs is not None and kind.formula is not Op.formula:
             shapes = tuple([(x.shape, _is_float(x)) if type(x) is Value else None for x in inputs])
         try:

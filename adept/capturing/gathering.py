@@ -132,6 +132,8 @@ def _last_uses(logs: Sequence[Log], wanted: set[Identity], horizon: int, end: in
 
 def _stepped_earlier(logs: Sequence[Log], horizon: int, calls: Iterable[Call]) -> set[Call]:
     """Of the calls whose results were detached, those that an earlier backward went through."""
+    if horizon < 0:
+        return set()
     detached = (call.inputs[0] for call in calls if Role.DETACH in call.op.roles)
     entries = (producer(logs, value) for value in detached)
     old = {entry.call for entry in entries if entry and entry.call.order < horizon}

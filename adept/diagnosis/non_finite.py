@@ -56,11 +56,11 @@ def _overflowed_sums(case: Case) -> dict[Value, Data]:
     """The leaves' gradients that are not finite, although each part of them is."""
     sums = {}
     for leaf in case.leaves:
-        arrivals = case.senders(leaf)
-        if len(arrivals) == 1:
+        parts = len(case.arrivals[leaf])
+        if parts == 1 or parts * case.largest_norm <= (limit := float(np.finfo(leaf.dtype).max)):
             continue
-        limit = float(np.finfo(leaf.dtype).max)
-        if len(arrivals) * case.largest_norm > limit and all(step.kept for step, _ in arrivals):
+        arrivals = case.senders(leaf)
+        if len(arrivals) > 1 and all(step.kept for step, _ in arrivals):
             bound = sum(case.sent_norm(step, sent) for step, sent in arrivals)
             if limit < bound < math.inf:
                 sums[leaf] = case.record.flow.gradient_data(leaf, len(arrivals))

@@ -6,12 +6,17 @@ import bisect
 import operator
 from collections.abc import Iterable, Sequence
 
-from adept.backend.base import Array
+import numpy as np
+
+from adept.backend.base import Array, HostArray
+from adept.backend.devices import CPU
 from adept.records.data import NOT_KEPT, Data
 from adept.records.measure import Placed
 from adept.records.tables import Arrival, Call, Change, Failure, Key, StepRecord, Value
 
 _STEP = operator.itemgetter(0)
+# A gradient of so few elements in so many parts has all its sums worked out at once.
+_FEW_ELEMENTS, _MANY_PARTS = 64, 64
 
 
 class Flow:
@@ -23,6 +28,7 @@ class Flow:
         self.arrivals: dict[Value, list[Arrival]] = {}
         self.changes: dict[Value, list[Change]] = {}
         self._sums: dict[Value, tuple[int, Placed]] = {}
+        self._all_sums: dict[Value, HostArray | None] = {}
         self._whole_stages: dict[Value, int] = {}
         for root, seed in zip(roots, seeds):
             self.arrivals.setdefault(root, []).append(Arrival(0, seed, None, 0, root.shape))
@@ -30,6 +36,7 @@ class Flow:
     def add_steps(self, steps: Iterable[StepRecord]) -> None:
         arrivals = self.arrivals
         self._whole_stages.clear()
+        self._all_sums.clear()
         for step in steps:
             self.steps.append(step)
             self.step_of[step.call], inputs = len(self.steps), step.call.inputs
@@ -112,6 +119,10 @@ class Flow:
 
     def _sum(self, value: Value, stage: int) -> Placed | None:
         arrivals = self.arrivals[value]
+        if value not in self._all_sums:
+            self._all_sums[value] = _all_sums(arrivals)
+        if (sums := self._all_sums[value]) is not None:
+            return sums[stage - 1, ...], CPU
         done, total = self._sums.get(value, (0, None))
         if done > stage:
             done, total = 0, None
@@ -129,6 +140,19 @@ class Flow:
 
 def _array(placed: Placed | None) -> Array | None:
     return None if placed is None else placed[0]
+
+
+def _all_sums(arrivals: Sequence[Arrival]) -> HostArray | None:
+    """The sum at each stage, if the parts are many, small, alike and on the host."""
+    first = arrivals[0].gradient.array
+    if len(arrivals) < _MANY_PARTS or first is None or first.size > _FEW_ELEMENTS:
+        return None
+    parts = [each.gradient.array for each in arrivals if each.gradient.device is CPU]
+    parts = [part for part in parts if part is not None and part.dtype is first.dtype]
+    if len(parts) < len(arrivals):
+        return None
+    with np.errstate(all="ignore"):
+        return np.cumsum(np.array(parts), axis=0)
 
 
 def _add_up(xp: object, total: Placed | None, parts: Iterable[Placed | None]) -> Placed | None:

@@ -80,6 +80,8 @@ def _measure_rows(
     arrays = [array if other is None else array - other for array, other in pairs]
     if len(arrays) == 1:
         joined = arrays[0]
+    elif isinstance(arrays[0], np.ndarray) and not arrays[0].ndim:
+        joined = np.array(arrays)  # `stack` takes five times as long
     else:
         joined = xp.concatenate(arrays) if arrays[0].ndim else xp.stack(arrays)
     if joined.dtype.kind != "f" or joined.itemsize == 2:

@@ -87,13 +87,15 @@ class Pass:
         found: list[Data | None] = [*self.seeds, *[change.after for change in self.changes]]
         for step in self.steps:
             found += step.upstream
-            found += [sent.gradient for sent in step.sent]
+            for sent in step.sent:
+                found.append(sent.gradient)
         return [each for each in dict.fromkeys(found) if each is not None]
 
     def measure_gradients(self) -> None:
         """Give a norm to each of `gradients` that is at hand, and to those that reached a step."""
-        measure(self.gradients)
-        if all(each.rebuild is None for each in self.gradients):
+        unmeasured = [each for each in self.gradients if each.norm is None]
+        measure(unmeasured)
+        if all(each.norm is not None or each.rebuild is None for each in unmeasured):
             return
         measure_rebuilt(
             {

@@ -168,3 +168,16 @@ def test_opening_leaves_the_collector_as_it_was(enabled):
         assert gc.isenabled() == enabled
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 40)])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_every_stage_of_a_gradient_in_many_parts_is_their_sum_in_order(shape, dtype):
+    factors = np.random.default_rng(0).normal(size=(100, *shape)).astype(dtype)
+    x = adept.tensor(np.ones(shape, dtype), requires_grad=True)
+    kept = adept.capture(sum((x * adept.tensor(each)).sum() for each in factors))
+    total = np.zeros(shape, dtype)
+    for stage, part in enumerate(factors[::-1], 1):
+        total = total + part
+        found, _ = kept.flow.gradient(kept.named("x"), stage)
+        np.testing.assert_array_equal(found, total, strict=True)

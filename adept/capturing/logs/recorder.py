@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 
 _as_sent = functools.partial(tuple.__new__, LoggedShare)  # `LoggedShare._make`, with no Python call
+_as_step = functools.partial(tuple.__new__, LoggedStep)
 
 
 def start_recording(recorder: Recorder) -> None:
@@ -117,7 +118,8 @@ class PassWriter(PassListener):
                 LoggedShare(position, _for_trace(gradient, node.parent(position)), shape)
                 for position, gradient, shape in sent
             ]
-        self.log.add_step(self.record, LoggedStep(node.call, arrived, shares, node.saved or {}))
+        step = _as_step((node.call, arrived, shares, node.saved or {}, True))
+        self.log.add_step(self.record, step)
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
         done = len(self.record.steps)

@@ -142,11 +142,14 @@ def _free_spot(
     lifts = (0, -_LIFT, _LIFT) if on_the_line else (-_LIFT, _LIFT, 0)
     lifted = ((point, lift) for lift in lifts for point in points[:60])
     away = ((points[0], side * far) for far in range(20, _FARTHEST_LABEL, 3) for side in (-1, 1))
+    obstacle: Box | None = None  # what is in the way of one place mostly is of the next
     for point, lift in itertools.chain(lifted, away):
         left = min(max(point[0] - width / 2, 1), layout.width - width - 1)
         box = Box(left, point[1] + lift - PILL_HEIGHT / 2, width, PILL_HEIGHT)
-        if 0 < box.y < layout.height - PILL_HEIGHT and not any(map(box.overlaps, taken)):
-            return box, point
+        if 0 < box.y < layout.height - PILL_HEIGHT and not (obstacle and box.overlaps(obstacle)):
+            obstacle = next(filter(box.overlaps, taken), None)
+            if obstacle is None:
+                return box, point
     return None
 
 
@@ -164,7 +167,6 @@ def _label_points(path: Sequence[Point]) -> list[Point]:
 
 
 def _bezier(controls: Sequence[Point], t: float) -> Point:
-    weights = ((1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3)
-    return sum(w * p[0] for w, p in zip(weights, controls)), sum(
-        w * p[1] for w, p in zip(weights, controls)
-    )
+    a, b, c, d = (1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3
+    (x0, y0), (x1, y1), (x2, y2), (x3, y3) = controls
+    return a * x0 + b * x1 + c * x2 + d * x3, a * y0 + b * y1 + c * y2 + d * y3

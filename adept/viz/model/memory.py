@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -52,7 +53,7 @@ class Memory:
 
     @functools.cached_property
     def _last_parts(self) -> dict[int, int]:
-        return {shown: number for number, shown in enumerate(self._shown)}
+        return dict(zip(self._shown, itertools.count()))
 
     @functools.cached_property
     def _saved(self) -> list[tuple[int, Value, Data]]:
@@ -71,8 +72,7 @@ class Memory:
         changes: dict[DeviceName, list[list[int]]] = defaultdict(
             lambda: [[0] * (end + 1) for _ in Usage._fields]
         )
-        passed_on = {x: number for call, number in flow.step_of.items() for x in call.outputs}
-        device = None
+        makers, step_of, device = record.makers, flow.step_of, None
         for value in record.values:
             if value.device is not device:
                 device = value.device
@@ -81,7 +81,7 @@ class Memory:
             values[0] += size
             if arrivals := flow.arrivals.get(value):
                 gradients[arrivals[0].step] += size
-                gradients[passed_on.get(value, end)] -= size
+                gradients[step_of.get(makers[value], end) if value in makers else end] -= size
 
         last_read: dict[tuple[DeviceName, int, int], int] = {}
         spared: dict[Value, tuple[int, int]] = {}

@@ -114,15 +114,17 @@ class Numbers:
     @functools.cached_property
     def step_sizes(self) -> StepSizes:
         self.record.measure_gradients()
-        sizes, known, bad = [], [], []
-        for step in self.flow.steps:
-            norms = [each.norm for each in step.upstream if each is not None]
-            size = math.hypot(*filter(None, norms))
-            sent = (math.isfinite(each.gradient.norm or 0.0) for each in step.sent)
-            sizes.append(size)
-            known.append(None not in norms)
-            bad.append(not (math.isfinite(size) and all(sent)))
-        return StepSizes(np.array(sizes), np.array(known, dtype=bool), np.array(bad, dtype=bool))
+        steps = self.flow.steps
+        firsts = [step.upstream[0] if len(step.upstream) == 1 else None for step in steps]
+        sizes = np.array([first and first.norm for first in firsts], dtype=float)
+        known = np.ones(len(steps), dtype=bool)
+        for at in np.flatnonzero(np.isnan(sizes)):  # also where there are several, or None
+            norms = [each.norm for each in steps[at].upstream if each is not None]
+            sizes[at], known[at] = math.hypot(*filter(None, norms)), None not in norms
+        bad = ~np.isfinite(sizes)
+        if spoilt := {each for each in self.record.gradients if not math.isfinite(each.norm or 0)}:
+            bad |= np.array([any(x.gradient in spoilt for x in step.sent) for step in steps], bool)
+        return StepSizes(sizes, known, bad)
 
 
 def _canonical(ref: Ref) -> Ref:

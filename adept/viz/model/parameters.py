@@ -71,10 +71,11 @@ def find_parameters(record: Pass) -> list[Parameter]:
 
 def _leaves(record: Pass) -> dict[Value, bool]:
     """Each leaf, and whether its first use is in a module, which makes it that module's input."""
+    makers = record.makers
     leaves = [
         value
         for value in record.values
-        if (value not in record.makers or (value.requires_grad and record.is_leaf(value)))
+        if (value not in makers or (not makers[value].op.differentiable and value.requires_grad))
         and not (value.earlier and value.earlier.differentiable)
     ]
     first_uses: dict[Value, Call] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 
 from adept.records.folders import without_folders
@@ -20,6 +21,16 @@ from adept.viz.model.symbols import short_names, subscripted
 from adept.viz.model.visits import Visits
 from adept.viz.options import Options
 from adept.viz.scene.outline import FLAT_LIMIT
+
+
+def uses_in(calls: Sequence[Call]) -> dict[Value, list[tuple[Call, int]]]:
+    """The calls that take each value, and at which position."""
+    uses: dict[Value, list[tuple[Call, int]]] = {}
+    for call in calls:
+        for position, value in enumerate(call.inputs):
+            if type(value) is Value:
+                uses.setdefault(value, []).append((call, position))
+    return uses
 
 
 class ViewModel:
@@ -40,8 +51,8 @@ class ViewModel:
         self.role = record.role
         failure = record.failure
         self.failure = failure and failure._replace(message=without_folders(failure.message))
-        self.value_ids = {value: at for at, value in enumerate(record.values)}
-        self.call_numbers = {call: number for number, call in enumerate(record.calls, 1)}
+        self.value_ids = dict(zip(record.values, itertools.count()))
+        self.call_numbers = dict(zip(record.calls, itertools.count(1)))
 
     @functools.cached_property
     def memory(self) -> Memory:
@@ -57,18 +68,16 @@ class ViewModel:
         return Visits(self.record)
 
     @functools.cached_property
+    def stepped_calls(self) -> list[Call]:
+        return [step.call for step in self.flow.steps]
+
+    @functools.cached_property
     def uses(self) -> dict[Value, list[tuple[Call, int]]]:
-        """The calls that take each value, and at which position."""
-        uses: dict[Value, list[tuple[Call, int]]] = {}
-        for call in self.record.calls:
-            for position, value in enumerate(call.inputs):
-                if type(value) is Value:
-                    uses.setdefault(value, []).append((call, position))
-        return uses
+        return uses_in(self.record.calls)
 
     @functools.cached_property
     def has_modules(self) -> bool:
-        return any(value.is_member for value in self.record.values)
+        return any(value.is_member for value in self.record.values if value.tensor)
 
     @functools.cached_property
     def is_lesson(self) -> bool:

@@ -51,15 +51,20 @@ class Visits:
         sites = dict.fromkeys(each.site for call in record.calls for each in real_calls(call))
         spots = {site: self._spot(site) for site in sites if site and site.source.text}
         self.listings = list(self._listings.values())
-        stepped = record.flow.step_of
+        stepped, latest, visit = record.flow.step_of, None, None
         for call in record.calls:
             if call.site is None or (spot := spots.get(call.site)) is None:
                 continue
-            line = call.site.source.line
-            for visit in self._around(call, spot):
-                self.of[call] = visit
-                if call in stepped or visit.last_calls.get(line) not in stepped:
-                    visit.last_calls[line] = call
+            where = call.turn, call.invocation, spot.listing, spot.loops
+            if visit is None or where != latest or not call.invocation:
+                visit, latest = self._innermost(call, spot), where
+            self.of[call] = visit
+            line, is_stepped = call.site.source.line, call in stepped
+            around: Visit | None = visit
+            while around is not None:
+                if is_stepped or around.last_calls.get(line) not in stepped:
+                    around.last_calls[line] = call
+                around = around.parent
 
     def _spot(self, site: Site) -> _Spot:
         source = site.source
@@ -80,27 +85,25 @@ class Visits:
         loops = tuple(header for header in reversed(headers) if header.is_loop)
         return _Spot(listing, _line(statement), loops)
 
-    def _around(self, call: Call, spot: _Spot) -> Iterator[Visit]:
-        """Outermost first."""
+    def _innermost(self, call: Call, spot: _Spot) -> Visit:
         listing = spot.listing
         if not call.invocation:
-            yield self._visit(self._guess(call, spot), listing, None, None)
-            return
+            return self._visit(self._guess(call, spot), listing, None, None)
         # A notebook runs each statement of a cell by itself.
         visit = self._visit(call.invocation if listing.is_function else 0, listing, None, None)
-        yield visit
         for loop in spot.loops:
-            visit = self._visit(_turn_of(call, loop), listing, loop, visit)
-            yield visit
+            visit = self._visit(_turn_of(call, _line(loop)), listing, loop, visit)
+        return visit
 
     def _visit(
         self, which: Hashable, listing: Listing, loop: Statement | None, parent: Visit | None
     ) -> Visit:
         key = which, listing, loop, parent
-        if key not in self._visits:
-            self._visits[key] = Visit(len(self.all), listing, loop, parent, {})
-            self.all.append(self._visits[key])
-        return self._visits[key]
+        visit = self._visits.get(key)
+        if visit is None:
+            visit = self._visits[key] = Visit(len(self.all), listing, loop, parent, {})
+            self.all.append(visit)
+        return visit
 
     def _guess(self, call: Call, spot: _Spot) -> Call:
         """With no invocation known, as under a debugger: the first op since the code went back."""
@@ -111,9 +114,9 @@ class Visits:
         return first
 
 
-def _turn_of(call: Call, loop: Statement) -> Turn | None:
+def _turn_of(call: Call, line: int) -> Turn | None:
     turn = call.turn
-    while turn is not None and turn[0].line != _line(loop):
+    while turn is not None and turn[0].line != line:
         turn = turn[0].within
     return turn
 

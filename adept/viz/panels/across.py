@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,17 +27,17 @@ class AcrossPanel(Panel):
         flow, makers = model.flow, model.record.makers
         steps = flow.steps[first - 1 : last]
         self.error = model.error_at(steps[-1].call)
-        made = dict.fromkeys(value for step in steps for value in step.call.outputs)
-        results = [v for v in made if v in flow.arrivals and flow.arrivals[v][0].step < first]
-        reached = dict.fromkeys(s.call.inputs[sent.position] for s in steps for sent in s.sent)
-        outside = [value for value in reached if value not in made]
+        made = {value: None for step in steps for value in step.call.outputs}
+        results = [v for v in made if (came := flow.arrivals.get(v)) and came[0].step < first]
+        reached = [step.call.inputs[sent.position] for step in steps for sent in step.sent]
+        outside = dict.fromkeys([value for value in reached if value not in made])
         self.entering = [self._gradient(value, first - 1) for value in results[:_MOST_MAPS]]
         onward = [value for value in outside if value in makers][:_MOST_MAPS]
         self.leaving = [self._gradient(value, last) for value in onward]
         rest = sorted((v for v in outside if v not in onward), key=model.value_ids.__getitem__)
         self.listed = [self._gradient(value, last) for value in rest[:_MOST_ROWS]]
         self.unlisted = len(rest) - len(self.listed)
-        self.focus = next(iter([*onward, *rest, *results, *made]))
+        self.focus = next(itertools.chain(onward, rest, results, made))
 
     def _gradient(self, value: Value, step: int) -> Ref:
         return Ref("gradient", value, self.model.flow.stage_at(value, step))

@@ -30,9 +30,8 @@ class InspectorPanel(Panel):
         count = len(self.arrivals)
         # Of very many arrivals, the table lists the first and the last few.
         ends = _MOST_ROWS // 2
-        self.listed = [
-            stage for stage in range(1, count + 1) if stage <= ends or stage > count - ends
-        ]
+        stages = range(1, count + 1)
+        self.listed = sorted({*stages[:ends], *stages[-ends:]})
         self.stages = sorted({*self.listed, self.flow.final_stage(value)} - {0})
 
     def refs(self) -> Iterator[Ref]:

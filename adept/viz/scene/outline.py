@@ -28,6 +28,14 @@ _DEEPEST_SCOPE = 2000
 _DECLARED = ("root", "scope", "module", "run")  # their names are whole paths
 
 
+class Use(NamedTuple):
+    """One value going into one call."""
+
+    value: Value
+    call: Call
+    position: int
+
+
 class Outline:
     """Every group is an unbroken stretch of time, so folding never makes a cycle."""
 
@@ -55,6 +63,7 @@ class Outline:
         self.parents: dict[Item, Group] = {}
         self._uses: dict[Value, list[int]] = {leaf: [] for leaf in leaves}
         self._inputs: set[Value] = set()
+        self._from_outside: dict[tuple[int, int], list[Use]] = {}
         self._settle(self.root, 0)
         self._place_leaves()
         self.groups: list[Group] = []
@@ -144,6 +153,20 @@ class Outline:
             unused = f"{path} ({self._paths[path]})"
         self._paths[unused] = 1
         return unused
+
+    def uses_from_outside(self, group: Group) -> list[Use]:
+        """What its calls take that none of them made; and any parameter or buffer that one did."""
+        extent = group.start, group.stop
+        if extent not in self._from_outside:
+            calls = self.calls[group.start : group.stop]
+            made = {x for call in calls for x in call.outputs if not (x.tensor and x.is_member)}
+            self._from_outside[extent] = [
+                Use(value, call, position)
+                for call in calls
+                for position, value in enumerate(call.inputs)
+                if type(value) is Value and value not in made
+            ]
+        return self._from_outside[extent]
 
     def ancestors(self, item: Item) -> Iterator[Group]:
         while item in self.parents:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from adept.records.ops import Role
 from adept.records.tables import Call, Value
-from adept.viz.model.view_model import ViewModel
+from adept.viz.model.view_model import ViewModel, uses_in
 from adept.viz.scene.folding import Opened, is_deep, shown_body, visible, whole_model
 from adept.viz.scene.groups import Group, Item
-from adept.viz.scene.outline import Outline
+from adept.viz.scene.outline import Outline, Use
 
 _LONGEST_EDGE = 7  # longer ones make the layout slow and the picture a tangle
 _MOST_DOCKED = 4
@@ -48,14 +47,6 @@ class Port:
     items: list[Item]  # outside the group; the first gives it its name
     value: Value
     is_output: bool
-
-
-class Use(NamedTuple):
-    """One value going into one call."""
-
-    value: Value
-    call: Call
-    position: int
 
 
 @dataclass(eq=False)
@@ -150,25 +141,25 @@ class Scene:
 
     def _incoming(self, card: Card) -> list[Use]:
         """What its calls take from outside it; and a layer's own weights, which it may dock."""
-        card_of = self.card_of
-        is_layer = card.group is not None and card.group.kind == "module"
+        if card.group is None:
+            inputs = [(x, call, at) for call in card.calls for at, x in enumerate(call.inputs)]
+            return [Use(*each) for each in inputs if type(each[0]) is Value]
+        card_of, is_layer = self.card_of, card.group.kind == "module"
         return [
-            Use(value, call, position)
-            for call in card.calls
-            for position, value in enumerate(call.inputs)
-            if type(value) is Value
-            and (card_of.get(value) is not card or (is_layer and value.is_member))
+            use
+            for use in self.outline.uses_from_outside(card.group)
+            if card_of.get(use.value) is not card or (is_layer and use.value.is_member)
         ]
 
     def _dock_weights(self, incoming: dict[Card, list[Use]]) -> None:
         """A weight docks on every card that uses it, unless it must have a card to itself."""
-        docks = {card: self._dockable(card, uses) for card, uses in incoming.items()}
+        operands = {card: {use.value: None for use in uses} for card, uses in incoming.items()}
+        docks = {card: self._dockable(card, values) for card, values in operands.items()}
         stays = {
-            use.value
-            for card, uses in incoming.items()
-            for use in uses
-            if self._has_own_card(use.value)
-            and (use.value not in docks[card] or self.card_of[use.value].group)
+            value
+            for card, values in operands.items()
+            for value in values
+            if self._has_own_card(value) and (value not in docks[card] or self.card_of[value].group)
         }
         elsewhere = set(stays)
         for card, weights in docks.items():
@@ -192,10 +183,9 @@ class Scene:
         card = self.card_of.get(value)
         return card is not None and not card.calls
 
-    def _dockable(self, card: Card, uses: Iterable[Use]) -> list[Value]:
+    def _dockable(self, card: Card, operands: Collection[Value]) -> list[Value]:
         """Its weights; and the masks and labels of an op that has something else to work on."""
         makers, group = self.model.record.makers, card.group
-        operands = list(dict.fromkeys(use.value for use in uses))
         leaves = [value for value in operands if value not in makers]
         if not self.model.has_modules:
             own = group.leaves() if group and card.calls else []
@@ -263,10 +253,15 @@ class Scene:
         return list(edges.values())
 
     def _uses_outside(self) -> Iterator[Use]:
-        group, position = self.group, self.outline.position
-        for value, card in self.card_of.items() if group is not self.outline.root else ():
-            if not (card.host or (card.calls and value.is_member)):
-                for call, at in self.model.uses.get(value, ()):
+        group, position, calls = self.group, self.outline.position, self.outline.calls
+        if group is self.outline.root:
+            return
+        # Backward starts near the end, where the few later calls spare an index of them all.
+        is_late = len(calls) - group.stop <= group.ops
+        uses = uses_in(calls[group.stop :]) if is_late else self.model.uses
+        for value, card in self.card_of.items():
+            if value in uses and not (card.host or (card.calls and value.is_member)):
+                for call, at in uses[value]:
                     if not group.start <= position[call] < group.stop:
                         yield Use(value, call, at)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from adept.records.tables import Call, Value
+from adept.records.tables import Arrival, Call, Value
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.scene.groups import Group
@@ -46,16 +47,19 @@ class Timeline(ABC):
         self.scene, self.model = scene, scene.model
         self.calls, self.numbers = calls, numbers
         self.count = len(calls)
+        self._runs: dict[Card, list[tuple[int, int]]] = {}
 
     def span(self, calls: Sequence[Call]) -> tuple[int, int] | None:
         """The first and last step that run one of `calls`."""
-        steps = [self.numbers[call] for call in calls if call in self.numbers]
+        steps = list(filter(None, map(self.numbers.get, calls)))
         return (min(steps), max(steps)) if steps else None
 
     def runs(self, card: Card) -> list[tuple[int, int]]:
         """The stretches of steps that are a card's. Others may come between those of a pill."""
-        parts = [[call] for call in card.calls] if card.is_pill else [card.calls]
-        return sorted(filter(None, map(self.span, parts)))
+        if card not in self._runs:
+            parts = [[call] for call in card.calls] if card.is_pill else [card.calls]
+            self._runs[card] = sorted(filter(None, map(self.span, parts)))
+        return self._runs[card]
 
     def derivative_of(self, value: Value, stage: int) -> Ref:
         return Ref("gradient", value, stage)
@@ -72,8 +76,8 @@ class BackwardTimeline(Timeline):
 
     def __init__(self, scene: Scene) -> None:
         self.flow = scene.model.flow
-        super().__init__(scene, [step.call for step in self.flow.steps], self.flow.step_of)
-        self.bad: list[bool] = [False, *self.model.numbers.step_sizes.bad.tolist()]
+        super().__init__(scene, scene.model.stepped_calls, self.flow.step_of)
+        self._bad = self.model.numbers.step_sizes.bad
         self._redraws: dict[Value, tuple[set[int], set[int]]] = {}
 
     def card_phases(self, card: Card) -> list[CardPhase]:
@@ -85,7 +89,8 @@ class BackwardTimeline(Timeline):
         moments.update(step for first, last in runs for step in (first, last, last + 1))
         first_bad = None
         if runs and card.group:
-            first_bad = next((at for at in range(runs[0][0], runs[0][1] + 1) if self.bad[at]), None)
+            inside = self._bad[runs[0][0] - 1 : runs[0][1]]
+            first_bad = runs[0][0] + int(inside.argmax()) if inside.any() else None
         elif card.group is not None and card.group.kind == "leaves":
             first_bad = self._first_bad_arrival(card.group)
         moments |= {first_bad or 0}
@@ -118,19 +123,25 @@ class BackwardTimeline(Timeline):
 
     def _find_redraws(self, value: Value) -> tuple[set[int], set[int]]:
         """The steps at which a gradient is drawn anew, and those at which that becomes outdated."""
-        flow, card_of = self.flow, self.scene.card_of
+        flow = self.flow
         arrivals = flow.arrivals.get(value, [])
         drawn: Iterable[int] = range(len(arrivals))
         if len(arrivals) > _MOST_REDRAWS:  # the first, and the last from each card on show
-            senders = (each.call and card_of.get(each.call.outputs[0]) for each in arrivals)
-            ends = {card: at for at, card in enumerate(senders) if card}.values()
-            drawn = {0, len(arrivals) - 1, *ends}
+            drawn = {0, len(arrivals) - 1, *self._last_from_each_card(arrivals)}
         steps = {arrivals[at].step for at in drawn}
         following = (flow.stage_at(value, step) for step in steps)
         later = {arrivals[at].step for at in following if at < len(arrivals)} - steps
         if steps:
             steps.add(flow.step_of_stage(value, flow.final_stage(value)))
         return steps, later
+
+    def _last_from_each_card(self, arrivals: Sequence[Arrival]) -> Iterator[int]:
+        for card in self.scene.cards:
+            for first, last in reversed(self.runs(card)):
+                at = bisect.bisect(arrivals, last, key=lambda each: each.step) - 1
+                if at >= 0 and arrivals[at].step >= first:
+                    yield at
+                    break
 
     def edge_phases(self, edge: Edge) -> list[EdgePhase]:
         crossings: dict[int, list[Ref]] = {}
