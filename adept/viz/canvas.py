@@ -21,7 +21,7 @@ from adept.viz.scene.scene import Card
 from adept.viz.scene.timeline import timeline_for
 
 # What a notebook on a laptop has for the drawing: beside the outline, and without one.
-ROOM, WHOLE_WIDTH = Room(780, 372), 990
+ROOM, WHOLE_WIDTH = Room(772, 372), 986
 _WIDTHS = (420, 600, ROOM.width, WHOLE_WIDTH)  # the page picks one, so it needs no kernel to wrap
 _MOST_CARDS_TO_REWRAP = 80
 

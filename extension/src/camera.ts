@@ -4,7 +4,7 @@ import type { Box } from "./protocol";
 const [NATURAL, FULL_SCREEN] = [1.15, 1.6];
 const [SMALLEST, LARGEST] = [0.02, 4];
 // What Python lays a group out for. A narrower stage wraps it into more rows, and grows.
-const ROOM = { width: 780, height: 372 };
+const ROOM = { width: 772, height: 372 };
 const [LOWEST, LOWEST_BESIDE_OUTLINE, TALLEST] = [150, 190, 900];
 const DRAG_THRESHOLD = 4;
 const MARGIN = 28;

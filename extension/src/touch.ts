@@ -61,6 +61,7 @@ export class Touch {
     if (selected !== this.current[0]) this.current = [selected, 0];
     const isScalar = this.inputs[selected]?.names.length === 1;
     this.panel.hidden = !(isScalar || (selected in this.inputs && selected === this.handled));
+    this.panel.toggleAttribute("data-handled", selected === this.handled && selected >= 0);
     const [value, at] = this.current;
     if (this.panel.hidden || this.described === this.current.join()) return;
     this.described = this.current.join();

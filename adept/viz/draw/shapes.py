@@ -16,8 +16,8 @@ from adept.viz.scene.folding import is_deep
 from adept.viz.scene.scene import Card, Scene
 from adept.viz.scene.timeline import CardPhase
 
-PAD, ROW, MAP_HEIGHT, FOLD_ICON = 8.0, 15.0, 21.0, 15.0
-_NARROWEST, _NARROWEST_SCALAR = 132.0, 112.0
+PAD, ROW, MAP_HEIGHT, FOLD_ICON = 7.0, 15.0, 21.0, 15.0
+_NARROWEST, _NARROWEST_SCALAR = 130.0, 112.0
 _WIDEST_NAME, _WIDEST_DOCKED, _WIDEST_SUBTITLE = 128.0, 84.0, 190.0
 _FULL, _COMPACT, _PILL, _FAILED = 72.0, 48.0, 22.0, 96.0
 _DIGIT, _WIDEST_EXPRESSION = 6.2, 190.0
