@@ -40,10 +40,10 @@ x = adept.randn(5, 4)
 loss = Net()(x)
 %backward loss"""
 
-TRANSFORMER = "loss, model = scenarios.transformer(adept, blocks=12)\n%backward loss"
+TRANSFORMER = "loss, model = scenarios.transformer(adept, blocks=6)\n%backward loss"
 
 # name: (cell, step)
-PICTURES = {"neuron": (NEURON, 4), "nan": (NAN, 3), "transformer": (TRANSFORMER, 3)}
+PICTURES = {"neuron": (NEURON, 4), "nan": (NAN, 3), "transformer": (TRANSFORMER, 70)}
 
 
 def main() -> None:
@@ -53,13 +53,14 @@ def main() -> None:
         jupyter.Server(folder) as server,
         jupyter.chromium() as browser,
     ):
-        lab = jupyter.Notebook(browser, server, width=1340, height=1400, scale=1.5)
+        lab = jupyter.Notebook(browser, server, width=1440, height=1400, scale=1.5)
         lab.run(SETUP)
         for name, (cell, step) in PICTURES.items():
             view = lab.view(cell)
             view.focus()
             for _ in range(step):
                 lab.page.keyboard.press("ArrowRight")
+                lab.page.wait_for_timeout(50)
             lab.page.wait_for_timeout(1000)  # for the gradient to finish travelling
             view.screenshot(path=IMAGES / f"{name}.png")
         lab.run("adept.viz.graph(out).save_steps('slides')")

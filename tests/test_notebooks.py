@@ -62,6 +62,7 @@ def test_chain_rule(run, tmp_path):
     assert "before backward: None" in shown
     assert numbers(r"after backward: +(\S+)", shown) == [-0.476]
     assert numbers(r"by nudging: +(\S+)", shown) == pytest.approx([-0.476], abs=0.002)
+    assert "5.5" in shown and "1.716" in shown
     assert "1 of 2 received" in "".join(
         ElementTree.parse(tmp_path / "neuron.svg").getroot().itertext()
     )
@@ -71,6 +72,7 @@ def test_tensors(run):
     shown = run("02-tensors")
     assert "tensor([11., 22., 33.])" in shown
     assert numbers(r"after .*: (\S+)", shown) == [5, 10, 15, 5]
+    assert "mistakes: 0" in shown and "factor" in shown
 
 
 def test_training(run):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 import textwrap
@@ -339,6 +340,8 @@ class CardDrawing(NodeDrawing):
             return self._elements(part, summary, text, colour)
         width = (self.width - 2 * PAD - 6) / 2 if self.timeline.derivative else right - PAD
         x = PAD if first else right - width
+        if first and width_of(text, SMALL) + self._widest_gradient > self.width - 2 * PAD + 3:
+            text = value_reading(summary, self.model.digits, is_brief=True) if "±" in text else text
         text = fitted(text, width + (13 if first else 5), SMALL)
         reading = _reading(
             text, x - 1 if first else right + 2, shape.body - 5, SMALL, colour, part, first
@@ -353,6 +356,11 @@ class CardDrawing(NodeDrawing):
         if key not in self._maps:
             self._maps[key] = vector_map(summary, x, GRID_TOP, width, MAP_HEIGHT, _MAP_CELLS)
         return join(self._maps[key], reading)
+
+    @functools.cached_property
+    def _widest_gradient(self) -> float:
+        texts = (self._gradient_text(phase)[0] for phase in self.phases)
+        return max(width_of(text, SMALL, mono=is_norm(text)) for text in texts)
 
     def _input_number(self, part: str) -> int | None:
         """The page lets the user drag the value of an input."""

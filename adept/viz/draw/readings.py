@@ -57,7 +57,7 @@ def _special(summary: Summary, digits: int) -> str | None:
     return "all 0" if summary.zeros == summary.size else None
 
 
-def value_reading(summary: Summary | None, digits: int = 4) -> str:
+def value_reading(summary: Summary | None, digits: int = 4, *, is_brief: bool = False) -> str:
     """The number; or mean and spread; or, for integers, the range."""
     if summary is None:
         return NOT_KEPT
@@ -68,7 +68,9 @@ def value_reading(summary: Summary | None, digits: int = 4) -> str:
     # A mean far below the spread has no digits worth their room.
     mean = 0.0 if abs(summary.mean) < summary.std / 100 else summary.mean
     texts = (f"{number(mean, few)}±{number(summary.std, few)}" for few in (2, 1))
-    return next((text for text in texts if len(text) <= 11), f"≈{number(mean, 2)}")
+    return next(
+        (text for text in texts if len(text) <= (9 if is_brief else 11)), f"≈{number(mean, 2)}"
+    )
 
 
 def gradient_reading(summary: Summary | None, digits: int = 4) -> str:
