@@ -4,6 +4,7 @@ import gc
 import importlib
 import sys
 import weakref
+import zlib
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from tests.support import scenarios
 
 def everything(kept):
     shown = viz.graph(kept)._shown
-    return adept.diagnose(kept), Archive(shown).content
+    return adept.diagnose(kept), zlib.decompress(Archive(shown).content)
 
 
 class Net(nn.Module):

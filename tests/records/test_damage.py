@@ -183,9 +183,8 @@ def test_strings_stay_text(original, path):
     svg, _, *pages = files.everything(adept.load_pass(files.write(path, tables, arrays)))
     pictures, banners, _, panels = pages
     markup = [each.get(key, "") for each in panels.values() for key in ("html", "header", "memory")]
-    assert "<script" not in repr(
-        [svg, pictures[0]["body"], pictures[0]["fragments"], banners, markup]
-    )
+    drawn = [pictures[0]["picture"][key] for key in ("cards", "layouts", "fragments")]
+    assert "<script" not in repr([svg, drawn, pictures[0]["breadcrumb"], banners, markup])
     assert "<script" in all_text(svg)
 
 

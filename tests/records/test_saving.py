@@ -18,7 +18,7 @@ from adept.viz.model.view_model import ViewModel
 from tests.records import files
 from tests.records.files import ask, everything, reloaded
 from tests.support import scenarios
-from tests.viz.looking import all_text, card, cards, plain, request
+from tests.viz.looking import all_text, card, cards, plain, request, scene
 
 SAMPLE = Path(__file__).with_name("format-1.adept")
 
@@ -280,7 +280,7 @@ def test_views_and_figures_write_a_pass_and_take_its_path(tmp_path, monkeypatch)
     view.save("~/view.adept")
     viz.graph("~/view.adept").save(tmp_path / "figure.adept")
     loaded = viz.backward(tmp_path / "figure.adept")
-    assert loaded._scene == view._scene
+    assert scene(loaded) == scene(view) | {"touch": None}  # a file has no branches to check
     assert request(loaded, kind="run", condition="step.op == 'tanh'", step=0)["step"] == 2
     loaded.select("h")
     loaded.selected.zero_()

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from adept.records.folders import code_without_folders
 from adept.records.passes import Pass
 from adept.records.sources import source_of
 from adept.records.tables import Call, Value
@@ -27,7 +28,8 @@ def _is_unnamed(record: Pass, value: Value) -> bool:
     if call is None or value in record.gradient_names:
         return False
     source = source_of(call.site)
-    is_expression = not title.isidentifier() and title == source.text[slice(*source.span)]
+    written = source.text[slice(*source.span)]
+    is_expression = not title.isidentifier() and title == code_without_folders(written)
     return is_expression or title == call.op.name
 
 
