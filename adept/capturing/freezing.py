@@ -73,11 +73,10 @@ class Excerpt:
         backward, logs = self._backward, self._logs
         steps = list(backward.steps)
         saved = {step.call: step.saved for step in steps}
-        own = [*saved, *backward.unreached]
-        own.sort(key=_ORDER)
+        own = sorted([*saved, *backward.unreached], key=_ORDER)
         given = _given(own, backward.roots)
         context = self._context(own, given)
-        calls = sorted([*own, *context], key=_ORDER)
+        calls = sorted([*own, *context], key=_ORDER) if context else own
         given = _given(calls, backward.roots) if context else given
         origins = {value: entry.call for value in given if (entry := producer(logs, value))}
         freezer = Freezer(Namer([*calls, *origins.values()], self._variables))
@@ -126,10 +125,10 @@ class Excerpt:
         add_present_values(freezer)
         record.gradient_names = gradient_names(record, logs, freezer)
         record.pass_titles = pass_titles(record, logs, freezer)
+        called = called_models(backward)
         if backward.seeds:
-            record.facts = gather_facts(backward, logs, given, freezer, model, asked)
-        models = called_models(backward) + ([] if model is None else [model])
-        record.parameters = list_parameters(models, freezer)
+            record.facts = gather_facts(backward, logs, given, freezer, called, model, asked)
+        record.parameters = list_parameters(called + ([] if model is None else [model]), freezer)
         with_priors = _add_priors(record, backward, freezer)
         if freezer.summarised:
             _add_sums(record, backward, freezer)

@@ -28,6 +28,7 @@ def gather_facts(
     logs: Sequence[Log],
     given: Sequence[Value],
     freezer: Freezer,
+    called: Sequence[Module],
     model: Module | None,
     asked: Tensor | None,
 ) -> Facts:
@@ -46,7 +47,6 @@ def gather_facts(
         frozen = freezer.call(call, held)
         makers.update(dict.fromkeys(frozen.outputs, frozen))
 
-    called = called_models(backward)
     models = called if model is None else [model]
     parameters = {p._identity(): p for each in models for _, p in each.named_parameters()}
     strays = [

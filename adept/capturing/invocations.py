@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+import operator
+from collections.abc import Sequence
 
 from adept.graph.activations import Activation
 from adept.graph.node import Call
@@ -10,11 +12,12 @@ from adept.graph.node import Call
 _COMPREHENSIONS = frozenset(("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"))
 
 
-def invocations_of(calls: Sequence[Call]) -> Iterator[int]:
+def invocations_of(calls: Sequence[Call]) -> list[int]:
     """For each op, a number from 1 for the call of the function that has its site; else 0."""
     numbers: dict[Activation | None, int] = {None: 0}
-    for call in calls:
-        running = call.activation
+    found: list[int] = []
+    for running, alike in itertools.groupby(calls, operator.attrgetter("activation")):
         while running and (not running.is_users or running.code.co_name in _COMPREHENSIONS):
             running = running.caller and running.caller[0]
-        yield numbers.setdefault(running, len(numbers))
+        found += [numbers.setdefault(running, len(numbers))] * len(list(alike))
+    return found

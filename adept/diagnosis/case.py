@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable
 
 from adept.records.data import Data
-from adept.records.ops import Role
+from adept.records.ops import OpInfo, Role
 from adept.records.passes import Pass
 from adept.records.phrases import shorten
 from adept.records.sources import Site, Source
@@ -39,7 +39,12 @@ class Case:
 
     def with_role(self, role: Role) -> list[Call]:
         """The calls in the picture whose op has it, in forward order."""
-        return [call for call in self.record.calls if role in call.op.roles]
+        ops = {op for op in self._ops if role in op.roles}
+        return [call for call in self.record.calls if call.op in ops] if ops else []
+
+    @functools.cached_property
+    def _ops(self) -> set[OpInfo]:
+        return {call.op for call in self.record.calls}
 
     def senders(self, value: Value) -> list[tuple[StepRecord, Arrival]]:
         """The steps that sent `value` a gradient, and what each sent."""

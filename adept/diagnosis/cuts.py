@@ -93,7 +93,7 @@ class Reach:
         roots = [root for root in case.record.roots if case.step_at(root) is None]
         ends = [value for value in (*roots, *case.leaves) if value in self._live]
         self._frontier += [(value, None) for value in ends]
-        for step in case.steps:
+        for step in case.steps if len(self._live) < len(case.record.values) else ():
             call = step.call
             for value in call.inputs:
                 is_dark = type(value) is Value and value not in self._live

@@ -109,9 +109,9 @@ class PassWriter(PassListener):
     def on_step(
         self, node: Node, upstream: Sequence[Tensor | HostArray | None], sent: Sequence[Share]
     ) -> None:
-        arrived: list[Held | None]
+        arrived: Sequence[Held | None]
         if type(upstream[0]) is ndarray:  # then they all are, and can be held as they come
-            arrived, shares = [*upstream], [*map(_as_sent, sent)]
+            arrived, shares = upstream, [*map(_as_sent, sent)]
         else:
             arrived = [None if total is None else _for_trace(total, node) for total in upstream]
             shares = [

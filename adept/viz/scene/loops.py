@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -68,7 +69,8 @@ class Loops:
             kinds = {call.op.name for call in ops.values()}
             name, children = kinds.pop() if len(kinds) == 1 else name, list[Item](ops.values())
         else:
-            is_nested = any(len(around[x]) > depth + 1 for part in parts.values() for x in part)
+            nestings = map(around.__getitem__, itertools.chain(*parts.values()))
+            is_nested = max(map(len, nestings)) > depth + 1
             for number, part in parts.items():
                 inner = self._fold(part, around, depth + 1) if is_nested else part
                 title = f"iteration ~{number}" if loop.is_guess else ""

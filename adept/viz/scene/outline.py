@@ -190,6 +190,8 @@ class Outline:
 
     def _by_scope(self, calls: list[Call], depth: int) -> list[Item]:
         chains = self._chains
+        if len(chains) == 1 and not chains[calls[0].scope].length:
+            return list(calls)
 
         def scope_at_depth(call: Call) -> Scope | None:
             chain = chains[call.scope].outermost
@@ -239,7 +241,7 @@ class Outline:
         uses = self._uses
         for at, call in enumerate(self.calls):
             for operand in call.inputs:
-                if isinstance(operand, Value) and operand in uses:
+                if operand in uses:
                     uses[operand].append(at)
         loose = [leaf for leaf, places in uses.items() if places and self._is_input(leaf, places)]
         constants = [leaf for leaf in loose if not leaf.requires_grad]

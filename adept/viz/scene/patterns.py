@@ -23,6 +23,8 @@ def merge_like_modules(parent: Group) -> list[Item]:
         stem, _, last = item.name.rpartition(".")
         return (stem, item.detail, len(item.children)) if last.isdecimal() else None
 
+    if Group not in map(type, parent.children):
+        return parent.children
     merged: list[Item] = []
     for like, alike in itertools.groupby(parent.children, likeness):
         run = list(alike)

@@ -50,8 +50,9 @@ class Timeline(ABC):
         self._runs: dict[Card, list[tuple[int, int]]] = {}
 
     def span(self, calls: Sequence[Call]) -> tuple[int, int] | None:
-        """The first and last step that run one of `calls`."""
-        steps = list(filter(None, map(self.numbers.get, calls)))
+        """The first and last step that run one of `calls`, which are in forward order."""
+        ends = (next(filter(None, map(self.numbers.get, x)), 0) for x in (calls, reversed(calls)))
+        steps = list(filter(None, ends))
         return (min(steps), max(steps)) if steps else None
 
     def runs(self, card: Card) -> list[tuple[int, int]]:
