@@ -32,7 +32,8 @@ def explain(canvas: Canvas, *, with_elements: bool = True, first_steps: int = 0)
         questions += [q for value in values for q in answers.about_elements(canvas.model, value)]
     early = range(min(first_steps, timeline.count) + 1)
     questions += about_steps(timeline, early)
-    questions += (f"inspect:{canvas.model.value_ids[each]}" for each in focus_of(timeline, early))
+    further = focus_of(timeline, (step for step in early if step not in steps))
+    questions += (f"inspect:{canvas.model.value_ids[each]}" for each in further)
     return answers.prepare(canvas.model, questions, max(_ROOM, _ROOM_PER_CARD * len(cards)))
 
 

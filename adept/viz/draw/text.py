@@ -24,6 +24,7 @@ _SANS_EM = {
 }
 
 
+@functools.lru_cache(maxsize=1024)
 def width_of(text: str, size: float, *, mono: bool = False, bold: bool = False) -> float:
     """An estimate that errs on the wide side."""
     ems = 0.0

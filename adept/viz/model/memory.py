@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +42,8 @@ class Memory:
     def saves(self) -> dict[Value, list[Save]]:
         """The values that were saved in some other way than by keeping them."""
         saves: dict[Value, list[Save]] = {}
-        for number, value, data in self._saved:
+        are_kept = all(data.how == "kept" for step in self._steps for data in step.saved.values())
+        for number, value, data in () if are_kept else self._saved():
             if data.how != "kept":
                 saves.setdefault(value, []).append(Save(self._shown[number], data.how))
         return saves
@@ -55,15 +56,12 @@ class Memory:
     def _last_parts(self) -> dict[int, int]:
         return dict(zip(self._shown, itertools.count()))
 
-    @functools.cached_property
-    def _saved(self) -> list[tuple[int, Value, Data]]:
-        saved = []
+    def _saved(self) -> Iterator[tuple[int, Value, Data]]:
         for number, step in enumerate(self._steps, 1):
             for at, data in step.saved.items():
                 inputs = step.call.inputs
                 value = inputs[at] if at < len(inputs) else step.call.outputs[at - len(inputs)]
-                saved.append((number, value, data))
-        return saved
+                yield number, value, data
 
     @functools.cached_property
     def _totals(self) -> dict[DeviceName, HostArray]:
@@ -85,7 +83,7 @@ class Memory:
 
         last_read: dict[tuple[DeviceName, int, int], int] = {}
         spared: dict[Value, tuple[int, int]] = {}
-        for number, value, data in self._saved:
+        for number, value, data in self._saved():
             parts = data.allocations(value.device)
             for part in parts:
                 last_read[part[:3]] = number
