@@ -31,6 +31,14 @@ def test_a_line_is_one_question(recording):
     assert slopes == pytest.approx([0.19661], abs=1e-5)
 
 
+def test_the_heading_has_the_expression_once(recording):
+    x = adept.tensor(1.0, requires_grad=True)
+    v1 = x.sin() * 2
+    named, unnamed = questions(v1)
+    assert "<code>v₁ = " in named["html"]
+    assert "<code>sin(x)</code>" in unnamed["html"]
+
+
 @pytest.mark.parametrize("steps", ["ops", "lines"])
 @pytest.mark.parametrize("make", [models.by_hand, models.vae, models.gan])
 def test_every_step_of_a_model_has_a_question(make, steps, recording):
@@ -46,6 +54,8 @@ def test_its_pictures_are_the_worksheet(recording, tmp_path):
     assert figure.svg() == worksheet.svg()
     assert figure.to_graphviz().source == worksheet.to_graphviz().source
     assert "0.5898" not in "".join(path.read_text() for path in figure.save_steps(tmp_path))
+    figure.save(tmp_path / "table.csv")
+    assert "0.5898" not in (tmp_path / "table.csv").read_text() + repr(figure.table())
     view = adept.viz.backward(y, quiz=True)
     view.step = view.steps
     view.save(tmp_path / "view.svg")

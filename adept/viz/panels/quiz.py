@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,7 +17,7 @@ from adept.records.formulas.tree import Gradient, Symbol
 from adept.records.phrases import grouped
 from adept.records.tables import Arrival, Value
 from adept.viz.formatting import wording
-from adept.viz.formatting.markup import Content, Markup, join, printable, tag
+from adept.viz.formatting.markup import Markup, join, printable, tag
 from adept.viz.formatting.mathml import MathML
 from adept.viz.model.expressions import as_text, expression
 from adept.viz.panels.chain_rule import StepPanel
@@ -76,8 +77,10 @@ class QuizPanel(StepPanel):
     def _heading(self) -> Markup:
         name = self.model.name(self.output, 48)
         written = as_text(expression(self.model.name, self.call, self.output))
-        parts: Content = tag("code", name if written == name else f"{name} = {written}")
-        return tag("h4", "Back through ", parts)
+        is_named = re.fullmatch(r"[\w.]+", name)  # else it goes by its expression already
+        return tag(
+            "h4", "Back through ", tag("code", f"{name} = {written}" if is_named else written)
+        )
 
     def _nothing_to_ask(self, why: str) -> dict[str, Any]:
         html = join(self._heading(), note(f"{why} There is nothing to ask: press Show me."))
