@@ -43,8 +43,9 @@ def reads_of(
     for value, how, site, order in (each for log in logs for each in reversed(log.escapes)):
         if order > backward.order or (order < horizon and how != "bool"):
             continue
-        # After the last op, a number can only decide whether there would have been more.
-        if how == "bool" or purposes.is_tested(site) or (order < last and purposes.is_kept(site)):
+        # Even after the last op a number may choose the root, unless it is the loss being logged.
+        is_logged = order > last and value in backward.roots and purposes.is_collected(site)
+        if how in ("bool", "max_norm") or (purposes.is_kept(site) and not is_logged):
             wanted.append((value, how, site, order))
 
     reads: list[Read] = []

@@ -196,6 +196,7 @@ class Pass:
         return titles | plain | results | titles  # a title wins, and is suggested first
 
     def named(self, name: str) -> Value:
+        """The last value with this name; for adept's own use."""
         if not isinstance(name, str):
             raise TypeError(f"A tensor's name is a string, not {type(name).__name__}.")
         if name not in self._by_title:

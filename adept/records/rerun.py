@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
-from adept.backend.base import HostArray, broadcast_axes
+from adept.backend.base import Array, HostArray, broadcast_axes
 from adept.records.data import Data
 from adept.records.ops import Role
 from adept.records.passes import Names, Pass
@@ -45,6 +46,26 @@ def obstacle(record: Pass) -> str | None:
     results = (value for call in record.calls for value in (*call.tensors(), *call.results))
     if not all(value.data.is_whole for value in results):
         return "Some of its values were not kept whole."
+    if (written := _written_unseen(record)) is not None:
+        return f"{record.title(written)} is written to between its uses, with no gradient recorded."
+    return None
+
+
+def _written_unseen(record: Pass) -> Value | None:
+    """Such a write leaves two starting points for one tensor, or two arrays for one result."""
+    starts: dict[object, Value] = {}
+    for call in record.calls:
+        for at, value in enumerate(call.inputs):
+            if type(value) is not Value:
+                continue
+            if value not in record.makers:
+                if starts.setdefault(value.key, value) is not value:
+                    return value
+                continue
+            seen = call.operand(at)
+            placed = None if seen is value.data else seen.placed()
+            if placed and (placed[0].dtype, seen.device) == (value.dtype, value.data.device):
+                return value
     return None
 
 
@@ -90,6 +111,7 @@ class Rerun:
             if not np.array_equal(before, after, equal_nan=True):
                 what = {
                     "bool": "The program would take another branch at",
+                    "max_norm": "That would change what max_norm rewrites before",
                     "unseen": "That would change a tensor that is made outside this graph, at",
                 }.get(how, "That would change a number that the program takes into Python, at")
                 source = source_of(site)
@@ -111,7 +133,7 @@ class Rerun:
                 "or give another shape."
             )
         for value, (array, device) in zip(call.outputs, results):
-            self._new[value] = Data(array.astype(value.dtype), device)
+            self._new[value] = Data(device._backend.run(_cast, array, value.dtype), device)
 
     def whole_pass(self) -> Pass:
         """With the same steps. It has no findings, as those were about other numbers."""
@@ -181,6 +203,10 @@ def check_rerun(record: Pass, inputs: Iterable[Value]) -> None:
             peak = np.abs(recorded[np.isfinite(recorded)], dtype=float).max(initial=1e-3)
             if not np.allclose(recorded, found, 0, rounding * peak, equal_nan=True):
                 raise CannotRerun(f"{before.call.op.name} gives other numbers when run again.")
+
+
+def _cast(xp: object, array: Array, dtype: np.dtype[Any]) -> Array:
+    return array.astype(dtype)
 
 
 def _order(call: Call) -> int:

@@ -36,7 +36,8 @@ def test_the_keys_step_through_the_neuron(view):
     assert (grad(view, "w"), grad(view, "b")) == ("−0.4757", "−0.4278")
     expect(view.locator(".adept-source mark")).to_have_text("w * x")
     expect(view.locator(".adept-formulas")).to_contain_text("×2=−0.8556so far 0.3799 → −0.4757")
-    expect(view.locator(".adept-edge-label")).to_have_text("−0.8556")
+    shares = view.locator(".adept-edge-label").all_text_contents()
+    assert sorted(shares) == sorted(["−0.8556", "0.3799", "−0.5", *["−0.4278"] * 3])
     assert frames(view) == places
     press(view, "ArrowLeft")
     assert grad(view, "w") == "0.3799"
@@ -127,7 +128,7 @@ def test_pan_zoom_and_fit_leave_the_wheel_to_the_notebook(lab, view):
 def test_cards_can_be_selected_by_keyboard(view):
     press(view, "ArrowDown", "ArrowDown")
     expect(view.locator(".adept-selected")).to_have_attribute("data-name", "h")
-    expect(view.locator(".adept-spoken")).to_contain_text("Selected: h, cpu, tanh")
+    expect(view.locator(".adept-spoken")).to_contain_text("Selected: h, = tanh(z), cpu, tanh")
     press(view, "Escape")
     expect(view.locator(".adept-selected")).to_have_count(0)
 

@@ -105,8 +105,8 @@ def test_entering_and_leaving():
 
 
 def test_in_a_lesson_every_tensor_keeps_its_card():
-    W = adept.ones(2, 3, requires_grad=True)
-    flat = W.t().reshape(6)
+    W = adept.ones(5, 3, requires_grad=True)
+    flat = W.t().reshape(15)
     assert all("value_text" in each for each in cards(viz.graph(flat.sum()).svg()))
 
 

@@ -112,6 +112,12 @@ def looping_on_a_number(x):
     return y
 
 
+def choosing_by_a_number(x):
+    y = x * x
+    number = y.item()
+    return y if number < 10 else x
+
+
 @pytest.mark.parametrize(
     ("compute", "same", "other", "why"),
     [
@@ -121,6 +127,8 @@ def looping_on_a_number(x):
         (lambda x: max(x, x * x) + 1, 2, 0.5, "another branch"),
         (lambda x: x * x.item(), 3, 4, "takes into Python"),
         (lambda x: x * float(x.detach().numpy()), 3, 4, "takes into Python"),
+        (lambda x: max([x * 3, x * x - 1], key=lambda each: each.item()), 3, 4, "into Python"),
+        (choosing_by_a_number, 3, 4, "into Python"),
         (looping_on_a_number, 3, 0.1, "takes into Python"),
         (lambda x: x.expand(2)[x.expand(2) > 0].sum(), 1, -1, "another shape"),
     ],
@@ -174,6 +182,36 @@ def test_what_cannot_be_run_again_is_not_offered(tmp_path):
         assert scene(view)["touch"] is None
         with pytest.raises(ValueError, match=f"cannot be changed.*{why}"):
             view.set("x", 1)
+
+
+@pytest.mark.parametrize("through_data", [False, True])
+@pytest.mark.parametrize("to_the_leaf", [False, True])
+def test_a_write_that_autograd_does_not_see_is_refused(through_data, to_the_leaf):
+    x = leaf(2.0)
+    h = x + x
+    target = x if to_the_leaf else h
+    with adept.set_grad_enabled(through_data):
+        (target.data if through_data else target).clamp_(max=9)  # which changes nothing, at 2
+    with pytest.raises(ValueError, match=r"is written to between its uses|outside this graph"):
+        viz.backward(h * x).set("x", 20)
+
+
+def test_rows_that_an_embedding_rewrites_are_refused():
+    model = nn.Sequential(nn.Embedding(3, 2, max_norm=1.0))
+    view = viz.backward(model(adept.tensor([0, 1])).square().sum())
+    with pytest.raises(ValueError, match="max_norm rewrites"):
+        view.set("0.weight[0, 1]", 5)
+
+
+def test_on_a_gpu_and_across_devices(gpu):
+    x = adept.tensor([1.0, 2.0], requires_grad=True)
+    w = adept.tensor([3.0, 4.0], device=gpu, requires_grad=True)
+    loss = (x.to(gpu) * w).max().cpu() * 2
+    view = viz.backward(loss)
+    view.set("x[0]", 5)
+    view.descend(0.1)
+    assert numbers(view, "loss")[0] == pytest.approx(17.6)
+    assert numbers(view, "w")[1] == pytest.approx([8.8, 0])
 
 
 def test_bad_input_gets_a_clear_error():

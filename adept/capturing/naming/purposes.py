@@ -46,10 +46,12 @@ class Purposes:
         after = (node for node in self.outwards(site) if not _passes_on(node) or node in self._ops)
         return not (self.is_only_shown(site) or isinstance(next(after, None), ast.Expr))
 
-    def is_tested(self, site: Site | None) -> bool:
-        """Whether it is read for the condition of an `if` or a `while`."""
-        statements = (node for node in self.outwards(site) if isinstance(node, ast.stmt))
-        return isinstance(next(statements, None), ast.If | ast.While)
+    def is_collected(self, site: Site | None) -> bool:
+        """Whether it is only appended to a list, or added to a total."""
+        match next((node for node in self.outwards(site) if not _passes_on(node)), None):
+            case ast.AugAssign() | ast.Call(func=ast.Attribute(attr="append")):
+                return True
+        return False
 
     def goes_into_call(self, site: Site | None) -> bool:
         """Whether the number is at once an operand of an op, or an argument of some `a.f(...)`."""
