@@ -63,7 +63,8 @@ def _written_unseen(record: Pass) -> Value | None:
                     return value
                 continue
             seen = call.operand(at)
-            placed = None if seen is value.data else seen.placed()
+            # What an index was assigned to is rebuilt on demand, and so is never the same array.
+            placed = None if seen is value.data or value.data.array is None else seen.placed()
             if placed and (placed[0].dtype, seen.device) == (value.dtype, value.data.device):
                 return value
     return None
