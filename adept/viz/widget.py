@@ -161,6 +161,9 @@ class BackwardView(WidgetWithStill):
 
     def descend(self, rate: float) -> None:
         """Show the pass after a step of gradient descent on all the inputs that get a gradient."""
+        shown = self._shown
+        if shown.model.options.quiz and (not shown.timeline.is_backward or self.step < self.steps):
+            raise ValueError("Descend would give answers away. Finish the quiz's last step first.")
         self._touch(lambda experiment: experiment.descend(rate))
 
     def reset(self) -> None:

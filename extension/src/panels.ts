@@ -59,7 +59,7 @@ export class Panels {
     if (this.quiz.isAsking)
       return this.inspector.show(
         selected >= 0 ? selected : (this.quiz.question?.focus ?? -1),
-        step,
+        step + 0.5,
       );
     const card = cardAt(canvas, step);
     const across = card?.span?.[1] === step ? card.across : null;

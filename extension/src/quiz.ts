@@ -102,6 +102,12 @@ export class Quiz {
     this.isTyping = false;
   }
 
+  /** Links to steps that are not done lead nowhere. */
+  limitLinks(root: Element): void {
+    for (const link of this.isOn ? root.querySelectorAll<HTMLElement>("[data-goto]") : [])
+      link.toggleAttribute("disabled", Number(link.dataset.goto) > this.done);
+  }
+
   /** A number that is typed elsewhere in the viewer goes into the box. */
   catchKey(event: KeyboardEvent): void {
     const isTaken = event.ctrlKey || event.metaKey || (event.target as Element).closest("input");

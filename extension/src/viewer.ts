@@ -424,6 +424,7 @@ export class Viewer implements Actions, Searched {
   private showQuiz(): void {
     this.quiz.noteFocus();
     this.quiz.show(this.state.step, this.quiz.isAsking ? this.graph.answerPlace : null);
+    this.quiz.limitLinks(this.panels.root);
   }
 
   private showColour(): void {
@@ -486,6 +487,7 @@ export class Viewer implements Actions, Searched {
     else if (card?.group && event.detail === 2) this.enter(card.group);
     else if (onGraph) this.select(card?.value ?? -1);
     if (data.ask || data.whole) this.showPanels();
+    this.quiz.limitLinks(this.panels.root); // a tab may have brought others
   }
 
   private reveal(value: number): void {

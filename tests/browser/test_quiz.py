@@ -251,3 +251,37 @@ def test_in_a_notebook(lab):
     view.locator("input.adept-answer").fill(f"{exact:.3g}")
     view.page.keyboard.press("Enter")
     expect(view.locator(".adept-score")).to_contain_text("2 of 2 right")
+
+
+def test_the_upstream_gradient_is_shown_as_its_hook_left_it(quiz):
+    def make():
+        x = adept.tensor(2.0, requires_grad=True)
+        h = x * x
+        h.register_hook(lambda gradient: gradient * 10)
+        y = h * 3
+        return y
+
+    view = quiz(make)
+    assert answer(view, "3")[0]
+    expect(grad(view, "h")).to_have_text("30")
+    expect(view.locator(".adept-question")).to_contain_text("the hook <lambda> changed it")
+    assert "from before the hook" in answer(view, "12")[1]
+    assert "one of the 2 shares that h sends" in answer(view, "60")[1]
+    card(view, "h").click()
+    expect(view.locator(".adept-inspector")).to_contain_text("from 3 to 30")
+    assert answer(view, "120")[0]
+
+
+def test_only_steps_that_are_done_have_links(quiz):
+    view = quiz(survey, step=3)
+    run, links = (
+        view.get_by_role("button", name="Run to here"),
+        view.locator(".adept-origin button"),
+    )
+    card(view, "x2").click(position={"x": 8, "y": 8})
+    expect(links).to_have_count(2)
+    assert [link.is_enabled() for link in links.all()] == [True, False]
+    expect(run).to_be_hidden()
+    card(view, "v4").click()
+    run.click()
+    expect(view).to_have_attribute("data-step", "2")

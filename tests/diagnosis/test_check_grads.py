@@ -298,3 +298,27 @@ def test_bad_input():
     y.backward()
     with pytest.raises(RuntimeError, match="before backward, or record it"):
         adept.check_grads(y, x1=5.5)
+
+
+def test_a_hook_is_named():
+    def tenfold(gradient):
+        return gradient * 10
+
+    x = adept.tensor(2.0, requires_grad=True)
+    h = x * x
+    h.register_hook(tenfold)
+    y = h * 3
+    assert not adept.check_grads(y, h=30.0, x=120.0)
+    found = adept.check_grads(y, h=3.0, x=12.0)
+    assert [each.cause for each in found] == ["hook", "inherited"]
+    assert "is right before the hook tenfold" in str(found[0])
+    for wrong in ({"h": 7.0}, {"x": 12.0}):
+        assert "of h is changed by the hook tenfold" in str(adept.check_grads(y, **wrong)[0])
+
+
+def test_one_op_may_send_two_shares():
+    x = adept.tensor(0.7, requires_grad=True)
+    h = x * x
+    y = h + x * 5
+    assert "is only one of the 2 shares that h sends" in str(adept.check_grads(h, x=0.7)[0])
+    assert "lacks one of the 2 shares that h sends" in str(adept.check_grads(y, x=5.7)[0])

@@ -79,3 +79,37 @@ def test_the_magics(shell, tmp_path):
     assert (tmp_path / "quiz.html").exists()
     with pytest.raises(UsageError, match="no wrt"):
         shell.run_line_magic("backward", "y --quiz --wrt x")
+
+
+@pytest.mark.parametrize("steps", ["ops", "lines"])
+def test_a_hook_is_named_on_both_sides(recording, steps):
+    def tenfold(gradient):
+        return gradient * 10
+
+    x = adept.tensor(2.0, requires_grad=True)
+    h = x * x
+    h.register_hook(tenfold)
+    y = h * 3
+    first, second = questions(y, steps=steps)
+    assert (first["answer"], second["answer"]) == (3, 120)
+    assert "before the hook tenfold?" in first["html"] and "30" not in first["html"]
+    assert first["mistakes"][0] == (30, "is right after the hook tenfold. What is it before?")
+    assert "the hook tenfold changed it, from 3 to 30" in second["html"]
+    assert second["mistakes"][0] == (12, "uses the upstream gradient from before the hook tenfold.")
+
+
+def test_a_bias_is_not_asked_for_if_it_gets_the_upstream_gradient(recording):
+    layer = adept.nn.Linear(2, 2)
+    assert "weight" in questions(layer(adept.randn(1, 2)).sin().sum())[-1]["name"]
+    assert "bias" in questions(layer(adept.randn(3, 2)).sin().sum())[-1]["name"]
+
+
+def test_descend_waits_for_the_last_step(recording):
+    view = adept.viz.backward(sigmoid(), quiz=True)
+    view.step = view.steps - 1
+    with pytest.raises(ValueError, match="Finish the quiz"):
+        view.descend(0.5)
+    view.step = view.steps
+    view.descend(0.5)
+    view.select("x")
+    assert view.selected.item() == pytest.approx(1 - 0.5 * 0.5898, abs=1e-4)

@@ -25,6 +25,12 @@ class Mistake(NamedTuple):
     arrival: Arrival  # the share that it spoils
 
 
+def hooks_on(record: Pass, value: Value) -> str:
+    """Those that changed its gradient, as in "the hook clip"."""
+    names = list(dict.fromkeys(change.by for change in record.flow.changes[value]))
+    return f"the hook{'s' * (len(names) > 1)} {listed(names)}"
+
+
 class Mistakes:
     """Those in adding up `shares` to the gradient of `value`, likeliest first."""
 
@@ -55,6 +61,12 @@ class Mistakes:
         call = share.arrival.call
         return "the seed" if call is None else self._name(self._record.flow.shown_output(call))
 
+    def _sent(self, share: Share) -> str:
+        """One op may send several, as x * x does."""
+        count = sum(each.arrival.call is share.arrival.call for each in self._shares)
+        which = "what" if count == 1 else f"one of the {count:,} shares that"
+        return f"{which} {self._sender(share)} sends"
+
     def _paths_left_out(self) -> Iterator[Mistake]:
         shares, count = self._shares, len(self._shares)
         if count < 2:
@@ -66,23 +78,23 @@ class Mistakes:
             others = [each for each in shares if each is not share]
             senders = list(dict.fromkeys(map(self._sender, others)))
             also = f"{listed(senders)} {'sends' if len(senders) == 1 else 'send'} it a gradient too"
-            if senders == [self._sender(share)]:
+            if self._sender(share) in senders:
                 also = "each use sends it a gradient"
-            story = f"is only what {self._sender(share)} sends. {uses}, and {also}: {rule}"
+            story = f"is only {self._sent(share)}. {uses}, and {also}: {rule}"
             yield Mistake("overwritten", share.amount, story, shares[-1].arrival)
         for share in self._suspects if count > 2 else ():
-            story = f"lacks what {self._sender(share)} sends. {uses}, and {rule}"
+            story = f"lacks {self._sent(share)}. {uses}, and {rule}"
             yield Mistake("overwritten", self.total - share.amount, story, share.arrival)
         latest = itertools.accumulate(share.amount for share in self._suspects[: count - 2])
         for share, amount in itertools.islice(zip(self._suspects, latest), 1, None):
-            story = f"lacks all that came before {self._sender(share)}'s share. {uses}, and {rule}"
+            story = f"lacks all that came before {self._sent(share)}. {uses}, and {rule}"
             yield Mistake("overwritten", amount, story, share.arrival)
 
     def _in_one_share(self, share: Share) -> Iterator[tuple[str, HostArray, str]]:
         (arrival, amount, upstream), sender = share, self._sender(share)
         call, shape, own = arrival.call, self._value.shape, self._name(self._value)
         if len(self._shares) > 1:
-            yield "sign", -amount, f"has the wrong sign on what {sender} sends."
+            yield "sign", -amount, f"has the wrong sign on {self._sent(share)}."
         if call is None or upstream is None or upstream.shape != call.outputs[0].shape:
             return
         if call.op.elementwise:

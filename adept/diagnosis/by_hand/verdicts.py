@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adept.backend.base import HostArray
-from adept.diagnosis.by_hand.mistakes import Mistakes
+from adept.diagnosis.by_hand.mistakes import Mistakes, hooks_on
 from adept.diagnosis.by_hand.replay import Belief, Replay
 from adept.diagnosis.by_hand.result import CheckedGrads
 from adept.diagnosis.by_hand.shares import Share, broadcasts_to, on_host, recorded_share, summed_to
@@ -97,6 +97,7 @@ class _Check:
         verdict = shares and self._recognised(value, shares)
         if verdict:
             verdict = verdict._replace(story=f"{verdict.story} It also inherits from {blamed}.")
+        verdict = verdict or self._before_hooks(value)
         verdict = verdict or self._recognised(value, self._true_shares(value))
         if not verdict:
             verdict = self._unrecognised(value)
@@ -104,10 +105,24 @@ class _Check:
                 doubt = "does not explain" if shares else "may be all that is behind"
                 story = f"{verdict.story} The wrong gradient of {blamed} {doubt} this."
                 verdict = verdict._replace(story=story)
+        if value in self._flow.changes and verdict.cause != "hook":
+            verdict = self._with_hooks(verdict, value)
         is_reshaped = verdict.cause == "shape" and claim.array.size == true.size
         gradient = claim.array.reshape(value.shape) if is_reshaped else claim.array
         replay.adopt(value, Belief(gradient, frozenset([value])))
         return verdict
+
+    def _before_hooks(self, value: Value) -> Verdict | None:
+        changes = self._flow.changes.get(value)
+        before = on_host(changes[0].before.placed()) if changes else None
+        if before is None or not self._claims[value].matches(before):
+            return None
+        hooks = hooks_on(self._record, value)
+        return Verdict("hook", f"is right before {hooks}, but backward uses the changed gradient.")
+
+    def _with_hooks(self, verdict: Verdict, value: Value) -> Verdict:
+        note = f"The gradient of {self._name(value)} is changed by {hooks_on(self._record, value)}."
+        return verdict._replace(story=f"{verdict.story} {note}")
 
     def _true_shares(self, value: Value) -> list[Share]:
         arrivals = self._flow.arrivals[value]
@@ -235,6 +250,8 @@ class _Check:
         names = [name for name in map(self._record.title, suspects[:40]) if name.isidentifier()]
         if not suspects:
             return verdict
+        if hooked := next((each for each in suspects if each in self._flow.changes), None):
+            verdict = self._with_hooks(verdict, hooked)
         advice = f": check {listed(list(dict.fromkeys(names))[:3])} too." if names else "."
         return verdict._replace(
             story=f"{verdict.story} The mistake may be in an earlier step{advice}"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from adept.records.data import summary_of
+from adept.records.flow import Flow
 from adept.records.tables import Value
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
@@ -19,6 +20,7 @@ from adept.viz.panels import parts
 from adept.viz.panels.formulas import gradient_of
 from adept.viz.panels.parts import Panel, amount, link, not_kept, note, row, sign, thumbnail
 from adept.viz.panels.prior import prior_rows
+from adept.viz.scene.quiz import shown_from
 
 _MOST_ROWS = 12
 
@@ -41,10 +43,11 @@ class InspectorPanel(Panel):
 
     def render(self) -> dict[str, Any]:
         value, flow = self.value, self.flow
-        changes = {flow.step_of_stage(value, stage): stage for stage in self.stages}
-        arrivals = [arrival.step for arrival in self.arrivals]
+        start = shown_from if self.model.options.quiz else Flow.step_of_stage
+        changes = {start(flow, value, stage): stage for stage in self.stages}
+        arrivals: list[float] = [arrival.step for arrival in self.arrivals]
         if value in flow.changes:
-            arrivals.append(flow.step_of_stage(value, flow.final_stage(value)))
+            arrivals.append(start(flow, value, flow.final_stage(value)))
         return {
             "header": self._header(),
             "shape": value.shape,

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from adept.backend.base import HostArray, Shape
-from adept.diagnosis.by_hand.mistakes import Mistakes
-from adept.diagnosis.by_hand.shares import Share, on_host, recorded_share
+from adept.diagnosis.by_hand.mistakes import Mistakes, hooks_on
+from adept.diagnosis.by_hand.shares import Share, on_host, pushed_back, recorded_share, summed_to
 from adept.diagnosis.by_hand.tolerance import largest
+from adept.records.data import summary_of
 from adept.records.formulas.tree import Gradient, Symbol
 from adept.records.phrases import grouped
 from adept.records.tables import Arrival, Value
+from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, printable, tag
 from adept.viz.formatting.mathml import MathML
@@ -59,9 +61,12 @@ class QuizPanel(StepPanel):
             role="math",
             aria_label=as_text(gradient),
         )
-        prompt = tag("p", "What is ", typeset, " after this step?", class_="adept-formula")
+        when = " after this step"
+        if stage < model.flow.final_stage(value) and stage == model.flow.expected(value):
+            when += f", before {hooks_on(model.record, value)}"
+        prompt = tag("p", "What is ", typeset, f"{when}?", class_="adept-formula")
         return {
-            "html": join(self._heading(), prompt),
+            "html": join(self._heading(), self._hooks(), prompt),
             "name": printable(as_text(gradient)),
             # A tensor's card may not show the upstream elements that the answer takes.
             "focus": ids[value if self.is_scalar else self.output],
@@ -81,6 +86,20 @@ class QuizPanel(StepPanel):
         return tag(
             "h4", "Back through ", tag("code", f"{name} = {written}" if is_named else written)
         )
+
+    def _hooks(self) -> Iterator[Markup]:
+        model = self.model
+        for value in self.call.results:
+            if changes := model.flow.changes.get(value):
+                old, new = (
+                    gradient_reading(summary_of(each), model.digits)
+                    for each in (changes[0].before, changes[-1].after)
+                )
+                yield note(
+                    f"This step uses the gradient of {model.name(value, 26)} as "
+                    f"{hooks_on(model.record, value)} changed it, from {old} to {new}.",
+                    tone="warn",
+                )
 
     def _nothing_to_ask(self, why: str) -> dict[str, Any]:
         html = join(self._heading(), note(f"{why} There is nothing to ask: press Show me."))
@@ -108,12 +127,29 @@ class QuizPanel(StepPanel):
             return
         found = [recorded_share(record, each) for each in model.flow.arrivals[value][:stage]]
         shares = [share for share in found if share is not None]
+        for gives, story in self._about_hooks(value, shares):
+            yield float(gives[index]), story
         for mistake in Mistakes(record, value, shares, lambda each: model.name(each, 26)):
             is_earlier = mistake.arrival.step < arrival.step and mistake.cause.startswith("no_")
             if mistake.gives.shape == value.shape and not is_earlier:
                 yield float(mistake.gives[index]), mistake.story
         if (own := on_host(value.data.placed())) is not None:
             yield float(own[index]), f"is the value of {model.name(value, 26)}, not its gradient."
+
+    def _about_hooks(self, value: Value, shares: list[Share]) -> Iterator[tuple[HostArray, str]]:
+        record, flow = self.model.record, self.model.flow
+        is_hooked = value in flow.changes and len(shares) == flow.expected(value)
+        if is_hooked and (after := on_host(flow.changes[value][-1].after.placed())) is not None:
+            yield after, f"is right after {hooks_on(record, value)}. What is it before?"
+        if self.output not in flow.changes or len(self.call.results) > 1:
+            return
+        before, total = on_host(flow.changes[self.output][0].before.placed()), np.zeros(value.shape)
+        for arrival, amount, _ in shares:
+            sent = pushed_back(record, arrival, [before]) if arrival.call is self.call else amount
+            if before is None or sent is None or sent.shape not in (arrival.shape, value.shape):
+                return
+            total = total + summed_to(sent, value.shape)
+        yield total, f"uses the upstream gradient from before {hooks_on(record, self.output)}."
 
 
 def _telling_element(sent: HostArray) -> Shape:

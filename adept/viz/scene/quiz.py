@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 
+import numpy as np
+
+from adept.diagnosis.by_hand.shares import on_host
 from adept.records.flow import Flow
-from adept.records.tables import Arrival
+from adept.records.tables import Arrival, StepRecord, Value
 from adept.viz.scene.scene import Card, Edge
 from adept.viz.scene.timeline import BackwardTimeline, CardPhase, EdgePhase
 
@@ -14,10 +18,28 @@ def asked_share(flow: Flow, step: int) -> tuple[Arrival, int] | None:
     """The share that a step's question is about, and the stage that it brings its input to.
 
     It is for the input that has the most to add up; of equals, for the last, as for b in a - b.
+    An input that gets just the upstream gradient, as a bias may, is the last resort.
     """
     record = flow.steps[step - 1]
     staged = [(each, flow.stage_of(record.call, each.position) or 0) for each in record.sent]
-    return max(staged, key=lambda pair: (pair[1], pair[0].position), default=None)
+    staged.sort(key=lambda pair: (pair[1], pair[0].position), reverse=True)
+    telling = (pair for pair in staged if pair[1] > 1 or not _is_upstream(record, pair[0]))
+    return next(telling, staged[0]) if staged else None
+
+
+def _is_upstream(step: StepRecord, arrival: Arrival) -> bool:
+    shapes = step.call.inputs[arrival.position].shape, step.call.outputs[0].shape
+    if step.upstream[0] is None or math.prod(shapes[0]) != math.prod(shapes[1]):
+        return False
+    sent, came = on_host(arrival.gradient.placed()), on_host(step.upstream[0].placed())
+    return sent is not None and came is not None and np.array_equal(sent.ravel(), came.ravel())
+
+
+def shown_from(flow: Flow, value: Value, stage: int) -> float:
+    """When a stage comes into sight. A question needs what hooks made of its upstream gradient."""
+    step = flow.step_of_stage(value, stage)
+    is_upstream = stage > flow.expected(value) and step > 0
+    return step - 0.5 if is_upstream and value in flow.steps[step - 1].call.results else step
 
 
 class QuizTimeline(BackwardTimeline):
@@ -27,7 +49,11 @@ class QuizTimeline(BackwardTimeline):
         for before, phase in itertools.pairwise(phases):
             state = "active" if phase.state == "failed" else phase.state
             is_asked = state in ("active", "receiving") and self._asks_for(card, int(phase.step))
-            found += [before._replace(step=phase.step - 0.5, state=state, is_asked=is_asked), phase]
+            half = before._replace(step=phase.step - 0.5, state=state, is_asked=is_asked)
+            is_new = phase.stage > before.stage
+            if is_new and shown_from(self.flow, card.value, phase.stage) == half.step:
+                half = half._replace(stage=phase.stage)
+            found += [half, phase]
         return found
 
     def _asks_for(self, card: Card, step: int) -> bool:
