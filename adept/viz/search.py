@@ -12,9 +12,11 @@ from adept.records.folders import code_without_folders
 from adept.records.passes import Pass
 from adept.records.tables import Call, StepRecord, Value, describe_error
 from adept.viz.formatting import wording
+from adept.viz.formatting.markup import printable
 from adept.viz.model.view_model import ViewModel
 from adept.viz.scene.groups import Group
 from adept.viz.scene.outline import Outline
+from adept.viz.sidebar import tree
 
 _NO_STEP = -1
 
@@ -40,6 +42,8 @@ def targets(model: ViewModel, outline: Outline, backward: bool) -> list[dict[str
     for found in (_groups(outline, steps), _calls(model, steps), _tensors(model, steps, backward)):
         for target, place in found:
             places.setdefault(target, []).append(place)
+    if tree.inner_rows(outline.root):  # or there is no Parameters table to show them in
+        places.update((target, [(_NO_STEP, -1)]) for target in _absent_parameters(model))
     listed = []
     for target, own in places.items():
         own.sort()
@@ -104,6 +108,15 @@ def _tensors(
             value.device.label,
         )
         yield _Target("tensor", name, detail, (*aliases, *spelt)), (step, number)
+
+
+def _absent_parameters(model: ViewModel) -> Iterator[_Target]:
+    """Those that no op of the pass uses, and so have no card."""
+    for each in model.parameters:
+        if each.value is None:
+            name, *aliases = map(printable, each.names)
+            detail = _joined("parameter", each.history[-1].state, wording.shape(each.shape))
+            yield _Target("parameter", name, detail, tuple(aliases))
 
 
 def _joined(*parts: str) -> str:

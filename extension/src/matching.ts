@@ -53,7 +53,9 @@ export class Index {
   /** The closest first; of equals, the one that the pass comes to soonest after `step`. */
   find(text: string, step: number): Target[] {
     const wanted = plain(text);
-    const words = wanted.split(" ");
+    // A number goes with the word before it, if anything has the two together.
+    const isKnown = (phrase: string) => this.entries.some((each) => each.text.includes(phrase));
+    const words = wanted.split(/ (?!\d)/).flatMap((x) => (isKnown(x) ? x : x.split(" ")));
     const typed = text.trim();
     const found = [];
     for (const { target, names, text } of this.entries) {

@@ -104,13 +104,13 @@ export interface Scene extends Canvas {
 
 /** Something that the search box finds. It may be in several places, as an op is. */
 export interface Target {
-  kind: "trouble" | "group" | "op" | "line" | "tensor";
+  kind: "trouble" | "group" | "op" | "line" | "tensor" | "parameter";
   label: string;
   detail: string;
   aliases: string[];
   /** For each place its step, in order; -1 where no step runs it. */
   steps: number[];
-  /** For each place the number of its group, or else of its value. */
+  /** For each place the number of its group, or else of its value; a parameter has neither. */
   items: number[];
 }
 

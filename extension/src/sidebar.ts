@@ -29,10 +29,7 @@ export class Sidebar {
   constructor(host: Host) {
     this.answers = new Answers(host, () => this.draw(true), "sidebar");
     this.parameters = new Parameters(this.answers);
-    this.outline = new Outline(this.answers, (name) => {
-      this.parameters.goTo(name);
-      this.choose(1);
-    });
+    this.outline = new Outline(this.answers, (name) => this.showParameter(name));
     const head = element(
       "div",
       { class: "adept-sidebar-head" },
@@ -61,6 +58,12 @@ export class Sidebar {
   showGroup(shown: Shown): void {
     this.shown = shown;
     this.draw();
+  }
+
+  showParameter(name: string): void {
+    if (this.toggle.offsetParent) this.unfold(true);
+    this.parameters.goTo(name);
+    this.choose(1);
   }
 
   dispose(): void {

@@ -283,7 +283,8 @@ export class Viewer implements Actions, Searched {
     return this.canvas.cards;
   }
 
-  visit({ kind, steps, items }: Target, place: number, run: boolean): void {
+  visit({ kind, label, steps, items }: Target, place: number, run: boolean): void {
+    if (kind === "parameter") return this.sidebar.showParameter(label);
     const [step, item] = [steps[place]!, items[place]!];
     const runs = run && step >= 0;
     if (runs) this.jump(step, "stay");

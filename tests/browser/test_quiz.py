@@ -263,7 +263,7 @@ def test_the_upstream_gradient_is_shown_as_its_hook_left_it(quiz):
 
     view = quiz(make)
     assert answer(view, "3")[0]
-    expect(grad(view, "h")).to_have_text("30")
+    assert grad(view, "h") == "30"
     expect(view.locator(".adept-question")).to_contain_text("the hook <lambda> changed it")
     assert "from before the hook" in answer(view, "12")[1]
     assert "one of the 2 shares that h sends" in answer(view, "60")[1]

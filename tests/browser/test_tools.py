@@ -2,6 +2,8 @@
 
 import pytest
 
+import adept
+from adept import nn
 from tests.browser.page import choose, expect, find, press
 
 TRANSFORMER = "loss, model = scenarios.transformer(adept, 3)\nview = %backward loss\nview"
@@ -116,3 +118,31 @@ def test_forward_is_in_the_view_menu(view):
     expect(view).to_have_attribute("data-mode", "forward")
     find(view, "gelu")
     expect(view.locator(".adept-explanation h4")).to_contain_text("gelu")
+
+
+def test_search_finds_unused_parameters_and_keeps_a_number_with_its_word(browser, tmp_path):
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cell, self.spare = nn.Linear(4, 4), nn.Linear(4, 1)
+
+        def forward(self, h):
+            for _ in range(4):
+                h = (self.cell(h).tanh() + h).sin()
+            return h.sum()
+
+    with adept.record():
+        model = Net()
+        loss = model(adept.ones(4))
+    adept.viz.graph(loss).save(tmp_path / "net.html")
+    with browser.new_page(offline=True) as page:
+        page.goto((tmp_path / "net.html").as_uri())
+        box, labels = page.get_by_role("combobox"), page.locator("[role=option] b")
+        box.fill("iteration 4")
+        expect(labels).to_have_text(["iteration 4"])
+        box.fill("tanh 4")
+        expect(labels.first).to_contain_text("tanh")
+        box.fill("spare")
+        expect(labels).to_contain_text(["spare.weight", "spare.bias"])
+        box.press("Enter")
+        expect(page.locator(".adept-parameters").get_by_text("spare.weight")).to_be_visible()

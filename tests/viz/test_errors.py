@@ -147,6 +147,16 @@ def test_after_any_other_error_it_says_what_the_picture_is_of(shell, capsys, sou
     assert graph(shell, capsys)[1] == ""
 
 
+def test_an_error_with_no_tensor_leaves_the_one_before_on_show(shell, capsys):
+    run(shell, SETUP)
+    fail(shell, "h.view(-1, 1000)")
+    fail(shell, "adept.zeros(-1)")
+    svg, caption = graph(shell, capsys)
+    assert "failed" in svg
+    assert "cannot be drawn" in caption and "that was given a tensor" in caption
+    assert "This is the way to the error in Cell [3]" in caption
+
+
 def test_an_error_that_is_not_the_last_one_shown_is_named(shell, capsys):
     run(shell, SETUP.lstrip())
     assert graph(shell, capsys)[1] == "This is the way to the error in Cell [2], line 7.\n"

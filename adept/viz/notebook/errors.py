@@ -55,8 +55,8 @@ class Errors:
             if self._shown is not None:
                 return f"This is {what}. `%graph` shows the {self._kind} that came after it."
             return (
-                f"The last error, {self._kind}, did not come from a function of tensors. "
-                f"This is {what}."
+                f"The last error, {self._kind}, cannot be drawn: that takes an error from inside "
+                f"one of adept's functions that was given a tensor. This is {what}."
             )
         is_caught = failure is not None and failure is not self._shown
         return f"This is {what}." if is_caught else ""
