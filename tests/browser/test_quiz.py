@@ -232,6 +232,8 @@ def test_in_a_notebook(lab):
     )
     assert answer(view, "1.904")[0]
     lab.eventually("view.step", "1")
+    click(view, "Descend")
+    expect(view.locator(".adept-message")).to_contain_text("Finish the quiz")
     exact = math.exp(math.sin(0.7)) * math.cos(0.7)
     assert f"{exact:.4g}" not in lab.page.content()
     card(view, "x").locator(".adept-value").click()
