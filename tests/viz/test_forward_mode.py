@@ -1,5 +1,7 @@
 """`wrt=` shows forward mode on the same picture."""
 
+import itertools
+
 import numpy as np
 import pytest
 from IPython.core.error import UsageError
@@ -235,3 +237,21 @@ def test_a_model(steps):
     assert found == pytest.approx(gradient[1, 0, 2, 1].item())
     view = viz.backward(loss, wrt=weight[1, 0, 2, 1], steps=steps)
     assert all(said(view, step) for step in range(view.steps + 1))
+
+
+@pytest.mark.parametrize("name", ["max", "min", "median", "amax", "sort", "cumsum"])
+@pytest.mark.parametrize("values", [*itertools.permutations([1.0, 2.0, 3.0]), (1.0, 2.0)])
+def test_only_a_linear_op_is_applied_to_a_tangent(name, values):
+    x = adept.tensor(values, requires_grad=True)
+    for dim in [(0,)] + [()] * (name != "cumsum"):
+        y = getattr(x, name)(*dim)
+        y = y[0] if isinstance(y, tuple) else y
+        table = str(viz.graph(y, wrt=x, tangent=adept.ones_like(x)).table())
+        assert (f"{name}(ẋ" in table) == (name == "cumsum")
+
+
+def test_a_constant_that_is_written_into_has_a_tangent_of_zero():
+    x = adept.tensor(2.0, requires_grad=True)
+    z = adept.ones(2)
+    z[0] = x
+    assert "ż⁽²⁾ = 0 with [0] = ẋ" in str(viz.graph(z.sum(), wrt=x).table())

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from adept.backend.base import HostArray
 from adept.records.formulas.shares import with_elementwise_products
 from adept.records.formulas.tree import (
     ZERO,
@@ -95,9 +96,9 @@ class TangentRule:
             return with_elementwise_products(_sum(terms))
         if isinstance(self.call.op, LineOp) and (chained := self._chained(self.call.op)):
             return chained
-        if len(self.sent) > 1 and self._is_linear_in(self.sent):
-            return self._applied_to(self.sent)
-        return _sum([self._through(each) for each in self.sent])
+        if len(self.sent) > 1 and (whole := self._as_linear(self.sent)):
+            return whole
+        return _sum([self._as_linear([x]) or self._by_jacobian(x) for x in self.sent])
 
     @property
     def chain_rule(self) -> Tree:
@@ -160,31 +161,39 @@ class TangentRule:
             terms.append(self._term(formulas, reading(tangent, self.model.digits), slope))
         return _sum(terms) if terms else None
 
-    def _through(self, sent: Arrival) -> Tree:
-        if self._is_linear_in([sent]):
-            return self._applied_to([sent])
-        return self._by_jacobian(sent)
+    def _as_linear(self, sent: Sequence[Arrival]) -> Tree | None:
+        """The op itself on tangents, if that is its derivative.
+
+        The other operands count as 0 in `cat(ẋ, 0)`, and as themselves in `Ẇ @ h`.
+        """
+        dotted = {self.call.inputs[each.position] for each in sent}
+        others = {x for x in self.call.tensors() if x.dtype.kind == "f"} - dotted
+        for zeroed in (others, set()) if others else (others,):
+            if self._is_linear_in(sent, zeroed):
+                return self._applied_to(dotted, zeroed)
+        return None
 
     def _by_jacobian(self, sent: Arrival) -> Tree:
         value = self.call.inputs[sent.position]
         jacobian = apply("slope", self._symbol(self.result), self._symbol(value))
         return apply("*" if math.prod(value.shape) == 1 else "@", jacobian, self._dotted(value))
 
-    def _applied_to(self, sent: Sequence[Arrival]) -> Tree:
-        """The call's own expression, with tangents for those operands."""
-        dotted = {self.call.inputs[each.position] for each in sent}
+    def _applied_to(self, dotted: set[Value], zeroed: set[Value]) -> Tree:
+        """The call's own expression, with tangents for some operands and 0 for some."""
 
         def named(tree: Tree) -> Tree:
             if not (isinstance(tree, Symbol) and tree.value):
                 return tree
+            if tree.value in zeroed:
+                return ZERO
             return self._dotted(tree.value) if tree.value in dotted else self._symbol(tree.value)
 
         return rewritten(
             expression(self.model.name, self.call, self.result, self.model.digits), named
         )
 
-    def _is_linear_in(self, sent: Sequence[Arrival]) -> bool:
-        """Then its derivative is the op itself, as `Ẇ @ h` is. No op says so, but a trial shows."""
+    def _is_linear_in(self, sent: Sequence[Arrival], zeroed: set[Value]) -> bool:
+        """No op says so, but trials show. One is too few: `max` passes it by luck."""
         call, evaluator, positions = (
             self.call,
             self.model.record.evaluator,
@@ -197,20 +206,37 @@ class TangentRule:
             or sum(x in dotted for x in call.tensors()) != len(positions)  # as in `A @ A`
         ):
             return False
-        random, operands = np.random.default_rng(0), list(call.inputs)
+        operands = list(call.inputs)
+        devices = {at: self._tangents.device_of(call.inputs[at]) for at in positions}
         for at, value in enumerate(call.inputs):
-            if at in positions:
-                device = self._tangents.device_of(value)
-                drawn = np.asarray(random.normal(size=value.shape), dtype=value.dtype)
-                operands[at] = device._backend.upload(drawn), device
-            elif type(value) is Value:
-                operands[at] = call.operand(at).placed()
-                if operands[at] is None:
+            if type(value) is Value and at not in positions:
+                operands[at] = placed = call.operand(at).placed()
+                if value in zeroed:
+                    device = placed[1] if placed else devices[sent[0].position]
+                    zeros = np.zeros(value.shape, value.dtype)
+                    operands[at] = device._backend.upload(zeros), device
+                elif placed is None:
                     return False
-        direct = evaluator.forward(call, operands)
-        derived = evaluator.jvp(call, {at: operands[at] for at in positions})
-        at = call.outputs.index(self.result)
-        return bool(direct and derived and _are_close(direct[at], derived[at]))
+        result = call.outputs.index(self.result)
+        for trial in zip(*(_trials(call.inputs[at], at) for at in positions)):
+            for at, drawn in zip(positions, trial):
+                operands[at] = devices[at]._backend.upload(drawn), devices[at]
+            direct = evaluator.forward(call, operands)
+            derived = evaluator.jvp(call, {at: operands[at] for at in positions})
+            if not (direct and derived and _are_close(direct[result], derived[result])):
+                return False
+        return True
+
+
+def _trials(like: Value, seed: int) -> Iterator[HostArray]:
+    """A draw, its negative, another and their sum; then a draw in parts, mostly zeros.
+
+    No element is in the middle of all the parts, so those tell a median from a linear op.
+    """
+    first, second = np.random.default_rng(seed).normal(size=(2, *like.shape))
+    thirds = np.arange(math.prod(like.shape)).reshape(like.shape) % 3
+    for each in first, -first, second, first + second, *(first * (thirds == n) for n in range(3)):
+        yield np.asarray(each, dtype=like.dtype)
 
 
 def _are_close(a: Placed, b: Placed | None) -> bool:
