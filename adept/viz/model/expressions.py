@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable
 
 from adept.records.formulas.text import PlainText
-from adept.records.formulas.tree import Number, Symbol, Text, Tree, apply, nodes, with_digits
+from adept.records.formulas.tree import Apply, Number, Symbol, Text, Tree, apply, nodes, with_digits
+from adept.records.ops import Role
 from adept.records.phrases import shorten
 from adept.records.tables import Call, Value
 from adept.viz.formatting import wording
 from adept.viz.model.lines.line_op import LineOp
+from adept.viz.model.spelling import keywords, subscript
 
 _OPERATORS = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "matmul": "@",
     "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
 }  # fmt: skip
-_USUAL = {"keepdim": "False", "reduction": "mean", "ignore_index": -100, "label_smoothing": 0}
 _MOST_OPERANDS = 5
 _NAME_WIDTH = 14
 _MOST_NODES = 32
-_SLICE = re.compile(r"slice\((-?\w+), (-?\w+), (-?\w+)\)")
 
 as_text = PlainText(wording.constant).write
 
@@ -54,7 +53,11 @@ def _applied(symbol: Callable[[Value], Tree], call: Call, value: Value) -> Tree:
     if isinstance(call.op, LineOp):
         whole: Tree = apply("call", Symbol(call.op.label), *operands)
     else:
-        whole = _with_signs(call, operands) or _as_function(call, operands)
+        whole = (
+            _with_brackets(symbol, call)
+            or _with_signs(call, operands)
+            or _as_function(call, operands)
+        )
     if len(call.results) > 1 and value in call.results:
         return apply("part", whole, Number(call.results.index(value)))
     return whole
@@ -85,28 +88,28 @@ def _with_signs(call: Call, operands: list[Tree]) -> Tree | None:
         case "linear", [x, weight, bias] if len(shapes[1]) == 2:
             product = apply("@", x, apply("T", weight))
             return product if call.inputs[2] is None else apply("+", product, bias)
-        case "index", [a] if "key" in arguments:
-            return apply("part", a, Text(_subscript(str(arguments["key"]))))
-        case "index", [a, index]:
-            return apply("part", a, index)
     return None
 
 
-def _subscript(key: str) -> str:
-    def as_written(found: re.Match[str]) -> str:
-        return ":".join(found.groups()).replace("None", "").removesuffix(":") or ":"
-
-    listed = _SLICE.sub(as_written, key.removeprefix("(").removesuffix(")"))
-    return listed.removesuffix(",").removesuffix(", Ellipsis").replace("Ellipsis", "…")
+def _with_brackets(symbol: Callable[[Value], Tree], call: Call) -> Tree | None:
+    """`x[1:]`, or `x with [1:] = y`, if it reads or writes a part."""
+    op = call.op
+    is_part = "key" in op.arguments or ("region" in op.arguments and op.name != "index_select")
+    if not is_part or op.is_a(Role.CUSTOM):
+        return None
+    whole, *rest = (_operand(symbol, each) for each in call.inputs)
+    if op.name != "write":
+        return apply("part", whole, subscript(call, rest))
+    value, *indices = rest
+    if op.arguments["path"] != "()":
+        return apply("words", whole, Text(" with "), value, Text(" written through a view"))
+    place = subscript(call, indices)
+    parts = place.operands if isinstance(place, Apply) and place.function == "words" else (place,)
+    return apply("words", whole, Text(" with ["), *parts, Text("] = "), value)
 
 
 def _as_function(call: Call, operands: list[Tree]) -> Tree:
     while operands and call.inputs[len(operands) - 1] is None:
         operands = operands[:-1]
-    first = next(call.tensors(), None)
-    usual = _USUAL | {"dims": str(tuple(range(len(first.shape) if first else 0)))}
-    for name, given in call.op.arguments.items():
-        if given not in (usual.get(name), "None"):
-            text = re.sub(r"^\((-?\d+),\)$", r"\1", str(given)).removeprefix("adept.")
-            operands.append(Text(f"{'dim' if name == 'dims' else name}={text}"))
-    return apply("call", Symbol(call.op.name), *operands)
+    name = "einsum" if call.op.name == "tensordot" else call.op.name  # it keeps only an equation
+    return apply("call", Symbol(name), *operands, *map(Text, keywords(call)))

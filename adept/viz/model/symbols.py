@@ -22,7 +22,7 @@ def subscripted(name: str) -> str:
     return _NUMBERED.sub(lambda found: found[1] + found[2].translate(_LOWERED), name)
 
 
-def _is_unnamed(record: Pass, value: Value) -> bool:
+def is_unnamed(record: Pass, value: Value) -> bool:
     """Whether it is a result that goes by its expression, or by its op, for want of a name."""
     call, title = record.makers.get(value), record.title(value)
     if call is None or value in record.gradient_names:
@@ -36,7 +36,7 @@ def _is_unnamed(record: Pass, value: Value) -> bool:
 def short_names(record: Pass, calls: Sequence[Call]) -> dict[Value, str]:
     """For each unnamed result its expression; or v₁, v₂ and so on, if that is too long."""
     values = {value for call in calls for value in (*call.tensors(), *call.results)}
-    taken = {subscripted(record.title(each)) for each in values if not _is_unnamed(record, each)}
+    taken = {subscripted(record.title(each)) for each in values if not is_unnamed(record, each)}
     letter = next((each for each in "vut" if not any(n[:1] == each for n in taken)), "v")
     numbered = (subscripted(f"{letter}{number}") for number in itertools.count(1))
     free = (name for name in numbered if name not in taken)
@@ -47,7 +47,7 @@ def short_names(record: Pass, calls: Sequence[Call]) -> dict[Value, str]:
         return names.get(value) or subscripted(record.title(value))
 
     for call in calls:
-        for value in (each for each in call.results if _is_unnamed(record, each)):
+        for value in (each for each in call.results if is_unnamed(record, each)):
             text = as_text(expression(name_of, call, value))
             if len(text) > _LONGEST_UNNAMED or text in taken:
                 text = "out" if is_out and value in record.roots else next(free)
