@@ -15,6 +15,7 @@ from adept.graph.values import Value
 from adept.ops.structure.indexing import Slice
 from adept.records.ops import Role
 from adept.records.scopes import Place
+from adept.tensors.tensor import Tensor
 
 _OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign, ast.Attribute)
 _SPLITS = ("split", "chunk", "unbind")
@@ -25,6 +26,7 @@ _PAIRS = {
     "var_mean": {"var": "[0]", "mean": "[1]"},
 }
 _MODULE_NAMES = ("adept", "torch", "F", "functional", "linalg")
+_CONVERSIONS = ("to", "type", "cuda", "cpu")
 
 
 def given_name(value: Value) -> str | None:
@@ -97,7 +99,7 @@ class Namer:
         if call is None:
             site = value.identity.site if value.identity else None
             return (
-                self._assigned(site, 0, 1)
+                self._unless_copied(value, self._assigned(site, 0, 1))
                 or live
                 or self._as_operand(value)
                 or self._made_by(site)
@@ -107,13 +109,22 @@ class Namer:
             return live or call.op.name
         if (selector := self._selector(value, call)) is not None:
             return self._one_of_several(value, call, selector, live)
-        assigned = self._assigned(call.site, 0, 1)
+        assigned = self._unless_copied(value, self._assigned(call.site, 0, 1))
         if _called(self.sources.node(call.site)) == "grad" and assigned in self.variables.values():
             assigned = None  # the pass's other ops were written at the same place
         variable = (assigned or live) if self._is_direct(call) else (live or assigned)
         if variable is None and self._is_handed_on(call.site):
             variable = self._as_operand(value)
         return variable or self._expression(call.site) or call.op.name
+
+    def _unless_copied(self, value: Value, target: str | None) -> str | None:
+        """`z[0] = …` names the value if `z` is a list, but only copies it if `z` is a tensor."""
+        if target and target.endswith("]"):
+            for user in self._users.get(value, ())[:8]:
+                is_store = isinstance(getattr(self.sources.node(user.site), "ctx", None), ast.Store)
+                if is_store and self._expression(user.site) == target:
+                    return None
+        return target
 
     def _one_of_several(self, value: Value, call: Call, selector: str, live: str | None) -> str:
         """Such as "v" of `v, i = x.max(1)`, "m.values" of `m = x.max(1)`, or "x.max(1).values"."""
@@ -236,6 +247,9 @@ class Namer:
                 operands = [node.value]
             elif isinstance(node, ast.Call) and self._is_direct(call):
                 operands = _tensor_arguments(node, call)
+            elif isinstance(node, ast.Call) and (owner := _method_owner(node)):
+                # Only these are sure to be a tensor's: `model.norm(x)` may call a module.
+                operands = [owner] if _called(node) in _CONVERSIONS else []
             elif isinstance(node, ast.Call) and len(node.args) == 1 and value not in self._makers:
                 operands = node.args  # the first op of `model(x)`
             else:
@@ -270,6 +284,13 @@ def _tensor_arguments(node: ast.Call, call: Call) -> list[ast.expr]:
     if owner is not None and _last_word(owner) not in _MODULE_NAMES:
         given.insert(0, owner)  # a method
     return given if len(given) == count else []
+
+
+def _method_owner(node: ast.Call) -> ast.expr | None:
+    """The `x` of `x.to(device)`, if tensors have such a method."""
+    owner: ast.expr | None = getattr(node.func, "value", None)
+    is_method = hasattr(Tensor, _called(node)) and _last_word(owner) not in ("self", *_MODULE_NAMES)
+    return owner if is_method else None
 
 
 def _called(node: ast.AST | None) -> str:

@@ -14,6 +14,7 @@ from adept.viz.formatting import wording
 from adept.viz.model.expressions import as_text, expression
 from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
+from adept.viz.model.symbols import is_unnamed
 from adept.viz.model.view_model import ViewModel
 from adept.viz.scene.folding import is_deep
 from adept.viz.scene.groups import Group, Item
@@ -51,8 +52,12 @@ def expression_text(scene: Scene, card: Card) -> str:
     """What follows a result's name, such as "= x₁ × x₂"."""
     if card.call is None or card.is_pill:
         return ""
-    written = as_text(expression(scene.model.name, card.call, card.value, scene.model.digits))
-    return "" if written == scene.model.name(card.value) else f"= {written}"
+    model = scene.model
+    if not model.is_lesson and is_unnamed(model.record, card.value):
+        return ""  # it goes by its source, or by its op
+    written = as_text(expression(model.name, card.call, card.value, model.digits))
+    is_repeat = written.replace(" ", "") == model.name(card.value).replace(" ", "")
+    return "" if is_repeat else f"= {written}"
 
 
 def tag_text(scene: Scene, end: Card | Port) -> str:

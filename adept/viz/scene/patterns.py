@@ -115,5 +115,12 @@ def fold_functions(items: list[Item]) -> list[Item]:
         if function == home or name[:1] in "<" or len(run) < _SMALLEST_FUNCTION or is_modules:
             found += run
         else:
-            found.append(Group(f"{name}()", "function", run))
+            found += [Group(f"{name}()", "function", each) for each in _by_invocation(run)]
     return found
+
+
+def _by_invocation(run: list[Item]) -> list[list[Item]]:
+    """A list for each call. Calls that are tiny, or that run inside one another, stay together."""
+    calls = [list(each) for _, each in itertools.groupby(run, lambda x: last_call(x).invocation)]
+    are_apart = len({last_call(each[0]).invocation for each in calls}) == len(calls)
+    return calls if are_apart and min(map(len, calls)) >= _SMALLEST_FUNCTION else [run]
