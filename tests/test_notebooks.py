@@ -72,7 +72,7 @@ def test_tensors(run):
     shown = run("02-tensors")
     assert "tensor([11., 22., 33.])" in shown
     assert numbers(r"after .*: (\S+)", shown) == [5, 10, 15, 5]
-    assert "mistakes: 0" in shown and "factor" in shown
+    assert "mistakes: 0" in shown and "2 times too small" in shown
 
 
 def test_training(run):

@@ -121,7 +121,6 @@ class Excerpt:
             advice=self._advice(),
             evaluator=EngineEvaluator(freezer.ops, freezer.devices),
         )
-        record.reads = reads_of(backward, calls, given, logs, freezer)
         add_present_values(freezer)
         record.gradient_names = gradient_names(record, logs, freezer)
         record.pass_titles = pass_titles(record, logs, freezer)
@@ -129,6 +128,8 @@ class Excerpt:
         if backward.seeds:
             record.facts = gather_facts(backward, logs, given, freezer, called, model, asked)
         record.parameters = list_parameters(called + ([] if model is None else [model]), freezer)
+        # Late, since the facts are about the calls that the freezer does not have yet.
+        record.reads = reads_of(backward, calls, given, logs, freezer)
         with_priors = _add_priors(record, backward, freezer)
         if freezer.summarised:
             _add_sums(record, backward, freezer)

@@ -26,7 +26,7 @@ def press(view, *keys):
 def choose(view, item):
     """From the View menu."""
     view.get_by_role("button", name="View", exact=True).click()
-    view.locator(".adept-menu button", has_text=item).click()
+    view.locator(".adept-menu button:visible", has_text=item).click()
 
 
 def find(view, text):

@@ -121,7 +121,9 @@ def test_a_run_that_is_cut_off_leaves_its_charts_so_far(lab):
     lab.page.reload()
     lab.page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.session")
     lab.restart()
-    expect(lab.page.get_by_alt_text("Sequential · training")).to_be_visible()
-    absent = lab.page.get_by_text(re.compile("model not found|Loading widget"))
+    charts = lab.page.get_by_alt_text("Sequential · training")
+    expect(charts).to_be_visible()
+    own_cell = lab.page.locator(".jp-Cell", has=charts)  # earlier tests left other widgets
+    absent = own_cell.get_by_text(re.compile("model not found|Loading widget"))
     expect(absent.last).to_be_attached()
     expect(absent.filter(visible=True)).to_have_count(0)

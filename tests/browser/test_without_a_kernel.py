@@ -60,8 +60,8 @@ def test_a_reloaded_page_carries_on_and_a_saved_notebook_shows_the_picture(fresh
 
 
 def test_a_long_picture_scrolls_rather_than_shrink_past_reading(fresh, browser, server):
-    chain = ".tanh().sin().exp().log()" * 4
-    fresh.run(f"y = adept.tensor(0.5, requires_grad=True){chain}\n%graph y")
+    leaves = "[adept.tensor(0.5, requires_grad=True) for _ in range(22)]"  # side by side
+    fresh.run(f"y = adept.stack({leaves}).sum()\n%graph y --direction TB")
     fresh.command("docmanager:save")
     saved = json.loads((server.folder / fresh.name).read_text())
     saved["metadata"]["title"] = "not trusted"

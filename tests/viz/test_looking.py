@@ -65,7 +65,7 @@ def test_an_unrecorded_graph_opens_with_all_its_gradients():
     svg = viz.graph(out).svg()
     assert [card(svg, "z")[key] for key in ("value_text", "grad_text")] == ["not kept", "−0.4278"]
     assert card(svg, "h")["value_text"] == "0.3799"  # a derivative saved it
-    assert "1 − h² = 0.8556" in step_text(viz.backward(out), 2)
+    assert "(1 − 0.3799²) = −0.5 × 0.8556" in step_text(viz.backward(out), 2)
 
 
 def test_a_tensor_keeps_its_trace_alive_and_nothing_else_does():
