@@ -7,7 +7,6 @@ import contextlib
 import gc
 import io
 import json
-import resource
 import statistics
 import subprocess
 import sys
@@ -209,7 +208,8 @@ def export_once(name: str) -> None:
         start, path = time.perf_counter(), Path(folder, "page.html")
         adept.viz.graph(loss).save(path)
         seconds, size = time.perf_counter() - start, path.stat().st_size / 1e6
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts in kB
+    # `getrusage` would count what the parent held when it started this process.
+    peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e6
     print(f"| {name} | {seconds:.1f} s | {size:.1f} MB | {peak:.2f} GB |")
 
 

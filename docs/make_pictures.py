@@ -43,7 +43,7 @@ loss = Net()(x)
 TRANSFORMER = "loss, model = scenarios.transformer(adept, blocks=6)\n%backward loss"
 
 # name: (cell, step)
-PICTURES = {"neuron": (NEURON, 4), "nan": (NAN, 3), "transformer": (TRANSFORMER, 70)}
+PICTURES = {"neuron": (NEURON, 4), "nan": (NAN, 3), "transformer": (TRANSFORMER, 66)}
 
 
 def main() -> None:

@@ -122,6 +122,7 @@ class ForwardPanel(Panel):
                     "h4",
                     "Forward to ",
                     tag("code", model.name(call.outputs[0], 48)),
+                    tag("small", call.op.name * (model.name(call.outputs[0]) != call.op.name)),
                     source.where(call),
                 ),
                 source.slot(model, call),
