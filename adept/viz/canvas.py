@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from adept.viz.draw.graph import Drawing
 from adept.viz.draw.picture import Arrangement, Picture
 from adept.viz.draw.placement import Placement, Room
 from adept.viz.formatting.markup import Markup, join, tag
+from adept.viz.model.numbers import Numbers
 from adept.viz.scene import folding
 from adept.viz.scene.groups import Group
 from adept.viz.scene.quiz import QuizTimeline
@@ -77,10 +79,13 @@ class Canvas:
         is_large = len(self.placement.shapes) > _MOST_CARDS_TO_REWRAP
         return self._as_sent(self._drawing, [self.natural_width] if is_large else _WIDTHS)
 
-    def glimpse(self, step: float, room: float) -> dict[str, Any]:
-        """As `for_browser`, but quicker: it is right only at one step, on a stage of one width."""
+    def glimpse(self, step: float, room: float, numbers: Numbers) -> dict[str, Any]:
+        """As `for_browser` with other `numbers`, but only for one step and one width."""
         fitting = (each for each in _WIDTHS[::-1] if self.placement.size(each).width <= room)
-        drawing = Drawing(self.timeline, self.placement, self._alerts, step)
+        timeline = copy.copy(self.timeline)
+        timeline.model = copy.copy(self.model)
+        timeline.model.numbers = numbers
+        drawing = Drawing(timeline, self.placement, {}, step)
         return self._as_sent(drawing, [next(fitting, _WIDTHS[0])])
 
     def _as_sent(self, drawing: Drawing, widths: Sequence[float]) -> dict[str, Any]:

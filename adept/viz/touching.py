@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from adept.records.data import Data
+from adept.records.measure import Placed
 from adept.records.rerun import obstacle, on_host
 from adept.records.tables import Value
+from adept.viz.canvas import Canvas
 from adept.viz.experiment import Experiment, is_input
+from adept.viz.model.numbers import Numbers, Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels import answers
 from adept.viz.panels.curve import curve, input_name
-from adept.viz.presentation import Presentation
 
 _MOST_ELEMENTS = 16
 
@@ -35,14 +38,30 @@ def asked_input(model: ViewModel, experiment: Experiment, request: dict[str, Any
     return experiment.input_with(model.record.values[request["value"]].id)
 
 
-def frame(shown: Presentation, experiment: Experiment, request: dict[str, Any]) -> dict[str, Any]:
-    """All that is in sight in the middle of a drag, and nothing else."""
-    model, step = shown.model, request["step"]  # half a step short while a quiz asks
+def frame(canvas: Canvas, experiment: Experiment, request: dict[str, Any]) -> dict[str, Any]:
+    """All that is in sight in the middle of a drag. `canvas` may have older numbers."""
+    model = ViewModel(experiment.record, canvas.model.options)
+    step = request["step"]  # half a step short while a quiz asks
     value = model.record.values[request["value"]]
-    questions = [f"{shown.mode}:{math.ceil(step)}", f"inspect:{request['value']}"]
+    mode = "backward" if canvas.timeline.is_backward else "forward"
+    questions = [f"{mode}:{math.ceil(step)}", f"inspect:{request['value']}"]
     questions += answers.about_elements(model, value)
     return {
-        "canvas": shown.current.glimpse(step, request["width"]),
+        "canvas": canvas.glimpse(step, request["width"], _NewNumbers(canvas.model, model)),
         "answers": answers.prepare(model, questions, 1_000_000),
         "curve": curve(model, experiment, experiment.input_with(value.id), request["element"]),
     }
+
+
+class _NewNumbers(Numbers):
+    """One pass's numbers for another's values, so that its layout can be used again."""
+
+    def __init__(self, old: ViewModel, new: ViewModel) -> None:
+        super().__init__(old.record, old.tangents)
+        self._new, self._twins = new.numbers, dict(zip(old.record.values, new.record.values))
+
+    def data(self, ref: Ref) -> Data | None:
+        return self._new.data(ref._replace(value=self._twins[ref.value]))
+
+    def array(self, ref: Ref) -> Placed | None:
+        return self._new.array(ref._replace(value=self._twins[ref.value]))

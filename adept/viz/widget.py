@@ -103,6 +103,9 @@ class BackwardView(WidgetWithStill):
         if self._presentation.inside.number != self._inside:  # the page has gone elsewhere
             inside = self._presentation.outline.groups[self._inside]
             self._presentation = self._presentation.changed(inside=inside)
+        if self._presentation.model.original is not self._experiment.record:
+            self._presentation = self._presentation.with_numbers_of(self._experiment.record)
+            self._inside = self._presentation.inside.number
         return self._presentation
 
     @property
@@ -206,21 +209,24 @@ class BackwardView(WidgetWithStill):
 
     def _touch(self, change: Callable[[Experiment], None]) -> None:
         with self._lock, collector_paused():
-            shown = self._shown
+            self._presentation = self._shown  # which raises if the view is closed
             change(self._experiment)
-            self._show(shown.with_numbers_of(self._experiment.record))
+            self._show(self._shown)
 
     def _drag(self, request: Reply) -> Reply:
-        shown, experiment = self._shown, self._experiment
+        """Until the drag ends, nothing is laid out again."""
+        shown, experiment = self._presentation, self._experiment
+        if shown is None or shown.inside.number != self._inside:
+            shown = self._shown
         value = touching.asked_input(shown.model, experiment, request)
         try:
             experiment.set_element(value, request["element"], request["number"])
-            shown = self._presentation = shown.with_numbers_of(experiment.record)
-            self._inside = shown.inside.number
         finally:  # if the last value is refused, the page still needs all of the one before
             if request["isFinal"]:
-                self._show(shown)
-        return {} if request["isFinal"] else {"frame": touching.frame(shown, experiment, request)}
+                self._show(self._shown)
+        if request["isFinal"]:
+            return {}
+        return {"frame": touching.frame(shown.current, experiment, request)}
 
     def _expand(self, groups: list[Group]) -> None:
         shown = self._shown
@@ -280,6 +286,9 @@ class BackwardView(WidgetWithStill):
                 setattr(self, name, value)
 
     def _handle(self, request: Reply) -> Reply:
+        if request["kind"] == "set":
+            with collector_paused():
+                return self._drag(request)
         shown = self._shown
         model, groups = shown.model, shown.outline.groups
         commands: dict[str, Callable[[], None]] = {
@@ -291,8 +300,6 @@ class BackwardView(WidgetWithStill):
         kind = request["kind"]
         if kind == "ask":
             return {"answers": answers.answer(model, request["question"])}
-        if kind == "set":
-            return self._drag(request)
         if kind == "curve":
             value = touching.asked_input(model, self._experiment, request)
             return {"html": curve(model, self._experiment, value, request["element"])}

@@ -236,6 +236,8 @@ def test_a_drag_gets_what_is_in_sight_with_the_curve_and_its_tangent(steps):
     drag = {"kind": "set", "value": value_number(view, "x1"), "element": 0, "width": 990}
     frame = request(view, **drag, number=4, step=view.steps, isFinal=False)["frame"]
     assert ">5.25<" in frame["canvas"]["picture"]["cards"]
+    assert ">0.25<" in frame["canvas"]["picture"]["layouts"][0]["over"]  # what log sends
+    assert numbers(view, "x1") == (4, 5.25)
     assert plain(frame["curve"]).endswith("y = 22.35 slope 5.25")
     assert "error" not in request(view, **drag, number=1, step=0, isFinal=True)
     assert scene(view)["touch"]["inputs"][str(drag["value"])]["numbers"] == ["1.0"]

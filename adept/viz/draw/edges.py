@@ -28,16 +28,24 @@ _BLANK = "\N{NO-BREAK SPACE}" * 6
 
 
 class EdgeDrawing:
-    def __init__(self, timeline: Timeline, edge: Edge, note: Note | None) -> None:
+    def __init__(
+        self, timeline: Timeline, edge: Edge, note: Note | None, only_step: float | None
+    ) -> None:
         self.model, self.timeline, self.edge, self.note = timeline.model, timeline, edge, note
         self.phases = timeline.edge_phases(edge)
+        self._drawn = slice(None)
+        if only_step is not None:
+            begun = sum(phase.step <= only_step for phase in self.phases)
+            self._drawn = slice(begun - 1, begun)
         self._is_cut = cut_by(self.model, edge) is not None
 
     def refs(self) -> Iterator[Ref]:
         return (each for phase in self.phases for each in phase.carried[:2])
 
     def draw_line(self, picture: Picture, layout: Layout) -> Markup:
-        looks = [(phase.step, (phase.state, self._colour(phase))) for phase in self.phases]
+        looks = [
+            (phase.step, (phase.state, self._colour(phase))) for phase in self.phases[self._drawn]
+        ]
         path = layout.paths[self.edge]
         lines = {look: self._line(path, *look) for look in {look for _, look in looks}}
         source, target = (
@@ -85,7 +93,8 @@ class EdgeDrawing:
                 parts.append(pill(text, *centre, "accent" if is_kept else colour, is_quiet=is_kept))
             return tag("g", parts, class_="adept-edge-label") if parts else Markup()
 
-        return picture.slot((p.step, labels(p, text)) for p, text in zip(self.phases, texts))
+        drawn = zip(self.phases[self._drawn], texts[self._drawn])
+        return picture.slot((phase.step, labels(phase, text)) for phase, text in drawn)
 
     def _carried(self, phase: EdgePhase) -> list[Summary | None]:
         return [self.model.numbers.summary(each) for each in phase.carried[:2]]
@@ -134,7 +143,9 @@ def _free_spot(
 
     It is on the edge if it can be. Between cards that stand close, it goes above or below them.
     """
-    points = _label_points(layout.paths[edge])
+    if edge not in layout.label_points:
+        layout.label_points[edge] = _label_points(layout.paths[edge])
+    points = layout.label_points[edge]
     xs, ys = zip(*points)
     left, top = min(xs) - width, min(ys) - _FARTHEST_LABEL - PILL_HEIGHT
     around = Box(left, top, max(xs) + width - left, max(ys) + min(ys) - 2 * top)

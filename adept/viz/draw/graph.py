@@ -49,7 +49,9 @@ class Drawing:
             for card in cards:
                 past = [phase for phase in card.phases if phase.step <= only_step]
                 card.phases = [past[-1]._replace(step=0)]
-        self._edges = [EdgeDrawing(timeline, e, placement.notes.get(e)) for e in scene.edges]
+        self._edges = [
+            EdgeDrawing(timeline, e, placement.notes.get(e), only_step) for e in scene.edges
+        ]
         refs = [ref for card in cards for ref in card.refs()]
         model.numbers.prefetch([*refs, *(ref for edge in self._edges for ref in edge.refs())])
 

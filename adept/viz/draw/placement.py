@@ -49,6 +49,7 @@ class Layout(NamedTuple):
     boxes: dict[Part, Box]
     frames: list[tuple[Group, Box]]
     paths: dict[Edge, list[Point]]  # Bézier control points, from source to target
+    label_points: dict[Edge, list[Point]]  # filled in as they are needed
 
 
 class Placement:
@@ -85,6 +86,7 @@ class Placement:
         tallest = _LONGEST_COLUMN if self._is_upright else height - 40
         self._columns = Columns(blocks, links, tallest, self._is_upright, self._order())
         self._sheets: dict[float, Sheet] = {}
+        self._layouts: dict[float, Layout] = {}
 
     def fits(self, room: Room) -> bool:
         sheet = self._sheet(room.width)
@@ -95,6 +97,11 @@ class Placement:
         return Room(sheet.width, sheet.height)
 
     def layout(self, width: float) -> Layout:
+        if width not in self._layouts:
+            self._layouts[width] = self._laid_out(width)
+        return self._layouts[width]
+
+    def _laid_out(self, width: float) -> Layout:
         sheet = self._sheet(width)
         boxes = dict(zip(self._parts, sheet.boxes))
         for card in self.shapes:
@@ -107,7 +114,7 @@ class Placement:
             for beyond in (sheet.paths[at] for at in links[1:]):  # straight on under a note
                 path += [path[-1], beyond[0], *beyond]
         frames = [(self.scene.frames[at], box) for at, box in sheet.frames]
-        return Layout(sheet.width, sheet.height, boxes, frames, paths)
+        return Layout(sheet.width, sheet.height, boxes, frames, paths, {})
 
     def _sheet(self, width: float) -> Sheet:
         if width not in self._sheets:
