@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import adept
-from adept.viz.scene import layout
+from adept.viz.layout import ranks
 from benchmarks.viewer import REPEATS, chain, one_sentence
 
 PASSES: list[tuple[str, Callable[[Any], Any], float | None]] = [
@@ -26,7 +26,7 @@ PASSES: list[tuple[str, Callable[[Any], Any], float | None]] = [
 def seconds(action: Callable[[], object]) -> str:
     times = []
     for _ in range(REPEATS):
-        layout._run.cache_clear()
+        ranks.rank.cache_clear()
         gc.collect()
         start = time.perf_counter()
         action()
