@@ -7,22 +7,13 @@ import pytest
 
 import adept
 from tests.browser.page import card, choose, expect, grad, press
+from tests.viz.test_lesson_figures import survey
 
 # All that a student could read or hear, hidden or not, but for the drawing's coordinates.
 EVERYTHING = """root => [document.title, ...[...root.querySelectorAll("*")]
     .flatMap(each => [...each.childNodes, ...each.attributes])
     .filter(({nodeName}) => /^(#text|title|alt|value|placeholder|aria-|data-)/.test(nodeName))
     .map(({nodeValue}) => nodeValue)].join(" ")"""
-
-
-def survey():
-    x1, x2 = adept.tensor(2.0, requires_grad=True), adept.tensor(5.0, requires_grad=True)
-    v1 = x1.log()
-    v2 = x1 * x2
-    v3 = x2.sin()
-    v4 = v1 + v2
-    y = v4 - v3
-    return y
 
 
 @pytest.fixture
@@ -280,7 +271,7 @@ def test_only_steps_that_are_done_have_links(quiz):
         view.get_by_role("button", name="Run to here"),
         view.locator(".adept-origin button"),
     )
-    card(view, "x2").click(position={"x": 8, "y": 8})
+    card(view, "x_2").click(position={"x": 8, "y": 8})
     expect(links).to_have_count(2)
     assert [link.is_enabled() for link in links.all()] == [True, False]
     expect(run).to_be_hidden()
