@@ -3,34 +3,41 @@
 import statistics
 import time
 
-SAMPLE_SECONDS = 0.03
+SAMPLE_SECONDS = 0.1
 
 
-def in_turn(actions, rounds, clock=time.process_time):
-    """Per action, the seconds that one call took in each round. A round samples each action."""
+def timer(action, clock=time.process_time):
+    """A function that gives the seconds taken by so many calls of `action`."""
+
+    def seconds(calls):
+        start = clock()
+        for _ in range(calls):
+            action()
+        return clock() - start
+
+    return seconds
+
+
+def in_turn(timers, rounds):
+    """Per timer, the seconds that one call took in each round. A round samples each timer."""
     repeats = []
-    for action in actions:
-        action()
-        start = time.perf_counter()
-        action()
-        repeats.append(max(1, round(SAMPLE_SECONDS / (time.perf_counter() - start))))
-    samples = [[] for _ in actions]
+    for seconds in timers:
+        seconds(2)  # the first calls import code and fill caches
+        repeats.append(max(1, round(SAMPLE_SECONDS / (seconds(1) or SAMPLE_SECONDS))))
+    samples = [[] for _ in timers]
     for turn in range(rounds):
-        for at in range(len(actions))[:: -1 if turn % 2 else 1]:  # so that none is always first
-            start = clock()
-            for _ in range(repeats[at]):
-                actions[at]()
-            samples[at].append((clock() - start) / repeats[at])
+        for at in range(len(timers))[:: -1 if turn % 2 else 1]:  # so that none is always first
+            samples[at].append(timers[at](repeats[at]) / repeats[at])
     return samples
 
 
 def ratio(samples, others):
-    """The median of the rounds' ratios. Whatever slows one round slows both sides of it."""
-    return statistics.median(mine / other for mine, other in zip(samples, others))
+    """Of the means, so that rare costs count, such as the collector's full scans."""
+    return statistics.mean(samples) / statistics.mean(others)
 
 
 def milliseconds(samples):
-    return f"{statistics.median(samples) * 1e3:.3g}"
+    return f"{statistics.mean(samples) * 1e3:.3g}"
 
 
 def print_table(title, header, rows):

@@ -5,21 +5,20 @@ import pytest
 from benchmarks import timing
 
 
-def test_a_slow_round_does_not_move_the_ratio(monkeypatch):
+def test_timers_take_turns_and_a_rare_cost_counts():
     now, order = [0.0], []
 
     def taking(name, seconds):
         def action():
             order.append(name)
-            now[0] += seconds * (5 if len(order) in (7, 8) else 1)  # the second round
+            now[0] += seconds * (4 if len(order) == 10 else 1)
 
-        return action
+        return timing.timer(action, lambda: now[0])
 
-    monkeypatch.setattr(timing.time, "perf_counter", lambda: now[0])
-    ours, theirs = timing.in_turn([taking("a", 3.0), taking("b", 2.0)], 3, lambda: now[0])
-    assert "".join(order) == "aabb" + "ab" + "ba" + "ab"
-    assert (ours, theirs) == ([3, 15, 3], [2, 10, 2])
-    assert timing.ratio(ours, theirs) == pytest.approx(1.5)
+    ours, theirs = timing.in_turn([taking("a", 3.0), taking("b", 2.0)], 3)
+    assert "".join(order) == "aaabbb" + "ab" + "ba" + "ab"
+    assert (ours, theirs) == ([3, 12, 3], [2, 2, 2])
+    assert timing.ratio(ours, theirs) == pytest.approx(3)
 
 
 def test_a_table_is_markdown(capsys):
