@@ -6,9 +6,10 @@ import pytest
 
 import adept
 from adept.graph.state import local
+from tests.support import emulation
 from tests.support.needs import need_module
 
-DEVICE_IDS = {"cpu": "cpu", "simulated": "cuda:0", "cuda": "real-cuda:0"}
+DEVICE_IDS = {"cpu": "cpu", "simulated": "cuda:0", "emulated": "kernels", "cuda": "real-cuda:0"}
 
 
 @pytest.fixture(scope="session")
@@ -80,8 +81,20 @@ def device(request):
     """Each device in turn: "cpu", then "cuda:0", which is one of two simulated GPUs."""
     if request.param == "cpu":
         return "cpu"
+    if request.param == "emulated":
+        return request.getfixturevalue("kernel_gpu")
     adept.cuda.simulate(2 if request.param == "simulated" else 0)
     return "cuda:0"
+
+
+@pytest.fixture
+def kernel_gpu(request):
+    """The name "cuda:0", where hand-written kernels run: under `--device cuda` on a real GPU."""
+    if "cuda" in chosen_devices(request.config):
+        yield "cuda:0"
+    else:
+        with emulation.emulated_gpus():
+            yield "cuda:0"
 
 
 @pytest.fixture

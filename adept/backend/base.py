@@ -32,6 +32,10 @@ class Backend(ABC):
         """`run`. A GPU joins the elementwise steps into few kernels: see `fusion`."""
         return self.run(function, *args)
 
+    def run_kernel(self, op: Any, operands: list[Any]) -> Any:
+        """The results of `op.forward` by a GPU's hand-written kernels, or None if it has none."""
+        return None
+
     @abstractmethod
     def upload(self, host: HostArray) -> Array:
         """The one way to the device. The result may share memory with `host`."""

@@ -7,7 +7,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from adept.backend.base import Array, ArrayModule, Backend
+from adept.backend.base import Array, ArrayModule, Backend, Shape
+from adept.backend.gpu.cuda import run_replacement
 from adept.backend.gpu.fusion import Lazy, computed, lazy
 from adept.backend.gpu.kernels import Kernel
 
@@ -33,6 +34,7 @@ class Traffic:
 
 class GpuBackend(Backend):
     array_type: type
+    runs_cuda: bool  # whether it can run the kernels that are written by hand
 
     def __init__(self, index: int) -> None:
         self.index = index
@@ -48,6 +50,9 @@ class GpuBackend(Backend):
         result = function(xp, *[lazy(self, arg) for arg in args])
         return tuple(computed(result)) if type(result) is tuple else computed([result])[0]
 
+    def run_kernel(self, op: Any, operands: list[Any]) -> Any:
+        return run_replacement(self, op, operands)
+
     def compact(self, array: Array) -> Array:
         return array if type(array) is Lazy else super().compact(array)
 
@@ -58,6 +63,20 @@ class GpuBackend(Backend):
     @abstractmethod
     def launch_sum(self, kernel: Kernel, inputs: Sequence[Any], axis: Any, keepdims: bool) -> Array:
         """The sum of the kernel's one output. Call it inside `run`."""
+
+    @abstractmethod
+    def launch_source(
+        self, source: str, name: str, blocks: Shape, threads: Shape, arguments: Sequence[bytes]
+    ) -> None:
+        """Run the kernel `name` of a CUDA program: see `CudaKernel`. Call it inside `run`."""
+
+    @abstractmethod
+    def address(self, array: Array) -> int:
+        """Where the first element lies, for a kernel."""
+
+    @abstractmethod
+    def strides(self, array: Array) -> Shape:
+        """The steps between elements along each dimension, counted in elements."""
 
     @abstractmethod
     def name(self) -> str:

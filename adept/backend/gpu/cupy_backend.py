@@ -104,8 +104,14 @@ def _summing(kernel: Kernel) -> Any:
     )
 
 
+@functools.cache
+def _raw(source: str, name: str) -> Any:
+    return cupy.RawKernel(source, name, ("--std=c++17",))
+
+
 class CupyBackend(GpuBackend):
     array_type = cupy.ndarray
+    runs_cuda = True
 
     def __init__(self, index: int) -> None:
         super().__init__(index)
@@ -146,6 +152,19 @@ class CupyBackend(GpuBackend):
 
     def launch_sum(self, kernel: Kernel, inputs: Sequence[Any], axis: Any, keepdims: bool) -> Array:
         return _summing(kernel)(*inputs, axis=axis, keepdims=keepdims)
+
+    def launch_source(
+        self, source: str, name: str, blocks: Shape, threads: Shape, arguments: Sequence[bytes]
+    ) -> None:
+        # CuPy passes a NumPy array of one element by value.
+        values = tuple([np.frombuffer(each, f"V{len(each)}") for each in arguments])
+        _raw(source, name)(blocks, threads, values)
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def strides(self, array: Array) -> Shape:
+        return tuple([stride // array.itemsize for stride in array.strides])
 
     def upload(self, host: HostArray) -> Array:
         array = self.run(lambda xp: cupy.asarray(host, order="C"))

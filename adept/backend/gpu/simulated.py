@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adept.backend.array_api import FUNCTIONS, UFUNCS
-from adept.backend.base import Array, HostArray
+from adept.backend.base import Array, HostArray, Shape
 from adept.backend.cpu import QUIET, CpuBackend
 from adept.backend.gpu.base import GpuBackend, OutOfMemoryError
 from adept.backend.gpu.fusion import lazy_aware
@@ -95,6 +95,7 @@ def _to_host(array: Array) -> HostArray:
 class SimulatedBackend(GpuBackend):
     simulated = True
     array_type = SimulatedArray
+    runs_cuda = False  # that would take a compiler, so each op runs its own `forward`
     xp = lazy_aware(
         **{name: _function(name) for name in FUNCTIONS}
         | {"asarray": _asarray, "add_at": _add_at, "to_host": _to_host}
@@ -132,6 +133,20 @@ class SimulatedBackend(GpuBackend):
             )
 
         return call("kernel", total, inputs)
+
+    def launch_source(
+        self, source: str, name: str, blocks: Shape, threads: Shape, arguments: Sequence[bytes]
+    ) -> None:
+        raise NotImplementedError(f"A simulated GPU cannot run {name}. Ask `runs_cuda` first.")
+
+    def address(self, array: Array) -> int:
+        check_arrays("a kernel", array)
+        if array._allocation.gpu is not _gpu():
+            raise NotOnGpuError(f"A kernel on cuda:{_gpu().index} was given {array!r}.")
+        return int(array._data.ctypes.data)
+
+    def strides(self, array: Array) -> Shape:
+        return tuple([stride // array.itemsize for stride in array._data.strides])
 
     def upload(self, host: HostArray) -> Array:
         if not isinstance(host, np.ndarray | np.generic):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+import adept.ops.kernels  # noqa: F401 (it fills the table that `run_kernel` reads)
 from adept.backend.base import Array, HostArray, Shape
 from adept.backend.devices import CPU, Device
 from adept.backend.dtypes import DType, bfloat16, common_dtype, float16
@@ -112,10 +113,9 @@ def _apply(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor
             return _apply(op, operands, with_caches)
         forward = forward_for(op, arrays)
     try:
-        if op.fuses:
-            result = device._backend.run_fused(forward, *arrays)
-        else:
-            result = device._backend.run(forward, *arrays)
+        backend = device._backend
+        if device is CPU or (result := backend.run_kernel(op, arrays)) is None:
+            result = (backend.run_fused if op.fuses else backend.run)(forward, *arrays)
     except Exception as error:
         make_room_or_fail(op, operands, explain(op, operands, error))
         return _apply(op, operands, with_caches)

@@ -1,0 +1,1 @@
+"""Hand-written GPU kernels. Each replaces an op's `forward`, which remains its definition."""
