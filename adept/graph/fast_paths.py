@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 from numpy import add, asarray, ndarray
 
 from adept.backend.base import Array, HostArray
-from adept.backend.devices import CPU
+from adept.backend.devices import CPU, Device
+from adept.backend.gpu.fusion import Lazy
 from adept.graph.gradients import Gradient, GradientTable, fit
 from adept.graph.node import Node
+from adept.graph.op import Op
 from adept.graph.saving import with_room
 from adept.graph.values import Identity, Value, fetch
 
@@ -72,16 +74,19 @@ def can_fuse(grad: Tensor) -> bool:
 
 def derive_fused(node: Node, grad: Tensor, needs: Sequence[bool]) -> Sequence[Gradient | None]:
     """For an op that `fuses`, on a GPU: tensors around lazy arrays, and so few kernels."""
-    device, saved = grad._device, node.restore([grad])
-    places = [at for at, each in enumerate(saved) if getattr(each, "_device", None) is device]
+    device, wrap = grad._device, grad._wrap
+    saved = [
+        each._array if getattr(each, "_device", None) is device else each
+        for each in node.restore([grad])
+    ]
+    given = node.call.op, needs, wrap, device, grad._frozen_array(), *saved
+    arrays = with_room(device._backend.run_fused, _derive, *given)
+    return [None if array is None else wrap(array, device) for array in arrays]
 
-    def derive(xp: Any, upstream: Any, *arrays: Any) -> tuple[Any, ...]:
-        operands = list(saved)
-        for at, array in zip(places, arrays):
-            operands[at] = grad._wrap(array, device)
-        gradients: Any = node.call.op.backward([grad._wrap(upstream, device)], operands, needs)
-        return tuple([None if each is None else each._array for each in gradients])
 
-    inputs = [grad._frozen_array(), *[saved[at]._array for at in places]]
-    arrays = with_room(device._backend.run_fused, derive, *inputs)
-    return [None if array is None else grad._wrap(array, device) for array in arrays]
+def _derive(
+    xp: Any, op: Op, needs: Sequence[bool], wrap: Any, device: Device, *operands: Any
+) -> tuple[Array, ...]:
+    grad, *saved = [wrap(each, device) if type(each) is Lazy else each for each in operands]
+    gradients: Any = op.backward([grad], saved, needs)
+    return tuple([None if each is None else each._array for each in gradients])

@@ -18,7 +18,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 
 from adept.backend.base import Shape
@@ -217,6 +217,10 @@ class Op:
     def arguments(self) -> dict[str, Any]:
         """The static arguments, by name."""
         return dict(vars(self))
+
+    def fixed_parts(self) -> Iterable[Any]:
+        """What sets it apart from others of its class, for the cache of fused code."""
+        return vars(self).values()
 
 
 class Elementwise(Op):

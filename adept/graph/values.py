@@ -81,6 +81,10 @@ class Value:
     def dtype(self) -> DType:
         return from_numpy_dtype(self.array_dtype)
 
+    def fixed_parts(self) -> tuple[Any, ...]:
+        """What a derivative may read of it, for the cache of fused code."""
+        return self.shape, self.array_dtype, self.device
+
     @property
     def is_member(self) -> bool:
         """Whether it is a module's parameter or buffer."""

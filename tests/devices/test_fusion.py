@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import random
 import shutil
 import subprocess
 from unittest import mock
@@ -11,8 +12,11 @@ import pytest
 
 import adept
 from adept.backend.devices import CPU, resolve_device
+from adept.backend.gpu import fusion
 from adept.backend.gpu.kernels import C_TYPES, COMPARISONS, STEPS, Instruction, Kernel
 from adept.backend.gpu.simulated import SimulatedBackend
+from adept.ops.layers.activations import Activation
+from adept.tensors.dispatch import apply
 from tests.devices.fused import LAYERS, OPTIMIZERS
 from tests.support.needs import missing
 
@@ -73,8 +77,90 @@ def test_fused_code_writes_to_no_input_and_leaves_no_cycle(simulated_gpus):
     assert backend.allocated_bytes() == start
 
 
+@pytest.mark.parametrize("dtype", [*DTYPES, adept.float16, adept.bfloat16])
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_is_traced_once_and_then_gives_the_same(name, dtype, gpu):
+    fusion._plans.clear()
+    traced = through_layer(name, dtype, gpu)
+    with mock.patch.object(fusion, "_Trace", side_effect=AssertionError("traced again")):
+        assert through_layer(name, dtype, gpu) == traced
+
+
+def test_no_plan_serves_other_numbers_shapes_or_dtypes(gpu):
+    F, rng = adept.nn.functional, np.random.default_rng(0)
+    layers = [
+        lambda x, n: F.leaky_relu(x, n),  # which branches on it
+        lambda x, n: F.softplus(x, 2.0, n),
+        lambda x, n: F.layer_norm(x, x.shape[-1:], eps=abs(n) + 1),  # which divides by a size
+        lambda x, n: x.log_softmax(int(n > 0) - 1),
+        lambda x, n: F.prelu(x, adept.tensor(n, dtype=x.dtype, device=x.device)),
+    ]
+    numbers, shapes = [0, 0.0, -0.0, 0.5, 1, True, 2.0, -1, -2], [(2, 3), (2, 4), (3, 2), (1, 3)]
+    choose = random.Random(0).choice
+    for _ in range(400):
+        layer, n, shape, dtype = map(choose, (layers, numbers, shapes, DTYPES))
+        values, upstream, results = rng.normal(size=shape), rng.normal(size=shape), []
+        for device in (gpu, "cpu"):
+            x = adept.tensor(values, dtype, device, requires_grad=True)
+            y = layer(x, n)
+            y.backward(adept.tensor(upstream, dtype, device))
+            results.append(np.array([y.tolist(), x.grad.tolist()]))
+        np.testing.assert_allclose(*results, atol=100 * adept.finfo(dtype).eps)
+        assert (np.signbit(results[0][0]) == np.signbit(results[1][0])).all()
+
+
+def test_a_users_op_may_read_what_changes(gpu):
+    class Shift(Activation):
+        by = 1.0
+
+        def forward(self, xp, x):
+            return (x + self.by) * 2
+
+    x = adept.zeros(1, device=gpu)
+    assert apply(Shift(), x).item() == 2
+    Shift.by = 2.0
+    assert apply(Shift(), x).item() == 4
+
+
+OUTSIDE = {}
+BY_VALUES = {
+    "a branch": lambda xp, x: x * 2 if xp.to_host(x).sum() > 0 else x * 3,
+    "a size": lambda xp, x: x * x[x > 0].size,
+    "another array": lambda xp, x: x * OUTSIDE["x"],
+    "another result": lambda xp, x: OUTSIDE["x"],
+}
+
+
+@pytest.mark.parametrize("name", BY_VALUES)
+def test_no_plan_hides_what_depends_on_values(name, gpu):
+    backend, function = resolve_device(gpu)._backend, BY_VALUES[name]
+    with mock.patch.object(function, "__module__", "adept.ops"), mock.patch.dict(OUTSIDE):
+        for values in ([1.0, 2.0], [-3.0, 2.0], [3.0, 2.0], [-1.0, -1.0]):
+            x = OUTSIDE["x"] = backend.upload(np.array(values))
+            found, expected = backend.run_fused(function, x), backend.run(function, x)
+            assert backend.download(found).tolist() == backend.download(expected).tolist()
+
+
+def test_plans_are_few_and_take_no_more_of_the_gpu_than_a_trace(simulated_gpus):
+    def peak(length):
+        x = adept.ones(64, length, dtype=adept.float16, device="cuda")
+        adept.cuda.reset_peak_memory_stats()
+        adept.nn.functional.layer_norm(x, (length,))
+        return adept.cuda.max_memory_allocated()
+
+    fusion._plans.clear()
+    gc.collect()
+    before = adept.cuda.memory_allocated()
+    with mock.patch.object(fusion, "MOST_PLANS", 4):
+        for length in range(100, 110):
+            assert peak(length) >= peak(length)
+            assert 0 < len(fusion._plans) <= 4
+    assert adept.cuda.memory_allocated() == before
+
+
 def kernels_in_use():
     found = {}
+    fusion._plans.clear()
 
     def noting(method):
         def launch(backend, kernel, *args):

@@ -7,9 +7,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from adept.backend.base import Array, ArrayModule, Backend, Shape
+from adept.backend.base import Array, Backend, Shape
 from adept.backend.gpu.cuda import run_replacement
-from adept.backend.gpu.fusion import Lazy, computed, lazy
+from adept.backend.gpu.fusion import Lazy, fuse
 from adept.backend.gpu.kernels import Kernel
 
 
@@ -33,7 +33,7 @@ class Traffic:
 
 
 class GpuBackend(Backend):
-    array_type: type
+    array_type: Any
     runs_cuda: bool  # whether it can run the kernels that are written by hand
 
     def __init__(self, index: int) -> None:
@@ -42,13 +42,7 @@ class GpuBackend(Backend):
         self.peak_bytes = 0
 
     def run_fused(self, function: Callable[..., Any], *args: Any) -> Any:
-        if any(type(arg) is Lazy for arg in args):  # part of a larger fusion, which will finish it
-            return self.run(function, *[lazy(self, arg) for arg in args])
-        return self.run(self._fuse, function, args)
-
-    def _fuse(self, xp: ArrayModule, function: Callable[..., Any], args: Sequence[Any]) -> Any:
-        result = function(xp, *[lazy(self, arg) for arg in args])
-        return tuple(computed(result)) if type(result) is tuple else computed([result])[0]
+        return self.run(lambda xp: fuse(self, function, args))
 
     def run_kernel(self, op: Any, operands: list[Any]) -> Any:
         return run_replacement(self, op, operands)

@@ -31,7 +31,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from adept.backend.base import Array, Shape
-from adept.backend.gpu.fusion import Lazy, computed
+from adept.backend.gpu.fusion import unfused
 
 if TYPE_CHECKING:
     from adept.backend.gpu.base import GpuBackend
@@ -66,8 +66,7 @@ def run_replacement(gpu: GpuBackend, op: Any, operands: list[Any]) -> Any:
     function = _REPLACEMENTS.get(type(op).forward)
     if function is None or not gpu.runs_cuda:
         return None
-    is_lazy = any(type(each) is Lazy for each in operands)
-    return gpu.run(lambda xp: function(gpu, op, *(computed(operands) if is_lazy else operands)))
+    return gpu.run(lambda xp: unfused(functools.partial(function, gpu), op, *operands))
 
 
 def one_thread_each(count: int) -> tuple[int, int]:

@@ -174,13 +174,13 @@ def _announce_update(*statistics: Tensor | None) -> None:
 
 def _moved(running: Tensor, now: Tensor, factor: float, momentum: float) -> Tensor:
     """A running statistic, the fraction `momentum` of the way to `now * factor`."""
-
-    def move(xp: ArrayModule, old: Array, new: Array) -> Array:
-        return old + float(momentum) * (new.ravel() * factor - old)
-
-    backend = running.device._backend
-    moved = with_room(backend.run_fused, move, running._live_array(), now._array)
+    operands = running._live_array(), now._array, factor, float(momentum)
+    moved = with_room(running.device._backend.run_fused, _move, *operands)
     return running._wrap(moved, running.device)
+
+
+def _move(xp: ArrayModule, old: Array, new: Array, factor: float, momentum: float) -> Array:
+    return old + momentum * (new.ravel() * factor - old)
 
 
 def _check_parameters(function: str, input: Tensor, shape: Shape, **given: Tensor | None) -> None:
