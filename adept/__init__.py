@@ -55,7 +55,7 @@ from adept.compat.amp.autocast_mode import (
 from adept.compat.compiler import compile as compile
 from adept.compat.in_place import *
 from adept.compat.internals import _C as _C, _assert as _assert
-from adept.compat.missing import no_attribute as _no_attribute
+from adept.compat.missing import explain_class as _explain_class, no_attribute as _no_attribute
 from adept.compat.settings import (
     are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
     get_default_device as get_default_device,
@@ -83,6 +83,7 @@ from adept.tensors.creation.ranges import *
 from adept.tensors.creation.sampling import *
 from adept.tensors.creation.triangles import *
 from adept.tensors.dispatch.operands import result_type as result_type
+from adept.tensors.grad_fn import GradFn as _GradFn
 from adept.tensors.placement import *
 from adept.tensors.pointwise.arithmetic import *
 from adept.tensors.pointwise.comparison import *
@@ -123,6 +124,11 @@ bool = _dtypes.bool_
 half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
 newaxis = None
+
+_explain_class(Tensor, "torch.Tensor")
+_explain_class(Generator, "torch.Generator")
+_explain_class(dtype, "torch.dtype")
+_explain_class(_GradFn, "torch.autograd.graph.Node")
 
 # Loaded on first use, so that `import adept` stays quick.
 _SUBPACKAGES = (

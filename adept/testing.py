@@ -9,6 +9,8 @@ import numpy as np
 
 from adept.backend.base import HostArray
 from adept.backend.dtypes import is_floating
+from adept.backend.foreign import type_name
+from adept.compat.missing import explain_missing_names as _explain_missing_names
 from adept.graph.state import unobserved
 from adept.tensors.tensor import Tensor
 
@@ -70,7 +72,7 @@ def _pairs(actual: Any, expected: Any, path: str) -> Iterator[tuple[str, Any, An
             yield from _pairs(*pair, f"{path}[{at}]")
     elif not both(type(None)):
         raise TypeError(
-            f"assert_close cannot compare {type(actual).__name__} with {type(expected).__name__}. "
+            f"assert_close cannot compare {type_name(actual)} with {type_name(expected)}. "
             "Give two tensors, two arrays or two numbers."
         )
 
@@ -109,3 +111,6 @@ def _other_values(
         f"{wrong.sum()} of {wrong.size} elements are not close (rtol={rtol}, atol={atol}). The "
         f"furthest, at {index}, is {actual[index]} where {expected[index]} was expected."
     )
+
+
+_explain_missing_names(__name__)

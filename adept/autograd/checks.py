@@ -12,7 +12,7 @@ from adept.autograd.nesting import leaves
 from adept.autograd.passes import grad
 from adept.backend.base import HostArray
 from adept.backend.dtypes import limits_of
-from adept.backend.foreign import type_name
+from adept.backend.foreign import refuse_pytorch, type_name
 from adept.graph.state import changed_state, unobserved
 from adept.tensors.memory.writes import rebind
 from adept.tensors.tensor import Tensor
@@ -55,7 +55,7 @@ def gradcheck(
     Use float64 inputs. On a mismatch it raises GradcheckError, naming the input and the element,
     or returns False if not `raise_exception`. Two backward passes may differ by `nondet_tol`.
     """
-    arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    arguments = _arguments(inputs)
     varied = {at: x for at, x in enumerate(_flat(arguments)) if _varies(x)}
     if not varied:
         raise ValueError("gradcheck needs an input that requires grad.")
@@ -88,7 +88,7 @@ def gradgradcheck(
     fast_mode: bool = False,
 ) -> bool:
     """`gradcheck` for the gradients of `func`, by its inputs and then by `grad_outputs`."""
-    arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    arguments = _arguments(inputs)
     varied = [x for x in _flat(arguments) if _varies(x)]
     if not varied:
         raise ValueError("gradgradcheck needs an input that requires grad.")
@@ -100,7 +100,7 @@ def gradgradcheck(
                 for out in _floats(func(*arguments))
             ]
     else:
-        seeds = leaves(Tensor, grad_outputs)
+        seeds = leaves(Tensor, _arguments(grad_outputs))
 
     def gradients(*_: Any) -> Any:
         pairs = [pair for pair in zip(_floats(func(*arguments)), seeds) if pair[0].requires_grad]
@@ -111,6 +111,12 @@ def gradgradcheck(
         gradients, (*arguments, *seeds), eps=eps, atol=atol, rtol=rtol,
         raise_exception=raise_exception, nondet_tol=nondet_tol,
     )  # fmt: skip
+
+
+def _arguments(inputs: Any) -> tuple[Any, ...]:
+    arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    refuse_pytorch("gradcheck", *arguments)
+    return arguments
 
 
 def _flat(arguments: Sequence[Any]) -> list[Any]:

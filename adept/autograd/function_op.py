@@ -17,6 +17,7 @@ import numpy as np
 from adept.autograd.nesting import Slot, leaves, map_nested
 from adept.backend.devices import Device
 from adept.backend.dtypes import DType
+from adept.backend.foreign import type_name
 from adept.graph.node import Call, Node, clock
 from adept.graph.op import Op, ShapeError
 from adept.graph.state import changed_state, local
@@ -239,7 +240,7 @@ class FunctionOp(Op):
         said = f"{self.name}.backward returned"
         if type(argument) is Slot:
             if not isinstance(gradient, Tensor):
-                kind = type(gradient).__name__
+                kind = type_name(gradient)
                 raise TypeError(f"{said} a {kind} for {label}, which takes a tensor or None.")
             if node.needs[argument.position]:
                 _check_fits(gradient, node.call.inputs[argument.position], said, label)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from adept.autograd.passes import grad
+from adept.backend.foreign import type_name
 from adept.graph.grad_mode import enable_grad
 from adept.graph.op import ShapeError
 from adept.tensors.structure.joining import stack
@@ -20,8 +21,9 @@ def _as_tuple(tensors: Any, what: str) -> tuple[Tensor, ...]:
     listed = tensors if isinstance(tensors, tuple) else (tensors,)
     for each in listed:
         if not isinstance(each, Tensor):
-            kind = type(each).__name__
-            raise TypeError(f"{what} must be a tensor or a tuple of tensors, not {kind}.")
+            raise TypeError(
+                f"{what} must be a tensor or a tuple of tensors, not {type_name(each)}."
+            )
     return listed
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from adept.compat.missing import no_attribute
+
 __all__ = ["cuda"]
 
 cuda: str | None
@@ -22,7 +24,7 @@ if not TYPE_CHECKING:  # when asked, so that `import adept` does not load CuPy
 
     def __getattr__(name: str) -> str | None:
         if name != "cuda":
-            raise AttributeError(f"module 'adept.version' has no attribute {name!r}")
+            no_attribute("adept.version", name)
         return _cuda_version()
 
     def __dir__() -> list[str]:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 import adept
+from adept.backend.foreign import refuse_pytorch
 from adept.distributions.distribution import Distribution, away_from_0_and_1, broadcast
 from adept.tensors.tensor import Tensor
 
@@ -22,6 +23,7 @@ class Categorical(Distribution):
         given = logits if probs is None else probs
         if given is None or not (probs is None or logits is None):
             raise ValueError("Categorical takes either probs or logits.")
+        refuse_pytorch("Categorical", given)
         if not isinstance(given, Tensor) or not given.ndim:
             raise ValueError("Categorical needs a tensor with the choices in its last dimension.")
         if probs is None:

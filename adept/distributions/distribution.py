@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 import adept
+from adept.backend.foreign import refuse_pytorch
 from adept.graph.state import unobserved
 from adept.tensors.conversion import to_host
 from adept.tensors.core import Size
@@ -95,6 +96,7 @@ class Distribution:
 
 def broadcast(*parameters: Tensor | float) -> Sequence[Tensor]:
     """One shape for all. A 0-d CPU tensor joins the others on their device, as a number does."""
+    refuse_pytorch("A distribution", *parameters)
     given = [each for each in parameters if isinstance(each, Tensor)] or [adept.zeros(())]
     like = next((each for each in given if each.is_cuda), given[0])
     dtype = like.dtype if like.dtype.is_floating_point else adept.get_default_dtype()

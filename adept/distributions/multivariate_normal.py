@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import adept
 from adept import linalg
 from adept.distributions.distribution import Distribution
+from adept.tensors.arguments import need_tensors
 from adept.tensors.tensor import Tensor
 
 
@@ -34,6 +35,7 @@ class MultivariateNormal(Distribution):
         if len(given) != 1:
             raise ValueError(f"MultivariateNormal takes exactly one of {', '.join(forms)}.")
         ((name, matrix),), event = given, loc.shape[-1:]
+        need_tensors("MultivariateNormal", loc, matrix)
         if not event or matrix.shape[-2:] != event * 2:
             raise ValueError(
                 f"MultivariateNormal needs a loc (..., D) and a {name} (..., D, D), but got "

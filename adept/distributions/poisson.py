@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from adept.distributions.distribution import Distribution, broadcast
+from adept.special import xlogy
 from adept.tensors.tensor import Tensor
 
 
@@ -31,4 +32,4 @@ class Poisson(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._require(lambda: (value >= 0) & (value % 1 == 0), "whole values from 0 up")
-        return value.xlogy(self.rate) - self.rate - (value + 1).lgamma()
+        return xlogy(value, self.rate) - self.rate - (value + 1).lgamma()

@@ -10,7 +10,7 @@ import numpy as np
 from adept.backend.base import HostArray
 from adept.backend.dtypes import float64
 from adept.graph.state import unobserved
-from adept.tensors.arguments import number
+from adept.tensors.arguments import need_tensors, number
 from adept.tensors.creation import sampling
 from adept.tensors.memory.fills import note_filled
 from adept.tensors.memory.writes import store
@@ -55,6 +55,7 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
 
 
 def _fill(tensor: _T, values: HostArray) -> _T:
+    need_tensors("init", tensor)
     store(tensor, tensor.device._backend.upload(values.astype(tensor.dtype.numpy, order="C")))
     return tensor
 
@@ -94,6 +95,7 @@ def trunc_normal_(
 
 def constant_(tensor: _T, val: float) -> _T:
     """Fill with one number."""
+    need_tensors("constant_", tensor)
     val = number(val, "val")
     with unobserved():
         filled = tensor.new_full(tensor.shape, val)

@@ -17,6 +17,7 @@ from adept.backend.array_files import (
     write_arrays,
 )
 from adept.backend.files import File, is_file
+from adept.compat.missing import explain_missing_names as _explain_missing_names
 from adept.records.file import VERSION_NOTE
 from adept.serialization.flattening import Flattener
 from adept.serialization.locations import Locations, MapLocation
@@ -125,3 +126,6 @@ def _flat_structure(file: ArrayFile) -> Any:
         [name, {"tensor": {"name": kept}}] for name, kept in sorted({**stored, **tied}.items())
     ]
     return {"dict": pairs}
+
+
+_explain_missing_names(__name__)

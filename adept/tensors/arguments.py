@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from adept.backend.base import Shape
-from adept.backend.foreign import type_name
+from adept.backend.foreign import is_pytorch_tensor, type_name
 from adept.graph.op import ShapeError
 from adept.tensors.core import TensorCore
 
@@ -37,9 +37,10 @@ def number(value: Any, what: str) -> float:
     """An argument as a Python number. A NumPy scalar or a tensor of one element will do."""
     if type(value) is float or type(value) is int:
         return value
-    plain_value = value.item() if hasattr(value, "item") else value
+    is_several = is_pytorch_tensor(value) and value.numel() != 1
+    plain_value = value.item() if hasattr(value, "item") and not is_several else value
     if not isinstance(plain_value, int | float):
-        raise TypeError(f"{what} must be a number, not {type(value).__name__}.")
+        raise TypeError(f"{what} must be a number, not {type_name(value)}.")
     return plain_value
 
 

@@ -10,7 +10,7 @@ from adept.backend import dtypes
 from adept.backend.base import HostArray
 from adept.backend.devices import CPU, DeviceLike, resolve_device
 from adept.backend.dtypes import DType, check_dtype, is_floating
-from adept.backend.foreign import type_name
+from adept.backend.foreign import refuse_pytorch, type_name
 from adept.graph.cuts import note_cut
 from adept.graph.op import ShapeError
 from adept.ops import conversion as ops
@@ -73,6 +73,7 @@ def to(
         elif isinstance(target, int) and device is not None and device_id is None:
             device_id = target
         elif target is not None:
+            refuse_pytorch("to", target)
             if device is not None:
                 raise TypeError(f"to takes one device, but got {device!r} and {target!r}.")
             device = target

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from adept.backend.devices import CPU
-from adept.backend.foreign import type_name
+from adept.backend.foreign import refuse_pytorch, type_name
 from adept.graph.backward import BackwardPass, FreedGraphError, Root
 from adept.graph.hooks import Hook, RemovableHandle
 from adept.graph.node import Node, clock
@@ -32,6 +32,7 @@ def as_root(tensor: Any) -> Tensor:
     if not isinstance(tensor, TensorCore) and hasattr(tensor, "_as_tensor"):
         tensor = tensor._as_tensor()
     if not isinstance(tensor, TensorCore):
+        refuse_pytorch("backward", tensor)
         kind = f"{type(tensor).__module__}.{type(tensor).__name__}".removeprefix("builtins.")
         hint = " Leave out .item() and .numpy()." if kind.startswith(("float", "numpy")) else ""
         raise TypeError(f"Backward starts from a tensor, such as a loss, not {kind}.{hint}")

@@ -40,6 +40,7 @@ from adept.tensors import (
     to_numpy,
     variable_style,
 )
+from adept.tensors.absent import HidesAbsent
 from adept.tensors.arguments import dimension
 from adept.tensors.core import Size, TensorCore
 from adept.tensors.creation import data as from_data, filled, sampling
@@ -94,7 +95,7 @@ def _buffer_dtype(source: Any) -> DType:
     return {"float32": float32, "float64": float64, "int32": int32}.get(name, get_default_dtype())
 
 
-class Tensor(TensorCore):
+class Tensor(TensorCore, metaclass=HidesAbsent):
     """An array of numbers on a device, which can remember how it was computed.
 
     Make one with `adept.tensor`. `Tensor([1, 2])`, `Tensor(2, 3)` and `Tensor(array)` are float32,
@@ -130,6 +131,9 @@ class Tensor(TensorCore):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         sharing.register_subclass(cls)
+
+    def __dir__(self) -> list[str]:
+        return list({*dir(type(self)), *vars(self)})
 
     # Derivatives and the backward pass lie in lower layers, and reach these through a tensor.
     _amended = amended

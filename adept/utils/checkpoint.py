@@ -13,6 +13,7 @@ from adept.autograd.fingerprints import Fingerprint, differing, fingerprint
 from adept.autograd.nesting import leaves, map_nested
 from adept.backend.base import Array
 from adept.backend.devices import Device
+from adept.compat.missing import explain_missing_names as _explain_missing_names
 from adept.graph.node import Call
 from adept.graph.recorder import Recorder
 from adept.graph.saving import Packer, is_parameter
@@ -361,3 +362,6 @@ class _Recomputed(Deferred):
 
     def resident(self) -> list[tuple[Array, Device]]:
         return self.region.resident()
+
+
+_explain_missing_names(__name__)

@@ -1,13 +1,13 @@
 """Writes the list of PyTorch's public names that adept lacks, which its AttributeErrors consult."""
 
-import importlib
 import inspect
 import pkgutil
 import textwrap
 from pathlib import Path
 
 import adept
-from tests.api.listing import public_things
+from adept.tensors.grad_fn import GradFn
+from tests.api.listing import members, public_things
 
 FILE = Path(adept.__file__).with_name("compat") / "pytorch_names.txt"
 
@@ -26,19 +26,28 @@ def public_names(theirs):
 def lacking():
     import torch
 
-    yield "torch.nn.Module", public_names(torch.nn.Module) - set(dir(adept.nn.Module))
+    odd = type(torch.FloatTensor), type(torch.nn.attention.SDPBackend)
+    classes = {GradFn: ("torch.autograd.graph.Node", torch.autograd.graph.Node)}
     for path, ours in [("adept", adept), *public_things()]:
+        name = path.replace("adept", "torch", 1)
+        try:
+            theirs = pkgutil.resolve_name(name)
+        except (ImportError, AttributeError):
+            continue
         if inspect.ismodule(ours):
-            name = path.replace("adept", "torch", 1)
-            try:
-                theirs = importlib.import_module(name)
-            except ImportError:
-                continue
             yield name, {each for each in public_names(theirs) if not hasattr(ours, each)}
+        elif inspect.isclass(ours) and inspect.isclass(theirs) and type(theirs) not in odd:
+            classes.setdefault(ours, (name, theirs))
+    for ours, (name, theirs) in classes.items():
+        inherited = [
+            each for base in ours.__mro__[1:] if base in classes for each in dir(classes[base][1])
+        ]
+        names = set(dir(theirs)).difference(dir(ours), members(ours), inherited)
+        names -= {"clone", "cls_to_become"}  # the plumbing of no_grad and of lazy tensors
+        yield name, {each for each in names if not each.startswith("_")}
 
 
 if __name__ == "__main__":
-    FILE.touch()
     lines = [
         f"{owner} {line}\n"
         for owner, names in sorted(lacking())

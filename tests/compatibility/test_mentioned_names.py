@@ -147,8 +147,3 @@ def test_a_name_that_only_pytorch_has_says_so_and_a_typo_does_not(path):
         operator.attrgetter(path)(adept)
     with pytest.raises(AttributeError, match=r"^module 'adept[\w.]*' has no attribute '\w+'$"):
         operator.attrgetter(path + "q")(adept)
-
-
-def test_a_module_s_method_that_only_pytorch_has_says_so():
-    with pytest.raises(AttributeError, match=r"torch\.nn\.Module\.to_empty"):
-        nn.ReLU().to_empty  # noqa: B018

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from adept.backend import dtypes
+from adept.backend.foreign import refuse_pytorch
 from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
 from adept.nn.functional.arguments import check_tensors
@@ -36,6 +37,7 @@ def scaled_dot_product_attention(
     `enable_gqa`, consecutive query heads (dimension -3) share a head of the key and the value.
     """
     check_tensors("scaled_dot_product_attention", query=query, key=key, value=value)
+    refuse_pytorch("scaled_dot_product_attention", attn_mask)
     if min(query.ndim, key.ndim, value.ndim) < (3 if enable_gqa else 2) or (
         query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]
     ):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from adept.backend.foreign import refuse_pytorch
 from adept.graph.op import ShapeError
 from adept.nn.functional.activations import logsigmoid
 from adept.nn.functional.arguments import check_tensors, checked_reduction, reduced
@@ -74,6 +75,7 @@ def multi_margin_loss(
     """The multi-class hinge: how far the target's score is from leading each other by `margin`."""
     reduction = checked_reduction(reduction, size_average, reduce)
     check_tensors("multi_margin_loss", input=input, target=target)
+    refuse_pytorch("multi_margin_loss", weight)
     if p not in (1, 2) or input.ndim not in (1, 2) or target.numel() != input.shape[:-1].numel():
         raise ValueError(
             "multi_margin_loss needs p=1 or 2, scores (N, C) and a target for each row."

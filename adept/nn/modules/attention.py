@@ -12,6 +12,7 @@ from adept.nn import functional as F, init
 from adept.nn.modules.linear import Linear
 from adept.nn.modules.module import Module
 from adept.nn.parameter import new_parameter
+from adept.tensors.arguments import need_tensors
 from adept.tensors.structure.joining import cat
 from adept.tensors.tensor import Tensor
 
@@ -149,6 +150,7 @@ class MultiheadAttention(Module):
 
 def _additive(name: str, mask: Tensor, like: Tensor, *shapes: tuple[int, ...]) -> Tensor:
     """A mask as numbers to add to the scores."""
+    need_tensors(name, mask)
     if mask.shape not in shapes:
         allowed = " or ".join(map(str, shapes))
         raise ShapeError(f"{name} must have shape {allowed}, not {tuple(mask.shape)}.")

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 from adept.backend.base import Shape
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
+from adept.backend.foreign import refuse_pytorch
 from adept.graph.op import ShapeError
 from adept.nn import functional as F, init
 from adept.nn.modules.module import Module
@@ -63,6 +64,7 @@ class Recurrence(Module):
     def _first_state(self, hx: Any, like: Tensor, leading: Shape) -> State:
         """`hx` as a checked tuple; zeros if it is None."""
         shapes = [(*leading, width) for width in self._state_widths()]
+        refuse_pytorch(type(self).__name__, hx)
         if hx is None:
             hx = [like.new_full(shape, 0.0) for shape in shapes]
         state = (hx,) if isinstance(hx, Tensor) else tuple(hx)

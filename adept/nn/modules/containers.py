@@ -7,6 +7,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
+from adept.backend.foreign import type_name
 from adept.nn.modules.module import Module
 from adept.nn.parameter import Parameter
 from adept.tensors.tensor import Tensor
@@ -153,7 +154,7 @@ class _OfParameters(_Container):
             return member
         if isinstance(member, Tensor):
             return Parameter(member)
-        raise TypeError(f"{type(self).__name__} holds tensors, not {type(member).__name__}.")
+        raise TypeError(f"{type(self).__name__} holds tensors, not {type_name(member)}.")
 
     def _put(self, name: str, member: Any) -> None:
         self.register_parameter(name, self._checked(member))

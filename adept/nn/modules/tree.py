@@ -135,7 +135,7 @@ class ModuleTree:
                 if name in attributes[table]:
                     return attributes[table][name]
         forgot = "" if "_modules" in attributes else ". Does its __init__ call super().__init__()?"
-        hint = forgot or advice("adept.nn.Module", name)
+        hint = forgot or advice(type(self), name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
 
     def __setattr__(self, name: str, value: Any) -> None:

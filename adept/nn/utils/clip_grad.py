@@ -13,6 +13,7 @@ from adept.backend.devices import transfer
 from adept.backend.dtypes import promote_types
 from adept.graph.state import local
 from adept.ops.half import narrow, wide
+from adept.tensors.arguments import need_tensors
 from adept.tensors.creation.filled import zeros
 from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor
@@ -20,6 +21,7 @@ from adept.tensors.tensor import Tensor
 
 def _gradients(parameters: Tensor | Iterable[Tensor], limit: float) -> list[Tensor]:
     listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    need_tensors("Clipping", *listed)
     for loop in local.state.loops:
         loop.before_clip(listed, limit)
     return list(dict.fromkeys(each.grad for each in listed if each.grad is not None))

@@ -9,6 +9,7 @@ import numbers
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
+from adept.backend.foreign import refuse_pytorch
 from adept.graph.state import unobserved
 from adept.nn.modules.module import Module
 from adept.nn.utils.parametrize import M
@@ -105,6 +106,7 @@ def _original(module: Module, name: str) -> Tensor:
 
 
 def _scores_and_mask(module: Module, name: str, scores: Tensor | None) -> tuple[Tensor, Tensor]:
+    refuse_pytorch("Pruning", scores)
     weight = _original(module, name)
     is_pruned = BasePruningMethod._on(module, name) is not None
     mask = getattr(module, f"{name}_mask") if is_pruned else weight.new_ones(weight.shape)
@@ -190,6 +192,7 @@ class CustomFromMask(BasePruningMethod):
     PRUNING_TYPE = "global"
 
     def __init__(self, mask: Tensor) -> None:
+        refuse_pytorch("Pruning", mask)
         self.mask = mask
 
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import numpy as np
 
 from adept.backend.dtypes import int64
 from adept.graph.op import ShapeError
+from adept.tensors.arguments import need_tensors
 from adept.tensors.creation.data import tensor
 from adept.tensors.structure.joining import cat, stack
 from adept.tensors.tensor import Tensor
@@ -68,6 +69,7 @@ def pack_padded_sequence(
     enforce_sorted: bool = True,
 ) -> PackedSequence:
     """Drop the padding. The longest sequence must come first, unless not `enforce_sorted`."""
+    need_tensors("pack_padded_sequence", input)
     sizes = np.array(lengths.tolist() if isinstance(lengths, Tensor) else lengths, dtype=np.int64)
     input = input.transpose(0, 1) if batch_first else input
     steps, batch = input.shape[:2]

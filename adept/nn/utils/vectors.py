@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from adept.backend.foreign import type_name
 from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
+from adept.tensors.arguments import need_tensors
 from adept.tensors.structure.joining import cat
 from adept.tensors.tensor import Tensor
 
@@ -18,9 +18,8 @@ def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
 
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
     """Copy the elements of `vec` into the parameters, in the order of `parameters_to_vector`."""
-    if not isinstance(vec, Tensor):
-        raise TypeError(f"vector_to_parameters takes a tensor first, not {type_name(vec)}.")
     listed = list(parameters)
+    need_tensors("vector_to_parameters", vec, *listed)
     counts = [parameter.numel() for parameter in listed]
     if vec.shape != (sum(counts),):
         raise ShapeError(

@@ -86,7 +86,10 @@ class Generator:
     def set_state(self, new_state: Tensor) -> Self:
         """Go back to where `get_state` was called. Returns the generator."""
         if not isinstance(new_state, TensorCore) or new_state._array.dtype != np.uint8:
-            raise TypeError("A random state is the uint8 tensor that get_state() returned.")
+            raise TypeError(
+                "A random state is the uint8 tensor that adept's get_state() returned, "
+                f"not this {type_name(new_state, advise=False)}."
+            )
         packed = new_state._device._backend.download(new_state._live_array()).tobytes()
         words = [int.from_bytes(packed[at : at + _WORD]) for at in range(0, len(packed), _WORD)]
         is_whole = len(packed) % (6 * _WORD) == 5 * _WORD

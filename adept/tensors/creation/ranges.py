@@ -12,7 +12,7 @@ from adept.backend import dtypes
 from adept.backend.base import Array, ArrayModule, HostArray
 from adept.backend.devices import CPU, DeviceLike
 from adept.backend.dtypes import DType
-from adept.tensors.arguments import number
+from adept.tensors.arguments import need_tensors, number
 from adept.tensors.core import Operand
 from adept.tensors.creation.leaves import built, dtype_or, shape_of, uploaded
 
@@ -117,6 +117,7 @@ def meshgrid(
     With `indexing="ij"`, the default, dimension k follows tensor k. "xy" swaps the first two.
     """
     axes = [x for given in tensors for x in (given if isinstance(given, Sequence) else [given])]
+    need_tensors("meshgrid", *axes)
     if indexing not in (None, "ij", "xy"):
         raise RuntimeError(f"meshgrid's indexing is 'ij' or 'xy', not {indexing!r}.")
     if not axes or any(axis.ndim > 1 for axis in axes):

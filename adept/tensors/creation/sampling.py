@@ -10,6 +10,7 @@ import numpy as np
 from adept.backend import dtypes
 from adept.backend.devices import Device, DeviceLike
 from adept.backend.dtypes import DType
+from adept.backend.foreign import refuse_pytorch
 from adept.graph.saving import with_room
 from adept.graph.state import local
 from adept.ops.pointwise import sampling as ops
@@ -176,6 +177,7 @@ def normal(
         moments = number(mean, "mean"), number(std, "std")
         draw = noise.Randn(shape_of([size]), dtype_or(dtype), *moments)
         return _leaf(draw, generator, device, requires_grad)
+    refuse_pytorch("normal", mean, std)
     given = [each._array for each in (mean, std) if isinstance(each, TensorCore)]
     if not given or dtype is not None or device is not None or requires_grad:
         raise TypeError(

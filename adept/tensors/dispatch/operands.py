@@ -19,7 +19,7 @@ from adept.backend.dtypes import (
     is_real,
     wrap_integer,
 )
-from adept.backend.foreign import is_pytorch_tensor, type_name
+from adept.backend.foreign import is_pytorch_tensor, refuse_pytorch, type_name
 from adept.graph.op import Op, Promotion, ShapeError
 from adept.tensors.core import TensorCore
 
@@ -50,6 +50,7 @@ def plain(op: Op, operand: Any, like: TensorCore | None) -> Any:
 
 def result_type(*operands: Any) -> DType:
     """The dtype in which tensors and numbers would be added together."""
+    refuse_pytorch("Arithmetic", *operands)
     arrays = [x._array if isinstance(x, TensorCore) else x for x in operands]
     return common_dtype(x.item() if isinstance(x, np.generic) else x for x in arrays)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING
 
+from adept.backend.foreign import refuse_pytorch
 from adept.ops.pointwise import special as ops
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch import apply
@@ -56,6 +57,7 @@ def xlogy(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tenso
 
 def times_log(x: Operand, y: Operand, shift: int) -> Tensor:
     """`x * log(shift + y)`, for a shift of 0 or 1, with 0 in place of `0 * inf`."""
+    refuse_pytorch("xlogy", x, y)
     if not isinstance(y, TensorCore):
         if not isinstance(x, TensorCore):
             raise TypeError("One of the two operands must be a tensor.")

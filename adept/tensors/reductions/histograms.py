@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from adept.backend.dtypes import float64
+from adept.backend.foreign import refuse_pytorch
 from adept.graph.op import ShapeError
 from adept.tensors.arguments import need_tensors, number
 from adept.tensors.core import TensorCore
@@ -83,6 +84,7 @@ def histogram(
             raise ShapeError(f"bins needs to be a vector of 2 or more, not {tuple(bins.shape)}.")
         edges = bins.detach().clone()
     else:
+        refuse_pytorch("histogram", bins)
         low, high = _span(values, bins, range, 0.5)
         edges = linspace(low, high, bins + 1, dtype=values.dtype, device=values.device)
     inside = (values >= edges[0]) & (values <= edges[-1])

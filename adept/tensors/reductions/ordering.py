@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple, cast, overload
 
+from adept.backend.foreign import refuse_pytorch
 from adept.ops.reductions import ordering as ops
 from adept.tensors.arguments import Dims, dimension, dimensions
 from adept.tensors.core import TensorCore
@@ -68,6 +69,7 @@ def _extreme(
 
 def _second_tensor(name: str, dim: Any, keepdim: bool, other: Tensor | None) -> Tensor | None:
     """The `y` of `max(x, y)`, which arrives in the place of `dim` unless it is named."""
+    refuse_pytorch(name, dim)
     if other is None and isinstance(dim, TensorCore):
         dim, other = None, cast("Tensor", dim)
     if other is not None and (dim is not None or keepdim):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.backend.dtypes import int32, promote_types
+from adept.backend.foreign import refuse_pytorch
 from adept.graph.op import ShapeError
 from adept.ops.reductions import searching as ops
 from adept.tensors.arguments import need_tensors, number
@@ -80,6 +81,7 @@ def isin(
 
     `invert` asks whether it does not. The result is right whatever `assume_unique` promises.
     """
+    refuse_pytorch("isin", elements, test_elements)
     given = elements if isinstance(elements, TensorCore) else test_elements
     if not isinstance(given, TensorCore):
         raise TypeError("isin needs at least one tensor. Convert with adept.tensor(...).")

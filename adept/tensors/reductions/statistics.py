@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from adept.backend.dtypes import float32, float64
 from adept.graph.op import ShapeError
 from adept.graph.state import unobserved
-from adept.tensors.arguments import dimension, need_tensors
+from adept.tensors.arguments import dimension, need_tensors, number
 from adept.tensors.core import Operand, TensorCore
 from adept.tensors.dispatch.autocast import cast_as_one_op
 from adept.tensors.reductions.spelling import numpy_spelling
@@ -58,7 +58,7 @@ def quantile(
 
 def _fractions(q: Operand, input: Tensor) -> Tensor:
     if not isinstance(q, TensorCore):
-        if not 0 <= q <= 1:
+        if not 0 <= number(q, "q") <= 1:
             raise RuntimeError(f"quantile needs q from 0 to 1, not {q}.")
         return input.new_full((), q)
     if q.ndim > 1:

@@ -121,6 +121,7 @@ def scatter(
 
     `src` may be one number, also given as `value`. `reduce="add"` adds rather than overwrites.
     """
+    need_tensors("scatter", input)
     source = value if src is None else src
     if source is None or (src is not None and value is not None):
         raise TypeError("scatter needs either src or value.")
@@ -146,6 +147,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 def _slices(name: str, input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """`source`, checked to have one slice of `input` per index."""
+    need_tensors(name, source)
     shape = list(input._array.shape or (1,))
     shape[dim] = index._array.size
     source = _with_a_dimension(source)
@@ -256,6 +258,7 @@ def nonzero(input: Tensor, *, as_tuple: Literal[False] = False) -> Tensor: ...
 def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
     """Where the elements that are not 0 are: one row each, or one index tensor per dimension."""
+    need_tensors("nonzero", input)
     if as_tuple:
         return apply(ops.Nonzero(), _with_a_dimension(input)).unbind(1)
     return apply(ops.Nonzero(), input)

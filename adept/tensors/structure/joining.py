@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from adept.backend.foreign import type_name
 from adept.graph.op import ShapeError
 from adept.ops.structure import joining as ops
-from adept.tensors.arguments import dimension
+from adept.tensors.arguments import dimension, need_tensors
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply
 
@@ -23,7 +23,7 @@ __all__ = [
 
 def _check_list(name: str, tensors: Sequence[Tensor]) -> None:
     if not isinstance(tensors, list | tuple):
-        raise TypeError(f"{name} takes a list of tensors, not {type(tensors).__name__}.")
+        raise TypeError(f"{name} takes a list of tensors, not {type_name(tensors)}.")
     if not tensors:
         raise ShapeError(f"{name} needs at least one tensor.")
     for position, item in enumerate(tensors):
@@ -60,6 +60,7 @@ concat = concatenate = cat
 
 def _padded(tensor: Tensor, ndim: int) -> Tensor:
     """`tensor` with at least `ndim` dimensions: a vector is a row, and depth comes last."""
+    need_tensors(f"atleast_{ndim}d", tensor)
     shape = tensor._array.shape
     if len(shape) >= ndim:
         return tensor
@@ -69,8 +70,8 @@ def _padded(tensor: Tensor, ndim: int) -> Tensor:
 
 def _at_least(ndim: int) -> Callable[..., Any]:
     def function(*tensors: Any) -> Tensor | tuple[Tensor, ...]:
-        if len(tensors) == 1 and isinstance(tensors[0], TensorCore):
-            return _padded(cast("Tensor", tensors[0]), ndim)
+        if len(tensors) == 1 and not isinstance(tensors[0], list | tuple):
+            return _padded(tensors[0], ndim)
         return tuple([_padded(x, ndim) for x in (tensors[0] if len(tensors) == 1 else tensors)])
 
     function.__name__ = function.__qualname__ = f"atleast_{ndim}d"

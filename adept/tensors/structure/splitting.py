@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from adept.backend.foreign import refuse_pytorch
 from adept.graph.op import ShapeError
 from adept.ops.structure import indexing as ops
 from adept.tensors.arguments import Sizes, dimension, need_tensors, real_dimension, sizes
@@ -94,6 +95,7 @@ def tensor_split(
     """Exactly that many pieces along `dim`, as equal as possible; or those between indices."""
     need_tensors("tensor_split", input)
     dim = real_dimension("tensor_split", dim, input.ndim)
+    refuse_pytorch("tensor_split", indices_or_sections)
     cuts: Any = indices_or_sections
     cuts = cuts.tolist() if isinstance(cuts, TensorCore) else cuts  # type: ignore[attr-defined]
     if isinstance(cuts, list | tuple):
