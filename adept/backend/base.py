@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ Array: TypeAlias = Any  # a NumPy, CuPy or simulated array
 ArrayModule: TypeAlias = Any  # the functions of `array_api.FUNCTIONS`, for one kind of array
 HostArray: TypeAlias = np.ndarray[Any, Any]
 Shape: TypeAlias = tuple[int, ...]
+Call: TypeAlias = tuple[Callable[..., Any], Sequence[Array]]
 
 
 class Backend(ABC):
@@ -31,6 +32,18 @@ class Backend(ABC):
     def run_fused(self, function: Callable[..., Any], *args: Any) -> Any:
         """`run`. A GPU joins the elementwise steps into few kernels: see `fusion`."""
         return self.run(function, *args)
+
+    def run_each(self, calls: Sequence[Call]) -> list[Sequence[Array]]:
+        """`run` for each function and its arrays. A GPU makes few launches of all: see `foreach`.
+
+        A function takes only elementwise steps, and gives a tuple of arrays like its first. The
+        others that it takes are of that shape too, or 0-d.
+        """
+        return [self.run(function, *arrays) for function, arrays in calls]
+
+    def sum_each(self, calls: Sequence[Call]) -> list[Array]:
+        """Some 0-d arrays that add up to all that `run_each` would give, for one result a call."""
+        return [self.run(_total, function, *arrays) for function, arrays in calls]
 
     def run_kernel(self, op: Any, operands: list[Any]) -> Any:
         """The results of `op.forward` by a GPU's hand-written kernels, or None if it has none."""
@@ -62,6 +75,10 @@ class Backend(ABC):
 
     def cast(self, array: Array, dtype: np.dtype[Any]) -> Array:
         return array if array.dtype == dtype else self.run(lambda xp: array.astype(dtype))
+
+
+def _total(xp: ArrayModule, function: Callable[..., Any], *arrays: Array) -> Array:
+    return function(xp, *arrays)[0].sum()
 
 
 @functools.lru_cache(maxsize=256)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import gc
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast
 
-from adept.backend.base import Array, Backend
+from adept.backend.base import Array, Backend, Call
 from adept.backend.cpu import CpuBackend
 from adept.backend.gpu import discovery
 
@@ -97,6 +98,22 @@ def _check_vacant(device: Device) -> None:
             f"{device.label} still holds tensors, so it cannot change between real and simulated. "
             "Delete them or move them to the CPU first."
         )
+
+
+def run_each(calls: Sequence[tuple[Device, Call]]) -> list[Sequence[Array]]:
+    """`Backend.run_each`, for calls on any devices."""
+    found = {device: iter(device._backend.run_each(own)) for device, own in _by_device(calls)}
+    return [next(found[device]) for device, _ in calls]
+
+
+def sum_each(calls: Sequence[tuple[Device, Call]]) -> list[tuple[Array, Device]]:
+    """`Backend.sum_each`, for calls on any devices."""
+    return [(x, device) for device, own in _by_device(calls) for x in device._backend.sum_each(own)]
+
+
+def _by_device(calls: Sequence[tuple[Device, Call]]) -> list[tuple[Device, list[Call]]]:
+    devices = dict.fromkeys(device for device, _ in calls)
+    return [(device, [call for home, call in calls if home is device]) for device in devices]
 
 
 def transfer(array: Array, source: Device, target: Device) -> Array:

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from adept.backend.base import Array
 from adept.optim import rules
 from adept.optim.optimizer import Parameters
 from adept.optim.stepping import RuleOptimizer
@@ -228,18 +227,9 @@ class NAdam(RuleOptimizer):
     ) -> None:
         super().__init__(params, _settings(locals()))
 
-    def _update(
-        self, parameter: Tensor, weight: Array, settings: SimpleNamespace
-    ) -> tuple[Array, rules.State]:
-        step, product = (
-            self._number(parameter, *each) for each in (("step", 0), ("mu_product", 1))
-        )
-        kept = np.array(np.float32(product) * rules.nadam_momentum(settings, int(step) + 1))
-        values, state = super()._update(
-            parameter, weight, SimpleNamespace(**vars(settings), mu_product=float(kept))
-        )
-        return values, {**state, "mu_product": kept}
-
-    def _number(self, parameter: Tensor, name: str, default: float) -> float:
-        kept = self.state.get(parameter, {}).get(name, default)
-        return float(kept._live_array() if isinstance(kept, Tensor) else kept)
+    def _own_settings(
+        self, parameter: Tensor, step: int, settings: SimpleNamespace
+    ) -> dict[str, float]:
+        kept = self.state.get(parameter, {}).get("mu_product", 1)
+        product = np.float32(kept._live_array() if isinstance(kept, Tensor) else kept)
+        return {"mu_product": float(product * rules.nadam_momentum(settings, step))}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeAlias
@@ -10,7 +12,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from adept.backend.base import Array
-from adept.backend.devices import CPU, transfer
+from adept.backend.devices import CPU, run_each, transfer
 from adept.backend.dtypes import bfloat16
 from adept.graph.grad_mode import enable_grad
 from adept.graph.state import local
@@ -20,7 +22,7 @@ from adept.ops.structure.regions import WHOLE, follow
 from adept.optim.optimizer import ON_HOST, Optimizer
 from adept.optim.rules import Rule, State
 from adept.tensors.memory.journal import remember_entries
-from adept.tensors.memory.storage import WRITING, Alias, Storage
+from adept.tensors.memory.storage import WRITING, Storage
 from adept.tensors.memory.writes import store
 from adept.tensors.staleness import note_used
 from adept.tensors.tensor import Tensor
@@ -33,6 +35,7 @@ _NOT_NEGATIVE = (
 _ALREADY_PLAIN = {float, int, bool, list, type(None)}
 
 Drafts: TypeAlias = dict[Storage, tuple[Storage, Array]]  # each with the values it started from
+Batch: TypeAlias = list[tuple[Tensor, SimpleNamespace]]  # parameters, with their settings
 
 
 class RuleOptimizer(Optimizer):
@@ -55,7 +58,7 @@ class RuleOptimizer(Optimizer):
         return loss
 
     def _step_all(self) -> None:
-        updates = []
+        updates, on_gpus = [], []
         drafts: Drafts = {}
         for group in self.param_groups:
             settings = SimpleNamespace(
@@ -64,11 +67,16 @@ class RuleOptimizer(Optimizer):
             for parameter in group["params"]:
                 if parameter._grad is None:
                     continue
-                if parameter._alias is None:
+                if parameter._device is not CPU:
+                    on_gpus.append((parameter, settings))
+                elif parameter._alias is None:
                     values, state = self._update(parameter, parameter._array, settings)
+                    updates.append((parameter, values, state))
                 else:
-                    values, state = None, self._draft(parameter, parameter._alias, drafts, settings)
-                updates.append((parameter, values, state))
+                    values, state = self._update(parameter, _drafted(parameter, drafts), settings)
+                    updates.append((parameter, _redraft(parameter, values, drafts), state))
+        for batch in _apart(on_gpus) if on_gpus else ():
+            updates += self._update_together(batch, drafts)
         try:
             self._write(updates, drafts)
         except KeyboardInterrupt:
@@ -89,32 +97,54 @@ class RuleOptimizer(Optimizer):
             for name, array in state.items():
                 _keep(self.state[parameter], name, array, parameter)
 
-    def _draft(
-        self,
-        parameter: Tensor,
-        alias: Alias,
-        drafts: Drafts,
-        settings: SimpleNamespace,
-    ) -> State:
-        """Update a draft of values that may be shared, so that each sharer's update adds to it."""
-        storage = alias.storage
-        if storage not in drafts:
-            before = storage.freeze(storage.array) if storage.is_exposed() else storage.array
-            drafts[storage] = Storage(before, parameter._device), before
-        draft = drafts[storage][0]
-        if not alias.path:
-            values, state = self._update(parameter, draft.array, settings)
-            draft.replace(values)
-        else:
-            weight = parameter._device._backend.run(follow, draft.array, alias.path)
-            values, state = self._update(parameter, weight, settings)
-            draft.write(alias.path, WHOLE, values, ())
-        return state
-
     def _update(
         self, parameter: Tensor, weight: Array, settings: SimpleNamespace
     ) -> tuple[Array, State]:
-        """The parameter's new values and new state."""
+        """The new values and new state of a parameter on the CPU."""
+        grad, state, step = self._read(parameter, weight)
+        if own := self._own_settings(parameter, step, settings):
+            settings = SimpleNamespace(**vars(settings), **own)
+        rule = type(self)._rule
+        if weight.dtype == bfloat16.numpy:
+            rule = functools.partial(_in_float32, rule)
+        if weight.shape:
+            values = CPU._backend.run(rule, weight, grad, state, step, settings)
+        else:
+            values = CPU._backend.run(_on_one_number, rule, weight, grad, state, step, settings)
+        return values, self._counted(state, step, own)
+
+    def _update_together(self, batch: Batch, drafts: Drafts) -> list[tuple[Tensor, Array, State]]:
+        """Parameters on GPUs, which share no values, with their new values and new states."""
+        calls, rules = [], {}
+        for parameter, settings in batch:
+            weight = _drafted(parameter, drafts)
+            grad, state, step = self._read(parameter, weight)
+            own = self._own_settings(parameter, step, settings)
+            if (key := (id(settings), step, *own.values(), *state)) not in rules:
+                rules[key] = _BoundRule(type(self)._rule, list(state), step, settings, own)
+            calls.append((parameter._device, (rules[key], (weight, grad, *state.values()))))
+        updates = []
+        for (parameter, _), (_, (rule, _)), (values, *kept) in zip(batch, calls, run_each(calls)):
+            state = self._counted(dict(zip(rule.gives, kept)), rule.step, rule.own)
+            updates.append((parameter, _redraft(parameter, values, drafts), state))
+        return updates
+
+    def _own_settings(
+        self, parameter: Tensor, step: int, settings: SimpleNamespace
+    ) -> dict[str, float]:
+        """Further settings for the rule, which each parameter keeps in its state."""
+        return {}
+
+    def _counted(self, state: State, step: int, own: dict[str, float]) -> State:
+        """`state`, with the numbers that stay on the host."""
+        if "step" in self._state_names:
+            state["step"] = np.array(step, dtype=np.float32)
+        for name in own:
+            state[name] = np.array(own[name], dtype=np.float32)
+        return state
+
+    def _read(self, parameter: Tensor, weight: Array) -> tuple[Array, State, int]:
+        """The parameter's gradient, its state, and the number of this step."""
         assert parameter._grad is not None
         grad = parameter._grad._live_array()
         if grad.shape != weight.shape or grad.dtype != weight.dtype:
@@ -128,20 +158,7 @@ class RuleOptimizer(Optimizer):
                 step = int(kept._live_array() if isinstance(kept, Tensor) else kept) + 1
             elif name in self._state_names and kept is not None:
                 state[name] = _beside(parameter, kept)
-        backend, rule = parameter._device._backend, type(self)._rule
-        if weight.dtype == bfloat16.numpy:
-            rule = functools.partial(_in_float32, rule)
-        if parameter._device is not CPU:
-            arrays = (weight, grad, *state.values())
-            values, *new = backend.run_fused(_in_one_kernel, rule, state, step, settings, *arrays)
-            state = dict(zip(state, new))
-        elif weight.shape:
-            values = backend.run(rule, weight, grad, state, step, settings)
-        else:
-            values = backend.run(_on_one_number, rule, weight, grad, state, step, settings)
-        if "step" in self._state_names:
-            state["step"] = np.array(step, dtype=np.float32)
-        return values, state
+        return grad, state, step
 
     def _check_settings(self, settings: dict[str, Any]) -> None:
         for name in _NOT_NEGATIVE:
@@ -196,13 +213,58 @@ def _keep(state: dict[str, Any], name: str, array: Array, parameter: Tensor) -> 
         state[name] = Tensor._wrap(array, device)
 
 
-def _in_one_kernel(
-    xp: Any, rule: Rule, state: State, step: int, settings: Any, *arrays: Array
-) -> tuple[Array, ...]:
-    """A rule with every array among its arguments and results, which is where fusion looks."""
-    weight, grad, *kept = arrays
-    state.update(zip(list(state), kept))
-    return rule(xp, weight, grad, state, step, settings), *state.values()
+def _drafted(parameter: Tensor, drafts: Drafts) -> Array:
+    """Its values. If they may be shared they are a draft's, which each sharer's update adds to."""
+    if (alias := parameter._alias) is None:
+        return parameter._array
+    storage = alias.storage
+    if storage not in drafts:
+        before = storage.freeze(storage.array) if storage.is_exposed() else storage.array
+        drafts[storage] = Storage(before, parameter._device), before
+    array = drafts[storage][0].array
+    return parameter._device._backend.run(follow, array, alias.path) if alias.path else array
+
+
+def _redraft(parameter: Tensor, values: Array, drafts: Drafts) -> Array | None:
+    """Put a parameter's new values in its draft. If it has none, they are returned."""
+    if (alias := parameter._alias) is None or alias.storage not in drafts:
+        return values
+    draft = drafts[alias.storage][0]
+    if alias.path:
+        draft.write(alias.path, WHOLE, values, ())
+    else:
+        draft.replace(values)
+    return None
+
+
+def _apart(parameters: Batch) -> list[Batch]:
+    """In as few batches as keep apart those that may share values."""
+    batches: dict[int, Batch] = defaultdict(list)
+    sharers: Counter[int] = Counter()
+    for parameter, settings in parameters:
+        owner = id(parameter if parameter._alias is None else parameter._alias.storage)
+        batches[sharers[owner]].append((parameter, settings))
+        sharers[owner] += 1
+    return list(batches.values())
+
+
+@dataclasses.dataclass(eq=False)
+class _BoundRule:
+    """A rule with only arrays for arguments and results, which is where fusion looks."""
+
+    rule: Rule
+    takes: list[str]  # the names of the state before
+    step: int
+    settings: SimpleNamespace
+    own: dict[str, float]
+    gives: Sequence[str] = ()  # and after, once it has been called
+
+    def __call__(self, xp: Any, weight: Array, grad: Array, *kept: Array) -> tuple[Array, ...]:
+        state = dict(zip(self.takes, kept))
+        settings = SimpleNamespace(**vars(self.settings), **self.own)
+        values = self.rule(xp, weight, grad, state, self.step, settings)
+        self.gives = list(state)
+        return values, *state.values()
 
 
 def _in_float32(

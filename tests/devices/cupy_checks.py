@@ -181,15 +181,41 @@ def a_recorded_training_step_never_waits():
 
 
 @check
-def an_optimizer_launches_one_kernel_for_each_parameter():
+def an_optimizer_launches_one_kernel_for_many_parameters():
     for make in OPTIMIZERS.values():
-        for dtype in (adept.float32, adept.float64):
-            w = adept.ones(2, 3, dtype=dtype, device="cuda:1", requires_grad=True)
-            w.grad = adept.ones_like(w)
-            optimizer = make(adept.optim, [w])
-            optimizer.step()
-            assert launches_and_syncs(optimizer.step) == (1, 0), optimizer
-            assert (w.dtype, w._array.device.id) == (dtype, 1)
+        for dtype in (adept.float32, adept.float64, adept.bfloat16):
+            weights = with_gradients(10, dtype)
+            groups = [{"params": w, "lr": n} for n, w in enumerate(weights, 1)]
+            optimizer = make(adept.optim, groups)
+            before = adept.cuda.traffic(1)
+            for _ in range(2):
+                assert launches_and_syncs(optimizer.step) == (1, 0), optimizer
+            assert adept.cuda.traffic(1) == before
+            assert {(w.dtype, w._array.device.id) for w in weights} == {(dtype, 1)}
+
+
+def with_gradients(count, dtype=None):
+    weights = [adept.ones(n + 1, 3, dtype=dtype, device="cuda:1") for n in range(count)]
+    for w in weights:
+        w.requires_grad_().grad = adept.ones_like(w)
+    return weights
+
+
+@check
+def clipping_and_unscaling_launch_no_more_for_more_parameters():
+    def count(weights):
+        scaler, optimizer = adept.amp.GradScaler(), adept.optim.SGD(weights)
+        scaler.scale(weights[0])
+        return [
+            launches_and_syncs(lambda: adept.nn.utils.clip_grad_norm_(weights, 1)),
+            launches_and_syncs(lambda: adept.nn.utils.clip_grad_value_(weights, 1)),
+            launches_and_syncs(lambda: scaler.unscale_(optimizer)),
+        ]
+
+    for dtype in (adept.float32, adept.bfloat16):
+        found = count(with_gradients(80, dtype))
+        assert found == count(with_gradients(2, dtype))
+        assert [syncs for _, syncs in found] == [0, 0, 1]
 
 
 @check

@@ -7,6 +7,10 @@ OPTIMIZERS = {
     "amsgrad": lambda optim, p: optim.AdamW(p, lr=0.1, amsgrad=True, maximize=True),
     "rmsprop": lambda optim, p: optim.RMSprop(p, centered=True, momentum=0.5),
     "adagrad": lambda optim, p: optim.Adagrad(p, lr_decay=0.1),
+    "adadelta": lambda optim, p: optim.Adadelta(p),
+    "adamax": lambda optim, p: optim.Adamax(p, weight_decay=0.1),
+    "nadam": lambda optim, p: optim.NAdam(p, lr=0.1),
+    "radam": lambda optim, p: optim.RAdam(p, lr=0.1, betas=(0.9, 0.9)),
 }
 
 ACTIVATIONS = {

@@ -16,6 +16,7 @@ from adept.backend.gpu import fusion
 from adept.backend.gpu.kernels import C_TYPES, COMPARISONS, STEPS, Instruction, Kernel
 from adept.backend.gpu.simulated import SimulatedBackend
 from adept.ops.layers.activations import Activation
+from adept.optim.optimizer import ON_HOST
 from adept.tensors.dispatch import apply
 from tests.devices.fused import LAYERS, OPTIMIZERS
 from tests.support.needs import missing
@@ -40,7 +41,7 @@ def through_optimizer(name, dtype, device, shape=(2, 3)):
         w.grad = adept.tensor(rng.standard_normal(shape), dtype, device)
         optimizer.step()
     state = optimizer.state[w]
-    return [w.tolist(), *(state[key].tolist() for key in sorted(state) if key != "step")]
+    return [w.tolist(), *(state[key].tolist() for key in sorted(state) if key not in ON_HOST)]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

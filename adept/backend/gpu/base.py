@@ -7,7 +7,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from adept.backend.base import Array, Backend, Shape
+from adept.backend.base import Array, Backend, Call, Shape
+from adept.backend.gpu import foreach
 from adept.backend.gpu.cuda import run_replacement
 from adept.backend.gpu.fusion import Lazy, fuse
 from adept.backend.gpu.kernels import Kernel
@@ -43,6 +44,12 @@ class GpuBackend(Backend):
 
     def run_fused(self, function: Callable[..., Any], *args: Any) -> Any:
         return self.run(lambda xp: fuse(self, function, args))
+
+    def run_each(self, calls: Sequence[Call]) -> list[Sequence[Array]]:
+        return list(self.run(lambda xp: foreach.run_each(self, calls)))
+
+    def sum_each(self, calls: Sequence[Call]) -> list[Array]:
+        return list(self.run(lambda xp: foreach.sum_each(self, calls)))
 
     def run_kernel(self, op: Any, operands: list[Any]) -> Any:
         return run_replacement(self, op, operands)

@@ -158,6 +158,20 @@ def _key(gpu: GpuBackend, function: Callable[..., Any], args: Sequence[Any]) -> 
         return None
 
 
+def as_kernel(
+    gpu: GpuBackend, function: Callable[..., Any], dtype: np.dtype[Any], count: int
+) -> tuple[Kernel, list[Any]]:
+    """The kernel of a function of `count` arrays that has only elementwise steps. Nothing runs.
+
+    With it comes, for each of its inputs, a float or else the position of an array.
+    """
+    trace = _Trace(gpu, None)
+    arrays = [Lazy(trace, _Term(None, (), dtype, slot=Slot(at))) for at in range(count)]
+    results = [x if x.term.operands else x.copy() for x in function(gpu.xp, *arrays)]
+    kernel, inputs = _kernel([each.term for each in results])
+    return kernel, [term.array if term.slot is None else term.slot for term in inputs]
+
+
 def unfused(function: Callable[..., Any], *args: Any) -> Any:
     """`function(*args)` for code that needs real arrays, though `args` may be lazy."""
     for arg in args:
@@ -200,8 +214,8 @@ def _kernel(outputs: Sequence[_Term]) -> tuple[Kernel, list[_Term]]:
     terms: dict[_Term, None] = {}
     for output in outputs:
         _gather(output, terms)
-    given = [term for term in terms if term.array is not None]
-    pending = [term for term in terms if term.array is None]
+    given = [term for term in terms if not term.operands]
+    pending = [term for term in terms if term.operands]
     variables = {term: at for at, term in enumerate(given + pending)}
     steps = [
         Instruction(
@@ -224,7 +238,7 @@ def _gather(term: _Term, terms: dict[_Term, None]) -> None:
 
 def _step(name: str, operands: Sequence[Any]) -> _Term | None:
     """The term for a step, unless it needs anything but one float dtype, booleans and numbers."""
-    if any(type(each) not in (Lazy, float, int) for each in operands):
+    if any(type(each) not in (Lazy, float, int, bool) for each in operands):
         return None
     arrays = [each.term for each in operands if type(each) is Lazy]
     reals, shapes = {each.dtype for each in arrays} - {_BOOL}, {each.shape for each in arrays}

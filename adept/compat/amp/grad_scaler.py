@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule
+from adept.backend.devices import run_each, sum_each
 from adept.backend.dtypes import float16, float32
 from adept.backend.foreign import is_pytorch_tensor, type_name
 from adept.compat.amp.autocast_mode import lacks_gpu
@@ -39,10 +41,12 @@ def _checked_scale(scale: Any) -> float:
     return number
 
 
-def _unscaled(xp: ArrayModule, grad: Array, inverse: float) -> tuple[Array, Array]:
-    """The gradient, and whether it was finite."""
-    values = wide(grad)
-    return narrow(values * inverse, grad), xp.isfinite(values).all().reshape((1,))
+def _times(factor: float, xp: ArrayModule, grad: Array) -> tuple[Array]:
+    return (narrow(wide(grad) * factor, grad),)
+
+
+def _zero_if_finite(xp: ArrayModule, grad: Array) -> tuple[Array]:
+    return (wide(grad) * 0.0,)
 
 
 class GradScaler:
@@ -115,12 +119,14 @@ class GradScaler:
         for loop in local.state.loops:
             loop.on_unscale(optimizer)
         inverse = _in_float32(1 / self._scale) if self._scale else math.inf
-        found = [g.device._backend.run(_unscaled, g._live_array(), inverse) for g in grads]
-        are_finite = download_together([(flag, g.device) for g, (_, flag) in zip(grads, found)])
-        for grad, (array, _) in zip(grads, found):
+        unscale = functools.partial(_times, inverse)
+        unscaled = run_each([(g.device, (unscale, [g._live_array()])) for g in grads])
+        zeros = sum_each([(g.device, (_zero_if_finite, [g._live_array()])) for g in grads])
+        is_finite = not any(download_together([(x[None], home) for x, home in zeros]))
+        for grad, (array,) in zip(grads, unscaled):
             grad._announce_read("GradScaler")
             store(grad, array)
-        self._overflowed[id(optimizer)] = not (self._scale and all(are_finite))
+        self._overflowed[id(optimizer)] = not (self._scale and is_finite)
 
     def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """Unscale, then `optimizer.step(...)` unless a gradient has an inf or a NaN."""

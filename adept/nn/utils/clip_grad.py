@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule
-from adept.backend.devices import transfer
-from adept.backend.dtypes import promote_types
+from adept.backend.devices import Device, run_each, sum_each, transfer
+from adept.backend.dtypes import float32, promote_types
 from adept.graph.state import local
 from adept.ops.half import narrow, wide
 from adept.tensors.arguments import need_tensors
@@ -36,14 +36,25 @@ def _norm(xp: ArrayModule, x: Array, order: float) -> Array:
     return (xp.abs(x) ** order).sum() ** (1 / order)
 
 
-def _shrunk(xp: ArrayModule, grad: Array, total: Array, max_norm: float) -> Array:
-    # Multiplying by 1 is quicker than asking a GPU whether it is needed.
-    return narrow(wide(grad) * xp.minimum(max_norm / (total + 1e-6), 1.0), grad)
+def _squares(xp: ArrayModule, x: Array) -> tuple[Array]:
+    return (xp.square(wide(x)),)
 
 
-def _store_all(grads: list[Tensor], arrays: list[Array]) -> None:
+def _norms(grads: list[Tensor], order: float) -> list[tuple[Array, Device]]:
+    """The norms of some parts that together make up the gradients."""
+    if order != 2:
+        return [(g.device._backend.run(_norm, g._live_array(), order), g.device) for g in grads]
+    sums = sum_each([(grad.device, (_squares, [grad._live_array()])) for grad in grads])
+    return [(home._backend.run(lambda xp, x: xp.sqrt(x), total), home) for total, home in sums]
+
+
+def _scaled(xp: ArrayModule, grad: Array, factor: Array) -> tuple[Array]:
+    return (narrow(wide(grad) * factor, grad),)
+
+
+def _store_all(grads: list[Tensor], results: Sequence[Sequence[Array]]) -> None:
     """The arrays are all made before any is stored, so running out of memory changes nothing."""
-    for grad, array in zip(grads, arrays):
+    for grad, (array,) in zip(grads, results):
         store(grad, array)
     for loop in local.state.loops:
         loop.after_clip()
@@ -69,23 +80,22 @@ def clip_grad_norm_(
     for grad in grads:
         grad._announce_read("clip_grad_norm_")
     home = grads[0].device
-    norms = [
-        transfer(g.device._backend.run(_norm, g._live_array(), order), g.device, home)
-        for g in grads
-    ]
+    norms = [transfer(norm, device, home) for norm, device in _norms(grads, order)]
     total = home._backend.run(lambda xp: _norm(xp, xp.stack(norms), order))
     if error_if_nonfinite and not np.isfinite(home._backend.download(total)):
         raise RuntimeError("The gradients' norm is inf or NaN, so they cannot be clipped.")
     dtype = functools.reduce(promote_types, [grad.dtype for grad in grads])
     result = Tensor._wrap(home._backend.cast(total, dtype.numpy), home)
-    totals = {device: transfer(total, home, device) for device in {g.device for g in grads}}
-    _store_all(
-        grads,
-        [
-            g.device._backend.run(_shrunk, g._live_array(), totals[g.device], max_norm)
-            for g in grads
-        ],
-    )
+    # Multiplying by 1 is quicker than asking a GPU whether it is needed.
+    factor = home._backend.run(lambda xp: xp.minimum(max_norm / (total + 1e-6), 1.0))
+    factors = {
+        (device, kind): device._backend.cast(
+            transfer(factor, home, device), promote_types(kind, float32).numpy
+        )
+        for device, kind in {(grad.device, grad.dtype) for grad in grads}
+    }
+    calls = [(g.device, (_scaled, [g._live_array(), factors[g.device, g.dtype]])) for g in grads]
+    _store_all(grads, run_each(calls))
     return result
 
 
@@ -96,7 +106,7 @@ def clip_grad_value_(
     limit = float(clip_value)
     grads = _gradients(parameters, limit)
 
-    def clipped(xp: ArrayModule, grad: Array) -> Array:
-        return narrow(xp.clip(wide(grad), -limit, limit), grad)
+    def clipped(xp: ArrayModule, grad: Array) -> tuple[Array]:
+        return (narrow(xp.minimum(xp.maximum(wide(grad), -limit), limit), grad),)
 
-    _store_all(grads, [grad.device._backend.run(clipped, grad._live_array()) for grad in grads])
+    _store_all(grads, run_each([(g.device, (clipped, [g._live_array()])) for g in grads]))
