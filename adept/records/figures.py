@@ -31,7 +31,9 @@ def as_floats(array: Array) -> Array:
 
 def figures_of(xp: ArrayModule, array: Array, extremes: tuple[Array, Array] | None = None) -> Array:
     """`extremes` are the lowest and highest elements of blocks that cover it, if they are known."""
-    if not isinstance(array, np.ndarray) or array.size < _LEAST_FOR_BLAS:
+    if isinstance(array, np.ndarray) and array.size < _LEAST_FOR_BLAS:
+        return _few_figures(as_floats(array.ravel()))
+    if not isinstance(array, np.ndarray):
         flat, step, measure = array.ravel(), _DEVICE_PIECE, functools.partial(figures_by_row, xp)
     else:
         low, high = extremes or (array, array)
@@ -126,6 +128,21 @@ def figures_by_row(xp: ArrayModule, rows: Array) -> Array:
     moments = [mean * unit, xp.sqrt(variance) * unit, norm * unit, low, high]
     counts = [(rows == 0).sum(axis=-1), rows.shape[-1] - count - nans, nans]
     return xp.stack([figure.astype(np.float64) for figure in moments + counts], axis=-1)
+
+
+def _few_figures(flat: HostArray) -> HostArray:
+    """`figures_by_row` of a vector on the host, where it can branch and takes a third as long."""
+    low, high = flat.min(), flat.max()
+    unit = max(high, -low) or 1
+    if not math.isfinite(unit):
+        return np.asarray(figures_by_row(np, flat))
+    scaled = flat / unit
+    mean = scaled.sum(dtype=np.float64) / flat.size
+    centred = scaled - mean.astype(scaled.dtype)
+    variance = (centred * centred).sum(dtype=np.float64) / flat.size
+    norm = math.sqrt((variance + mean * mean) * flat.size) * float(unit)
+    moments = mean * unit, np.sqrt(variance) * unit, norm
+    return np.array([*moments, low, high, flat.size - np.count_nonzero(flat), 0, 0], np.float64)
 
 
 def _unit(xp: ArrayModule, low: Array, high: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import json
 import os
@@ -40,7 +39,7 @@ def _encode(shown: Presentation, experiment: Experiment, serial: int) -> bytes:
     """With its `serial`, a scene is news to the page even if Python has sent the same before."""
     own = {"serial": serial, "edition": experiment.edition}
     scene = shown.for_browser() | own | {"touch": touching.offer(shown.model, experiment)}
-    return json.dumps(scene, separators=(",", ":")).encode()
+    return json.dumps(scene, separators=(",", ":"), check_circular=False).encode()
 
 
 def _zipped_slides(figure: Figure) -> bytes:
@@ -69,8 +68,9 @@ class BackwardView(WidgetWithStill):
     ways. Get a view from `%backward` or `adept.viz.backward`; the constructor is not public.
     """
 
-    _esm = assets.read("widget.js")
-    _css = assets.styles()
+    _esm = traitlets.Unicode(assets.read("widget.js")).tag(sync=True)
+    _css = traitlets.Unicode(assets.styles()).tag(sync=True)
+    _anywidget_id = traitlets.Unicode(f"{__name__}.BackwardView").tag(sync=True)
     _scene = traitlets.Bytes().tag(sync=True)  # JSON; as bytes it is not escaped a second time
     _selected = traitlets.Int(-1).tag(sync=True)
     _inside = traitlets.Int().tag(sync=True)  # the number of the group on show
@@ -88,6 +88,11 @@ class BackwardView(WidgetWithStill):
         self.set_trait("steps", shown.timeline.count)
         self.step = step
         self.on_msg(BackwardView._on_message)
+
+    def add_traits(self, **traits: Any) -> None:
+        """anywidget would make a class for each widget, to add traits that this one has."""
+        if new := {name: trait for name, trait in traits.items() if not self.has_trait(name)}:
+            super().add_traits(**new)
 
     @traitlets.validate("step")
     def _check_step(self, proposal: Any) -> int:
@@ -185,8 +190,8 @@ class BackwardView(WidgetWithStill):
         layout = self._trait_values.get("layout") if self.comm is not None else None
         super().close()
         self._presentation, self._scene = None, b""
-        with contextlib.suppress(AttributeError):  # it may be closed twice
-            del self._experiment, self._sent
+        for name in ("_experiment", "_sent"):
+            self.__dict__.pop(name, None)  # it may be closed twice
         if layout is not None:
             layout.close()
 

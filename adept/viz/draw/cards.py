@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import operator
 import re
 import textwrap
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from adept.backend.dtypes import is_floating
 from adept.comparison.difference import Twins
@@ -44,6 +46,7 @@ _FRAMES = {
 }
 _HOW_TO_READ = "\nThe value, with mean ± spread; then the {}, with its ‖norm‖"
 _NO_GRADIENT = {"constant": "none", "cut": "cut off"}
+_STAGE = operator.attrgetter("stage", "is_outdated")
 
 
 class NodeDrawing(ABC):
@@ -80,8 +83,8 @@ class NodeDrawing(ABC):
             "g",
             tag("title", self._tooltip()),
             self._behind(),
-            self._changing(self._frame),
-            self._changing(lambda phase: self._gradient_tint(phase, strength), "gradient"),
+            self._picture.numbers_slot(self.phases, self._frame),
+            self._changing(lambda phase: self._gradient_tint(phase, strength), _STAGE, "gradient"),
             picture.slot([(0, self._tint(device_colours(card.value.device)[1], 1))], "device"),
             self._difference_tint(),
             self._content(),
@@ -98,8 +101,17 @@ class NodeDrawing(ABC):
     @abstractmethod
     def _content(self) -> Content: ...
 
-    def _changing(self, part: Callable[[CardPhase], Markup], layer: str | None = None) -> Markup:
-        return self._picture.numbers_slot(self.phases, part, layer)
+    def _changing(
+        self,
+        part: Callable[[CardPhase], Markup],
+        depends_on: Callable[[CardPhase], Hashable],
+        layer: str | None = None,
+    ) -> Markup:
+        return self._picture.numbers_slot(self._changes(depends_on), part, layer)
+
+    def _changes(self, depends_on: Callable[[CardPhase], Hashable]) -> list[CardPhase]:
+        """The phases at which a part has to be drawn again."""
+        return [next(alike) for _, alike in itertools.groupby(self.phases, depends_on)]
 
     def _tooltip(self) -> str:
         card, numbers = self.card, self.model.numbers
@@ -242,9 +254,11 @@ class DockDrawing(NodeDrawing):
         value = self.card.value
         ink = paint("ink" if value.requires_grad else "edge")
         if value.requires_grad or value.is_member:
-            reading = self._changing(self._reading) if self.timeline.derivative else None
+            reading = (
+                self._changing(self._reading, _of_gradient) if self.timeline.derivative else None
+            )
         else:  # a mask or labels, whose values say more than that they need no gradient
-            reading = self._changing(self._value)
+            reading = self._changing(self._value, _of_value)
         if self.twins is not None and self.twins.differs:
             reading = _reading(delta(self.twins), self.width - PAD + 2, 11, SMALL, "warn", "delta")
         return (
@@ -289,9 +303,9 @@ class CardDrawing(NodeDrawing):
     def _content(self) -> Content:
         return (
             self._heading(),
-            self._picture.slot((phase.step, self._second_line(phase)) for phase in self.phases),
-            self._changing(self._value),
-            self._changing(self._gradient) if self.timeline.derivative else None,
+            self._picture.slot([(x.step, self._second_line(x)) for x in self._changes(_STAGE)]),
+            self._changing(self._value, _of_value),
+            self._changing(self._gradient, _of_gradient) if self.timeline.derivative else None,
             self._notes(),
             self._difference(),
         )
@@ -475,6 +489,16 @@ class CardDrawing(NodeDrawing):
             label(text, PAD, top + 10.5, SMALL, "warn"),
             class_="adept-badge",
         )
+
+
+def _of_value(phase: CardPhase) -> Hashable:
+    """All that the drawing of a value takes from a phase."""
+    return phase.has_value, phase.state == "failed"
+
+
+def _of_gradient(phase: CardPhase) -> Hashable:
+    lack = _NO_GRADIENT.get(phase.state)
+    return phase.stage, phase.is_outdated, phase.is_asked, lack, phase.state == "failed"
 
 
 def difference_of(found: Differences | None, card: Card) -> Twins | None:

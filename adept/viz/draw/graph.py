@@ -79,7 +79,10 @@ class Drawing:
                 (edge.draw_line(self.picture, layout) for edge in self._edges),
                 (self._tag(part, layout.boxes[part]) for part in self._placement.tags),
             )
-            boxes = [Box(*(round(n, 1) for n in layout.boxes[card])) for card in self._scene.cards]
+            exact = map(layout.boxes.__getitem__, self._scene.cards)
+            boxes = [
+                Box(round(x, 1), round(y, 1), round(w, 1), round(h, 1)) for x, y, w, h in exact
+            ]
             self._arranged[size] = Arrangement(*size, under, self._edge_labels(layout), boxes)
         return self._arranged[size]
 

@@ -43,11 +43,11 @@ LEGEND = {
 
 def levels(grid: HostArray, peak: float) -> HostArray:
     """Each cell's place in COLOURS. Only an exact zero gets the colour of zero."""
-    finite = np.isfinite(grid)
-    clean = np.where(finite, grid, 0)
     with np.errstate(all="ignore"):
-        strength = np.clip(np.ceil(np.abs(clean) / (peak or 1) * _SHADES), 1, _SHADES)
-    return np.where(finite, np.sign(clean) * strength + _SHADES, NOT_FINITE).astype(np.uint8)
+        strength = np.minimum(np.maximum(np.ceil(abs(grid) / (peak or 1) * _SHADES), 1), _SHADES)
+        shades: HostArray = np.sign(grid) * strength + _SHADES
+    shades[~np.isfinite(grid)] = NOT_FINITE
+    return shades.astype(np.uint8)
 
 
 def vector_map(
@@ -58,17 +58,19 @@ def vector_map(
         return Markup()
     block, usual = block_shape(summary.grid.shape, most), usual_size(summary.mean, summary.std)
     grid = CPU._backend.run(pool, summary.grid, block, summary.by_extreme, usual)
-    strokes: dict[int, list[str]] = {}
+    strokes: dict[int, str] = {}
     for row, cells in enumerate(levels(grid, summary.peak).tolist()):
         column = 0
         for level, run in itertools.groupby(cells):
             length = len(list(run))
-            strokes.setdefault(level, []).append(f"M{column} {row}h{length}v1h-{length}z")
+            strokes[level] = strokes.get(level, "") + f"M{column} {row}h{length}v1h-{length}z"
             column += length
     scale = f"{width / grid.shape[1]:.3f} {height / grid.shape[0]:.3f}"
     return tag(
         "g",
-        (tag("path", d="".join(parts), fill=COLOURS[level]) for level, parts in strokes.items()),
+        Markup(
+            "".join([f'<path d="{d}" fill="{COLOURS[at]}"></path>' for at, d in strokes.items()])
+        ),
         class_="adept-heat",
         transform=f"translate({coordinate(x)} {coordinate(y)}) scale({scale})",
         shape_rendering="crispEdges",

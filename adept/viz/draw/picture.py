@@ -52,9 +52,11 @@ class Picture:
     def timeline(self, changes: Iterable[tuple[float, str]]) -> int:
         """Register content by step. Of two changes at one step, the later counts."""
         timeline: SlotContents = []
-        for step, content in sorted(dict(changes).items()):
-            if not timeline or content != timeline[-1][1]:
-                timeline.append((step, content))
+        latest = None
+        for change in sorted(dict(changes).items()):
+            if change[1] != latest:
+                timeline.append(change)
+                latest = change[1]
         self.timelines.append(timeline)
         return len(self.timelines) - 1
 
@@ -63,18 +65,18 @@ class Picture:
         number = self.timeline(changes)
         if len(self.timelines[number]) == 1 and layer is None:
             return Markup(self.timelines.pop()[0][1])
-        return tag("g", data_slot=number, data_layer=layer)
+        return _slot(number, layer)
 
     def numbers_slot(
         self, phases: Sequence[Phase], draw: Callable[[Phase], Markup], layer: str | None = None
     ) -> Markup:
         """A slot whose content depends on the numbers of the pass."""
-        changes = ((phase.step, draw(phase)) for phase in phases)
+        changes = [(phase.step, draw(phase)) for phase in phases]
         if not self._is_live:
             return self.slot(changes, layer)
         number = self.timeline(changes)
         self._live[number] = phases, draw, layer
-        return tag("g", data_slot=number, data_layer=layer)
+        return _slot(number, layer)
 
     def patches(self, layout: Arrangement, step: float, colour: str) -> dict[int, str]:
         """Draw again the numbers that are in sight. By slot, what comes out otherwise now."""
@@ -116,7 +118,7 @@ class Picture:
         """The markup with its slots, and their contents. Content that recurs is sent once."""
         fragments: dict[str, int] = {}
         timelines = [
-            [[step, fragments.setdefault(content, len(fragments))] for step, content in timeline]
+            [(step, fragments.setdefault(content, len(fragments))) for step, content in timeline]
             for timeline in self.timelines
         ]
         return {
@@ -126,6 +128,11 @@ class Picture:
             "timelines": timelines,
             "fragments": list(fragments),
         }
+
+
+def _slot(number: int, layer: str | None) -> Markup:
+    in_layer = f' data-layer="{layer}"' if layer else ""
+    return Markup(f'<g data-slot="{number}"{in_layer}></g>')
 
 
 def document(

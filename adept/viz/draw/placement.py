@@ -49,7 +49,6 @@ class Layout(NamedTuple):
     boxes: dict[Part, Box]
     frames: list[tuple[Group, Box]]
     paths: dict[Edge, list[Point]]  # Bézier control points, from source to target
-    label_points: dict[Edge, list[Point]]  # filled in as they are needed
 
 
 class Placement:
@@ -89,20 +88,20 @@ class Placement:
         self._layouts: dict[float, Layout] = {}
 
     def fits(self, room: Room) -> bool:
-        sheet = self._sheet(room.width)
-        return sheet.width <= room.width and sheet.height <= room.height
+        width, height = self.size(room.width)
+        return width <= room.width and height <= room.height
 
     def size(self, width: float) -> Room:
-        sheet = self._sheet(width)
-        return Room(sheet.width, sheet.height)
+        placed = self._layouts.get(width) or self._sheet(width)
+        return Room(placed.width, placed.height)
 
     def layout(self, width: float) -> Layout:
         if width not in self._layouts:
-            self._layouts[width] = self._laid_out(width)
+            self._layouts[width] = self._laid_out(self._sheet(width))
+            del self._sheets[width]
         return self._layouts[width]
 
-    def _laid_out(self, width: float) -> Layout:
-        sheet = self._sheet(width)
+    def _laid_out(self, sheet: Sheet) -> Layout:
         boxes = dict(zip(self._parts, sheet.boxes))
         for card in self.shapes:
             x, y, across, down = boxes[card]
@@ -114,7 +113,7 @@ class Placement:
             for beyond in (sheet.paths[at] for at in links[1:]):  # straight on under a note
                 path += [path[-1], beyond[0], *beyond]
         frames = [(self.scene.frames[at], box) for at, box in sheet.frames]
-        return Layout(sheet.width, sheet.height, boxes, frames, paths, {})
+        return Layout(sheet.width, sheet.height, boxes, frames, paths)
 
     def _sheet(self, width: float) -> Sheet:
         if width not in self._sheets:

@@ -85,7 +85,8 @@ class CardShape:
             heading += min(width_of(self.expression, 12.5), _WIDEST_EXPRESSION) + 3
         heading += FOLD_ICON * self.is_deep + (chip_width(self.chip) + 6 if self.chip else 0)
         ops = labels.ops_in(model, card, backward=False)  # the longer of the two directions'
-        stages = (0, model.flow.expected(card.value) - 1, model.flow.expected(card.value))
+        expected = model.flow.expected(card.value)
+        stages = (0, expected - 1, expected) if expected > 1 else (0,)
         lines = [labels.subtitle(model, card, ops, CardPhase(0, "", stage)) for stage in stages]
         widest = _WIDEST_SUBTITLE + width_of(labels.precision(model, card), SMALL)
         second = min(max(width_of(line, SMALL) for line in lines) - 3, widest)

@@ -6,7 +6,7 @@ import functools
 import unicodedata
 
 from adept.records.phrases import shorten
-from adept.viz.formatting.markup import Markup, tag
+from adept.viz.formatting.markup import Markup, coordinate, escape, style
 from adept.viz.formatting.palette import MONO, paint
 
 _MONO_EM = 0.605
@@ -62,12 +62,16 @@ def label(
     italic: bool = False,
     part: str | None = None,
 ) -> Markup:
-    return tag(
-        "text",
-        text,
-        class_=part and f"adept-{part}",
-        x=x,
-        y=y,
+    start = f'<text class="adept-{part}"' if part else "<text"
+    font = _font(size, colour, anchor, mono, bold, italic)
+    return Markup(f'{start} x="{coordinate(x)}" y="{coordinate(y)}"{font}>{escape(text)}</text>')
+
+
+@functools.cache
+def _font(
+    size: float, colour: str, anchor: str | None, mono: bool, bold: bool, italic: bool
+) -> str:
+    return style(
         font_size=size,
         fill=paint(colour),
         text_anchor=anchor,
@@ -86,27 +90,23 @@ def is_norm(text: str) -> bool:
     return text.startswith("‖")
 
 
+@functools.lru_cache(maxsize=256)
 def pill_width(text: str) -> float:
     return width_of(text, SMALL, mono=is_norm(text), bold=True) + 10
 
 
 def pill(text: str, x: float, y: float, colour: str, *, is_quiet: bool = False) -> Markup:
     """A small rounded label, centred on (x, y)."""
-    width = pill_width(text)
-    outline = tag(
-        "rect",
-        x=x - width / 2,
-        y=y - PILL_HEIGHT / 2,
-        width=width,
-        height=PILL_HEIGHT,
-        rx=PILL_HEIGHT / 2,
-        fill=paint("card"),
-        stroke=paint(f"{colour}-soft" if is_quiet else colour),
-    )
-    return tag(
-        "g",
-        outline,
-        label(
-            text, x, y + 3.9, SMALL, colour, anchor="middle", mono=is_norm(text), bold=not is_quiet
-        ),
-    )
+    width, outline, words = _pill_parts(text, colour, is_quiet)
+    corner = f'x="{coordinate(x - width / 2)}" y="{coordinate(y - PILL_HEIGHT / 2)}"'
+    base = f'x="{coordinate(x)}" y="{coordinate(y + 3.9)}"'
+    return Markup(f"<g><rect {corner}{outline}></rect><text {base}{words}</text></g>")
+
+
+@functools.lru_cache(maxsize=256)
+def _pill_parts(text: str, colour: str, is_quiet: bool) -> tuple[float, str, str]:
+    """What is the same wherever it stands."""
+    width, stroke = pill_width(text), paint(f"{colour}-soft" if is_quiet else colour)
+    size = {"width": width, "height": PILL_HEIGHT, "rx": PILL_HEIGHT / 2}
+    font = _font(SMALL, colour, "middle", is_norm(text), not is_quiet, False)
+    return width, style(**size, fill=paint("card"), stroke=stroke), f"{font}>{escape(text)}"

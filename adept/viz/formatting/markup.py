@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import html
 import re
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from typing import TypeAlias
 
 # XML has no way to hold these.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_SPECIAL = re.compile(f"[&<>\"']|{_FORBIDDEN.pattern}")
+_SPECIAL = re.compile(f"[&<>\"'{_FORBIDDEN.pattern[1:]}")
 _MOST_REMEMBERED = 1024
 
 
@@ -46,10 +47,18 @@ def _written(content: Iterable[Content]) -> str:
 
 def tag(name: str, /, *content: Content, **attributes: str | float | None) -> Markup:
     """An element. In attribute names `_` stands for `-`, and `class_` for `class`."""
-    written = "".join(map(_ATTRIBUTES.__getitem__, attributes.items()))
-    if name == "img":
-        return Markup(f"<img{written}/>")
-    return Markup(f"<{name}{written}>{_written(content) if content else ''}</{name}>")
+    written = "".join(map(_ATTRIBUTES.__getitem__, attributes.items())) if attributes else ""
+    if not content:
+        return Markup(f"<img{written}/>" if name == "img" else f"<{name}{written}></{name}>")
+    inner = content[0]
+    if len(content) > 1 or type(inner) is not Markup:
+        inner = escape(inner) if len(content) == 1 and type(inner) is str else _written(content)
+    return Markup(f"<{name}{written}>{inner}</{name}>")
+
+
+def style(**attributes: str | float | None) -> str:
+    """Attributes as `tag` writes them, for an element that recurs too often to be built by that."""
+    return "".join(map(_ATTRIBUTES.__getitem__, attributes.items()))
 
 
 class _Attributes(dict[tuple[str, str | float | None], str]):
@@ -68,5 +77,6 @@ class _Attributes(dict[tuple[str, str | float | None], str]):
 _ATTRIBUTES = _Attributes()
 
 
+@functools.lru_cache(_MOST_REMEMBERED)
 def coordinate(number: float) -> str:
     return f"{number + 0.0:.2f}".rstrip("0").rstrip(".")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 # role: (light, dark)
@@ -54,6 +55,7 @@ DARK_PAGES = (
 )
 
 
+@functools.cache
 def paint(role: str) -> str:
     """A colour that follows the page's theme, until `resolve` fixes it."""
     return f"var(--adept-{role})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import SupportsIndex
@@ -12,13 +13,14 @@ _LONGEST_PLACE = 200
 _LARGEST_EXACT = 2**53 - 1  # integers come here as floats, which round larger ones
 
 
+@functools.lru_cache(maxsize=256)  # a number shows in several places
 def number(value: float, digits: int = 4, *, whole: bool = False) -> str:
     if math.isnan(value):
         return "NaN"
     if whole and _LARGEST_EXACT < abs(value) < math.inf:
         return f"≈{number(value, digits)}"
     if whole and math.isfinite(value):
-        return f"{value:.0f}".replace("-", "−")
+        return f"{value + 0.0:.0f}".replace("-", "−")
     text = f"{value + 0.0:.{digits}g}"  # adding zero drops the sign of -0.0
     mantissa, _, exponent = text.partition("e")
     if exponent:
@@ -29,7 +31,7 @@ def number(value: float, digits: int = 4, *, whole: bool = False) -> str:
 
 def numbers(values: Sequence[float], digits: int, *, whole: bool) -> str:
     """As `number` writes them, with spaces between; in one go, unless one is a special case."""
-    text = " ".join([f"%.{digits}g"] * len(values)) % tuple(x + 0.0 for x in values)
+    text = " ".join([f"%.{digits}g"] * len(values)) % tuple([x + 0.0 for x in values])
     if whole or "e+" in text or "nan" in text:
         return " ".join(number(x, digits, whole=whole) for x in values)
     return text.replace("e-0", "e-").replace("-", "−")

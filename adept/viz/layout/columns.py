@@ -89,14 +89,12 @@ class Columns:
                 self.columns[at].levels.setdefault(bundle, level)
                 self._crossing[at].add(bundle)
         self._heights = [self._stacked(list(column.levels)) for column in self.columns]
+        # What the frames that end or begin there need, between each column and the one before.
+        around = itertools.pairwise([(), *(column.frames for column in self.columns)])
+        self.paddings = [self.frame_end * len({*before} ^ {*after}) for before, after in around]
 
     def span(self, link: Link) -> tuple[int, int]:
         return self.column_of[link.source], self.column_of[link.target]
-
-    def padding(self, at: int) -> float:
-        """What the frames that end or begin there need, between a column and the one before."""
-        before, after = self.columns[at - 1].frames, self.columns[at].frames
-        return self.frame_end * len(set(before).symmetric_difference(after))
 
     def wrap(self, room: float, gap: float) -> list[range]:
         """Rows of at most `room`: low in all, cut where few lines cross, and about equally long."""
@@ -107,7 +105,7 @@ class Columns:
             width, height, depth = self.frame_end * len(self.columns[start].frames), 0.0, 0
             for at in range(start, count):
                 column = self.columns[at]
-                width += column.width + (gap + self.padding(at)) * (at > start)
+                width += column.width + (gap + self.paddings[at]) * (at > start)
                 slack = room - width - self.frame_end * len(column.frames)
                 if slack < 0 and at > start:
                     break
@@ -126,8 +124,8 @@ class Columns:
         return [range(start, stop) for start, stop in itertools.pairwise(reversed(stops))]
 
     def _stacked(self, members: Sequence[int | Bundle]) -> float:
-        sizes = (
+        sizes = [
             self.blocks[each].height + SPACING if isinstance(each, int) else LANE
             for each in members
-        )
+        ]
         return sum(sizes) - SPACING

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-import statistics
+import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -34,14 +35,12 @@ class Row:
         self._inner = max(height for _, height in self._stacks.values())
         self.depth = max(len(plan.columns[at].frames) for at in span)
         self.height = self._inner + self.plan.frame_height * self.depth
-        self.levels: dict[Stop, float] = {}  # where lines meet each box, or pass in each lane
-        self._line_up()
         self.lefts: dict[int, float] = {}
         self.gap, self.width = self._spread(room, gap)
 
     def stops(self, link: Link, bundle: Bundle) -> list[Stop]:
         first, last = self.plan.span(link)
-        lanes = ((at, bundle) for at in range(first + 1, last))
+        lanes = zip(range(first + 1, last), itertools.repeat(bundle))
         return [(first, link.source), *lanes, (last, link.target)]
 
     def _stack(self, at: int) -> tuple[dict[Stop, float], float]:
@@ -57,27 +56,37 @@ class Row:
                 levels[at, each], bottom, was_box = level, level + LANE, False
         return levels, bottom
 
-    def _line_up(self) -> None:
-        """The highest column cannot move, so the others follow it, outward in both directions."""
-        start, stop = self.span.start, self.span.stop
+    @functools.cached_property
+    def levels(self) -> dict[Stop, float]:
+        """Where lines meet each box, or pass in each lane.
+
+        The highest column cannot move, so the others follow it, outward in both directions.
+        """
+        start, stop, levels = self.span.start, self.span.stop, dict[Stop, float]()
         highest = max(self.span, key=lambda at: self._stacks[at][1])
         for at in range(highest, stop):
-            self._settle(at, self._before)
+            self._settle(at, self._before, levels)
         for at in reversed(range(start, highest)):
-            self._settle(at, self._after)
+            self._settle(at, self._after, levels)
         for at in reversed(range(highest + 1, stop)):  # what only leads onward
-            if not any(each in self._before for each in self._stacks[at][0]):
-                self._settle(at, self._after)
+            if self._before.keys().isdisjoint(self._stacks[at][0]):
+                self._settle(at, self._after, levels)
+        return levels
 
-    def _settle(self, at: int, neighbours: dict[Stop, set[Stop]]) -> None:
+    def _settle(
+        self, at: int, neighbours: dict[Stop, set[Stop]], levels: dict[Stop, float]
+    ) -> None:
         """Shift each box as near to its neighbours as the order allows: isotonic regression."""
         packed, height = self._stacks[at]
         slack, top = self._inner - height, self.plan.frame_top * self.depth
+        if not slack:
+            levels.update({stop: round(top + level, 1) for stop, level in packed.items()})
+            return
         runs: list[tuple[float, float, int]] = []  # of boxes that touch: shift, weight and count
         for stop, level in packed.items():
-            near = [each for each in neighbours.get(stop, ()) if each in self.levels]
+            near = [each for each in neighbours.get(stop, ()) if each in levels]
             near = [each for each in near if self._is_major(each)] or near
-            wanted = statistics.fmean(self.levels[each] for each in near) if near else None
+            wanted = math.fsum(map(levels.__getitem__, near)) / len(near) if near else None
             shift = 0 if wanted is None else wanted - top - level
             weight, count = 1e-9 if wanted is None else 1 if self._is_major(stop) else 1e-4, 1
             while runs and runs[-1][0] >= shift:
@@ -87,7 +96,7 @@ class Row:
             runs.append((shift, weight, count))
         shifts = (min(max(shift, 0), slack) for shift, _, count in runs for _ in range(count))
         for (stop, level), shift in zip(packed.items(), shifts):
-            self.levels[stop] = round(top + level + shift, 1)
+            levels[stop] = round(top + level + shift, 1)
 
     def _is_major(self, stop: Stop) -> bool:
         return isinstance(stop[1], int) and not self.plan.blocks[stop[1]].is_minor
@@ -95,15 +104,14 @@ class Row:
     def _spread(self, room: float, gap: float) -> tuple[float, float]:
         """Give the gaps what room is left. Returns their width, and the row's."""
         plan, span = self.plan, self.span
-        lead, trail = (
-            self.plan.frame_end * len(plan.columns[at].frames) for at in (span[0], span[-1])
-        )
-        used = lead + trail + sum(plan.columns[at].width for at in span)
-        used += sum(map(plan.padding, span[1:]))
+        lead = plan.frame_end * len(plan.columns[span[0]].frames)
+        trail = plan.frame_end * len(plan.columns[span[-1]].frames)
+        used = lead + trail + sum([plan.columns[at].width for at in span])
+        used += sum(plan.paddings[span.start + 1 : span.stop])
         gap = max(gap, min(int((room - used) / max(len(span) - 1, 1)), WIDEST_GAP))
         x = lead
         for at in span:
-            x += (gap + plan.padding(at)) * (at > span.start)
+            x += (gap + plan.paddings[at]) * (at > span.start)
             self.lefts[at] = x
             x += plan.columns[at].width
         return gap, x + trail

@@ -47,30 +47,30 @@ class Sheet:
         """Rows are at most `width` long, with at least `gap` between their columns."""
         self._plan, self._direction = plan, direction
         spans = plan.wrap(width - 2 * SIDE, gap)
-        self._row_of = [number for number, span in enumerate(spans) for _ in span]
+        self._row_of = row_of = [number for number, span in enumerate(spans) for _ in span]
+        at = plan.column_of
         within: list[list[int]] = [[] for _ in spans]
-        self._between: list[int] = []  # the links that change rows
-        for number, link in enumerate(plan.links):
-            first, last = (self._row_of[at] for at in plan.span(link))
-            (within[first] if first == last else self._between).append(number)
+        self._link_rows = [(row_of[at[source]], row_of[at[end]]) for source, end, _ in plan.links]
+        self._changing: list[int] = []  # the links that change rows
+        under: list[set[Bundle]] = [set() for _ in spans]  # the lines that run under each row
+        for number, (first, last) in enumerate(self._link_rows):
+            if first == last:
+                within[first].append(number)
+            else:
+                self._changing.append(number)
+                under[first].add(plan.bundles[number])
+                under[last - 1].add(plan.bundles[number])
         self._rows = [Row(plan, *each, width - 2 * SIDE, gap) for each in zip(spans, within)]
-        # The lines that run under each row. One that starts higher up goes round the others.
-        self._between.sort(key=lambda number: self._level(plan.links[number].source))
-        self._gutters: list[dict[Bundle, None]] = [{} for _ in spans]
-        for number in self._between:
-            first, last = (self._row_of[at] for at in plan.span(plan.links[number]))
-            for above in (first, last - 1):
-                self._gutters[above][plan.bundles[number]] = None
         self._tops = [TOP]
-        for row, gutter in zip(self._rows, self._gutters):
-            self._tops.append(self._tops[-1] + row.height + GUTTER + TRACK * len(gutter))
+        for row, lines in zip(self._rows, under):
+            self._tops.append(self._tops[-1] + row.height + GUTTER + TRACK * len(lines))
         self._length = math.ceil(max(row.width for row in self._rows) + 2 * SIDE)
         size = self._length, math.ceil(self._tops[-1] - GUTTER + TOP)
         self.width, self.height = size if direction in ("LR", "RL") else size[::-1]
 
     @functools.cached_property
     def boxes(self) -> list[Box]:
-        return [self._turn_box(self._box(at)) for at in range(len(self._plan.blocks))]
+        return list(map(self._turn_box, self._unturned))
 
     @functools.cached_property
     def frames(self) -> list[tuple[int, Box]]:
@@ -80,17 +80,34 @@ class Sheet:
     @functools.cached_property
     def paths(self) -> list[list[Point]]:
         """For each link, Bézier control points from its source to its target."""
-        plan, ends = self._plan, self._ends()
-        tracks, paths = self._tracks(), []
-        for number, link in enumerate(plan.links):
-            first, last = (self._row_of[at] for at in plan.span(link))
+        ends, tracks, paths = self._ends(), self._tracks(), []
+        for number, (first, last) in enumerate(self._link_rows):
             start, end = ends[number, True], ends[number, False]
             if first == last:
                 points = self._along(number, start, end)
             else:
                 points = _rounded(self._across(number, start, end, tracks))
-            paths.append([self._turn(point) for point in points])
+            paths.append(points if self._direction == "LR" else list(map(self._turn, points)))
         return paths
+
+    @functools.cached_property
+    def _unturned(self) -> list[Box]:
+        return list(map(self._box, range(len(self._plan.blocks))))
+
+    @functools.cached_property
+    def _between(self) -> list[int]:
+        """The links that change rows. One that starts higher up goes round the others."""
+        return sorted(self._changing, key=lambda at: self._level(self._plan.links[at].source))
+
+    @functools.cached_property
+    def _gutters(self) -> list[dict[Bundle, int]]:
+        """The lines that run under each row, with their tracks."""
+        gutters: list[dict[Bundle, int]] = [{} for _ in self._rows]
+        for number in self._between:
+            first, last = self._link_rows[number]
+            for gutter in (gutters[first], gutters[last - 1]):
+                gutter.setdefault(self._plan.bundles[number], len(gutter))
+        return gutters
 
     def _level(self, block: int) -> float:
         at = self._plan.column_of[block]
@@ -141,7 +158,11 @@ class Sheet:
             heading.setdefault((link.target, False), []).append((back, number))
         ends = {}
         for (block, leaves), lines in heading.items():
-            box, anchor, level = self._box(block), plan.blocks[block].anchor, self._level(block)
+            box, anchor = self._unturned[block], plan.blocks[block].anchor
+            if len(lines) == 1:
+                ends[lines[0][1], leaves] = box.x + box.width * leaves, box.y + anchor
+                continue
+            level = self._level(block)
             order = sorted({height for height, _ in lines})
             # A line that can go straight on does.
             middle = order.index(level) if level in order else (len(order) - 1) / 2
@@ -187,7 +208,7 @@ class Sheet:
         first, last = self._row_of[source], self._row_of[target]
 
         def gutter(row: int) -> float:
-            place = list(self._gutters[row]).index(bundle)
+            place = self._gutters[row][bundle]
             return self._tops[row + 1] - GUTTER / 2 - TRACK * (place + 0.5)
 
         down, arriving = tracks[source, True][::-1], tracks[target, False]
@@ -206,6 +227,8 @@ class Sheet:
         return (along, across) if self._direction in ("LR", "RL") else (across, along)
 
     def _turn_box(self, box: Box) -> Box:
+        if self._direction == "LR":
+            return box
         corners = (box.x, box.y), (box.x + box.width, box.y + box.height)
         (left, right), (top, bottom) = map(sorted, zip(*map(self._turn, corners)))
         return Box(left, top, right - left, bottom - top)
@@ -214,7 +237,8 @@ class Sheet:
 def _line_to(points: list[Point], end: Point) -> None:
     start = points[-1]
     if start != end:
-        points += [_towards(start, end, 1 / 3), _towards(start, end, 2 / 3), end]
+        (x, y), dx, dy = start, end[0] - start[0], end[1] - start[1]
+        points += (x + dx * (1 / 3), y + dy * (1 / 3)), (x + dx * (2 / 3), y + dy * (2 / 3)), end
 
 
 def _towards(start: Point, end: Point, share: float) -> Point:

@@ -107,9 +107,10 @@ class Numbers:
         """None if nothing of the array was kept."""
         if ref is None:
             return None
-        ref = _canonical(ref)
         if ref not in self._summaries:
-            self.prefetch([ref])
+            ref = _canonical(ref)
+            if ref not in self._summaries:
+                self.prefetch([ref])
         return self._summaries[ref]
 
     @functools.cached_property

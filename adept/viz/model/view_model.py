@@ -53,6 +53,7 @@ class ViewModel:
         failure = record.failure
         self.failure = failure and failure._replace(message=without_folders(failure.message))
         self.value_ids = dict(zip(record.values, itertools.count()))
+        self._names: dict[Value, str] = {}
 
     @functools.cached_property
     def call_numbers(self) -> dict[Call, int]:
@@ -114,7 +115,10 @@ class ViewModel:
 
     def name(self, value: Value, width: int | None = None) -> str:
         """As it is shown. `record.title` has it as the program spells it."""
-        name = self._short_names.get(value) or subscripted(self.record.title(value))
+        name = self._names.get(value)
+        if name is None:
+            name = self._short_names.get(value) or subscripted(self.record.title(value))
+            self._names[value] = name
         return name if width is None else shorten(name, width)
 
     @functools.cached_property

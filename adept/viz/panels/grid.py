@@ -55,18 +55,7 @@ def cells(summary: Summary, digits: int = 4) -> Markup:
             alt=f"Heat map. {parts.statistics(summary)}",
         )
     digits = max(digits - (columns > 5) - (columns > 8), 1)
-    body = (
-        tag(
-            "tr",
-            (
-                tag(
-                    "td", wording.number(x, digits, whole=summary.whole_numbers), class_=f"h{shade}"
-                )
-                for x, shade in zip(numbers, row)
-            ),
-        )
-        for numbers, row in zip(summary.grid.tolist(), shades.tolist())
-    )
+    body = parts.number_rows(summary.grid, shades, digits, summary.whole_numbers)
     return tag("table", tag("tbody", body), class_="adept-cells")
 
 

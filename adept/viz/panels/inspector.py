@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -86,6 +87,7 @@ class InspectorPanel(Panel):
             run,
         )
 
+    @functools.cached_property
     def _own_value(self) -> Markup | None:
         numbers, ref = self.model.numbers, Ref("value", self.value)
         own = numbers.summary(ref)
@@ -113,7 +115,7 @@ class InspectorPanel(Panel):
 
     def _made_by(self) -> Markup:
         """Where the value comes from, which is what matters while going forward."""
-        model, own = self.model, join(self._own_value(), self._tangent())
+        model, own = self.model, join(self._own_value, self._tangent())
         maker = model.record.makers.get(self.value)
         if maker is None or maker not in model.record.positions:
             return join(own, note("It is given: no op of this pass makes it."))
@@ -139,33 +141,16 @@ class InspectorPanel(Panel):
 
     def _origin(self, stage: int) -> Markup:
         model, value, summary = self.model, self.value, self.model.numbers.summary
-        lines = self._own_value()
+        lines = self._own_value
         if not self.arrivals:
             return join(lines, note(self._why_none()))
         rows = []
         for before, at in zip([0, *self.listed], self.listed):
             if at - before > 1:
                 rows.append(row(f"{at - before - 1:,} more", "", "", kind="future"))
-            arrival = self.arrivals[at - 1]
-            sender = "the seed"
-            if arrival.call is not None:
-                sender = model.record.names.statement(self.flow.shown_output(arrival.call))
-            got = (
-                gradient_reading(summary(Ref("sent", value, at)), model.digits)
-                if at <= stage
-                else "pending"
-            )
-            step = link(str(arrival.step), data_goto=arrival.step)
-            rows.append(
-                row(
-                    tag("span", sender, title=sender),
-                    step,
-                    got,
-                    kind=None if at <= stage else "future",
-                )
-            )
+            rows.append(self._rows[at][at <= stage])
         total = amount(summary(Ref("gradient", value, stage)), model.digits) if stage else "pending"
-        name = as_text(gradient_of(model, value))
+        name = self._gradient_name
         if stage < len(self.arrivals):
             name += f" after {stage} of {len(self.arrivals)}" * bool(stage)
         rows.append(
@@ -174,6 +159,26 @@ class InspectorPanel(Panel):
         rows += prior_rows(model, value, is_complete=stage == self.flow.final_stage(value))
         table = parts.table(["gradient comes from", "step", "amount"], rows, "origin")
         return join(lines, table, self._hooks() if stage > len(self.arrivals) else None)
+
+    @functools.cached_property
+    def _gradient_name(self) -> str:
+        return as_text(gradient_of(self.model, self.value))
+
+    @functools.cached_property
+    def _rows(self) -> dict[int, tuple[Markup, Markup]]:
+        """By stage, the row of an arrival: before it has come, and afterwards."""
+        model, rows = self.model, {}
+        for at in self.listed:
+            arrival, sender = self.arrivals[at - 1], "the seed"
+            if arrival.call is not None:
+                sender = model.record.names.statement(self.flow.shown_output(arrival.call))
+            source = (
+                tag("span", sender, title=sender),
+                link(str(arrival.step), data_goto=arrival.step),
+            )
+            got = gradient_reading(model.numbers.summary(Ref("sent", self.value, at)), model.digits)
+            rows[at] = row(*source, "pending", kind="future"), row(*source, got)
+        return rows
 
     def _why_none(self) -> str:
         if not self.model.has_backward:

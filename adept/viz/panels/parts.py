@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
+from adept.backend.base import HostArray
 from adept.records.summary import Summary
 from adept.records.tables import Value
 from adept.viz.draw.heatmap import LEGEND, image_url, levels
@@ -63,12 +64,16 @@ def name_link(model: ViewModel, value: Value, text: str | None = None) -> Markup
 
 
 def table(headings: Iterable[str], rows: Iterable[Markup], kind: str) -> Markup:
-    head = tag("tr", (tag("th", heading, scope="col") for heading in headings))
-    return tag("table", tag("thead", head), tag("tbody", rows), class_=f"adept-table adept-{kind}")
+    return tag("table", _head(*headings), tag("tbody", *rows), class_=f"adept-table adept-{kind}")
+
+
+@functools.lru_cache(maxsize=16)
+def _head(*headings: str) -> Markup:
+    return tag("thead", tag("tr", (tag("th", heading, scope="col") for heading in headings)))
 
 
 def row(*cells: Content, kind: str | None = None) -> Markup:
-    return tag("tr", (tag("td", cell) for cell in cells), class_=kind and f"adept-{kind}")
+    return tag("tr", *[tag("td", cell) for cell in cells], class_=kind and f"adept-{kind}")
 
 
 def thumbnail(summary: Summary | None, caption: str, digits: int) -> Markup:
@@ -88,15 +93,22 @@ def _figure(tile: Tile, digits: int) -> Markup:
 
 
 def _matrix(tile: Tile, summary: Summary, digits: int) -> Markup:
-    grid = tile.grid
-    texts = wording.numbers(grid.ravel().tolist(), digits, whole=summary.whole_numbers).split()
-    shades = levels(grid, 2 * (tile.peak or summary.peak)).ravel().tolist()
-    cells = [
-        tag("td", text, class_=f"h{shade}" + " adept-worked" * (at in tile.marked))
-        for at, (text, shade) in enumerate(zip(texts, shades))
-    ]
-    rows = (tag("tr", cells[at : at + grid.shape[1]]) for at in range(0, grid.size, grid.shape[1]))
+    shades = levels(tile.grid, 2 * (tile.peak or summary.peak))
+    rows = number_rows(tile.grid, shades, digits, summary.whole_numbers, tile.marked)
     return tag("table", rows, class_="adept-matrix")
+
+
+def number_rows(
+    grid: HostArray, shades: HostArray, digits: int, whole: bool, marked: Container[int] = ()
+) -> Markup:
+    """The rows of a table of coloured numbers."""
+    texts = wording.numbers(grid.ravel().tolist(), digits, whole=whole).split()
+    cells = [
+        f'<td class="h{shade}{" adept-worked" * (at in marked)}">{text}</td>'
+        for at, (text, shade) in enumerate(zip(texts, shades.ravel().tolist()))
+    ]
+    rows = (cells[at : at + grid.shape[1]] for at in range(0, grid.size, grid.shape[1]))
+    return Markup("".join([f"<tr>{''.join(each)}</tr>" for each in rows]))
 
 
 @functools.lru_cache(maxsize=32)  # what one step sends, the next shows for each of its inputs
@@ -123,6 +135,7 @@ def sign(text: str) -> Markup:
     return tag("span", text, class_="adept-sign")
 
 
+@functools.cache
 def legend() -> Markup:
     keys = (
         tag("span", tag("i", style=f"background:{colour}"), name) for name, colour in LEGEND.items()
