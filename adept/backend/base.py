@@ -21,6 +21,7 @@ class Backend(ABC):
 
     xp: ArrayModule
     simulated = False
+    runs_cuda = False  # whether it can run the kernels that are written by hand
 
     @abstractmethod
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -64,6 +65,10 @@ class Backend(ABC):
     @abstractmethod
     def from_dlpack(self, source: Any) -> Array:
         """Another library's array, which is on this device, in the same memory."""
+
+    def adopt(self, host: HostArray) -> Array:
+        """`upload`, for what a real GPU would have made itself, and so not counted as traffic."""
+        return self.upload(host)
 
     def copy(self, array: Array) -> Array:
         """A C-contiguous copy that nobody else holds."""

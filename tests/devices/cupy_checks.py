@@ -219,6 +219,15 @@ def clipping_and_unscaling_launch_no_more_for_more_parameters():
 
 
 @check
+def uniform_numbers_take_one_launch_and_no_upload():
+    for dtype in (adept.float16, adept.bfloat16, adept.float32, adept.float64):
+        x, before = adept.ones(5, dtype=dtype, device="cuda:1"), adept.cuda.traffic(1)
+        assert launches_and_syncs(x.uniform_) == launches_and_syncs(x.bernoulli_) == (1, 0)
+        adept.nn.functional.dropout(x)
+        assert (adept.cuda.traffic(1), x._array.device.id) == (before, 1)
+
+
+@check
 def fused_layers_launch_few_kernels():
     def count(function, dtype):
         x = adept.ones(8, 6, dtype=dtype, device="cuda:1", requires_grad=True)

@@ -35,7 +35,6 @@ class Traffic:
 
 class GpuBackend(Backend):
     array_type: Any
-    runs_cuda: bool  # whether it can run the kernels that are written by hand
 
     def __init__(self, index: int) -> None:
         self.index = index

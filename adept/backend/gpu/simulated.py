@@ -151,10 +151,13 @@ class SimulatedBackend(GpuBackend):
     def upload(self, host: HostArray) -> Array:
         if not isinstance(host, np.ndarray | np.generic):
             raise NotOnGpuError(f"upload takes a NumPy array, not {type(host).__name__}.")
-        data = np.array(host, order="C")
-        array = SimulatedArray(data, Allocation(self, data))
-        self.count_upload(data.nbytes)
+        array = self.adopt(host)
+        self.count_upload(array.nbytes)
         return array
+
+    def adopt(self, host: HostArray) -> Array:
+        data = np.array(host, order="C")
+        return SimulatedArray(data, Allocation(self, data))
 
     def download(self, array: Array) -> HostArray:
         check_arrays("download", array)

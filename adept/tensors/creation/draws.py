@@ -14,7 +14,7 @@ from adept.backend.dtypes import DType
 from adept.tensors.creation.generator import Generator, stream
 
 
-def _drawn_as(dtype: DType) -> Any:
+def drawn_as(dtype: DType) -> Any:
     """NumPy draws float32 and float64 directly, but not half precision."""
     if not dtype.is_floating_point:
         raise RuntimeError(
@@ -22,6 +22,16 @@ def _drawn_as(dtype: DType) -> Any:
             "For random integers use randint or random_."
         )
     return np.float64 if dtype is dtypes.float64 else np.float32
+
+
+def check_range(low: float, high: float) -> None:
+    if not 0 <= high - low < math.inf:
+        raise RuntimeError(f"A uniform range needs finite bounds, low first, not {low} and {high}.")
+
+
+def check_probability(p: float) -> None:
+    if not 0 <= p <= 1:
+        raise RuntimeError(f"A probability lies between 0 and 1, but got {p}.")
 
 
 def _stretched(drawn: HostArray, scale: float, shift: float, dtype: DType) -> HostArray:
@@ -36,9 +46,8 @@ def _stretched(drawn: HostArray, scale: float, shift: float, dtype: DType) -> Ho
 def uniform(
     shape: Shape, dtype: DType, generator: Generator | None, low: float = 0, high: float = 1
 ) -> HostArray:
-    if not 0 <= high - low < math.inf:
-        raise RuntimeError(f"A uniform range needs finite bounds, low first, not {low} and {high}.")
-    drawn = _stretched(stream(generator).random(shape, _drawn_as(dtype)), high - low, low, dtype)
+    check_range(low, high)
+    drawn = _stretched(stream(generator).random(shape, drawn_as(dtype)), high - low, low, dtype)
     if (low, high) != (0, 1) or dtype.itemsize == 2:
         drawn[drawn >= high] = low  # rounding can reach the end that is left out
     return drawn
@@ -49,21 +58,25 @@ def normal(
 ) -> HostArray:
     if not std >= 0:
         raise RuntimeError(f"A standard deviation cannot be negative, but got {std}.")
-    return _stretched(stream(generator).standard_normal(shape, _drawn_as(dtype)), std, mean, dtype)
+    return _stretched(stream(generator).standard_normal(shape, drawn_as(dtype)), std, mean, dtype)
 
 
 def exponential(shape: Shape, dtype: DType, generator: Generator | None, rate: float) -> HostArray:
     if not rate > 0:
         raise RuntimeError(f"An exponential distribution needs a positive rate, not {rate}.")
     return _stretched(
-        stream(generator).standard_exponential(shape, _drawn_as(dtype)), 1 / rate, 0, dtype
+        stream(generator).standard_exponential(shape, drawn_as(dtype)), 1 / rate, 0, dtype
     )
 
 
 def coins(shape: Shape, dtype: DType, generator: Generator | None, p: float) -> HostArray:
-    if not 0 <= p <= 1:
-        raise RuntimeError(f"A probability lies between 0 and 1, but got {p}.")
+    check_probability(p)
     return np.asarray(stream(generator).random(shape, np.float32) < p, dtype=dtype.numpy)
+
+
+def kept(shape: Shape, generator: Generator | None, p: float) -> HostArray:
+    """Dropout's mask, for a rate `p`."""
+    return np.asarray(stream(generator).random(shape, np.float32) >= p)
 
 
 def whole_numbers(dtype: DType) -> range:

@@ -1,4 +1,4 @@
-"""Streams of random numbers. All are drawn on the host, so a seed means the same on any device."""
+"""Streams of random numbers. Their state is on the host, and a seed means the same anywhere."""
 
 from __future__ import annotations
 

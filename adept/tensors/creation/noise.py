@@ -7,21 +7,23 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from adept.backend import dtypes
-from adept.backend.base import HostArray, Shape
-from adept.backend.devices import DeviceLike
+from adept.backend.base import Array, Backend, HostArray, Shape
+from adept.backend.devices import DeviceLike, resolve_device
 from adept.backend.dtypes import DType
 from adept.graph.op import Op, Promotion
+from adept.graph.saving import with_room
 from adept.graph.state import local
-from adept.tensors.creation import draws
+from adept.tensors.core import new_leaf
+from adept.tensors.creation import draws, gpu_draws
 from adept.tensors.creation.generator import Generator, generator_on, stream
-from adept.tensors.creation.leaves import uploaded
 
 if TYPE_CHECKING:
+    from adept.backend.gpu.base import GpuBackend
     from adept.tensors.tensor import Tensor
 
 
@@ -33,13 +35,33 @@ class Draw(Op):
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
         raise NotImplementedError
 
+    def sample_on(self, backend: Backend, generator: Generator | None, *operands: Any) -> Array:
+        return with_room(backend.upload, self.sample(generator, *operands))
 
-class Rand(Draw):
+
+class FromUniform(Draw):
+    """It takes one uniform number for each element, so a GPU can `fill` in the same by itself."""
+
+    def fill(self, gpu: GpuBackend, out: Array, generator: Generator | None) -> None:
+        raise NotImplementedError
+
+    def sample_on(self, backend: Backend, generator: Generator | None, *operands: Any) -> Array:
+        if not backend.runs_cuda:
+            return with_room(backend.adopt, self.sample(generator))
+        out = with_room(backend.run, lambda xp: xp.empty(self.shape, self.dtype.numpy))
+        backend.run(lambda xp: self.fill(cast("GpuBackend", backend), out, generator))
+        return out
+
+
+class Rand(FromUniform):
     low: float = 0
     high: float = 1
 
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
         return draws.uniform(self.shape, self.dtype, generator, self.low, self.high)
+
+    def fill(self, gpu: GpuBackend, out: Array, generator: Generator | None) -> None:
+        gpu_draws.uniform(gpu, out, generator, self.low, self.high)
 
 
 class Randn(Draw):
@@ -64,18 +86,24 @@ class Gumbel(Draw):
         return np.asarray(-np.log(waits), self.dtype.numpy)
 
 
-class Coins(Draw):
+class Coins(FromUniform):
     p: float
 
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
         return draws.coins(self.shape, self.dtype, generator, self.p)
 
+    def fill(self, gpu: GpuBackend, out: Array, generator: Generator | None) -> None:
+        gpu_draws.coins(gpu, out, generator, self.p)
 
-class DropoutMask(Draw):
+
+class DropoutMask(FromUniform):
     p: float
 
     def sample(self, generator: Generator | None, *operands: HostArray) -> HostArray:
-        return np.asarray(draws.uniform(self.shape, dtypes.float32, generator) >= self.p)
+        return draws.kept(self.shape, generator, self.p)
+
+    def fill(self, gpu: GpuBackend, out: Array, generator: Generator | None) -> None:
+        gpu_draws.kept(gpu, out, generator, self.p)
 
 
 class Randint(Draw):
@@ -134,7 +162,9 @@ def drawn(
     for listener in listeners:
         listener.before_draw(generator)
     given = [each._device._backend.download(each._live_array()) for each in operands]
-    result = uploaded(draw.sample(generator_on(device, generator), *given), device)
+    target = resolve_device(device)
+    array = draw.sample_on(target._backend, generator_on(target, generator), *given)
+    result = new_leaf(array, target, False)
     for listener in listeners:
         listener.on_draw(draw, operands, result, into)
     return result
