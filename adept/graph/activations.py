@@ -26,13 +26,14 @@ _WITH_TIME_STEPS = os.path.join(PACKAGE, "nn", "modules", "recurrent.py")
 class Activation:
     """One call of a function, or one run of a cell or script."""
 
-    __slots__ = ("caller", "code", "is_users", "offsets", "visits")
+    __slots__ = ("caller", "code", "is_users", "offsets", "sites", "visits")
 
     def __init__(self, code: CodeType, caller: Visit | None) -> None:
         self.code, self.caller = code, caller
         self.is_users = not IS_OURS[code.co_filename]
         self.visits = 0
         self.offsets = array("I")  # the instruction of each of the latest visits
+        self.sites: dict[int, Site] = {}  # by instruction, so that a loop's calls share them
 
     def __call__(self, *event: object) -> None:
         """Python calls what is in `f_trace`, should someone turn tracing on."""
@@ -79,7 +80,11 @@ def capture_visit(skip: int) -> tuple[Site | None, Activation | None, int]:
         else:
             return capture_site(skip + 1), None, 0
     offset, number = frame.f_lasti, activation.visits
-    site = (activation.code, offset) if activation.is_users else capture_site(skip + 1)
+    site = activation.sites.get(offset)
+    if site is None and activation.is_users:
+        site = activation.sites[offset] = activation.code, offset
+    elif site is None:
+        site = capture_site(skip + 1)
     if not number % _REMEMBERED or (callee is not None and callee.f_trace is not None):
         return site, activation, _visit(activation, offset, callee)
     if callee is not None:  # `_visit`, as it nearly always goes

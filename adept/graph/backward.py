@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from adept.graph.fast_paths import can_fuse, derive_fused, step_on_arrays
+from adept.backend.cpu import QUIET
+from adept.graph.fast_paths import can_fuse, derive_fused, steps_on_arrays
 from adept.graph.gradients import Gradient, GradientTable, Patch, fit
 from adept.graph.hooks import GradientHooks, check_replacement, hook_name
 from adept.graph.node import Call, Node, reachable
@@ -70,6 +71,7 @@ class BackwardPass:
         self._needs = None if wanted is None else _leading_to(wanted, self.plan)
         if self._needs is not None:
             self.plan = [node for node in self.plan if node in self._needs]
+        self.current: Node | None = None  # the one whose step is under way
         self.table = GradientTable()
         for node in self.plan:
             if node.saved is None:
@@ -117,7 +119,6 @@ class BackwardPass:
             self.recorders += listener.derivative_recorders
         if casts := local.state.autocast.cache:
             casts.clear()  # so that the next graph has no part in this one
-        node: Node | None = None
         try:
             for root in self.roots[:1]:
                 self.table.seed(root.key, root.seed)
@@ -127,20 +128,18 @@ class BackwardPass:
             if pausing:
                 for node in self.plan:
                     with self.inside() as state:
-                        self._run(node, state)
+                        self._run(iter([node]), state)
                     yield node
             with self.inside() as state:
                 scope = state.scope
                 if not pausing:
-                    for node in self.plan:
-                        self._run(node, state)
-                node, state.scope = None, scope
-                state.grad_enabled, state.recorders = self.create_graph, self.recorders
+                    self._run(iter(self.plan), state)
+                self.current, state.scope = None, scope
                 self._finish()
         except GeneratorExit:
             raise
         except BaseException as error:
-            self._end(None if node is None else node.call, error)
+            self._end(None if self.current is None else self.current.call, error)
             raise
         self._end(None, None)
 
@@ -183,17 +182,25 @@ class BackwardPass:
         for listener in self.listeners:
             listener.on_step(node, upstream, sent)
 
-    def _run(self, node: Node, state: ThreadState) -> None:
-        """Run one node's `_step`, or the fast path that equals it, and free what it saved."""
-        # Set anew, in case a hook or a custom backward has changed them.
-        state.grad_enabled, state.recorders = self.create_graph, self.recorders
-        state.scope = node.call.scope
-        needs = node.needs if self._needs is None else self._needs[node]
-        is_followed = self.create_graph or self.recorders
-        if is_followed or not (node.call.op.on_arrays and step_on_arrays(self, node, needs)):
-            self._step(node, needs)
-        if node.saved and not self.retain_graph:
-            node.free()
+    def _run(self, nodes: Iterator[Node], state: ThreadState) -> None:
+        """Run each node's `_step`, or the fast path that equals it, and free what it saved."""
+        while True:
+            # Set anew, in case a hook or a custom backward has changed them.
+            state.grad_enabled, state.recorders = self.create_graph, self.recorders
+            if self.create_graph or self.recorders:
+                node = next(nodes, None)
+            else:
+                node = QUIET.copy().run(steps_on_arrays, self, nodes)
+            if node is None:
+                return
+            self.current, state.scope = node, node.call.scope
+            self._step(node, self.needs_of(node))
+            if not self.retain_graph:
+                node.free()
+
+    def needs_of(self, node: Node) -> Sequence[bool]:
+        """Per input, whether this pass sends it a gradient."""
+        return node.needs if self._needs is None else self._needs[node]
 
     def _complete(self, value: Value, node: Node, gradient: Tensor) -> Tensor:
         """The gradient of a node's output, now that everything that adds to it has run."""

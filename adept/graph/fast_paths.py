@@ -6,7 +6,7 @@ give the same numbers. Half precision takes neither: it needs the care that the 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from numpy import add, asarray, ndarray
@@ -18,53 +18,63 @@ from adept.graph.gradients import Gradient, GradientTable, fit
 from adept.graph.node import Node
 from adept.graph.op import Op
 from adept.graph.saving import with_room
-from adept.graph.values import Identity, Value, fetch
+from adept.graph.values import Deferred, Identity, Value
 
 if TYPE_CHECKING:
     from adept.graph.backward import BackwardPass
     from adept.tensors.tensor import Tensor
 
 
-def step_on_arrays(backward: BackwardPass, node: Node, needs: Sequence[bool]) -> bool:
-    """The step of an op that is `on_arrays`, with no tensors. False if it needs the general one."""
-    call, saved, table = node.call, node.saved, backward.table
-    output = call.outputs[0]
-    if output.device is not CPU or output.array_dtype.itemsize == 2 or node.hooks or saved is None:
-        return False
-    if backward.wanted is not None and output in backward.wanted:
-        return False
-    upstream = table.take_array(output)
-    if upstream is None:
-        return False
-    op, listeners = call.op, backward.listeners
-    sent = []
-    for rule in op._rules:
-        if rule is None or not needs[position := rule.position]:
-            continue
-        arguments: list[Any] = [rule.method, op, upstream]
-        for at, only_shape in rule.arguments:
-            held = call.inputs[at].shape if only_shape else saved[at]
-            arguments.append(held if type(held) is ndarray else fetch(held))
-        array = table.quietly(*arguments)
-        if type(array) is not ndarray:
-            array = asarray(array)
-        value, shape = call.inputs[position], array.shape
-        if shape != value.shape or array.dtype is not value.array_dtype:
-            array = _fit_array(table, array, value, node.parent(position))
-        receiver = node.receivers[position]
-        table.add_array(receiver if type(receiver) is Identity else value, array)
+def steps_on_arrays(backward: BackwardPass, nodes: Iterator[Node]) -> Node | None:
+    """The steps of ops that are `on_arrays`, up to a node that needs the general one.
+
+    That node is returned. This runs with NumPy's warnings off, so it calls none of the user's code.
+    """
+    table, listeners, wanted = backward.table, backward.listeners, backward.wanted
+    for node in nodes:
+        call, saved = node.call, node.saved
+        op, inputs, output = call.op, call.inputs, call.outputs[0]
+        if not op.on_arrays or output.device is not CPU or output.array_dtype.itemsize == 2:
+            return node
+        if node.hooks or saved is None or (wanted is not None and output in wanted):
+            return node
+        for at in saved:
+            if type(saved[at]) is not ndarray and isinstance(saved[at], Deferred):
+                return node
+        backward.current = node
+        upstream = table.take_array(output)
+        if upstream is None:
+            return node
+
+        needs = node.receivers if wanted is None else backward.needs_of(node)
+        sent = []
+        for rule in op._rules:
+            if rule is None or not needs[position := rule.position]:
+                continue
+            arguments = [op, upstream]
+            for at, only_shape in rule.arguments:
+                arguments.append(inputs[at].shape if only_shape else saved[at])
+            array = rule.method(*arguments)
+            if type(array) is not ndarray:
+                array = asarray(array)
+            value, shape, receiver = inputs[position], array.shape, node.receivers[position]
+            if shape != value.shape or array.dtype is not value.array_dtype:
+                array = _fit_array(table, array, value, node.parent(position))
+            table.add_array(receiver if type(receiver) is Identity else value, array)
+            if listeners:
+                sent.append((position, array, shape))
         if listeners:
-            sent.append((position, array, shape))
-    if listeners:
-        for listener in listeners:
-            listener.on_step(node, (upstream,), sent)
-    return True
+            for listener in listeners:
+                listener.on_step(node, (upstream,), sent)
+        if saved and not backward.retain_graph:
+            node.saved = None
+    return None
 
 
 def _fit_array(table: GradientTable, array: HostArray, value: Value, maker: Node | None) -> Array:
     is_bias = array.ndim == 2 and array.shape[1:] == value.shape
     if is_bias and array.dtype is value.array_dtype:
-        return table.quietly(add.reduce, array)
+        return add.reduce(array)
     return fit(table.wrap(array, CPU), value, maker)._frozen_array()
 
 

@@ -6,10 +6,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from numpy import add, asarray, ndarray
+from numpy import asarray, ndarray
 
 from adept.backend.base import Array, ArrayModule, HostArray, broadcast_axes
-from adept.backend.cpu import QUIET
 from adept.backend.devices import CPU, Device
 from adept.graph.node import Node
 from adept.graph.state import local
@@ -46,7 +45,6 @@ class GradientTable:
     wrap: Callable[[Array, Device], Tensor]  # from a seed: this layer cannot import the class
 
     def __init__(self) -> None:
-        self.quietly = QUIET.copy().run
         self._sums: dict[GradientKey, Any] = {}
         self._patches: dict[GradientKey, list[Patch]] = {}
         self._own: set[GradientKey] = set()  # sums that were made here, and nobody has seen yet
@@ -68,16 +66,16 @@ class GradientTable:
                 self._own.add(key)
 
     def add_array(self, key: GradientKey, array: HostArray) -> None:
-        """`add`, for an array that will never change, in a pass that nobody follows."""
+        """`add`, for `steps_on_arrays`: the array will never change, and NumPy is quiet."""
         so_far = self._sums.get(key)
         if so_far is None:
             self._sums[key] = array
         elif type(so_far) is not ndarray or so_far.dtype is not array.dtype:
             self.add(key, self.wrap(array, CPU))
         elif key in self._own:
-            self.quietly(add, so_far, array, so_far)
+            so_far += array
         else:
-            self._sums[key] = asarray(self.quietly(add, so_far, array))
+            self._sums[key] = asarray(so_far + array)
             self._own.add(key)
 
     def add_patch(self, key: GradientKey, patch: Patch) -> None:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 clock = itertools.count()
 
+_NOTHING: dict[int, Held] = {}  # shared by the nodes that save no arrays, and never written to
+
 
 class Call:
     """One use of an op: what went in, what came out and where. It holds no arrays."""
@@ -68,8 +70,8 @@ class Node:
     """A call with what its derivative needs: saved arrays, and where to send the gradients."""
 
     __slots__ = (
-        "__weakref__", "call", "context", "cut_strength", "hooks", "needs", "receivers",
-        "recorders", "saved",
+        "__weakref__", "call", "context", "cut_strength", "hooks", "receivers", "recorders",
+        "saved",
     )  # fmt: skip
 
     def __init__(
@@ -83,9 +85,9 @@ class Node:
     ) -> None:
         self.call = call
         self.receivers = receivers  # per input
-        self.needs = needs  # per input, whether it has a receiver
-        saved = {}
-        for at in call.op.saves(needs):
+        positions = call.op.saves(needs)
+        saved = {} if positions else _NOTHING
+        for at in positions:
             saved[at] = held[at]
         # By position among inputs then outputs. None once backward has freed them.
         self.saved: dict[int, Held] | None = saved
@@ -93,6 +95,11 @@ class Node:
         self.recorders = recorders  # kept alive, so that the viewer finds them
         self.context = context  # a custom function's own objects, which traces must not hold
         self.cut_strength = 0  # see `cuts`
+
+    @property
+    def needs(self) -> tuple[bool, ...]:
+        """Per input, whether it has a receiver."""
+        return tuple([receiver is not None for receiver in self.receivers])
 
     def parent(self, position: int) -> Node | None:
         """The node that made an input, if that gets a gradient and is no leaf."""

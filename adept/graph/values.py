@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from abc import abstractmethod
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 births = itertools.count()
+
+# Equal shapes share one tuple. The collector's work grows with each object that a graph keeps.
+_shared_shape = functools.lru_cache(maxsize=1024)(tuple)
 
 
 class Identity:
@@ -66,7 +70,7 @@ class Value:
     def __init__(
         self, array: Array, device: Device, requires_grad: bool, identity: Identity | None
     ) -> None:
-        self.shape: Shape = array.shape
+        self.shape: Shape = _shared_shape(array.shape)
         self.array_dtype: np.dtype[Any] = array.dtype
         self.device = device
         self.requires_grad = requires_grad
