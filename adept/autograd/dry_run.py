@@ -28,9 +28,9 @@ class Position:
     state: Any = field(compare=False)
 
 
-def _key_of(state: Any) -> object:
+def key_of(state: Any) -> object:
     if isinstance(state, dict):
-        return [_key_of(part) for part in state.values()]
+        return [key_of(part) for part in state.values()]
     return state.tobytes() if isinstance(state, np.ndarray) else state
 
 
@@ -42,7 +42,7 @@ class ForeignStream(NamedTuple):
 
     def position(self) -> Position:
         state = self.get_state()
-        return Position(_key_of(state), state)
+        return Position(key_of(state), state)
 
     def seek(self, position: Position) -> None:
         self.set_state(position.state)
@@ -50,11 +50,13 @@ class ForeignStream(NamedTuple):
 
 def streams_behind(code: Any) -> list[ForeignStream]:
     """What users' functions may draw from: the global streams, and generators that they name."""
-    streams = [_stream_of(np.random), _stream_of(random)]
-    for item in reachable_from(code, attributes=True, code=True, most=_MOST_SEARCHED):
-        if type(item) in (np.random.Generator, np.random.RandomState, random.Random):
-            streams.append(_stream_of(item))
-    return streams
+    return [_stream_of(np.random), _stream_of(random), *streams_named_by(code)]
+
+
+def streams_named_by(code: Any) -> list[ForeignStream]:
+    kinds = np.random.Generator, np.random.RandomState, random.Random
+    found = reachable_from(code, attributes=True, code=True, most=_MOST_SEARCHED)
+    return [_stream_of(item) for item in found if type(item) in kinds]
 
 
 def _stream_of(source: Any) -> ForeignStream:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -41,6 +42,16 @@ def _as_strided(x: HostArray, shape: Shape, strides: Shape, offset: int) -> Host
     return np.lib.stride_tricks.as_strided(x, shape, in_bytes)
 
 
+_ones = functools.lru_cache(maxsize=16)(np.ones)
+
+
+def column_sums(x: HostArray) -> HostArray:
+    """Of a matrix of float32 or float64. `sum` pays for each row, and a product does not."""
+    is_plain = x.flags.c_contiguous and x.shape[1] > 1 and len(x) <= 2**14
+    sums: HostArray = _ones(len(x), x.dtype).dot(x) if is_plain else x.sum(axis=0)
+    return sums
+
+
 class CpuBackend(Backend):
     xp = SimpleNamespace(
         **{name: getattr(np, name) for name in UFUNCS + GENERAL},
@@ -75,6 +86,9 @@ class CpuBackend(Backend):
 
     def from_dlpack(self, source: Any) -> Array:
         return dlpack.to_numpy(source)
+
+    def compact(self, array: Array) -> Array:
+        return array if array.base is None else super().compact(array)
 
     def allocation(self, array: Array) -> tuple[int, int]:
         owner, base = array, array.base

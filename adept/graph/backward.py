@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.backend.cpu import QUIET
@@ -252,11 +251,17 @@ class BackwardPass:
             while len(self.undo) > self._undo_from:
                 self.undo.pop()()
         listeners, self.listeners = self.listeners, []
-        if not listeners:
-            return
-        with ExitStack() as stack:  # each hears of it, even if one raises
-            for listener in reversed(listeners):
-                stack.callback(listener.on_end, failed_at, error)
+        _tell_of_end(listeners, failed_at, error)
+
+
+def _tell_of_end(
+    listeners: Sequence[PassListener], failed_at: Call | None, error: BaseException | None
+) -> None:
+    if listeners:
+        try:
+            listeners[0].on_end(failed_at, error)
+        finally:  # each hears of it, even if one raises
+            _tell_of_end(listeners[1:], failed_at, error)
 
 
 def _hooks_on(end: Identity) -> GradientHooks | None:

@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from numpy import add, asarray, ndarray
+from numpy import asarray, ndarray
 
 from adept.backend.base import Array, HostArray
+from adept.backend.cpu import column_sums
 from adept.backend.devices import CPU, Device
 from adept.backend.gpu.fusion import Lazy
 from adept.graph.gradients import Gradient, GradientTable, fit
@@ -54,7 +55,7 @@ def steps_on_arrays(backward: BackwardPass, nodes: Iterator[Node]) -> Node | Non
             arguments = [op, upstream]
             for at, only_shape in rule.arguments:
                 arguments.append(inputs[at].shape if only_shape else saved[at])
-            array = rule.method(*arguments)
+            array: Any = rule.method(*arguments)
             if type(array) is not ndarray:
                 array = asarray(array)
             value, shape, receiver = inputs[position], array.shape, node.receivers[position]
@@ -74,7 +75,7 @@ def steps_on_arrays(backward: BackwardPass, nodes: Iterator[Node]) -> Node | Non
 def _fit_array(table: GradientTable, array: HostArray, value: Value, maker: Node | None) -> Array:
     is_bias = array.ndim == 2 and array.shape[1:] == value.shape
     if is_bias and array.dtype is value.array_dtype:
-        return add.reduce(array)
+        return column_sums(array)
     return fit(table.wrap(array, CPU), value, maker)._frozen_array()
 
 

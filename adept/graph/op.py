@@ -116,6 +116,7 @@ class Op:
     apply: ClassVar[Callable[..., Tensor]]
     # In `apply`. It takes a derivative for each input, and one new result, of its inputs' kind.
     has_fast_path: ClassVar[bool] = False
+    unpromoted_positions: ClassVar[tuple[int, ...]] = ()
     _rules: ClassVar[tuple[Rule | None, ...]] = ()
     _saves: ClassVar[dict[tuple[bool, ...], tuple[int, ...]]]
 
@@ -129,6 +130,8 @@ class Op:
             cls.inputs = _parameters(cls.forward)
         cls._rules = tuple(cls._find_rule(name) for name in cls.inputs)
         cls._saves = {}
+        names = enumerate(cls.inputs)
+        cls.unpromoted_positions = tuple(at for at, name in names if name in cls.unpromoted)
         if "differentiable" not in vars(cls):
             cls.differentiable = any(cls._rules) or cls.backward is not Op.backward
         cls.has_fast_path = (

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule, Shape
+from adept.backend.cpu import column_sums
 
 
 def at_least_1d(x: Array) -> Array:
@@ -28,11 +31,21 @@ def _has_short_rows(x: Array, dims: tuple[int, ...]) -> bool:
     return on_cpu and x.size > 2048 and dims == (x.ndim - 1,) and x.shape[-1] <= 512
 
 
+def _is_over_rows(x: Array, dims: tuple[int, ...]) -> bool:
+    """Whether the sum is like that for a bias's gradient, on the CPU."""
+    is_plain = isinstance(x, np.ndarray) and x.flags.c_contiguous
+    return is_plain and 0 < len(dims) < x.ndim and dims == tuple(range(len(dims)))
+
+
 def total(xp: ArrayModule, x: Array, dims: tuple[int, ...], keepdim: bool = True) -> Array:
     """The sum of a float32 or float64 array."""
     if _has_short_rows(x, dims):
         sums = xp.einsum("...i->...", x)
         return sums[..., None] if keepdim else sums
+    if _is_over_rows(x, dims):
+        rows, kept = math.prod(x.shape[: len(dims)]), x.shape[len(dims) :]
+        sums = column_sums(x.reshape(rows, math.prod(kept)))
+        return sums.reshape((1,) * len(dims) + kept if keepdim else kept)
     return x.sum(axis=dims, keepdims=keepdim)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import warnings
 import weakref
@@ -16,7 +17,7 @@ from adept.backend.devices import CPU
 from adept.backend.dtypes import is_floating
 from adept.capturing.logs.entries import LoggedOp
 from adept.capturing.logs.log import Log
-from adept.capturing.logs.recorder import LogRecorder, PassWriter
+from adept.capturing.logs.recorder import LogRecorder, PassWriter, as_op
 from adept.graph.backward import BackwardPass
 from adept.graph.gradients import Gradient
 from adept.graph.node import Call, Node
@@ -63,12 +64,15 @@ class StageRecorder(LogRecorder, DrawListener):
         self._writers = weakref.WeakKeyDictionary()
         self._shared: dict[Storage, tuple[weakref.ref[Tensor], Read]] = {}  # with NumPy
         self._touched: dict[Storage, int] = {}  # those that the last op used, and when last written
-        self._written: weakref.WeakSet[Storage] = weakref.WeakSet()
-        self._offloader = Offloader()
+        self._written: weakref.WeakSet[Storage] | None = None  # most blocks write to nothing
         self._unpacked: tuple[Call, dict[int, Held]] | None = None
         self._written_back: list[Value] = []
         self._differentiated: list[GradientKey] = []
         self._temporary: list[Value] = []  # these are inputs only if they outlive the block
+
+    @functools.cached_property
+    def _offloader(self) -> Offloader:
+        return Offloader()
 
     def open(self, is_block: bool) -> None:
         self.block_start, self.in_function = next(births) if is_block else None, not is_block
@@ -107,7 +111,8 @@ class StageRecorder(LogRecorder, DrawListener):
         is_input, producers = self.program.is_input, self.log.producers
         for value in operands:
             if type(value) is Value and value not in producers and value not in is_input:
-                self._note_if_written(value)
+                if self._written:
+                    self._note_if_written(value)
                 site = None if value.identity is None else value.identity.site
                 is_input[value] = self._writer() is None and self._is_from_outside(value.identity)
                 # Masks and indices that adept makes for an op have no site, and go when it is done.
@@ -116,8 +121,8 @@ class StageRecorder(LogRecorder, DrawListener):
 
     def _note_if_written(self, value: Value) -> None:
         """What was written through another tensor on its memory is no constant."""
-        tensor = value.identity.tensor() if self._written and value.identity else None
-        if tensor is None or tensor._alias is None:
+        tensor = value.identity.tensor() if value.identity else None
+        if tensor is None or tensor._alias is None or not self._written:
             return
         storage = tensor._alias.storage
         if storage in self._written or (
@@ -127,6 +132,7 @@ class StageRecorder(LogRecorder, DrawListener):
 
     def on_shared_write(self, tensor: Tensor) -> None:
         if self.program.is_open:
+            self._written = self._written or weakref.WeakSet()
             self._written.add(alias_of(tensor).storage)
 
     def before_pack(self, call: Call, held: Sequence[Held], tensors: Sequence[Any]) -> None:
@@ -173,7 +179,7 @@ class StageRecorder(LogRecorder, DrawListener):
         if self._unpacked is not None and self._unpacked[0] is call:
             kept, self._unpacked = self._unpacked[1], None
             held = [kept.get(at, each) for at, each in enumerate(held)]
-        record = LoggedOp(call, [*held])
+        record = as_op((call, [*held]))
         self.log.add_op(record)
         if self._is_listening():
             if type(call.op) is FunctionOp:
@@ -183,12 +189,16 @@ class StageRecorder(LogRecorder, DrawListener):
             self._watch(call)
 
     def _add_record(self, record: LoggedOp) -> None:
-        program = self.program
+        program, (call, held) = self.program, record
         if self._shared:
             self._read_what_was_written()
-            self._note_shared(record.call)
-        self._meet(record.call.inputs)
-        entry = record, tensor_states(*record, self._written_back), local.state.running is not None
+            self._note_shared(call)
+        self._meet(call.inputs)
+        entry = (
+            record,
+            tensor_states(call, held, self._written_back),
+            local.state.running is not None,
+        )
         if program.num_backwards or self.in_function:  # stages cannot wait
             program.catch_up()
             self.add(program.instruction_for(*entry))

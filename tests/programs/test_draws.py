@@ -1,3 +1,6 @@
+import random
+
+import numpy as np
 import pytest
 
 import adept
@@ -91,3 +94,34 @@ def test_a_gpu_that_was_seeded_apart_draws_from_its_own_stream(name, gpu):
         adept.cuda.manual_seed(7)
         found.append(run(x).tolist())
     assert found[0] == found[1]
+
+
+@pytest.fixture(params=[np.random.MT19937, np.random.PCG64, np.random.Philox])
+def global_bits(request):
+    before = np.random.get_bit_generator()
+    np.random.set_bit_generator(request.param(0))
+    yield
+    np.random.set_bit_generator(before)
+
+
+@pytest.mark.parametrize(
+    "draw", [np.random.rand, np.random.randn, random.random, lambda: random.gauss(0, 1)]
+)
+def test_every_global_draw_is_noticed_even_of_a_spare_normal_number(draw, global_bits):
+    x = adept.ones(2)
+    for _ in range(3):
+        with adept.record() as traced:
+            x + draw()
+        with pytest.raises(RuntimeError, match="NumPy or Python's random"):
+            traced.replay(x)
+
+
+def test_global_streams_that_are_put_back_have_not_moved(global_bits):
+    x = adept.ones(2)
+    with adept.record() as traced:
+        states = np.random.get_state(legacy=False), random.getstate()
+        np.random.randn(), random.gauss(0, 1)
+        np.random.set_state(states[0])
+        random.setstate(states[1])
+        x + 1
+    assert traced.replay(x).tolist() == [2, 2]

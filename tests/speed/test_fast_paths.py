@@ -121,3 +121,27 @@ def test_stacking_ever_more_tensors_leaves_no_cache_behind():
     for count in range(1, 20):
         node = adept.stack([x] * count)._node
     assert not node.call.op._saves
+
+
+def test_a_graph_keeps_few_objects_for_the_collector_to_scan():
+    x = adept.ones(3, requires_grad=True)
+    gc.collect()
+    gc.disable()  # a scan would stop tracking some
+    try:
+        before, y = len(gc.get_objects()), x
+        for _ in range(1000):
+            y = y + x
+        made = len(gc.get_objects()) - before
+    finally:
+        gc.enable()
+    assert made < 6100  # a Value, a Call and a Node, and their inputs, outputs and receivers
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (5, 1), (7, 4), (2, 3, 4), (2**14 + 1, 2)])
+def test_sums_over_rows_are_numpys(shape):
+    array = np.random.default_rng(0).standard_normal(shape)
+    array.flat[:1] = np.inf
+    for dims, keepdim in itertools.product([(0,), (0, 1)], [False, True]):
+        for x in (array, array.T):
+            found = adept.tensor(x).sum(dims, keepdim).numpy()
+            np.testing.assert_allclose(found, x.sum(dims, keepdims=keepdim), 1e-9, strict=True)

@@ -70,7 +70,7 @@ class Log:
         self.renorms: deque[LoggedRenorm] = deque()
         self.failure: LoggedFailure | None = None  # of the latest forward op that raised
         self.closed = False
-        self._uses = Uses[LoggedOp]()
+        self._uses: Uses[LoggedOp] = Uses()
         self.overflow_advice: str | None = None  # set once something has fallen out
         self.lost_up_to = -1  # the order of the latest op that has
         self.stripped_up_to = -1  # and of the latest that lost its arrays, as inference does

@@ -39,7 +39,8 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-_as_sent = functools.partial(tuple.__new__, LoggedShare)  # `LoggedShare._make`, with no Python call
+as_op = functools.partial(tuple.__new__, LoggedOp)  # `LoggedOp._make`, with no Python call
+_as_sent = functools.partial(tuple.__new__, LoggedShare)
 _as_step = functools.partial(tuple.__new__, LoggedStep)
 
 
@@ -60,7 +61,7 @@ class LogRecorder(Recorder):
         self.keeps_everything = not log.is_bounded
 
     def on_op(self, call: Call, held: Sequence[Held]) -> None:
-        self.log.add_op(LoggedOp(call, [*held]))
+        self.log.add_op(as_op((call, [*held])))
 
     def after_pack(
         self, call: Call, held: Sequence[Held], packed: list[Held], tensors: Sequence[Any]

@@ -76,11 +76,7 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """Where the stream is now, as a uint8 tensor for `set_state`."""
-        own = self._in_use
-        words = own._words()
-        for index, apart in own._for_gpu.items():
-            words += [index, *apart._words()]
-        packed = b"".join(operator.index(word).to_bytes(_WORD) for word in words)
+        packed = b"".join(operator.index(word).to_bytes(_WORD) for word in self._all_words())
         return TensorCore._wrap(np.frombuffer(packed, dtype=np.uint8), CPU)
 
     def set_state(self, new_state: Tensor) -> Self:
@@ -101,6 +97,13 @@ class Generator:
         for at in range(5, len(words), 6):
             own._for_gpu[words[at]]._set_words(words[at + 1 : at + 6])
         return self
+
+    def _all_words(self) -> list[int]:
+        own = self._in_use
+        words = own._words()
+        for index, apart in own._for_gpu.items():
+            words += [index, *apart._words()]
+        return words
 
     def _words(self) -> list[int]:
         state = self._stream.bit_generator.state

@@ -94,7 +94,9 @@ def apply_fast(op: Op, operands: Sequence[Any]) -> Tensor | None:
     arrays.append(result)
     value = output._value = Value(result, CPU, has_grad, Identity(output) if recorders else None)
     site, activation, visit = capture_visit(3)
-    call = Call(op, tuple(inputs), (value,), site, state.scope, state.grad_enabled, activation, visit)
+    call = Call(
+        op, tuple(inputs), (value,), site, state.scope, state.grad_enabled, activation, visit
+    )
     if has_grad:
         output._node = Node(call, tuple(receivers), tuple(needs), arrays, recorders)
         output._requires_grad = True

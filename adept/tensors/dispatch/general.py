@@ -73,9 +73,9 @@ def _apply(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor
         operands = cast_operands(op.name, operands)
     if open_tapes:
         join_tapes(operands)
-    arrays = []
+    arrays: list[Any] = []
     first: TensorCore | None = None
-    uniform = True  # one device and dtype, and only plain numbers besides
+    uniform = True  # one device and dtype, and only masks, indices and plain numbers besides
     needs_grad = volatile = False
     for operand in operands:
         if isinstance(operand, TensorCore):
@@ -89,7 +89,8 @@ def _apply(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor
             if first is None:
                 first, device, dtype = operand, operand._device, array.dtype
             elif array.dtype is not dtype or operand._device is not device:
-                uniform = False
+                is_exempt = array.dtype.kind in "bi" and len(arrays) in op.unpromoted_positions
+                uniform = uniform and is_exempt and operand._device is device
             if operand._requires_grad:
                 needs_grad = True
             arrays.append(array)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -66,7 +65,7 @@ def _as_they_are(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device] | 
     device = dtype = None
     needs_float = op.promotion is Promotion.FLOAT or op.promotion is Promotion.SAME_FLOAT
     has_number = False
-    exempt = _exempt(op.inputs, op.unpromoted)
+    exempt = op.unpromoted_positions
     for operand in operands:
         if isinstance(operand, TensorCore):
             if device is not None and operand._device is not device:
@@ -87,12 +86,6 @@ def _as_they_are(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device] | 
     return arrays, device
 
 
-@functools.cache
-def _exempt(inputs: tuple[str, ...], unpromoted: tuple[str, ...]) -> tuple[int, ...]:
-    """The positions of the inputs that keep their dtype."""
-    return tuple(inputs.index(name) for name in unpromoted)
-
-
 def _converted(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device]:
     device = common_device(op, operands)
     arrays = [
@@ -100,7 +93,7 @@ def _converted(op: Op, operands: Sequence[Any]) -> tuple[list[Any], Device]:
     ]
     if op.promotion is Promotion.NONE:
         return arrays, device
-    exempt = _exempt(op.inputs, op.unpromoted)
+    exempt = op.unpromoted_positions
     positions = [at for at, x in enumerate(arrays) if x is not None and at not in exempt]
     if not positions:
         return arrays, device

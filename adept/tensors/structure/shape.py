@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -36,6 +37,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@functools.lru_cache(maxsize=256)
 def _resolve(count: int, shape: Shape) -> Shape | None:
     """`shape`, with a -1 replaced by the size that gives it `count` elements. None if none does."""
     if shape.count(-1) == 1:
