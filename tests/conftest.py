@@ -50,6 +50,7 @@ def pytest_configure(config):
                 adept.cuda.synchronize()
         except RuntimeError as error:
             raise pytest.UsageError(f"--device cuda needs a real GPU. {error}") from None
+        adept.backends.cudnn.allow_tf32 = False  # the tolerances are float32's
 
 
 def pytest_generate_tests(metafunc):

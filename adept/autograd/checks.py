@@ -13,6 +13,7 @@ from adept.autograd.passes import grad
 from adept.backend.base import HostArray
 from adept.backend.dtypes import limits_of
 from adept.backend.foreign import refuse_pytorch, type_name
+from adept.backend.gpu.tf32 import full_precision
 from adept.graph.state import changed_state, unobserved
 from adept.tensors.memory.writes import rebind
 from adept.tensors.tensor import Tensor
@@ -66,7 +67,7 @@ def gradcheck(
                 stacklevel=2,
             )
     try:
-        with unobserved(), changed_state(grad_enabled=True):
+        with unobserved(), changed_state(grad_enabled=True), full_precision():
             _compare(lambda: _floats(func(*arguments)), varied, eps, atol, rtol, nondet_tol)
     except GradcheckError:
         if raise_exception:

@@ -66,6 +66,10 @@ class Backend(ABC):
     def from_dlpack(self, source: Any) -> Array:
         """Another library's array, which is on this device, in the same memory."""
 
+    def receive(self, array: Array, source: Backend) -> Array:
+        """Another device's array. It comes through the host, unless two GPUs can do without."""
+        return self.upload(source.download(array))
+
     def adopt(self, host: HostArray) -> Array:
         """`upload`, for what a real GPU would have made itself, and so not counted as traffic."""
         return self.upload(host)

@@ -117,4 +117,4 @@ def _by_device(calls: Sequence[tuple[Device, Call]]) -> list[tuple[Device, list[
 
 
 def transfer(array: Array, source: Device, target: Device) -> Array:
-    return array if source is target else target._backend.upload(source._backend.download(array))
+    return array if source is target else target._backend.receive(array, source._backend)

@@ -10,13 +10,14 @@ from adept.comparison.difference import Comparison, Twins
 from adept.comparison.explaining import Explanation
 from adept.comparison.gaps import Gap, epsilon, gap_of
 from adept.comparison.judging import Tolerance
-from adept.comparison.losses import worst_loss
+from adept.comparison.losses import with_tf32, worst_loss
 from adept.comparison.sides import Side, computing
 from adept.comparison.sweeping import Sweep
 from adept.diagnosis.wording import counted
 from adept.records.data import NotKeptError
 from adept.records.findings import Evidence, Report, report
 from adept.records.passes import Pass
+from adept.records.rounding import tf32_kind
 from adept.records.tables import Value
 
 _ROUNDING = 64  # times the dtype's, for gradients that no sweep has judged
@@ -47,7 +48,9 @@ def compare_passes(
         *notes.on_missing_numbers(aligned, [*values.values(), *gradients.values()]),
         *(() if forward.origin else notes.on_gradients(aligned, gradients)),
     ]
-    loss = None if origin or tolerance else worst_loss(second, values, gradients, aligned.rounding)
+    products = [x for x in second.calls if tf32_kind(x) or tf32_kind(aligned.partners.get(x, x))]
+    rounding = with_tf32(aligned.rounding, products, values)
+    loss = None if origin or tolerance else worst_loss(second, values, gradients, rounding)
     if loss is not None and loss.is_serious:
         remarks.insert(0, f"Rounding does matter here: {loss.words}.")
     return Comparison(

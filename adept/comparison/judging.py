@@ -120,6 +120,7 @@ class Judge:
         a, b, gap, *_ = pair
         if self._has_other_numbers(b):
             return True
+        noise = max(noise, a.worst_rounding, b.worst_rounding)
         is_constant = not ((a.calls and b.calls) or b.backward)  # in one, of unknown history
         allowed = noise * _UNCHECKED * (_UNCHECKED if is_constant else 1)
         if gap.relative <= min(allowed, 0.5):

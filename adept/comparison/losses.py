@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from adept.comparison.difference import Twins, reading
 from adept.comparison.gaps import Gap
 from adept.comparison.wording import place
 from adept.records.passes import Pass
+from adept.records.rounding import TF32_EPS
 from adept.records.tables import Call, Value
 
 _STEEP = 10  # times the error that came in
@@ -39,6 +40,18 @@ class Loss(NamedTuple):
         words = f"{self.what} turns a relative error of {before} into {reading(self.after)}"
         is_gradual = self.is_serious and self.after.relative < _STEEP * self.before
         return words + ". No op does worse: the error builds up over many" * is_gradual
+
+
+def with_tf32(rounding: float, products: Iterable[Call], values: Mapping[Value, Twins]) -> float:
+    """`rounding`, or TF32's if the gap jumps to about that at one of these calls."""
+
+    def gap(tensors: Iterable[Value]) -> float:
+        return max((values[x].gap.relative for x in tensors if x in values), default=0.0)
+
+    for call in products:
+        if _STEEP * max(gap(call.tensors()), TF32_EPS / 1000) < gap(call.results) < 4 * TF32_EPS:
+            return max(rounding, TF32_EPS)
+    return rounding
 
 
 def worst_loss(

@@ -11,7 +11,7 @@ import numpy as np
 from adept.backend.base import HostArray
 from adept.comparison.difference import Comparison, Twins, reading
 from adept.comparison.gaps import between, epsilon, on_host
-from adept.comparison.losses import Loss, worst_loss
+from adept.comparison.losses import Loss, with_tf32, worst_loss
 from adept.comparison.replay import Replay
 from adept.comparison.sides import Side
 from adept.comparison.wording import example, name_of, sentence, source
@@ -19,6 +19,7 @@ from adept.diagnosis.wording import listed
 from adept.records.data import Data, NotKeptError
 from adept.records.findings import Evidence, Report, report
 from adept.records.passes import Pass
+from adept.records.rounding import tf32_kind
 from adept.records.tables import Value
 
 _ADDS = frozenset({"add", "sub", "sum", "mean", "cumsum", "matmul", "mm", "dot", "linear", "diff"})
@@ -88,6 +89,8 @@ def compare_with_rerun(record: Pass, dtype: np.dtype[Any]) -> Comparison:
     labels = dtype.name + " again" * (own == dtype), own.name
     again, rounding = _Rerun(side, dtype), max(epsilon(own), epsilon(dtype))
     values = _twins(side, again.values, False, rounding)
+    if (coarser := with_tf32(rounding, filter(tf32_kind, record.calls), values)) > rounding:
+        rounding, values = coarser, _twins(side, again.values, False, coarser)
     gradients = _twins(side, again.gradients, True, rounding)
     loss = worst_loss(record, values, gradients, rounding)
     origin, root = None, record.roots[0]

@@ -20,6 +20,7 @@ from adept.backend.dtypes import is_floating, limits_of
 from adept.comparison.gaps import Gap, between, epsilon, on_host
 from adept.comparison.replay import Replay
 from adept.comparison.sides import Side, computing, size
+from adept.records.rounding import TF32_EPS, tf32_kind
 from adept.records.tables import Call, Value
 
 _EXACT = np.dtype(np.float64)
@@ -63,6 +64,11 @@ class Stretch:
     @functools.cached_property
     def rounding(self) -> float:
         return max(epsilon(value.dtype) for value in self.tensors)
+
+    @property
+    def worst_rounding(self) -> float:
+        """With TF32, if it may have been used. That excuses a gap, but is not taken for granted."""
+        return max(self.rounding, TF32_EPS * any(map(tf32_kind, self.calls)))
 
     @property
     def hooked(self) -> list[Value]:
@@ -208,7 +214,7 @@ def _starts(own: Stretch) -> list[tuple[Value, bool]]:
 def _against_record(
     own: Stretch, exact: HostArray, again: Callable[[float], HostArray | None]
 ) -> Outcome:
-    recorded, rounding = own.recorded, own.rounding
+    recorded, rounding = own.recorded, own.worst_rounding
     assert recorded is not None
     terms = max(map(size, own.tensors)) / max(recorded.size, 1)  # in a sum, at most
     floor = rounding * (_ULPS + math.sqrt(terms) + math.sqrt(len(own.calls)))

@@ -4,7 +4,7 @@ import operator
 import warnings
 
 from adept.backend.devices import CPU, Device, DeviceLike
-from adept.backend.gpu import discovery
+from adept.backend.gpu import discovery, tf32
 
 _LEVELS = ("highest", "high", "medium")
 _permitted = "highest"
@@ -12,16 +12,19 @@ _deterministic = False
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Permit "high" or "medium" precision in place of "highest". Results stay at "highest"."""
+    """With "high" or "medium" in place of "highest", a GPU may multiply matrices in TF32."""
     global _permitted
     if precision not in _LEVELS:
         raise ValueError(f"precision is one of {', '.join(_LEVELS)}, not {precision!r}.")
     _permitted = precision
+    tf32.settings["matmul"] = "ieee" if precision == "highest" else "tf32"
 
 
 def get_float32_matmul_precision() -> str:
-    """What `set_float32_matmul_precision` last permitted."""
-    return _permitted
+    """What `set_float32_matmul_precision` or `matmul.allow_tf32` last permitted."""
+    if not tf32.is_allowed("matmul"):
+        return "highest"
+    return "medium" if _permitted == "medium" else "high"
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:

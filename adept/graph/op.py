@@ -105,6 +105,7 @@ class Op:
     on_arrays: ClassVar[bool] = False
     # Whether a GPU joins the steps of `forward`, and of the derivatives, into few kernels.
     fuses: ClassVar[bool] = False
+    products: ClassVar[str] = "matmul"  # which TF32 setting its matrix products follow on a GPU
     scales: ClassVar[bool] = False  # whether a half-precision result may come of a wider factor
     # Whether it does no arithmetic, and so takes bfloat16 as it is. So does a `partial` op.
     moves: ClassVar[bool] = False

@@ -14,6 +14,7 @@ from adept.backend.dtypes import is_floating, limits_of
 from adept.records.data import Data
 from adept.records.ops import Role
 from adept.records.passes import Names, Pass
+from adept.records.rounding import TF32_EPS, tf32_kind
 from adept.records.sources import source_of
 from adept.records.tables import Call, Read, StepRecord, Value
 
@@ -188,13 +189,14 @@ class Rerun:
 def check_rerun(record: Pass, inputs: Iterable[Value]) -> None:
     """Run from the inputs as they are, which must give the numbers that were recorded."""
     again = Rerun(record, {value: on_host(value.data) for value in inputs}).whole_pass()
+    least = TF32_EPS if any(map(tf32_kind, record.calls)) else 0
     for before, after in zip(record.steps, again.steps):
         pairs = [(a.data, b.data) for a, b in zip(before.call.results, after.call.results)]
         pairs += [(a.gradient, b.gradient) for a, b in zip(before.sent, after.sent)]
         for recorded, found in ((on_host(a), on_host(b)) for a, b in pairs):
-            rounding = limits_of(found.dtype).eps ** 0.5 if is_floating(found.dtype) else 0
+            eps = max(limits_of(found.dtype).eps, least) if is_floating(found.dtype) else 0
             peak = np.abs(recorded[np.isfinite(recorded)], dtype=float).max(initial=1e-3)
-            if not np.allclose(recorded, found, 0, rounding * peak, equal_nan=True):
+            if not np.allclose(recorded, found, 0, eps**0.5 * peak, equal_nan=True):
                 raise CannotRerun(f"{before.call.op.name} gives other numbers when run again.")
 
 

@@ -33,11 +33,12 @@ class Place:
 class Scope:
     """One entry into a region. Entering it again makes another Scope with the same path."""
 
-    __slots__ = ("label", "parent")
+    __slots__ = ("is_recurrent", "label", "parent")
 
     def __init__(self, parent: Scope | None, label: str | Place) -> None:
         self.parent = parent
         self.label = label
+        self.is_recurrent = False  # in an RNN, GRU or LSTM, whose products follow their own setting
 
     @property
     def path(self) -> str:

@@ -1,7 +1,10 @@
 """Checks of the CuPy backend for the dry run, where copies move real bytes but kernels do not."""
 
+import functools
 import gc
+import itertools
 import sys
+import threading
 from importlib import metadata
 from unittest import mock
 
@@ -10,6 +13,8 @@ import pytest
 
 import adept
 from adept.backend.devices import resolve_device
+from adept.backend.gpu import tf32
+from adept.backend.gpu.base import Traffic
 from adept.tensors.placement import is_gpu_array
 from tests.devices.fused import LAYERS, OPTIMIZERS
 from tests.devices.launches import launches_and_syncs
@@ -37,6 +42,82 @@ def devices_are_found_and_not_called_simulated():
 @check
 def values_survive_a_tour_of_the_devices():
     assert adept.tensor(VALUES).cuda().cuda(1).cpu().tolist() == VALUES
+
+
+@check
+def a_copy_between_gpus_is_direct_and_each_stream_waits_for_the_other():
+    import cupy
+
+    x = adept.tensor(VALUES, device="cuda:0")
+    streams = []
+    for index in range(2):
+        with cupy.cuda.Device(index):
+            streams.append(cupy.cuda.Stream(non_blocking=True).use())
+    before = adept.cuda.traffic(0), adept.cuda.traffic(1)
+    with cupy_dry_run.noting("eventRecord", "streamWaitEvent", "memcpyAsync") as calls:
+        y = x.to("cuda:1")
+    for index in range(2):
+        with cupy.cuda.Device(index):
+            cupy.cuda.Stream.null.use()
+    source, target = (each.ptr for each in streams)
+    written, copied = calls[0][2], calls[3][2]
+    assert [call[:4] for call in calls if call[0] != "memcpyAsync"] == [
+        ("eventRecord", 0, written, source),
+        ("streamWaitEvent", 1, target, written),
+        ("eventRecord", 1, copied, target),
+        ("streamWaitEvent", 0, source, copied),
+    ]
+    assert (calls[2][0], calls[2][6]) == ("memcpyAsync", target)
+    assert adept.cuda.traffic(0) == before[0]
+    assert adept.cuda.traffic(1) - before[1] == Traffic(peer_copies=1, peer_bytes=24)
+    assert (y._array.device.id, y.tolist(), cupy_dry_run.state.device) == (1, VALUES, 0)
+    for part in (x.T, x[0, 1], x[:0], x[:1].expand(4, 3)):
+        moved = part.to("cuda:1")._array
+        assert (moved.shape, moved.flags.c_contiguous) == (part.shape, True)
+
+
+@check
+def gpus_that_are_not_peers_copy_through_the_host():
+    x, before = adept.tensor(VALUES, device="cuda:0"), adept.cuda.traffic(1)
+    with mock.patch.object(cupy_dry_run.state, "peer_access", 0):
+        y = x.to("cuda:1")
+    assert adept.cuda.traffic(1) - before == Traffic(uploads=1, uploaded_bytes=24)
+    assert (y._array.device.id, y.tolist()) == (1, VALUES)
+
+
+@check
+def tf32_is_set_for_one_product_on_one_threads_handle():
+    import cupy
+    from cupy_backends.cuda.libs import cublas
+
+    modes, products, handles = {}, [], itertools.count(1)
+
+    def gemm(handle, *_):
+        products.append(modes.get(handle, 0) == 3)
+        if products[-1] and len(products) == 1:  # meanwhile
+            other = threading.Thread(target=lambda: cupy.ones((2, 2)) @ cupy.ones((2, 2)))
+            other.start()
+            other.join()
+
+    def used(action):
+        products.clear()
+        worker = threading.Thread(target=action)  # which has no handle yet
+        worker.start()
+        worker.join()
+        assert not any(modes.values())
+        return products
+
+    library = dict.fromkeys(["gemmEx", "gemmStridedBatchedEx", "sgemmBatched"], gemm)
+    library |= {"create": lambda: next(handles), "setMathMode": modes.__setitem__}
+    library |= {"getMathMode": lambda handle: modes.get(handle, 0)}
+    x, images = adept.ones(3, 3, device="cuda:1"), adept.ones(2, 2, 3, 3, device="cuda:1")
+    with mock.patch.dict(vars(cublas), library), mock.patch.dict(tf32.settings, clear=True):
+        assert used(lambda: x @ x) == [False]
+        assert used(lambda: adept.nn.functional.conv2d(images, images, padding=1)) == [True, False]
+        adept.set_float32_matmul_precision("high")
+        for a, b in [(x, x), (images, images), (x, images)]:
+            assert used(functools.partial(adept.matmul, a, b)) == [True, False]
+        assert used(lambda: cupy.ones((2, 2), "f") @ cupy.ones((2, 2), "f")) == [False]
 
 
 @check

@@ -22,7 +22,6 @@ def test_copies_and_waits_are_counted():
     assert traffic_of(x.sum().item) == Traffic(downloads=1, downloaded_bytes=4, syncs=1)
     assert traffic_of(adept.cuda.synchronize) == Traffic(syncs=1)
     assert traffic_of(lambda: x[x > 0]) == Traffic(syncs=1)
-    assert traffic_of(lambda: x.cuda(1), device=1) == Traffic(uploads=1, uploaded_bytes=40)
 
 
 @pytest.mark.parametrize("context", [contextlib.nullcontext, adept.record])
@@ -103,3 +102,13 @@ def test_filling_a_diagonal_needs_no_indices_from_the_host(gpu, shape, wrap, tor
 def test_bad_values_are_worth_a_wait(bad, gpu):
     with pytest.raises(RuntimeError, match=r"between 0 and 1|negative|zero"):
         bad(adept.ones(2, device=gpu))
+
+
+def test_a_copy_between_gpus_leaves_the_host_out(simulated_gpus):
+    x = adept.tensor([[1.0, 2.0], [3.0, 4.0]], device="cuda:0", requires_grad=True)
+    before = adept.cuda.traffic(0), adept.cuda.traffic(1)
+    y = x.T.to("cuda:1")
+    y.backward(y.detach())
+    for index in range(2):
+        assert adept.cuda.traffic(index) - before[index] == Traffic(peer_copies=1, peer_bytes=16)
+    assert y.T.tolist() == x.grad.tolist() == x.tolist()

@@ -20,13 +20,15 @@ class OutOfMemoryError(RuntimeError, MemoryError):
 
 @dataclasses.dataclass(slots=True)
 class Traffic:
-    """What has passed between the host and a GPU. Subtract two readings to measure some code."""
+    """What has passed to and from a GPU. Subtract two readings to measure some code."""
 
     uploads: int = 0
     uploaded_bytes: int = 0
     downloads: int = 0
     downloaded_bytes: int = 0
     syncs: int = 0  # times that the host waited for the GPU, as it does to download anything
+    peer_copies: int = 0  # straight from another GPU
+    peer_bytes: int = 0
 
     def __sub__(self, earlier: Traffic) -> Traffic:
         pairs = zip(dataclasses.astuple(self), dataclasses.astuple(earlier))
@@ -96,6 +98,11 @@ class GpuBackend(Backend):
         self.traffic.downloads += 1
         self.traffic.downloaded_bytes += nbytes
         self.traffic.syncs += nbytes > 0
+
+    def count_peer_copy(self, nbytes: int) -> None:
+        """Note one copy from another GPU."""
+        self.traffic.peer_copies += 1
+        self.traffic.peer_bytes += nbytes
 
     def synchronize(self) -> None:
         """Wait for the work that has been queued."""

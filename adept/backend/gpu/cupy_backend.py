@@ -11,13 +11,16 @@ import cupyx
 import numpy as np
 
 from adept.backend.array_api import GENERAL, SPECIAL, UFUNCS
-from adept.backend.base import Array, HostArray, Shape
+from adept.backend.base import Array, Backend, HostArray, Shape
 from adept.backend.cpu import QUIET
 from adept.backend.dtypes import is_floating
+from adept.backend.gpu import tf32
 from adept.backend.gpu.base import GpuBackend
 from adept.backend.gpu.discovery import how_to_install_cupy
 from adept.backend.gpu.fusion import lazy_aware
 from adept.backend.gpu.kernels import C_TYPES, Kernel
+
+_TF32_MATH = 3  # CUBLAS_TF32_TENSOR_OP_MATH, which CuPy does not name
 
 
 def _add_at(target: Array, index: Any, values: Any) -> None:
@@ -35,6 +38,21 @@ def _add_at(target: Array, index: Any, values: Any) -> None:
 def _as_strided(x: Array, shape: Shape, strides: Shape, offset: int) -> Array:
     in_bytes = tuple(stride * x.itemsize for stride in strides)
     return cupy.ndarray(shape, x.dtype, x.data + offset * x.itemsize, in_bytes)
+
+
+def _matmul(a: Array, b: Array, **options: Any) -> Array:
+    """CuPy's switch for TF32 is every thread's, and misses batches. A handle is one thread's."""
+    if getattr(a, "dtype", None) != np.float32 or not tf32.is_allowed_now():
+        return cupy.matmul(a, b, **options)
+    from cupy_backends.cuda.libs import cublas  # it is loaded at its first use
+
+    handle = cupy.cuda.Device().cublas_handle
+    before = cublas.getMathMode(handle)
+    try:
+        cublas.setMathMode(handle, _TF32_MATH)
+        return cupy.matmul(a, b, **options)
+    finally:
+        cublas.setMathMode(handle, before)
 
 
 def _special(name: str) -> Callable[..., Array]:
@@ -117,7 +135,7 @@ class CupyBackend(GpuBackend):
         super().__init__(index)
         self._pool = cupy.get_default_memory_pool()
         self.xp = lazy_aware(
-            **{name: getattr(cupy, name) for name in UFUNCS + GENERAL},
+            **{name: getattr(cupy, name) for name in UFUNCS + GENERAL} | {"matmul": _matmul},
             **{name: _special(name) for name in SPECIAL},
             add_at=_add_at,
             as_strided=_as_strided,
@@ -175,6 +193,26 @@ class CupyBackend(GpuBackend):
         host: HostArray = self.run(lambda xp: array.get())
         self.count_download(host.nbytes)
         return host
+
+    def receive(self, array: Array, source: Backend) -> Array:
+        is_gpu, can_access = isinstance(source, CupyBackend), cupy.cuda.runtime.deviceCanAccessPeer
+        if not (is_gpu and can_access(array.device.id, self.index)):
+            return super().receive(array, source)
+        whole = array if array.flags.c_contiguous else source.copy(array)
+        # Each stream waits for the other, and the host for neither. The source must have been
+        # written before the copy, and must not be written again or reused until after it.
+        written = source.run(lambda xp: cupy.cuda.get_current_stream().record())
+
+        def copy(xp: Any) -> tuple[Array, Any]:
+            out, stream = cupy.empty(whole.shape, whole.dtype), cupy.cuda.get_current_stream()
+            stream.wait_event(written)
+            out.data.copy_from_device_async(whole.data, whole.nbytes, stream)
+            return out, stream.record()
+
+        out, copied = self.run(copy)
+        source.run(lambda xp: cupy.cuda.get_current_stream().wait_event(copied))
+        self.count_peer_copy(out.nbytes)
+        return out
 
     def allocation(self, array: Array) -> tuple[int, int]:
         memory = array.data.mem  # `array.base` is not set on every view

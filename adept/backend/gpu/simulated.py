@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adept.backend.array_api import FUNCTIONS, UFUNCS
-from adept.backend.base import Array, HostArray, Shape
+from adept.backend.base import Array, Backend, HostArray, Shape
 from adept.backend.cpu import QUIET, CpuBackend
 from adept.backend.gpu.base import GpuBackend, OutOfMemoryError
 from adept.backend.gpu.fusion import lazy_aware
@@ -160,11 +160,23 @@ class SimulatedBackend(GpuBackend):
         return SimulatedArray(data, Allocation(self, data))
 
     def download(self, array: Array) -> HostArray:
-        check_arrays("download", array)
+        host = np.array(self._data_of(array), order="C")
+        self.count_download(host.nbytes)
+        return host
+
+    def receive(self, array: Array, source: Backend) -> Array:
+        if not isinstance(source, SimulatedBackend):
+            return super().receive(array, source)
+        out = self.adopt(source._data_of(array))
+        self.count_peer_copy(out.nbytes)
+        return out
+
+    def _data_of(self, array: Array) -> HostArray:
+        check_arrays("a copy from a GPU", array)
         if array._allocation.gpu is not self:
-            raise NotOnGpuError(f"cuda:{self.index} cannot download {array!r}.")
-        self.count_download(array.nbytes)
-        return np.array(array._data, order="C")
+            raise NotOnGpuError(f"cuda:{self.index} cannot send {array!r}.")
+        data: HostArray = array._data
+        return data
 
     def allocation(self, array: Array) -> tuple[int, int]:
         return id(array._allocation), array._allocation.owner.nbytes

@@ -11,6 +11,7 @@ from adept.autograd import grad
 from adept.backend.base import ArrayModule, Shape
 from adept.backend.devices import Device
 from adept.backend.dtypes import is_floating
+from adept.backend.gpu.tf32 import full_precision
 from adept.capturing.evaluation.step_check import check_step
 from adept.capturing.stepping.step import Step, meets
 from adept.graph.gradients import Patch, fit
@@ -43,6 +44,7 @@ class EngineEvaluator:
 
         return recipe_of(self.ops[op]) if op in self.ops else None
 
+    @full_precision()
     def forward(self, call: Call, operands: Sequence[Any]) -> Sequence[Placed] | None:
         if not self._is_built_in(call):
             return None
@@ -55,6 +57,7 @@ class EngineEvaluator:
         results = result if type(result) is tuple else [result]
         return [(array, op.result_device(device)) for array in results]
 
+    @full_precision()
     def vjp(
         self, call: Call, position: int, upstream: Placed | None, result: int = 0
     ) -> Placed | None:
@@ -64,6 +67,7 @@ class EngineEvaluator:
             share = self._share(call, position, given, result)
             return None if share is None else (share._frozen_array(), share.device)
 
+    @full_precision()
     def jvp(self, call: Call, tangents: Mapping[int, Placed]) -> Sequence[Placed | None] | None:
         if isinstance(self.ops.get(call.op), Slice):  # else a loop over rows would be quadratic
             return self.forward(call, [tangents[0]])
@@ -101,6 +105,7 @@ class EngineEvaluator:
             found = grad(outputs, list(upstream.values()), seeds, allow_unused=True) if live else ()
         return list(map(dict(zip(floats, found)).get, call.results))
 
+    @full_precision()
     def factors(self, call: Call, position: int, element: Shape, result: int) -> Placed | None:
         """A share is linear in the upstream gradient, so differentiating it gives the factors."""
         if call.op.elementwise:  # differentiating would spread one infinite slope as NaNs

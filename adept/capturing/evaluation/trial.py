@@ -15,6 +15,7 @@ from adept.autograd.function_op import FunctionOp
 from adept.autograd.nesting import leaves
 from adept.backend.base import HostArray
 from adept.backend.dtypes import coarsest, limits_of
+from adept.backend.gpu.tf32 import full_precision
 from adept.graph.backward import BackwardPass
 from adept.graph.op import Op
 from adept.graph.state import changed_state
@@ -41,7 +42,7 @@ def is_float(operand: Any) -> bool:
 
 
 def _run(op: Op, operands: Sequence[Any], streams: Sequence[ForeignStream]) -> list[Tensor]:
-    with dry_run(streams):  # and so with the same random numbers each time
+    with dry_run(streams), full_precision():  # and so with the same random numbers each time
         # Copies, since a custom function may write to them.
         copies = [x.clone() if isinstance(x, Tensor) else x for x in operands]
         return leaves(
@@ -184,7 +185,7 @@ def _backward(
     backward = BackwardPass(
         roots, wanted={x._gradient_key() for x in inputs.values()}, is_dry_run=True
     )
-    with dry_run(streams_behind(backward.users_code())):
+    with dry_run(streams_behind(backward.users_code())), full_precision():
         backward.run()
     found = {at: backward.results.get(x._gradient_key()) for at, x in inputs.items()}
     return {

@@ -1,7 +1,13 @@
-"""`matmul.allow_tf32` may be set. adept never uses TF32, so it changes nothing."""
+"""`matmul.allow_tf32` lets a GPU use TF32 for products of float32 matrices."""
 
-from types import SimpleNamespace
+from adept.compat.backends import precision
 
 __all__ = ["matmul"]
 
-matmul = SimpleNamespace(allow_tf32=False)
+
+class _Matmul:
+    allow_tf32 = precision.allow_tf32("matmul")
+    fp32_precision = precision.fp32_precision("matmul")
+
+
+matmul = _Matmul()

@@ -9,6 +9,7 @@ from typing import Any
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
 from adept.graph.op import ShapeError
+from adept.graph.state import local
 from adept.nn import functional as F
 from adept.nn.modules.cells import GRURecurrence, LSTMRecurrence, PlainRecurrence, Recurrence, State
 from adept.nn.parameter import new_parameter
@@ -86,6 +87,8 @@ class _Layers(Recurrence):
         self, x: Tensor, first: State, time: int, sizes: Sequence[int] | None = None
     ) -> tuple[Tensor, State]:
         """All the layers. Steps lie along `time`; in packed data they have `sizes` rows each."""
+        if local.state.scope.label is self._place:
+            local.state.scope.is_recurrent = True
         finals: list[State] = []
         for layer in range(self.num_layers):
             if layer and self.dropout:

@@ -32,6 +32,7 @@ class Band(NamedTuple):
 
 class Sliding(Op):
     promotion = Promotion.SAME
+    products = "conv"
     stride: Shape
     padding: Shape  # before the input; what comes after it follows from the sizes
     dilation: Shape

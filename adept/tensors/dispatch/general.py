@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import adept.ops.kernels  # noqa: F401 (it fills the table that `run_kernel` reads)
-from adept.backend.base import Array, HostArray, Shape
+from adept.backend.base import Array, Backend, HostArray, Shape
 from adept.backend.devices import CPU, Device
 from adept.backend.dtypes import DType, bfloat16, common_dtype, float16
+from adept.backend.gpu import tf32
 from adept.graph.cuts import note_cut
 from adept.graph.op import Op, View
 from adept.graph.recorder import join_tapes, open_tapes
@@ -114,9 +115,10 @@ def _apply(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor
             return _apply(op, operands, with_caches)
         forward = forward_for(op, arrays)
     try:
-        backend = device._backend
-        if device is CPU or (result := backend.run_kernel(op, arrays)) is None:
-            result = (backend.run_fused if op.fuses else backend.run)(forward, *arrays)
+        if device is CPU:
+            result = device._backend.run(forward, *arrays)
+        else:
+            result = _run_on_gpu(device._backend, op, forward, arrays, state)
     except Exception as error:
         make_room_or_fail(op, operands, explain(op, operands, error))
         return _apply(op, operands, with_caches)
@@ -149,6 +151,21 @@ def _apply(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor
     if len(op.outputs) == 1:
         return outputs[0]
     return cast("Tensor", tuple(outputs[: len(op.outputs)]))
+
+
+def _run_on_gpu(
+    gpu: Backend, op: Op, forward: Callable[..., Any], arrays: list[Any], state: ThreadState
+) -> Any:
+    """By the op's own kernels if it has any, and with the TF32 setting that is its to follow."""
+    outer = tf32.thread.products
+    try:
+        tf32.thread.products = "rnn" if state.scope.is_recurrent else op.products
+        result = gpu.run_kernel(op, arrays)
+        if result is None:
+            result = (gpu.run_fused if op.fuses else gpu.run)(forward, *arrays)
+        return result
+    finally:
+        tf32.thread.products = outer
 
 
 def _all_plain(op: Op, operands: Sequence[Any], like: TensorCore | None) -> tuple[Any, ...]:
