@@ -30,9 +30,9 @@ ACTIVATIONS = {
 # Each with the kernels that its forward and its derivative launch.
 LAYERS = {
     **{name: (function, 1, 1) for name, function in ACTIVATIONS.items()},
-    "softmax": (lambda F, x: x.softmax(-1), 3, 2),
-    "log_softmax": (lambda F, x: x.log_softmax(-1), 3, 2),
-    "layer_norm": (lambda F, x: F.layer_norm(x, x.shape[-1:]), 4, 3),
-    "rms_norm": (lambda F, x: F.rms_norm(x, x.shape[-1:]), 3, 2),
-    "batch_norm": (lambda F, x: F.batch_norm(x, None, None, training=True), 4, 3),
+    "softmax": (lambda F, x: x.softmax(-1), 1, 1),
+    "log_softmax": (lambda F, x: x.log_softmax(-1), 1, 1),
+    "layer_norm": (lambda F, x: F.layer_norm(x, x.shape[-1:]), 1, 1),
+    "rms_norm": (lambda F, x: F.rms_norm(x, x.shape[-1:]), 1, 1),
+    "batch_norm": (lambda F, x: F.batch_norm(x, None, None, training=True), 1, 1),
 }

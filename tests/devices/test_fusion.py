@@ -146,7 +146,7 @@ def test_plans_are_few_and_take_no_more_of_the_gpu_than_a_trace(simulated_gpus):
     def peak(length):
         x = adept.ones(64, length, dtype=adept.float16, device="cuda")
         adept.cuda.reset_peak_memory_stats()
-        adept.nn.functional.layer_norm(x, (length,))
+        adept.nn.functional.gelu(x, approximate="tanh")
         return adept.cuda.max_memory_allocated()
 
     fusion._plans.clear()

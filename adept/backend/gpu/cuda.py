@@ -143,7 +143,8 @@ class CudaKernel:
                         raise TypeError(f"{self.name} needs a contiguous {parameter.name}")
                     copies.append(argument := argument.copy(order="C"))  # held until the launch
                 packed.append(self._pack(gpu, parameter, argument))
-        gpu.launch_source(self.source(types, constants), self.name, blocks, threads, packed)
+        source = self.source(types, constants, is_wide=math.prod(threads) > 256)
+        gpu.launch_source(source, self.name, blocks, threads, packed)
 
     def _check_dtype(self, parameter: _Parameter, found: str, types: dict[str, str]) -> None:
         kind = parameter.type
@@ -156,20 +157,23 @@ class CudaKernel:
             return struct.pack("Q", gpu.address(array))
         if array.ndim != parameter.rank:
             raise TypeError(f"{self.name} needs {parameter.rank} dimensions in {parameter.name}")
-        layout = *array.shape, *gpu.strides(array)
+        strides = [0 if size == 1 else step for size, step in zip(array.shape, gpu.strides(array))]
+        layout = *array.shape, *strides
         return struct.pack(f"Q{len(layout)}q", gpu.address(array), *layout)
 
-    def source(self, types: dict[str, str], constants: dict[str, int]) -> str:
+    def source(self, types: dict[str, str], constants: dict[str, int], is_wide: bool) -> str:
         """The whole program. A letter that only null pointers have stands for float."""
-        key = *types.items(), *constants.items()
+        key = *types.items(), *constants.items(), is_wide
         if key not in self._sources:
+            # Unless the compiler is told, it may take more registers than so many threads have.
+            bounds = "__launch_bounds__(1024) " if is_wide else ""
             letters = sorted({each.type for each in self._parameters if len(each.type) == 1})
             lines = [
                 _prelude(),
                 *[f"using {letter} = {types.get(letter, 'float')};" for letter in letters],
                 *[f"constexpr int64 {name} = {int(value)};" for name, value in constants.items()],
                 self.preamble,
-                f'extern "C" __global__ void {self.name}({self.signature}) {{',
+                f'extern "C" __global__ void {bounds}{self.name}({self.signature}) {{',
                 self.body,
                 "}",
             ]

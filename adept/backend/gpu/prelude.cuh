@@ -48,7 +48,7 @@ template <> struct Widened<float16> { using type = float; };
 template <> struct Widened<bfloat16> { using type = float; };
 template <typename T> using wide = typename Widened<T>::type;
 
-// An array as it lies in memory. Its strides count elements.
+// An array as it lies in memory. Its strides count elements, and a size of 1 broadcasts.
 template <typename T, int N> struct Strided {
   T* data;
   int64 size[N], stride[N];

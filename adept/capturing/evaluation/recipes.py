@@ -7,6 +7,7 @@ listed here are ever made from a file. They are the ops that can take a step in 
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -65,6 +66,10 @@ def _undoing_original(op: Any, shapes: extents.Shapes) -> float:
     return max(extents.resized(op, shapes), extent(op.original, [before]))
 
 
+def _as_its_norm(op: Any, shapes: extents.Shapes) -> float:
+    return extent(op.norm, shapes[1:3]) if shapes[0] == shapes[1] else math.inf
+
+
 def _as_its_pooling(op: Any, shapes: extents.Shapes) -> float:
     return extent(op.pooling, shapes)
 
@@ -90,7 +95,7 @@ _FAMILIES: dict[Extent, dict[str, type[Op]]] = {
         "huber_loss": losses.HuberLoss, "kl_div": losses.KlDiv, "l1loss": losses.L1Loss,
         "mse_loss": losses.MseLoss, "smooth_l1loss": losses.SmoothL1Loss,
         "layer_norm": normalization.LayerNorm,
-        "normalization_backward": normalization.NormalizationBackward,
+        "log_softmax_backward": softmax.LogSoftmaxBackward,
         "rms_norm": normalization.RmsNorm, "amax": ordering.Amax, "amin": ordering.Amin,
         "kthvalue": ordering.Kthvalue, "max": ordering.Max, "max_along": ordering.MaxAlong,
         "median": ordering.Median, "median_along": ordering.MedianAlong, "min": ordering.Min,
@@ -192,6 +197,7 @@ _FAMILIES: dict[Extent, dict[str, type[Op]]] = {
     },
     extents.unindexed: {"unindex": indexing.Unindex},
     _undoing_original: {"resample_backward": resampling.ResampleBackward},
+    _as_its_norm: {"normalization_backward": normalization.NormalizationBackward},
     _as_its_pooling: {"max_pool_with_indices": max_pooling.MaxPoolWithIndices},
 }  # fmt: skip
 CLASSES = {name: kind for family in _FAMILIES.values() for name, kind in family.items()}

@@ -96,7 +96,7 @@ def batch_norm(
         )
     op = ops.BatchNorm(float(eps))
     common_device(op, (input, running_mean, running_var))
-    out, _, _, mean, variance = apply_many(op, input, weight, bias, with_caches=True)
+    out, mean, _, variance = apply_many(op, input, weight, bias, with_caches=True)
     _announce_update(running_mean, running_var)
     if input.numel() and not local.state.buffers_frozen:
         count = input.numel() // channels

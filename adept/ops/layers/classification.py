@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -42,17 +42,19 @@ def _class_formula(
     return filled(f"let({formula}, t={per_class} * {chances}, n={count})", **parts)
 
 
-def _log_softmax(xp: ArrayModule, scores: Array) -> tuple[Array, Array]:
-    """The log-probabilities, and the probabilities."""
-    dim, scores = class_dim(scores.ndim), wide(scores)
-    if isinstance(scores, np.ndarray) and scores.ndim == 2 and scores.shape[1] <= FEW_CLASSES:
+def _caches(xp: ArrayModule, scores: Array) -> tuple[Array, Array, Array]:
+    """Each sample's largest score, the sum of its `exp(scores - largest)`, and those terms.
+
+    The first two stay apart, as a log-sum-exp would round away the differences among large scores.
+    A GPU is short of memory, and the CPU of time, so only the CPU keeps the terms.
+    """
+    dim, scores, on_cpu = class_dim(scores.ndim), wide(scores), isinstance(scores, np.ndarray)
+    if on_cpu and scores.ndim == 2 and scores.shape[1] <= FEW_CLASSES:
         scores = scores.copy(order="F")
-    shifted = scores - scores.max(axis=dim, keepdims=True)
-    probs = xp.exp(shifted)
-    total = probs.sum(axis=dim, keepdims=True)
-    probs /= total
-    shifted -= xp.log(total)
-    return shifted, probs
+    largest = scores.max(axis=dim, keepdims=True)
+    terms = scores - largest
+    total = xp.exp(terms, out=terms).sum(axis=dim, keepdims=True)
+    return largest, total, terms if on_cpu else xp.empty((0,), dtype=terms.dtype)
 
 
 def _flat_positions(xp: ArrayModule, labels: Array, classes: int) -> Array:
@@ -60,19 +62,11 @@ def _flat_positions(xp: ArrayModule, labels: Array, classes: int) -> Array:
     return xp.arange(0, labels.size * classes, classes) + labels
 
 
-def _through_log_softmax(grad: Tensor, scores: Tensor, probs: Tensor) -> Tensor:
-    """The gradient of the scores, given that of their log-probabilities."""
-    dim = class_dim(scores.ndim)
-    if scores._wants_gradient():  # for a second derivative; the cached `probs` has no history
-        probs = scores.softmax(dim)
-    return grad - probs * grad.sum(dim, keepdim=True)
-
-
 class LabelLoss(Op):
     """A loss whose target is one class index per sample."""
 
     promotion = Promotion.SAME_FLOAT
-    unpromoted = ("target",)
+    unpromoted: ClassVar[tuple[str, ...]] = ("target",)
     reduction: str
     ignore_index: int
     label_smoothing: float
@@ -96,27 +90,41 @@ class LabelLoss(Op):
             return total
         return total / (count if shares is None else shares.sum(dtype=total.dtype))
 
-    def loss(self, xp: ArrayModule, log_probs: Array, target: Array, weight: Array) -> Array:
-        dim = class_dim(log_probs.ndim)
-        classes = log_probs.shape[dim]
+    def checked_labels(self, xp: ArrayModule, target: Array, classes: int) -> tuple[Array, Array]:
         labels, counted = self.labels(target)
         try:
             check_indices(xp, labels, classes, wrap=False)
         except IndexError as error:
             raise IndexError(f"targets must be classes from 0 to {classes - 1}: {error}") from None
+        return labels, counted
+
+    def loss(
+        self, xp: ArrayModule, scores: Array, target: Array, weight: Array, *offsets: Array
+    ) -> Array:
+        """The log-probabilities are the scores less the `offsets`: one number a sample."""
+        dim = class_dim(scores.ndim)
+        classes = scores.shape[dim]
+        labels, counted = self.checked_labels(xp, target, classes)
         shares = self.shares(labels, counted, weight)
-        rows = xp.moveaxis(log_probs, dim, -1) if log_probs.ndim > 2 else log_probs
+        rows = xp.moveaxis(scores, dim, -1) if scores.ndim > 2 else scores
         rows = rows.reshape(labels.size, classes)
         gains = rows[xp.arange(labels.size), labels]
+        for offset in offsets:
+            gains -= offset.ravel()
+            rows = rows - offset.reshape(labels.size, 1) if self.label_smoothing else rows
         if shares is not None:
             gains *= shares
         if self.label_smoothing:
             spread = (rows if weight is None else rows * weight).sum(axis=1) / classes
             gains = (1 - self.label_smoothing) * gains + self.label_smoothing * spread
         losses = -gains if counted is None else xp.where(counted, -gains, 0.0)
+        return self.reduced(losses, shares, target.shape if dim else ())
+
+    def reduced(self, losses: Array, shares: Array, shape: Shape) -> Array:
+        """`losses` are flat, and `shape` is that of the samples."""
         if self.reduction == "none":
-            return losses.reshape(target.shape if dim else ())
-        return self.averaged(losses.sum(), labels.size, shares)
+            return losses.reshape(shape)
+        return self.averaged(losses.sum(), losses.size, shares)
 
     def spread(self, grad: Tensor, target: Tensor, weight: Tensor, shape: Shape) -> Tensor:
         """The gradient of the log-probabilities."""
@@ -195,49 +203,66 @@ class CrossEntropy(LabelLoss):
     """`NllLoss` of the log-softmax."""
 
     roles = frozenset({Role.SOFTMAX, Role.TAKES_LOGITS})
-    caches = ("probs",)
+    caches = statistics = ("largest", "total", "terms")
 
     def forward(
         self, xp: ArrayModule, input: Array, target: Array, weight: Array
-    ) -> tuple[Array, Array]:
-        log_probs, probs = _log_softmax(xp, input)
-        return narrow(self.loss(xp, log_probs, target, weight), input), narrow(probs, input)
+    ) -> tuple[Array, ...]:
+        scores = wide(input)
+        largest, total, terms = _caches(xp, scores)
+        loss = self.loss(xp, scores, target, weight, largest, xp.log(total))
+        return narrow(loss, input), largest, total, terms
 
     @derivative("aligned({grad}, {per_sample}) * ((softmax({input}) * {sum_of_t} - {t}) / {n})")
     def grad_input(
-        self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
-    ) -> Tensor:
-        if input._wants_gradient():  # for a second derivative; the cached `probs` has no history
-            probs = input.softmax(class_dim(input.ndim))
-        settings = self.reduction, self.ignore_index, self.label_smoothing
-        return CrossEntropyBackward(*settings).apply(grad, target, weight, probs)
+        self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, largest: Tensor,
+        total: Tensor, terms: Tensor,
+    ) -> Tensor:  # fmt: skip
+        op = CrossEntropyBackward(self.reduction, self.ignore_index, self.label_smoothing)
+        return op.apply(grad, target, weight, input, largest, total, terms)
 
 
 class CrossEntropyBackward(LabelLoss):
-    """`d - probs * sum(d)`, where `d` is the gradient of the log-probabilities."""
+    """`d - softmax(input) * sum(d)`, where `d` is the gradient of the log-probabilities."""
+
+    unpromoted = ("target", "largest", "total", "terms")
 
     def forward(
-        self, xp: ArrayModule, upstream: Array, target: Array, weight: Array, probs: Array
-    ) -> Array:
-        nll = self.transposed(probs.shape)
-        if self.label_smoothing or probs.ndim != 2:
+        self, xp: ArrayModule, upstream: Array, target: Array, weight: Array, input: Array,
+        largest: Array, total: Array, terms: Array,
+    ) -> Array:  # fmt: skip
+        nll = self.transposed(input.shape)
+        if terms.shape != input.shape:
+            terms = xp.exp(input - largest)
+        if self.label_smoothing or input.ndim != 2:
             d = nll.forward(xp, wide(upstream), target, weight)
-            return narrow(d - probs * d.sum(axis=class_dim(d.ndim), keepdims=True), probs)
+            return narrow(d - terms * (d.sum(axis=class_dim(d.ndim), keepdims=True) / total), input)
         labels, _, at_label = nll.pulls(xp, upstream, target, weight)  # all else in `d` is 0
-        rows = xp.ascontiguousarray(probs * -at_label[:, None])
-        rows.reshape(-1)[_flat_positions(xp, labels, probs.shape[1])] += at_label
-        return narrow(rows, probs)
+        rows = xp.ascontiguousarray(terms * (-at_label[:, None] / total))
+        rows.reshape(-1)[_flat_positions(xp, labels, input.shape[1])] += at_label
+        return narrow(rows, input)
 
-    @derivative("nll_loss({grad} - sum({grad} * {probs}, {dim}), {target}, {weight})")
-    def grad_upstream(self, grad: Tensor, target: Tensor, weight: Tensor, probs: Tensor) -> Tensor:
-        centered = grad - (grad * probs).sum(class_dim(probs.ndim), keepdim=True)
+    def _centered(self, grad: Tensor, input: Tensor) -> tuple[Tensor, Tensor]:
+        """`grad` less its expected value, and the probabilities."""
+        dim = class_dim(input.ndim)
+        probs = input.softmax(dim)
+        return grad - (grad * probs).sum(dim, keepdim=True), probs
+
+    @derivative("nll_loss({grad} - sum({grad} * softmax({input}), {dim}), {target}, {weight})")
+    def grad_upstream(self, grad: Tensor, target: Tensor, weight: Tensor, input: Tensor) -> Tensor:
         op = NllLoss(self.reduction, self.ignore_index, self.label_smoothing)
-        return op.apply(centered, target, weight)
+        return op.apply(self._centered(grad, input)[0], target, weight)
 
-    @derivative("{grad} * aligned({upstream}, {per_sample}) * {sum_of_t} / {n}")
-    def grad_probs(self, grad: Tensor, upstream: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    @derivative(
+        "softmax({input}) * ({grad} - sum({grad} * softmax({input}), {dim})) "
+        "* aligned({upstream}, {per_sample}) * {sum_of_t} / {n}"
+    )
+    def grad_input(
+        self, grad: Tensor, upstream: Tensor, target: Tensor, weight: Tensor, input: Tensor
+    ) -> Tensor:
+        centered, probs = self._centered(grad, input)  # the way through the statistics counts too
         d = self.spread(upstream, target, weight, grad.shape)
-        return -grad * d.sum(class_dim(grad.ndim), keepdim=True)
+        return -centered * probs * d.sum(class_dim(grad.ndim), keepdim=True)
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
         formula, scores = Op.formula(self, position, shapes), shapes[3]
@@ -251,7 +276,7 @@ class SoftCrossEntropy(Op):
 
     name = "cross_entropy"
     roles = frozenset({Role.SOFTMAX, Role.TAKES_LOGITS})
-    caches = ("probs",)
+    caches = statistics = ("largest", "total", "terms")
     promotion = Promotion.FLOAT
     reduction: str
     label_smoothing: float
@@ -276,19 +301,27 @@ class SoftCrossEntropy(Op):
 
     def forward(
         self, xp: ArrayModule, input: Array, target: Array, weight: Array
-    ) -> tuple[Array, Array]:
-        log_probs, probs = _log_softmax(xp, input)
+    ) -> tuple[Array, ...]:
+        largest, total, terms = _caches(xp, input)
+        log_probs = input - largest
+        log_probs -= xp.log(total)
         losses = -(log_probs * self.weighted_target(target, weight)).sum(axis=class_dim(input.ndim))
         if self.reduction != "none":
             losses = losses.sum() / self.divisor(input.shape)
-        return narrow(losses, input), narrow(probs, input)
+        return narrow(losses, input), largest, total, terms
 
     @derivative("aligned({grad}, {per_sample}) * ((softmax({input}) * sum(t, {dim}) - t) / {n})")
     def grad_input(
-        self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, probs: Tensor
-    ) -> Tensor:
-        pull = -self._per_sample(grad, input.shape) * self.weighted_target(target, weight)
-        return _through_log_softmax(pull, input, probs)
+        self, grad: Tensor, input: Tensor, target: Tensor, weight: Tensor, largest: Tensor,
+        total: Tensor, terms: Tensor,
+    ) -> Tensor:  # fmt: skip
+        dim = class_dim(input.ndim)
+        pull: Tensor = self._per_sample(grad, input.shape) * self.weighted_target(target, weight)
+        if input._wants_gradient():  # for a second derivative; the caches have no history
+            return input.softmax(dim) * pull.sum(dim, keepdim=True) - pull
+        if terms.shape != input.shape:
+            terms = (input - largest).exp()
+        return terms * (pull.sum(dim, keepdim=True) / total) - pull
 
     @derivative(
         "aligned({grad}, {per_sample}) "

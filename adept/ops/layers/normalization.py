@@ -4,26 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Op, Promotion, derivative, filled
 from adept.ops.dimensions import total, total_of_products
-from adept.ops.half import narrow, wide
+from adept.ops.half import narrow, wide, wide_tensor
 from adept.records.ops import Role
 
 if TYPE_CHECKING:
+    from adept.graph.gradients import Gradient
     from adept.tensors.tensor import Tensor
 
 Results = tuple[Array, ...]
 
 
-def _mean(xp: ArrayModule, x: Array, dims: Shape) -> Array:
-    return total(xp, x, dims) / math.prod([x.shape[dim] for dim in dims])
-
-
-def _mean_of_products(xp: ArrayModule, a: Array, b: Array, dims: Shape) -> Array:
-    return total_of_products(xp, a, b, dims) / math.prod([a.shape[dim] for dim in dims])
+def _count(shape: Shape, dims: Shape) -> int:
+    return math.prod([shape[dim] for dim in dims])
 
 
 def per_channel(values: Tensor, ndim: int) -> Tensor:
@@ -47,10 +44,9 @@ class Normalization(Op):
     roles = frozenset({Role.NORMALISATION})
     promotion = Promotion.SAME_FLOAT
     unpromoted = ("weight", "bias")  # they may be float32 for an input in half precision
-    caches: ClassVar[tuple[str, ...]] = ("normalized", "inv_std")
-    statistics = ("inv_std", "mean", "variance")
-    fuses = True
-    centers: ClassVar[bool] = True  # whether the mean is subtracted
+    caches: ClassVar[tuple[str, ...]] = ("mean", "inv_std")
+    statistics = ("mean", "inv_std", "variance")
+    centers: ClassVar[bool] = True  # if not, `mean` is 0
     eps: float
 
     def dims(self, ndim: int) -> Shape:
@@ -65,66 +61,86 @@ class Normalization(Op):
         """The weight or bias, shaped to broadcast over the input."""
         return per_channel(parameter, ndim)
 
-    def normalize(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Results:
-        """The result, `normalized`, `inv_std`, the mean and the variance."""
+    def other_dims(self, ndim: int) -> Shape:
+        """The dimensions of the input along which the weight and the bias are repeated."""
+        return (0, *range(2, ndim))
+
+    def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Results:
         values = self.grouped(wide(x))
         dims = self.dims(values.ndim)
-        mean = _mean(xp, values, dims) if self.centers else 0.0
-        normalized = values - mean
-        variance = _mean_of_products(xp, normalized, normalized, dims)
+        count = _count(values.shape, dims)
+        if self.centers:
+            mean = total(xp, values, dims) / count
+            values = values - mean
+        variance = total_of_products(xp, values, values, dims) / count
         inv_std = 1 / xp.sqrt(variance + self.eps)
-        normalized *= inv_std
-        out = normalized.reshape(x.shape)
+        if self.centers:
+            values *= inv_std
+        else:
+            values, mean = values * inv_std, xp.zeros_like(variance)
+        out = values.reshape(x.shape)
         if weight is not None:
-            out = out * self.aligned(weight, x.ndim)
-            if bias is not None:
-                out += self.aligned(bias, x.ndim)
-        elif bias is not None:
-            out = out + self.aligned(bias, x.ndim)
-        return narrow(out, x), narrow(normalized, x), inv_std, mean, variance
+            out *= self.aligned(weight, x.ndim)
+        if bias is not None:
+            out += self.aligned(bias, x.ndim)
+        return (narrow(out, x), mean, inv_std, variance)[: 1 + len(self.caches)]
 
-    def with_history(self, x: Tensor, normalized: Tensor, inv_std: Tensor) -> tuple[Tensor, Tensor]:
-        """The caches. They have no history, so for a second derivative they are worked out anew."""
+    def average(self, tensor: Tensor) -> Tensor:
+        """Of a grouped tensor, over the elements that share their statistics."""
+        return tensor.mean(self.dims(tensor.ndim), keepdim=True)
+
+    def normalized(self, x: Tensor, mean: Tensor, inv_std: Tensor) -> tuple[Tensor, Tensor]:
+        """Grouped, with `inv_std`. Caches have no history, so a second derivative needs others."""
+        values = self.grouped(wide_tensor(x))
         if not x._wants_gradient():
-            return normalized, inv_std
-        x = self.grouped(x)
-        dims = self.dims(x.ndim)
-        centered = x - x.mean(dims, keepdim=True) if self.centers else x
-        inv_std = 1 / (centered.square().mean(dims, keepdim=True) + self.eps).sqrt()
+            return (values - mean) * inv_std, inv_std
+        centered = values - self.average(values) if self.centers else values
+        inv_std = 1 / (self.average(centered.square()) + self.eps).sqrt()
         return centered * inv_std, inv_std
 
     def summed(self, gradient: Tensor) -> Tensor:
         """The transpose of `aligned`."""
-        return channel_sums(gradient)
+        dims = self.other_dims(gradient.ndim)
+        return gradient.sum(dims) if dims else gradient
 
     @derivative(
         "let((g - {mean_of_g} - x̂ * mean(g * x̂)) / σ, g={grad} * {weight}, x̂=({centered}) / σ, "
         "σ=sqrt(mean(({centered})**2) + {eps}), mean={mean})"
     )
     def grad_x(
-        self, grad: Tensor, x: Tensor, weight: Tensor | None, normalized: Tensor, inv_std: Tensor
+        self, grad: Tensor, x: Tensor, weight: Tensor | None, mean: Tensor, inv_std: Tensor
     ) -> Tensor:
-        normalized, inv_std = self.with_history(x, normalized, inv_std)
-        if weight is not None:
-            grad = grad * self.aligned(weight, x.ndim)
-        op = NormalizationBackward(self.dims(normalized.ndim), self.centers)
-        return _shaped(op.apply(self.grouped(grad), normalized, inv_std), x.shape)
+        return NormalizationBackward(self, False).results(grad, x, weight, mean, inv_std)[0]
 
     @derivative("sum({grad} * normalized({x}), {other_axes})")
-    def grad_weight(self, grad: Tensor, x: Tensor, normalized: Tensor, inv_std: Tensor) -> Tensor:
-        return self.summed(grad * _shaped(self.with_history(x, normalized, inv_std)[0], x.shape))
+    def grad_weight(self, grad: Tensor, x: Tensor, mean: Tensor, inv_std: Tensor) -> Tensor:
+        return self.summed(grad * _shaped(self.normalized(x, mean, inv_std)[0], x.shape))
 
     @derivative("sum({grad}, {other_axes})")
     def grad_bias(self, grad: Tensor) -> Tensor:
-        return self.summed(grad)
+        return self.summed(wide_tensor(grad))
+
+    def backward(
+        self, grads: Sequence[Tensor | None], saved: Sequence[Any], needs: Sequence[bool]
+    ) -> Sequence[Gradient | None]:
+        """The op behind `grad_x` gives the other two on its way, though without their history."""
+        grad, (x, weight, _, _, mean, inv_std) = grads[0], saved[:6]
+        if not needs[0] or grad is None or grad._wants_gradient() or x._wants_gradient():
+            return super().backward(grads, saved, needs)
+        op = NormalizationBackward(self, needs[1] or needs[2])
+        return op.results(grad, x, weight, mean, inv_std)
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
+        return self.written_out(super().formula(position, shapes), len(shapes[0]))
+
+    def written_out(self, formula: str, ndim: int) -> str:
+        """`formula`, with the parts filled in that differ among the norms."""
         formula = filled(
-            super().formula(position, shapes),
+            formula,
             mean_of_g="mean(g)" if self.centers else 0,
             centered="{x} - mean({x})" if self.centers else "{x}",
         )
-        return self.with_axes(formula, len(shapes[0]))
+        return self.with_axes(formula, ndim)
 
     def with_axes(self, formula: str, ndim: int) -> str:
         formula = filled(formula, mean=f"mean_over({self.dims(ndim)})")
@@ -136,54 +152,86 @@ def _shaped(tensor: Tensor, shape: Shape) -> Tensor:
 
 
 class NormalizationBackward(Op):
-    """`scale * (g - mean(g) - normalized * mean(g * normalized))`, in few passes over memory.
+    """`inv_std * (h - mean(h) - normalized * mean(h * normalized))`, where `h` is `g * weight`.
 
-    Normalizing undoes any shift or stretch of its input, so those parts of `g` are taken out.
+    Normalizing undoes any shift or stretch of its input, so those parts of `h` are taken out.
     """
 
     promotion = Promotion.NONE
-    fuses = True
-    dims: Shape
-    centers: bool
+    outputs = ("out", "weight_sums", "bias_sums")  # of `g * normalized`, and of `g`
+    statistics = outputs[1:]
+    constant_outputs = (1, 2)
+    norm: Normalization
+    with_sums: bool  # if not, they are empty
 
-    def forward(self, xp: ArrayModule, g: Array, normalized: Array, scale: Array) -> Array:
-        values = wide(g)
-        out = normalized * _mean_of_products(xp, values, normalized, self.dims)
-        xp.subtract(values, out, out=out)
-        if self.centers:
-            out -= _mean(xp, values, self.dims)
-        out *= scale
-        return narrow(out, g)
+    def results(self, *operands: Tensor | None) -> Sequence[Tensor]:
+        return cast("Sequence[Tensor]", self.apply(*operands))
 
-    @derivative("{scale} * ({centered_grad} - {normalized} * mean({grad} * {normalized}))")
-    def grad_g(self, grad: Tensor, normalized: Tensor, scale: Tensor) -> Tensor:
-        return self.apply(grad, normalized, scale)
+    def forward(
+        self, xp: ArrayModule, g: Array, x: Array, weight: Array, mean: Array, inv_std: Array
+    ) -> Results:
+        norm, g = self.norm, wide(g)
+        values = norm.grouped(wide(x))
+        centered = xp.subtract(values, mean, out=xp.empty_like(values))
+        dims, others = norm.dims(values.ndim), norm.other_dims(x.ndim)
+        out = xp.multiply(norm.grouped(g), inv_std, out=xp.empty_like(values)).reshape(x.shape)
+        sums = [xp.empty((0,), dtype=out.dtype)] * 2
+        if self.with_sums:
+            products = total_of_products(xp, out, centered.reshape(x.shape), others, keepdim=False)
+            sums = [products, g.sum(axis=others)]
+        if weight is not None:
+            out *= norm.aligned(weight, x.ndim)
+        out, count = norm.grouped(out), _count(values.shape, dims)
+        centered *= total_of_products(xp, out, centered, dims) * inv_std * (inv_std / count)
+        if norm.centers:
+            centered += total(xp, out, dims) / count
+        out -= centered
+        return narrow(out.reshape(x.shape), x), *sums
+
+    def _projected(self, grad: Tensor, x: Tensor, mean: Tensor, inv_std: Tensor) -> Tensor:
+        """With no weight the op is symmetric, and so its own transpose."""
+        return NormalizationBackward(self.norm, False).results(grad, x, None, mean, inv_std)[0]
+
+    @derivative("{weight} * p")
+    def grad_g(
+        self, grad: Sequence[Tensor], x: Tensor, weight: Tensor | None, mean: Tensor,
+        inv_std: Tensor,
+    ) -> Tensor:  # fmt: skip
+        projected = self._projected(grad[0], x, mean, inv_std)
+        return projected if weight is None else projected * self.norm.aligned(weight, x.ndim)
 
     @derivative(
-        "-{scale} * ({grad} * mean({g} * {normalized}) + {g} * mean({grad} * {normalized}))"
+        "-(x̂ * mean({grad} * {out}) + {out} * mean({grad} * x̂) + p * mean({g} * {weight} * x̂)) / σ"
     )
-    def grad_normalized(self, grad: Tensor, g: Tensor, normalized: Tensor, scale: Tensor) -> Tensor:
-        first, second = ((each * normalized).mean(self.dims, keepdim=True) for each in (g, grad))
-        return -scale * (grad * first + g * second)
+    def grad_x(
+        self, grad: Sequence[Tensor], g: Tensor, x: Tensor, weight: Tensor | None, mean: Tensor,
+        inv_std: Tensor, out: Tensor,
+    ) -> Tensor:  # fmt: skip
+        norm, projected = self.norm, self._projected(grad[0], x, mean, inv_std)
+        h = g if weight is None else g * norm.aligned(weight, x.ndim)
+        u, h, out, projected = (norm.grouped(wide_tensor(t)) for t in (grad[0], h, out, projected))
+        normalized, inv_std = norm.normalized(x, mean, inv_std)
+        share = normalized * norm.average(u * out) + out * norm.average(u * normalized)
+        return _shaped(-inv_std * (share + projected * norm.average(h * normalized)), x.shape)
 
-    @derivative("{grad} * ({centered_g} - {normalized} * mean({g} * {normalized}))")
-    def grad_scale(self, grad: Tensor, g: Tensor, normalized: Tensor) -> Tensor:
-        return grad * self.apply(g, normalized, 1.0)
+    @derivative("sum({g} * p, {other_axes})")
+    def grad_weight(
+        self, grad: Sequence[Tensor], g: Tensor, x: Tensor, mean: Tensor, inv_std: Tensor
+    ) -> Tensor:
+        return self.norm.summed(g * self._projected(grad[0], x, mean, inv_std))
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
-        formula = filled(
-            super().formula(position, shapes),
-            centered_grad="{grad} - mean({grad})" if self.centers else "{grad}",
-            centered_g="{g} - mean({g})" if self.centers else "{g}",
+        centered = "{grad} - mean({grad})" if self.norm.centers else "{grad}"
+        formula = (
+            f"let({super().formula(position, shapes)}, "
+            f"p=({centered} - x̂ * mean({{grad}} * x̂)) / σ, "
+            "x̂=({centered}) / σ, σ=sqrt(mean(({centered})**2) + {eps}), mean={mean})"
         )
-        return f"let({formula}, mean=mean_over({self.dims}))"
+        return filled(self.norm.written_out(formula, len(shapes[1])), **self.norm.arguments())
 
 
 class LayerNorm(Normalization):
     normalized_shape: Shape
-
-    def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Results:
-        return self.normalize(xp, x, weight, bias)[:3]
 
     def dims(self, ndim: int) -> Shape:
         return tuple(range(ndim - len(self.normalized_shape), ndim))
@@ -191,12 +239,12 @@ class LayerNorm(Normalization):
     def aligned(self, parameter: Any, ndim: int) -> Any:
         return parameter
 
-    def summed(self, gradient: Tensor) -> Tensor:
-        return gradient  # the engine sums over the leading dimensions
+    def other_dims(self, ndim: int) -> Shape:
+        return tuple(range(ndim - len(self.normalized_shape)))
 
     def with_axes(self, formula: str, ndim: int) -> str:
         last = tuple(range(-len(self.normalized_shape), 0))
-        return filled(formula, mean=f"mean_over({last})", other_axes=())
+        return filled(formula, mean=f"mean_over({last})", other_axes=self.other_dims(ndim))
 
 
 class RmsNorm(LayerNorm):
@@ -205,9 +253,6 @@ class RmsNorm(LayerNorm):
 
 class GroupNorm(Normalization):
     num_groups: int
-
-    def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Results:
-        return self.normalize(xp, x, weight, bias)[:3]
 
     def dims(self, ndim: int) -> Shape:
         return (2,)
@@ -223,22 +268,10 @@ class BatchNorm(Normalization):
     """In training, by the statistics of the batch."""
 
     variant = (("training", "True"),)
-    caches = ("normalized", "inv_std", "mean", "variance")  # the last two for the running ones
-
-    def forward(self, xp: ArrayModule, x: Array, weight: Array, bias: Array) -> Results:
-        return self.normalize(xp, x, weight, bias)
+    caches = ("mean", "inv_std", "variance")  # the last for the running statistics
 
     def dims(self, ndim: int) -> Shape:
-        return (0, *range(2, ndim))
-
-    @derivative(Normalization.grad_x.formula)  # type: ignore[attr-defined]
-    def grad_x(
-        self, grad: Tensor, x: Tensor, weight: Tensor | None, normalized: Tensor, inv_std: Tensor
-    ) -> Tensor:
-        normalized, scale = self.with_history(x, normalized, inv_std)
-        if weight is not None:  # it is the same for all that share a mean, so it can wait
-            scale = scale * self.aligned(weight, x.ndim)
-        return NormalizationBackward(self.dims(x.ndim), True).apply(grad, normalized, scale)
+        return self.other_dims(ndim)
 
 
 class FixedBatchNorm(Op):

@@ -32,7 +32,6 @@ def minus_largest(xp: ArrayModule, x: Array, dim: int) -> Array:
 
 
 class AlongDim(Op):
-    fuses = True
     dim: int
 
     def formula(self, position: int, shapes: Sequence[Shape]) -> str:
@@ -84,7 +83,24 @@ class LogSoftmax(AlongDim):
 
     @derivative("{grad} - exp({out}) * sum({grad}, {dim})")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
-        return grad - out.exp() * grad.sum(self.dim, keepdim=True)
+        return LogSoftmaxBackward(self.dim).apply(grad, out)
+
+
+class LogSoftmaxBackward(AlongDim):
+    """`g - exp(log_p) * sum(g)`."""
+
+    def forward(self, xp: ArrayModule, g: Array, log_p: Array) -> Array:
+        wide_g, out = wide(at_least_1d(g)), xp.exp(wide(at_least_1d(log_p)))
+        out *= total(xp, wide_g, (self.dim,))
+        return narrow(xp.subtract(wide_g, out, out=out), log_p).reshape(log_p.shape)
+
+    @derivative("{grad} - sum({grad} * exp({log_p}), {dim})")
+    def grad_g(self, grad: Tensor, log_p: Tensor) -> Tensor:
+        return grad - (grad * log_p.exp()).sum(self.dim, True)
+
+    @derivative("-{grad} * exp({log_p}) * sum({g}, {dim})")
+    def grad_log_p(self, grad: Tensor, g: Tensor, log_p: Tensor) -> Tensor:
+        return -grad * log_p.exp() * g.sum(self.dim, True)
 
 
 class Logsumexp(Reduction):

@@ -64,6 +64,7 @@ for name in ("softmax", "log_softmax", "logsumexp"):
 add("logsumexp", "dims", real(2, 3, 2), (0, -1), True)
 add("logsumexp", "integers", integers(2, 3), 1)
 ROWS.append(Row("softmax-squared", lambda T, x: x.softmax(1) ** 2, real(2, 3)))
+ROWS.append(Row("log_softmax-squared", lambda T, x: x.log_softmax(1) ** 2, real(2, 3)))
 
 for name in ("var", "std", "var_mean", "std_mean"):
     add(name, "biased", real(2, 3), False)

@@ -70,23 +70,38 @@ def _normalization(
 ) -> tuple[Wire, ...]:
     grouped = x.reshape(op.grouped(np.broadcast_to(0, x.shape)).shape)
     dims = op.dims(grouped.ndim)
-    moments = [grouped.mean(dims)] if op.centers else []
-    centered = grouped - moments[0] if op.centers else grouped
-    moments.append((centered * centered).mean(dims))
-    inv_std = 1 / (moments[-1] + op.eps).sqrt()
-    normalized = centered * inv_std
-    trailing = 0 if isinstance(op, normalization.LayerNorm) else x.ndim - 2
-    out = _affine(normalized.reshape(x.shape), weight, bias, trailing)
-    return (out, normalized, inv_std, *moments)[: 1 + len(op.caches)]
+    mean = grouped.mean(dims) if op.centers else None
+    centered = grouped if mean is None else grouped - mean
+    variance = (centered * centered).mean(dims)
+    inv_std = 1 / (variance + op.eps).sqrt()
+    out = _affine((centered * inv_std).reshape(x.shape), weight, bias, _trailing(op, x))
+    mean = variance.full(variance.shape, 0) if mean is None else mean
+    return (out, mean, inv_std, variance)[: 1 + len(op.caches)]
+
+
+def _trailing(op: normalization.Normalization, x: Wire) -> int:
+    """How many dimensions of `x` come after those of the weight."""
+    return 0 if isinstance(op, normalization.LayerNorm) else x.ndim - 2
 
 
 @form.register
 def _normalization_backward(
-    op: normalization.NormalizationBackward, g: Wire, normalized: Wire, scale: Wire
-) -> Wire:
-    normalized = normalized.cast(g.dtype)
-    out = g - normalized * (g * normalized).mean(op.dims)
-    return (out - g.mean(op.dims) if op.centers else out) * scale.cast(g.dtype)
+    op: normalization.NormalizationBackward,
+    g: Wire,
+    x: Wire,
+    weight: Wire | None,
+    mean: Wire,
+    inv_std: Wire,
+) -> tuple[Wire, ...]:
+    norm, inv_std = op.norm, inv_std.cast(g.dtype)
+    shape = norm.grouped(np.broadcast_to(0, x.shape)).shape
+    dims, others = norm.dims(len(shape)), norm.other_dims(x.ndim)
+    normalized = (x.reshape(shape) - mean.cast(g.dtype)) * inv_std
+    h = _affine(g, weight, None, _trailing(norm, x)).reshape(shape)
+    out = h - normalized * (h * normalized).mean(dims)
+    out = (out - h.mean(dims) if norm.centers else out) * inv_std
+    terms = g * normalized.reshape(x.shape), g
+    return out.reshape(x.shape), *[each.sum(others) if others else each for each in terms]
 
 
 @form.register

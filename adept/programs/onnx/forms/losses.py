@@ -47,12 +47,20 @@ def _nll_loss_backward(
     return rows.reshape([*op.shape[:dim], *op.shape[dim + 1 :], classes]).moveaxis(-1, dim)
 
 
+def _caches(input: Wire) -> tuple[Wire, ...]:
+    """Those of both cross-entropies."""
+    dims = [classification.class_dim(input.ndim)]
+    largest = input.reduce("ReduceMax", dims)
+    terms = (input - largest).exp()
+    return largest, terms.sum(dims), terms
+
+
 @form.register
 def _cross_entropy(
     op: classification.CrossEntropy, input: Wire, target: Wire, weight: Wire | None
-) -> tuple[Wire, Wire]:
+) -> tuple[Wire, ...]:
     log_probs = input.op("LogSoftmax", axis=classification.class_dim(input.ndim))
-    return _loss(op, log_probs, target, weight), log_probs.exp()
+    return _loss(op, log_probs, target, weight), *_caches(input)
 
 
 @form.register
@@ -61,16 +69,18 @@ def _cross_entropy_backward(
     upstream: Wire,
     target: Wire,
     weight: Wire | None,
-    probs: Wire,
+    input: Wire,
+    *caches: Wire,
 ) -> Wire:
-    d: Wire = form(op.transposed(probs.shape), upstream, target, weight)
-    return d - probs * d.sum([classification.class_dim(probs.ndim)])
+    dim = classification.class_dim(input.ndim)
+    d: Wire = form(op.transposed(input.shape), upstream, target, weight)
+    return d - input.op("Softmax", axis=dim) * d.sum([dim])
 
 
 @form.register
 def _soft_cross_entropy(
     op: classification.SoftCrossEntropy, input: Wire, target: Wire, weight: Wire | None
-) -> tuple[Wire, Wire]:
+) -> tuple[Wire, ...]:
     dim = classification.class_dim(input.ndim)
     log_probs = input.op("LogSoftmax", axis=dim)
     wanted = op.weighted_target(target, None)
@@ -79,7 +89,7 @@ def _soft_cross_entropy(
     losses = -(log_probs * wanted).sum([dim])
     if op.reduction != "none":
         losses = losses.sum() / op.divisor(input.shape)
-    return losses, log_probs.exp()
+    return losses, *_caches(input)
 
 
 def _reduce(op: losses.Loss, losses: Wire, weight: Wire | None = None) -> Wire:

@@ -143,6 +143,7 @@ register({
         (x if x.is_float else x.cast("int64")).at_least_1d().cumprod(op.dim),
     softmax.Softmax: lambda op, x: x.at_least_1d().op("Softmax", axis=op.dim),
     softmax.SoftmaxBackward: lambda op, g, p: p * (g - (g * p).at_least_1d().sum([op.dim])),
+    softmax.LogSoftmaxBackward: lambda op, g, out: g - out.exp() * g.at_least_1d().sum([op.dim]),
     softmax.LogSoftmax: lambda op, x: x.at_least_1d().op("LogSoftmax", axis=op.dim),
     spread.Var: lambda op, x: _variance(op, x),
     spread.Std: lambda op, x: _variance(op, x).sqrt(),
