@@ -83,6 +83,7 @@ from adept.tensors.creation.ranges import *
 from adept.tensors.creation.sampling import *
 from adept.tensors.creation.triangles import *
 from adept.tensors.dispatch.operands import result_type as result_type
+from adept.tensors.formats import *
 from adept.tensors.grad_fn import GradFn as _GradFn
 from adept.tensors.placement import *
 from adept.tensors.pointwise.arithmetic import *

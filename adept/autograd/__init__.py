@@ -2,7 +2,7 @@
 
 import sys as _sys
 
-from adept.autograd import checks as _checks, forward_ad, function, functional, graph
+from adept.autograd import checks as _checks, forward_ad, function, functional, graph, profiler
 from adept.autograd.checks import GradcheckError, gradcheck, gradgradcheck
 from adept.autograd.function import Function
 from adept.autograd.managers import GradKey, GradManager
@@ -15,7 +15,7 @@ from adept.graph.grad_mode import enable_grad, no_grad, set_grad_enabled
 __all__ = [
     "Function", "GradKey", "GradManager", "GradcheckError", "Variable", "backward",
     "detect_anomaly", "enable_grad", "forward_ad", "function", "functional", "grad", "gradcheck",
-    "gradgradcheck", "graph", "no_grad", "set_detect_anomaly", "set_grad_enabled",
+    "gradgradcheck", "graph", "no_grad", "profiler", "set_detect_anomaly", "set_grad_enabled",
 ]  # fmt: skip
 
 _sys.modules[f"{__name__}.gradcheck"] = _checks  # in PyTorch it is a module too

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from adept.autograd.nesting import leaves
+from adept.autograd.forward_ad import dual_level, make_dual, unpack_dual
+from adept.autograd.nesting import leaves, map_nested
 from adept.autograd.passes import grad
 from adept.backend.base import HostArray
 from adept.backend.dtypes import limits_of
@@ -50,25 +51,39 @@ def gradcheck(
     raise_exception: bool = True,
     nondet_tol: float = 0.0,
     fast_mode: bool = False,
+    check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
+    check_undefined_grad: bool = True,
+    check_batched_grad: bool = False,
 ) -> bool:
     """Whether backward agrees with finite differences for each input that requires grad.
 
     Use float64 inputs. On a mismatch it raises GradcheckError, naming the input and the element,
     or returns False if not `raise_exception`. Two backward passes may differ by `nondet_tol`.
+    `check_forward_ad` checks forward mode too.
     """
     arguments = _arguments(inputs)
     varied = {at: x for at, x in enumerate(_flat(arguments)) if _varies(x)}
     if not varied:
         raise ValueError("gradcheck needs an input that requires grad.")
+    if not (check_forward_ad or check_backward_ad):
+        raise ValueError("gradcheck needs check_forward_ad or check_backward_ad.")
     for at, x in varied.items():
         if x._array.dtype != np.float64:
             warnings.warn(
                 f"Input {at} is {x.dtype.name}, too coarse for finite differences. Use float64.",
                 stacklevel=2,
             )
+
+    def run(x: Tensor | None = None, instead: Tensor | None = None) -> list[Tensor]:
+        return _floats(func(*map_nested(Tensor, lambda t: instead if t is x else t, arguments)))
+
     try:
         with unobserved(), changed_state(grad_enabled=True), full_precision():
-            _compare(lambda: _floats(func(*arguments)), varied, eps, atol, rtol, nondet_tol)
+            if check_backward_ad:
+                _check_backward(run, varied, eps, atol, rtol, nondet_tol)
+            if check_forward_ad:
+                _check_forward(run, varied, eps, atol, rtol)
     except GradcheckError:
         if raise_exception:
             raise
@@ -136,7 +151,7 @@ def _floats(result: Any) -> list[Tensor]:
     return [tensor for tensor in tensors if tensor.dtype.is_floating_point]
 
 
-def _compare(
+def _check_backward(
     run: Callable[[], list[Tensor]],
     varied: dict[int, Tensor],
     eps: float,
@@ -155,25 +170,57 @@ def _compare(
     for column, (position, x) in enumerate(varied.items()):
         numeric = _numeric(run, x, eps, sizes)
         for at in chosen:
-            found, expected = analytic[at][column], numeric[at]
-            wrong = ~np.isclose(found, expected, rtol=rtol, atol=atol)
-            if wrong.any():
-                with np.errstate(invalid="ignore"):
-                    gap = np.where(wrong, np.abs(found - expected), -1)
-                row, col = element_index(int(gap.argmax()), gap.shape)
-                raise GradcheckError(
-                    f"Jacobian mismatch for output {at} with respect to input {position}: for "
-                    f"output element {element_index(row, outputs[at].shape)} and input element "
-                    f"{element_index(col, x.shape)}, backward gives {found[row, col]:.6g} and "
-                    f"finite differences give {expected[row, col]:.6g}. "
-                    f"{int(wrong.sum())} of {wrong.size} entries disagree."
-                )
+            found = analytic[at][column]
+            _compare("backward", found, numeric[at], (at, outputs[at]), (position, x), atol, rtol)
             slack = max(nondet_tol, 16 * limits_of(x._array.dtype).eps)
             if not np.allclose(scaled[at][column], -2 * found, rtol=slack, atol=slack):
                 raise GradcheckError(
                     f"The gradient of output {at} with respect to input {position} is not "
                     "proportional to the incoming gradient, or differs from one pass to the next."
                 )
+
+
+def _check_forward(
+    run: Callable[..., list[Tensor]],
+    varied: dict[int, Tensor],
+    eps: float,
+    atol: float,
+    rtol: float,
+) -> None:
+    outputs = run()
+    for position, x in varied.items():
+        numeric = _numeric(run, x, eps, [out.numel() for out in outputs])
+        found = [np.zeros_like(each) for each in numeric]
+        for column, direction in enumerate(np.eye(x.numel())):
+            with dual_level():
+                for jacobian, out in zip(found, run(x, make_dual(x, shaped_like(direction, x)))):
+                    if (tangent := unpack_dual(out).tangent) is not None:
+                        jacobian[:, column] = on_host(tangent).ravel()
+        for at, out in enumerate(outputs):
+            _compare("forward mode", found[at], numeric[at], (at, out), (position, x), atol, rtol)
+
+
+def _compare(
+    mode: str,
+    found: HostArray,
+    expected: HostArray,
+    output: tuple[int, Tensor],
+    input: tuple[int, Tensor],
+    atol: float,
+    rtol: float,
+) -> None:
+    wrong = ~np.isclose(found, expected, rtol=rtol, atol=atol)
+    if wrong.any():
+        with np.errstate(invalid="ignore"):
+            gap = np.where(wrong, np.abs(found - expected), -1)
+        row, col = element_index(int(gap.argmax()), gap.shape)
+        raise GradcheckError(
+            f"Jacobian mismatch for output {output[0]} with respect to input {input[0]}: for "
+            f"output element {element_index(row, output[1].shape)} and input element "
+            f"{element_index(col, input[1].shape)}, {mode} gives {found[row, col]:.6g} and "
+            f"finite differences give {expected[row, col]:.6g}. "
+            f"{int(wrong.sum())} of {wrong.size} entries disagree."
+        )
 
 
 def _analytic(output: Tensor, inputs: Sequence[Tensor], scale: float) -> list[HostArray]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import re
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast
 
@@ -16,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class Device:
-    """Where a tensor lives: `device("cpu")`, `device("cuda")` or `device("cuda:1")`."""
+    """Where a tensor lives: `device("cpu")`, `device("cuda")` or `device("cuda:1")`.
+
+    Inside `with device:`, it is where new tensors go.
+    """
 
     __slots__ = ("_backend", "index", "type")
     _known: ClassVar[dict[tuple[str, int | None], Device]] = {}
@@ -40,6 +44,13 @@ class Device:
     def __repr__(self) -> str:
         index = "" if self.index is None else f", index={self.index}"
         return f"device(type={self.type!r}{index})"
+
+    def __enter__(self) -> Device:
+        defaults.entered = (*defaults.entered, self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        defaults.entered = defaults.entered[:-1]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Device, (self.type, self.index)
@@ -72,9 +83,19 @@ CPU = Device("cpu")
 CPU._backend = CpuBackend()
 
 
+class _Defaults(threading.local):
+    chosen = CPU
+    entered: tuple[Device, ...] = ()
+
+
+defaults = _Defaults()
+
+
 def resolve_device(spec: DeviceLike | None) -> Device:
     """The usable device that a `device=` argument means."""
-    if spec is None or spec is CPU:
+    if spec is None:
+        spec = defaults.entered[-1] if defaults.entered else defaults.chosen
+    if spec is CPU:
         return CPU
     device = spec if type(spec) is Device else Device(spec)
     if device.type == "cpu":

@@ -3,7 +3,7 @@
 import operator
 import warnings
 
-from adept.backend.devices import CPU, Device, DeviceLike
+from adept.backend.devices import CPU, Device, DeviceLike, defaults, resolve_device
 from adept.backend.gpu import discovery, tf32
 
 _LEVELS = ("highest", "high", "medium")
@@ -47,17 +47,13 @@ def are_deterministic_algorithms_enabled() -> bool:
 
 
 def set_default_device(device: DeviceLike | None) -> None:
-    """Choose where new tensors go. It can only be the CPU."""
-    if device is not None and Device(device) is not CPU:
-        raise NotImplementedError(
-            f"The default device is always the CPU. Pass device={str(device)!r} when you make a "
-            "tensor, or move it with .to(...)."
-        )
+    """Choose where this thread's new tensors go. None means the CPU."""
+    defaults.chosen = CPU if device is None else Device(device)
 
 
 def get_default_device() -> Device:
-    """Where new tensors go: the CPU."""
-    return CPU
+    """Where new tensors go."""
+    return resolve_device(None)
 
 
 def set_num_threads(count: int) -> None:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adept.backend.base import HostArray
+from adept.backend.devices import CPU
 from adept.backend.dtypes import float64
 from adept.graph.state import unobserved
 from adept.tensors.arguments import need_tensors, number
@@ -88,7 +89,9 @@ def trunc_normal_(
     if not (a < b and std > 0):
         raise ValueError(f"trunc_normal_ needs a < b and std > 0, not a={a}, b={b}, std={std}.")
     with unobserved():
-        quantiles = sampling.rand(tensor.shape, dtype=float64, generator=generator).numpy()
+        quantiles = sampling.rand(
+            tensor.shape, dtype=float64, device=CPU, generator=generator
+        ).numpy()
     values = truncnorm.ppf(quantiles, (a - mean) / std, (b - mean) / std, mean, std)
     return _fill(tensor, np.asarray(values))
 
@@ -173,7 +176,9 @@ def orthogonal_(tensor: _T, gain: float = 1, generator: Any = None) -> _T:
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
     with unobserved():
         tall = (max(rows, columns), min(rows, columns))
-        q, r = np.linalg.qr(sampling.randn(tall, dtype=float64, generator=generator).numpy())
+        q, r = np.linalg.qr(
+            sampling.randn(tall, dtype=float64, device=CPU, generator=generator).numpy()
+        )
     q = q * np.sign(np.diagonal(r)) * gain  # without the signs, QR favours some directions
     return _fill(tensor, (q.T if rows < columns else q).reshape(tensor.shape))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from adept.backend.array_files import CheckpointError
-from adept.backend.devices import Device, DeviceLike, resolve_device
+from adept.backend.devices import CPU, Device, DeviceLike, resolve_device
 from adept.tensors.creation.filled import zeros
 
 MapLocation: TypeAlias = DeviceLike | Mapping[Any, DeviceLike] | Callable[[Any, str], Any] | None
@@ -19,7 +19,7 @@ class Locations:
             moves = {_name(old): Device(new) for old, new in map_location.items()}
             self._move = lambda saved_on: moves.get(saved_on, saved_on)
         elif callable(map_location):  # PyTorch's takes a storage, and returns it where it is to be
-            self._move = lambda old: getattr(map_location(zeros(0), old), "device", old)
+            self._move = lambda old: getattr(map_location(zeros(0, device=CPU), old), "device", old)
         else:
             target = None if map_location is None else resolve_device(map_location)
             self._move = lambda saved_on: target or saved_on

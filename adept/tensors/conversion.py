@@ -17,6 +17,7 @@ from adept.ops import conversion as ops
 from adept.tensors.arguments import need_tensors
 from adept.tensors.core import TensorCore
 from adept.tensors.dispatch import apply
+from adept.tensors.formats import MemoryFormat
 from adept.tensors.properties import numbered
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 __all__ = ["clone", "detach", "is_floating_point", "numel"]
 
 
-def clone(input: Tensor) -> Tensor:
+def clone(input: Tensor, *, memory_format: MemoryFormat = None) -> Tensor:
     """A copy that shares no writes with `input`. Gradients flow back through it."""
     return apply(ops.Clone(), input)
 
@@ -55,6 +56,7 @@ def to(
     non_blocking: bool = False,
     copy: bool = False,
     device_id: int | None = None,
+    memory_format: MemoryFormat = None,
 ) -> Tensor:
     """The tensor on a device, in a dtype, or both: `to("cuda")`, `to(float64)`, `to(other)`.
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+from adept.graph.backward import FreedGraphError
 from adept.graph.node import Node
-from adept.graph.values import Identity
+from adept.graph.values import Identity, Value
+from adept.tensors.core import TensorCore
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -53,6 +55,20 @@ class GradFn:
             for receiver, value in zip(self._node.receivers, self._node.call.inputs)
             if hasattr(value, "shape")
         )
+
+    def _saved(self, at: int) -> Tensor:
+        """What the op keeps for backward, by its position among the inputs and outputs."""
+        if self._node.saved is None:
+            raise FreedGraphError(f"Backward has freed what {self.name()} saved.")
+        call = self._node.call
+        if at not in self._node.saved or type([*call.inputs, *call.outputs][at]) is not Value:
+            raise AttributeError(f"{self.name()} did not save that tensor.")
+        return self._node.restore_one(at, TensorCore._plain, with_history=True)
+
+    # Private in PyTorch too, but its lessons on autograd look at them.
+    _saved_self = property(lambda self: self._saved(0))
+    _saved_other = property(lambda self: self._saved(1))
+    _saved_result = property(lambda self: self._saved(len(self._node.call.inputs)))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, GradFn) and other._node is self._node

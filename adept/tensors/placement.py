@@ -11,6 +11,7 @@ from adept.backend.foreign import is_pytorch_tensor
 from adept.backend.gpu import discovery
 from adept.graph.state import local
 from adept.tensors.core import TensorCore, new_leaf
+from adept.tensors.formats import MemoryFormat
 from adept.tensors.memory.exposed import adopt, can_adopt, expose
 from adept.tensors.to_numpy import is_differentiated
 
@@ -23,7 +24,13 @@ __all__ = ["from_dlpack"]
 _HOST, _CUDA, _PINNED_HOST, _CUDA_MANAGED = 1, 2, 3, 13
 
 
-def cuda(self: Tensor, device: DeviceLike | None = None, non_blocking: bool = False) -> Tensor:
+def cuda(
+    self: Tensor,
+    device: DeviceLike | None = None,
+    non_blocking: bool = False,
+    *,
+    memory_format: MemoryFormat = None,
+) -> Tensor:
     """The tensor on a GPU; by default, the current one. Gradients flow back through it."""
     target = Device("cuda" if device is None else device)
     if target is CPU:

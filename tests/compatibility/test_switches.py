@@ -2,6 +2,7 @@
 
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -50,10 +51,35 @@ def test_matmul_precision_is_remembered_and_changes_no_result():
         adept.set_float32_matmul_precision("highest")
 
 
-def test_the_default_device_cannot_be_a_gpu(gpu):
-    with pytest.raises(NotImplementedError, match="device='cuda:0'"):
-        adept.set_default_device(gpu)
-    assert adept.ones(1).device is adept.get_default_device()
+def test_new_tensors_go_to_the_default_device(gpu):
+    adept.set_default_device(gpu)
+    try:
+        model = adept.nn.Sequential(adept.nn.LazyLinear(3), adept.nn.BatchNorm1d(3))
+        x = adept.randn(4, 2)
+        adept.nn.init.orthogonal_(adept.empty(2, 2))
+        loader = adept.utils.data.DataLoader(adept.utils.data.TensorDataset(x), 4, shuffle=True)
+        model(next(iter(loader))[0]).sum().backward()
+        made = [*model.state_dict().values(), adept.tensor([1]), adept.arange(2), adept.eye(2)]
+        assert {str(each.device) for each in made} == {gpu} == {str(adept.get_default_device())}
+        with adept.device("cpu"):
+            assert adept.ones(1).is_cpu
+            with adept.device(gpu):
+                assert adept.ones(1).is_cuda and adept.ones(1, device="cpu").is_cpu
+        assert adept.from_numpy(x.cpu().numpy()).is_cpu and adept.get_rng_state().is_cpu
+        with ThreadPoolExecutor() as pool:
+            assert pool.submit(adept.ones, 1).result().is_cpu
+    finally:
+        adept.set_default_device(None)
+    assert adept.ones(1).is_cpu
+
+
+def test_a_memory_format_is_a_hint_and_is_never_claimed():
+    x = adept.randn(2, 3, 4, 5)
+    last = {"memory_format": adept.channels_last}
+    for y in x.to(**last), x.contiguous(**last), x.clone(**last):
+        assert y.equal(x) and y.is_contiguous() and not y.is_contiguous(**last)
+    assert x.permute(0, 3, 1, 2).is_contiguous(**last)
+    assert adept.zeros_like(x, memory_format=adept.preserve_format).shape == x.shape
 
 
 def test_determinism_is_not_promised_on_a_real_gpu(monkeypatch):

@@ -6,13 +6,13 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from adept.autograd.nesting import map_nested
+from adept.autograd.nesting import leaves, map_nested
 from adept.backend.devices import DeviceLike, resolve_device
 from adept.compat import cuda, distributed
 from adept.nn.modules.module import Module
 from adept.tensors.tensor import Tensor
 
-__all__ = ["DataParallel", "DistributedDataParallel"]
+__all__ = ["DataParallel", "DistributedDataParallel", "scatter"]
 
 
 class DataParallel(Module):
@@ -45,6 +45,17 @@ class DataParallel(Module):
 
 def _moved(item: Any, device: DeviceLike | None) -> Any:
     return map_nested(Tensor, lambda tensor: tensor.to(device), item, dicts=True)
+
+
+def scatter(inputs: Any, target_gpus: Sequence[DeviceLike], dim: int = 0) -> tuple[Any, ...]:
+    """A copy of `inputs` for each device, with a chunk of each tensor. A short batch has fewer."""
+    tensors = leaves(Tensor, inputs, dicts=True)
+    chunks = {each: each.chunk(len(target_gpus), dim) for each in tensors}
+
+    def share(at: int) -> Any:
+        return map_nested(Tensor, lambda x: chunks[x][at].to(target_gpus[at]), inputs, dicts=True)
+
+    return tuple(map(share, range(min(map(len, chunks.values()), default=len(target_gpus)))))
 
 
 class DistributedDataParallel(Module):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
@@ -20,6 +21,7 @@ from adept.nn.modules.tree import ModuleTree
 from adept.nn.parameter import Parameter, is_lazy
 from adept.records.scopes import Scope
 from adept.tensors.creation.filled import zeros
+from adept.tensors.formats import MemoryFormat
 from adept.tensors.memory.journal import remember
 from adept.tensors.memory.writes import store
 from adept.tensors.staleness import note_zeroed
@@ -105,6 +107,16 @@ class Module(ModuleTree):
         """
         return self._add_hook(ModuleHook("after_backward", hook), prepend)
 
+    def register_backward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """The older name of `register_full_backward_hook`. It warns."""
+        warnings.warn(
+            "Use register_full_backward_hook, as this does: grad_input is for the module's "
+            "inputs, where PyTorch's older hook gives those of its last op.",
+            FutureWarning,
+            stacklevel=2,
+        )
+        return self.register_full_backward_hook(hook)
+
     @property
     def _forward_pre_hooks(self) -> Mapping[object, Callable[..., Any]]:
         """Where programs look for pruning's hooks. It cannot be written to."""
@@ -151,6 +163,7 @@ class Module(ModuleTree):
         device: DeviceLike | None = None,
         dtype: DType | None = None,
         non_blocking: bool = False,
+        memory_format: MemoryFormat = None,
     ) -> Self:
         """Move the parameters, their gradients and the buffers; `dtype` converts those of floats.
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adept.backend.devices import CPU
 from adept.backend.dtypes import int64
 from adept.graph.op import ShapeError
 from adept.tensors.arguments import need_tensors
@@ -84,7 +85,7 @@ def pack_padded_sequence(
     data = input[tensor(step, int64, device), tensor(order[rank], int64, device)]
     orders = [] if enforce_sorted else [order, np.argsort(order)]
     return PackedSequence(
-        data, tensor(present.sum(1), int64), *[tensor(each, int64, device) for each in orders]
+        data, tensor(present.sum(1), int64, CPU), *[tensor(each, int64, device) for each in orders]
     )
 
 
@@ -106,7 +107,7 @@ def pad_packed_sequence(
         raise ValueError(f"total_length={total_length} is less than the longest, {len(sizes)}.")
     padded = pad_sequence(sequence.data.split(sizes), True, padding_value)
     padded = _lengthened(padded, total_length or len(sizes), padding_value)
-    lengths = tensor([sum(size > rank for size in sizes) for rank in range(sizes[0])])
+    lengths = tensor([sum(size > rank for size in sizes) for rank in range(sizes[0])], device=CPU)
     if sequence.unsorted_indices is not None:
         padded = padded[:, sequence.unsorted_indices]
         lengths = lengths[sequence.unsorted_indices.cpu()]

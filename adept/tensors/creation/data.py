@@ -73,7 +73,7 @@ def from_numpy(ndarray: HostArray) -> Tensor:
             f"from_numpy takes a NumPy array, not {type_name(ndarray, advise=False)}. "
             "Use adept.tensor(...)."
         )
-    return as_tensor(ndarray)
+    return as_tensor(ndarray, device=CPU)
 
 
 def new_tensor(

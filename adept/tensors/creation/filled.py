@@ -9,6 +9,7 @@ from adept.backend.dtypes import DType, fit_number, scalar_dtype
 from adept.tensors.arguments import Sizes, number
 from adept.tensors.core import Operand
 from adept.tensors.creation.leaves import built, dtype_or, like, shape_of
+from adept.tensors.formats import MemoryFormat
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -61,6 +62,7 @@ def empty(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat = None,
 ) -> Tensor:
     """A tensor to be filled later. It starts as zeros, so that stale memory never shows as NaN."""
     return zeros(*sizes, size=size, dtype=dtype, device=device, requires_grad=requires_grad)
@@ -73,6 +75,7 @@ def full_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat = None,
 ) -> Tensor:
     """A tensor filled with one number, with the shape, dtype and device of `input`."""
     options = like(input, dtype, device, requires_grad)
@@ -98,6 +101,7 @@ def zeros_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat = None,
 ) -> Tensor:
     """A tensor of zeros, with the shape, dtype and device of `input`."""
     options = like(input, dtype, device, requires_grad)
@@ -122,6 +126,7 @@ def ones_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat = None,
 ) -> Tensor:
     """A tensor of ones, with the shape, dtype and device of `input`."""
     options = like(input, dtype, device, requires_grad)
@@ -146,6 +151,7 @@ def empty_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat = None,
 ) -> Tensor:
     """A tensor to be filled later, with the shape, dtype and device of `input`."""
     options = like(input, dtype, device, requires_grad)

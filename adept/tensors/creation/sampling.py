@@ -22,6 +22,7 @@ from adept.tensors.creation.generator import Generator
 from adept.tensors.creation.leaves import dtype_or, like, shape_of
 from adept.tensors.dispatch import apply
 from adept.tensors.dispatch.operands import common_device
+from adept.tensors.formats import MemoryFormat
 from adept.tensors.memory.writes import assign, write
 from adept.tensors.pointwise.forms import into
 
@@ -125,6 +126,7 @@ def rand_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat = None,
 ) -> Tensor:
     """`rand`, with the shape, dtype and device of `input`."""
     options = like(input, dtype, device, requires_grad)
@@ -138,6 +140,7 @@ def randn_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat = None,
 ) -> Tensor:
     """`randn`, with the shape, dtype and device of `input`."""
     options = like(input, dtype, device, requires_grad)

@@ -11,6 +11,7 @@ import numpy as np
 
 from adept.backend.base import Shape
 from adept.graph.op import ShapeError
+from adept.graph.state import unobserved
 from adept.ops.structure import shape as ops
 from adept.tensors import arguments
 from adept.tensors.arguments import (
@@ -25,6 +26,7 @@ from adept.tensors.arguments import (
 )
 from adept.tensors.core import Size
 from adept.tensors.dispatch import apply
+from adept.tensors.formats import MemoryFormat, channels_last, channels_last_3d
 from adept.tensors.memory.layout import layout
 
 if TYPE_CHECKING:
@@ -96,13 +98,17 @@ def view_as(input: Tensor, other: Tensor) -> Tensor:
     return view(input, other._array.shape)
 
 
-def is_contiguous(input: Tensor) -> bool:
+def is_contiguous(input: Tensor, *, memory_format: MemoryFormat = None) -> bool:
     """Whether the elements lie in order with no gaps, which a transpose or a slice may undo."""
+    if memory_format in (channels_last, channels_last_3d):
+        ndim = 4 if memory_format is channels_last else 5
+        with unobserved():
+            return input.ndim == ndim and is_contiguous(input.movedim(1, -1))
     strided = layout(input)
     return strided is None or strided.flags.c_contiguous
 
 
-def contiguous(input: Tensor) -> Tensor:
+def contiguous(input: Tensor, *, memory_format: MemoryFormat = None) -> Tensor:
     """The tensor itself if it is contiguous, else a copy that is."""
     return input if is_contiguous(input) else apply(ops.Contiguous(), input)
 

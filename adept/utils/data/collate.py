@@ -55,7 +55,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
 def default_convert(data: Any) -> Any:
     """One sample, with tensors that share its NumPy arrays' memory. `batch_size=None` uses it."""
     if isinstance(data, np.ndarray | np.generic) and is_real(data.dtype):
-        return as_tensor(data)
+        return as_tensor(data, device=CPU)
     if isinstance(data, Mapping):
         return _like(data, {key: default_convert(value) for key, value in data.items()})
     if isinstance(data, Sequence) and not isinstance(data, str | bytes):

@@ -11,6 +11,7 @@ import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar, cast
 
+from adept.backend.devices import CPU
 from adept.backend.dtypes import float64
 from adept.graph.state import unobserved
 from adept.tensors.creation import sampling
@@ -33,7 +34,7 @@ def check_count(name: str, count: Any, least: int = 1) -> int:
 
 def permutation(n: int, generator: Generator | None) -> list[int]:
     with unobserved():
-        order: list[int] = sampling.randperm(n, generator=generator).tolist()
+        order: list[int] = sampling.randperm(n, generator=generator, device=CPU).tolist()
     return order
 
 
@@ -119,9 +120,9 @@ class RandomSampler(Sampler[int]):
 
         def draw(size: int, generator: Generator | None) -> Tensor:
             if self.replacement:
-                return sampling.randint(0, population, (size,), generator=generator)
+                return sampling.randint(0, population, (size,), generator=generator, device=CPU)
             rounds = [
-                sampling.randperm(population, generator=generator)
+                sampling.randperm(population, generator=generator, device=CPU)
                 for _ in range(0, size, population)
             ]
             return cat(rounds)[:size]
