@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 from adept.graph.node import Call, Node
@@ -24,7 +25,7 @@ class Total(NamedTuple):
 class Totals(list[Total]):
     def table(self, sort_by: str | None = None, row_limit: int = 100) -> str:
         """As text, sorted by "count" or else by time. A `row_limit` of -1 shows all."""
-        rows = sorted(self, key=lambda row: -row[1 if sort_by == "count" else 2])
+        rows = sorted(self, key=itemgetter(1 if sort_by == "count" else 2), reverse=True)
         lines = [f"{key:<32}{total:>14,.0f}{count:>10,}" for key, count, total in rows]
         return "\n".join(
             [

@@ -5,6 +5,7 @@ import inspect
 import re
 
 import adept
+from adept.tensors.absent import Absent
 from adept.utils.data.fetch import WorkerInfo
 from adept.viz.notebook import magics
 
@@ -87,7 +88,8 @@ def members(cls, library="adept"):
 @functools.cache
 def declared(cls):
     """What the class defines or annotates, and what its methods assign to `self` or register."""
-    names = {*vars(cls), *inspect.get_annotations(cls)}
+    names = {name for name, member in vars(cls).items() if not isinstance(member, Absent)}
+    names.update(inspect.get_annotations(cls))
     for member in map(inspect.unwrap, filter(inspect.isfunction, vars(cls).values())):
         if inspect.isfunction(member) and member.__code__.co_filename.endswith(".py"):
             source = inspect.getsource(member)

@@ -28,7 +28,8 @@ def test_every_listed_name_says_so():
 
 @pytest.mark.parametrize("owner", [adept.Tensor, nn.Parameter, adept.ones(1), nn.Parameter()])
 def test_a_tensor_neither_has_nor_lists_them(owner):
-    assert not hasattr(owner, "to_sparse")
+    with pytest.raises(AttributeError, match=r"PyTorch has torch\.Tensor\.to_sparse"):
+        owner.to_sparse  # noqa: B018
     assert "to_sparse" not in dir(owner) and "tolist" in dir(owner)
     assert rlcompleter.Completer({"x": owner}).attr_matches("x.to_s") == []
     with pytest.raises(AttributeError, match=r"has no attribute 'to_sparce'$"):
