@@ -9,11 +9,15 @@ from collections.abc import Mapping
 from adept.records.rerun import MOST_CALLS
 from adept.records.tables import Value
 from adept.viz.draw import labels
-from adept.viz.draw.cards import drawing_for, fold_icon
+from adept.viz.draw.cards import CardDrawing
 from adept.viz.draw.edges import EdgeDrawing
+from adept.viz.draw.marks import fold_icon
+from adept.viz.draw.nodes import NodeDrawing
 from adept.viz.draw.picture import Arrangement, Picture
 from adept.viz.draw.placement import TAG_TIP, Layout, Placement, Stub
-from adept.viz.draw.text import SMALL, fitted, label
+from adept.viz.draw.shapes import CardShape
+from adept.viz.draw.slim import DockDrawing, PillDrawing
+from adept.viz.draw.text import SMALL, fitted, label, pill_width
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.formatting.palette import paint
@@ -23,6 +27,7 @@ from adept.viz.scene.groups import Group
 from adept.viz.scene.scene import Card, Port
 from adept.viz.scene.timeline import Timeline
 
+_UNDER_A_TITLE = 32
 _BAND = 200  # labels look for what they might cover only in the bands of this height around them
 
 
@@ -39,10 +44,11 @@ class Drawing:
         worst_last = sorted(alerts.items(), key=lambda alert: alert[1] == "bad")
         alerted = {scene.card_of[v]: colour for v, colour in worst_last if v in scene.card_of}
         cards = [
-            drawing_for(timeline, each, alerted.get(each.card) or alerts.get(each.card.value))
+            _drawing_for(timeline, each, alerted.get(each.card) or alerts.get(each.card.value))
             for shape in placement.shapes.values()
             for each in (shape, *shape.docked)
         ]
+        self._deltas = {x.card: x.delta for x in cards if isinstance(x, CardDrawing) and x.delta}
         self._edges = [EdgeDrawing(timeline, e, placement.notes.get(e)) for e in scene.edges]
         self._refs = [ref for card in cards for ref in card.refs()]
         self._refs += [ref for edge in self._edges for ref in edge.refs()]
@@ -75,7 +81,7 @@ class Drawing:
         if size not in self._arranged:
             layout = self._placement.layout(width)
             under = join(
-                (self._frame(*each) for each in layout.frames),
+                (self._frame(*each, layout) for each in layout.frames),
                 (edge.draw_line(self.picture, layout) for edge in self._edges),
                 (self._tag(part, layout.boxes[part]) for part in self._placement.tags),
             )
@@ -145,18 +151,23 @@ class Drawing:
             data_reveal=None if isinstance(end, Card) else model.value_ids[leads_to],
         )
 
-    def _frame(self, group: Group, box: Box) -> Markup:
+    def _frame(self, group: Group, box: Box, layout: Layout) -> Markup:
         """The outline of an open group, in one row."""
         x, y, width, height = box
         detail = f" · {group.detail}" if group.detail not in group.label else ""
         name = labels.within(group.label, self._scene.outline.ancestors(group)) + detail
+        end = x + width
+        for card, text in self._deltas.items():  # the mark of a card just under the title
+            own = layout.boxes[card]
+            if x <= own.x < x + width and y < own.y < y + _UNDER_A_TITLE:
+                end = min(end, own.x + own.width - pill_width(text))
         size = {"x": x, "y": y, "width": width, "height": height, "rx": 11}
         return tag(
             "g",
             tag("rect", **size, fill=paint("muted"), fill_opacity=0.05, stroke=paint("line")),
             fold_icon(x + 8, y + 4.5, plus=False, data_collapse=group.number),
             label(
-                fitted(name, width - 30, SMALL, bold=True),
+                fitted(name, end - x - 30, SMALL, bold=True),
                 x + 24,
                 y + 14,
                 SMALL,
@@ -166,3 +177,8 @@ class Drawing:
             class_="adept-group",
             data_name=group.name,
         )
+
+
+def _drawing_for(timeline: Timeline, shape: CardShape, alert: str | None) -> NodeDrawing:
+    kind = DockDrawing if shape.card.host else PillDrawing if shape.card.is_pill else CardDrawing
+    return kind(timeline, shape, alert)

@@ -8,7 +8,7 @@ import graphviz
 
 from adept.viz.canvas import Canvas
 from adept.viz.draw import labels
-from adept.viz.draw.cards import difference_of
+from adept.viz.draw.nodes import difference_of
 from adept.viz.draw.readings import gradient_reading, value_reading
 from adept.viz.formatting import wording
 from adept.viz.formatting.markup import printable
