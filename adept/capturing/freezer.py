@@ -321,6 +321,7 @@ def _describe(op: Op, inputs: Sequence[Any] | None) -> OpInfo:
         {name: x if type(x) in (int, float) else str(x) for name, x in arguments.items()},
         tuple(formulas),
         op.backward_source(),
+        dict(op.defaults),
     )
 
 

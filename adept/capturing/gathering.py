@@ -39,9 +39,10 @@ def gather_facts(
     inner = list(itertools.islice(_inner_passes(logs, end), _MOST_INNER_PASSES))
     starts = [*given, *(each.value for each in escapes), *(r for p in inner for r in p.roots)]
     history = _history(logs, starts, horizon, freezer.calls)
-    makers = {}
+    makers, escaped = {}, {each.value for each in escapes}
     for call, held in history:
-        beyond = [x for x in call.outputs if x not in freezer.values and not x.requires_grad]
+        beyond = [x for x in call.outputs if x not in freezer.values]
+        beyond = [x for x in beyond if x in escaped or not x.requires_grad]
         freezer.names.earlier.update(dict.fromkeys(beyond, call))
         frozen = freezer.call(call, held)
         makers.update(dict.fromkeys(frozen.outputs, frozen))

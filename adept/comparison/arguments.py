@@ -44,10 +44,14 @@ def differing(ours: Call, theirs: Call) -> dict[str, tuple[Any, Any]]:
     """Of those that both name, unless one call simply has more."""
     x, y = arguments_of(ours), arguments_of(theirs)
     if ours.op.arguments.keys() < theirs.op.arguments.keys():
-        x = dict.fromkeys(theirs.op.arguments, "not set") | x
+        x = _defaults(theirs) | x
     elif theirs.op.arguments.keys() < ours.op.arguments.keys():
-        y = dict.fromkeys(ours.op.arguments, "not set") | y
+        y = _defaults(ours) | y
     return {name: (x[name], y[name]) for name in y if name in x and not _is_same(x[name], y[name])}
+
+
+def _defaults(call: Call) -> dict[str, str]:
+    return {name: call.op.defaults.get(name, "left out") for name in call.op.arguments}
 
 
 def differing_numbers(ours: Call | None, theirs: Call) -> bool:

@@ -26,7 +26,7 @@ from adept.comparison.wording import (
     sentence,
     source,
 )
-from adept.diagnosis.wording import listed
+from adept.diagnosis.wording import in_turn, listed
 from adept.records.data import summary_of
 from adept.records.findings import Evidence, Report, report
 from adept.records.ops import Role
@@ -66,7 +66,8 @@ class Explanation:
         step = self._record.flow.step_of.get(call) if call else None
         advice = _RESEED * (cause.cause == "random")
         advice = _RELOAD if advice and target.is_member else advice
-        detail = " ".join(filter(None, [sentence(cause.text), numbers, advice]))
+        told = sentence(cause.text) + in_turn(call, self._record.calls) * (cause.kind != "input")
+        detail = " ".join(filter(None, [told, numbers, advice]))
         return report(
             cause.kind,
             Evidence(cause.title, detail, step, marked, True),

@@ -13,6 +13,7 @@ from adept.diagnosis.examples import REMEDIES
 from adept.diagnosis.magnitudes import blown_up_remedy
 from adept.diagnosis.origins import ForwardValues, is_non_finite
 from adept.diagnosis.wording import counted, located, number
+from adept.records.facts import LOSS_SCALE
 from adept.records.findings import Report
 from adept.records.measure import Placed, norms
 from adept.records.ops import Role
@@ -22,7 +23,6 @@ _SMALLEST = 2.0**-24  # all of float16's tiny numbers are multiples of it
 _ROOMY_NORM = 2.0**12
 _LEAST_LOST, _LEAST_LOST_IF_SCALED, _AMPLE_SCALE = 0.3, 0.9, 1024
 _MOST_RERUNS = 32
-_NEAR_THE_LOSS = 8  # steps
 
 
 def _has_float16(case: Case) -> bool:
@@ -36,14 +36,11 @@ def _is_half(call: Call, value: Value) -> bool:
 
 
 def _scaling(case: Case) -> tuple[Call, float] | None:
-    """Where the loss is multiplied by a lone float32 tensor, as a GradScaler does, and by what."""
-    for step in case.steps[:_NEAR_THE_LOSS]:
+    """Where a GradScaler multiplies the loss, and by what."""
+    for step in case.steps:
         for x in step.call.tensors() if step.call.op.name == "mul" else ():
-            is_given = not (x.shape or x.requires_grad or x.is_member) and x.dtype.name == "float32"
-            is_of_a_loss = size(step.call.outputs[0]) == 1 or step is case.steps[0]
-            scale = seen.item if is_given and is_of_a_loss and (seen := case.summary(x)) else 0
-            if scale >= _AMPLE_SCALE or (scale > 1 and math.log2(scale).is_integer()):
-                return step.call, scale
+            if not x.shape and _name(case, x) == LOSS_SCALE and (seen := case.summary(x)):
+                return step.call, seen.item
     return None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 from adept.diagnosis.case import Case
@@ -24,17 +25,20 @@ from adept.diagnosis.stale import find_stale
 from adept.diagnosis.transfers import find_round_trips
 from adept.diagnosis.units import find_stuck_units, find_zero_layers
 from adept.diagnosis.unregistered import find_unregistered
+from adept.diagnosis.wording import in_turn
 from adept.diagnosis.zeros import find_zero_gradients
 from adept.records.findings import Report, Suspicion
 from adept.records.passes import Pass
 from adept.records.sources import Source
+
+_OF_ONE_TURN = ("non_finite_value", "non_finite_grad", "hidden_overflow", "half_underflow")
 
 
 def findings_of(record: Pass) -> Sequence[Report]:
     """Most serious first. They are made once, and then stay with the pass."""
     if record.findings is None:
         found = [] if record.facts is None else _examine(Case(record))
-        record.findings = [each for each in found if isinstance(each, Report)]
+        record.findings = [_with_turn(record, each) for each in found if isinstance(each, Report)]
         record.suspicions = [each for each in found if isinstance(each, Suspicion)]
         record.facts = None  # they hold arrays from before the pass
     return record.findings
@@ -44,6 +48,16 @@ def suspicions_of(record: Pass) -> Sequence[Suspicion]:
     """What would be a finding if further passes bore it out."""
     findings_of(record)
     return record.suspicions
+
+
+def _with_turn(record: Pass, found: Report) -> Report:
+    """Numbers go wrong in one turn of a loop, while a slip in the code is in all of them."""
+    finding, evidence = found
+    if finding.kind not in _OF_ONE_TURN or not evidence.step:
+        return found
+    turn = in_turn(record.flow.steps[evidence.step - 1].call, record.calls)
+    finding = dataclasses.replace(finding, message=finding.message + turn)
+    return Report(finding, evidence._replace(detail=evidence.detail + turn))
 
 
 def _examine(case: Case) -> list[Report | Suspicion]:

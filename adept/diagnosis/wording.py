@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
+from adept.records.loops import Turn
 from adept.records.sources import Source
 from adept.records.tables import Call
 
@@ -41,3 +43,28 @@ def doer(call: Call) -> str:
 
 def located(source: Source | None) -> str:
     return "" if source is None else f" at {source}"
+
+
+def in_turn(call: Call | None, calls: Sequence[Call]) -> str:
+    """A sentence on which turn a call is in, of the loops that go round again in `calls`."""
+    if call is None or call.turn is None:
+        return ""
+    every = {turn for own in {each.turn for each in calls} for turn in _outwards(own)}
+    counts = Counter(loop for loop, _ in every)
+    places = [
+        f"{'about ' * loop.is_guess}the {_ordinal(number)} turn of "
+        + (f'"{loop.header}"' if loop.header else "a loop")
+        for loop, number in _outwards(call.turn)
+        if counts[loop] > 1
+    ]
+    return f" That is in {', in '.join(places)}." if places else ""
+
+
+def _outwards(turn: Turn | None) -> Iterator[Turn]:
+    while turn is not None:
+        yield turn
+        turn = turn[0].within
+
+
+def _ordinal(n: int) -> str:
+    return f"{n}{'th' if 11 <= n % 100 <= 13 else {1: 'st', 2: 'nd', 3: 'rd'}.get(n % 10, 'th')}"

@@ -88,6 +88,7 @@ class Op:
     name: ClassVar[str]  # by default the class name in snake case
     roles: ClassVar[frozenset[Role]] = frozenset()  # what the viewer and the diagnoses go by
     variant: ClassVar[tuple[tuple[str, str], ...]] = ()  # the arguments that chose this class
+    defaults: ClassVar[tuple[tuple[str, str], ...]] = ()  # theirs, where the usual class has none
     inputs: ClassVar[tuple[str, ...]] = ()  # read from `forward`
     outputs: ClassVar[tuple[str, ...]] = ("out",)  # with several, `grad` is a list
     caches: ClassVar[tuple[str, ...]] = ()  # further results, only for the derivative's use

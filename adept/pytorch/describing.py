@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.fx.operator_schemas import get_signature_for_torch_op
 
 from adept.backend.dtypes import from_numpy_dtype
 from adept.graph.op import Op
@@ -23,6 +24,7 @@ from adept.records.ops import Role
 
 _MOST_OPS = 4096
 _LONGEST_SETTING = 60
+_PLAIN = int, float, str, type(None)
 _ops: dict[object, TorchOp] = {}
 
 
@@ -100,7 +102,9 @@ def _unmatched(
     function: Any, entry: table.Entry, signature: Signature, run: Any, results: Sequence[Any]
 ) -> TorchOp:
     is_custom = isinstance(function, type)
-    names, settings = _name_arguments(function.forward if is_custom else function, signature)
+    names, settings, defaults = _name_arguments(
+        function.forward if is_custom else function, signature
+    )
     name, roles = entry.word, table.ROLES.get(entry.word, frozenset())
     if any(marker is Part for marker, _ in signature[0]):
         name = entry.name.removeprefix("__").replace("__", "_")
@@ -114,7 +118,7 @@ def _unmatched(
     has_floats = not results or any(x.is_floating_point() or x.is_complex() for x in results)
     op = TorchOp(name, names, len(results), run, roles=roles)
     vars(op).update(differentiable=has_floats and not is_cut)
-    op.settings = settings
+    op.settings, vars(op)["defaults"] = settings, tuple(defaults.items())
     if is_custom:
         op.name_after(function)
     if name == "dropout" and isinstance(rate := settings.get("p"), float) and rate < 1:
@@ -130,8 +134,10 @@ def _op_names() -> set[str]:
     return {kind.name for kind in kinds[1:]}
 
 
-def _name_arguments(function: Any, signature: Signature) -> tuple[list[str], dict[str, Any]]:
-    """A name for each tensor, and the other arguments as far as they are not the defaults."""
+def _name_arguments(
+    function: Any, signature: Signature
+) -> tuple[list[str], dict[str, Any], dict[str, str]]:
+    """A name for each tensor, the other arguments that are not the defaults, and the defaults."""
     args, kwargs = arguments_from(signature, lambda at, *_: Given(at))
     parameters: list[inspect.Parameter] = []
     with contextlib.suppress(TypeError, ValueError):  # a built-in function does not say
@@ -149,7 +155,23 @@ def _name_arguments(function: Any, signature: Signature) -> tuple[list[str], dic
         is_short = "Given(" not in (text := repr(given)) and len(text) <= _LONGEST_SETTING
         if is_short and (name == "p" or given is not defaults.get(name)):
             settings[name] = given
-    return names, dict(reversed(settings.items()))
+    if not parameters and settings:
+        defaults = _built_in_defaults(function, len(args), kwargs)
+    known = {name for name in settings if isinstance(defaults.get(name, ...), _PLAIN)}
+    return names, dict(reversed(settings.items())), {name: str(defaults[name]) for name in known}
+
+
+def _built_in_defaults(function: Any, count: int, kwargs: Any) -> dict[str, Any]:
+    """Also by position, as "arg1". Only those on which its overloads agree."""
+    found: dict[str, Any] = {}
+    for overload in get_signature_for_torch_op(function) or ():
+        if kwargs.keys() <= overload.parameters.keys() and count <= len(overload.parameters):
+            for at, each in enumerate(overload.parameters.values()):
+                for name in (each.name, f"arg{at}"):
+                    found[name] = (
+                        each.default if found.get(name, each.default) == each.default else ...
+                    )
+    return found
 
 
 def _runner(

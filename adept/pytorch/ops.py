@@ -61,7 +61,7 @@ class TorchOp(Op):
         # Other ops have these on their classes.
         vars(self).update(name=name, inputs=tuple(inputs), differentiable=True)
         if like is not None:
-            shared = "outputs", "roles", "variant", "elementwise", "differentiable"
+            shared = "outputs", "roles", "variant", "defaults", "elementwise", "differentiable"
             vars(self).update({trait: getattr(like, trait) for trait in shared})
         vars(self).update(traits)
 

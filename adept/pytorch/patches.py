@@ -41,7 +41,7 @@ from adept.pytorch.session import (
 )
 from adept.pytorch.signatures import tensors_in
 from adept.pytorch.table import entry_for
-from adept.pytorch.twins import find_twin, known_place, name_members
+from adept.pytorch.twins import find_twin, known_place, name_members, name_scale
 from adept.records.scopes import Scope
 from adept.records.tables import describe_error
 
@@ -76,6 +76,7 @@ def install() -> None:
             _patch(*private.RUN_BACKWARD, _backward)
             _patch(*private.FUNCTION_APPLY, classmethod(_apply))
             _patch(torch.nn.Parameter, "__init__", _note_parameter)
+            _patch(torch.amp.GradScaler, "scale", _naming(torch.amp.GradScaler.scale))
             _undo.append(register_optimizer_step_pre_hook(_before_update).remove)
             _undo.append(register_optimizer_step_post_hook(_after_update).remove)
 
@@ -163,6 +164,17 @@ def _note_parameter(parameter: Any, *args: Any, **kwargs: Any) -> None:
         if args and session.can_see and not session.in_backward:
             where = site, None, 0
             session.guard(note_new_leaf, parameter, args[0], "Parameter", where, session.logs)
+
+
+def _naming(scale: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(scale)
+    def named(scaler: Any, outputs: Any) -> Any:
+        scaled = scale(scaler, outputs)
+        if not is_dynamo_compiling():
+            name_scale(scaler)
+        return scaled
+
+    return named
 
 
 def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:

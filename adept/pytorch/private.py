@@ -60,6 +60,7 @@ for _path in ("nn.Module._call_impl", "Tensor._version", "utils._device.CURRENT_
 version_of = operator.attrgetter("_version")
 base_of = operator.attrgetter("_base")  # None unless it is a view
 hooks_of = operator.attrgetter("_backward_hooks")
+scale_of = operator.attrgetter("_scale")  # a GradScaler's tensor, once it has scaled something
 node_number = operator.methodcaller("_sequence_nr")
 function_of = operator.attrgetter("_forward_cls")
 

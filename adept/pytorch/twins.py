@@ -13,8 +13,10 @@ from adept.backend.devices import CPU
 from adept.graph.sites import Site
 from adept.graph.values import Held, Identity, Value, births
 from adept.nn.modules.tree import ModulePlace, is_held_at, move_into
+from adept.pytorch import private
 from adept.pytorch.arrays import kind_of
 from adept.pytorch.devices import device_of
+from adept.records.facts import LOSS_SCALE
 from adept.records.scopes import Place
 
 
@@ -57,6 +59,12 @@ def _bury(reference: Any, twins: dict[int, Twin] = _twins) -> None:
 
 def twin_of(tensor: Any) -> Twin:
     return _twins.get(id(tensor)) or Twin(tensor)
+
+
+def name_scale(scaler: Any) -> None:
+    """So that the diagnoses know a GradScaler's factor from any other."""
+    if scaler.is_enabled() and (scale := private.scale_of(scaler)) is not None:
+        twin_of(scale).name = LOSS_SCALE
 
 
 def live_tensors() -> list[Any]:

@@ -41,6 +41,7 @@ class OpInfo:
     # it is the local derivative, and for any other the whole share, in terms of `{grad}`.
     formulas: tuple[str, ...] = ()
     code: str = ""  # the source of a custom backward
+    defaults: Mapping[str, str] = field(default_factory=dict)  # of arguments that others leave out
 
     def is_a(self, *roles: Role) -> bool:
         return not self.roles.isdisjoint(roles)

@@ -70,6 +70,22 @@ def test_healthy_training_has_no_finding(T, options):
     assert findings(T, **options) == []
 
 
+@pytest.mark.parametrize("weight", [2.0**20, 3e6])
+def test_a_weight_on_the_loss_is_no_scaler(T, weight):
+    assert findings(T, T.tensor(weight))[0].cause == "half_overflow"
+
+
+def test_a_scaler_is_known_at_any_scale_and_on_several_losses(T):
+    assert findings(T, 1e6, scale=3.0) == []
+    layer = fixed(T, T.nn.Linear(4, 1))
+    with recording(T), T.autocast("cpu", T.float16):
+        losses = [layer(waves(T, n, 4)).float().sum() for n in (2, 3)]
+        loss = sum(T.amp.GradScaler("cpu", 2.0**20).scale(losses))
+        for _ in range(9):
+            loss = loss + 1
+    assert adept.diagnose(loss) == []
+
+
 def test_a_scaler_hides_no_real_fault(T):
     finding = only(findings(T, scale=16.0, then=lambda h: (h * (h > 0)).sqrt()))
     assert (finding.kind, finding.op, finding.cause) == ("non_finite_grad", "sqrt", None)

@@ -84,3 +84,17 @@ def test_the_magic_shows_the_first_against_the_second(shell):
     assert "No op loses" in magic(shell, "%graph new --against adept.float64").svg()
     with pytest.raises(UsageError, match="needs a pass"):
         magic(shell, "%backward --against old")
+
+
+def test_a_frame_s_title_ends_before_the_mark_of_its_card(difference):
+    svg = ET.fromstring(adept.viz.graph(difference, depth=3).svg())
+    titles = {
+        each.get("data-name"): "".join(each.itertext())
+        for each in svg.iterfind(".//*[@class='adept-group']")
+    }
+    assert titles["blocks.0.ln1"] == "ln1 · LayerNorm"
+    assert titles["blocks.2.ln2"] == "ln2"
+
+
+def test_a_banner_gives_the_default_of_an_argument_that_was_left_out(difference):
+    assert "approximate is none in a and tanh in b" in difference.origin.message

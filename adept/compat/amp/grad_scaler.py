@@ -16,6 +16,7 @@ from adept.backend.foreign import is_pytorch_tensor, type_name
 from adept.compat.amp.autocast_mode import lacks_gpu
 from adept.graph.state import local
 from adept.ops.half import narrow, wide
+from adept.records.facts import LOSS_SCALE
 from adept.records.measure import download_together
 from adept.tensors.creation.filled import full
 from adept.tensors.memory.writes import store
@@ -88,7 +89,7 @@ class GradScaler:
             for loop in local.state.loops:
                 loop.on_scale(outputs)
             loss_scale = full((), self._scale, dtype=float32, device=outputs.device)
-            loss_scale.name = "loss scale"
+            loss_scale.name = LOSS_SCALE
             return cast(Outputs, outputs * loss_scale)
         if (
             not isinstance(outputs, Iterable)

@@ -167,8 +167,9 @@ def _check_escapes(case: Case) -> Report | None:
         if source and (source.file, source.line) in lines and _is_trained(case, value):
             evidence = Evidence(
                 _NO_GRADIENT,
-                f"{case.name(value)} becomes a Python number{located(source)}, so it changes the "
-                "loss's value and teaches nothing. Keep it a tensor; stack joins several.",
+                f"{case.name(value)} is turned into a plain Python number{located(source)}. "
+                "That adds to the loss's value, but no gradient flows back through it. Add the "
+                "tensor itself, with no .item() or float(); for a list of them, use stack.",
                 values=[value],
             )
             return report("constant_term", evidence, source=source, names=case.names([value]))

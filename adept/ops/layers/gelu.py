@@ -106,6 +106,7 @@ class TanhGelu(Activation):
 
     name = "gelu"
     variant = (("approximate", "tanh"),)
+    defaults = (("approximate", "none"),)
     caches = ("cdf",)
 
     def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:

@@ -70,6 +70,7 @@ class FloorDivide(Staircase):
 class TruncDivide(Staircase):
     name = "div"
     variant = (("rounding_mode", "trunc"),)
+    defaults = (("rounding_mode", "None"),)
 
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         if _check_division(xp, a, b) == "f":

@@ -35,7 +35,7 @@ from adept.pytorch.loops.tape import Tape
 from adept.pytorch.patches import WITH_FAST_PATHS
 from adept.pytorch.session import active_session, put_back, take_off
 from adept.pytorch.signatures import tensors_in
-from adept.pytorch.twins import find_twin, name_members
+from adept.pytorch.twins import find_twin, name_members, name_scale
 from adept.records.iterations import Iteration, Recording, Vitals
 from adept.records.passes import Pass
 from adept.records.tables import describe_error
@@ -88,6 +88,7 @@ class TorchFollower(Follower):
         self._coast: _Coast | None = None
         self._coasts_from, self._ended_at, self._is_quick = _FIRST_TAPED, 0.0, False
         self._step_frame: object = None
+        self._first_node = private.next_node_number()
 
     def start(self) -> None:
         hooks.add(self)
@@ -362,6 +363,7 @@ class TorchFollower(Follower):
         """A loop that stopped while coasting has left its last loss only in a variable."""
         for held in (*callers_variables().values(), *vars(sys.modules["__main__"]).values()):
             is_loss = type(held) is torch.Tensor and held.grad_fn is not None and held.numel() == 1
+            is_loss = is_loss and private.node_number(held.grad_fn) >= self._first_node
             if is_loss and not math.isfinite(number := held.item()):
                 losses = [(np.array(number), CPU)]
                 last = Iteration(_look_at(held), losses, number=self.run.iterations)
@@ -444,7 +446,9 @@ class TorchFollower(Follower):
     def run_scale(self, call: Call, scaler: Any, /, outputs: Any) -> Any:
         if scaler.is_enabled():
             self.on_scale(outputs)
-        return call(scaler, outputs)
+        scaled = call(scaler, outputs)
+        name_scale(scaler)
+        return scaled
 
     def run_unscale(self, call: Call, scaler: Any, /, optimizer: Any) -> None:
         if scaler.is_enabled():

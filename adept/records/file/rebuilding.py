@@ -239,8 +239,8 @@ class Rebuilder:
         )
 
     def _op(self, cell: Json) -> OpInfo:
-        name, inputs, outputs, caches, roles, differentiable, elementwise, *rest = row(cell, 11)
-        arguments, formulas, code, recipe = rest
+        name, inputs, outputs, caches, roles, differentiable, elementwise, *rest = row(cell, 12)
+        arguments, formulas, code, recipe, defaults = rest
         pairs = (row(each, 2) for each in listed(arguments))
         op = OpInfo(
             name=text(name),
@@ -253,6 +253,7 @@ class Rebuilder:
             arguments={text(k): text(x) if type(x) is str else cells.number(x) for k, x in pairs},
             formulas=tuple(map(_formula, listed(formulas))),
             code=text(code, _LONGEST_CODE),
+            defaults={text(k): text(x) for k, x in (row(each, 2) for each in listed(defaults))},
         )
         self.recipes[op] = recipe
         return op

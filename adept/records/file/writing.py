@@ -195,6 +195,7 @@ class _Tables:
             op.formulas,
             code_without_folders(op.code),
             evaluator and evaluator.recipe(op),
+            [[name, without_folders(x)] for name, x in op.defaults.items()],
         ]
 
     def _reference(self, data: Data) -> int | None:

@@ -124,7 +124,8 @@ class History:
         examiner, is_finite = self._examiner, math.isfinite(loss or 0)
         bad: list[LeafInfo] = []
         if not (is_finite and math.isfinite(squares)):
-            if self.fault is not None and examiner.is_broken(iteration):
+            # One that never got to backward may be of no known objective.
+            if self.fault and (iteration.objective is None or examiner.is_broken(iteration)):
                 return
             # Perhaps only the squares overflowed.
             found = norms(list(iteration.gradients.values()))
