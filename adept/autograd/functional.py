@@ -126,10 +126,10 @@ def jacobian(
     """The derivative of each output element by each input element, a backward pass per row.
 
     Its shape is the output's followed by the input's. Tuples of outputs and of inputs give
-    nested tuples, outputs first. `vectorize` is only ever a permission.
+    nested tuples, outputs first. `vectorize` and `strategy` are only hints.
     """
-    if strategy != "reverse-mode":
-        raise NotImplementedError(f"The only strategy is 'reverse-mode', not {strategy!r}.")
+    if strategy not in ("reverse-mode", "forward-mode"):
+        raise ValueError(f"strategy is 'reverse-mode' or 'forward-mode', not {strategy!r}.")
     at = _Evaluation(func, inputs, create_graph, strict)
     blocks = []
     for output in at.outputs:

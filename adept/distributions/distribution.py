@@ -110,3 +110,20 @@ def broadcast(*parameters: Tensor | float) -> Sequence[Tensor]:
 def away_from_0_and_1(probs: Tensor) -> Tensor:
     margin = adept.finfo(probs.dtype).eps
     return probs.clamp(margin, 1 - margin)
+
+
+class LocationScale(Distribution):
+    """A symmetric one, moved to `loc` and stretched by `scale`."""
+
+    _shown = ("loc", "scale")
+
+    def __init__(
+        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
+    ) -> None:
+        self.loc, self.scale = broadcast(loc, scale)
+        super().__init__(self.loc.shape, (), validate_args)
+        self._require(lambda: ~self.loc.isnan() & (self.scale > 0), "a scale above 0, and no NaN")
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc

@@ -4,25 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from adept.distributions.distribution import Distribution, broadcast
+from adept.distributions.distribution import LocationScale
 from adept.tensors.tensor import Tensor
 
 
-class Laplace(Distribution):
+class Laplace(LocationScale):
     """A density that falls by a factor e with each `scale` of distance from `loc`."""
-
-    _shown = ("loc", "scale")
-
-    def __init__(
-        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
-    ) -> None:
-        self.loc, self.scale = broadcast(loc, scale)
-        super().__init__(self.loc.shape, (), validate_args)
-        self._require(lambda: ~self.loc.isnan() & (self.scale > 0), "a scale above 0, and no NaN")
-
-    @property
-    def mean(self) -> Tensor:
-        return self.loc
 
     @property
     def variance(self) -> Tensor:

@@ -6,25 +6,12 @@ import math
 from collections.abc import Sequence
 
 from adept import special
-from adept.distributions.distribution import Distribution, broadcast
+from adept.distributions.distribution import LocationScale
 from adept.tensors.tensor import Tensor
 
 
-class Normal(Distribution):
+class Normal(LocationScale):
     """The Gaussian with mean `loc` and standard deviation `scale`."""
-
-    _shown = ("loc", "scale")
-
-    def __init__(
-        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
-    ) -> None:
-        self.loc, self.scale = broadcast(loc, scale)
-        super().__init__(self.loc.shape, (), validate_args)
-        self._require(lambda: ~self.loc.isnan() & (self.scale > 0), "a scale above 0, and no NaN")
-
-    @property
-    def mean(self) -> Tensor:
-        return self.loc
 
     @property
     def variance(self) -> Tensor:

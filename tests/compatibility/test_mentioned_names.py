@@ -146,3 +146,13 @@ def test_a_name_that_only_pytorch_has_says_so_and_a_typo_does_not(path):
         operator.attrgetter(path)(adept)
     with pytest.raises(AttributeError, match=r"^module 'adept[\w.]*' has no attribute '\w+'$"):
         operator.attrgetter(path + "q")(adept)
+
+
+def test_layers_have_the_bases_that_programs_look_for():
+    modules = nn.modules
+    assert isinstance(nn.GRU(1, 1), modules.rnn.RNNBase)
+    assert isinstance(nn.LSTMCell(1, 1), modules.rnn.RNNCellBase)
+    assert isinstance(nn.Dropout2d(), modules.dropout._DropoutNd)
+    assert isinstance(nn.MaxPool1d(1), modules.pooling._MaxPoolNd)
+    assert not isinstance(nn.Conv1d(1, 1, 1), modules.conv._ConvTransposeNd)
+    assert nn.ReLU().compile(mode="default") is None

@@ -38,7 +38,14 @@ for _file, _others in _FILES.items():
     for _other in _others:
         _members = vars(getattr(modules, _other)).items()
         _add_names(_file, **{name: each for name, each in _members if isinstance(each, type)})
-_add_names("conv", _ConvNd=modules.convolution._Filters)
+_add_names(
+    "conv",
+    _ConvNd=modules.convolution._Filters,
+    _ConvTransposeNd=modules.convolution._TransposedFilters,
+)
+_add_names("rnn", RNNBase=modules.recurrent._Layers, RNNCellBase=modules.cells._Cell)
+_add_names("dropout", _DropoutNd=modules.dropout._Dropout)
+_add_names("pooling", _MaxPoolNd=modules.pooling._MaxPool)
 _add_names("linear", NonDynamicallyQuantizableLinear=modules.Linear)
 _add_names(
     "utils",

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import operator
 import warnings
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from adept.backend.base import Shape
 from adept.backend.foreign import type_name
@@ -17,6 +19,9 @@ from adept.tensors.memory.writes import assign
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def written(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
@@ -103,3 +108,16 @@ def checked_reduction(
 
 def reduced(losses: Tensor, reduction: str) -> Tensor:
     return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
+
+
+def by_dimensions(function: Callable[Concatenate[int, P], R], count: int) -> Callable[P, R]:
+    """Such as `conv2d` from `_conv`, whose first argument is the count of spatial dimensions."""
+
+    @functools.wraps(function)
+    def fixed(*args: P.args, **kwargs: P.kwargs) -> R:
+        return function(count, *args, **kwargs)
+
+    fixed.__name__ = fixed.__qualname__ = f"{function.__name__[1:]}{count}d"
+    fixed.__doc__ = (function.__doc__ or "").replace("SIZES", ("L", "H, W", "D, H, W")[count - 1])
+    vars(fixed)["__signature__"] = inspect.signature(functools.partial(function, count))
+    return fixed

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING
 
 from adept.backend.base import Shape
 from adept.graph.op import ShapeError
-from adept.nn.functional.arguments import check_shapes, check_spatial, check_tensors, per_dimension
+from adept.nn.functional.arguments import (
+    by_dimensions,
+    check_shapes,
+    check_spatial,
+    check_tensors,
+    per_dimension,
+)
 from adept.ops.layers.convolution import CONV, CONV_TRANSPOSE
 from adept.tensors.arguments import Sizes
 from adept.tensors.dispatch import apply
@@ -15,115 +21,20 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-def conv1d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Sizes = 1,
-    padding: Sizes | str = 0,
-    dilation: Sizes = 1,
-    groups: int = 1,
-) -> Tensor:
-    """Slide filters (out, C / groups, kL) over an input (N, C, L).
-
-    `padding` is the number of zeros at each end, "valid" for none, or "same" to keep the size.
-    """
-    return _convolve(1, input, weight, bias, stride, padding, dilation, groups)
-
-
-def conv2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Sizes = 1,
-    padding: Sizes | str = 0,
-    dilation: Sizes = 1,
-    groups: int = 1,
-) -> Tensor:
-    """Slide filters (out, C / groups, kH, kW) over an input (N, C, H, W).
-
-    `padding` is the number of zeros at each end, "valid" for none, or "same" to keep the size.
-    """
-    return _convolve(2, input, weight, bias, stride, padding, dilation, groups)
-
-
-def conv3d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Sizes = 1,
-    padding: Sizes | str = 0,
-    dilation: Sizes = 1,
-    groups: int = 1,
-) -> Tensor:
-    """Slide filters (out, C / groups, kD, kH, kW) over an input (N, C, D, H, W).
-
-    `padding` is the number of zeros at each end, "valid" for none, or "same" to keep the size.
-    """
-    return _convolve(3, input, weight, bias, stride, padding, dilation, groups)
-
-
-def conv_transpose1d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Sizes = 1,
-    padding: Sizes = 0,
-    output_padding: Sizes = 0,
-    groups: int = 1,
-    dilation: Sizes = 1,
-) -> Tensor:
-    """The transpose of `conv1d`, with a weight (C, out / groups, kL).
-
-    `padding` trims each end of the result, and `output_padding` lengthens its far end.
-    """
-    return _spread(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
-
-
-def conv_transpose2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Sizes = 1,
-    padding: Sizes = 0,
-    output_padding: Sizes = 0,
-    groups: int = 1,
-    dilation: Sizes = 1,
-) -> Tensor:
-    """The transpose of `conv2d`, with a weight (C, out / groups, kH, kW).
-
-    `padding` trims each end of the result, and `output_padding` lengthens its far end.
-    """
-    return _spread(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
-
-
-def conv_transpose3d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Sizes = 1,
-    padding: Sizes = 0,
-    output_padding: Sizes = 0,
-    groups: int = 1,
-    dilation: Sizes = 1,
-) -> Tensor:
-    """The transpose of `conv3d`, with a weight (C, out / groups, kD, kH, kW).
-
-    `padding` trims each end of the result, and `output_padding` lengthens its far end.
-    """
-    return _spread(3, input, weight, bias, stride, padding, output_padding, groups, dilation)
-
-
-def _convolve(
+def _conv(
     count: int,
     input: Tensor,
     weight: Tensor,
-    bias: Tensor | None,
-    stride: Sizes,
-    padding: Sizes | str,
-    dilation: Sizes,
-    groups: int,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
 ) -> Tensor:
+    """Slide filters (out, C / groups, *kernel) over an input (N, C, SIZES).
+
+    `padding` is the number of zeros at each end, "valid" for none, or "same" to keep the size.
+    """
     kind = CONV[count]
     stride, dilation, spans = _window(kind.name, count, input, weight, stride, dilation, groups)
     _check_channels(kind.name, input, weight, weight.shape[1] * groups)
@@ -146,17 +57,21 @@ def _convolve(
     return apply(kind(stride, before, dilation, groups, size), input, weight, bias)
 
 
-def _spread(
+def _conv_transpose(
     count: int,
     input: Tensor,
     weight: Tensor,
-    bias: Tensor | None,
-    stride: Sizes,
-    padding: Sizes,
-    output_padding: Sizes,
-    groups: int,
-    dilation: Sizes,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
 ) -> Tensor:
+    """A convolution's transpose, for an input (N, C, SIZES) and filters (C, out / groups, ...).
+
+    `padding` trims each end of the result, and `output_padding` lengthens its far end.
+    """
     kind = CONV_TRANSPOSE[count]
     stride, dilation, spans = _window(kind.name, count, input, weight, stride, dilation, groups)
     _check_channels(kind.name, input, weight, weight.shape[0])
@@ -174,6 +89,12 @@ def _spread(
     if min(size) < 1:
         raise ShapeError(f"{kind.name} with padding {padding} would give a result of size {size}.")
     return apply(kind(stride, padding, dilation, groups, size), input, weight, bias)
+
+
+conv1d, conv2d, conv3d = (by_dimensions(_conv, n) for n in (1, 2, 3))
+conv_transpose1d, conv_transpose2d, conv_transpose3d = (
+    by_dimensions(_conv_transpose, n) for n in (1, 2, 3)
+)
 
 
 def _window(

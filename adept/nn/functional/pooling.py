@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from adept.backend.base import Shape
 from adept.graph.op import ShapeError
-from adept.nn.functional.arguments import check_spatial, per_dimension
+from adept.nn.functional.arguments import by_dimensions, check_spatial, per_dimension
 from adept.ops.layers import average_pooling as averages, max_pooling as maxima
 from adept.tensors.arguments import Sizes
 from adept.tensors.dispatch import apply
@@ -19,7 +19,8 @@ OutputSize: TypeAlias = int | Sequence[int | None]
 Pooled: TypeAlias = Any  # a tensor, or with `return_indices` a pair of them
 
 
-def max_pool1d(
+def _max_pool(
+    count: int,
     input: Tensor,
     kernel_size: Sizes,
     stride: Sizes | None = None,
@@ -28,49 +29,14 @@ def max_pool1d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Pooled:
-    """The largest element in each window of (N, C, L). By default windows do not overlap.
+    """The largest element in each window of (N, C, SIZES). By default windows do not overlap.
 
     `ceil_mode` keeps a last window that overhangs. `return_indices` also gives the flat position
     of each maximum within its channel.
     """
-    window = _window("max_pool1d", 1, input, kernel_size, stride, padding, dilation, ceil_mode)
-    return _maxima(maxima.MaxPool1d(*window), input, return_indices)
-
-
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    dilation: Sizes = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Pooled:
-    """The largest element in each window of (N, C, H, W). By default windows do not overlap.
-
-    `ceil_mode` keeps a last window that overhangs. `return_indices` also gives the flat position
-    of each maximum within its channel.
-    """
-    window = _window("max_pool2d", 2, input, kernel_size, stride, padding, dilation, ceil_mode)
-    return _maxima(maxima.MaxPool2d(*window), input, return_indices)
-
-
-def max_pool3d(
-    input: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    dilation: Sizes = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Pooled:
-    """The largest element in each window of (N, C, D, H, W). By default windows do not overlap.
-
-    `ceil_mode` keeps a last window that overhangs. `return_indices` also gives the flat position
-    of each maximum within its channel.
-    """
-    window = _window("max_pool3d", 3, input, kernel_size, stride, padding, dilation, ceil_mode)
-    return _maxima(maxima.MaxPool3d(*window), input, return_indices)
+    kind = (maxima.MaxPool1d, maxima.MaxPool2d, maxima.MaxPool3d)[count - 1]
+    window = _window(kind.name, count, input, kernel_size, stride, padding, dilation, ceil_mode)
+    return _maxima(kind(*window), input, return_indices)
 
 
 def avg_pool1d(
@@ -89,7 +55,8 @@ def avg_pool1d(
     return apply(averages.AvgPool1d(*window[:4], count_include_pad, None), input)
 
 
-def avg_pool2d(
+def _avg_pool(
+    count: int,
     input: Tensor,
     kernel_size: Sizes,
     stride: Sizes | None = None,
@@ -98,77 +65,42 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
-    """The mean of each window of (N, C, H, W). By default windows do not overlap.
+    """The mean of each window of (N, C, SIZES). By default windows do not overlap.
 
     `ceil_mode` keeps a last window that overhangs. `count_include_pad` counts padding as zeros.
     """
-    window = _window("avg_pool2d", 2, input, kernel_size, stride, padding, 1, ceil_mode)
-    return apply(
-        averages.AvgPool2d(*window[:4], count_include_pad, _divisor(divisor_override)), input
-    )
+    if divisor_override == 0:
+        raise RuntimeError("divisor_override cannot be 0.")
+    kind = (averages.AvgPool2d, averages.AvgPool3d)[count - 2]
+    window = _window(kind.name, count, input, kernel_size, stride, padding, 1, ceil_mode)
+    return apply(kind(*window[:4], count_include_pad, divisor_override), input)
 
 
-def avg_pool3d(
-    input: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """The mean of each window of (N, C, D, H, W). By default windows do not overlap.
-
-    `ceil_mode` keeps a last window that overhangs. `count_include_pad` counts padding as zeros.
-    """
-    window = _window("avg_pool3d", 3, input, kernel_size, stride, padding, 1, ceil_mode)
-    return apply(
-        averages.AvgPool3d(*window[:4], count_include_pad, _divisor(divisor_override)), input
-    )
-
-
-def adaptive_max_pool1d(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
+def _adaptive_max_pool(
+    count: int, input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Pooled:
-    """`max_pool1d`, with windows chosen so that the result has `output_size`."""
-    size = _output_size("adaptive_max_pool1d", 1, input, output_size)
-    return _maxima(maxima.AdaptiveMaxPool1d(size), input, return_indices)
+    """Maxima of (N, C, SIZES), in windows chosen so that the result has `output_size`."""
+    kind = (maxima.AdaptiveMaxPool1d, maxima.AdaptiveMaxPool2d)[count - 1]
+    return _maxima(kind(_output_size(kind.name, count, input, output_size)), input, return_indices)
 
 
-def adaptive_max_pool2d(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
-) -> Pooled:
-    """`max_pool2d`, with windows chosen so that the result has `output_size`."""
-    size = _output_size("adaptive_max_pool2d", 2, input, output_size)
-    return _maxima(maxima.AdaptiveMaxPool2d(size), input, return_indices)
+def _adaptive_avg_pool(count: int, input: Tensor, output_size: OutputSize) -> Tensor:
+    """Means of (N, C, SIZES), in windows chosen so that the result has `output_size`."""
+    kinds = averages.AdaptiveAvgPool1d, averages.AdaptiveAvgPool2d, averages.AdaptiveAvgPool3d
+    kind = kinds[count - 1]
+    return apply(kind(_output_size(kind.name, count, input, output_size)), input)
 
 
-def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
-    """`avg_pool1d`, with windows chosen so that the result has `output_size`."""
-    size = _output_size("adaptive_avg_pool1d", 1, input, output_size)
-    return apply(averages.AdaptiveAvgPool1d(size), input)
-
-
-def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
-    """`avg_pool2d`, with windows chosen so that the result has `output_size`."""
-    size = _output_size("adaptive_avg_pool2d", 2, input, output_size)
-    return apply(averages.AdaptiveAvgPool2d(size), input)
-
-
-def adaptive_avg_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
-    """`avg_pool3d`, with windows chosen so that the result has `output_size`."""
-    size = _output_size("adaptive_avg_pool3d", 3, input, output_size)
-    return apply(averages.AdaptiveAvgPool3d(size), input)
+max_pool1d, max_pool2d, max_pool3d = (by_dimensions(_max_pool, n) for n in (1, 2, 3))
+avg_pool2d, avg_pool3d = (by_dimensions(_avg_pool, n) for n in (2, 3))
+adaptive_max_pool1d, adaptive_max_pool2d = (by_dimensions(_adaptive_max_pool, n) for n in (1, 2))
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = (
+    by_dimensions(_adaptive_avg_pool, n) for n in (1, 2, 3)
+)
 
 
 def _maxima(op: maxima.MaxPooling, input: Tensor, return_indices: bool) -> Pooled:
     return apply(maxima.MaxPoolWithIndices(op) if return_indices else op, input)
-
-
-def _divisor(divisor_override: int | None) -> int | None:
-    if divisor_override == 0:
-        raise RuntimeError("divisor_override cannot be 0.")
-    return divisor_override
 
 
 def _window(

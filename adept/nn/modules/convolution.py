@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from adept.backend.devices import DeviceLike
@@ -95,7 +95,11 @@ class _Filters(Module):
 
 
 class _Convolution(_Filters):
-    _conv_forward: Callable[..., Tensor]  # subclasses call it with a weight of their own
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Subclasses call it with a weight of their own."""
+        input, padding = self._padded(input)
+        convolve = (F.conv1d, F.conv2d, F.conv3d)[self._dims - 1]
+        return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
@@ -106,32 +110,17 @@ class Conv1d(_Convolution):
 
     _dims = 1
 
-    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        input, padding = self._padded(input)
-        options = self.stride, padding, self.dilation, self.groups
-        return F.conv1d(input, weight, bias, *options)
-
 
 class Conv2d(_Convolution):
     """Convolution of (batch, in_channels, height, width) into out_channels feature maps."""
 
     _dims = 2
 
-    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        input, padding = self._padded(input)
-        options = self.stride, padding, self.dilation, self.groups
-        return F.conv2d(input, weight, bias, *options)
-
 
 class Conv3d(_Convolution):
     """Convolution of volumes: (batch, in_channels, depth, height, width)."""
 
     _dims = 3
-
-    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        input, padding = self._padded(input)
-        options = self.stride, padding, self.dilation, self.groups
-        return F.conv3d(input, weight, bias, *options)
 
 
 class _TransposedFilters(_Filters):
@@ -158,7 +147,7 @@ class _TransposedFilters(_Filters):
         super().__init__(in_channels, out_channels, *sizes, groups, bias, "zeros", device, dtype)
         self.output_padding = repeated(output_padding, self._dims)
 
-    def _options(self, input: Tensor, output_size: Sequence[int] | None) -> tuple[Any, ...]:
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         extra = self.output_padding
         if output_size is not None:
             sizes = zip(input.shape[-self._dims :], self.stride, self.padding, self._spans())
@@ -168,7 +157,9 @@ class _TransposedFilters(_Filters):
             fits = all(0 <= more < step for more, step in zip(extra, self.stride))
             if len(extra) != self._dims or not fits:
                 raise ValueError(f"output_size must be from {least} to {most}, not {output_size}.")
-        return self.stride, self.padding, extra, self.groups, self.dilation
+        spread = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._dims - 1]
+        options = self.stride, self.padding, extra, self.groups, self.dilation
+        return spread(input, self.weight, self.bias, *options)
 
 
 class ConvTranspose1d(_TransposedFilters):
@@ -176,23 +167,14 @@ class ConvTranspose1d(_TransposedFilters):
 
     _dims = 1
 
-    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        return F.conv_transpose1d(input, self.weight, self.bias, *self._options(input, output_size))
-
 
 class ConvTranspose2d(_TransposedFilters):
     """The transpose of `Conv2d`: with a stride, it enlarges an image."""
 
     _dims = 2
 
-    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        return F.conv_transpose2d(input, self.weight, self.bias, *self._options(input, output_size))
-
 
 class ConvTranspose3d(_TransposedFilters):
     """The transpose of `Conv3d`: with a stride, it enlarges a volume."""
 
     _dims = 3
-
-    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        return F.conv_transpose3d(input, self.weight, self.bias, *self._options(input, output_size))

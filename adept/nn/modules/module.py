@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 from adept.backend import dtypes
 from adept.backend.devices import CPU, DeviceLike
 from adept.backend.dtypes import DType
+from adept.compat.compiler import compile
 from adept.graph.hooks import RemovableHandle
 from adept.graph.state import local, unobserved
 from adept.nn.modules import state
@@ -106,6 +107,10 @@ class Module(ModuleTree):
         It may return a replacement for `grad_input`.
         """
         return self._add_hook(ModuleHook("after_backward", hook), prepend)
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Does nothing, like `adept.compile`."""
+        compile(self, *args, **kwargs)
 
     def register_backward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """The older name of `register_full_backward_hook`. It warns."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from adept.nn import functional as F
@@ -19,6 +19,7 @@ __all__ = [
 
 
 class _Windows(Module):
+    _pool: Callable[..., Tensor]
     _repr_format = "kernel_size={kernel_size}, stride={stride}, padding={padding}"
 
     def __init__(
@@ -44,29 +45,27 @@ class _MaxPool(_Windows):
         super().__init__(kernel_size, stride, padding, ceil_mode)
         self.dilation, self.return_indices = dilation, return_indices
 
+    def forward(self, input: Tensor) -> Any:
+        window = self.kernel_size, self.stride, self.padding, self.dilation
+        return self._pool(input, *window, self.ceil_mode, self.return_indices)
+
 
 class MaxPool1d(_MaxPool):
     """The largest element of each window of a (batch, channels, length) tensor."""
 
-    def forward(self, input: Tensor) -> Any:
-        window = self.kernel_size, self.stride, self.padding, self.dilation
-        return F.max_pool1d(input, *window, self.ceil_mode, self.return_indices)
+    _pool = staticmethod(F.max_pool1d)
 
 
 class MaxPool2d(_MaxPool):
     """The largest element of each window of a (batch, channels, height, width) tensor."""
 
-    def forward(self, input: Tensor) -> Any:
-        window = self.kernel_size, self.stride, self.padding, self.dilation
-        return F.max_pool2d(input, *window, self.ceil_mode, self.return_indices)
+    _pool = staticmethod(F.max_pool2d)
 
 
 class MaxPool3d(_MaxPool):
     """The largest element of each window of a (batch, channels, depth, height, width) tensor."""
 
-    def forward(self, input: Tensor) -> Any:
-        window = self.kernel_size, self.stride, self.padding, self.dilation
-        return F.max_pool3d(input, *window, self.ceil_mode, self.return_indices)
+    _pool = staticmethod(F.max_pool3d)
 
 
 class AvgPool1d(_Windows):
@@ -102,21 +101,21 @@ class _AvgPool(_Windows):
         super().__init__(kernel_size, stride, padding, ceil_mode)
         self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
 
+    def forward(self, input: Tensor) -> Tensor:
+        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        return self._pool(input, *window, self.count_include_pad, self.divisor_override)
+
 
 class AvgPool2d(_AvgPool):
     """The mean of each window of a (batch, channels, height, width) tensor."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        return F.avg_pool2d(input, *window, self.count_include_pad, self.divisor_override)
+    _pool = staticmethod(F.avg_pool2d)
 
 
 class AvgPool3d(_AvgPool):
     """The mean of each window of a (batch, channels, depth, height, width) tensor."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        return F.avg_pool3d(input, *window, self.count_include_pad, self.divisor_override)
+    _pool = staticmethod(F.avg_pool3d)
 
 
 class _Adaptive(Module):

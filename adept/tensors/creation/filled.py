@@ -38,6 +38,7 @@ def zeros(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat = None,
 ) -> Tensor:
     """A tensor of zeros: `zeros(2, 3)` or `zeros((2, 3))`."""
     shape, kind = shape_of(sizes, size), dtype_or(dtype)
@@ -54,18 +55,6 @@ def ones(
     """A tensor of ones: `ones(2, 3)` or `ones((2, 3))`."""
     shape = shape_of(sizes, size)
     return full(shape, 1, dtype=dtype_or(dtype), device=device, requires_grad=requires_grad)
-
-
-def empty(
-    *sizes: Sizes,
-    size: Sizes | None = None,
-    dtype: DType | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-    memory_format: MemoryFormat = None,
-) -> Tensor:
-    """A tensor to be filled later. It starts as zeros, so that stale memory never shows as NaN."""
-    return zeros(*sizes, size=size, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def full_like(
@@ -145,26 +134,5 @@ def new_ones(
     return ones(*sizes, size=size, **like(self, dtype, device, requires_grad))
 
 
-def empty_like(
-    input: Tensor,
-    *,
-    dtype: DType | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-    memory_format: MemoryFormat = None,
-) -> Tensor:
-    """A tensor to be filled later, with the shape, dtype and device of `input`."""
-    options = like(input, dtype, device, requires_grad)
-    return empty(input.shape, **options)
-
-
-def new_empty(
-    self: Tensor,
-    *sizes: Sizes,
-    size: Sizes | None = None,
-    dtype: DType | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """A tensor to be filled later, by default of this one's dtype and device."""
-    return empty(*sizes, size=size, **like(self, dtype, device, requires_grad))
+# They start as zeros, so that stale memory never shows as NaN.
+empty, empty_like, new_empty = zeros, zeros_like, new_zeros
