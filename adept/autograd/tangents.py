@@ -15,7 +15,7 @@ from adept.autograd.function_op import FunctionOp
 from adept.backend.dtypes import is_floating
 from adept.graph.backward import BackwardPass
 from adept.graph.gradients import Gradient, Patch, fit
-from adept.graph.node import Call, Node
+from adept.graph.node import Call, made_after
 from adept.graph.recorder import PassListener, Recorder
 from adept.graph.state import changed_state, local
 from adept.graph.values import Held, Value, fetch
@@ -160,7 +160,7 @@ class _Step:
             wanted=keys,
             create_graph=with_history and state.grad_enabled,
             retain_graph=True,
-            nodes=_made_after(call, [root.node for root in roots]),
+            nodes=made_after(call.order, [root.node for root in roots]),
         )
         backward.recorders = state.recorders
         backward.run()
@@ -169,15 +169,3 @@ class _Step:
 
 def _whole(share: Gradient) -> Tensor:
     return share.assemble([share]) if isinstance(share, Patch) else share
-
-
-def _made_after(call: Call, ends: Sequence[Any]) -> list[Node]:
-    """The rule's own nodes. To walk the whole graph behind them for each op would be quadratic."""
-    found: set[Node] = set()
-    waiting = list(ends)
-    while waiting:
-        node = waiting.pop()
-        if type(node) is Node and node.call.order > call.order and node not in found:
-            found.add(node)
-            waiting += node.receivers
-    return sorted(found, key=lambda node: -node.call.order)

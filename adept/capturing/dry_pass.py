@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from adept.autograd.dry_run import dry_run, streams_behind
 from adept.capturing.logs.entries import LoggedPass
 from adept.capturing.logs.log import Log
@@ -14,15 +16,17 @@ from adept.graph.values import Identity
 
 def look_at(backward: BackwardPass) -> LoggedPass:
     """Run a pass that `is_dry_run`, and leave tensors and random streams as they were."""
-    writer = PassWriter(Log(), backward)
-    backward.listeners.append(writer)
     code = backward.users_code()
-    try:
-        with unobserved(), dry_run(streams_behind(code) if code else ()):
+    with unobserved(), dry_run(streams_behind(code) if code else ()):
+        with suppress(Exception):  # what an op saved cannot be had, as its step will then show
+            backward.open()
+        writer = PassWriter(Log(), backward)
+        backward.listeners.append(writer)
+        try:
             backward.run()
-    except Exception:
-        if writer.record.failure is None:  # otherwise it is in the record, to be shown
-            raise
+        except Exception:
+            if writer.record.failure is None:  # otherwise it is in the record, to be shown
+                raise
     leaves = (key.tensor() for key in backward.results if isinstance(key, Identity))
     writer.record.priors = priors_of((leaf, None) for leaf in leaves if leaf is not None)
     return writer.record

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.backend.cpu import QUIET
+from adept.graph.composite import Whole, parts_of, with_parts
 from adept.graph.fast_paths import can_fuse, derive_fused, steps_on_arrays
 from adept.graph.gradients import Gradient, GradientTable, Patch, fit
 from adept.graph.hooks import GradientHooks, check_replacement, hook_name
@@ -66,10 +67,13 @@ class BackwardPass:
         self.results: dict[GradientKey, Tensor] = {}
         self.retained: list[tuple[Tensor, Tensor]] = []  # (tensor, gradient), for `retain_grad`
         self.plan = reachable([root.node for root in roots]) if nodes is None else nodes
-        # Per node, the inputs that lead to a wanted gradient, unless all of them do.
-        self._needs = None if wanted is None else _leading_to(wanted, self.plan)
-        if self._needs is not None:
-            self.plan = [node for node in self.plan if node in self._needs]
+        self._composites = [node for node in self.plan if node.call.op.has_parts]
+        self._opened: list[Node] = []  # those whose parts are in the plan instead
+        if self._composites:
+            self._open(self._needs_parts)
+        self._prune()
+        if create_graph:
+            self.open()
         self.current: Node | None = None  # the one whose step is under way
         self.table = GradientTable()
         for node in self.plan:
@@ -79,8 +83,48 @@ class BackwardPass:
                     f"{node.call.op.name} saved. {_remedy_for_freed(self.plan)}"
                 )
 
+    def _prune(self) -> None:
+        # Per node, the inputs that lead to a wanted gradient, unless all of them do.
+        self._needs = None if self.wanted is None else _leading_to(self.wanted, self.plan)
+        if self._needs is not None:
+            self.plan = [node for node in self.plan if node in self._needs]
+
+    def open(self) -> None:
+        """Go through the parts of composite ops, rather than through them. Call it before steps."""
+        if self._composites:
+            self._open(lambda node: self._needs is None or node in self._needs)
+            self._prune()
+
+    def _needs_parts(self, node: Node) -> bool:
+        """Whether it is open for good, or a result's gradient must include the others' shares."""
+        results, wanted = node.call.results, self.wanted or ()
+        is_asked = bool(node.hooks) or any(value in wanted for value in results)
+        return node.context is not None or (len(results) > 1 and is_asked)
+
+    def _open(self, is_chosen: Callable[[Node], bool]) -> None:
+        chosen = [node for node in self._composites if node.saved and is_chosen(node)]
+        if not chosen:
+            return
+        with self.inside():
+            parts = {node: node.context or parts_of(node, self.roots[0].seed) for node in chosen}
+        for node, own in parts.items():
+            if self.create_graph:  # its derivative will lead back to these very nodes
+                node.context = own
+            for part in own:
+                part.hooks = node.hooks
+        self.plan = with_parts(self.plan, parts, [root.value for root in self.roots])
+        self._composites = [node for node in self._composites if node not in parts]
+        self._opened += chosen
+
+    def free(self) -> None:
+        """Let go of what the graph saved, as a pass that does not retain it does step by step."""
+        for node in (*self.plan, *self._opened):
+            node.free()
+
     def announce(self, recorders: Sequence[Recorder]) -> None:
         """Offer this pass to recorders."""
+        if any(each.follows_parts for each in recorders):
+            self.open()
         offered = [recorder.on_backward(self) for recorder in dict.fromkeys(recorders)]
         self.listeners += [listener for listener in offered if listener is not None]
 
@@ -90,7 +134,7 @@ class BackwardPass:
         ends: list[Any] = [root.key for root in self.roots]
         hooks: list[GradientHooks | None] = []
         for node in self.plan:
-            if node.context is not None:
+            if node.context is not None and type(node.context) is not Whole:
                 code.append(node.context)
             for held in node.saved.values() if node.saved else ():
                 if isinstance(held, Deferred):
@@ -135,6 +179,8 @@ class BackwardPass:
                     self._run(iter(self.plan), state)
                 self.current, state.scope = None, scope
                 self._finish()
+                if self._opened and not self.retain_graph:
+                    self.free()
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -164,6 +210,8 @@ class BackwardPass:
             gradients = derive_fused(node, arrived, needs)  # a GPU's fast path
         else:
             gradients = call.op.derive(node, upstream, needs)
+        if type(node.context) is Whole and arrived is not None:
+            gradients = node.context.settle(self, node, arrived, gradients)
 
         sent: list[Share] = []
         for position, gradient in enumerate(gradients):
@@ -171,7 +219,7 @@ class BackwardPass:
                 continue
             target, value = node.target(position), call.inputs[position]
             if isinstance(gradient, Patch):
-                shape = value.shape
+                shape = gradient.shape
                 table.add_patch(target, gradient)
             else:
                 shape = gradient._array.shape
@@ -275,13 +323,12 @@ def _hooks_on(end: Identity) -> GradientHooks | None:
 def _leading_to(wanted: Collection[GradientKey], nodes: list[Node]) -> dict[Node, list[bool]]:
     """The nodes that lead to a wanted gradient, and which of their inputs do."""
     useful: dict[Node, list[bool]] = {}
+    leading = set(wanted)
     for node in reversed(nodes):
-        needs = [
-            needed and (node.receivers[at] in useful or node.target(at) in wanted)
-            for at, needed in enumerate(node.needs)
-        ]
+        needs = [needed and node.target(at) in leading for at, needed in enumerate(node.needs)]
         if any(needs):
             useful[node] = needs
+            leading.update(node.call.outputs)
     return useful
 
 

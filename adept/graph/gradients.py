@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy import asarray, ndarray
 
-from adept.backend.base import Array, ArrayModule, HostArray, broadcast_axes
+from adept.backend.base import Array, ArrayModule, HostArray, Shape, broadcast_axes
 from adept.backend.devices import CPU, Device
 from adept.graph.node import Node
 from adept.graph.state import local
@@ -19,17 +19,20 @@ if TYPE_CHECKING:
 
 
 class Patch:  # not an ABC, for which `isinstance` is slow
-    """A gradient that is zero outside one region, such as that of a slice.
+    """A gradient that is not worked out yet, such as that of a slice, which is mostly zeros.
 
     Patches are put together once per tensor. Filling in the zeros for each would make the
     backward of a loop over a tensor's rows quadratic.
     """
 
-    __slots__ = ()
+    __slots__ = ("part", "shape")
+
+    part: Tensor  # the gradient that it comes of
+    shape: Shape  # before any sum over broadcast axes
 
     @abstractmethod
     def assemble(self, patches: Sequence[Patch], onto: Tensor | None = None) -> Tensor:
-        """The sum of `patches`, of which this is one, and of `onto`, as a whole tensor."""
+        """The sum of `onto` and of the `patches` of this one's kind, as a whole tensor."""
 
     @abstractmethod
     def frozen(self) -> object:
@@ -85,7 +88,8 @@ class GradientTable:
         total: Tensor | None = self._as_tensor(self._sums.pop(key, None))
         if key in self._patches:
             patches = self._patches.pop(key)
-            return patches[0].assemble(patches, total)
+            for patch in {type(each): each for each in patches}.values():
+                total = patch.assemble(patches, total)
         return total
 
     def take_array(self, key: GradientKey) -> HostArray | None:

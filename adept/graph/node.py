@@ -152,3 +152,15 @@ def reachable(roots: Sequence[Node | None]) -> list[Node]:
                 nodes.append(parent)
     nodes.sort(key=operator.attrgetter("call.order"), reverse=True)
     return nodes
+
+
+def made_after(order: int, ends: Sequence[Any]) -> list[Node]:
+    """Those of `reachable` that came after `order`, without a walk through all the others."""
+    found: set[Node] = set()
+    waiting = list(ends)
+    while waiting:
+        node = waiting.pop()
+        if type(node) is Node and node.call.order > order and node not in found:
+            found.add(node)
+            waiting += node.receivers
+    return sorted(found, key=lambda node: -node.call.order)

@@ -111,6 +111,7 @@ class Op:
     # Whether it does no arithmetic, and so takes bfloat16 as it is. So does a `partial` op.
     moves: ClassVar[bool] = False
 
+    has_parts: ClassVar[bool] = False  # see `Composite`
     is_opaque: ClassVar[bool] = False  # whether it wraps another's code, and is like no other op
 
     forward: ClassVar[Callable[..., Any]]

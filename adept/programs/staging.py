@@ -19,15 +19,16 @@ from adept.capturing.logs.entries import LoggedOp
 from adept.capturing.logs.log import Log
 from adept.capturing.logs.recorder import LogRecorder, PassWriter, as_op
 from adept.graph.backward import BackwardPass
-from adept.graph.gradients import Gradient
+from adept.graph.gradients import Gradient, Patch
 from adept.graph.node import Call, Node
 from adept.graph.recorder import PassListener
 from adept.graph.saving import is_parameter
 from adept.graph.sites import capture_site, user_frame
 from adept.graph.state import local
 from adept.graph.values import NOT_KEPT, GradientKey, Held, Identity, Value, births
+from adept.ops.layers.recurrence import ASSEMBLING
 from adept.ops.pointwise.arithmetic import Add
-from adept.ops.structure.indexing import Index, RegionPatch, Unindex
+from adept.ops.structure.indexing import Index, Unindex
 from adept.ops.structure.writing import Write
 from adept.programs.lineage import Lost, Origin, TensorState, holder, tensor_states
 from adept.programs.program import Instruction, Program, Read, Stage, is_exact
@@ -314,8 +315,7 @@ class StageRecorder(LogRecorder, DrawListener):
         roots = {k: g for k, g in waiting if isinstance(k, Value) and k in self.program.stage_of}
         listener.record.roots = list(roots)
         listener.record.seeds = [
-            g.frozen() if isinstance(g, RegionPatch) else _part(g)._frozen_array()
-            for g in roots.values()
+            g.frozen() if isinstance(g, Patch) else g._frozen_array() for g in roots.values()
         ]
         backward.listeners.append(listener)
         if self not in backward.recorders:
@@ -340,7 +340,7 @@ def _overlap(a: Storage, b: Storage) -> bool:
 
 
 def _part(gradient: Any) -> Tensor:
-    part: Tensor = gradient.part if isinstance(gradient, RegionPatch) else gradient
+    part: Tensor = gradient.part if isinstance(gradient, Patch) else gradient
     return part
 
 
@@ -401,10 +401,14 @@ class StageWriter(PassListener):
                     self._named.add(given)
             self._keep(self.pending)
         else:
-            for instruction in self.pending:
-                # The engine adds up gradients in whichever step brings the last of them.
-                record = instruction.record
-                adds = record is not None and isinstance(record.call.op, Add | Unindex)
+            totals = {each._value for each in upstream if each is not None}
+            made = [at for at, each in enumerate(self.pending) if totals & {*each.outputs}]
+            for at, instruction in enumerate(self.pending):
+                # The engine adds up gradients in whichever step brings the last of them, and
+                # puts patches together as the step of their tensor begins.
+                op = instruction.record and instruction.record.call.op
+                assembles = isinstance(op, ASSEMBLING) and any(at <= last for last in made)
+                adds = assembles or isinstance(op, Add | Unindex)
                 if adds and not self._made.isdisjoint(instruction.inputs):
                     self._keep([instruction])
                 else:

@@ -98,7 +98,7 @@ WITH_IDLE_OPERANDS = frozenset(
 # adept's ops for these take the random numbers as an operand, or give one piece each.
 NEVER_MATCHED = frozenset((
     "dropout", "bernoulli", "normal", "multinomial", "split", "chunk", "unbind", "detach", "data",
-    "tensor", "new_tensor",
+    "tensor", "new_tensor", "scaled_dot_product_attention",
 ))  # fmt: skip
 ROLES = {
     name: frozenset(roles)

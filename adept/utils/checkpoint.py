@@ -20,6 +20,7 @@ from adept.graph.saving import Packer, is_parameter
 from adept.graph.state import changed_state, local
 from adept.graph.values import NOT_KEPT, Deferred, Held, Value, fetch
 from adept.tensors.core import new_epoch
+from adept.tensors.dispatch.composite import parts_are_followed
 from adept.tensors.memory.release import is_released
 from adept.tensors.memory.writes import store
 from adept.tensors.staleness import Stamp, is_unchanged, stamp
@@ -146,6 +147,8 @@ class _Region:
         self.captured: dict[int, tuple[weakref.ref[Tensor], _SavedInput]] = {}
         self.written: list[tuple[weakref.ref[Tensor], _SavedInput]] = []  # by the function itself
         state, known = local.state, {}
+        self.witness = Recorder()  # so that both runs take composite ops in the same way
+        self.witness.follows_parts = parts_are_followed(*leaves(Tensor, arguments, dicts=True))
         for tensor in leaves(Tensor, arguments, dicts=True):
             if id(tensor) not in known:
                 seen = tensor if state.intercept is None else state.intercept([tensor])[0]
@@ -195,7 +198,7 @@ class _Region:
         # With any recorder present, ops that need no gradient also come to the packer.
         mode = changed_state(
             grad_enabled=True,
-            recorders=(Recorder(),),
+            recorders=(self.witness,),
             pack=run,
             intercept=substitute,
             autocast=self.autocast.afresh(),

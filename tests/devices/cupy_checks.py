@@ -320,3 +320,26 @@ def fused_layers_launch_few_kernels():
         found = {name: count(function, dtype) for name, (function, _, _) in LAYERS.items()}
         expected = {name: ((there, 0), (back, 0)) for name, (_, there, back) in LAYERS.items()}
         assert found == expected, {name: n for name, n in found.items() if n != expected[name]}
+
+
+@check
+def attention_takes_three_launches_and_an_lstm_step_five():
+    for dtype in (adept.float32, adept.float64, adept.float16, adept.bfloat16):
+        q, k, v = (
+            adept.ones(2, 3, 4, 8, dtype=dtype, device="cuda:1", requires_grad=True)
+            for _ in range(3)
+        )
+        seed = adept.ones_like(q)
+
+        def attend(q=q, k=k, v=v, seed=seed):
+            out = adept.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+            adept.autograd.grad(out, (q, k, v), seed)
+
+        assert launches_and_syncs(attend) == (3, 0)
+
+    def count(steps):
+        lstm, x = adept.nn.LSTM(3, 4).to("cuda:1"), adept.ones(steps, 2, 3, device="cuda:1")
+        return launches_and_syncs(lambda: lstm(x)[0].sum().backward())[0]
+
+    count(12)  # cuBLAS starts up
+    assert count(22) - count(12) == 50

@@ -77,5 +77,6 @@ def test_displayed_formulas_give_the_real_gradients(row):
 
 def test_every_op_and_every_phrase_is_checked():
     seen = set().union(*map(checked, ROWS))
-    assert [kind.__name__ for kind in built_in_ops() - seen if kind.differentiable] == []
+    unseen = (kind for kind in built_in_ops() - seen if not kind.has_parts)
+    assert [kind.__name__ for kind in unseen if kind.differentiable] == []
     assert PHRASES.keys() - seen == set()

@@ -116,6 +116,10 @@ def calls_of(row):
     spy = Spy()
     with spy.watching():
         results(adept, row, row.arrays())
+    if any(call.op.name in ("softmax", "sigmoid") for call, _ in spy.seen):  # perhaps as a part
+        tensors, spy.follows_parts = row.tensors(adept, row.arrays()), False
+        with spy.watching():
+            gradients(adept, weighted_sum(adept, row.run(adept, tensors), 0), tensors)
     return spy.seen
 
 

@@ -23,9 +23,9 @@ def subclasses(kind):
 
 def test_every_op_with_a_derivative_has_a_recipe():
     built_in = {kind for kind in subclasses(Op) if kind.__module__.startswith("adept.ops.")}
-    assert {kind for kind in built_in if kind.differentiable} - {Join} == set(
-        recipes.CLASSES.values()
-    )
+    assert {kind for kind in built_in if kind.differentiable and not kind.has_parts} - {
+        Join
+    } == set(recipes.CLASSES.values())
 
 
 def test_recipes_mean_what_they_meant():

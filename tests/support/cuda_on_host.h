@@ -8,7 +8,7 @@
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static
 
 #define MATH(name, parameters, arguments) \
@@ -21,6 +21,7 @@
 #define BINARY(name) MATH(name, (T x, T y), (x, y))
 UNARY(ceil) UNARY(cos) UNARY(cosh) UNARY(erf) UNARY(exp) UNARY(expm1) UNARY(fabs) UNARY(floor)
 UNARY(log) UNARY(log1p) UNARY(rint) UNARY(sin) UNARY(sinh) UNARY(sqrt) UNARY(tanh)
+MATH(fma, (T x, T y, T z), (x, y, z))
 BINARY(fmax) BINARY(fmin) BINARY(pow)
 template <typename T> T min(T a, T b) { return b < a ? b : a; }
 template <typename T> T max(T a, T b) { return a < b ? b : a; }

@@ -103,9 +103,15 @@ def _c_name(dtype: np.dtype[Any]) -> str:
 
 
 class CudaKernel:
-    """It is compiled at its first launch, for each choice of dtypes and constants."""
+    """It is compiled at its first launch, for each choice of dtypes and constants.
 
-    def __init__(self, name: str, parameters: str, body: str, preamble: str = "") -> None:
+    `bounds` are the arguments of its `__launch_bounds__`, which limit its registers.
+    """
+
+    def __init__(
+        self, name: str, parameters: str, body: str, preamble: str = "", bounds: str = ""
+    ) -> None:
+        self.bounds = bounds
         self.name, self.body, self.preamble = f"adept_{name}", body, preamble
         self.signature = " ".join(parameters.split())
         self._sources: dict[tuple[Any, ...], str] = {}
@@ -166,7 +172,7 @@ class CudaKernel:
         key = *types.items(), *constants.items(), is_wide
         if key not in self._sources:
             # Unless the compiler is told, it may take more registers than so many threads have.
-            bounds = "__launch_bounds__(1024) " if is_wide else ""
+            bounds = f"__launch_bounds__({self.bounds or 1024}) " if is_wide or self.bounds else ""
             letters = sorted({each.type for each in self._parameters if len(each.type) == 1})
             lines = [
                 _prelude(),

@@ -32,6 +32,7 @@ from adept.ops.layers import (
     normalization,
     padding,
     pixels,
+    recurrence,
     resampling,
 )
 from adept.ops.pointwise import (
@@ -181,7 +182,7 @@ _FAMILIES: dict[Extent, dict[str, type[Op]]] = {
         "matmul": matmul.Matmul, "mm": matmul.Mm, "mv": matmul.Mv,
     },
     extents.solved: {"solve": linalg.Solve},
-    extents.linear: {"linear": linear.Linear},
+    extents.linear: {"linear": linear.Linear, "step_linear": recurrence.StepLinear},
     extents.outer: {"outer": matmul.Outer},
     extents.paired: {"cdist": distances.Cdist},
     extents.contracted: {

@@ -39,6 +39,7 @@ class Stepper:
         loss = as_root(loss)
         self._pass = start_pass([loss], [gradient], None, retain_graph=True, create_graph=False)
         loss._identity()  # so that its own value can be found
+        self._pass.open()
         writer = PassWriter(Log(), self._pass)
         self._pass.listeners.append(writer)
         self._logged = writer.record
@@ -165,5 +166,4 @@ class Stepper:
             self.seek(len(self))
             self._check_not_failed()
             commit(self._pass)
-        for node in self._pass.plan:
-            node.free()
+        self._pass.free()

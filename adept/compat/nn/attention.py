@@ -20,5 +20,5 @@ class SDPBackend(enum.Enum):
 def sdpa_kernel(
     backends: SDPBackend | Sequence[SDPBackend], set_priority: bool = False
 ) -> Iterator[None]:
-    """A block in which nothing changes: attention holds its whole matrix, as with `MATH`."""
+    """A block in which nothing changes: the device decides how attention runs."""
     yield

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from adept.backend.base import Shape
+from adept.backend.devices import Device
 from adept.backend.dtypes import bool_
 from adept.graph.op import ShapeError
 from adept.nn.functional.arguments import check_spatial, written
@@ -52,11 +53,16 @@ def dropout3d(
 
 
 def _drop(input: Tensor, mask_shape: Shape, p: float, training: bool, inplace: bool) -> Tensor:
+    mask, scale = draw_mask(mask_shape, p, training, input.device)
+    return input if mask is None else written(input, apply(Dropout(scale), input, mask), inplace)
+
+
+def draw_mask(shape: Shape, p: float, training: bool, on: Device) -> tuple[Tensor | None, float]:
+    """Which elements dropout keeps, unless that is all of them, and what it multiplies those by."""
     if not 0 <= p <= 1:
         raise ValueError(f"The dropout probability must be between 0 and 1, not {p}.")
     if not training or p == 0:
-        return input
-    mask = drawn(DropoutMask(tuple(mask_shape), bool_, float(p)), None, input.device)
+        return None, 1.0
+    mask = drawn(DropoutMask(tuple(shape), bool_, float(p)), None, on)
     mask.name = "mask"
-    scale = 0.0 if p == 1 else 1 / (1 - float(p))
-    return written(input, apply(Dropout(scale), input, mask), inplace)
+    return mask, 0.0 if p == 1 else 1 / (1 - float(p))

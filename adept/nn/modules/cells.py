@@ -11,10 +11,14 @@ from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
 from adept.backend.foreign import refuse_pytorch
 from adept.graph.op import ShapeError
+from adept.graph.state import local
 from adept.nn import functional as F, init
 from adept.nn.modules.module import Module
 from adept.nn.parameter import new_parameter
+from adept.ops.layers.recurrence import LstmStep, StepLinear
+from adept.tensors.dispatch import apply
 from adept.tensors.dispatch.autocast import cast_operands
+from adept.tensors.dispatch.composite import apply_whole, parts_are_followed
 from adept.tensors.tensor import Tensor
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCell"]
@@ -35,8 +39,8 @@ class Recurrence(Module):
             raise ValueError(f"The sizes must be positive, not {input_size} and {hidden_size}.")
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
 
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        """The next state, given the input and the hidden state after their linear maps."""
+    def _step(self, from_input: Tensor, state: State, weight: Tensor, bias: Any) -> State:
+        """The next state, given the input after its affine map, and the hidden state's map."""
         raise NotImplementedError(f"{type(self).__name__} needs a _step method.")
 
     def _state_widths(self) -> Sequence[int]:
@@ -85,8 +89,8 @@ class PlainRecurrence(Recurrence):
             raise ValueError(f"nonlinearity is 'tanh' or 'relu', not {nonlinearity!r}.")
         self.nonlinearity = nonlinearity
 
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        total = from_input + from_hidden
+    def _step(self, from_input: Tensor, state: State, weight: Tensor, bias: Any) -> State:
+        total = from_input + apply(StepLinear(), state[0], weight, bias)
         return (total.tanh() if self.nonlinearity == "tanh" else F.relu(total),)
 
 
@@ -96,16 +100,26 @@ class LSTMRecurrence(Recurrence):
     def _state_widths(self) -> Sequence[int]:
         return [self.hidden_size] * 2
 
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        write, keep, candidate, show = (from_input + from_hidden).chunk(4, -1)
-        cell = keep.sigmoid() * state[1] + write.sigmoid() * candidate.tanh()
-        return show.sigmoid() * cell.tanh(), cell
+    def _step(self, from_input: Tensor, state: State, weight: Tensor, bias: Any) -> State:
+        operands = state[1], from_input, state[0], weight, bias
+        if parts_are_followed(*operands) or not _fit_one_op(operands):
+            return LstmStep().decompose(*operands)
+        new: State = apply_whole(LstmStep(), *operands)
+        return new
+
+
+def _fit_one_op(operands: Sequence[Tensor | None]) -> bool:
+    """Otherwise the parts cast them, or say what is wrong with them."""
+    kinds = {(x._array.dtype, x._device) for x in operands if x is not None}
+    (dtype, _), *others = kinds
+    return not others and dtype.char in "fd" and not local.state.autocast.enabled
 
 
 class GRURecurrence(Recurrence):
     _gates = 3
 
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    def _step(self, from_input: Tensor, state: State, weight: Tensor, bias: Any) -> State:
+        from_hidden = apply(StepLinear(), state[0], weight, bias)
         x_reset, x_keep, x_new = from_input.chunk(3, -1)
         h_reset, h_keep, h_new = from_hidden.chunk(3, -1)
         reset, keep = (x_reset + h_reset).sigmoid(), (x_keep + h_keep).sigmoid()
@@ -135,7 +149,7 @@ class _Cell(Recurrence):
         self._check_input(input, (1, 2))
         state = self._first_state(hx, input, input.shape[:-1])
         from_input = F.linear(input, self.weight_ih, self.bias_ih)
-        state = self._step(from_input, F.linear(state[0], self.weight_hh, self.bias_hh), state)
+        state = self._step(from_input, state, self.weight_hh, self.bias_hh)
         return state if len(state) > 1 else state[0]
 
     def extra_repr(self) -> str:

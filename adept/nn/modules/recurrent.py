@@ -14,6 +14,8 @@ from adept.nn import functional as F
 from adept.nn.modules.cells import GRURecurrence, LSTMRecurrence, PlainRecurrence, Recurrence, State
 from adept.nn.parameter import new_parameter
 from adept.nn.utils.rnn import PackedSequence
+from adept.ops.layers.recurrence import StepLinear
+from adept.tensors.dispatch import apply
 from adept.tensors.structure.joining import cat, stack
 from adept.tensors.tensor import Tensor
 
@@ -133,9 +135,12 @@ class _Layers(Recurrence):
             rows = len(from_input)
             everyone = from_input.ndim == 1 or rows == len(state[0])
             old = state if everyone else tuple(part[:rows] for part in state)
-            new = self._step(from_input, F.linear(old[0], weight, bias), old)
+            new = self._step(from_input, old, weight, bias)
             if self.proj_size:
-                new = (F.linear(new[0], getattr(self, f"weight_hr{suffix}")), new[1])
+                new = (
+                    apply(StepLinear(), new[0], getattr(self, f"weight_hr{suffix}"), None),
+                    new[1],
+                )
             outputs.append(new[0])
             state = new if everyone else tuple(cat([a, b[rows:]]) for a, b in zip(new, state))
         return outputs[::-1] if backwards else outputs, state

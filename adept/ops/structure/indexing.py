@@ -99,11 +99,32 @@ class Unindex(Op):
         return spans
 
     def forward(self, xp: ArrayModule, *operands: Array) -> Array:
+        if (dim := self._split_along()) is not None:
+            shape = *self.shape[:dim], -1, *self.shape[dim + 1 :]
+            joined = xp.concatenate([part.reshape(shape) for part in operands[::-1]], axis=dim)
+            return xp.ascontiguousarray(joined)
         total = xp.zeros(self.shape, dtype=operands[0].dtype)
         for region, start, stop in self.spans():
             view, selection = region.locate(xp, total, operands[start + 1 : stop], check=False)
             region.add(xp, view, selection, operands[start])
         return total
+
+    def _split_along(self) -> int | None:
+        """The dimension, if the regions are all the pieces of a split, last first, as is usual."""
+        dim = len(self.regions[0].key) - 2
+        if len(self.regions) < 2 or not 0 <= dim < len(self.shape) or 0 in self.shape:
+            return None
+        stop, before = self.shape[dim], (slice(None),) * dim
+        for key, picks in self.regions:
+            at = key[dim] if key[:-2] == before and len(key) == dim + 2 and not picks else None
+            if type(at) is int:
+                at = slice(at, at + 1)
+            if type(at) is not slice or at.step not in (None, 1) or at.stop != stop:
+                return None
+            if at.start is None or not 0 <= at.start < stop:
+                return None
+            stop = at.start
+        return None if stop else dim
 
     def saves(self, needs: tuple[bool, ...]) -> tuple[int, ...]:
         return tuple(at for _, start, stop in self.spans() for at in range(start + 1, stop))
@@ -123,7 +144,7 @@ class Unindex(Op):
 
 
 class RegionPatch(Patch):
-    __slots__ = ("indices", "part", "region", "shape")
+    __slots__ = ("indices", "region")
 
     def __init__(
         self, shape: Shape, region: Region, part: Tensor, indices: Sequence[Tensor]

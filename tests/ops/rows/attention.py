@@ -13,6 +13,7 @@ ROWS = [
     row(f"{ATTEND}-bias", *QKV, real(3, 4)),
     row(f"{ATTEND}-shared", real(1, 4, 3, 4), real(1, 2, 2, 4), real(1, 2, 2, 3), enable_gqa=True),
     row(f"{ATTEND}-unbatched", real(3, 4), real(2, 4), real(2, 3)),
+    row(f"{ATTEND}-broadcast", real(2, 2, 3, 4), real(4, 4), real(2, 1, 4, 3), real(2, 1, 4)),
     row("normalize", real(3, 4)),
     row("normalize-p", real(3, 4), p=1, dim=0),
     row("normalize-zero", ZERO_ROW, eps=0.1, smooth=False),
