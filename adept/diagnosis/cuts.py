@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from adept.diagnosis.case import Case
 from adept.records.ops import OpInfo, Role
-from adept.records.scopes import Scope
+from adept.records.scopes import CUT_OFF_CHECKPOINT, Scope
 from adept.records.sources import Site
 from adept.records.tables import WITH_GRAPH, WITHOUT_GRAPH, Call, Key, Value
 
@@ -45,6 +45,9 @@ def cut_by(
         return Cut("detach", op.name, ".detach()", site, call)
     if op.is_a(Role.REWRAP):
         return Cut("rewrapped", op.name, f"{op.name}(...)", site, call)
+    if not grad_enabled and call and CUT_OFF_CHECKPOINT in call.scope.path.split("/"):
+        by = "a reentrant checkpoint, none of whose inputs requires grad,"
+        return Cut("no_grad", op.name, by, site, call, remedy="Pass use_reentrant=False.")
     if not grad_enabled:
         return Cut("no_grad", op.name, "no_grad()", site, call)
     if op.is_a(Role.CAST):

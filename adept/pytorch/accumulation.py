@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from typing import Any
 
 from adept.graph.sites import Site
 from adept.pytorch.memory import version_of, writes
-from adept.pytorch.twins import Twin
+from adept.pytorch.twins import Reference, Twin
 from adept.tensors.staleness import Accumulation
 
 _accumulation = functools.partial(tuple.__new__, Accumulation)  # with no Python call
 
 
 def _stamp(tensor: Any) -> Any:
-    return weakref.ref(tensor), (version_of(tensor), writes.count)
+    return Reference(tensor), (version_of(tensor), writes.count)
 
 
 def is_unchanged(tensor: Any, stamp: Any) -> bool:
@@ -37,14 +36,14 @@ def stale_updates(leaf: Any, twin: Twin) -> int:
     return last.stale_updates + was_updated(leaf, twin)
 
 
-def note_added(leaf: Any, twin: Twin, stale: int, site: Site | None, order: int) -> None:
+def note_added(leaf: Any, grad: Any, twin: Twin, stale: int, site: Site | None, order: int) -> None:
     passes = 1 if twin.accumulation is None else twin.accumulation.passes + 1
-    twin.accumulation = _accumulation((_stamp(leaf), _stamp(leaf.grad), passes, stale, site, order))
+    twin.accumulation = _accumulation((_stamp(leaf), _stamp(grad), passes, stale, site, order))
     twin.grad_was_read = False
 
 
-def note_used(leaf: Any, twin: Twin) -> None:
+def note_used(grad: Any, twin: Twin) -> None:
     """An optimizer is using `.grad`, which may have been clipped or scaled since backward."""
-    twin.grad_was_read, last, grad = True, twin.accumulation, leaf.grad
-    if last is not None and grad is not None and not is_unchanged(grad, last.grad):
+    twin.grad_was_read, last = True, twin.accumulation
+    if last is not None and not is_unchanged(grad, last.grad):
         twin.accumulation = last._replace(grad=_stamp(grad))

@@ -6,7 +6,7 @@ program could notice.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -75,9 +75,14 @@ def host_view(tensor: Any) -> HostArray:
     return np.from_dlpack(tensor)
 
 
-def from_host(array: HostArray) -> Any:
+def from_host(array: HostArray, order: Literal["C", "K"] = "C") -> Any:
     """A tensor with a copy of these numbers."""
-    own = np.array(array, order="C")
+    own = np.array(array, order=order)
     if own.dtype == bfloat16.numpy:
         return torch.from_numpy(own.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(own)
+
+
+def copy_of(tensor: Any) -> Any:
+    """Of a `readable` one. NumPy asks for huge pages, which take half as long to fill."""
+    return from_host(host_view(tensor), "K") if tensor.is_cpu else tensor.clone()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -20,10 +21,11 @@ from adept.graph.sites import Site
 from adept.graph.state import local
 from adept.graph.values import NOT_KEPT, Held, Value
 from adept.pytorch import private
+from adept.pytorch.backlog import backlog
 from adept.pytorch.describing import op_for
 from adept.pytorch.matching import Given
 from adept.pytorch.memory import Alias, hold, is_exposed, writes
-from adept.pytorch.nodes import claim, is_leaf, observe, remember
+from adept.pytorch.nodes import claim, ends_of, is_leaf, observe, remember
 from adept.pytorch.ops import TorchOp
 from adept.pytorch.signatures import Part, signature_of, tensors_in
 from adept.pytorch.table import PARTIAL_WRITES, ROLES, Entry, Use, statistics_of, written_by
@@ -33,10 +35,13 @@ from adept.records.tables import WITHOUT_GRAPH, describe_error
 
 Where = tuple[Site | None, Activation | None, int]
 
+_Tensor, _FACTORY = torch.Tensor, Use.FACTORY
 _NEW_LEAF = TorchOp("requires_grad_", ["x"], 1, roles=ROLES["requires_grad"], differentiable=False)
 _CUTS = defaultdict(
     lambda: TorchOp("detach", ["x"], 1, roles=ROLES["detach"], differentiable=False),
+    data=TorchOp("data", ["x"], 1, roles=ROLES["data"], differentiable=False),
     Parameter=TorchOp("Parameter", ["x"], 1, roles=ROLES["tensor"], differentiable=False),
+    Variable=TorchOp("Variable", ["x"], 1, roles=ROLES["tensor"], differentiable=False),
 )
 
 
@@ -44,6 +49,29 @@ def targets_of(entry: Entry, args: Any, kwargs: Any) -> tuple[list[Any], list[An
     """The tensors that a call will put its results in, and those that it will change besides."""
     targets = tensors_in(written_by(entry, args, kwargs))
     return targets, statistics_of(entry, args, kwargs) if entry.use is Use.SOMETIMES_WRITES else []
+
+
+class Finished(NamedTuple):
+    """A call that has run, with its numbers and its nodes. Logging it can wait."""
+
+    call: Call
+    held: list[Held]
+    ends: Sequence[tuple[Any, int]]
+    nodes: range  # their numbers
+
+    def log(self, logs: tuple[Log, ...]) -> None:
+        call, held, ends, nodes = self
+        inputs: Any = call.inputs
+        for value in claim(call, ends, nodes, logs) if ends else ():
+            if value not in inputs and position_in(inputs, value) is None:
+                held.insert(len(inputs), _held_for(value))
+                inputs.append(value)  # it got there by another way than the arguments
+                call.order = next(clock)
+        for log in logs:
+            log.add_op(LoggedOp(call, held.copy()))
+
+
+_finished = functools.partial(tuple.__new__, Finished)  # with no Python call
 
 
 class Pending:
@@ -100,56 +128,47 @@ class Pending:
         reshapes = ("squeeze", "unsqueeze", "transpose", "t", "resize", "as_strided", "set")
         return bool(self.args) and self.args[0] is self.target and self.entry.word not in reshapes
 
-    def finish(self, result: Any, logs: tuple[Log, ...]) -> Call | None:
-        """Log it, unless it gave no new tensor."""
-        tensors: list[Any] = []
-        results = [result] if type(result) is torch.Tensor else tensors_in(result)
+    def finish(self, result: Any, logs: tuple[Log, ...]) -> Finished | None:
+        """None if it gave no new tensor."""
         if self.target is not None:
             results = [self.target]
-        elif not results:
+        elif not (results := [result] if type(result) is _Tensor else tensors_in(result)):
             return None
+        tensors: list[Any] = []
         signature = signature_of(self.args, self.kwargs, tensors)
-        if not tensors or self.entry.use is Use.FACTORY:
-            note_made(results, self.where[0])
+        site, activation, visit = self.where
+        if not tensors or self.entry.use is _FACTORY:
+            note_made(results, site)
             return None
-        made_nodes = private.next_node_number() > self.first_node
-        handed_back = [results[0], *(each for each in results[1:] if each.requires_grad)]
-        is_input = any(x is each for x in tensors for each in handed_back)
-        if self.target is None and not made_nodes and is_input:
+        made_nodes = bool(nodes := range(self.first_node, private.next_node_number()))
+        if not made_nodes and self.target is None and _hands_back(tensors, results):
             return None
 
         op = self._op(signature, tensors, results)
         inputs, held = self._inputs(op, tensors, made_nodes, results[0])
-        outputs, numbers, may_be_view = [], [], twin_of(tensors[0]).is_exposed
+        outputs, may_be_view = [], twin_of(tensors[0]).is_exposed
         for tensor in results:
             twin = find_twin(id(tensor))
             if twin is None:
                 twin = Twin(tensor)
                 # A loss that is detached after backward is being collected, perhaps for good.
-                twin.logs = () if Role.DETACH in op.roles and logs and logs[0].passes else logs
+                is_collected = (
+                    not made_nodes and Role.DETACH in op.roles and logs and logs[0].passes
+                )
+                twin.logs = () if is_collected else logs
             elif made_nodes:
                 twin.logs = logs
             # A view that is made without a gradient still says that it requires one.
-            numbers.append(own := hold(tensor, 0 if self.seen and not made_nodes else math.inf))
-            outputs.append(
-                value := new_value(tensor, made_nodes and tensor.requires_grad, twin, own)
-            )
+            held.append(own := hold(tensor, 0 if self.seen and not made_nodes else math.inf))
+            value = new_value(tensor, made_nodes and tensor.requires_grad, twin, own)
+            outputs.append(value)
             remember(twin, tensor, value, own)
             twin.is_exposed = may_be_view and is_exposed(tensor)
             if type(own) is Alias:
                 own.op, own.is_wanted = op.name, made_nodes
-        site, activation, visit = self.where
         scope, grad_enabled = local.state.scope, torch.is_grad_enabled()
         call = Call(op, inputs, outputs, site, scope, grad_enabled, activation, visit)
-        if made_nodes:
-            for value in claim(call, results, self.first_node, logs):
-                if value not in inputs and position_in(inputs, value) is None:
-                    inputs.append(value)  # it got there by another way than the arguments
-                    held.append(_held_for(value))
-                    call.order = next(clock)
-        for log in logs:
-            log.add_op(LoggedOp(call, held + numbers))
-        return call
+        return _finished((call, held, ends_of(results) if made_nodes else (), nodes))
 
     def fail(self, error: Exception, logs: tuple[Log, ...], framework: Framework) -> None:
         tensors: list[Any] = []
@@ -179,7 +198,7 @@ class Pending:
         for tensor, value in zip(results, call.outputs):
             value.requires_grad = tensor.grad_fn is not None
             twin_of(tensor).value = value
-        claim(call, results, self.first_node, logs)
+        claim(call, ends_of(results), range(self.first_node, private.next_node_number()), logs)
         return call
 
     def _op(self, signature: Any, tensors: Sequence[Any], results: Sequence[Any]) -> TorchOp:
@@ -209,6 +228,12 @@ class Pending:
             inputs.append(operand)
             held.append(own)
         return inputs, held
+
+
+def _hands_back(tensors: Sequence[Any], results: Sequence[Any]) -> bool:
+    """As `x.contiguous()` does, if it has nothing to do."""
+    own = [results[0], *(each for each in results[1:] if each.requires_grad)]
+    return any(x is each for x in tensors for each in own)
 
 
 def _size_of(tensor: Any) -> int:
@@ -266,6 +291,8 @@ def note_new_leaf(tensor: Any, source: Any, by: str, where: Where, logs: Sequenc
     """A tensor with no history has been made of `source`, or has lost its own, or has begun one."""
     twin = find_twin(id(source))
     value = None if twin is None else twin.value
+    if value is not None:
+        backlog.catch_up()
     if value is None or not any(value in log.producers for log in logs):
         return
     after, held = observe(tensor)

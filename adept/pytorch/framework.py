@@ -21,6 +21,7 @@ from adept.graph.state import unobserved
 from adept.graph.values import NOT_KEPT, Held, Identity, Value
 from adept.pytorch import accumulation, looking, patches, private
 from adept.pytorch.arrays import has_memory, host_view, readable
+from adept.pytorch.backlog import backlog
 from adept.pytorch.evaluator import TorchEvaluator
 from adept.pytorch.memory import Keeper, allocation_of, hold, writes
 from adept.pytorch.nodes import is_leaf, may_be_stale, nodes_behind, observe, stamp_of, tag_of
@@ -47,6 +48,7 @@ class PyTorch(Framework):
 
     @contextlib.contextmanager
     def unobserved(self) -> Iterator[None]:
+        backlog.catch_up()
         with unobserved(), outside_any_session():
             yield
 

@@ -28,6 +28,7 @@ from adept.graph.node import Call, clock
 from adept.graph.sites import Site
 from adept.graph.values import Held, Value
 from adept.pytorch import accumulation, private
+from adept.pytorch.backlog import backlog
 from adept.pytorch.calls import position_in
 from adept.pytorch.memory import Alias, hold, writes
 from adept.pytorch.nodes import (
@@ -68,30 +69,37 @@ def held_gradient(gradient: Any) -> Held:
     return held
 
 
+def begin_pass(
+    logs: Sequence[Log],
+    framework: Framework,
+    roots: Sequence[Any],
+    site: Site | None,
+    *,
+    to_all_leaves: bool,
+    retains_graph: bool,
+) -> dict[Log, LoggedPass]:
+    """An empty record of it for each log."""
+    values, order = [observe(root)[0] for root in roots], next(clock)
+    return {
+        log: LoggedPass(
+            values, (), order, site, to_all_leaves, retains_graph=retains_graph, framework=framework
+        )
+        for log in logs
+    }
+
+
 class Listener:
     """`guard` runs our part of each hook, so that an error in it cannot end the pass."""
 
     def __init__(
         self,
-        logs: Sequence[Log],
-        framework: Framework,
-        roots: Sequence[Any],
+        records: dict[Log, LoggedPass],
+        nodes: Sequence[Any],
         seeds: Sequence[Any],
-        site: Site | None,
         guard: Callable[..., None],
-        *,
-        to_all_leaves: bool,
-        retains_graph: bool,
     ) -> None:
-        values = [observe(root)[0] for root in roots]
-        order = next(clock)
-        self.records = {
-            log: LoggedPass(
-                values, (), order, site, to_all_leaves, since=order,
-                retains_graph=retains_graph, framework=framework,
-            )
-            for log in logs
-        }  # fmt: skip
+        backlog.catch_up()
+        self.records, first = records, next(iter(records.values()))
         self.turns: dict[Call, _Turn] = {}
         self.leaves: dict[Any, tuple[Any, Value]] = {}  # by twin
         self.regions: list[tuple[Any, Tag]] = []  # reentrant checkpoints that nobody handles yet
@@ -104,14 +112,15 @@ class Listener:
         self._hooks: dict[Any, str] = {}
         self._totals: dict[Value, list[Any]] = {}  # what reached some of the leaves
         self._before: dict[Any, tuple[Held | None, int]] = {}  # a leaf's `.grad`, and its updates
-        self.follow([root.grad_fn for root in roots])
-        held = list(map(self._arrive, values, seeds))
-        since = -max(self._queue)[0] if self._queue else order
+        used = self.follow(nodes)
+        held = list(map(self._arrive, first.roots, seeds))
+        since = -max(self._queue)[0] if self._queue else first.order
         for record in self.records.values():
             record.seeds, record.since = list(held), since
+            record.planned = None if self.regions else used.copy
 
-    def follow(self, roots: Sequence[Any]) -> None:
-        """Hook the nodes behind these."""
+    def follow(self, roots: Sequence[Any]) -> list[Value]:
+        """Hook the nodes behind these. It gives each value, once for every edge to it."""
         used: list[Value] = []
         leaf_nodes = []
         for node in nodes_behind(roots):
@@ -135,6 +144,7 @@ class Listener:
                     self._watch([twin], list(map(name_of_hook, is_hooked.values())))
                 if is_hooked or (uses.get(twin, 0) > 1 and _is_large(leaf)):
                     self.on_entry(node, partial(self._reach_leaf, value))
+        return used
 
     def _watch(self, keys: Iterable[Any], hooks: Sequence[str]) -> None:
         for key in keys:
@@ -143,6 +153,9 @@ class Listener:
 
     def on_entry(self, node: Any, hook: Callable[..., None]) -> None:
         self._handles.append(node.register_prehook(partial(self._guard, hook)))
+
+    def on_exit(self, node: Any, hook: Callable[..., None]) -> None:
+        self._handles.append(node.register_hook(partial(self._guard, hook)))
 
     def _hook(self, node: Any, tag: Tag, used: list[Value]) -> None:
         call = tag.call
@@ -166,18 +179,17 @@ class Listener:
                 if position is not None:
                     turn.edges.append(position)
                     routes.append((index, position))
-                    used.append(edge)
+                    used.append(inputs[position])
             elif isinstance(edge, Tag) and edge.is_shared and not edge.outputs:
                 routes.append((index, node.next_functions[index]))
                 for value in edge.targets():
-                    used.append(value)
                     if (position := position_in(call.inputs, value)) is not None:
+                        used.append(call.inputs[position])
                         turn.parts[position] = []
         if tag.outputs and (tag.is_fed_inside or tag.hooks):
             self._watch(tag.outputs.values(), tag.hooks)
         self._has_unshaped |= tag.is_open
-        hook = partial(self._guard, self._after_node, turn, tag, routes)
-        self._handles.append(node.register_hook(hook))
+        self.on_exit(node, partial(self._after_node, turn, tag, routes))
 
     def before_adding(self, room: int) -> None:
         """The pass is about to add to the `.grad` of the leaves that are known so far."""
@@ -311,6 +323,7 @@ class Listener:
         priors = self._after_adding() if error is None else {}
         for log, record in self.records.items():
             record.ended, record.sums, record.unreached = True, dict(sums), unreached
+            record.planned = None
             if error is not None:
                 is_interrupt = not isinstance(error, Exception)
                 failed = unreached[0] if unreached else None
@@ -334,10 +347,10 @@ class Listener:
         reached = {value.identity for value in self._arrivals}
         for twin, (before, stale) in self._before.items():
             leaf, value = self.leaves[twin]
-            if twin in reached and leaf.grad is not None:
-                accumulation.note_added(leaf, twin, stale, record.site, record.order)
+            if twin in reached and (grad := leaf.grad) is not None:
+                accumulation.note_added(leaf, grad, twin, stale, record.site, record.order)
                 if before is not None:
-                    priors[value] = LoggedPrior(before, held_gradient(leaf.grad))
+                    priors[value] = LoggedPrior(before, held_gradient(grad))
         return priors
 
 

@@ -20,9 +20,10 @@ from adept.graph.node import clock
 from adept.graph.op import ShapeError
 from adept.graph.values import NOT_KEPT, Value, fetch
 from adept.pytorch import private
+from adept.pytorch.backlog import backlog
 from adept.pytorch.calls import position_in
 from adept.pytorch.dry_runs import leaving_no_mark
-from adept.pytorch.listening import Listener, held_gradient
+from adept.pytorch.listening import Listener, begin_pass, held_gradient
 from adept.pytorch.memory import hold
 from adept.pytorch.nodes import nodes_behind, observe, result_of, tag_of
 from adept.pytorch.session import active_session, outside_any_session
@@ -44,6 +45,7 @@ def find_pass(
             f"Backward starts from a tensor, such as a loss, not {type(loss).__name__}."
         )
     running = active_session()
+    backlog.catch_up()
     with outside_any_session(), private.without_modes():
         value = observe(loss)[0]
         tags = [tag for node in nodes_behind([loss.grad_fn]) if (tag := tag_of(node))]
@@ -151,9 +153,8 @@ def _dry_run(
     leaves = [leaf for leaf in leaves if leaf.requires_grad] or [loss]
     log, results, failure = Log(), [], None
     retained = [(x, x.grad) for x in live_tensors() if x.retains_grad]
-    listener = Listener(
-        [log], framework, [loss], [seed], None, _unguarded, to_all_leaves=True, retains_graph=True
-    )
+    records = begin_pass([log], framework, [loss], None, to_all_leaves=True, retains_graph=True)
+    listener = Listener(records, [loss.grad_fn], [seed], _unguarded)
     try:
         with leaving_no_mark({leaf.device.index for leaf in leaves if leaf.is_cuda}) as session:
             session.listener = listener

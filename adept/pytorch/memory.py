@@ -22,7 +22,7 @@ from adept.graph.node import clock
 from adept.graph.sites import Site
 from adept.graph.values import NOT_KEPT, Deferred, Held
 from adept.pytorch import private
-from adept.pytorch.arrays import NUMPY_DTYPES, has_memory, host_view, readable
+from adept.pytorch.arrays import NUMPY_DTYPES, copy_of, has_memory, host_view, readable
 from adept.pytorch.devices import TorchArray, device_of, holding_device
 
 _MOST_COPIED_AT_ONCE = 1 << 16  # bytes; that takes as long as making an Alias
@@ -90,9 +90,9 @@ class Alias(Deferred):
         )
 
     def copy(self) -> None:
-        if (tensor := self._intact()) is not None:
-            self._array = TorchArray(tensor.clone(), self._block.allocation)
-            self._version = self.checksum = None
+        """Its checksum stays, to be checked only if someone looks."""
+        if (tensor := self._unwritten()) is not None:
+            self._array, self._version = TorchArray(copy_of(tensor), self._block.allocation), None
 
     def summary(self) -> Held:
         array = self.fetch()
@@ -104,11 +104,20 @@ class Alias(Deferred):
         self._array, self._rest = None, rest
 
     def _intact(self) -> Any:
+        tensor = self._unwritten()
+        if tensor is not None and self.checksum is not None:
+            if self.checksum != _checksum_of(tensor):
+                self.give_up(NOT_KEPT)
+                return None
+            self.checksum = None if self._version is None else self.checksum
+        return tensor
+
+    def _unwritten(self) -> Any:
+        """Its tensor, unless PyTorch itself knows of a write."""
         tensor = None if self._array is None else self._array.tensor
         if tensor is None or self._version is None:
             return tensor
-        is_same = version_of(tensor) == self._version and has_memory(tensor)
-        if is_same and (self.checksum is None or self.checksum == _checksum_of(tensor)):
+        if version_of(tensor) == self._version and has_memory(tensor):
             return tensor
         self.give_up(NOT_KEPT)
         return None

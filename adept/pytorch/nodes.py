@@ -7,6 +7,7 @@ nothing here keeps a node alive. A node that no call made gets a call of its own
 from __future__ import annotations
 
 import math
+import operator
 import weakref
 from collections.abc import Collection, Iterator, Sequence
 from types import SimpleNamespace
@@ -20,6 +21,7 @@ from adept.graph.state import local
 from adept.graph.values import NOT_KEPT, Held, Value, fetch
 from adept.pytorch import private
 from adept.pytorch.arrays import kind_of
+from adept.pytorch.backlog import backlog
 from adept.pytorch.devices import device_of
 from adept.pytorch.memory import Alias, hold, is_exposed, version_of, writes
 from adept.pytorch.ops import TorchOp
@@ -27,6 +29,7 @@ from adept.pytorch.twins import Twin, find_twin, new_value
 from adept.records.scopes import ROOT_SCOPE
 
 _KEY = "adept"
+_end_of = operator.attrgetter("grad_fn", "output_nr")
 _UNKNOWN = SimpleNamespace(shape=(), dtype=torch.float32, device=torch.device("cpu"))
 
 unshaped = weakref.WeakSet[Value]()  # results of nodes that did not describe them
@@ -150,6 +153,7 @@ def leaf_value(tensor: Any) -> Value:
 
 
 def result_of(node: Any, number: int) -> Value:
+    backlog.catch_up()
     tag = tag_of(node) or _adopt(node)
     _reach_to(tag, number)
     # Its call may have given it to nobody, although a hook or a derivative has it.
@@ -228,29 +232,33 @@ def _edge_out(child: Any, number: int) -> Edge:
     return tag
 
 
+def ends_of(results: Sequence[Any]) -> list[tuple[Any, int]]:
+    """The node of each, and which of that node's results it is."""
+    return [*map(_end_of, results)]
+
+
 def claim(
-    call: Call, results: Sequence[Any], first_node: int, logs: tuple[Any, ...]
+    call: Call, ends: Sequence[tuple[Any, int]], numbers: range, logs: tuple[Any, ...]
 ) -> list[Value]:
-    """Tag the nodes that a call made, which are numbered from `first_node`.
+    """Tag the nodes that a call made, which have these numbers.
 
     It gives the tensors that they lead to. The call's inputs must have been observed.
     """
-    last_node = private.next_node_number()
     stack, targets = [], []
-    for tensor, value in zip(results, call.outputs):
-        if (node := tensor.grad_fn) is not None:
+    for (node, number), value in zip(ends, call.outputs):
+        if node is not None:
             tag = node.metadata.get(_KEY)
             if tag is None:
                 stack.append((node, tag := new_tag(node, call, logs)))
             if tag.call is call:
-                tag.outputs[tensor.output_nr] = value
+                tag.outputs[number] = value
     for node, tag in stack:
         for child, number in node.next_functions:
             edge: Edge
             if child is None or type(child) is private.AccumulateGrad:
                 edge = child and leaf_value(child.variable)
             elif (edge := child.metadata.get(_KEY)) is None:
-                if first_node <= private.node_number(child) < last_node:
+                if private.node_number(child) in numbers:
                     stack.append((child, edge := new_tag(child, call, logs)))
                 else:
                     edge = _edge_out(child, number)

@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 import traceback
+import types
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,9 +26,10 @@ from torch.optim.optimizer import (
 
 from adept.graph.node import Call
 from adept.graph.sites import capture_site, is_ours
-from adept.graph.state import local
+from adept.graph.state import changed_state, local
 from adept.pytorch import accumulation, private
-from adept.pytorch.calls import Pending, note_made, note_new_leaf
+from adept.pytorch.backlog import backlog
+from adept.pytorch.calls import Pending, note_made
 from adept.pytorch.memory import writes
 from adept.pytorch.nodes import new_tag, remember, tag_of
 from adept.pytorch.session import (
@@ -41,8 +43,8 @@ from adept.pytorch.session import (
 )
 from adept.pytorch.signatures import tensors_in
 from adept.pytorch.table import entry_for
-from adept.pytorch.twins import find_twin, known_place, name_members, name_scale
-from adept.records.scopes import Scope
+from adept.pytorch.twins import Reference, find_twin, known_place, name_members, name_scale
+from adept.records.scopes import CUT_OFF_CHECKPOINT, Scope
 from adept.records.tables import describe_error
 
 # Any mode turns off their fast paths for inference, and the slow paths give other numbers.
@@ -77,6 +79,8 @@ def install() -> None:
             _patch(*private.FUNCTION_APPLY, classmethod(_apply))
             _patch(torch.nn.Parameter, "__init__", _note_parameter)
             _patch(torch.amp.GradScaler, "scale", _naming(torch.amp.GradScaler.scale))
+            _patch(type(torch.autograd.Variable), "__call__", _note_variable)
+            _patch(torch.utils, "weakref", types.SimpleNamespace(getweakrefs=_others_references))
             _undo.append(register_optimizer_step_pre_hook(_before_update).remove)
             _undo.append(register_optimizer_step_post_hook(_after_update).remove)
 
@@ -160,10 +164,21 @@ def _note_refusal(session: Session, module: Any, args: Any, error: Exception) ->
 def _note_parameter(parameter: Any, *args: Any, **kwargs: Any) -> None:
     """Where it is made is the line to blame for its first values."""
     if not is_dynamo_compiling() and (session := active_session()) is not None:
-        note_made([parameter], site := capture_site())
-        if args and session.can_see and not session.in_backward:
-            where = site, None, 0
-            session.guard(note_new_leaf, parameter, args[0], "Parameter", where, session.logs)
+        note_made([parameter], capture_site())
+        session.note_cut(parameter, args[0] if args else None, "Parameter")
+
+
+def _note_variable(kind: type, *args: Any, **kwargs: Any) -> Any:
+    made = type.__call__(kind, *args, **kwargs)
+    if args and not is_dynamo_compiling() and (session := active_session()) is not None:
+        session.note_cut(made, args[0], "Variable")
+    return made
+
+
+def _others_references(tensor: Any) -> list[Any]:
+    """`swap_tensors` refuses a tensor with weak references. To ours it is just a new version."""
+    backlog.catch_up()  # whose nodes may hold it
+    return [each for each in weakref.getweakrefs(tensor) if type(each) is not Reference]
 
 
 def _naming(scale: Callable[..., Any]) -> Callable[..., Any]:
@@ -198,8 +213,12 @@ def _checkpoint(session: Session, apply: Any, args: Any) -> Any:
         return apply(*args)
     calls: list[Call] = []
     session.regions.append(calls)
+    scope = local.state.scope
+    if torch.is_grad_enabled() and not any(torch.is_tensor(x) and x.requires_grad for x in args):
+        scope = Scope(scope, CUT_OFF_CHECKPOINT)
     try:
-        result = apply(*args)
+        with changed_state(scope=scope):
+            result = apply(*args)
     finally:
         session.regions.pop()
     if session.regions:
@@ -278,7 +297,7 @@ def _announce(session: Session, optimizer: Any) -> None:
     parameters = [p for p in parameters if p.is_leaf and p.grad is not None]
     for parameter in parameters:
         if twin := find_twin(id(parameter)):
-            accumulation.note_used(parameter, twin)
+            accumulation.note_used(parameter.grad, twin)
     writes.announce(parameters, session.room, site=capture_site())
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from adept.capturing.logs.bounded import BoundedLog
 from adept.capturing.logs.log import Log
 from adept.pytorch import patches, private
+from adept.pytorch.backlog import backlog
 from adept.pytorch.framework import PYTORCH
 from adept.pytorch.memory import settle_all, writes
 from adept.pytorch.nodes import stamp_of
@@ -38,6 +39,8 @@ def _room(logs: tuple[Log, ...]) -> int:
 def start(log: Log) -> None:
     """From now on, this thread's calls of PyTorch and its backward passes go to `log` too."""
     private.check_version()
+    backlog.start_over()
+    log.catch_up = backlog.catch_up
     session = _thread.session
     if session is None:
         session = _thread.session = Session(PYTORCH)
@@ -52,6 +55,8 @@ def stop(log: Log) -> None:
     session = _thread.session
     if session is None or log not in session.logs:
         return
+    backlog.catch_up()
+    log.catch_up = None
     session.logs = tuple(each for each in session.logs if each is not log)
     if not session.logs:
         _thread.session = None

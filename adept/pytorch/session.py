@@ -24,10 +24,19 @@ from adept.graph.node import Call
 from adept.graph.sites import Site, capture_site, user_frame
 from adept.pytorch import private
 from adept.pytorch.arrays import has_memory
-from adept.pytorch.calls import Pending, note_escape, note_gradients, note_new_leaf, targets_of
-from adept.pytorch.listening import Listener, name_of_hook
+from adept.pytorch.backlog import Job, backlog
+from adept.pytorch.calls import (
+    Finished,
+    Pending,
+    note_escape,
+    note_gradients,
+    note_new_leaf,
+    targets_of,
+)
+from adept.pytorch.listening import Listener, begin_pass, name_of_hook
 from adept.pytorch.memory import writes
 from adept.pytorch.nodes import Tag, nodes_behind, observe, result_of, tag_of
+from adept.pytorch.noting import Notes, plain_graph
 from adept.pytorch.signatures import tensors_in
 from adept.pytorch.table import ESCAPES, Entry, Use, entry_for, with_dropped
 from adept.pytorch.twins import fills, find_twin
@@ -55,7 +64,7 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.logs: tuple[Log, ...] = ()
         self.room = 0  # bytes that may be copied before a write
         self.is_broken = False
-        self.listener: Listener | None = None
+        self.listener: Listener | Notes | None = None
         self.in_backward = False  # where only writes matter, and the calls of `replays`
         self.regions: list[list[Call]] = []  # of the reentrant checkpoints that are running
         self.replays: list[deque[Call]] = []  # the calls that those in backward have yet to repeat
@@ -68,8 +77,10 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return function(*args, **(kwargs or {}))
         entry = entry_for(function)
         try:
-            if entry.use is _LOOK or (entry.use is _ASSIGN and self.journal is None):
+            if entry.use is _LOOK:
                 return function(*args, **(kwargs or _NO_KEYWORDS))
+            if entry.use is _ASSIGN:
+                return self._assign(function, entry.name, *args)
             if entry.use is _GRAD and (twin := find_twin(id(args[0]))) and twin.accumulation:
                 twin.grad_was_read = True
                 return function(*args)
@@ -145,15 +156,29 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if pending is not None:
             try:
                 with private.without_modes():
+                    call = None
                     if self.in_backward:
                         call = pending.replay(result, self.replays[-1], self.logs)
-                    else:
-                        call = pending.finish(result, self.logs)
+                    elif finished := pending.finish(result, self.logs):
+                        call = self._log(finished)
                 if call is not None and self.regions:
                     self.regions[-1].append(call)
             except Exception as error:
                 self.give_up(error)
         return result
+
+    def _log(self, finished: Finished) -> Call:
+        call = finished.call
+        op: Any = call.op
+        # Other calls may use tensors that are not among their arguments, or share their nodes.
+        if backlog.patience > 0 or op.run is None or op.function or private.is_autocasting():
+            backlog.catch_up()
+            finished.log(self.logs)
+        else:
+            work = functools.partial(self.guard, finished.log, self.logs)
+            size = sum([getattr(each, "nbytes", 0) for each in finished.held])
+            backlog.offer(Job(work, call.inputs, call.outputs, size), self.room)
+        return call
 
     def _before(
         self, pending: Pending | None, entry: Entry, args: Any, kwargs: Any, is_opaque: bool
@@ -163,6 +188,8 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             pending.observe_now()  # it may write to its inputs
         if not (targets or others):
             return pending
+        if type(self.listener) is Notes:
+            self.listener.before_write()
         if entry.word in _FILLS and pending is not None and has_memory(targets[0]):
             fills[targets[0].untyped_storage()] = pending.where[0]
         if self.journal is not None:
@@ -190,13 +217,22 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 elif leaf.grad is not None:
                     writes.announce([leaf.grad], self.room)
 
+    def _assign(self, function: Any, name: str, tensor: Any, new: Any) -> None:
+        if self.journal is not None:
+            self.journal.callback(setattr, tensor, name, getattr(tensor, name))
+        function(tensor, new)
+        if name == "data" and new.requires_grad:
+            self.note_cut(tensor, new, name)
+
+    def note_cut(self, tensor: Any, source: Any, by: str) -> None:
+        """`tensor` has got the numbers of `source`, by a way that no mode sees as a call."""
+        if self.can_see and not self.in_backward:
+            self.guard(note_new_leaf, tensor, source, by, (capture_site(), None, 0), self.logs)
+
     def _run_other(self, function: Any, entry: Entry, args: Any, kwargs: Any) -> Any:
         use = entry.use
         if use is Use.GRAD:  # it warns unless it is a leaf's
             return as_if_at(capture_site())(function, args, kwargs)
-        if use is Use.ASSIGN and self.journal is not None:
-            self.journal.callback(setattr, args[0], entry.name, getattr(args[0], entry.name))
-            return function(*args)
         if use is Use.BACKWARD:
             before, this_thread.waiting = this_thread.waiting, self
             try:
@@ -204,6 +240,8 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             finally:
                 this_thread.waiting = before
         where = capture_visit(2)
+        if use is Use.HOOK:
+            backlog.catch_up()
         if use is Use.DETACH and self.can_see and not self.in_backward:
             self.guard(observe, args[0], False)
         result = as_if_at(where[0])(function, args, kwargs)
@@ -243,7 +281,11 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             finally:
                 self.replays = outer[:-1] if is_replay else outer
         seeds, retains_graph, with_graph, inputs = args[:4]
-        self.guard(self.listen, roots, seeds, not inputs, retains_graph, adds)
+        if backlog.patience <= 0 and adds and not (inputs or retains_graph or with_graph):
+            self.guard(self._take_notes, roots, seeds, own := list[Any]())
+            args = (tuple(own), *args[1:]) if own else args
+        if self.listener is None:
+            self.guard(self.listen, roots, seeds, not inputs, retains_graph, adds)
         results, failure = None, None
         try:
             with self.entered():
@@ -259,16 +301,29 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             self.guard(note_gradients, tensors_in(results), with_graph, capture_site())
         return results
 
+    def _take_notes(self, roots: Sequence[Any], seeds: Sequence[Any], own: list[Any]) -> None:
+        """If the pass is plain, `own` gets a seed for it that the program cannot write to."""
+        if len(roots) == 1 and type(seeds[0]) is torch.Tensor and not private.is_batched(seeds[0]):
+            records = begin_pass(
+                self.logs, self.framework, roots, capture_site(),
+                to_all_leaves=True, retains_graph=False,
+            )  # fmt: skip
+            if records and (graph := plain_graph(roots[0])):
+                own.append(seeds[0].clone())
+                self.listener = Notes(records, graph, own[0], self.guard, self.room)
+
     def listen(
         self, roots: Sequence[Any], seeds: Sequence[Any], to_all: bool, retains: bool, adds: bool
     ) -> None:
         is_valid = all(root.requires_grad for root in roots) and all(map(torch.is_tensor, seeds))
         is_valid = is_valid and not any(map(private.is_batched, seeds))
         if is_valid and self.logs:
-            self.listener = Listener(
-                self.logs, self.framework, roots, seeds, capture_site(), self.guard,
+            records = begin_pass(
+                self.logs, self.framework, roots, capture_site(),
                 to_all_leaves=to_all, retains_graph=retains,
             )  # fmt: skip
+            self.listener = Listener(records, [root.grad_fn for root in roots], seeds, self.guard)
+            backlog.patience -= 1
             self._prepare(self.listener, adds)
 
     def _prepare(self, listener: Listener, adds: bool) -> None:
@@ -286,7 +341,7 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def _follow_replay(self, roots: Sequence[Any]) -> None:
         nodes = [root.grad_fn for root in roots]
-        if self.listener is None:
+        if not isinstance(self.listener, Listener):
             return
         if all(node is None or tag_of(node) for node in nodes):
             self.listener.follow(nodes)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 
-_Tensor = torch.Tensor
+_Tensor, _STRIDED = torch.Tensor, torch.strided
 _PLAIN = frozenset((
     bool, int, float, complex, str, type(None), type(...), torch.dtype, torch.device,
     torch.memory_format, torch.layout,
@@ -40,28 +40,38 @@ class Part(NamedTuple):
 def signature_of(args: Sequence[Any], kwargs: Mapping[str, Any], tensors: list[Any]) -> Signature:
     """The tensors among the arguments are added to `tensors`, each once."""
     seen: dict[int, Any] = {}
-    given = tuple([_encode(each, tensors, seen) for each in args])
-    return given, tuple([(name, _encode(each, tensors, seen)) for name, each in kwargs.items()])
+    given = _encode(args, tensors, seen)
+    return given, tuple(zip(kwargs, _encode(kwargs.values(), tensors, seen))) if kwargs else ()
 
 
-def _encode(item: Any, tensors: list[Any], seen: dict[int, Any]) -> Any:
-    kind = type(item)
-    if kind in _PLAIN:
-        return kind, item
-    if isinstance(item, _Tensor):
-        if id(item) not in seen:
+def _encode(items: Iterable[Any], tensors: list[Any], seen: dict[int, Any]) -> tuple[Any, ...]:
+    encoded = []
+    for item in items:
+        kind = type(item)
+        if kind in _PLAIN:
+            encoded.append((kind, item))
+        elif not isinstance(item, _Tensor):
+            encoded.append(_encode_other(item, tensors, seen))
+        elif (key := id(item)) in seen:
+            encoded.append(seen[key])
+        else:
             try:
-                shape = item.shape if item.layout is torch.strided else None
+                shape = item.shape if item.layout is _STRIDED else None
             except RuntimeError:  # it is nested, or a lazy module's
                 shape = None
-            seen[id(item)] = _Tensor, (len(tensors), shape, item.dtype)
+            seen[key] = own = _Tensor, (len(tensors), shape, item.dtype)
+            encoded.append(own)
             tensors.append(item)
-        return seen[id(item)]
+    return tuple(encoded)
+
+
+def _encode_other(item: Any, tensors: list[Any], seen: dict[int, Any]) -> Any:
+    kind = type(item)
     if kind is slice:
         item = item.start, item.stop, item.step
     if isinstance(item, list | tuple):
         marker = kind if kind in (list, slice, Part) else tuple
-        return marker, tuple([_encode(each, tensors, seen) for each in item])
+        return marker, _encode(item, tensors, seen)
     if isinstance(item, np.number | np.bool_):
         return type(item.item()), item.item()
     return (kind, item) if isinstance(item, enum.Enum) else (Unknown, Unknown(kind.__name__))

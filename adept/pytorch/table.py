@@ -137,7 +137,7 @@ class Entry(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def entry_for(function: Any) -> Entry:
     name = str(getattr(function, "__name__", type(function).__name__))
-    use = _USE_BY_NAME.get(name, Use.CALL)
+    use = _USE_BY_NAME.get(name.partition(".")[0], Use.CALL)  # after the dot is its overload
     if name in ("__get__", "__set__"):
         is_read, name = name == "__get__", getattr(function.__self__, "__name__", "")
         use = Use.CALL if is_read and name in _PROPERTIES else Use.LOOK

@@ -20,7 +20,9 @@ from adept.records.facts import LOSS_SCALE
 from adept.records.scopes import Place
 
 
-class _Reference(weakref.ref[Any]):
+class Reference(weakref.ref[Any]):
+    """One of adept's own, to a tensor."""
+
     __slots__ = ("key",)
     key: int
 
@@ -31,11 +33,13 @@ class Twin(Identity):
     __slots__ = ("checksum", "held", "is_exposed", "logs", "stamp", "value", "writes")
 
     def __init__(self, tensor: Any, site: Site | None = None) -> None:
-        reference = self.tensor = _Reference(tensor, _bury)
+        reference = self.tensor = Reference(tensor, _bury)
         reference.key = id(tensor)
         _twins[reference.key] = self
         self.site, self.born = site, next(births)
-        self.is_parameter = isinstance(tensor, torch.nn.Parameter)
+        self.is_parameter = type(tensor) is not torch.Tensor and isinstance(
+            tensor, torch.nn.Parameter
+        )
         self.name = self.place = self.accumulation = None
         self.grad_was_read = self.is_exposed = False
         self.value: Value | None = None

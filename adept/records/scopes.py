@@ -58,3 +58,5 @@ class Scope:
 
 
 ROOT_SCOPE = Scope(None, "")
+# The label of a reentrant checkpoint that backward will never enter.
+CUT_OFF_CHECKPOINT = "reentrant checkpoint"

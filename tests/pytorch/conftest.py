@@ -17,5 +17,7 @@ def patched():
         torch.nn.Module._call_impl,
         torch.autograd._engine_run_backward,
         "apply" in vars(torch.autograd.function._SingleLevelFunction),
+        "__call__" in vars(type(torch.autograd.Variable)),
+        torch.utils.weakref,
         len(_global_optimizer_pre_hooks) + len(_global_optimizer_post_hooks),
     )

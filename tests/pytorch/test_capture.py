@@ -10,6 +10,7 @@ import sys
 import threading
 import traceback
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -370,6 +371,19 @@ def test_a_recorded_tensor_can_still_be_resized():
     with adept.pytorch.record():
         small, large = torch.ones(2) * 2, torch.ones(100_000) * 2
     assert small.resize_(10).shape == (10,) and large.resize_(200_000).shape == (200_000,)
+
+
+def test_recorded_tensors_can_be_swapped():
+    model, other = nn.Linear(3, 1, bias=False), nn.Parameter(torch.full((1, 3), 2.0))
+    with adept.pytorch.record():
+        model(torch.ones(3)).sum().backward()
+        torch.utils.swap_tensors(model.weight, other)
+        loss = model(torch.ones(3)).sum()
+        loss.backward()
+        own = weakref.ref(other)
+        with pytest.raises(RuntimeError, match="weakref"):
+            torch.utils.swap_tensors(model.weight, own())
+    assert adept.capture(loss).value("weight").tolist() == [[2, 2, 2]]
 
 
 def test_tensors_of_other_kinds_pass():

@@ -5,11 +5,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.autograd import Variable
+from torch.utils.checkpoint import checkpoint
 
 import adept
 from adept import viz
 from adept.records.ops import Role
-from tests.pytorch.helpers import leaf, numbers, recorded
+from tests.pytorch.helpers import leaf, numbers, ops, recorded
 from tests.records import files
 from tests.viz.looking import all_text, plain
 
@@ -53,14 +55,51 @@ def test_a_derivative_without_its_graph_is_found():
     assert "create_graph=True" in finding.message and "autograd.grad" in finding.source.text
 
 
-@pytest.mark.parametrize("cause", ["detach", "rewrapped"])
-def test_a_cut_that_makes_no_call_keeps_its_cause(cause):
+def assigned(h, target):
+    target.data = h
+    return target
+
+
+@pytest.mark.parametrize(
+    "cause, text, cut",
+    [
+        ("detach", "h.detach_()", lambda h: h.detach_()),
+        ("rewrapped", "nn.Parameter(h)", lambda h: nn.Parameter(h)),
+        ("rewrapped", "Variable(h)", lambda h: Variable(h)),
+        ("rewrapped", "Variable(h, ", lambda h: Variable(h, requires_grad=True)),
+        ("data", "target.data = h", lambda h: assigned(h, torch.zeros(8, 4))),
+        ("data", "target.data = h", lambda h: assigned(h, nn.Parameter(torch.zeros(8, 4)))),
+    ],
+)
+def test_a_cut_that_makes_no_call_keeps_its_cause(cause, text, cut):
     body, head = nn.Linear(3, 4), nn.Linear(4, 1)
     with adept.pytorch.record():
-        h = body(torch.randn(8, 3))
-        loss = head(h.detach_() if cause == "detach" else nn.Parameter(h)).square().mean()
+        loss = head(cut(body(torch.randn(8, 3)))).square().mean()
     finding = adept.why_no_grad(body.weight, loss)
-    assert finding.cause == cause and "h.detach_()" in finding.source.text
+    assert finding.cause == cause and text in finding.source.text
+
+
+def test_an_update_by_assigning_data_is_no_cut():
+    model, x = nn.Linear(3, 1), torch.randn(8, 3)
+    with adept.pytorch.record():
+        for _ in range(3):
+            model.zero_grad()
+            loss = model(Variable(x)).square().mean()
+            loss.backward()
+            for p in model.parameters():
+                p.data = p - 0.1 * p.grad
+    assert not adept.diagnose(loss, model)
+    assert ops(adept.capture(loss)) == ["linear", "square", "mean"]
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs")
+def test_a_reentrant_checkpoint_with_no_input_to_differentiate_is_named():
+    model = nn.ModuleDict({"body": nn.Linear(3, 4), "head": nn.Linear(4, 1)})
+    with adept.pytorch.record():
+        loss = model.head(checkpoint(model.body, torch.randn(8, 3), use_reentrant=True)).sum()
+    (finding,) = adept.diagnose(loss, model)
+    assert finding.names == ("body.weight", "body.bias") and "no_grad" not in finding.message
+    assert "use_reentrant=False" in finding.message and "checkpoint(" in finding.source.text
 
 
 def test_a_weight_that_is_no_leaf_is_found():

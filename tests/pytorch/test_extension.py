@@ -75,3 +75,19 @@ def test_unloading_stops_only_pytorchs_recording_and_it_can_start_again(notebook
     assert "SumBackward0" in magic(notebook, "%graph loss").svg()
     run(notebook, "%load_ext adept.pytorch\n%unload_ext adept\n%load_ext adept.pytorch")
     assert "Backward0" not in magic(notebook, "%graph model(x).sum()").svg()
+
+
+@pytest.mark.parametrize(
+    "last_line", ["", "adept.ones(1, requires_grad=True).exp()", "shown = %graph"]
+)
+def test_a_bare_magic_opens_the_last_turn_of_a_long_loop(notebook, last_line):
+    loop = """
+for turn in range(40):
+    optimizer.zero_grad()
+    loss = model(x).mean() * 0 + turn
+    loss.backward()
+    optimizer.step()
+"""
+    names = run(notebook, loop + last_line)
+    shown = names["shown"] if "%graph" in last_line else magic(notebook, "%graph")
+    assert card(shown.svg(), "loss")["value_text"] == "39"

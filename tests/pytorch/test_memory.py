@@ -11,6 +11,7 @@ from torch import nn
 import adept
 from adept import viz
 from adept.backend.devices import CPU
+from adept.capturing.logs.partial_sums import PartialSums
 from adept.capturing.logs.summarising import Summarised, fetch_summaries
 from adept.pytorch import arrays, devices, memory, twins
 from adept.pytorch.devices import TorchArray, holding_device
@@ -75,13 +76,16 @@ def test_a_write_that_nothing_saw_loses_the_value_and_shows_no_other():
         adept.capture(loss).value("w")
 
 
-def test_a_write_through_an_old_numpy_view_loses_the_value_and_shows_no_other():
+@pytest.mark.parametrize("is_updated", [False, True])
+def test_a_write_through_an_old_numpy_view_loses_the_value_and_shows_no_other(is_updated):
     w = nn.Parameter(torch.ones(40_000))
     view = w.detach().numpy()
     with adept.pytorch.record():
         loss = (w * w).sum()
         loss.backward()
         view[12_345] = 0
+        if is_updated:
+            torch.optim.SGD([w], 1).step()
         with pytest.raises(RuntimeError, match="overwritten"):
             adept.capture(loss).value("w")
 
@@ -113,6 +117,14 @@ def test_what_does_not_fit_is_summarised_and_a_long_loop_stays_bounded():
     weight = kept.named("0.weight")
     found = summary_of(weight.data), summary_of(kept.flow.gradient_data(weight, 1))
     np.testing.assert_allclose([each.norm for each in found], [*map(np.linalg.norm, first)], 1e-5)
+
+
+def test_the_two_shares_of_a_tied_weight_are_not_added_up_again(monkeypatch):
+    monkeypatch.setattr(PartialSums, "_plus", None)
+    w, x = leaf(1024, 1024), torch.randn(2, 1024)
+    kept = recorded(lambda: (x @ w @ w).sum(), max_mib=1)
+    total = summary_of(kept.flow.gradient_data(kept.named("w"), 2))
+    np.testing.assert_allclose(total.norm, np.linalg.norm(numbers(w.grad)), 1e-5)
 
 
 def test_the_recording_goes_with_its_tensors_and_keeps_none_alive():

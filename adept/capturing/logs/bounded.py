@@ -164,6 +164,8 @@ class BoundedLog(Log):
 
     def trim(self) -> None:
         """Get within the limits, which may have changed. Call it between passes."""
+        if self.catch_up:
+            self.catch_up()
         with self._accounts():
             self._latest.pause()
             self._leeway = self._evictions_due = 0

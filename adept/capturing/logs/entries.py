@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from adept.backend.base import Shape
 from adept.capturing.frameworks import ADEPT, Framework
-from adept.graph.backward import BackwardPass
 from adept.graph.node import Call
 from adept.graph.sites import Site
 from adept.graph.values import NOT_KEPT, GradientKey, Held, Value
@@ -122,7 +120,8 @@ class LoggedPass:
     # For the same reason, by value and count, the summaries of the sums of the first so many parts.
     partial_sums: dict[tuple[Value, int], Held] = field(default_factory=dict)
     priors: dict[Value, LoggedPrior] = field(default_factory=dict)
-    running: weakref.ref[BackwardPass] | None = None
+    # While it runs: each value, once for every share that it may get in all, if that is known.
+    planned: Callable[[], Iterable[Value] | None] | None = None
     framework: Framework = ADEPT
 
     @property

@@ -70,6 +70,8 @@ class Log:
         self.renorms: deque[LoggedRenorm] = deque()
         self.failure: LoggedFailure | None = None  # of the latest forward op that raised
         self.closed = False
+        # Adds the records that PyTorch's recording has put off. They come before any others.
+        self.catch_up: Callable[[], None] | None = None
         self._uses: Uses[LoggedOp] = Uses()
         self.overflow_advice: str | None = None  # set once something has fallen out
         self.lost_up_to = -1  # the order of the latest op that has

@@ -112,11 +112,9 @@ class PartialSums:
 
     def _expected(self, backward: LoggedPass, value: Value) -> float:
         """At most so many parts will have come in the end."""
-        running = None if backward.running is None else backward.running()
-        if running is None:
-            return math.inf
         if self._planned is None:
-            self._planned = Counter(backward.roots)
-            for node in running.plan:
-                self._planned.update(x for x, needed in zip(node.call.inputs, node.needs) if needed)
+            planned = backward.planned and backward.planned()
+            if planned is None:
+                return math.inf
+            self._planned = Counter([*backward.roots, *planned])
         return self._planned[value]

@@ -61,6 +61,8 @@ class LogRecorder(Recorder):
         self.keeps_everything = not log.is_bounded
 
     def on_op(self, call: Call, held: Sequence[Held]) -> None:
+        if self.log.catch_up:
+            self.log.catch_up()
         self.log.add_op(as_op((call, [*held])))
 
     def after_pack(
@@ -84,11 +86,21 @@ class LogRecorder(Recorder):
     def on_backward(self, backward: BackwardPass) -> PassListener | None:
         if self.log.closed:
             return None
+        if self.log.catch_up:
+            self.log.catch_up()
         writer = PassWriter(self.log, backward)
         # Then the derivatives' ops are the forward pass of a second derivative.
         if backward.create_graph or backward.recorders:
             writer.derivative_recorders = (self,)
         return writer
+
+
+def _planned(running: weakref.ref[BackwardPass]) -> list[Value] | None:
+    backward = running()
+    if backward is None:
+        return None
+    edges = (zip(node.call.inputs, node.needs) for node in backward.plan)
+    return [value for pairs in edges for value, is_needed in pairs if is_needed]
 
 
 class PassWriter(PassListener):
@@ -107,7 +119,7 @@ class PassWriter(PassListener):
             since=backward.plan[-1].call.order if backward.plan else order,
             is_inner=local.state.running is not None,
             retains_graph=backward.retain_graph,
-            running=weakref.ref(backward),
+            planned=functools.partial(_planned, weakref.ref(backward)),
         )
         backward.before_commit.append(functools.partial(_note_priors, log, self.record))
 
@@ -134,7 +146,7 @@ class PassWriter(PassListener):
 
     def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
         record = self.record
-        record.ended, record.running = True, None
+        record.ended, record.planned = True, None
         if error is not None:
             record.failure = LoggedFailure(
                 failed_at, describe_error(error), is_interrupt=not isinstance(error, Exception)

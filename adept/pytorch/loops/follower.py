@@ -28,6 +28,7 @@ from adept.capturing.runs.follower import Audience, Follower, Route
 from adept.capturing.runs.leaves import Leaf
 from adept.graph.sites import Site, capture_site
 from adept.pytorch import private, recording
+from adept.pytorch.backlog import backlog
 from adept.pytorch.framework import PYTORCH
 from adept.pytorch.loops import hooks
 from adept.pytorch.loops.leaves import TorchLeaf, kept_of, leaves_behind, sum_of_norms
@@ -263,6 +264,7 @@ class TorchFollower(Follower):
         site: Site | None,
         results: dict[int, Any] | None,  # of `grad`, which leaves `.grad` alone
     ) -> None:
+        backlog.catch_up()
         found = [(x, x.grad if results is None else results.get(id(x))) for x in tensors]
         found = [(x, gradient) for x, gradient in found if gradient is not None]
         if not found:

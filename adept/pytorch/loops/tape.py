@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -26,7 +25,7 @@ from adept.pytorch.loops.leaves import leaves_behind
 from adept.pytorch.session import as_if_at, hide_our_frames, outside_any_session
 from adept.pytorch.signatures import tensors_in
 from adept.pytorch.table import Use, entry_for, with_dropped
-from adept.pytorch.twins import place_of
+from adept.pytorch.twins import Reference, place_of
 from adept.records.scopes import ROOT_SCOPE, Scope
 
 _MOST_CALLS = 20_000
@@ -37,7 +36,7 @@ _Tensor = torch.Tensor
 class _Result(NamedTuple):
     """Stands for a tensor that a call on the tape gave."""
 
-    tensor: weakref.ref[Any]
+    tensor: Reference
     requires_grad: bool
 
 
@@ -73,7 +72,7 @@ class Tape(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             raise
         made = []
         for tensor in (result,) if type(result) is _Tensor else tensors_in(result):
-            made.append(own := _Result(weakref.ref(tensor), tensor.requires_grad))
+            made.append(own := _Result(Reference(tensor), tensor.requires_grad))
             if use is not Use.WRITE or id(tensor) in self._results:
                 self._results[id(tensor)] = own
         modes = torch.is_grad_enabled(), private.is_autocasting() and _autocasts()
@@ -142,8 +141,8 @@ class _Replay:
         pending = Pending(function, entry, args, kwargs, (site, None, 0))
         is_logged = not targets or pending.before_write(targets, (), 0)
         result = function(*args, **kwargs)
-        if is_logged:
-            pending.finish(result, (self._log,))
+        if is_logged and (finished := pending.finish(result, (self._log,))):
+            finished.log((self._log,))
         return result
 
     def _real(self, item: Any) -> Any:

@@ -219,6 +219,8 @@ class Adept(Magics):
     def _latest(self, variables: Variables, model: Any, *, to_step: bool) -> Pass:
         """What a bare magic opens. It prints what that is, where one might expect another."""
         log, failure = self.log, self.log.failure
+        if log.catch_up:
+            log.catch_up()
         if not to_step and self.errors.is_latest:
             assert failure is not None and failure.call is not None
             record = excerpt_of_failure(log, variables).freeze()

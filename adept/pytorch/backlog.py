@@ -1,0 +1,104 @@
+"""Putting off the part of recording that can wait, in a quick loop that nobody looks at.
+
+A call's values are held as it runs, and a pass's gradients as they come. To work out from the nodes
+what went where takes longer than a small model's step. But nodes do not change, so that can be
+done later, or never for a turn of the loop that nothing leads back to.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from adept.graph.values import Value
+
+_PATIENCE = 16  # passes that are logged at once, at the start and after each catching up
+_MOST_PASSES = 8  # then all but the last few are let go of
+_PASSES_KEPT = 2
+_MOST_JOBS = 4096
+_LARGEST_CALL = 1 << 20  # bytes; beyond that, logging is a small part of its time
+
+
+class Job(NamedTuple):
+    """Logging one call, or one backward pass, which has no outputs."""
+
+    work: Callable[[], None]
+    inputs: Sequence[Any]
+    outputs: Sequence[Value]
+    nbytes: int
+
+
+class Backlog:
+    """Whatever reads a log or a node's tag calls `catch_up` first."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self._jobs: deque[Job] = deque()
+        self._lock, self._is_busy = threading.RLock(), False
+        self._nbytes = self._passes = 0
+        self.patience = _PATIENCE
+
+    def offer(self, job: Job, room: int) -> None:
+        """Of the `room` bytes that the log has, a small part may be waiting here."""
+        with self._lock:
+            self._jobs.append(job)
+            self._nbytes += job.nbytes
+            if job.outputs:
+                is_too_much = job.nbytes > _LARGEST_CALL or len(self._jobs) > _MOST_JOBS
+                if is_too_much or 8 * self._nbytes > room:
+                    self.catch_up()
+            else:
+                self._passes += 1
+                if self._passes >= _MOST_PASSES or 32 * self._nbytes > room:
+                    self._let_go()
+
+    def catch_up(self) -> None:
+        with self._lock:
+            if self._jobs and not self._is_busy:
+                self.patience, self._nbytes, self._passes = _PATIENCE, 0, 0
+                self._work_through(self._jobs)
+
+    def start_over(self) -> None:
+        self.catch_up()
+        self.patience = _PATIENCE
+
+    def _work_through(self, jobs: deque[Job]) -> None:
+        try:
+            self._is_busy = True
+            while jobs:
+                jobs.popleft().work()
+        finally:
+            self._is_busy = False
+
+    def _let_go(self) -> None:
+        """Drop the earlier turns, but for the calls behind a tensor that is alive or was used."""
+        needed: set[Any] = set()
+        recent, kept, passes = deque[Job](), deque[Job](), 0
+        for job in reversed(self._jobs):
+            passes += not job.outputs
+            if passes <= _PASSES_KEPT:
+                recent.appendleft(job)
+            elif not any(value in needed or _is_alive(value) for value in job.outputs):
+                continue
+            elif any(value.requires_grad for value in job.outputs):
+                self.catch_up()  # its pass may be asked about too
+                return
+            else:
+                kept.appendleft(job)
+            needed.update(job.inputs)
+        self._jobs, self._passes = recent, min(passes, _PASSES_KEPT)
+        self._nbytes = sum([job.nbytes for job in recent])
+        self._work_through(kept)
+
+
+def _is_alive(value: Value) -> bool:
+    return value.identity is not None and value.identity.tensor() is not None
+
+
+backlog = Backlog()
+os.register_at_fork(after_in_child=backlog.clear)

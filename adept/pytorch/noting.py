@@ -1,0 +1,107 @@
+"""Noting what a plain backward pass gives each node, for a `Listener` to go through later."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from adept.capturing.logs.entries import LoggedPass
+from adept.capturing.logs.log import Log
+from adept.graph.values import Held, Value
+from adept.pytorch import accumulation, private
+from adept.pytorch.backlog import Job, backlog
+from adept.pytorch.listening import Listener
+from adept.pytorch.nodes import nodes_behind
+from adept.pytorch.twins import find_twin
+
+
+def plain_graph(root: Any) -> tuple[list[Any], list[Any]] | None:
+    """Its nodes and leaves, if no node is tagged yet and no leaf has a hook or a `.grad`."""
+    nodes, leaves = [], []
+    for node in nodes_behind([root.grad_fn]):
+        if type(node) is private.AccumulateGrad:
+            leaves.append(leaf := node.variable)
+            if leaf.grad is not None or private.hooks_of(leaf):
+                return None
+        elif node.metadata:
+            return None
+        else:
+            nodes.append(node)
+    return (nodes, leaves) if nodes else None
+
+
+class Notes:
+    """Stands in for a Listener. Autograd writes to no gradient that is held here."""
+
+    def __init__(
+        self,
+        records: dict[Log, LoggedPass],
+        graph: tuple[list[Any], list[Any]],
+        seed: Any,
+        guard: Callable[..., None],
+        room: int,
+    ) -> None:
+        self.records, self._guard, self._room = records, guard, room
+        (nodes, self._leaves), self._seed = graph, seed
+        self._root, self._copied = nodes[0], 0
+        self._events: list[tuple[Any, Any, Any]] = []  # a node, what it sent and what came to it
+        note = lambda *event: self._events.append(event)  # noqa: E731
+        self._handles = [node.register_hook(partial(note, node)) for node in nodes]
+
+    def before_write(self) -> None:
+        """A node's own hook may be about to write to a gradient."""
+        self._seed = self._seed.clone()
+        self._events[self._copied :] = [
+            (node, _copies(sent), _copies(came))
+            for node, sent, came in self._events[self._copied :]
+        ]
+        self._copied = len(self._events)
+
+    def unhook(self) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+
+    def finish(self, error: BaseException | None, results: object = ()) -> None:
+        record = next(iter(self.records.values()))
+        for leaf in self._leaves if error is None else ():
+            if (twin := find_twin(id(leaf))) and (grad := leaf.grad) is not None:
+                accumulation.note_added(leaf, grad, twin, 0, record.site, record.order)
+        came = [x for _, _, gradients in self._events for x in gradients if x is not None]
+        size = sum([x.numel() * x.element_size() for x in came])
+        backlog.offer(
+            Job(partial(self._guard, self._log, error), record.roots, (), size), self._room
+        )
+        if error is not None:
+            backlog.catch_up()
+
+    def _log(self, error: BaseException | None) -> None:
+        listener = _Afterwards(self.records, [self._root], [self._seed], self._guard)
+        for node, sent, came in self._events:
+            if node in listener.hooks:
+                listener.hooks[node](sent, came)
+        listener.hooks.clear()
+        listener.finish(error)
+
+
+def _copies(gradients: Any) -> list[Any]:
+    return [None if each is None else each.clone() for each in gradients]
+
+
+class _Afterwards(Listener):
+    """Of a pass that has ended, so its hooks are called by hand."""
+
+    def __init__(self, *args: Any) -> None:
+        self.hooks: dict[Any, Callable[..., None]] = {}
+        super().__init__(*args)
+
+    def on_exit(self, node: Any, hook: Callable[..., None]) -> None:
+        self.hooks[node] = hook
+
+    def on_entry(self, node: Any, hook: Callable[..., None]) -> None:
+        """That would be for a leaf's total, which `_arrive` adds up instead."""
+
+    def _arrive(self, value: Value, share: Any) -> Held:
+        if value.identity in self.leaves:
+            self._totals.setdefault(value, []).append(share)
+        return super()._arrive(value, share)

@@ -1,0 +1,159 @@
+"""A quick loop's turns are logged late or never, and nobody who looks can tell."""
+
+import contextlib
+import threading
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import adept
+from adept import viz
+from adept.pytorch import backlog, noting, twins
+from tests.pytorch.helpers import leaf, numbers
+from tests.pytorch.programs import PROGRAMS
+from tests.pytorch.test_capture import random_program
+
+pytestmark = pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+
+TURNS = 24
+
+
+@contextlib.contextmanager
+def patience(passes):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backlog, "_PATIENCE", passes)
+        yield
+
+
+def contents(loss):
+    """All that its pass shows, with every number."""
+    kept = adept.capture(loss)
+    shares = [sent.gradient for step in kept.steps for sent in step.sent]
+    held = [each.array for each in (*(value.data for value in kept.values), *shares)]
+    arrays = [None if each is None else each.tobytes() for each in held]
+    return viz.graph(kept, depth=9).svg(), [f.message for f in adept.diagnose(kept)], arrays
+
+
+def both_ways(program, passes):
+    found = []
+    for each in (10**9, passes):
+        with patience(each), adept.pytorch.record():
+            loss = program()
+        found.append(contents(loss))
+    return found
+
+
+# PyTorch runs compiled code under a dispatch mode the first time, so two runs are not alike.
+@pytest.mark.parametrize("name", [*sorted(PROGRAMS.keys() - {"compiled_module"}), 0, 2, 4, 6])
+def test_a_pass_that_is_logged_late_is_the_same(name):
+    def program():
+        torch.manual_seed(0)
+        loss, *_ = PROGRAMS[name]() if name in PROGRAMS else random_program(name)
+        loss.backward()
+        return loss
+
+    at_once, late = both_ways(program, 0)
+    assert late == at_once
+
+
+def train(after_turn=lambda **_: None, turns=TURNS):
+    torch.manual_seed(0)
+    model = nn.Sequential(
+        nn.Linear(3, 20), nn.BatchNorm1d(20), nn.ReLU(True), nn.Dropout(), nn.Linear(20, 20)
+    )
+    optimizer, data = torch.optim.Adam(model.parameters(), 0.01), torch.randn(64, 3)
+    for turn in range(turns):
+        optimizer.zero_grad()
+        h = model(data[turn % 8 :: 8])
+        loss = F.cross_entropy(model[4](h), torch.arange(8))
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 0.1)
+        optimizer.step()
+        after_turn(turn=turn, loss=loss, h=h, model=model)
+    return loss
+
+
+def test_the_turns_that_nothing_leads_to_are_never_logged():
+    at_once, late = both_ways(train, 3)
+    assert late == at_once
+    with patience(3), adept.pytorch.record():
+        loss = train()
+    (log,) = twins.twin_of(loss).logs
+    assert 3 + backlog._PASSES_KEPT <= len(log.passes) <= 3 + backlog._MOST_PASSES
+
+
+@pytest.mark.parametrize("turn", [4, 11])
+@pytest.mark.parametrize("kept", ["loss", "h", "h.detach()", "loss.item()"])
+def test_what_the_program_keeps_of_an_earlier_turn_still_opens(turn, kept):
+    def program():
+        own = []
+        train(lambda **names: names["turn"] == turn and own.append(eval(kept, names)))
+        if kept == "loss":
+            return own[0]
+        return ((own[0].detach() if kept == "h" else own[0]) * leaf(1)).sum()
+
+    at_once, late = both_ways(program, 3)
+    assert late == at_once
+
+
+def test_another_thread_can_look_while_the_loop_waits():
+    found = []
+
+    def look(turn, loss, model, **_):
+        if turn == TURNS - 1:
+            thread = threading.Thread(target=lambda: found.append(adept.capture(loss)))
+            thread.start()
+            thread.join()
+            found.append(numbers(model[0].weight.grad))
+
+    with patience(3), adept.pytorch.record():
+        train(look)
+    kept, clipped = found
+    gradient = kept.grad("0.weight")
+    np.testing.assert_allclose(gradient / abs(gradient).max(), clipped / abs(clipped).max(), 1e-4)
+
+
+def test_no_later_write_reaches_a_gradient_that_waits():
+    def program():
+        w, seed = leaf(3).detach().fill_(1).requires_grad_(), torch.ones(3)
+        h = w * 2
+        y = h + 1
+        h.grad_fn.register_prehook(lambda came: (came[0].mul_(5),))
+        y.backward(seed)
+        seed.zero_(), w.grad.zero_()
+        return y
+
+    at_once, late = both_ways(program, 0)
+    assert late == at_once
+
+
+def test_a_backward_that_fails_late_in_a_loop_opens_at_its_call():
+    with patience(3), adept.pytorch.record():
+        train(turns=12)
+        h = leaf(3).exp()
+        loss = h.sum()
+        h.add_(1)
+        with pytest.raises(RuntimeError, match="inplace"):
+            loss.backward()
+    failure = adept.capture(loss).failure
+    assert failure.call.op.name == "exp" and failure.message.endswith("h.add_(1)")
+
+
+def test_forward_passes_alone_do_not_pile_up():
+    w = leaf(64, 64)
+    with patience(0), adept.pytorch.record(max_mib=4):
+        for _ in range(200):
+            (w @ w).exp()
+            assert backlog.backlog._nbytes <= 2**19
+
+
+def test_an_error_in_catching_up_stops_the_recording_and_not_the_training(monkeypatch):
+    expected = train().item()
+    monkeypatch.setattr(noting, "_Afterwards", None)
+    warns = pytest.warns(RuntimeWarning, match="stopped recording")
+    with warns as seen, patience(3), adept.pytorch.record():
+        loss = train()
+    assert len(seen) == 1 and loss.item() == expected
