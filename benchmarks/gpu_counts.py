@@ -38,13 +38,13 @@ def count(workload, size):
     with cupy.cuda.using_allocator(allocate):
         step()
     return {
-        "launches": len(cupy_dry_run.kernels),
+        "launches": len(cupy_dry_run.launches()),
         "copies_and_fills": cupy_dry_run.calls["on_device"],
         "allocated": used["allocated"],
         "peak": used["peak"],
         "uploaded": (adept.cuda.traffic() - before).uploaded_bytes,
         "syncs": cupy_dry_run.calls["device_to_host"],
-        "kernels": dict(collections.Counter(cupy_dry_run.kernels).most_common()),
+        "kernels": dict(collections.Counter(cupy_dry_run.launches()).most_common()),
     }
 
 

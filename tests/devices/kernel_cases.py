@@ -64,6 +64,8 @@ def convolution(rng):
     groups, is_transposed = int(rng.integers(1, 3)), rng.random() < 0.4
     name = f"conv{'_transpose' * is_transposed}{len(kernel)}d"
     channels = (2 * groups, 3) if is_transposed else (3 * groups, 2)
+    if rng.random() < 0.5:  # a window that is worth taking in two parts
+        options["stride"][0], kernel[-1], size[-1] = 1, 5, size[-1] + 20
 
     def function(T, x):
         weight, bias = like(T, x, *channels, *kernel), like(T, x, 3 * groups)

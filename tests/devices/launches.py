@@ -4,7 +4,7 @@ from tests.support import cupy_dry_run
 
 
 def launches_and_syncs(action):
-    kernels, calls = cupy_dry_run.kernels, cupy_dry_run.calls
-    before = len(kernels), calls["device_to_host"]
+    launches, calls = cupy_dry_run.launches, cupy_dry_run.calls
+    before = len(launches()), calls["device_to_host"]
     action()
-    return len(kernels) - before[0], calls["device_to_host"] - before[1]
+    return len(launches()) - before[0], calls["device_to_host"] - before[1]

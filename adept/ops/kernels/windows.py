@@ -7,7 +7,7 @@ image is given three spatial dimensions.
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -116,11 +116,41 @@ MAX_POOL = CudaKernel(
 )
 
 
-def _window(op: Sliding | MaxPool2d, image: Shape, places: Shape, kernel: Shape, batch: int) -> Any:
-    """The C++ `Window`. `places` counts those that the window takes along each dimension."""
-    ones, zeros = [(each,) * (3 - len(kernel)) for each in (1, 0)]
-    sizes = [ones + tuple(each) for each in (image, places, kernel, op.stride)]
-    return np.array([*sum(sizes, ()), *zeros, *op.padding, *ones, *op.dilation, batch], np.int64)
+class Window(NamedTuple):
+    image: Shape
+    places: Shape  # how many the window takes along each dimension
+    kernel: Shape
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+
+    def packed(self, batch: int) -> Array:
+        """As the C++ `Window`."""
+        added, fillers = 3 - len(self.kernel), (1, 1, 1, 1, 0, 1)
+        numbers = [n for sizes, filler in zip(self, fillers) for n in (*[filler] * added, *sizes)]
+        return np.array([*numbers, batch], np.int64)
+
+    def unfold(self, gpu: GpuBackend, x: Array, groups: int) -> Array:
+        """What `Sliding.unfold` gives, for all the places."""
+        x = _as_volumes(x, len(self.kernel))
+        batch, channels = x.shape[:2]
+        height, width = channels // groups * math.prod(self.kernel), math.prod(self.places) * batch
+        columns, count = (
+            gpu.xp.empty((groups, height, width), dtype=wide_dtype(x)),
+            channels * width,
+        )
+        UNFOLD.launch(gpu, *one_thread_each(count), self.packed(batch), count, x, columns)
+        return columns
+
+    def fold(self, gpu: GpuBackend, columns: Array, bias: Array, like: Array) -> Array:
+        """The transpose of `unfold`, plus the bias."""
+        channels = math.prod(columns.shape[:2]) // math.prod(self.kernel)
+        batch = columns.shape[2] // math.prod(self.places)
+        out = gpu.xp.empty((channels, *self.image, batch), dtype=like.dtype)
+        FOLD.launch(
+            gpu, *one_thread_each(out.size), self.packed(batch), out.size, columns, bias, out
+        )
+        return batch_first(out, like)
 
 
 def _as_volumes(x: Array, spatial: int) -> Array:
@@ -129,15 +159,35 @@ def _as_volumes(x: Array, spatial: int) -> Array:
     return x[(slice(None), slice(None), *[None] * (3 - spatial))]
 
 
-def _unfolded(gpu: GpuBackend, op: Sliding, x: Array, kernel: Shape, places: Shape) -> Array:
-    """What `Sliding.unfold` gives, for all the windows."""
-    image, x = x.shape[-len(kernel) :], _as_volumes(x, len(kernel))
-    batch, channels = x.shape[:2]
-    height, width = channels // op.groups * math.prod(kernel), math.prod(places) * batch
-    columns = gpu.xp.empty((op.groups, height, width), dtype=wide_dtype(x))
-    window, count = _window(op, image, places, kernel, batch), channels * width
-    UNFOLD.launch(gpu, *one_thread_each(count), window, count, x, columns)
-    return columns
+def _windows(op: Sliding, x: Shape, weight: Shape, places: Shape) -> tuple[Window, Window | None]:
+    """A convolution of these shapes is `second.fold(weights @ first.unfold(x))`.
+
+    Unfolding 3 x 3 windows makes 9 copies of the input. Leaving their first dimension to the fold
+    makes only 3, and 3 of the result. If that would save nothing, there is no second window.
+    """
+    kernel, image = weight[2:], x[2 - len(weight) :]
+    whole = Window(image, places, kernel, op.stride, op.padding, op.dilation)
+    lines, ones = (image[0], *places[1:]), (1,) * (len(kernel) - 1)
+    batch = math.prod(x[: 1 - len(weight)])
+    per_line, across = batch * math.prod(places[1:]), x[1 - len(weight)] * math.prod(kernel[1:])
+    in_two = (across + weight[0] * kernel[0]) * image[0] * per_line + math.prod(weight)
+    if op.stride[0] > 1 or in_two >= across * kernel[0] * places[0] * per_line:
+        return whole, None
+    first = whole._replace(places=lines, kernel=(1, *kernel[1:]), padding=(0, *op.padding[1:]))
+    # A fold goes against the window's direction, so this one is mirrored.
+    mirrored = (-op.padding[0], *[0] * len(ones)), (-op.dilation[0], *ones)
+    return first, Window(places, lines, (kernel[0], *ones), (1, *ones), *mirrored)
+
+
+def _weights(op: Sliding, weight: Array, second: Window | None) -> Array:
+    return op.matrices(weight) if second is None else op.matrices(weight.swapaxes(1, 2), 2)
+
+
+def _gradients(gpu: GpuBackend, op: Sliding, g: Array, second: Window | None) -> Array:
+    """As matrices, what is shaped like a convolution's result."""
+    if second is None:
+        return op.matrices(batch_last(gpu.xp, g, len(op.size)))
+    return second.unfold(gpu, g, op.groups)
 
 
 def _product(xp: ArrayModule, a: Array, b: Array) -> Array:
@@ -151,9 +201,12 @@ def _suits(*arrays: Array) -> bool:
 
 @replaces(Conv2d)
 def convolve(gpu: GpuBackend, op: Conv2d, x: Array, weight: Array, bias: Array) -> Array:
-    if not _suits(x, weight):
+    if not _suits(x, weight) or 0 in op.size:
         return None
-    out = _product(gpu.xp, op.matrices(weight), _unfolded(gpu, op, x, weight.shape[2:], op.size))
+    first, second = _windows(op, x.shape, weight.shape, op.size)
+    out = _product(gpu.xp, _weights(op, weight, second), first.unfold(gpu, x, op.groups))
+    if second is not None:
+        return second.fold(gpu, out, bias, x)
     return op.finish(
         out.reshape(len(weight), *op.size, -1), bias if bias is None else wide(bias), x
     )
@@ -161,38 +214,42 @@ def convolve(gpu: GpuBackend, op: Conv2d, x: Array, weight: Array, bias: Array) 
 
 @replaces(ConvTranspose2d)
 def spread(gpu: GpuBackend, op: ConvTranspose2d, x: Array, weight: Array, bias: Array) -> Array:
-    if not _suits(x, weight):
+    if not _suits(x, weight) or 0 in op.size:
         return None
-    kernel, channels = weight.shape[2:], weight.shape[1] * op.groups
-    source = batch_last(gpu.xp, x, len(kernel))
-    columns = _product(gpu.xp, op.matrices(weight).swapaxes(1, 2), op.matrices(source))
-    out = gpu.xp.empty((channels, *op.size, source.shape[-1]), dtype=x.dtype)
-    window = _window(op, op.size, source.shape[1:-1], kernel, source.shape[-1])
-    FOLD.launch(gpu, *one_thread_each(out.size), window, out.size, columns, bias, out)
-    return batch_first(out, x)
+    spatial = len(op.size)
+    shape = *x.shape[: -1 - spatial], weight.shape[1] * op.groups, *op.size
+    first, second = _windows(op, shape, weight.shape, x.shape[-spatial:])
+    weights = _weights(op, weight, second).swapaxes(1, 2)
+    return first.fold(gpu, _product(gpu.xp, weights, _gradients(gpu, op, x, second)), bias, x)
 
 
 @replaces(ConvWeightBackward)
 def weight_backward(gpu: GpuBackend, op: ConvWeightBackward, x: Array, g: Array) -> Array:
     if not _suits(x, g):
         return None
-    g = batch_last(gpu.xp, g, len(op.size))
-    rows, columns = op.matrices(g), _unfolded(gpu, op, x, op.size, g.shape[1:-1])
+    spatial = len(op.size)
+    shape = g.shape[-1 - spatial], x.shape[-1 - spatial] // op.groups, *op.size
+    first, second = _windows(op, x.shape, shape, g.shape[-spatial:])
+    rows, columns = _gradients(gpu, op, g, second), first.unfold(gpu, x, op.groups)
     if op.groups == 1:
         out = _product(gpu.xp, rows, columns.swapaxes(1, 2))
     else:  # so that the smaller operand is the one copied
         out = gpu.xp.matmul(columns, rows.swapaxes(1, 2)).swapaxes(1, 2)
-    return narrow(out.reshape(len(g), -1, *op.size), x)
+    if second is not None:
+        out = out.reshape(shape[0], shape[2], shape[1], -1).swapaxes(1, 2)
+    return narrow(gpu.xp.ascontiguousarray(out).reshape(shape), x)
 
 
 @replaces(MaxPool2d)
 def max_pool(gpu: GpuBackend, op: MaxPool2d, x: Array) -> tuple[Array, Array] | None:
     if not _suits(x):
         return None
-    volumes = _as_volumes(x, len(op.size))
+    volumes, image = _as_volumes(x, len(op.size)), x.shape[-len(op.size) :]
     batch, channels = volumes.shape[:2]
     out, indices = (gpu.xp.empty((channels, *op.size, batch), dtype=t) for t in (x.dtype, "int64"))
-    window = _window(op, x.shape[-len(op.size) :], op.size, op.kernel_size, batch)
+    window = Window(image, op.size, op.kernel_size, op.stride, op.padding, op.dilation).packed(
+        batch
+    )
     MAX_POOL.launch(gpu, *one_thread_each(out.size), window, out.size, volumes, out, indices)
     return batch_first(out, x), batch_first(indices, x)
 
