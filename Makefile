@@ -14,7 +14,7 @@ lab: $(VENV)/.has-notebooks  ## Open the first notebook
 SLOW := browser data variables/test_shared_memory.py test_docs.py test_gpt2.py test_interrupts.py \
 	test_notebooks.py test_package.py capturing/test_bounded.py checkpoints/test_files.py \
 	devices/test_availability.py devices/test_dry_run.py devices/test_memory.py live/test_watch.py \
-	live/test_findings.py cli/test_check.py \
+	devices/test_kernels.py devices/test_workloads.py live/test_findings.py cli/test_check.py \
 	tensors/views/test_linear_work.py tensors/views/test_random_programs.py viz/test_folding.py \
 	viz/test_large_shapes.py diagnosis/test_healthy.py diagnosis/test_corpus.py \
 	onnx/test_dynamic_axes.py precision/test_autocast.py \

@@ -5,6 +5,7 @@ import sys
 
 for name in (
     "engine",
+    "gpu",
     "viewer",
     "saved_passes",
     "comparison",

@@ -9,12 +9,11 @@ import importlib.util
 import os
 import platform
 import re
-import time
 from pathlib import Path
 
 from benchmarks import isolated, workers
 from benchmarks.rivals import RIVALS
-from benchmarks.timing import in_turn, milliseconds, print_table, ratio, timer
+from benchmarks.timing import milliseconds, print_table, ratio
 from benchmarks.workers import timed_apart, training
 from tests.support.workloads import WORKLOADS
 
@@ -130,40 +129,8 @@ def memory(options):
     print_table(title, ["after step", *(f"{mark:,}" for mark in marks)], rows)
 
 
-def launches(options):
-    if platform.system() != "Linux" or not importlib.util.find_spec("cupy"):
-        print("\nCounting kernel launches needs CuPy on Linux, though no GPU.")
-        return
-    fused, plain = (isolated.measure(isolated.launches, fuse) for fuse in (True, False))
-    rows = [[name, count, plain[name][0], syncs] for name, (count, syncs) in fused.items()]
-    header = ["workload", "launches", "without fusion", "syncs"]
-    print_table("Kernel launches and syncs in a step on a GPU", header, rows)
-
-
-def cuda(options):
-    import torch
-
-    import adept
-    from tests.cases.on_device import OnDevice
-
-    if not (torch.cuda.is_available() and adept.cuda.is_available()) or adept.cuda.is_simulated():
-        print("\nNo GPU that both adept and PyTorch can use, so no step was timed on one.")
-        return
-    rows = []
-    for workload in WORKLOADS:
-        with torch.device("cuda"):
-            both = [workload(OnDevice("cuda"))[0], workload(torch)[0]]
-        # A step ends by waiting for its loss.
-        ours, theirs = in_turn([timer(step, time.perf_counter) for step in both], options.rounds)
-        times = milliseconds(ours), milliseconds(theirs)
-        rows.append([workload.__name__, *times, ratio(ours, theirs)])
-    title = f"A training step on {adept.cuda.get_device_name()}"
-    print_table(title, ["workload", "adept, ms", "PyTorch, ms", "ratio"], rows)
-
-
 SECTIONS = {
-    each.__name__: each
-    for each in (machine, steps, rivals, floor, recording, scaling, memory, launches, cuda)
+    each.__name__: each for each in (machine, steps, rivals, floor, recording, scaling, memory)
 }
 
 

@@ -5,6 +5,7 @@ python -m benchmarks.gpu_counts [gpt lstm ...] [--size thin] [--kernels] [--comp
 
 import argparse
 import collections
+import contextlib
 import gc
 import json
 
@@ -13,10 +14,12 @@ from tests.support import cupy_dry_run
 from tests.support.gpu_workloads import GPU_WORKLOADS, training_step
 
 GIB = 2**30
+WORKLOADS = {each.__name__: each for each in GPU_WORKLOADS}
 
 
-def count(workload, size):
-    """For the third step, when the optimizer has its state and every cache is filled."""
+@contextlib.contextmanager
+def watching_the_pool():
+    """The bytes that CuPy has "allocated" in the block, and the "peak" of those in use."""
     import cupy
 
     pool, used = cupy.get_default_memory_pool(), collections.Counter()
@@ -27,15 +30,21 @@ def count(workload, size):
         used["peak"] = max(used["peak"], pool.used_bytes())
         return memory
 
+    with cupy.cuda.using_allocator(allocate):
+        yield used
+
+
+def count(workload, size):
+    """For the third step, when the optimizer has its state and every cache is filled."""
     gc.collect()
-    pool.free_all_blocks()
+    adept.cuda.empty_cache()
     step, _ = training_step(adept, workload, "cuda", size)
     step()
     step()
     cupy_dry_run.kernels.clear()
     cupy_dry_run.calls.clear()
     before = adept.cuda.traffic()
-    with cupy.cuda.using_allocator(allocate):
+    with watching_the_pool() as used:
         step()
     return {
         "launches": len(cupy_dry_run.launches()),
@@ -48,19 +57,24 @@ def count(workload, size):
     }
 
 
-def main(arguments=None):
-    workloads = {each.__name__: each for each in GPU_WORKLOADS}
+def workload_names(parser, names):
+    if unknown := set(names) - set(WORKLOADS):
+        parser.error(f"no workload is called {unknown.pop()}: choose from {', '.join(WORKLOADS)}")
+    return names or list(WORKLOADS)
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", metavar="workload", default=list(workloads))
+    parser.add_argument("names", nargs="*", metavar="workload")
     parser.add_argument("--size", choices=["full", "thin", "small"], default="full")
     parser.add_argument("--kernels", action="store_true", help="list the launches by kernel")
     parser.add_argument("--compile", action="store_true", help="compile each kernel")
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args(arguments)
-    if unknown := set(options.names) - set(workloads):
-        parser.error(f"no workload is called {unknown.pop()}: choose from {', '.join(workloads)}")
+    options = parser.parse_args()
+    names = workload_names(parser, options.names)
     cupy_dry_run.install(compile_kernels=options.compile, move_bytes=False)
-    counts = {name: count(workloads[name], options.size) for name in options.names}
+    adept.cuda.simulate(0)
+    counts = {name: count(WORKLOADS[name], options.size) for name in names}
     if options.json:
         print(json.dumps(counts))
         return

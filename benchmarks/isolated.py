@@ -68,27 +68,5 @@ def memory_over_time(recording, marks):
     return readings
 
 
-def launches(fused):
-    """Per workload, the kernels that CuPy launches in a step and how often the host waits."""
-    from tests.support import cupy_dry_run
-
-    cupy_dry_run.install(compile_kernels=False)
-    import cupy
-
-    from adept.backend.gpu.base import GpuBackend
-    from tests.cases.on_device import OnDevice
-    from tests.devices.launches import launches_and_syncs
-
-    if not fused:
-        GpuBackend.run_fused = lambda backend, *args: backend.run(*args)
-    cupy.cuda.set_allocator(None)  # no kernel runs, and this way all indices read as 0
-    counts = {}
-    for workload in workloads.WORKLOADS:
-        step, _ = workload(OnDevice("cuda"))
-        step()
-        counts[workload.__name__] = launches_and_syncs(step)
-    return counts
-
-
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))

@@ -107,6 +107,12 @@ def gpu(request):
 
 
 @pytest.fixture
+def is_real(request):
+    """Whether `gpu` and `kernel_gpu` are hardware."""
+    return "cuda" in chosen_devices(request.config)
+
+
+@pytest.fixture
 def simulated_gpus():
     """Two simulated GPUs, whatever hardware there is."""
     adept.cuda.simulate(2)

@@ -16,6 +16,7 @@ from adept.backend.devices import resolve_device
 from adept.backend.gpu import tf32
 from adept.backend.gpu.base import Traffic
 from adept.tensors.placement import is_gpu_array
+from tests.devices import kernel_cases
 from tests.devices.fused import LAYERS, OPTIMIZERS
 from tests.devices.launches import launches_and_syncs
 from tests.support import cupy_dry_run
@@ -306,6 +307,24 @@ def uniform_numbers_take_one_launch_and_no_upload():
         assert launches_and_syncs(x.uniform_) == launches_and_syncs(x.bernoulli_) == (1, 0)
         adept.nn.functional.dropout(x)
         assert (adept.cuda.traffic(1), x._array.device.id) == (before, 1)
+
+
+@check
+def the_kernels_launch_in_other_dtypes():
+    """The op table's rows are float32 and short, and so compile only one form of each kernel."""
+    rng = np.random.default_rng(0)
+    cases = [(function, (2, 4, 3)) for function in kernel_cases.CASES.values()]
+    cases += [kernel_cases.convolution(rng), kernel_cases.pooling(rng)]
+    cases += [(kernel_cases.CASES["batch_norm"], (2, 2, 2**20)), (lambda T, x: x.sum(0), (300, 2))]
+    for dtype in (adept.float16, adept.bfloat16, adept.float64):
+        for function, shape in cases if dtype is adept.float16 else cases[:1]:
+            cupy_dry_run.kernels.clear()
+            x = adept.empty(shape, dtype=dtype, device="cuda:1", requires_grad=True)
+            with mock.patch.object(x.device._backend.xp, "to_host", return_value=(0, 0)):
+                out = function(adept, x)  # no kernel runs, so the labels' range is not real
+            assert any(name.startswith("adept_") for name in cupy_dry_run.kernels)
+            out.backward(adept.empty_like(out))
+            assert (out.dtype, x.grad.dtype, x.grad._array.device.id) == (dtype, dtype, 1)
 
 
 @check

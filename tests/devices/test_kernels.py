@@ -39,6 +39,13 @@ def test_rows_of_any_length_and_layout(name, kernel_gpu, torch):
         assert_matches_pytorch(CASES[name], x, kernel_gpu, torch, order)
 
 
+@pytest.mark.parametrize("keepdim", [False, True])
+def test_sums_down_long_columns(keepdim, kernel_gpu, torch):
+    x = np.random.default_rng(0).normal(0, 1, (300, 2, 19)).astype("f")
+    for dims in (0, (1, 0), (0, 2)):
+        assert_matches_pytorch(lambda T, x, dims=dims: x.sum(dims, keepdim), x, kernel_gpu, torch)
+
+
 def test_a_very_long_row_loses_no_digits(kernel_gpu):
     x = np.full(2**20 + 1, np.log(0.7), "f")  # equal terms round the same way each time
     x[0] = 0

@@ -1,5 +1,11 @@
 """Hand-written GPU kernels. Each replaces an op's `forward`, which remains its definition."""
 
-from adept.ops.kernels import attention, classification, normalization, recurrence, softmax, windows
-
-__all__ = ["attention", "classification", "normalization", "recurrence", "softmax", "windows"]
+from adept.ops.kernels import (  # noqa: F401
+    attention,
+    classification,
+    normalization,
+    recurrence,
+    softmax,
+    sums,
+    windows,
+)
