@@ -113,7 +113,9 @@ def parts_of(node: Node, like: Tensor) -> list[Node]:
         for at, x in enumerate(call.inputs)
     ]
     start = next(clock)
-    with changed_state(grad_enabled=True, recorders=(), pack=None, intercept=None):
+    with changed_state(
+        grad_enabled=True, recorders=(), pack=None, intercept=None, scope=call.scope
+    ):
         result = op.decompose(*operands)
     results = result if type(result) is tuple else (result,)
     parts = made_after(start, [each._node for each in results])

@@ -67,6 +67,16 @@ def test_forward_and_backward_follow_their_flag(setting, kinds, products):
             assert set(products) == {kind in kinds}, layer
 
 
+def test_opening_an_lstms_steps_changes_no_bit_of_its_gradients():
+    model, x = nn.LSTM(4, 4).cuda(), adept.randn(3, 2, 4, device="cuda")
+    weights = list(model.parameters())
+    found = [
+        [g.tolist() for g in adept.autograd.grad(model(x)[0].sum(), weights, create_graph=opens)]
+        for opens in (False, True)
+    ]
+    assert found[0] == found[1]
+
+
 def test_the_flags_read_as_pytorchs_do(torch):
     names = ["", ".cuda.matmul", ".cudnn", ".cudnn.conv", ".cudnn.rnn"]
 

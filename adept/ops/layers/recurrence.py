@@ -10,6 +10,7 @@ from adept.backend.devices import Device
 from adept.graph.composite import Composite
 from adept.graph.gradients import Gradient, Patch
 from adept.graph.op import Op, Promotion, View, derivative
+from adept.graph.state import changed_state, local
 from adept.graph.values import Deferred
 from adept.ops.half import forward_for
 from adept.ops.layers.linear import Linear
@@ -43,11 +44,11 @@ class StepLinear(Linear):
 class StepShare(Patch):
     """`partᵀ @ x` for a weight. For a bias, which has no `x`, the sum of the rows of `part`."""
 
-    __slots__ = ("x",)
+    __slots__ = ("scope", "x")
 
     def __init__(self, part: Tensor, x: Tensor | None) -> None:
         shape: Shape = part._array.shape
-        self.part, self.x = part, x
+        self.part, self.x, self.scope = part, x, local.state.scope
         self.shape = shape if x is None else (shape[-1], x._array.shape[-1])
 
     def assemble(self, patches: Sequence[Patch], onto: Tensor | None = None) -> Tensor:
@@ -56,7 +57,8 @@ class StepShare(Patch):
             _rows([each.part for each in own]),
             [each.x for each in own if each.x is not None],
         )
-        total = parts.mT @ _rows(xs) if xs else parts.sum(0)
+        with changed_state(scope=self.scope):  # which decides about TF32
+            total = parts.mT @ _rows(xs) if xs else parts.sum(0)
         return total if onto is None else onto + total
 
     def frozen(self) -> Deferred:
