@@ -6,11 +6,13 @@ Without one these run on the simulated GPU, and small, which checks only the tes
 import contextlib
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import adept
+from adept.backend.gpu import tf32
 from tests.ops.table import to_numpy
 
 F = adept.nn.functional
@@ -174,3 +176,37 @@ def test_threads_train_as_they_would_alone(kernel_gpu, is_real):
     with ThreadPoolExecutor(4) as pool:  # first, so that they also compile at the same time
         together = list(pool.map(train, range(4)))
     np.testing.assert_allclose(together, [train(seed) for seed in range(4)], 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("batches", [((), ()), ((2,), (2,)), ((1,), (2,))])
+def test_cublas_uses_tf32_only_where_it_may(batches, gpu, is_real):
+    """CuPy calls another routine for each of these."""
+    if is_real:
+        import cupy
+    has_tf32 = is_real and int(cupy.cuda.Device(0).compute_capability) >= 80
+    a, b = (adept.randn(*batch, *[512 if is_real else 8] * 2) for batch in batches)
+    exact = a.double() @ b.double()
+    for precision in ("tf32", "ieee"):
+        with mock.patch.dict(tf32.settings, matmul=precision):
+            error = ((a.to(gpu) @ b.to(gpu)).cpu() - exact).norm() / exact.norm()
+        assert error < 2e-3
+        assert (error > 2e-5) == (has_tf32 and precision == "tf32")
+
+
+def test_a_copy_between_gpus_waits_for_its_source_and_holds_on_to_it(gpu, is_real):
+    if adept.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    x = adept.zeros(2**27 if is_real else 4, device=gpu)
+    for _ in range(100):
+        x = x + 1
+    y, shape = x.to("cuda:1"), x.shape
+    del x
+    adept.full(shape, -1.0, device=gpu)  # in the memory that it had
+    assert (y.min().item(), y.max().item()) == (100, 100)
+
+
+def test_the_last_of_over_two_billion_draws(huge):
+    generator, numpys = adept.Generator().manual_seed(0), np.random.default_rng(0)
+    numpys.bit_generator.advance((huge.numel() - 1024) // 2)
+    expected = numpys.random(1024, np.float32) < 0.5
+    assert huge.bernoulli_(0.5, generator=generator)[-1].tolist() == expected.tolist()
