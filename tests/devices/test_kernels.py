@@ -5,28 +5,38 @@ import pytest
 
 import adept
 from adept.backend.gpu import cuda
+from adept.backend.gpu.base import GpuBackend
 from tests.devices.kernel_cases import CASES, assert_matches_pytorch, convolution, pooling, results
-from tests.ops.table import Spy, load_rows, to_numpy
+from tests.ops.table import gradients, load_rows, to_numpy, weighted_sum
 from tests.ops.test_table import assert_same, results as results_of_row
 from tests.support import emulation
 
 INF, NAN = np.inf, np.nan
 
 
-def test_the_op_table_gives_the_same_with_kernels_on_and_off(kernel_gpu):
-    reached = set()
+def test_the_op_table_gives_the_same_with_kernels_on_and_off(kernel_gpu, monkeypatch):
+    asked, reached, run_kernel = set(), set(), GpuBackend.run_kernel
+
+    def noting(gpu, op, operands):
+        asked.add(type(op).forward)
+        return run_kernel(gpu, op, operands)
+
+    def levels(row, device):
+        """Two orders of derivatives, then those of a pass that builds no graph."""
+        adept.manual_seed(0)
+        arrays = row.arrays(np.float32)
+        tensors = row.tensors(adept, arrays, device)
+        plain = gradients(adept, weighted_sum(adept, row.run(adept, tensors), 0), tensors)
+        return [*results_of_row(adept, row, arrays, device), plain]
+
+    monkeypatch.setattr(GpuBackend, "run_kernel", noting)
     for row in load_rows():
-        arrays, spy = row.arrays(np.float32), Spy()
-        with spy.watching():
-            row.run(adept, row.tensors(adept, arrays))
-        if any(type(call.op).forward in cuda._REPLACEMENTS for call, _ in spy.seen):
-            with spy.watching():
-                adept.manual_seed(0)
-                found = results_of_row(adept, row, arrays, kernel_gpu)
-            adept.manual_seed(0)
-            for level in zip(found, results_of_row(adept, row, arrays), strict=True):
+        asked.clear()
+        row.run(adept, row.tensors(adept, row.arrays(np.float32), kernel_gpu))
+        if asked & cuda._REPLACEMENTS.keys():
+            for level in zip(levels(row, kernel_gpu), levels(row, "cpu"), strict=True):
                 assert_same(*level, 1e-3)
-            reached |= {type(call.op).forward for call, _ in spy.seen}
+            reached |= asked
     assert [each.__qualname__ for each in cuda._REPLACEMENTS.keys() - reached] == []
 
 
