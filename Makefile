@@ -22,6 +22,7 @@ SLOW := browser data variables/test_shared_memory.py test_docs.py test_gpt2.py t
 	records/test_saving.py records/test_damage.py capturing/test_edited.py viz/test_forward_mode.py \
 	viz/test_canvas.py viz/test_places.py viz/test_lesson_slides.py viz/test_loops.py \
 	pytorch comparison/test_planted.py comparison/test_pytorch.py \
+	devices/test_draws.py devices/test_foreach.py \
 	autograd/test_forward_mode.py viz/test_table.py viz/test_touch.py
 
 quick: $(VENV)/.has-lint $(VENV)/.has-test  ## A few cases of each quick test
