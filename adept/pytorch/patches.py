@@ -30,12 +30,12 @@ from adept.graph.state import changed_state, local
 from adept.pytorch import accumulation, private
 from adept.pytorch.backlog import backlog
 from adept.pytorch.calls import Pending, note_made
+from adept.pytorch.frames import hide_our_frames
 from adept.pytorch.memory import writes
 from adept.pytorch.nodes import new_tag, remember, tag_of
 from adept.pytorch.session import (
     Session,
     active_session,
-    hide_our_frames,
     outside_any_session,
     put_back,
     take_off,

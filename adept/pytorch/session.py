@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import builtins
 import contextlib
 import functools
-import sys
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from types import FunctionType
 from typing import Any
 
 import torch
@@ -18,10 +14,9 @@ from torch.compiler import is_dynamo_compiling
 
 from adept.capturing.frameworks import Framework
 from adept.capturing.logs.log import Log
-from adept.capturing.naming.source import positions
 from adept.graph.activations import capture_visit
 from adept.graph.node import Call
-from adept.graph.sites import Site, capture_site, user_frame
+from adept.graph.sites import capture_site
 from adept.pytorch import private
 from adept.pytorch.arrays import has_memory
 from adept.pytorch.backlog import Job, backlog
@@ -33,6 +28,7 @@ from adept.pytorch.calls import (
     note_new_leaf,
     targets_of,
 )
+from adept.pytorch.frames import as_if_at, hide_our_frames, warn
 from adept.pytorch.listening import Listener, begin_pass, name_of_hook
 from adept.pytorch.memory import writes
 from adept.pytorch.nodes import Tag, nodes_behind, observe, result_of, tag_of
@@ -106,15 +102,11 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.is_broken = True
         if self.listener is not None:
             self.listener.unhook()
-        message = (
+        warn(
             f"adept has stopped recording PyTorch, after an error of its own: {error!r}. Your "
             "program goes on unchanged. The next `record()` block starts again, as does "
             "`%reload_ext adept.pytorch`."
         )
-        try:
-            as_if_at(capture_site())(warnings.warn, (message, RuntimeWarning), {})
-        except RuntimeWarning:  # warnings are errors here
-            print(message, file=sys.stderr)
 
     @property
     def can_see(self) -> bool:
@@ -401,36 +393,3 @@ def outside_any_session() -> Iterator[None]:
     finally:
         if session is not None and place is not None:
             put_back(session, place)
-
-
-_call = lambda function, args, kwargs: function(*args, **kwargs)  # noqa: E731 (all on one line)
-_callers: dict[tuple[int, int], tuple[Any, Site]] = {}  # a site is kept, so that its id stays taken
-_OURS = __file__.rpartition("session")[0]
-
-
-def as_if_at(site: Site | None) -> Any:
-    """`_call`, in a frame that says it is at `site`, so that a warning names the user's line."""
-    if site is None:
-        return _call
-    key = id(site[0]), site[1]
-    if key not in _callers:
-        if len(_callers) > 4096:
-            _callers.clear()
-        code, frame = site[0], user_frame()
-        line = positions(code)[site[1] // 2][0] or code.co_firstlineno
-        own = _call.__code__.replace(co_filename=code.co_filename, co_firstlineno=line)
-        names = {"__name__": frame and frame.f_globals.get("__name__"), "__adept__": True}
-        names["__builtins__"] = builtins  # PyTorch's C++ imports through its caller's
-        _callers[key] = FunctionType(own, names), site
-    return _callers[key][0]
-
-
-def hide_our_frames(error: BaseException) -> None:
-    """Take them off the start of its traceback. A bare `raise` then adds none."""
-    entry = error.__traceback__
-    while entry is not None and (
-        entry.tb_frame.f_code.co_filename.startswith(_OURS)
-        or "__adept__" in entry.tb_frame.f_globals
-    ):
-        entry = entry.tb_next
-    error.__traceback__ = entry

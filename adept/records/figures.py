@@ -74,7 +74,7 @@ def scan(matrix: HostArray, block: Shape) -> tuple[HostArray, tuple[HostArray, H
 
 def scan_piece(bands: HostArray, lefts: HostArray) -> tuple[Any, HostArray, HostArray]:
     """Of a stack of bands of rows: the figures but the norm, and the extremes of each block."""
-    bands = as_floats(bands)
+    bands = np.require(as_floats(bands), requirements="A")  # weights in a file may be unaligned
     flat, width = bands.ravel(), bands.shape[2]
     # Most of an embedding's gradient is 0, and that is quicker to see than to count.
     if flat[0] == flat[-1] == 0 and not flat.view(f"u{flat.itemsize}").max():

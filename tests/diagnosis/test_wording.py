@@ -54,7 +54,7 @@ def test_pytorch_s_defaults_are_told_and_saved(torch, tmp_path):
 
 @pytest.mark.parametrize("factor, kinds", [(0, ["non_finite_grad"]), (1, [])])
 def test_an_old_nan_is_no_news_when_a_loop_ends(factor, kinds, torch, monkeypatch):
-    monkeypatch.setattr("adept.pytorch.loops.follower._LEAST_PER_CALL", 1e9)  # every loop is quick
+    monkeypatch.setattr("adept.pytorch.loops.coasting._LEAST_PER_CALL", 1e9)  # every loop is quick
     layer = torch.nn.Linear(3, 1)
     optimizer = torch.optim.SGD(layer.parameters(), 0.1)
     monkeypatch.setattr("__main__.earlier", layer.bias * torch.nan, raising=False)

@@ -65,8 +65,8 @@ def test_a_loop_that_stops_before_backward_keeps_its_last_forward_pass(framework
 @pytest.mark.parametrize("kind", SPOILERS)
 def test_a_quick_loop_of_pytorchs_is_still_stopped_at_the_right_iteration(kind, monkeypatch):
     torch, spoil = need_module("torch"), SPOILERS[kind][0]
-    monkeypatch.setattr("adept.pytorch.loops.follower._FIRST_TAPED", 4)
-    monkeypatch.setattr("adept.pytorch.loops.follower._LEAST_PER_CALL", math.inf)
+    monkeypatch.setattr("adept.pytorch.loops.coasting._FIRST_TAPED", 4)
+    monkeypatch.setattr("adept.pytorch.loops.coasting._LEAST_PER_CALL", math.inf)
     with watch() as w:
         losses, state = run(torch, spoil, 60, at=57)
     assert state == run(torch, spoil, 60, at=57)[1]

@@ -19,5 +19,6 @@ def patched():
         "apply" in vars(torch.autograd.function._SingleLevelFunction),
         "__call__" in vars(type(torch.autograd.Variable)),
         torch.utils.weakref,
+        torch.amp.GradScaler.scale,
         len(_global_optimizer_pre_hooks) + len(_global_optimizer_post_hooks),
     )

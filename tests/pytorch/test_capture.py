@@ -360,6 +360,25 @@ def test_other_modes_threads_and_recordings_are_left_alone():
     assert ops(adept.capture(plain)) == ["ExpBackward0", "SumBackward0"]
 
 
+def test_a_watch_that_ends_while_it_records_leaves_nothing_wrapped():
+    owners = torch.Tensor, torch.autograd, torch.amp.GradScaler, nn.Module, torch.optim.Optimizer
+    functions = lambda: [x for each in owners for x in vars(each).values() if callable(x)]  # noqa: E731
+    before = functions()
+    with viz.watch():
+        nn.Linear(2, 1)(torch.ones(2)).sum().backward()
+    assert functions() == before
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:No backward pass ran")
+def test_an_error_in_watching_is_told_once_and_never_raised(monkeypatch, capsys):
+    monkeypatch.setattr("adept.pytorch.loops.follower.leaves_behind", None)
+    w = leaf(2)
+    with viz.watch():
+        for _ in range(3):
+            w.sum().backward()
+    assert w.grad.tolist() == [3, 3] and capsys.readouterr().err.count("could not follow") == 1
+
+
 def test_a_forked_child_does_not_record():
     with adept.pytorch.record(), warnings.catch_warnings(action="ignore"):
         if not (child := os.fork()):

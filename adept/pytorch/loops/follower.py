@@ -10,63 +10,46 @@ from __future__ import annotations
 import functools
 import math
 import sys
-import time
-import warnings
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
 from adept.backend.devices import CPU
-from adept.capturing.logs.bounded import BoundedLog
 from adept.capturing.logs.entries import LoggedPass
-from adept.capturing.naming.variables import callers_variables, live_variables
-from adept.capturing.runs.follower import Audience, Follower, Route
+from adept.capturing.runs.follower import Audience, Follower
 from adept.capturing.runs.leaves import Leaf
 from adept.graph.sites import Site, capture_site
-from adept.pytorch import private, recording
+from adept.pytorch import private
 from adept.pytorch.backlog import backlog
+from adept.pytorch.frames import warn
 from adept.pytorch.framework import PYTORCH
 from adept.pytorch.loops import hooks
+from adept.pytorch.loops.coasting import (
+    Coast,
+    Looked,
+    Pace,
+    bad_loss_in_a_variable,
+    is_the_main_one,
+    look_at,
+)
 from adept.pytorch.loops.leaves import TorchLeaf, kept_of, leaves_behind, sum_of_norms
-from adept.pytorch.loops.tape import Tape
+from adept.pytorch.loops.observer import Observer
 from adept.pytorch.patches import WITH_FAST_PATHS
-from adept.pytorch.session import active_session, put_back, take_off
+from adept.pytorch.session import active_session
 from adept.pytorch.signatures import tensors_in
 from adept.pytorch.twins import find_twin, name_members, name_scale
-from adept.records.iterations import Iteration, Recording, Vitals
-from adept.records.passes import Pass
+from adept.records.iterations import Iteration, Vitals
 from adept.records.tables import describe_error
 
 _FIRST_RECORDED = 3  # passes
 _MOST_EVALUATIONS = 4  # that are recorded between two of them
 _LONGEST_PRELUDE = 48  # calls
-_FIRST_TAPED = 50  # passes, and as many after any trouble
-_LEAST_PER_CALL = 3e-4  # seconds, in an iteration that can afford a tape
-_LONGEST_COAST = 256  # passes
 _STALE_GRAPH = ("a second time", "modified by an inplace operation")
 
 Call = Callable[..., Any]
-
-
-@dataclass(slots=True)
-class _Coast:
-    route: Route
-    room: int  # for losses
-    ceiling: float
-    first: Any  # a reference to the leaf that is furthest from the loss, which most NaNs reach
-    losses: list[float] = field(default_factory=list)
-
-
-class _Frozen(NamedTuple):
-    record: Pass
-    nbytes: int = 0
-
-    def freeze(self) -> Pass:
-        return self.record
 
 
 class TorchFollower(Follower):
@@ -80,15 +63,16 @@ class TorchFollower(Follower):
         self._has_begun = has_begun
         self._is_free = active_session() is not None  # all is recorded anyway, as in a notebook
         self._tapes_prelude = True  # what comes before the model, unless that loads each sample
-        self._tape, self._is_taping = Tape(), False
-        self._log: BoundedLog | None = None  # while it records
+        self._observer = Observer(self.recordings)
+        self._tape = self._observer.tape
         self._is_continued = False  # whether the pass before was recorded too
         self._passes = self._evaluations = self._depth = 0
         self._models = weakref.WeakSet[Any]()  # the outermost that were called
-        self._looked: _Frozen | None = None  # the pass that is running, if it ended a coast
-        self._coast: _Coast | None = None
-        self._coasts_from, self._ended_at, self._is_quick = _FIRST_TAPED, 0.0, False
+        self._looked: Looked | None = None  # the pass that is running, if it ended a coast
+        self._coast: Coast | None = None
+        self._pace = Pace()
         self._step_frame: object = None
+        self._has_warned = False
         self._first_node = private.next_node_number()
 
     def start(self) -> None:
@@ -99,15 +83,17 @@ class TorchFollower(Follower):
             self._resume_tape()
 
     def stop(self) -> None:
-        hooks.remove(self)
-        self.pause_tape()
-        self._record(False)
+        try:  # in this order, as a recording wraps some of the same functions
+            self.pause_tape()
+            self._observer.record(None)
+        finally:
+            hooks.remove(self)
 
     def close(self) -> None:
         self._guard(self.catch_up)
         if self._tape.has_graph:
-            self._guard(self._record_the_end)
-        elif self._is_quick:
+            self._guard(self._observer.run_again)  # it may have stopped at its last loss
+        elif self._pace.is_quick:
             self._guard(self._look_at_the_end)
         self._tape.clear()
         with PYTORCH.unobserved():
@@ -156,7 +142,7 @@ class TorchFollower(Follower):
             is_off = self._before_model(module)
         elif not module.training:
             is_off = isinstance(module, WITH_FAST_PATHS)
-        is_off = is_off and self._is_taping
+        is_off = is_off and self._observer.is_taping
         if is_off:
             self.pause_tape()
         outer, depth = tape.modules, self._depth
@@ -180,12 +166,12 @@ class TorchFollower(Follower):
             self._guard(self.on_forward, module, grad_enabled)
         if not grad_enabled:
             self._evaluations += 1
-            is_wanted = self._log is not None or bool(self.modes.unexplained)
+            is_wanted = self._observer.log is not None or bool(self.modes.unexplained)
             self._record(is_wanted and self._evaluations <= _MOST_EVALUATIONS)
             if not self._tape.has_graph:
                 self._tape.clear()
             return True
-        if self._log is None and (self._evaluations or not self._has_begun):
+        if self._observer.log is None and (self._evaluations or not self._has_begun):
             self._tapes_prelude |= not self._has_begun
             self._has_begun, self._evaluations = True, 0
             self._record(self._wants_recording())
@@ -230,7 +216,7 @@ class TorchFollower(Follower):
         try:
             results = self._busy(call, *args, **kwargs)
         except RuntimeError as error:
-            if self._log is not None and any(each in str(error) for each in _STALE_GRAPH):
+            if self._observer.log is not None and any(each in str(error) for each in _STALE_GRAPH):
                 self._guard(self._end_failed_pass, roots[0])
             raise
         if begun is not None:
@@ -251,7 +237,7 @@ class TorchFollower(Follower):
         if inputs is not None and (wanted := set(map(id, tensors_in(inputs)))):
             tensors = [each for each in tensors if id(each) in wanted]
         priors = None
-        if self._log is not None or self.audience.wants_weights():
+        if self._observer.log is not None or self.audience.wants_weights():
             held = [each for each in tensors if adds and each.grad is not None]
             priors = {id(each): each.grad.detach().clone() for each in held}
         return tensors, priors, capture_site()
@@ -282,13 +268,13 @@ class TorchFollower(Follower):
                 own = [g - before[id(x)] if id(x) in before else g for x, g in found]
                 kept = [kept_of(gradient, priors is not None) for gradient in own]
                 iteration.gradients = {leaf.info: x for leaf, x in zip(leaves, kept)}
-            if self._log is not None and self._log.passes:
-                iteration.recording = self.recordings.cut(backward := self._log.passes[-1])
+            if self._observer.log is not None and self._observer.log.passes:
+                iteration.recording = self.recordings.cut(backward := self._observer.log.passes[-1])
                 iteration.is_partial = not self._is_continued and _has_unseen_calls(backward)
             elif self._looked is not None:
                 iteration.recording, iteration.is_partial = self._looked, True
             elif len(roots) == 1:
-                iteration.recover = lambda: self._run_again(roots[0], site)
+                iteration.recover = lambda: self._observer.run_again(roots[0], site)
             return iteration
 
         objective = self.end_backward(leaves, site, make)
@@ -298,53 +284,33 @@ class TorchFollower(Follower):
     def _end_failed_pass(self, loss: Any) -> None:
         self.end_unfinished(PYTORCH.value_of(loss))
 
-    def _run_again(self, loss: Any, site: Site | None) -> Recording | None:
-        self.recordings.restart()
-        try:
-            with warnings.catch_warnings(action="ignore"):  # the program has had these
-                backward = self._tape.run_again(log := self.recordings.draft.log(), loss, site)
-        except (RuntimeError, LookupError, ValueError, TypeError):  # it leant on something untaped
-            return None
-        if backward is None:
-            return None
-        recording.settle(log)
-        return self.recordings.cut(backward)
-
-    def _record_the_end(self) -> None:
-        """The loop may have stopped at the sight of its last loss."""
-        self._run_again(None, None)
-
     # Coasting
 
     def _consider_coasting(self, calls: int) -> None:
         """After an ordinary pass. It waits for one that needs no second look at its weights."""
-        ended_before, self._ended_at = self._ended_at, time.thread_time()
-        if calls and ended_before:
-            self._is_quick = self._ended_at - ended_before < _LEAST_PER_CALL * (calls + 10)
-        route, latest = self.steady, self._latest
-        is_needed = self._log is not None or self.gradients.is_following or self.modes.is_resting
-        if is_needed or self._passes < self._coasts_from or not self._is_quick or self._steps:
+        pace, route, latest = self._pace, self.steady, self._latest
+        pace.note_pass(calls)
+        is_needed = self._observer.log or self.gradients.is_following or self.modes.is_resting
+        if is_needed or self._passes < pace.coasts_from or not pace.is_quick or self._steps:
             return
         if route and route.counts and latest and not (latest.gradients or latest.is_scaled):
-            first = max(route.leaves, key=lambda leaf: leaf.info.depth).identity.tensor
             ceiling = self.audience.calm_below(route.objective.info)
-            if ceiling > 0 and route.objective.info.passes > 0.9 * self.run.passes - _FIRST_TAPED:
-                self._coast = _Coast(route, min(self._passes, _LONGEST_COAST), ceiling, first)
+            if ceiling > 0 and is_the_main_one(route, self.run.passes):
+                self._coast = Coast.along(route, self._passes, ceiling)
 
-    def _run_coasting(self, call: Call, loss: Any, coast: _Coast) -> None:
+    def _run_coasting(self, call: Call, loss: Any, coast: Coast) -> None:
         number = loss.item()
         self.audience.allow(self.run.iterations + len(coast.losses))
         if not -math.inf < number <= coast.ceiling:
             self._end_coast(after_trouble=True)
-            self._looked = self._guard(_look_at, loss)
+            self._looked = self._guard(look_at, loss)
             try:
                 self._run_pass(call, (loss,), {}, loss, None, adds=True)
             finally:
                 self._looked = None
             return
         self._busy(call, loss)
-        grad = getattr(coast.first(), "grad", None)
-        if grad is None or not math.isfinite(grad.sum().item()):
+        if not coast.has_sound_gradient():
             self._end_coast(after_trouble=True)
             tensors = [each for leaf in coast.route.leaves if (each := leaf.tensor()) is not None]
             self._guard(self._end_pass, [loss], tensors, None, coast.route.site, None)
@@ -358,19 +324,14 @@ class TorchFollower(Follower):
         if self._coast is not None:
             self._passes += len(self._coast.losses)
             self._guard(self.catch_up)
-            self._coast, self._ended_at = None, 0
-            self._coasts_from = self._passes + (_FIRST_TAPED if after_trouble else 0)
+            self._coast = None
+            self._pace.start_again(self._passes, after_trouble)
 
     def _look_at_the_end(self) -> None:
-        """A loop that stopped while coasting has left its last loss only in a variable."""
-        for held in (*callers_variables().values(), *vars(sys.modules["__main__"]).values()):
-            is_loss = type(held) is torch.Tensor and held.grad_fn is not None and held.numel() == 1
-            is_loss = is_loss and private.node_number(held.grad_fn) >= self._first_node
-            if is_loss and not math.isfinite(number := held.item()):
-                losses = [(np.array(number), CPU)]
-                last = Iteration(_look_at(held), losses, number=self.run.iterations)
-                self.audience.take_unfinished(last, False)
-                return
+        if (loss := bad_loss_in_a_variable(self._first_node)) is not None:
+            losses = [(np.array(loss.item()), CPU)]
+            last = Iteration(look_at(loss), losses, number=self.run.iterations)
+            self.audience.take_unfinished(last, False)
 
     # The rest of the loop
 
@@ -403,9 +364,9 @@ class TorchFollower(Follower):
             self._steps, self.gradients.stepping = [], None
 
     def run_zero_grad(self, call: Call, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not (self.gradients.is_following or self._is_taping):
+        if not (self.gradients.is_following or self._observer.is_taping):
             return call(owner, *args, **kwargs)
-        was_taping = self._is_taping
+        was_taping = self._observer.is_taping
         self.pause_tape()
         self._guard(self.before_zero_grad, owner)
         result = self._busy(call, owner, *args, **kwargs)
@@ -464,35 +425,22 @@ class TorchFollower(Follower):
 
     def _record(self, is_wanted: bool) -> None:
         """Start, stop, or go on with a new draft."""
-        before, log = self._log, self.recordings.draft.log() if is_wanted else None
+        before, log = self._observer.log, self.recordings.draft.log() if is_wanted else None
         if before is log:
             return
         # Inside a step or a custom function, the recording's mode is to be put back afterwards.
         is_held = self._steps or (before is not None and active_session() is None)
-        if is_held and self in hooks.followers():
+        if is_held:
             log = before and self.recordings.draft.log()
-        if before is not log and log is not None:
-            self.pause_tape()
-            self._tape.clear()
-            is_new = active_session() is None and before is None
-            recording.start(log)
-            if is_new and (session := active_session()) is not None:
-                take_off(session)
-                _put_under(session)
-        if before is not log and before is not None:
-            recording.stop(before)
-            with private.without_modes():
-                recording.settle(before)
-        self._log, self._is_continued = log, before is not None or not self._passes
+        self._observer.record(log)
+        self._is_continued = before is not None or not self._passes
 
     def _resume_tape(self) -> None:
-        if not self._is_taping and self._log is None and self._coast is None:
-            self._is_taping = True
-            _put_under(self._tape)
+        if self._coast is None:
+            self._observer.resume_tape()
 
     def pause_tape(self) -> None:
-        if self._is_taping:
-            self._is_taping = take_off(self._tape) is None  # PyTorch has it, and will put it back
+        self._observer.pause_tape()
 
     def _busy(self, call: Call, /, *args: Any, **kwargs: Any) -> Any:
         before, self.is_busy = self.is_busy, True
@@ -508,29 +456,14 @@ class TorchFollower(Follower):
         try:
             return work(*args)
         except Exception as error:
-            message = f"adept could not follow part of this loop: {describe_error(error)}"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            if not self._has_warned:
+                self._has_warned = True
+                warn(f"adept could not follow part of this loop: {describe_error(error)}")
             return None
         finally:
             for mode in reversed(modes):
                 private.push_mode(mode)
             self.is_busy = before
-
-
-def _look_at(loss: Any) -> _Frozen | None:
-    """As much as autograd's own graph still shows."""
-    try:
-        return _Frozen(PYTORCH.find_pass(loss, None, live_variables(), may_run=True).freeze())
-    except RuntimeError:  # as for a compiled graph
-        return None
-
-
-def _put_under(mode: Any) -> None:
-    """The program's own modes leave from the top, but a default device leaves from the bottom."""
-    if not private.count_modes():
-        private.push_mode(mode)
-    else:
-        put_back(mode, int(private.has_default_device()))
 
 
 def _argument(args: Sequence[Any], kwargs: Any, position: int, name: str) -> Any:

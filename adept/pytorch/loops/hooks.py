@@ -18,7 +18,7 @@ from torch.optim.optimizer import (
 )
 
 from adept.graph.sites import capture_site
-from adept.pytorch.session import hide_our_frames
+from adept.pytorch.frames import hide_our_frames
 from adept.pytorch.twins import twin_of
 
 _CLIPPED_BY = ("norm", "value")
@@ -37,10 +37,6 @@ def add(follower: Any) -> None:
             _install()
         _users.add(follower)
     _thread.followers += (follower,)
-
-
-def followers() -> tuple[Any, ...]:
-    return _thread.followers
 
 
 def remove(follower: Any) -> None:

@@ -21,8 +21,9 @@ from adept.graph.state import changed_state
 from adept.pytorch import private, recording
 from adept.pytorch.arrays import has_memory
 from adept.pytorch.calls import Pending, targets_of
+from adept.pytorch.frames import as_if_at, hide_our_frames
 from adept.pytorch.loops.leaves import leaves_behind
-from adept.pytorch.session import as_if_at, hide_our_frames, outside_any_session
+from adept.pytorch.session import outside_any_session
 from adept.pytorch.signatures import tensors_in
 from adept.pytorch.table import Use, entry_for, with_dropped
 from adept.pytorch.twins import Reference, place_of
