@@ -172,7 +172,8 @@ class NormalizationBackward(Op):
     ) -> Results:
         norm, g = self.norm, wide(g)
         values = norm.grouped(wide(x))
-        centered = xp.subtract(values, mean, out=xp.empty_like(values))
+        spare = xp.empty_like(values)
+        centered = xp.subtract(values, mean, out=spare) if norm.centers else values
         dims, others = norm.dims(values.ndim), norm.other_dims(x.ndim)
         out = xp.multiply(norm.grouped(g), inv_std, out=xp.empty_like(values)).reshape(x.shape)
         sums = [xp.empty((0,), dtype=out.dtype)] * 2
@@ -182,10 +183,11 @@ class NormalizationBackward(Op):
         if weight is not None:
             out *= norm.aligned(weight, x.ndim)
         out, count = norm.grouped(out), _count(values.shape, dims)
-        centered *= total_of_products(xp, out, centered, dims) * inv_std * (inv_std / count)
+        stretch = total_of_products(xp, out, centered, dims) * inv_std * (inv_std / count)
+        undone = xp.multiply(centered, stretch, out=spare)
         if norm.centers:
-            centered += total(xp, out, dims) / count
-        out -= centered
+            undone += total(xp, out, dims) / count
+        out -= undone
         return narrow(out.reshape(x.shape), x), *sums
 
     def _projected(self, grad: Tensor, x: Tensor, mean: Tensor, inv_std: Tensor) -> Tensor:
