@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from adept.backend.base import HostArray
 from adept.backend.devices import Device
+from adept.backend.gpu import tf32
 from adept.capturing.evaluation.evaluator import EngineEvaluator
 from adept.graph.node import Call, reachable
 from adept.graph.op import Op
@@ -141,6 +142,10 @@ class Framework:
     ) -> Excerpt:
         """For another framework than adept, whose own way is in `locating`."""
         raise NotImplementedError
+
+    def tf32_products(self) -> Set[str]:
+        """The kinds that a GPU may have worked out in TF32, of "matmul", "conv" and "rnn"."""
+        return tf32.used | {"matmul"} if "rnn" in tf32.used else tf32.used  # an RNN shows its parts
 
     def keeper(self) -> Keep | None:
         """For one pass; None if a log's arrays can simply be shared."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from adept.graph import node, sites, values as live
 from adept.graph.op import Op
 from adept.records.data import NOT_KEPT, Allocation, Data, DeviceName
 from adept.records.ops import OpInfo, Role
+from adept.records.rounding import has_products
 from adept.records.scopes import Place, Scope
 from adept.records.sources import Site
 from adept.records.tables import (
@@ -59,7 +60,7 @@ class LazyNames:
 class Freezer:
     def __init__(self, namer: Namer, framework: Framework = ADEPT) -> None:
         self.namer, self.framework = namer, framework
-        self._keep = framework.keeper()
+        self._keep, self._tf32 = framework.keeper(), framework.tf32_products()
         self.values: dict[live.Value, Value] = {}
         self.calls: dict[node.Call, Call] = {}
         self.ops: dict[OpInfo, Op] = {}
@@ -289,14 +290,14 @@ class Freezer:
             key = kind, repr(vars(op)), inputs is None, shapes
             info = self._infos.get(key)
         if info is None:
-            info = self._infos[key] = _describe(op, inputs)
+            info = self._infos[key] = _describe(op, inputs, self._tf32)
             self.ops[info] = op
             if not vars(op) and inputs is not None and shapes is None:
                 self._plain_ops[kind] = info
         return info
 
 
-def _describe(op: Op, inputs: Sequence[Any] | None) -> OpInfo:
+def _describe(op: Op, inputs: Sequence[Any] | None, tf32: Set[str]) -> OpInfo:
     formulas: list[str] = []
     if inputs is not None and Role.CUSTOM not in op.roles:
         is_fixed = type(op).formula is Op.formula  # then calls of all dtypes share this
@@ -315,7 +316,7 @@ def _describe(op: Op, inputs: Sequence[Any] | None) -> OpInfo:
         op.inputs,
         op.outputs,
         len(op.caches),
-        op.roles,
+        op.roles | {Role.TF32} if has_products(op.name, tf32) else op.roles,
         op.differentiable,
         op.elementwise,
         {name: x if type(x) in (int, float) else str(x) for name, x in arguments.items()},

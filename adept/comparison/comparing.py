@@ -17,7 +17,7 @@ from adept.diagnosis.wording import counted
 from adept.records.data import NotKeptError
 from adept.records.findings import Evidence, Report, report
 from adept.records.passes import Pass
-from adept.records.rounding import tf32_kind
+from adept.records.rounding import may_be_tf32
 from adept.records.tables import Value
 
 _ROUNDING = 64  # times the dtype's, for gradients that no sweep has judged
@@ -48,7 +48,9 @@ def compare_passes(
         *notes.on_missing_numbers(aligned, [*values.values(), *gradients.values()]),
         *(() if forward.origin else notes.on_gradients(aligned, gradients)),
     ]
-    products = [x for x in second.calls if tf32_kind(x) or tf32_kind(aligned.partners.get(x, x))]
+    products = [
+        x for x in second.calls if may_be_tf32(x) or may_be_tf32(aligned.partners.get(x, x))
+    ]
     rounding = with_tf32(aligned.rounding, products, values)
     loss = None if origin or tolerance else worst_loss(second, values, gradients, rounding)
     if loss is not None and loss.is_serious:

@@ -19,7 +19,7 @@ from adept.diagnosis.wording import listed
 from adept.records.data import Data, NotKeptError
 from adept.records.findings import Evidence, Report, report
 from adept.records.passes import Pass
-from adept.records.rounding import tf32_kind
+from adept.records.rounding import may_be_tf32
 from adept.records.tables import Value
 
 _ADDS = frozenset({"add", "sub", "sum", "mean", "cumsum", "matmul", "mm", "dot", "linear", "diff"})
@@ -89,7 +89,7 @@ def compare_with_rerun(record: Pass, dtype: np.dtype[Any]) -> Comparison:
     labels = dtype.name + " again" * (own == dtype), own.name
     again, rounding = _Rerun(side, dtype), max(epsilon(own), epsilon(dtype))
     values = _twins(side, again.values, False, rounding)
-    if (coarser := with_tf32(rounding, filter(tf32_kind, record.calls), values)) > rounding:
+    if (coarser := with_tf32(rounding, filter(may_be_tf32, record.calls), values)) > rounding:
         rounding, values = coarser, _twins(side, again.values, False, coarser)
     gradients = _twins(side, again.gradients, True, rounding)
     loss = worst_loss(record, values, gradients, rounding)

@@ -20,7 +20,7 @@ from adept.backend.dtypes import is_floating, limits_of
 from adept.comparison.gaps import Gap, between, epsilon, on_host
 from adept.comparison.replay import Replay
 from adept.comparison.sides import Side, computing, size
-from adept.records.rounding import TF32_EPS, tf32_kind
+from adept.records.rounding import TF32_EPS, may_be_tf32
 from adept.records.tables import Call, Value
 
 _EXACT = np.dtype(np.float64)
@@ -68,7 +68,7 @@ class Stretch:
     @property
     def worst_rounding(self) -> float:
         """With TF32, if it may have been used. That excuses a gap, but is not taken for granted."""
-        return max(self.rounding, TF32_EPS * any(map(tf32_kind, self.calls)))
+        return max(self.rounding, TF32_EPS * any(map(may_be_tf32, self.calls)))
 
     @property
     def hooked(self) -> list[Value]:

@@ -23,6 +23,7 @@ from adept.graph.values import NOT_KEPT, Held, Value
 from adept.pytorch import private
 from adept.pytorch.backlog import backlog
 from adept.pytorch.describing import op_for
+from adept.pytorch.devices import note_tf32
 from adept.pytorch.matching import Given
 from adept.pytorch.memory import Alias, hold, is_exposed, writes
 from adept.pytorch.nodes import claim, ends_of, is_leaf, observe, remember
@@ -31,6 +32,7 @@ from adept.pytorch.signatures import Part, signature_of, tensors_in
 from adept.pytorch.table import PARTIAL_WRITES, ROLES, Entry, Use, statistics_of, written_by
 from adept.pytorch.twins import Twin, find_twin, new_value, twin_of
 from adept.records.ops import Role
+from adept.records.rounding import has_products
 from adept.records.tables import WITHOUT_GRAPH, describe_error
 
 Where = tuple[Site | None, Activation | None, int]
@@ -206,6 +208,8 @@ class Pending:
         if private.is_autocasting() and torch.is_autocast_enabled(kind := tensors[0].device.type):
             autocast = kind, torch.get_autocast_dtype(kind)
         op = op_for(self.function, signature, tensors, results, autocast)
+        if tensors[0].is_cuda and has_products(op.name):
+            note_tf32()
         if self.random_state is not None and op.like is None:
             device, state = self.random_state
             if state is None or not torch.equal(state, _random_state(device)):

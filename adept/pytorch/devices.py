@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -127,3 +128,15 @@ def holding_device(device: Any) -> Device:
 def device_of(device: Any) -> Device:
     """That of a Value. On the CPU its numbers come as NumPy's arrays."""
     return CPU if device.type == "cpu" else holding_device(device)
+
+
+tf32_seen: set[str] = set()  # the kinds of product that were allowed TF32 at some call on a GPU
+
+
+def note_tf32() -> None:
+    cuda, cudnn = torch.backends.cuda, torch.backends.cudnn
+    if hasattr(cudnn, "conv"):  # since 2.9, where the older flags raise once these are set
+        flags = [each.fp32_precision == "tf32" for each in (cuda.matmul, cudnn.conv, cudnn.rnn)]
+    else:
+        flags = [cuda.matmul.allow_tf32, cudnn.allow_tf32, cudnn.allow_tf32]
+    tf32_seen.update(itertools.compress(("matmul", "conv", "rnn"), flags))

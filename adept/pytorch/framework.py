@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import torch
@@ -22,6 +22,7 @@ from adept.graph.values import NOT_KEPT, Held, Identity, Value
 from adept.pytorch import accumulation, looking, patches, private
 from adept.pytorch.arrays import has_memory, host_view, readable
 from adept.pytorch.backlog import backlog
+from adept.pytorch.devices import note_tf32, tf32_seen
 from adept.pytorch.evaluator import TorchEvaluator
 from adept.pytorch.memory import Keeper, allocation_of, hold, writes
 from adept.pytorch.nodes import is_leaf, may_be_stale, nodes_behind, observe, stamp_of, tag_of
@@ -139,6 +140,11 @@ class PyTorch(Framework):
         self, tensor: Any, gradient: Any, variables: Variables, *, may_run: bool
     ) -> Excerpt:
         return looking.find_pass(self, tensor, gradient, variables, may_run)
+
+    def tf32_products(self) -> Set[str]:
+        if torch.cuda.is_initialized():
+            note_tf32()
+        return tf32_seen
 
     def keeper(self) -> Keep:
         return Keeper()

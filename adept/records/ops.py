@@ -23,6 +23,7 @@ class Role(enum.StrEnum):
     SOFTMAX = "softmax"  # it takes a softmax of its first operand, if only on the way
     NORMALISATION = "normalisation"  # rescales by a mean or a spread, as a batch norm does
     CUSTOM = "custom"  # the user wrote its backward
+    TF32 = "tf32"  # on a GPU, its float32 products may have kept only 10 bits
 
 
 @dataclass(frozen=True, eq=False, slots=True)

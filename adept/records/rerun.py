@@ -14,7 +14,7 @@ from adept.backend.dtypes import is_floating, limits_of
 from adept.records.data import Data
 from adept.records.ops import Role
 from adept.records.passes import Names, Pass
-from adept.records.rounding import TF32_EPS, tf32_kind
+from adept.records.rounding import TF32_EPS, may_be_tf32
 from adept.records.sources import source_of
 from adept.records.tables import Call, Read, StepRecord, Value
 
@@ -189,7 +189,7 @@ class Rerun:
 def check_rerun(record: Pass, inputs: Iterable[Value]) -> None:
     """Run from the inputs as they are, which must give the numbers that were recorded."""
     again = Rerun(record, {value: on_host(value.data) for value in inputs}).whole_pass()
-    least = TF32_EPS if any(map(tf32_kind, record.calls)) else 0
+    least = TF32_EPS if any(map(may_be_tf32, record.calls)) else 0
     for before, after in zip(record.steps, again.steps):
         pairs = [(a.data, b.data) for a, b in zip(before.call.results, after.call.results)]
         pairs += [(a.gradient, b.gradient) for a, b in zip(before.sent, after.sent)]

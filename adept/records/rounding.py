@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Set
 
 import numpy as np
 
+from adept.records.ops import Role
 from adept.records.tables import Call
 
 TF32_EPS = 2.0**-10
@@ -20,8 +22,11 @@ _PRODUCTS = {
 }
 
 
-def tf32_kind(call: Call) -> str | None:
-    """Which TF32 setting it follows, if it multiplies float32 matrices on a GPU."""
-    if not any(x.dtype == np.float32 and x.device.type == "cuda" for x in call.results):
-        return None
-    return next((kind for kind, name in _PRODUCTS.items() if name.search(call.op.name)), None)
+def has_products(name: str, kinds: Set[str] = _PRODUCTS.keys()) -> bool:
+    """Whether an op has any of these kinds. Without cuDNN, each kind is "matmul"."""
+    return any(_PRODUCTS[kind].search(name) for kind in (_PRODUCTS if "matmul" in kinds else kinds))
+
+
+def may_be_tf32(call: Call) -> bool:
+    results = call.results if call.op.is_a(Role.TF32) else ()
+    return any(x.dtype == np.float32 and x.device.type == "cuda" for x in results)

@@ -34,6 +34,7 @@ def products():
         mock.patch.object(SimulatedBackend.xp, "matmul", matmul),
         mock.patch.dict(tf32.settings, clear=True),
         mock.patch.object(tf32, "uses_cudnn", True),
+        mock.patch.object(tf32, "used", set()),
     ):
         yield found
 
@@ -126,6 +127,31 @@ def test_compare_puts_tf32_down_to_rounding_and_still_finds_a_fault(seed, produc
         assert "does matter" not in str(difference)
     model[1].eps = 1e-3
     assert adept.compare(here, pass_of(model, x, "cuda")).origin.op == "batch_norm"
+
+
+@pytest.mark.parametrize("is_allowed", [False, True])
+def test_only_a_product_that_may_be_in_tf32_is_excused_also_in_a_file(is_allowed, tmp_path):
+    backends.cuda.matmul.allow_tf32 = is_allowed
+    model, x, right = nn.Linear(8, 8), adept.randn(5, 8), SimulatedBackend.xp.matmul
+    with mock.patch.object(SimulatedBackend.xp, "matmul", lambda *a, **k: right(*a, **k) * 1.001):
+        pass_of(model, x, "cuda").save(tmp_path / "there.adept")
+    tf32.used.clear()
+    origin = adept.compare(
+        pass_of(model, x, "cpu"), adept.load_pass(tmp_path / "there.adept")
+    ).origin
+    assert (origin and origin.op) == (None if is_allowed else "linear")
+
+
+def test_pytorchs_flags_are_noted(torch):
+    from adept.pytorch import devices
+
+    with mock.patch.object(devices, "tf32_seen", set()) as seen:
+        with torch.backends.cudnn.flags(allow_tf32=False):
+            devices.note_tf32()
+        assert not seen
+        with torch.backends.cudnn.flags(allow_tf32=True):
+            devices.note_tf32()
+        assert seen == {"conv", "rnn"}
 
 
 def test_checks_and_reruns_see_through_tf32():

@@ -14,6 +14,7 @@ PRECISIONS = ("none", "ieee", "tf32")
 # With "none", or if it was never set, a kind of product follows "cudnn" and then "all".
 settings: dict[str, str] = {}
 uses_cudnn = True  # without it, PyTorch's convolutions and RNNs are plain products
+used: set[str] = set()  # the kinds of which any product has been in TF32 so far
 
 
 class _Thread(threading.local):
@@ -38,7 +39,10 @@ def is_allowed(products: str) -> bool:
 
 def is_allowed_now() -> bool:
     """For this thread's next product. What adept works out for itself is no op, and is exact."""
-    return thread.products is not None and not thread.is_exact and is_allowed(thread.products)
+    if thread.products is None or thread.is_exact or not is_allowed(thread.products):
+        return False
+    used.add(thread.products)
+    return True
 
 
 @contextlib.contextmanager

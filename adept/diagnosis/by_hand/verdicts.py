@@ -10,7 +10,6 @@ import numpy as np
 
 from adept.backend.base import HostArray
 from adept.backend.dtypes import coarsest
-from adept.backend.gpu import tf32
 from adept.diagnosis.by_hand.mistakes import Mistakes, hooks_on
 from adept.diagnosis.by_hand.replay import Belief, Replay
 from adept.diagnosis.by_hand.result import CheckedGrads
@@ -21,7 +20,7 @@ from adept.records.data import NotKeptError
 from adept.records.findings import Evidence, Report, report
 from adept.records.passes import Pass
 from adept.records.phrases import shorten
-from adept.records.rounding import tf32_kind
+from adept.records.rounding import may_be_tf32
 from adept.records.tables import Arrival, Value
 
 
@@ -44,7 +43,7 @@ class _Check:
         self._names = {value: name for value, (name, _) in given.items()}
         self._true = {value: self._true_gradient(value) for value in given}
         dtype = coarsest(each.dtype for each in self._flow.arrivals)
-        if any(kind and tf32.is_allowed(kind) for kind in map(tf32_kind, record.calls)):
+        if any(map(may_be_tf32, record.calls)):
             dtype = coarsest([dtype, np.dtype(np.float16)])  # which has as many bits
         self._claims = {
             value: Claim(x.reshape(value.shape) if _are_lone(x, value) else x, dtype)
