@@ -126,7 +126,7 @@ def parts_of(node: Node, like: Tensor) -> list[Node]:
         inner, saved = part.call, part.saved or {}
         inner.inputs = [own.get(x, x) for x in inner.inputs]
         inner.outputs = [own.get(x, x) for x in inner.outputs]
-        inner.site, inner.scope, inner.order = call.site, call.scope, order
+        inner.site, inner.order = call.site, order
         inner.activation, inner.visit = call.activation, call.visit
         values = (*inner.inputs, *inner.outputs)
         for at, held in saved.items() if is_packed else ():

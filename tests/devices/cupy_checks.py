@@ -356,9 +356,11 @@ def attention_takes_three_launches_and_an_lstm_step_five():
 
         assert launches_and_syncs(attend) == (3, 0)
 
-    def count(steps):
-        lstm, x = adept.nn.LSTM(3, 4).to("cuda:1"), adept.ones(steps, 2, 3, device="cuda:1")
+    def count(steps, dtype):
+        lstm = adept.nn.LSTM(3, 4).to("cuda:1", dtype)
+        x = adept.ones(steps, 2, 3, dtype=dtype, device="cuda:1")
         return launches_and_syncs(lambda: lstm(x)[0].sum().backward())[0]
 
-    count(12)  # cuBLAS starts up
-    assert count(22) - count(12) == 50
+    count(3, adept.float64)  # cuBLAS starts up
+    for dtype, each in (adept.float32, 5), (adept.float16, 6), (adept.bfloat16, 17):
+        assert (found := count(22, dtype) - count(12, dtype)) == 10 * each, (dtype, found)

@@ -39,7 +39,7 @@ def place(request, monkeypatch):
 def from_c_library(name):
     function = getattr(ctypes.CDLL(ctypes.util.find_library("m")), f"{name}f")
     function.restype, function.argtypes = ctypes.c_float, [ctypes.c_float]
-    return np.vectorize(function, otypes=[np.float32])
+    return lambda x: np.vectorize(function, otypes=[np.float32])(x).astype(x.dtype)
 
 
 def leaf(rng, shape, device, dtype=adept.float32, wanted=True):
@@ -156,6 +156,14 @@ def test_no_bit_depends_on_who_looks(make, seed, place):
     assert_identical(everything(case, "twice, recorded"), everything(case, "twice"))
 
 
+@pytest.mark.parametrize("dtype", [adept.float16, adept.bfloat16])
+@pytest.mark.parametrize("make", [attention_case, lstm_case])
+def test_nor_does_one_under_autocast(make, dtype, place):
+    run, leaves = make(4, place)
+    case = adept.autocast(adept.device(place).type, dtype)(run), leaves
+    assert_identical(everything(case, "recorded"), everything(case))
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("make", [attention_case, lstm_case])
 def test_a_look_shows_the_parts_that_a_recording_would(make, seed, device):
@@ -260,3 +268,22 @@ def test_a_recurrent_weight_may_be_sliced_as_well(device):
 
     weight = model.weight_hh_l0.detach().requires_grad_()
     assert adept.autograd.gradcheck(loss, weight) and adept.autograd.gradgradcheck(loss, weight)
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_the_gradients_of_pieces_go_back_to_their_places(dim, device):
+    x = adept.randn(4, 4, 4, device=device, requires_grad=True)
+    before = (slice(None),) * dim
+    for keys in (
+        range(4),
+        [slice(0, 1), slice(1, 4)],
+        [0, 1, 3],
+        [slice(0, 3), slice(2, 4)],
+        [1, 0],
+    ):
+        seeds = [adept.randn_like(x[*before, key]) for key in keys]
+        expected = np.zeros(x.shape, "f")
+        for key, seed in zip(keys, seeds):
+            expected[*before, key] += to_numpy(seed)
+        (found,) = adept.autograd.grad([x[*before, key] for key in keys], x, seeds)
+        np.testing.assert_array_equal(to_numpy(found), expected)

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, TypeAlias
 
 from adept.backend.base import Shape
 from adept.backend.devices import DeviceLike
-from adept.backend.dtypes import DType
+from adept.backend.dtypes import DType, is_floating
 from adept.backend.foreign import refuse_pytorch
+from adept.backend.gpu.base import GpuBackend
 from adept.graph.op import ShapeError
-from adept.graph.state import local
 from adept.nn import functional as F, init
 from adept.nn.modules.module import Module
 from adept.nn.parameter import new_parameter
@@ -101,7 +101,7 @@ class LSTMRecurrence(Recurrence):
         return [self.hidden_size] * 2
 
     def _step(self, from_input: Tensor, state: State, weight: Tensor, bias: Any) -> State:
-        operands = state[1], from_input, state[0], weight, bias
+        operands = state[1], from_input, *cast_operands("linear", (state[0], weight, bias))
         if parts_are_followed(*operands) or not _fit_one_op(operands):
             return LstmStep().decompose(*operands)
         new: State = apply_whole(LstmStep(), *operands)
@@ -111,8 +111,9 @@ class LSTMRecurrence(Recurrence):
 def _fit_one_op(operands: Sequence[Tensor | None]) -> bool:
     """Otherwise the parts cast them, or say what is wrong with them."""
     kinds = {(x._array.dtype, x._device) for x in operands if x is not None}
-    (dtype, _), *others = kinds
-    return not others and dtype.char in "fd" and not local.state.autocast.enabled
+    (dtype, device), *others = kinds
+    has_kernels = isinstance(device._backend, GpuBackend) and device._backend.runs_cuda
+    return not others and is_floating(dtype) and (dtype.itemsize > 2 or has_kernels)
 
 
 class GRURecurrence(Recurrence):

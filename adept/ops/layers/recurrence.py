@@ -15,7 +15,7 @@ from adept.graph.values import Deferred
 from adept.ops.half import forward_for
 from adept.ops.layers.linear import Linear
 from adept.ops.pointwise.unary import Sigmoid
-from adept.ops.products.matmul import Matmul, multiply_matrices
+from adept.ops.products.matmul import Matmul
 from adept.ops.reductions.sums import Sum
 from adept.ops.structure.joining import Cat, Stack
 
@@ -97,7 +97,10 @@ class _FrozenShare(Deferred):
 
 
 class LstmStep(Composite):
-    """The next hidden state and cell, given the input after its affine map."""
+    """The next hidden state and cell, given the input after its affine map.
+
+    Only its kernels round half precision as its parts do.
+    """
 
     promotion = Promotion.SAME_FLOAT
     outputs = ("new_hidden", "new_cell")
@@ -160,7 +163,7 @@ class LstmStepBackward(Op):
     def to_hidden(self, xp: ArrayModule, to_gates: Array, weight: Array) -> Array:
         if weight is None:
             return xp.empty((0,), dtype=to_gates.dtype)
-        rows = multiply_matrices(xp, to_gates.reshape(-1, to_gates.shape[-1]), weight)
+        rows = forward_for(Matmul(), [weight])(xp, to_gates.reshape(-1, weight.shape[0]), weight)
         return rows.reshape(*to_gates.shape[:-1], weight.shape[1])
 
 
