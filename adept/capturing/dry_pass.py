@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from adept.autograd.dry_run import dry_run, streams_behind
 from adept.capturing.logs.entries import LoggedPass
 from adept.capturing.logs.log import Log
@@ -18,8 +16,7 @@ def look_at(backward: BackwardPass) -> LoggedPass:
     """Run a pass that `is_dry_run`, and leave tensors and random streams as they were."""
     code = backward.users_code()
     with unobserved(), dry_run(streams_behind(code) if code else ()):
-        with suppress(Exception):  # what an op saved cannot be had, as its step will then show
-            backward.open()
+        backward.open()
         writer = PassWriter(Log(), backward)
         backward.listeners.append(writer)
         try:

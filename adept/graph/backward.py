@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.backend.cpu import QUIET
@@ -105,8 +106,13 @@ class BackwardPass:
         chosen = [node for node in self._composites if node.saved and is_chosen(node)]
         if not chosen:
             return
+        parts = {}
+        # If what an op saved cannot be had, a look goes on, and shows that error at its step.
+        shown = (Exception,) if self.is_dry_run and not self.create_graph else ()
         with self.inside():
-            parts = {node: node.context or parts_of(node, self.roots[0].seed) for node in chosen}
+            for node in chosen:
+                with suppress(*shown):
+                    parts[node] = node.context or parts_of(node, self.roots[0].seed)
         for node, own in parts.items():
             if self.create_graph:  # its derivative will lead back to these very nodes
                 node.context = own
@@ -114,7 +120,7 @@ class BackwardPass:
                 part.hooks = node.hooks
         self.plan = with_parts(self.plan, parts, [root.value for root in self.roots])
         self._composites = [node for node in self._composites if node not in parts]
-        self._opened += chosen
+        self._opened += parts
 
     def free(self) -> None:
         """Let go of what the graph saved, as a pass that does not retain it does step by step."""

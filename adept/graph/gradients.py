@@ -36,7 +36,7 @@ class Patch:  # not an ABC, for which `isinstance` is slow
 
     @abstractmethod
     def frozen(self) -> object:
-        """This patch for a trace to hold: a Deferred."""
+        """This patch for a trace to hold: a Deferred, or an array."""
 
 
 Gradient: TypeAlias = "Tensor | Patch"

@@ -390,8 +390,8 @@ class StageWriter(PassListener):
             self._offered[value] = key
 
     def on_step(self, node: Node, upstream: Sequence[Any], sent: Sequence[Any]) -> None:
-        call = node.call
-        if call.outputs[0] in self._program.stage_of:
+        call, stage_of = node.call, self._program.stage_of
+        if call.outputs[0] in stage_of:
             self._reached.update(node.target(position) for position, _, _ in sent)
             for value, gradient in zip(call.outputs, upstream):
                 given = None if gradient is None else gradient._value
@@ -409,7 +409,8 @@ class StageWriter(PassListener):
                 op = instruction.record and instruction.record.call.op
                 assembles = isinstance(op, ASSEMBLING) and any(at <= last for last in made)
                 adds = assembles or isinstance(op, Add | Unindex)
-                if adds and not self._made.isdisjoint(instruction.inputs):
+                joins_saved = assembles and any(x in stage_of for x in instruction.inputs)
+                if joins_saved or (adds and not self._made.isdisjoint(instruction.inputs)):
                     self._keep([instruction])
                 else:
                     self._offered.update(dict.fromkeys(instruction.outputs))

@@ -287,3 +287,25 @@ def test_the_gradients_of_pieces_go_back_to_their_places(dim, device):
             expected[*before, key] += to_numpy(seed)
         (found,) = adept.autograd.grad([x[*before, key] for key in keys], x, seeds)
         np.testing.assert_array_equal(to_numpy(found), expected)
+
+
+def test_a_look_shows_an_op_that_cannot_be_opened(tmp_path):
+    factors, lstm = iter(range(1, 9)), nn.LSTM(2, 2)
+
+    def fickle(x):
+        return lstm(attend(*[x * next(factors)] * 3))[0]
+
+    loss = lstm(checkpoint(fickle, adept.randn(2, 2, requires_grad=True)))[0].sum()
+    kept = adept.capture(loss)
+    assert "CheckpointError" in kept.failure.message
+    assert "sigmoid" in [step.call.op.name for step in kept.steps]
+    adept.viz.graph(kept).save(tmp_path / "failed.svg")
+    kept.save(tmp_path / "failed.adept")
+
+
+def test_an_inf_is_found_in_one_steps_share_of_a_weight():
+    lstm, state = nn.LSTM(3, 4), (adept.full((1, 2, 4), 1e25), adept.zeros(1, 2, 4))
+    nn.init.zeros_(lstm.weight_hh_l0)
+    finding, *_ = adept.diagnose(lstm(adept.ones(3, 2, 3), state)[0].sum() * 1e20)
+    assert "inf is born in linear: the gradient of weight_hh_l0" in str(finding)
+    assert "1st turn" in str(finding)

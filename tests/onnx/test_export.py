@@ -59,6 +59,21 @@ def test_recurrent_layers(kind, runtime):
     assert set(names(runtime.load(file.getvalue()).graph.initializer)) == set(model.state_dict())
 
 
+@pytest.mark.parametrize("is_computed", [False, True])
+def test_a_backward_stage_adds_up_the_shares_of_a_recurrent_weight(is_computed, runtime):
+    model = nn.LSTM(3, 4).requires_grad_(False)
+    weight = noise(16, 4).requires_grad_()
+
+    def run(x, weight):
+        return adept.func.functional_call(model, {"weight_hh_l0": weight}, (x,))[0]
+
+    traced, y = trace(run, (noise(3, 2, 3), weight * 1 if is_computed else weight), num_backwards=1)
+    y.sum().backward()
+    x, incoming = noise(3, 2, 3, seed=1), noise(*y.shape)
+    found = runtime.run(traced.export(), x, weight, incoming)
+    assert_close(found, y := run(x, weight), *adept.autograd.grad(y, weight, incoming))
+
+
 @pytest.mark.parametrize("opset", [18, 21])
 @pytest.mark.parametrize("name", INPUTS)
 def test_a_backward_stage_gives_the_gradients(name, opset, runtime):

@@ -205,7 +205,7 @@ class Namer:
             pair = _PAIRS.get(self._written(call.site).called)
             return pair.get(op.name) if pair else None
         index = call.outputs.index(value)
-        if op.outputs[0].startswith("out"):
+        if op.outputs[0].startswith("out") or index >= len(op.outputs):  # a cache
             return f"[{index}]"
         return f".{op.outputs[index].title() if op.name == 'svd' else op.outputs[index]}"
 

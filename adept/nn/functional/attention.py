@@ -11,7 +11,6 @@ from adept.backend import dtypes
 from adept.backend.base import Shape
 from adept.backend.devices import CPU
 from adept.backend.dtypes import DType
-from adept.backend.foreign import refuse_pytorch
 from adept.graph.composite import Whole
 from adept.graph.node import made_after
 from adept.graph.op import ShapeError
@@ -47,7 +46,8 @@ def scaled_dot_product_attention(
     `enable_gqa`, consecutive query heads (dimension -3) share a head of the key and the value.
     """
     check_tensors("scaled_dot_product_attention", query=query, key=key, value=value)
-    refuse_pytorch("scaled_dot_product_attention", attn_mask)
+    if attn_mask is not None:
+        check_tensors("scaled_dot_product_attention", attn_mask=attn_mask)
     if min(query.ndim, key.ndim, value.ndim) < (3 if enable_gqa else 2) or (
         query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]
     ):

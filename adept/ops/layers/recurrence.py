@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from adept.backend.base import Array, ArrayModule, Shape
-from adept.backend.devices import Device
 from adept.graph.composite import Composite
 from adept.graph.gradients import Gradient, Patch
 from adept.graph.op import Op, Promotion, View, derivative
+from adept.graph.saving import with_room
 from adept.graph.state import changed_state, local
-from adept.graph.values import Deferred
 from adept.ops.half import forward_for
 from adept.ops.layers.linear import Linear
 from adept.ops.pointwise.unary import Sigmoid
@@ -53,17 +52,23 @@ class StepShare(Patch):
 
     def assemble(self, patches: Sequence[Patch], onto: Tensor | None = None) -> Tensor:
         own = [patch for patch in patches if isinstance(patch, StepShare)]
-        parts, xs = (
-            _rows([each.part for each in own]),
-            [each.x for each in own if each.x is not None],
-        )
+        parts = _rows([each.part for each in own])
+        xs = [each.x for each in own if each.x is not None]
         with changed_state(scope=self.scope):  # which decides about TF32
             total = parts.mT @ _rows(xs) if xs else parts.sum(0)
         return total if onto is None else onto + total
 
-    def frozen(self) -> Deferred:
-        x = None if self.x is None else self.x._frozen_array()
-        return _FrozenShare(self.part._frozen_array(), x, self.part.device)
+    def frozen(self) -> Array:
+        """Worked out, since an inf may be born in it."""
+        rows, x = self.part._frozen_array(), None if self.x is None else self.x._frozen_array()
+
+        def share(xp: ArrayModule) -> Array:
+            matrix = rows.reshape(-1, rows.shape[-1])
+            if x is None:
+                return forward_for(Sum((0,), False), [rows])(xp, matrix)
+            return forward_for(Matmul(), [rows])(xp, matrix.T, x.reshape(-1, x.shape[-1]))
+
+        return with_room(self.part._device._backend.run, share)
 
 
 ASSEMBLING = (Cat, Matmul, Stack, Sum, View)  # the kinds of op that `StepShare.assemble` runs
@@ -75,25 +80,6 @@ def _rows(tensors: Sequence[Tensor]) -> Tensor:
         return Stack(0).apply(*tensors)
     matrices = [each if each.ndim == 2 else each.unsqueeze(0) for each in tensors]
     return Cat(0).apply(*matrices) if len(matrices) > 1 else matrices[0]
-
-
-class _FrozenShare(Deferred):
-    __slots__ = ("device", "part", "x")
-
-    def __init__(self, part: Array, x: Array, device: Device) -> None:
-        self.part, self.x, self.device = part, x, device
-
-    def fetch(self) -> Array:
-        return self.device._backend.run(self._product)
-
-    def _product(self, xp: ArrayModule) -> Array:
-        rows = self.part.reshape(-1, self.part.shape[-1])
-        if self.x is None:
-            return forward_for(Sum((0,), False), [rows])(xp, rows)
-        return forward_for(Matmul(), [rows])(xp, rows.T, self.x.reshape(-1, self.x.shape[-1]))
-
-    def resident(self) -> list[tuple[Array, Device]]:
-        return [(array, self.device) for array in (self.part, self.x) if array is not None]
 
 
 class LstmStep(Composite):
