@@ -28,6 +28,7 @@ class Matmul(Op):
     """A vector counts as one row on the left, and as one column on the right."""
 
     promotion = Promotion.SAME
+    on_arrays = True
 
     def forward(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         return multiply_matrices(xp, a, b)
@@ -35,19 +36,21 @@ class Matmul(Op):
     @derivative("{grad} @ {b}ᵀ")
     def grad_a(self, grad: Tensor, b: Tensor, a_shape: Shape) -> Tensor:
         if b.ndim == 1:
-            return grad.unsqueeze(-1) * b
+            return _as_columns(grad) * b
         if len(a_shape) == 1:
-            return (b @ grad.unsqueeze(-1)).squeeze(-1)
+            return (b @ _as_columns(grad)).squeeze(-1)
         if len(a_shape) == 2 and b.ndim > 2:
             return _summed_over_batch(grad.mT, b.mT)
+        if len(a_shape) > 2 and b.ndim == 2:
+            return (_stacked(grad) @ b.mT).reshape(a_shape)
         return grad @ b.mT
 
     @derivative("{a}ᵀ @ {grad}")
     def grad_b(self, grad: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
         if a.ndim == 1:
-            return a * grad if len(b_shape) == 1 else a.unsqueeze(-1) * grad.unsqueeze(-2)
+            return a * grad if len(b_shape) == 1 else _as_columns(a) * _as_columns(grad).mT
         if len(b_shape) == 1:
-            return (grad.unsqueeze(-2) @ a).squeeze(-2)
+            return (_as_columns(grad).mT @ a).squeeze(-2)
         if len(b_shape) == 2 and a.ndim > 2:
             return _summed_over_batch(a, grad)
         return a.mT @ grad
@@ -78,9 +81,18 @@ class Matmul(Op):
         return "the dimensions before the last two do not broadcast"
 
 
+def _as_columns(vectors: Tensor) -> Tensor:
+    return vectors.reshape(*vectors.shape, 1)
+
+
+def _stacked(matrices: Tensor) -> Tensor:
+    """One matrix, with the rows of all."""
+    return matrices.reshape(math.prod(matrices.shape[:-1]), matrices.shape[-1])
+
+
 def _summed_over_batch(a: Tensor, b: Tensor) -> Tensor:
     """`aᵀ @ b` summed over the batch, as one product: no matrix is stored per sample."""
-    return a.flatten(0, -2).mT @ b.flatten(0, -2)
+    return _stacked(a).mT @ _stacked(b)
 
 
 class Mm(Matmul):

@@ -68,6 +68,7 @@ class Permute(View):
 
 
 class Transpose(View):
+    on_arrays = True
     dim0: int
     dim1: int
 
@@ -76,7 +77,7 @@ class Transpose(View):
 
     @derivative("swapped({grad}, {dim0}, {dim1})")
     def grad_x(self, grad: Tensor) -> Tensor:
-        return grad.transpose(self.dim0, self.dim1)
+        return grad.swapaxes(self.dim0, self.dim1) if grad.ndim else grad
 
 
 class Expand(View):
