@@ -65,8 +65,9 @@ def steps_on_arrays(backward: BackwardPass, nodes: Iterator[Node]) -> Node | Non
             if listeners:
                 sent.append((position, array, shape))
         if listeners:
+            arrived = upstream, *[None] * len(op.caches)
             for listener in listeners:
-                listener.on_step(node, (upstream,), sent)
+                listener.on_step(node, arrived, sent)
         if saved and not backward.retain_graph:
             node.saved = None
     return None

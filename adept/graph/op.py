@@ -101,7 +101,7 @@ class Op:
     partial: ClassVar[bool] = False
     constant_outputs: ClassVar[tuple[int, ...]] = ()  # floating-point, yet without a gradient
     casts_gradients: ClassVar[bool] = True  # whether they arrive in the dtypes of the outputs
-    # Whether the derivatives use only what tensors and arrays spell alike, such as `*` and `@`.
+    # Whether the derivatives use only what tensors and arrays spell alike: `*`, `@`, `Op.apply`.
     # A pass that nobody watches or differentiates then gives them arrays, which is quicker.
     on_arrays: ClassVar[bool] = False
     # Whether a GPU joins the steps of `forward`, and of the derivatives, into few kernels.

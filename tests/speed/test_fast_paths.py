@@ -58,7 +58,7 @@ def test_an_op_that_takes_a_shortcut_has_one_output_and_plain_rules():
         if op.on_arrays or op.fuses:
             assert (op.outputs, op.derive) == (("out",), Op.derive), op
         if op.on_arrays:
-            assert (op.backward, op.caches) == (Op.backward, ()), op
+            assert op.backward is Op.backward, op
 
 
 def _history(row, intercept):

@@ -204,6 +204,7 @@ class CrossEntropy(LabelLoss):
 
     roles = frozenset({Role.SOFTMAX, Role.TAKES_LOGITS})
     caches = statistics = ("largest", "total", "terms")
+    on_arrays = True
 
     def forward(
         self, xp: ArrayModule, input: Array, target: Array, weight: Array

@@ -62,6 +62,7 @@ def _gated(xp: ArrayModule, x: Array, polynomial: Sequence[float]) -> tuple[Arra
 
 
 class Gelu(Activation):
+    on_arrays = True
     caches = ("cdf",)
 
     def forward(self, xp: ArrayModule, x: Array) -> tuple[Array, Array]:

@@ -31,17 +31,18 @@ def _kept(x: Array, keep: Array) -> Array:
 
 class MaskedFill(Elementwise):
     unpromoted = ("mask",)
+    on_arrays = True
 
     def forward(self, xp: ArrayModule, x: Array, mask: Array, fill: Array) -> Array:
         return _kept(x, ~mask) if _clears(x, fill) else xp.where(mask, fill, x)
 
     @derivative("0 if {mask} else 1")
     def grad_x(self, grad: Tensor, mask: Tensor) -> Tensor:
-        return grad.masked_fill(mask, 0)
+        return self.apply(grad, mask, 0.0)
 
     @derivative("1 if {mask} else 0")
     def grad_fill(self, grad: Tensor, mask: Tensor) -> Tensor:
-        return grad.masked_fill(~mask, 0)
+        return self.apply(grad, ~mask, 0.0)
 
 
 class Where(Elementwise):

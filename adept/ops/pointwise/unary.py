@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from adept.backend.base import Array, ArrayModule, Shape
 from adept.graph.op import Elementwise, Promotion, derivative
 from adept.ops.half import in_float32
+from adept.ops.pointwise.selection import MaskedFill
 
 if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
@@ -92,6 +93,7 @@ class Sigmoid(RealFunction):
 
 
 class Relu(Elementwise):
+    on_arrays = True
     fuses = True
 
     def forward(self, xp: ArrayModule, x: Array) -> Array:
@@ -99,7 +101,7 @@ class Relu(Elementwise):
 
     @derivative("1 if {x} > 0 else 0")
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
-        return grad.masked_fill(out <= 0, 0)  # not a product: inf * 0 would be NaN
+        return MaskedFill().apply(grad, out <= 0, 0.0)  # not a product: inf * 0 would be NaN
 
 
 class Abs(Elementwise):

@@ -40,6 +40,7 @@ class AlongDim(Op):
 
 
 class Softmax(AlongDim):
+    on_arrays = True
     roles = frozenset({Role.SOFTMAX})
     promotion = Promotion.SAME_FLOAT
 
@@ -73,6 +74,7 @@ class SoftmaxBackward(AlongDim):
 
 
 class LogSoftmax(AlongDim):
+    on_arrays = True
     roles = frozenset({Role.SOFTMAX})
     promotion = Promotion.SAME_FLOAT
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+from numpy import ndarray
+
 import adept.ops.kernels  # noqa: F401 (it fills the table that `run_kernel` reads)
 from adept.backend.base import Array, Backend, HostArray, Shape
 from adept.backend.devices import CPU, Device
@@ -38,7 +40,14 @@ def apply(op: Op, *operands: Any) -> Tensor:
     return _apply(op, operands)
 
 
-Op.apply = apply
+def _in_derivative(op: Op, *operands: Any) -> Any:
+    """`apply`, except that a derivative which was given bare arrays needs only `forward`."""
+    if type(operands[0]) is ndarray:
+        return op.forward(CPU._backend.xp, *operands)
+    return apply(op, *operands)
+
+
+Op.apply = _in_derivative
 
 
 def operator(op: Op) -> Callable[[Tensor, Operand], Tensor]:
