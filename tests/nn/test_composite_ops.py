@@ -39,7 +39,9 @@ def place(request, monkeypatch):
 def from_c_library(name):
     function = getattr(ctypes.CDLL(ctypes.util.find_library("m")), f"{name}f")
     function.restype, function.argtypes = ctypes.c_float, [ctypes.c_float]
-    return lambda x: np.vectorize(function, otypes=[np.float32])(x).astype(x.dtype)
+    return lambda x, **out: np.positive(
+        np.vectorize(function, [np.float32])(x).astype(x.dtype), **out
+    )
 
 
 def leaf(rng, shape, device, dtype=adept.float32, wanted=True):

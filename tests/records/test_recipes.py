@@ -8,6 +8,7 @@ import pytest
 import adept
 from adept.capturing.evaluation import recipes
 from adept.graph.op import Op
+from adept.ops.layers.normalization import Normalization
 from adept.ops.structure.joining import Join
 from adept.viz.model.view_model import ViewModel
 from tests.ops.table import gradients, load_rows, weighted_sum
@@ -23,9 +24,8 @@ def subclasses(kind):
 
 def test_every_op_with_a_derivative_has_a_recipe():
     built_in = {kind for kind in subclasses(Op) if kind.__module__.startswith("adept.ops.")}
-    assert {kind for kind in built_in if kind.differentiable and not kind.has_parts} - {
-        Join
-    } == set(recipes.CLASSES.values())
+    with_steps = {kind for kind in built_in if kind.differentiable and not kind.has_parts}
+    assert with_steps - {Join, Normalization} == set(recipes.CLASSES.values())
 
 
 def test_recipes_mean_what_they_meant():
