@@ -89,6 +89,17 @@ def test_a_model_dies_without_the_collector_while_its_graph_lives():
         gc.enable()
 
 
+def test_loading_frees_the_old_weights_without_the_collector():
+    layer, state = nn.Linear(4, 4), nn.Linear(4, 4).state_dict()
+    old = weakref.ref(layer.weight._array)
+    gc.disable()
+    try:
+        layer.load_state_dict(state)
+        assert old() is None
+    finally:
+        gc.enable()
+
+
 def test_the_scope_ends_when_forward_raises():
     with pytest.raises(RuntimeError):
         Tied()(adept.ones(3))

@@ -68,18 +68,17 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
     def through_tree(visit: Callable[..., None]) -> IncompatibleKeys:
         keys = IncompatibleKeys([], [key for key in state if not isinstance(key, str)])
         problems: list[str] = []
-
-        def walk(module: Module, own: dict[str, Any], prefix: str) -> None:
+        waiting = [(root, entries, "")]  # a nested function that recurs would be a cycle
+        while waiting:
+            module, own, prefix = waiting.pop()
             settings = dict(metadata.get(prefix[:-1], {}))
             if assign:
                 settings["assign_to_params_buffers"] = True
             visit(module, own, prefix, settings, True, *keys, problems)
             by_child = _by_child(own, prefix)
-            for name, child in module._modules.items():
+            for name, child in reversed(module._modules.items()):
                 if child is not None:
-                    walk(child, by_child[name], f"{prefix}{name}.")
-
-        walk(root, entries, "")
+                    waiting.append((child, by_child[name], f"{prefix}{name}."))
         problems[:0] = _key_problems(keys, state) if strict else []
         if problems:
             name = type(root).__name__
