@@ -11,6 +11,7 @@ import pytest
 import adept
 from adept import nn
 from adept.autograd import GradManager
+from adept.records.data import summary_of
 from adept.utils.checkpoint import checkpoint
 from adept.viz import watch
 from adept.viz.live.history import BATCH
@@ -314,3 +315,17 @@ assert not {{"anywidget", "IPython"}} & set(sys.modules)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert "3 iterations" in (tmp_path / "run.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("max_mib", [256, 0.3])
+def test_a_gradient_that_came_in_parts_keeps_its_sum_within_any_limit(max_mib):
+    layer, x = nn.Linear(256, 256), adept.randn(4, 256)
+    with watch(layer, max_mib=max_mib) as w:
+        for _ in range(4):  # the last one is not examined, so only the look makes its log
+            layer.zero_grad()
+            layer(layer(layer(x))).sum().backward()
+    record = w._pass_for(None)
+    weight = record.named("weight")
+    total = summary_of(record.flow.gradient_data(weight, 3))
+    assert total.norm == pytest.approx(layer.weight.grad.norm().item(), rel=1e-4)
+    assert all(x.gradient.is_whole for x in record.flow.arrivals[weight]) == (max_mib > 1)

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+from numpy import ndarray
 
 from adept.capturing.logs.bounded import BoundedLog, rough_size
-from adept.capturing.logs.entries import LoggedEscape, LoggedOp, LoggedPass, LoggedPrior, LoggedStep
+from adept.capturing.logs.entries import (
+    LoggedEscape,
+    LoggedOp,
+    LoggedPass,
+    LoggedPrior,
+    LoggedShare,
+    LoggedStep,
+)
+from adept.capturing.logs.recorder import large_sums
 from adept.graph.node import Call
-from adept.graph.values import Held, Value
+from adept.graph.values import GradientKey, Held, Value
 
 _MOST_OPS = 100_000
 _MOST_ESCAPES = 1000
@@ -20,13 +30,11 @@ class Draft:
     Then it becomes a BoundedLog, whose exact accounts are too slow to keep for every iteration.
     """
 
-    is_bounded = True
-
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self._rough_bytes = 0  # counts an array at each use, and as much again for its gradient
         self._ops: list[tuple[Call, Sequence[Held]]] = []
-        self._passes: dict[LoggedPass, None] = {}
+        self._passes: dict[LoggedPass, Mapping[GradientKey, Held]] = {}  # with their results
         self._escapes: list[LoggedEscape] = []
         self._log: BoundedLog | None = None
 
@@ -39,8 +47,12 @@ class Draft:
             self._log.add_op(LoggedOp(call, [*held]))
             return
         self._ops.append((call, held))
-        # 512 for the call itself, so that tiny ops cannot pile up either.
-        self._rough_bytes += 2 * (512 + rough_size(held))
+        size = 512  # for the call itself, so that tiny ops cannot pile up either
+        for each in held:
+            size += (
+                each.nbytes if type(each) is ndarray else 0 if each is None else rough_size([each])
+            )
+        self._rough_bytes += 2 * size
         if self._rough_bytes > self.max_bytes:
             self.log()
 
@@ -49,15 +61,19 @@ class Draft:
         (self._escapes if is_rough else self.log().escapes).append(escape)
 
     def add_step(self, backward: LoggedPass, step: LoggedStep) -> None:
+        """Its shares may be plain tuples. They are looked at only once there is a log."""
         if self._log is not None:
-            self._log.add_step(backward, step)
+            self._log.add_step(backward, step._replace(sent=[*map(LoggedShare._make, step.sent)]))
         else:
             backward.steps.append(step)
-            self._passes[backward] = None
+            self._passes[backward] = {}
 
-    def add_pass(self, backward: LoggedPass) -> None:
+    def add_pass(self, backward: LoggedPass, results: Mapping[GradientKey, Held]) -> None:
         if self._log is not None:
+            backward.sums = large_sums(backward, results)
             self._log.add_pass(backward)
+        elif backward.steps:
+            self._passes[backward] = results
 
     def add_priors(self, backward: LoggedPass, priors: dict[Value, LoggedPrior]) -> None:
         if self._log is not None:
@@ -76,10 +92,10 @@ class Draft:
             self._escapes = []
             for call, held in ops:
                 log.add_op(LoggedOp(call, [*held]))
-            for backward in passes:
+            for backward, results in passes.items():
                 steps, backward.steps = backward.steps, []
                 for step in steps:
-                    log.add_step(backward, step)
+                    self.add_step(backward, step)
                 if backward.ended:
-                    log.add_pass(backward)
+                    self.add_pass(backward, results)
         return self._log

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
 
-from adept.backend.base import HostArray
+from adept.backend.base import Array, HostArray
 from adept.capturing.logs.entries import (
     LoggedChange,
     LoggedEscape,
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 as_op = functools.partial(tuple.__new__, LoggedOp)  # `LoggedOp._make`, with no Python call
 _as_sent = functools.partial(tuple.__new__, LoggedShare)
-_as_step = functools.partial(tuple.__new__, LoggedStep)
+as_step = functools.partial(tuple.__new__, LoggedStep)
 
 
 def start_recording(recorder: Recorder) -> None:
@@ -135,7 +135,7 @@ class PassWriter(PassListener):
                 LoggedShare(position, _for_trace(gradient, node.parent(position)), shape)
                 for position, gradient, shape in sent
             ]
-        step = _as_step((node.call, arrived, shares, node.saved or {}, True))
+        step = as_step((node.call, arrived, shares, node.saved or {}, True))
         self.log.add_step(self.record, step)
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
@@ -145,6 +145,13 @@ class PassWriter(PassListener):
         )
 
     def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
+        if error is None and self.log.is_bounded:
+            results = {key: each._frozen_array() for key, each in self._results.items()}
+            self.record.sums = large_sums(self.record, results)
+        self.note_end(failed_at, error)
+        self.log.add_pass(self.record)
+
+    def note_end(self, failed_at: Call | None, error: BaseException | None) -> None:
         record = self.record
         record.ended, record.planned = True, None
         if error is not None:
@@ -152,10 +159,7 @@ class PassWriter(PassListener):
                 failed_at, describe_error(error), is_interrupt=not isinstance(error, Exception)
             )
             record.unreached = [node.call for node in self._plan[len(record.steps) :]]
-        elif self.log.is_bounded:
-            record.sums = _large_sums(record, self._results)
         self._plan, self._results = [], {}
-        self.log.add_pass(record)
 
 
 def _note_priors(log: Log, record: LoggedPass, totals: Sequence[tuple[Tensor, Tensor]]) -> None:
@@ -163,8 +167,9 @@ def _note_priors(log: Log, record: LoggedPass, totals: Sequence[tuple[Tensor, Te
         log.add_priors(record, priors)
 
 
-def _large_sums(record: LoggedPass, results: Mapping[GradientKey, Tensor]) -> dict[Value, Held]:
-    large = {key: x for key, x in results.items() if x._array.nbytes >= LEAST_FOR_FIGURES}
+def large_sums(record: LoggedPass, results: Mapping[GradientKey, Array]) -> dict[Value, Held]:
+    """Those of a pass's results that are large, and came in several parts."""
+    large = {key: array for key, array in results.items() if array.nbytes >= LEAST_FOR_FIGURES}
     if not large:
         return {}
     parts: dict[Any, list[Value]] = {}
@@ -177,7 +182,7 @@ def _large_sums(record: LoggedPass, results: Mapping[GradientKey, Tensor]) -> di
     for change in record.changes:  # which has the sum as it was before
         parts.pop(change.key, None)
     return {
-        values[0]: large[key]._frozen_array()
+        values[0]: large[key]
         for key, values in parts.items()
         if len(values) > 1 and len(set(values)) == 1  # a leaf's versions share one result
     }

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
+
+from numpy import ndarray
 
 from adept.backend.devices import CPU
+from adept.capturing.logs.draft import Draft
 from adept.capturing.logs.entries import LoggedEscape, LoggedPass
-from adept.capturing.logs.log import Log
-from adept.capturing.logs.recorder import PassWriter, start_recording, stop_recording
+from adept.capturing.logs.recorder import PassWriter, as_step, start_recording, stop_recording
 from adept.capturing.logs.summarising import summarise_packed
 from adept.capturing.runs.follower import Audience, Follower
 from adept.capturing.runs.leaves import GradState, Leaf
 from adept.capturing.runs.unfinished import array_of
 from adept.graph.backward import BackwardPass
-from adept.graph.node import Call, clock
-from adept.graph.recorder import PassListener, Recorder
+from adept.graph.node import Call, Node, clock
+from adept.graph.recorder import PassListener, Recorder, Share
 from adept.graph.sites import capture_site
 from adept.graph.state import local
 from adept.graph.values import Held, Identity, Value
@@ -139,36 +142,44 @@ class EngineFollower(Follower, Recorder):
             writer.derivative_recorders = (self,)
         return writer
 
-    def end_pass(self, backward: BackwardPass, record: LoggedPass) -> None:
-        leaves, gradients, on_host = [], {}, True
-        is_derivative = backward.create_graph and not backward.to_all_leaves
+    def end_pass(self, backward: BackwardPass, record: LoggedPass, draft: Draft) -> None:
+        """For one that did not fail."""
+        leaves, gradients, results, on_host = [], {}, {}, True
         for key, gradient in backward.results.items():
+            array = results[key] = gradient._frozen_array()
             if type(key) is Identity:
                 leaf = self.leaves.get(key) or self.adopt(key, EngineLeaf(key, gradient))
-                leaf.info.is_differentiated |= is_derivative
                 leaves.append(leaf)
-                gradients[leaf.info] = gradient._frozen_array(), gradient._device
+                gradients[leaf.info] = array, gradient._device
                 on_host = on_host and gradient._device is CPU
-        recordings = self.recordings
-        draft = recordings.draft
-
-        def make() -> Iteration:
-            scaled = self.unscaled_loss
-            roots = [scaled._current_value()] if isinstance(scaled, Tensor) else record.roots
-            losses = [loss for root in roots if (loss := self._find(root))]
-            is_near = on_host and all(device is CPU for _, device in losses)
-            return Iteration(recordings.cut(record), losses, gradients, is_near)
-
-        if leaves and not is_derivative:
+        draft.add_pass(record, results)
+        latest = self.recordings.draft
+        if backward.create_graph and not backward.to_all_leaves:  # a derivative
+            for leaf in leaves:
+                leaf.info.is_differentiated = True
+            self.run.passes += bool(leaves)
+        elif leaves:
+            make = functools.partial(self._iteration, record, gradients, on_host)
             objective = self.end_backward(leaves, record.site, make)
             if backward.is_committed:  # as a gradient manager's is by now
                 self.after_commit(leaves, objective)
-            else:
-                backward.after_commit.append(lambda: self.after_commit(leaves, objective))
-        elif leaves:
-            self.run.passes += 1
-        if recordings.draft is draft:
-            draft.log()  # its rough count has room for the gradients of one pass only
+            elif self.gradients.is_following:
+                backward.after_commit.append(
+                    functools.partial(self.after_commit, leaves, objective)
+                )
+        if self.recordings.draft is latest:
+            latest.log()  # its rough count has room for the gradients of one pass only
+
+    def _iteration(
+        self, record: LoggedPass, gradients: dict[LeafInfo, Placed], on_host: bool
+    ) -> Iteration:
+        scaled, losses = self.unscaled_loss, []
+        is_scaled = scaled is not None and isinstance(scaled, Tensor)
+        for root in [scaled._current_value()] if is_scaled else record.roots:
+            if loss := self._find(root):
+                losses.append(loss)
+                on_host = on_host and loss[1] is CPU
+        return Iteration(self.recordings.cut(record), losses, gradients, on_host)
 
     def _find(self, value: Value) -> Placed | None:
         tensor = None if value.identity is None else value.identity.tensor()
@@ -178,14 +189,26 @@ class EngineFollower(Follower, Recorder):
 
 
 class _Writer(PassWriter):
+    """Writes to a draft, and leaves to that what only a look needs."""
+
+    log: Any
+
     def __init__(self, follower: EngineFollower, backward: BackwardPass) -> None:
-        self._draft = follower.recordings.draft
-        super().__init__(cast(Log, self._draft), backward)  # a writer only adds steps and passes
+        draft: Any = follower.recordings.draft
+        PassWriter.__init__(self, draft, backward)
         self._follower, self._backward = follower, backward
 
-    def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
-        super().on_end(failed_at, error)
-        if error is None:
-            self._follower.end_pass(self._backward, self.record)
+    def on_step(self, node: Node, upstream: Sequence[Any], sent: Sequence[Share]) -> None:
+        if type(upstream[0]) is ndarray:
+            step = as_step((node.call, upstream, sent, node.saved or {}, True))
+            self.log.add_step(self.record, step)
         else:
-            self._draft.log()
+            super().on_step(node, upstream, sent)
+
+    def on_end(self, failed_at: Call | None, error: BaseException | None) -> None:
+        self.note_end(failed_at, error)
+        if error is None:
+            self._follower.end_pass(self._backward, self.record, self.log)
+        else:
+            self.log.add_pass(self.record, {})
+            self.log.log()

@@ -157,8 +157,8 @@ class Examiner:
             for key, each in self._lasting.items():
                 if each.lacks_a_pass and iteration.number >= (each.report.finding.iteration or 0):
                     self._lasting[key] = _sighted(Slip(each.report, each.leaves), iteration)
-            is_fit = followed.is_calm and not iteration.is_partial
-            if is_fit and followed.examinations.is_due(followed.passes):
+            is_due = followed.examinations.is_due(followed.passes)
+            if is_due and followed.is_calm and not iteration.is_partial:
                 with _contained():
                     record = iteration.recording.freeze()
                     followed.examinations.examine(iteration, record, followed.passes)
@@ -175,7 +175,7 @@ class Examiner:
 
         `is_last` says that the loop gave up at the sight of it.
         """
-        followed = self._follow(iteration.objective)
+        followed = self._followed.get(iteration.objective) or self._follow(iteration.objective)
         if followed.first_loss is None:
             followed.first_loss = loss
         elif loss != followed.first_loss and iteration.objective is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import textwrap
 from collections.abc import Sequence
@@ -61,9 +62,9 @@ class Board:
             return banner
         # The browser cannot tell its width while the cell runs, so its style sheet chooses.
         charts = (
-            _inline(self._loss(2 * _COLUMN), "adept-watch-wide"),
+            _inline(self._wide_loss, "adept-watch-wide"),
             _inline(self._loss(_COLUMN), "adept-watch-narrow"),
-            *map(_inline, [*self._layers(), *self._logged()]),
+            *map(_inline, [*self._layers, *self._logged]),
         )
         footer = tag("div", tag("p", self._footnote()), class_="adept-footer")
         return join(banner, tag("div", charts, class_="adept-watch-charts"), footer)
@@ -87,9 +88,9 @@ class Board:
                 y += 18
             y += 4
         if self._history.count:
-            logged = self._logged()
+            logged = self._logged
             pairs = (logged[at : at + 2] for at in range(0, len(logged), 2))
-            for row in ([self._loss(2 * _COLUMN)], self._layers(), *pairs):
+            for row in ([self._wide_loss], self._layers, *pairs):
                 for at, chart in enumerate(row):
                     parts.append(tag("g", chart.body, transform=f"translate({at * _COLUMN} {y})"))
                 y += row[0].height
@@ -99,10 +100,16 @@ class Board:
     def _loss(self, width: float) -> Chart:
         return line_chart("Loss", [Curve("", self._history.loss)], self._run, width, 180)
 
+    @functools.cached_property
+    def _wide_loss(self) -> Chart:
+        return self._loss(2 * _COLUMN)
+
+    @functools.cached_property
     def _logged(self) -> list[Chart]:
         own = self._history.logged.items()
         return [line_chart(name, [Curve("", x)], self._run, _COLUMN, 160) for name, x in own]
 
+    @functools.cached_property
     def _layers(self) -> list[Chart]:
         layers = [x for x in self._history.layers.all if x.gradient_norm.latest is not None]
         groups = {

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from adept.viz.draw.text import fitted, label, width_of
 from adept.viz.formatting import wording
@@ -60,15 +62,16 @@ class _Frame(NamedTuple):
     def base(self) -> float:
         return _TOP + self.height + self.lane
 
-    def x(self, iteration: float) -> float:
+    def x(self, iteration: Any) -> Any:
         share = (iteration - self.first) / (self.last - self.first)
         return self.left + share * (self.right - self.left)
 
-    def y(self, place: float) -> float:
+    def y(self, place: Any) -> Any:
         return _TOP + (1 - place) * self.height
 
     def y_of(self, value: float, scale: Scale) -> float:
-        return self.base - self.lane / 2 if self.lane and not value else self.y(scale.place(value))
+        is_in_lane = self.lane and not value
+        return self.base - self.lane / 2 if is_in_lane else float(self.y(scale.place(value)))
 
 
 def line_chart(title: str, curves: Sequence[Curve], run: Run, width: float, height: float) -> Chart:
@@ -189,8 +192,12 @@ def _line(series: Series, frame: _Frame, scale: Scale, role: str, dashes: str | 
     The line breaks where readings were not finite, and on its way to or from the lane of zeros.
     """
 
-    def at(iteration: float, value: float) -> str:
-        return f"{frame.x(iteration):.1f} {frame.y_of(value, scale):.1f}"
+    def through(pairs: Iterable[tuple[float, float]]) -> str:
+        iterations, values = np.array(list(pairs), dtype=float).T
+        ys = frame.y(scale.places(values))
+        ys = np.where(values == 0, frame.y_of(0, scale), ys)
+        points = np.stack([frame.x(iterations), ys], axis=1).ravel().tolist()
+        return "M" + "L".join(["%.1f %.1f"] * len(values)) % tuple(points)
 
     def kind(pair: tuple[float, float]) -> tuple[bool, bool]:
         return math.isnan(pair[1]), bool(frame.lane) and pair[1] == 0
@@ -198,12 +205,12 @@ def _line(series: Series, frame: _Frame, scale: Scale, role: str, dashes: str | 
     path = ""
     for (broken, _), stretch in itertools.groupby(series.pairs(), kind):
         if not broken:
-            path += f"M{'L'.join(itertools.starmap(at, stretch))}h0"  # h0 makes a lone point a dot
+            path += f"{through(stretch)}h0"  # h0 makes a lone point a dot
     points, band = list(series.points.values()), None
     if any(point.readings > 1 for point in points):
-        outline = [at(p.iteration, p.high) for p in points]
-        outline += [at(p.iteration, p.low) for p in reversed(points)]
-        band = tag("path", d=f"M{'L'.join(outline)}z", fill=paint(role), opacity=0.22)
+        outline = [(p.iteration, p.high) for p in points]
+        outline += [(p.iteration, p.low) for p in reversed(points)]
+        band = tag("path", d=f"{through(outline)}z", fill=paint(role), opacity=0.22)
     line = tag(
         "path",
         d=path,

@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
+from adept.backend.base import HostArray
 from adept.viz.formatting import wording
 
 
@@ -13,8 +16,8 @@ class Scale:
 
     def __init__(self, values: Iterable[float], *, log: bool) -> None:
         self.log = log
-        places = [self._transform(value) for value in values if value > 0 or not log] or [0.0]
-        low, high = min(places), max(places)
+        usable = [value for value in values if value > 0 or not log]
+        low, high = map(self._transform, (min(usable), max(usable))) if usable else (0.0, 0.0)
         flat = high - low <= 1e-4 * (1 if log else abs(high))
         margin = (0.5 if log else abs(high) / 10 or 1) if flat else (high - low) * 0.04
         self._low, self._high = low - margin, high + margin
@@ -28,6 +31,13 @@ class Scale:
         if self.log and value <= 0:
             return 0.0
         return (self._transform(value) - self._low) / (self._high - self._low)
+
+    def places(self, values: HostArray) -> HostArray:
+        """`place`, for many."""
+        if not self.log:
+            return np.divide(np.clip(values, -1e300, 1e300) - self._low, self._high - self._low)
+        logs = np.minimum(np.log10(np.where(values > 0, values, 1)), 280)
+        return np.where(values > 0, (logs - self._low) / (self._high - self._low), 0)
 
     def ticks(self, most: int) -> list[tuple[float, str]]:
         """Round numbers, as (place, text)."""

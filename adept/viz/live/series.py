@@ -18,12 +18,13 @@ class Point:
     high: float
     readings: int
 
-    def absorb(self, other: Point) -> None:
-        self.readings += other.readings
-        share = other.readings / self.readings
-        self.iteration += (other.iteration - self.iteration) * share
-        self.mean = self.mean * (1 - share) + other.mean * share
-        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+    def absorb(self, iteration: float, mean: float, low: float, high: float, readings: int) -> None:
+        self.readings += readings
+        share = readings / self.readings
+        self.iteration += (iteration - self.iteration) * share
+        self.mean = self.mean * (1 - share) + mean * share
+        self.low = low if low < self.low else self.low
+        self.high = high if high > self.high else self.high
 
 
 class Series:
@@ -37,6 +38,11 @@ class Series:
         self.end: tuple[int, float] | None = None  # the last finite reading, unmerged
 
     def add(self, iteration: int, value: float) -> None:
+        point = self.points.get(iteration // self.width)
+        if point is not None and math.isfinite(value):  # as most do, it joins the latest
+            point.absorb(iteration, value, value, value, 1)
+            self.end, self.latest = (iteration, value), value
+            return
         if self.latest is not None and not (math.isfinite(value) or math.isfinite(self.latest)):
             self.latest = value  # a long tail of NaN must not blur what led up to it
             return
@@ -66,4 +72,4 @@ class Series:
 
 def _merge(points: dict[int, Point], bucket: int, point: Point) -> None:
     if points.setdefault(bucket, point) is not point:
-        points[bucket].absorb(point)
+        points[bucket].absorb(point.iteration, point.mean, point.low, point.high, point.readings)

@@ -7,21 +7,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule
-from adept.backend.devices import CPU, Device
+from adept.backend.cpu import QUIET
+from adept.backend.devices import Device
 from adept.records.iterations import Iteration, Vitals
 from adept.records.measure import download_together
 
 
-def on_host(iteration: Iteration) -> Vitals:
-    """By the short way, as the CPU has no batches to spread the cost."""
+def on_host(iteration: Iteration) -> tuple[float | None, float]:
+    """Its `Vitals` by the short way, as the CPU has no batches to spread the cost."""
+    return QUIET.copy().run(_on_host, iteration)
 
+
+def _on_host(iteration: Iteration) -> tuple[float | None, float]:
     loss = squares = 0.0
     for array, _ in iteration.losses:
-        loss += float(CPU._backend.run(lambda _, x: _total(x), array) if array.ndim else array)
+        loss += float(_total(array) if array.ndim else array)
     for array, _ in iteration.gradients.values():
         flat = array.ravel("K") if array.itemsize > 2 else array.astype(np.float32).ravel("K")
-        squares += float(np.vdot(flat, flat))  # which, unlike `dot`, warns of no overflow
-    return Vitals(loss if iteration.losses else None, squares)
+        squares += float(flat.dot(flat))
+    return loss if iteration.losses else None, squares
 
 
 def together(iterations: Sequence[Iteration]) -> list[Vitals]:
