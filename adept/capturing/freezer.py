@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
+from numpy import ndarray
+
 from adept.autograd.function_op import FunctionOp
 from adept.backend.devices import Device
 from adept.backend.dtypes import is_floating
@@ -35,6 +37,7 @@ from adept.records.tables import (
     Value,
 )
 
+_ALIGNED = 4  # the last bits of an id are 0, so whole ids collide in a dict
 _arrival: Callable[[tuple[Any, ...]], Arrival] = functools.partial(tuple.__new__, Arrival)
 
 
@@ -71,7 +74,7 @@ class Freezer:
         self._originals = self.names.originals
         self._tensors: dict[live.Identity, TensorInfo] = {}
         self._homes: dict[live.Identity, Device] = {}
-        self._data: dict[int, Data] = {}  # by the id of what is held
+        self._data: dict[int, Data] = {}  # by the id of what is held, less the `_ALIGNED` bits
         self._deferred: list[live.Held] = []  # which keeps their ids taken
         self._infos: dict[object, OpInfo] = {}
         self._plain_ops: dict[type[Op], OpInfo] = {}  # alike in every step, as most are
@@ -148,19 +151,20 @@ class Freezer:
     def step(self, number: int, step: entries.LoggedStep) -> StepRecord:
         call, arrived, shares, held_for_it, kept = step
         frozen, inputs, known, data = self.calls[call], call.inputs, self._data, self.data
-        upstream, sent, saved = [], [], {}
-        for at, held in enumerate(arrived):
-            found = known.get(id(held))
-            upstream.append(
-                found or (None if held is None else data(held, call.outputs[at].device))
-            )
+        upstream: list[Data | None] = []
+        sent, saved = [], {}
+        for held in arrived:
+            found = known.get(id(held) >> _ALIGNED)
+            if found is None and held is not None:
+                found = data(held, call.outputs[len(upstream)].device)
+            upstream.append(found)
         for at, held, shape in shares:
-            found = known.get(id(held)) or data(held, inputs[at].device)
-            sent.append(_arrival((number, found, frozen, at, shape)))
-        for at, held in held_for_it.items():
-            operand = inputs[at] if at < len(inputs) else call.outputs[at - len(inputs)]
-            if type(operand) is live.Value:
-                saved[at] = known.get(id(held)) or data(held, operand.device)
+            sent.append(_arrival((number, data(held, inputs[at].device), frozen, at, shape)))
+        if held_for_it:
+            operands = (*inputs, *call.outputs)
+            for at, held in held_for_it.items():
+                if type(operands[at]) is live.Value:
+                    saved[at] = data(held, operands[at].device)
         return StepRecord(frozen, tuple(upstream), tuple(sent), saved, kept)
 
     def change(self, change: entries.LoggedChange) -> Change:
@@ -173,15 +177,16 @@ class Freezer:
         return Change(self.value(key), by, next(arrays), next(arrays), steps_done)
 
     def data(self, held: live.Held, device: Device) -> Data:
-        found = self._data.get(id(held))
+        key = id(held) >> _ALIGNED
+        found = self._data.get(key)
         if found is not None:
             return found
         if self._keep is not None and (kept := self._keep(held, device))[0] is not held:
             self._deferred.append(held)
-            data = self._data[id(held)] = self.data(*kept)
+            data = self._data[key] = self.data(*kept)
             return data
-        if not isinstance(held, live.Deferred):
-            data = self._data[id(held)] = Data(held, device)
+        if type(held) is ndarray or not isinstance(held, live.Deferred):
+            data = self._data[key] = Data(held, device)
             return data
         self._deferred.append(held)
         if held is live.NOT_KEPT:
@@ -199,7 +204,7 @@ class Freezer:
             data.as_edit = functools.partial(as_edit, held)
             if held.calls is not None:
                 self.from_users_code.append(data)
-        self._data[id(held)] = data
+        self._data[key] = data
         return data
 
     def fill_summaries(self) -> None:
@@ -209,7 +214,7 @@ class Freezer:
             data.summary, data.clues, data.norm = summary, clues, summary.whole_norm
 
     def known_data(self, held: live.Held) -> Data | None:
-        data = self._data.get(id(held))
+        data = self._data.get(id(held) >> _ALIGNED)
         return None if data is NOT_KEPT else data
 
     def site(self, site: sites.Site | None) -> Site | None:

@@ -103,7 +103,7 @@ class Data:
         if self.footprint is not None or self.array is None:
             return self.footprint or ()
         identity, size = self.device._backend.allocation(self.array)
-        return [Allocation._make((device, identity, size, self.array.nbytes))]
+        return [tuple.__new__(Allocation, (device, identity, size, self.array.nbytes))]
 
 
 NOT_KEPT = Data(None)

@@ -37,8 +37,9 @@ class Flow:
         arrivals, step_of = self.arrivals, self.step_of
         self._whole_stages.clear()
         self._all_sums.clear()
-        for number, step in enumerate(steps, len(self.steps) + 1):
-            self.steps.append(step)
+        done = len(self.steps)
+        self.steps += steps
+        for number, step in enumerate(self.steps[done:], done + 1):
             step_of[step.call], inputs = number, step.call.inputs
             for sent in step.sent:
                 value = inputs[sent.position]

@@ -57,9 +57,12 @@ def _by_rows(
 ) -> HostArray:
     """A figure at each wanted position. Small arrays of one kind are measured together."""
     alike: dict[tuple[Device, Shape, Any], list[int]] = {}
+    kind, members = None, []
     for at in wanted:
         array, device = arrays[at]
-        alike.setdefault((device, array.shape, array.dtype), []).append(at)
+        if kind != (kind := (device, array.shape, array.dtype)):  # a dtype is slow to hash
+            members = alike.setdefault(kind, [])
+        members.append(at)
     chunks, vectors = [], []
     for (device, shape, _), members in alike.items():
         if 0 in shape:

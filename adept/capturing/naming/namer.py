@@ -54,7 +54,7 @@ class Namer:
     def __init__(self, calls: Sequence[Call], variables: Variables) -> None:
         self._calls = calls
         ordered = sorted(calls, key=operator.attrgetter("order"))
-        self.sources = SourceReader(call.site for call in ordered)
+        self.sources = SourceReader(map(operator.attrgetter("site"), ordered))
         self.variables = variables
         self._names: dict[Value, str] = {}
         self._sites: dict[tuple[int, int] | None, _Written] = {}

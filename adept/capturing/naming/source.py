@@ -96,7 +96,7 @@ class SourceReader:
     def __init__(self, sites: Iterable[Site | None] = ()) -> None:
         self._namesakes: dict[str, list[str]] = {}
         self._cell = functools.cache(_cell)
-        for file in dict.fromkeys(site[0].co_filename for site in sites if site):
+        for file in {site[0].co_filename: None for site in sites if site}:
             self._label(file)
         self._files: dict[str, Syntax] = {}
         # By id, because code objects from different files can be equal. The site is kept so

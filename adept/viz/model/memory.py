@@ -58,7 +58,7 @@ class Memory:
 
     def _saved_latest_first(self) -> Iterator[tuple[int, Value, Data]]:
         for number, step in zip(range(len(self._steps), 0, -1), reversed(self._steps)):
-            for at, data in step.saved.items():
+            for at, data in step.saved.items() if step.saved else ():
                 inputs = step.call.inputs
                 value = inputs[at] if at < len(inputs) else step.call.outputs[at - len(inputs)]
                 yield number, value, data
@@ -78,7 +78,8 @@ class Memory:
             values[0] += size
             if arrivals := flow.arrivals.get(value):
                 gradients[arrivals[0].step] += size
-                gradients[step_of.get(makers[value], end) if value in makers else end] -= size
+                maker = makers.get(value)
+                gradients[step_of.get(maker, end) if maker else end] -= size
 
         # An allocation is held until the last step that reads it, so the latest are seen first.
         held: set[tuple[DeviceName, int, int]] = set()
@@ -86,8 +87,8 @@ class Memory:
         for number, value, data in self._saved_latest_first():
             parts = data.allocations(value.device)
             for on, identity, size, _ in parts:
-                if (on, identity, size) not in held:
-                    held.add((on, identity, size))
+                if (key := (on, identity, size)) not in held:
+                    held.add(key)
                     row = changes[on][1]
                     row[0] += size
                     row[number] -= size
@@ -99,4 +100,4 @@ class Memory:
                 row, size = changes[value.device][3], max(nbytes(value) - left, 0)
                 row[0] += size
                 row[number] -= size
-        return {device: np.cumsum(changes[device], axis=1) for device in sorted(changes, key=str)}
+        return {on: np.array(changes[on], np.int64).cumsum(1) for on in sorted(changes, key=str)}

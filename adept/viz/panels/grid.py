@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -128,6 +129,7 @@ class GridPanel(Panel):
         }
 
 
+@functools.lru_cache(maxsize=64)  # a tensor's stages, and most of a model's tensors, are alike
 def _axis(
     start: int, stop: int, block: int, dims: Shape, least: int
 ) -> list[tuple[str, int, int, int]]:

@@ -63,8 +63,10 @@ class Outline:
         for group in declared:
             if (large and _is_crowded(group)) or _has_namesakes(group):
                 group.children = self._loops.fold(group.children)
-        for group in self.root.walk() if large else ():
-            if len(group.children) > _CROWDED:
+        groups = []
+        for group in self.root.walk():
+            groups.append(group)
+            if large and len(group.children) > _CROWDED:
                 self._make_room(group)
         self.parents: dict[Item, Group] = {}
         self._uses: dict[Value, list[int]] = {leaf: [] for leaf in leaves}
@@ -72,9 +74,11 @@ class Outline:
         self._from_outside: dict[tuple[int, int], list[Use]] = {}
         self._settle(self.root, 0)
         self._place_leaves()
+        if len(leaves) > FLAT_LIMIT:  # so many may have got groups of their own
+            groups = list(self.root.walk())
         self.groups: list[Group] = []
         self._paths: dict[str, int] = {}  # how many groups have asked for each
-        self._register(list(self.root.walk()))
+        self._register(groups)
 
     def divide(self, group: Group) -> bool:
         """Regroup a group's children into clearly fewer, if that can be done."""
@@ -142,15 +146,20 @@ class Outline:
             if group.kind in _DECLARED:
                 group.path = self._unused(group.title or group.name)
         self.groups += groups
+        prefixes: dict[Group | None, str] = {}
         for parent, children in siblings.items():
             if parent and children[0].kind != "turn":  # those have their numbers
                 tell_apart([x for x in parent.children if isinstance(x, Group)])
-            while parent and _is_transparent(parent):
-                parent = self.parents[parent]
-            prefix = f"{parent.path}/" if parent and parent.path else ""
+            prefix = prefixes[parent] = self._prefix(parent, prefixes)
             for group in children:
                 if group.kind not in _DECLARED:
                     group.path = self._unused(prefix + group.name)
+
+    def _prefix(self, group: Group | None, known: dict[Group | None, str]) -> str:
+        """What the paths in a group start with."""
+        while group and group not in known and _is_transparent(group):
+            group = self.parents[group]
+        return known.get(group, f"{group.path}/" if group and group.path else "")
 
     def _unused(self, path: str) -> str:
         unused = path

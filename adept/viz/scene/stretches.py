@@ -17,6 +17,7 @@ _USUAL_LENGTH = 7
 _WITHIN_A_LINE = 3  # a cut there is as bad as one that so many more values cross
 _NAME_WIDTH = 14  # of each end of "conv1 … relu"
 _NUMBERED = re.compile(r"(.*?)(\d+)(\]?)")
+_TURNS = re.compile(r"iteration (\d+)–iteration (\d+)")
 
 
 class Stretches:
@@ -96,16 +97,17 @@ class Stretches:
         """Such as "iterations 1–10", "blocks.0–9" or "xs[0–9]", if the items count upwards."""
         found: list[re.Match[str]] = []
         first, last = self._name(items[0]), self._name(items[-1])
-        is_turns = first.startswith("iteration ") and last.startswith("iteration ")
-        for name in (first, last) if is_turns else map(self._name, items):
+        if (ends := _TURNS.fullmatch(f"{first}–{last}")) and int(ends[1]) < int(ends[2]):
+            guess = "~" * getattr(items[0], "title", "").startswith("iteration ~")
+            return f"iterations {guess}{ends[1]}–{ends[2]}"
+        for name in map(self._name, items):
             match = _NUMBERED.fullmatch(name)
             if match is None or (found and match.group(1, 3) != found[0].group(1, 3)):
                 return None
             found.append(match)
         if any(int(a[2]) >= int(b[2]) for a, b in itertools.pairwise(found)):
             return None
-        stem = {"iteration ": "iterations ", "": "layers "}.get(found[0][1], found[0][1])
-        stem += "~" * getattr(items[0], "title", "").startswith("iteration ~")
+        stem = found[0][1] or "layers "
         return f"{stem}{found[0][2]}–{found[-1][2]}{found[0][3]}"
 
     def _ends(self, items: Sequence[Item]) -> str:
