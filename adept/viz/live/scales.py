@@ -34,10 +34,12 @@ class Scale:
 
     def places(self, values: HostArray) -> HostArray:
         """`place`, for many."""
-        if not self.log:
-            return np.divide(np.clip(values, -1e300, 1e300) - self._low, self._high - self._low)
-        logs = np.minimum(np.log10(np.where(values > 0, values, 1)), 280)
-        return np.where(values > 0, (logs - self._low) / (self._high - self._low), 0)
+        if self.log:
+            transformed = np.minimum(np.log10(np.where(values > 0, values, 1)), 280)
+        else:
+            transformed = np.clip(values, -1e300, 1e300)
+        places = (transformed - self._low) / (self._high - self._low)
+        return np.where((values > 0) | (not self.log), places, 0)
 
     def ticks(self, most: int) -> list[tuple[float, str]]:
         """Round numbers, as (place, text)."""
