@@ -28,6 +28,9 @@ def test_importing_loads_only_numpy():
         "adept.viz",
         "adept.nn",
         "adept.tracing",
+        "adept.backend.gpu.fusion",
+        "adept.ops.layers",
+        "adept.records.tables",
     }
     code = f"import adept, sys; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "[]\n"

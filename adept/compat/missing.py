@@ -13,7 +13,7 @@ from adept.tensors.tensor import Tensor
 
 # `python -m tests.api.pytorch_names` writes the file: a module or class, then its names.
 _ONLY_IN_PYTORCH: dict[str, list[str]] = {}
-with open(os.path.join(os.path.dirname(__file__), "pytorch_names.txt"), encoding="ascii") as _file:
+with open(os.path.join(os.path.dirname(__file__), "pytorch_names.txt"), encoding="utf-8") as _file:
     for _owner, _, _names in (line.partition(" ") for line in _file):
         _ONLY_IN_PYTORCH.setdefault(_owner, []).append(_names)
 

@@ -13,10 +13,9 @@ from adept.diagnosis.examples import REMEDIES
 from adept.diagnosis.magnitudes import blown_up_remedy
 from adept.diagnosis.origins import ForwardValues, is_non_finite
 from adept.diagnosis.wording import counted, located, number
-from adept.records.facts import LOSS_SCALE
 from adept.records.findings import Report
 from adept.records.measure import Placed, norms
-from adept.records.ops import Role
+from adept.records.ops import LOSS_SCALE, Role
 from adept.records.tables import Arrival, Call, StepRecord, Value
 
 _SMALLEST = 2.0**-24  # all of float16's tiny numbers are multiples of it

@@ -14,7 +14,6 @@ from numpy import asarray, ndarray
 from adept.backend.base import Array, HostArray
 from adept.backend.cpu import column_sums
 from adept.backend.devices import CPU, Device
-from adept.backend.gpu.fusion import Lazy
 from adept.graph.gradients import Gradient, GradientTable, fit
 from adept.graph.node import Node
 from adept.graph.op import Op
@@ -99,6 +98,8 @@ def derive_fused(node: Node, grad: Tensor, needs: Sequence[bool]) -> Sequence[Gr
 def _derive(
     xp: Any, op: Op, needs: Sequence[bool], wrap: Any, device: Device, *operands: Any
 ) -> tuple[Array, ...]:
+    from adept.backend.gpu.fusion import Lazy  # only programs with a GPU pay for loading it
+
     grad, *saved = [wrap(each, device) if type(each) is Lazy else each for each in operands]
     gradients: Any = op.backward([grad], saved, needs)
     return tuple([None if each is None else each._array for each in gradients])

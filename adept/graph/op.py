@@ -22,6 +22,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 
 from adept.backend.base import Shape
+from adept.graph.fields import first_init
 from adept.records.ops import Role
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ def filled(formula: str, **parts: object) -> str:
     return re.sub(r"\{(\w+)\}", lambda field: str(parts.get(field[1], field[0])), formula)
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(eq=False, repr=False, slots=True)
 class Rule:
     """One `grad_<input>` method, and where its arguments are among the inputs and outputs."""
 
@@ -126,9 +127,8 @@ class Op:
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
-        if cls.__annotations__:
-            cls.__doc__ = cls.__doc__ or cls.name  # else dataclass builds one, slowly
-            dataclasses.dataclass(eq=False, repr=False, match_args=False)(cls)
+        if cls.__annotations__ and "__init__" not in vars(cls):
+            cls.__init__ = first_init(cls)  # type: ignore[method-assign]
         if hasattr(cls, "forward"):
             cls.inputs = _parameters(cls.forward)
         cls._rules = tuple(cls._find_rule(name) for name in cls.inputs)

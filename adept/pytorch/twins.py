@@ -16,7 +16,7 @@ from adept.nn.modules.tree import ModulePlace, is_held_at, move_into
 from adept.pytorch import private
 from adept.pytorch.arrays import kind_of
 from adept.pytorch.devices import device_of
-from adept.records.facts import LOSS_SCALE
+from adept.records.ops import LOSS_SCALE
 from adept.records.scopes import Place
 
 

@@ -11,8 +11,6 @@ from adept.records.tables import Call, Key, Value
 
 Named: TypeAlias = tuple[str, Value]
 
-LOSS_SCALE = "loss scale"  # the name that a GradScaler's factor is given
-
 
 class LooseItem(NamedTuple):
     """A module or parameter in a plain list or dict."""

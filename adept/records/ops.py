@@ -6,6 +6,8 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+LOSS_SCALE = "loss scale"  # the name that a GradScaler's factor is given
+
 
 class Role(enum.StrEnum):
     """What an op is, whatever its name. The values are part of the file format."""

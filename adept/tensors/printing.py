@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _OPENING = "tensor("
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(eq=False, repr=False)
 class _Options:
     precision: int = 4
     threshold: float = 1000

@@ -14,7 +14,7 @@ import pytest
 import adept
 from adept.backend.devices import resolve_device
 from adept.backend.gpu import tf32
-from adept.backend.gpu.base import Traffic
+from adept.backend.gpu.usage import Traffic
 from adept.tensors.placement import is_gpu_array
 from tests.devices import kernel_cases
 from tests.devices.fused import LAYERS, OPTIMIZERS

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import adept
+import adept.ops.kernels
 from adept.backend.gpu import cuda
 from adept.backend.gpu.base import GpuBackend
 from tests.devices.kernel_cases import CASES, assert_matches_pytorch, convolution, pooling, results

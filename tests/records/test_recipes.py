@@ -7,6 +7,7 @@ import pytest
 
 import adept
 from adept.capturing.evaluation import recipes
+from adept.graph.fields import fields_of
 from adept.graph.op import Op
 from adept.ops.layers.normalization import Normalization
 from adept.ops.structure.joining import Join
@@ -31,7 +32,7 @@ def test_every_op_with_a_derivative_has_a_recipe():
 def test_recipes_mean_what_they_meant():
     """Files hold these. An op whose arguments change needs a new name, and the old one kept."""
     now = {
-        " ".join([name, *(field.name for field in recipes.argument_fields(kind))])
+        " ".join([name, *(field.name for field in fields_of(kind))])
         for name, kind in recipes.CLASSES.items()
     }
     assert now == set(Path(__file__).with_name("recipes.txt").read_text().splitlines())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,27 +11,7 @@ from adept.backend.gpu import foreach
 from adept.backend.gpu.cuda import run_replacement
 from adept.backend.gpu.fusion import Lazy, fuse
 from adept.backend.gpu.kernels import Kernel
-
-
-class OutOfMemoryError(RuntimeError, MemoryError):
-    """A GPU has no room for an array."""
-
-
-@dataclasses.dataclass(slots=True)
-class Traffic:
-    """What has passed to and from a GPU. Subtract two readings to measure some code."""
-
-    uploads: int = 0
-    uploaded_bytes: int = 0
-    downloads: int = 0
-    downloaded_bytes: int = 0
-    syncs: int = 0  # times that the host waited for the GPU, as it does to download anything
-    peer_copies: int = 0  # straight from another GPU
-    peer_bytes: int = 0
-
-    def __sub__(self, earlier: Traffic) -> Traffic:
-        pairs = zip(dataclasses.astuple(self), dataclasses.astuple(earlier))
-        return Traffic(*(now - then for now, then in pairs))
+from adept.backend.gpu.usage import OutOfMemoryError, Traffic
 
 
 class GpuBackend(Backend):

@@ -13,7 +13,7 @@ import numpy as np
 from adept.backend.array_api import FUNCTIONS, UFUNCS
 from adept.backend.base import Array, Backend, HostArray, Shape
 from adept.backend.cpu import QUIET, CpuBackend
-from adept.backend.gpu.base import GpuBackend, OutOfMemoryError
+from adept.backend.gpu.base import GpuBackend
 from adept.backend.gpu.fusion import lazy_aware
 from adept.backend.gpu.kernels import Kernel
 from adept.backend.gpu.simulated_array import (
@@ -27,6 +27,7 @@ from adept.backend.gpu.simulated_array import (
     current,
     refuse_wrapping,
 )
+from adept.backend.gpu.usage import OutOfMemoryError
 
 _BLOCK = 512  # CuPy's memory pool hands out multiples of this
 _FROM_A_SHAPE = ("empty", "full", "ones", "zeros")

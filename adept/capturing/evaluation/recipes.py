@@ -16,6 +16,7 @@ import numpy as np
 from adept.backend.devices import CPU, Device
 from adept.backend.dtypes import DType, from_numpy_dtype
 from adept.capturing.evaluation import extents
+from adept.graph.fields import fields_of
 from adept.graph.op import Op, View
 from adept.ops import conversion
 from adept.ops.layers import (
@@ -225,10 +226,6 @@ def extent(op: Op, shapes: extents.Shapes) -> float:
     return _EXTENTS[type(op)](op, shapes)
 
 
-def argument_fields(kind: type[Op]) -> tuple[dataclasses.Field[Any], ...]:
-    return dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-
-
 def recipe_of(op: Op) -> Json:
     """None unless it is a listed op, with arguments that JSON can hold."""
     try:
@@ -248,7 +245,7 @@ def op_from(recipe: Json) -> Op | None:
 def _encode_op(op: Op) -> Json:
     if type(op) not in _NAMES:
         raise TypeError(op.name)
-    arguments = (getattr(op, field.name) for field in argument_fields(type(op)))
+    arguments = (getattr(op, field.name) for field in fields_of(type(op)))
     return [_NAMES[type(op)], *map(_encode, arguments)]
 
 
@@ -277,10 +274,10 @@ def _encode(item: Any) -> Json:
 
 def _decode_op(recipe: Json) -> Op:
     kind = CLASSES.get(cells.text(cells.row(recipe, 1)[0]))
-    if kind is None or len(argument_fields(kind)) != len(recipe) - 1:
+    if kind is None or len(fields_of(kind)) != len(recipe) - 1:
         raise cells.unexpected(recipe, "a known recipe")
     arguments = list(map(_decode, recipe[1:]))
-    cells.require(all(map(_suits, argument_fields(kind), arguments)), "an argument does not suit")
+    cells.require(all(map(_suits, fields_of(kind), arguments)), "an argument does not suit")
     return kind(*arguments)
 
 

@@ -16,8 +16,8 @@ from adept.backend.foreign import is_pytorch_tensor, type_name
 from adept.compat.amp.autocast_mode import lacks_gpu
 from adept.graph.state import local
 from adept.ops.half import narrow, wide
-from adept.records.facts import LOSS_SCALE
 from adept.records.measure import download_together
+from adept.records.ops import LOSS_SCALE
 from adept.tensors.creation.filled import full
 from adept.tensors.memory.writes import store
 from adept.tensors.tensor import Tensor

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import time
+from typing import TYPE_CHECKING
 
 from adept.backend.devices import CPU, Device, DeviceLike
 from adept.backend.gpu import discovery
-from adept.backend.gpu.base import GpuBackend, OutOfMemoryError, Traffic
+from adept.backend.gpu.usage import OutOfMemoryError, Traffic
 from adept.compat.cuda import amp
 from adept.tensors.creation.generator import seed_gpus
+
+if TYPE_CHECKING:
+    from adept.backend.gpu.base import GpuBackend
 
 __all__ = [
     "Event", "OutOfMemoryError", "Traffic", "amp", "current_device", "device_count", "empty_cache",

@@ -19,7 +19,7 @@ from adept.graph.op import Op, Promotion
 from adept.graph.saving import with_room
 from adept.graph.state import local
 from adept.tensors.core import new_leaf
-from adept.tensors.creation import draws, gpu_draws
+from adept.tensors.creation import draws
 from adept.tensors.creation.generator import Generator, generator_on, stream
 
 if TYPE_CHECKING:
@@ -61,6 +61,8 @@ class Rand(FromUniform):
         return draws.uniform(self.shape, self.dtype, generator, self.low, self.high)
 
     def fill(self, gpu: GpuBackend, out: Array, generator: Generator | None) -> None:
+        from adept.tensors.creation import gpu_draws  # only programs with a GPU load it
+
         gpu_draws.uniform(gpu, out, generator, self.low, self.high)
 
 
@@ -93,6 +95,8 @@ class Coins(FromUniform):
         return draws.coins(self.shape, self.dtype, generator, self.p)
 
     def fill(self, gpu: GpuBackend, out: Array, generator: Generator | None) -> None:
+        from adept.tensors.creation import gpu_draws
+
         gpu_draws.coins(gpu, out, generator, self.p)
 
 
@@ -103,6 +107,8 @@ class DropoutMask(FromUniform):
         return draws.kept(self.shape, generator, self.p)
 
     def fill(self, gpu: GpuBackend, out: Array, generator: Generator | None) -> None:
+        from adept.tensors.creation import gpu_draws
+
         gpu_draws.kept(gpu, out, generator, self.p)
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from numpy import ndarray
 
-import adept.ops.kernels  # noqa: F401 (it fills the table that `run_kernel` reads)
 from adept.backend.base import Array, Backend, HostArray, Shape
 from adept.backend.devices import CPU, Device
 from adept.backend.dtypes import DType, bfloat16, common_dtype, float16
@@ -162,10 +162,17 @@ def _apply(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor
     return cast("Tensor", tuple(outputs[: len(op.outputs)]))
 
 
+@functools.cache
+def _load_kernels() -> None:
+    """Fill the table that `run_kernel` reads. Only programs with a GPU pay for that."""
+    import adept.ops.kernels  # noqa: F401
+
+
 def _run_on_gpu(
     gpu: Backend, op: Op, forward: Callable[..., Any], arrays: list[Any], state: ThreadState
 ) -> Any:
     """By the op's own kernels if it has any, and with the TF32 setting that is its to follow."""
+    _load_kernels()
     outer = tf32.thread.products
     try:
         tf32.thread.products = "rnn" if state.scope.is_recurrent else op.products
