@@ -104,6 +104,30 @@ def test_random_windows(make, kernel_gpu, torch):
         assert_matches_pytorch(function, x, kernel_gpu, torch, rng.permutation(len(shape)))
 
 
+@pytest.mark.parametrize("name", ["conv2d", "conv_transpose2d"])
+@pytest.mark.parametrize("infinite", range(3))
+def test_a_convolution_makes_no_nan_that_the_cpu_does_not(name, infinite, kernel_gpu):
+    rng = np.random.default_rng(0)
+    arrays = [rng.uniform(1, 2, shape) for shape in [(2, 4, 9, 9), (4, 4, 3, 3), (2, 4, 9, 9)]]
+    arrays[infinite][0, 0, 0, 1] = INF
+
+    def outcome(device):
+        x, weight, grad = (adept.tensor(a, device=device, requires_grad=True) for a in arrays)
+        out = getattr(adept.nn.functional, name)(x, weight, padding=1)
+        return map(to_numpy, [out, *adept.autograd.grad(out, [x, weight], grad)])
+
+    for mine, wanted in zip(outcome(kernel_gpu), outcome("cpu"), strict=True):
+        np.testing.assert_allclose(mine[~np.isnan(wanted)], wanted[~np.isnan(wanted)])
+
+
+def test_windows_keep_each_image_in_one_piece_as_cupys_own_results_do(kernel_gpu):
+    F, x = adept.nn.functional, adept.ones(3, 4, 8, 8, device=kernel_gpu, requires_grad=True)
+    weight = adept.ones(4, 4, 3, 3, device=kernel_gpu)
+    for out in (F.conv2d(x, weight), F.conv2d(x, weight, stride=2), F.max_pool2d(x, 2)):
+        for each in (out, *adept.autograd.grad(out.sum(), x)):
+            assert each.device._backend.strides(each._array)[2:] == (each.shape[3], 1)
+
+
 def test_a_label_out_of_range_is_refused_before_any_kernel_reads_by_it():
     with emulation.emulated_gpus():
         scores, labels = adept.zeros(2, 3, device="cuda"), adept.tensor([0, 3], device="cuda")

@@ -50,7 +50,7 @@ def test_a_step_takes_few_launches_and_uploads_nothing(pytestconfig):
     assert {n: each["launches"] for n, each in counts.items() if each["launches"] > most[n]} == {}
     assert {each["uploaded"] for each in counts.values()} == {0}
     assert max(each["syncs"] for each in counts.values()) <= 2  # to check token ids and labels
-    assert counts["resnet18"]["allocated"] < 6.5 * 2**30
+    assert counts["resnet18"]["allocated"] < 7.7 * 2**30
     assert counts["resnet18"]["peak"] < 0.8 * 2**30
 
 

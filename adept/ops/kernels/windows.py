@@ -1,7 +1,8 @@
 """Convolution and max pooling, with one launch for all the elements of a window.
 
-Results keep the batch last in memory, as the ops' own do, but an input may lie in any way. Every
-image is given three spatial dimensions.
+CuPy's elementwise results are row-major, whatever their operands were. So here, unlike in the ops'
+own code, each image stays in one piece, and neighbouring threads read neighbouring numbers. An
+input may still lie in any way. Every image is given three spatial dimensions.
 """
 
 from __future__ import annotations
@@ -18,8 +19,7 @@ from adept.backend.gpu.cuda import CudaKernel, one_thread_each, replaces
 from adept.ops.half import narrow, wide
 from adept.ops.kernels.rows import wide_dtype
 from adept.ops.layers.convolution import Conv2d, ConvTranspose2d, ConvWeightBackward, Sliding
-from adept.ops.layers.max_pooling import MaxPool2d, MaxPoolWithIndices
-from adept.ops.layers.windows import batch_first, batch_last
+from adept.ops.layers.max_pooling import MaxPool2d, MaxPoolBackward, MaxPoolWithIndices
 
 _PREAMBLE = r"""
 struct Window {
@@ -40,13 +40,12 @@ struct Window {
   }
 };
 
-// The indices of the i-th element of an array (channels, *size, batch).
+// The indices of the i-th element of an array (channels, batch, *size).
 struct Element {
-  int64 channel, at[3], sample;
+  int64 channel, sample, at[3];
   __device__ Element(int64 i, const int64* size, int64 batch) {
-    sample = i % batch, i /= batch;
     for (int dim = 2; dim >= 0; dim--) at[dim] = i % size[dim], i /= size[dim];
-    channel = i;
+    channel = i / batch, sample = i % batch;
   }
 };
 
@@ -88,8 +87,8 @@ FOLD = CudaKernel(
       TAPS(1, b, row, feeds, row >= 0)
       TAPS(2, c, column, feeds, column >= 0) {
         const int64 tap = ((e.channel * w.kernel[0] + a) * w.kernel[1] + b) * w.kernel[2] + c;
-        const int64 place = (depth * w.places[1] + row) * w.places[2] + column;
-        total += columns[tap * width + place * w.batch + e.sample];
+        const int64 line = (e.sample * w.places[0] + depth) * w.places[1] + row;
+        total += columns[tap * width + line * w.places[2] + column];
       }
       out[i] = bias ? total + S(bias[e.channel]) : total;
     }""",
@@ -131,14 +130,12 @@ class Window(NamedTuple):
         return np.array([*numbers, batch], np.int64)
 
     def unfold(self, gpu: GpuBackend, x: Array, groups: int) -> Array:
-        """What `Sliding.unfold` gives, for all the places."""
+        """Per group, a matrix with a column for each place in each sample."""
         x = _as_volumes(x, len(self.kernel))
         batch, channels = x.shape[:2]
         height, width = channels // groups * math.prod(self.kernel), math.prod(self.places) * batch
-        columns, count = (
-            gpu.xp.empty((groups, height, width), dtype=wide_dtype(x)),
-            channels * width,
-        )
+        columns = gpu.xp.empty((groups, height, width), dtype=wide_dtype(x))
+        count = channels * width
         UNFOLD.launch(gpu, *one_thread_each(count), self.packed(batch), count, x, columns)
         return columns
 
@@ -146,11 +143,10 @@ class Window(NamedTuple):
         """The transpose of `unfold`, plus the bias."""
         channels = math.prod(columns.shape[:2]) // math.prod(self.kernel)
         batch = columns.shape[2] // math.prod(self.places)
-        out = gpu.xp.empty((channels, *self.image, batch), dtype=like.dtype)
-        FOLD.launch(
-            gpu, *one_thread_each(out.size), self.packed(batch), out.size, columns, bias, out
-        )
-        return batch_first(out, like)
+        out = gpu.xp.empty((channels, batch, *self.image), dtype=like.dtype)
+        window = self.packed(batch)
+        FOLD.launch(gpu, *one_thread_each(out.size), window, out.size, columns, bias, out)
+        return _by_sample(out, like)
 
 
 def _as_volumes(x: Array, spatial: int) -> Array:
@@ -159,35 +155,38 @@ def _as_volumes(x: Array, spatial: int) -> Array:
     return x[(slice(None), slice(None), *[None] * (3 - spatial))]
 
 
-def _windows(op: Sliding, x: Shape, weight: Shape, places: Shape) -> tuple[Window, Window | None]:
+def _whole(op: Sliding, image: Shape, places: Shape, kernel: Shape) -> Window:
+    return Window(image, places, kernel, op.stride, op.padding, op.dilation)
+
+
+def _in_two(whole: Window, x: Shape, weight: Shape) -> tuple[Window, Window] | None:
     """A convolution of these shapes is `second.fold(weights @ first.unfold(x))`.
 
     Unfolding 3 x 3 windows makes 9 copies of the input. Leaving their first dimension to the fold
-    makes only 3, and 3 of the result. If that would save nothing, there is no second window.
+    makes only 3, and 3 of the result. None if that would save nothing. It is not for gradients:
+    they would unfold the second window, whose padding would turn an inf that it met into NaN.
     """
-    kernel, image = weight[2:], x[2 - len(weight) :]
-    whole = Window(image, places, kernel, op.stride, op.padding, op.dilation)
+    image, places, kernel, stride, padding, dilation = whole
     lines, ones = (image[0], *places[1:]), (1,) * (len(kernel) - 1)
     batch = math.prod(x[: 1 - len(weight)])
     per_line, across = batch * math.prod(places[1:]), x[1 - len(weight)] * math.prod(kernel[1:])
     in_two = (across + weight[0] * kernel[0]) * image[0] * per_line + math.prod(weight)
-    if op.stride[0] > 1 or in_two >= across * kernel[0] * places[0] * per_line:
-        return whole, None
-    first = whole._replace(places=lines, kernel=(1, *kernel[1:]), padding=(0, *op.padding[1:]))
+    if stride[0] > 1 or in_two >= across * kernel[0] * places[0] * per_line:
+        return None
+    first = whole._replace(places=lines, kernel=(1, *kernel[1:]), padding=(0, *padding[1:]))
     # A fold goes against the window's direction, so this one is mirrored.
-    mirrored = (-op.padding[0], *[0] * len(ones)), (-op.dilation[0], *ones)
+    mirrored = (-padding[0], *[0] * len(ones)), (-dilation[0], *ones)
     return first, Window(places, lines, (kernel[0], *ones), (1, *ones), *mirrored)
 
 
-def _weights(op: Sliding, weight: Array, second: Window | None) -> Array:
-    return op.matrices(weight) if second is None else op.matrices(weight.swapaxes(1, 2), 2)
+def _by_channel(op: Sliding, x: Array) -> Array:
+    """Per group, a matrix with a row for each channel."""
+    return op.matrices(_as_volumes(x, len(op.size)).swapaxes(0, 1))
 
 
-def _gradients(gpu: GpuBackend, op: Sliding, g: Array, second: Window | None) -> Array:
-    """As matrices, what is shaped like a convolution's result."""
-    if second is None:
-        return op.matrices(batch_last(gpu.xp, g, len(op.size)))
-    return second.unfold(gpu, g, op.groups)
+def _by_sample(x: Array, like: Array) -> Array:
+    """(C, N, *sizes) in the usual order, with a batch if `like` has one."""
+    return x.swapaxes(0, 1) if x.ndim == like.ndim else x[:, 0]
 
 
 def _product(xp: ArrayModule, a: Array, b: Array) -> Array:
@@ -203,24 +202,24 @@ def _suits(*arrays: Array) -> bool:
 def convolve(gpu: GpuBackend, op: Conv2d, x: Array, weight: Array, bias: Array) -> Array:
     if not _suits(x, weight) or 0 in op.size:
         return None
-    first, second = _windows(op, x.shape, weight.shape, op.size)
-    out = _product(gpu.xp, _weights(op, weight, second), first.unfold(gpu, x, op.groups))
-    if second is not None:
-        return second.fold(gpu, out, bias, x)
-    return op.finish(
-        out.reshape(len(weight), *op.size, -1), bias if bias is None else wide(bias), x
-    )
+    whole = _whole(op, x.shape[-len(op.size) :], op.size, weight.shape[2:])
+    if halves := _in_two(whole, x.shape, weight.shape):
+        weights = op.matrices(weight.swapaxes(1, 2), 2)
+        out = _product(gpu.xp, weights, halves[0].unfold(gpu, x, op.groups))
+        return halves[1].fold(gpu, out, bias, x)
+    out = _product(gpu.xp, op.matrices(weight), whole.unfold(gpu, x, op.groups))
+    if bias is not None:
+        out += wide(bias).reshape(op.groups, -1, 1)
+    return _by_sample(narrow(out, x).reshape(len(weight), -1, *op.size), x)
 
 
 @replaces(ConvTranspose2d)
 def spread(gpu: GpuBackend, op: ConvTranspose2d, x: Array, weight: Array, bias: Array) -> Array:
     if not _suits(x, weight) or 0 in op.size:
         return None
-    spatial = len(op.size)
-    shape = *x.shape[: -1 - spatial], weight.shape[1] * op.groups, *op.size
-    first, second = _windows(op, shape, weight.shape, x.shape[-spatial:])
-    weights = _weights(op, weight, second).swapaxes(1, 2)
-    return first.fold(gpu, _product(gpu.xp, weights, _gradients(gpu, op, x, second)), bias, x)
+    columns = _product(gpu.xp, op.matrices(weight).swapaxes(1, 2), _by_channel(op, x))
+    window = _whole(op, op.size, x.shape[-len(op.size) :], weight.shape[2:])
+    return window.fold(gpu, columns, bias, x)
 
 
 @replaces(ConvWeightBackward)
@@ -228,30 +227,38 @@ def weight_backward(gpu: GpuBackend, op: ConvWeightBackward, x: Array, g: Array)
     if not _suits(x, g):
         return None
     spatial = len(op.size)
-    shape = g.shape[-1 - spatial], x.shape[-1 - spatial] // op.groups, *op.size
-    first, second = _windows(op, x.shape, shape, g.shape[-spatial:])
-    rows, columns = _gradients(gpu, op, g, second), first.unfold(gpu, x, op.groups)
+    window = _whole(op, x.shape[-spatial:], g.shape[-spatial:], op.size)
+    rows, columns = _by_channel(op, g), window.unfold(gpu, x, op.groups)
     if op.groups == 1:
         out = _product(gpu.xp, rows, columns.swapaxes(1, 2))
     else:  # so that the smaller operand is the one copied
         out = gpu.xp.matmul(columns, rows.swapaxes(1, 2)).swapaxes(1, 2)
-    if second is not None:
-        out = out.reshape(shape[0], shape[2], shape[1], -1).swapaxes(1, 2)
-    return narrow(gpu.xp.ascontiguousarray(out).reshape(shape), x)
+    return narrow(gpu.xp.ascontiguousarray(out).reshape(g.shape[-1 - spatial], -1, *op.size), x)
 
 
 @replaces(MaxPool2d)
 def max_pool(gpu: GpuBackend, op: MaxPool2d, x: Array) -> tuple[Array, Array] | None:
     if not _suits(x):
         return None
-    volumes, image = _as_volumes(x, len(op.size)), x.shape[-len(op.size) :]
-    batch, channels = volumes.shape[:2]
-    out, indices = (gpu.xp.empty((channels, *op.size, batch), dtype=t) for t in (x.dtype, "int64"))
-    window = Window(image, op.size, op.kernel_size, op.stride, op.padding, op.dilation).packed(
-        batch
-    )
-    MAX_POOL.launch(gpu, *one_thread_each(out.size), window, out.size, volumes, out, indices)
-    return batch_first(out, x), batch_first(indices, x)
+    spatial = len(op.size)
+    # With samples and channels changing places, the results are row-major.
+    volumes, shape = _as_volumes(x, spatial).swapaxes(0, 1), x.shape[:-spatial] + op.size
+    out, indices = (gpu.xp.empty(shape, dtype=each) for each in (x.dtype, "int64"))
+    window = Window(x.shape[-spatial:], op.size, op.kernel_size, op.stride, op.padding, op.dilation)
+    packed = window.packed(len(volumes))
+    MAX_POOL.launch(gpu, *one_thread_each(out.size), packed, out.size, volumes, out, indices)
+    return out, indices
+
+
+@replaces(MaxPoolBackward)
+def max_pool_backward(gpu: GpuBackend, op: MaxPoolBackward, g: Array, indices: Array) -> Array:
+    if not _suits(g):
+        return None
+    xp, values, leading = gpu.xp, wide(g), g.shape[: -len(op.size)]
+    out = xp.zeros((math.prod(leading + op.size),), dtype=values.dtype)
+    starts = xp.arange(0, out.size, math.prod(op.size))[:, None]
+    xp.add_at(out, (indices.reshape(len(starts), -1) + starts).ravel(), values.ravel())
+    return narrow(out, g).reshape(leading + op.size)
 
 
 @replaces(MaxPoolWithIndices)

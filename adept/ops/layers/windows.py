@@ -2,7 +2,7 @@
 
 Convolution and max pooling work with the batch as the last dimension in memory, so that each slice
 that the window takes is made of long runs of adjacent numbers. Their results are views in the usual
-order. Elementwise ops keep an array's order in memory, so between layers nothing is rearranged.
+order. NumPy keeps an array's order in memory, so between layers nothing is rearranged.
 """
 
 from __future__ import annotations
