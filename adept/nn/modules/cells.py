@@ -108,8 +108,14 @@ class LSTMRecurrence(Recurrence):
         return new
 
 
-def _fit_one_op(operands: Sequence[Tensor | None]) -> bool:
-    """Otherwise the parts cast them, or say what is wrong with them."""
+def _fit_one_op(operands: Sequence[Any]) -> bool:
+    """Otherwise the parts cast or broadcast them, or say what is wrong with them."""
+    cell, from_input, _, weight, bias = operands
+    gates = (4 * cell._array.shape[-1],)
+    if from_input._array.shape[-1:] != gates or weight._array.shape[:-1] != gates:
+        return False
+    if bias is not None and bias._array.shape != gates:
+        return False
     kinds = {(x._array.dtype, x._device) for x in operands if x is not None}
     (dtype, device), *others = kinds
     has_kernels = isinstance(device._backend, GpuBackend) and device._backend.runs_cuda
