@@ -19,6 +19,7 @@ from adept.ops.layers.activations import Activation
 from adept.optim.optimizer import ON_HOST
 from adept.tensors.dispatch import apply
 from tests.devices.fused import LAYERS, OPTIMIZERS
+from tests.support import emulation
 from tests.support.needs import missing
 
 DTYPES = [adept.float32, adept.float64]
@@ -198,15 +199,13 @@ def host_source(number, kernel):
 
 
 def test_the_cpp_of_each_kernel_gives_numpys_numbers(simulated_gpus, tmp_path):
-    compiler = shutil.which("c++") or missing("needs a C++ compiler")
+    compiler = shutil.which("g++") or missing("needs g++")
     kernels = kernels_in_use()
     assert len(kernels) > 2 * len(OPTIMIZERS)
     kernels += one_step_kernels()
     sources = [host_source(number, kernel) for number, kernel in enumerate(kernels)]
-    (tmp_path / "k.cpp").write_text(
-        "\n".join(["#include <math.h>", "#define __device__", *sources])
-    )
-    command = [compiler, "-shared", "-fPIC", "-ffp-contract=off", "k.cpp", "-o", "k.so"]
+    (tmp_path / "k.cpp").write_text("\n".join([emulation.HEADER.read_text(), *sources]))
+    command = [compiler, "-std=c++17", "-shared", "-fPIC", "k.cpp", "-o", "k.so"]
     subprocess.run(command, cwd=tmp_path, check=True)
     library, rng, size = ctypes.CDLL(str(tmp_path / "k.so")), np.random.default_rng(0), 600
 
@@ -226,3 +225,15 @@ def test_the_cpp_of_each_kernel_gives_numpys_numbers(simulated_gpus, tmp_path):
             assert found.dtype == wanted.dtype
             tolerance = 1e-11 if found.dtype == np.float64 else 1e-3  # random inputs may cancel
             np.testing.assert_allclose(found, wanted, tolerance, tolerance, err_msg=kernel.source())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_fused_kernel_rounds_each_step_as_a_recorded_pass_does(dtype, kernel_gpu, monkeypatch):
+    def steps(xp, x, y):
+        return x * (1 - y * y), xp.square(x) + y
+
+    monkeypatch.setattr(emulation, "options", emulation.CONTRACTING)
+    gpu = resolve_device(kernel_gpu)._backend
+    arrays = np.random.default_rng(0).standard_normal((2, 100)).astype(dtype)
+    (found,) = gpu.run_each([(steps, [gpu.upload(each) for each in arrays])])
+    np.testing.assert_array_equal([gpu.download(each) for each in found], steps(np, *arrays))

@@ -10,6 +10,7 @@ import pytest
 import adept
 from adept import nn
 from adept.backend.cpu import CpuBackend
+from adept.backend.devices import resolve_device
 from adept.backend.gpu import simulated
 from adept.backend.gpu.fusion import lazy_aware
 from adept.nn import functional as F
@@ -18,6 +19,7 @@ from adept.nn.utils.rnn import pack_padded_sequence
 from adept.utils.checkpoint import checkpoint
 from tests.ops.meanings import on_host
 from tests.ops.table import to_numpy, weighted_sum
+from tests.support import emulation
 
 attend = F.scaled_dot_product_attention
 
@@ -27,7 +29,7 @@ def place(request, monkeypatch):
     if request.param == "cpu":
         return "cpu"
     device = request.getfixturevalue(request.param)
-    if request.param == "kernel_gpu" and adept.device(device)._backend.simulated:
+    if request.param == "kernel_gpu" and resolve_device(device)._backend.simulated:
         # On a GPU all kernels share one exp and one tanh. Here NumPy's would differ from C's.
         for name in "exp", "tanh":
             monkeypatch.setattr(CpuBackend.xp, name, from_c_library(name))
@@ -158,6 +160,13 @@ def test_no_bit_depends_on_who_looks(make, seed, place):
     assert_identical(everything(case, "twice, recorded"), everything(case, "twice"))
 
 
+@pytest.mark.parametrize("place", ["kernel_gpu"], indirect=True)
+def test_nor_if_the_compiler_joins_products_and_sums(place, monkeypatch):
+    monkeypatch.setattr(emulation, "options", emulation.CONTRACTING)
+    case = lstm_case(1, place)
+    assert_identical(everything(case, "recorded"), everything(case))
+
+
 @pytest.mark.parametrize("dtype", [adept.float16, adept.bfloat16])
 @pytest.mark.parametrize("make", [attention_case, lstm_case])
 def test_nor_does_one_under_autocast(make, dtype, place):
@@ -221,6 +230,15 @@ def test_a_mask_of_the_least_float_is_no_mask_of_minus_infinity(kernel_gpu, monk
     by_parts(monkeypatch)
     for mine, expected in zip(ours, everything(case), strict=True):
         np.testing.assert_allclose(mine, expected, 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("names", ["bias_hh", "weight_hh bias_hh", "weight_ih bias_ih"])
+def test_no_kernel_reads_past_the_end_of_a_parameter_that_is_too_small(names, kernel_gpu):
+    cell = nn.LSTMCell(3, 4).to(kernel_gpu)
+    for name in names.split():
+        setattr(cell, name, nn.Parameter(getattr(cell, name)[:8]))
+    with pytest.raises(RuntimeError, match="cannot"):
+        cell(adept.ones(2, 3, device=kernel_gpu))
 
 
 def test_a_gpu_keeps_no_weights_for_backward(simulated_gpus):

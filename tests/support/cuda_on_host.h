@@ -26,10 +26,10 @@ BINARY(fmax) BINARY(fmin) BINARY(pow)
 template <typename T> T min(T a, T b) { return b < a ? b : a; }
 template <typename T> T max(T a, T b) { return a < b ? b : a; }
 template <typename T> T atomicAdd(T* at, T value) { T old = *at; *at += value; return old; }
-inline float __fadd_rn(float a, float b) { return a + b; }
-inline float __fmul_rn(float a, float b) { return a * b; }
-inline double __dadd_rn(double a, double b) { return a + b; }
-inline double __dmul_rn(double a, double b) { return a * b; }
+#define ROUNDED(name, sign) \
+  [[gnu::noinline]] static float __f##name##_rn(float a, float b) { return a sign b; } \
+  [[gnu::noinline]] static double __d##name##_rn(double a, double b) { return a sign b; }
+ROUNDED(add, +) ROUNDED(sub, -) ROUNDED(mul, *)
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {

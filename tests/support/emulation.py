@@ -24,21 +24,25 @@ from tests.support.needs import missing
 HEADER = Path(__file__).with_name("cuda_on_host.h")
 CACHE = Path(__file__).parents[2] / ".pytest_cache" / "kernels"
 MOST_BLOCKS, MOST_THREADS = (2**31 - 1, 65535, 65535), (1024, 1024, 64)
+# As NVRTC does, these make one multiply-add of a product and a sum, if the CPU has one.
+CONTRACTING = "-O2 -fno-semantic-interposition -march=native -ffp-contract=fast"
 
+options = ""  # further ones for the compiler
 launched = []  # the names of the kernels that have run since `emulated_gpus` was entered
 _one_at_a_time = threading.Lock()
 
 
 @functools.cache
-def compiled(source, name):
+def compiled(source, name, options):
     compiler = shutil.which("g++") or missing("needs g++")
     waits = "__syncthreads" in source or "__shfl" in source
-    program = f"{HEADER.read_text()}\n{source}\nENTRY({name}, {int(waits)})\n"
+    program = f"{HEADER.read_text()}\n{source}\nENTRY({name}, {int(waits)})  // {options}\n"
     library = CACHE / f"{hashlib.sha256(program.encode()).hexdigest()[:32]}.so"
     if not library.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         draft = library.with_suffix(f".{os.getpid()}")
         flags = "-x c++ -std=c++17 -shared -fPIC -pipe -nostdlib -fno-exceptions -fno-gnu-unique"
+        flags += f" {options}"
         command = [compiler, *flags.split(), "-o", draft, "-", "-lm", "-lc", "-lgcc"]
         done = subprocess.run(command, input=program, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr
@@ -56,7 +60,7 @@ def launch_source(gpu, source, name, blocks, threads, arguments):
     launched.append(name)
     count = len(arguments)
     with _one_at_a_time:
-        error = compiled(source, name)(
+        error = compiled(source, name, options)(
             (ctypes.c_uint * 6)(*blocks, *threads),
             (ctypes.c_char_p * count)(*arguments),
             (ctypes.c_long * count)(*map(len, arguments)),

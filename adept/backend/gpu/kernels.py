@@ -9,18 +9,20 @@ from adept.backend.base import ArrayModule
 
 _SAME_NAME = ("cos", "cosh", "erf", "exp", "expm1", "log", "log1p", "sin", "sinh", "sqrt", "tanh")
 
-# Each step that a kernel can take: its name in NumPy, and its C++. These give floats,
+# Each step that a kernel can take: its name in NumPy, and its C++, where `{r}` is f or d.
+# The compiler would round `a * b + c` only once, and a recorded pass, whose steps run one by one,
+# would then give other numbers. It leaves the `_rn` functions as they are. These give floats,
 ARITHMETIC = {
     **{name: name + "({0})" for name in _SAME_NAME},
     "abs": "fabs({0})",
-    "add": "{0} + {1}",
+    "add": "__{r}add_rn({0}, {1})",
     "divide": "{0} / {1}",
     "maximum": "({0} != {0} || {0} > {1}) ? {0} : {1}",  # NaN wins, unlike in fmax
     "minimum": "({0} != {0} || {0} < {1}) ? {0} : {1}",
-    "multiply": "{0} * {1}",
+    "multiply": "__{r}mul_rn({0}, {1})",
     "negative": "-{0}",
-    "square": "{0} * {0}",
-    "subtract": "{0} - {1}",
+    "square": "__{r}mul_rn({0}, {0})",
+    "subtract": "__{r}sub_rn({0}, {1})",
     "where": "{0} ? {1} : {2}",
 }
 # and these booleans.
@@ -59,8 +61,8 @@ class Kernel(NamedTuple):
         parameters += [f"{C_TYPES[self.dtype(at)]} &out{at}" for at in self.outputs]
         lines = [f"__device__ void fused({', '.join(parameters)}) {{"]
         for at, step in enumerate(self.steps, len(self.inputs)):
-            expression = STEPS[step.name].format(*[f"v{each}" for each in step.operands])
-            lines.append(f"  const {C_TYPES[step.dtype]} v{at} = {expression};")
+            kind, operands = C_TYPES[step.dtype], [f"v{each}" for each in step.operands]
+            lines.append(f"  const {kind} v{at} = {STEPS[step.name].format(*operands, r=kind[0])};")
         lines += [f"  out{at} = v{at};" for at in self.outputs]
         return "\n".join([*lines, "}", ""])
 

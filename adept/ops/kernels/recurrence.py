@@ -1,7 +1,7 @@
 """An LSTM's step: after the matrix product, all its gates in one launch.
 
 Each operation rounds as it does in the part that it stands for, also in half precision. So a
-product that is an op of its own is written `times`, which the compiler may not fuse with a sum.
+product is written `times`, which the compiler may not fuse with a sum.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ __device__ real through_sigmoid(real grad, real out) {
   return times(grad, times(out, rounded(1 - out)));
 }
 __device__ real through_tanh(real grad, real out) {
-  return times(grad, rounded(1 - rounded(out * out)));
+  return times(grad, rounded(1 - times(out, out)));
 }
 """
 
