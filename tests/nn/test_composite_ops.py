@@ -221,6 +221,19 @@ def test_attention_kernels_give_what_the_parts_do(
         np.testing.assert_allclose(mine, expected, tolerance, tolerance)
 
 
+@pytest.mark.parametrize("queries, keys", [(1, 5000), (5000, 2)])
+def test_one_block_is_not_left_to_do_all_of_a_long_attention(queries, keys):
+    def case(device):
+        rng = np.random.default_rng(0)
+        leaves = [leaf(rng, (rows, 3), device, adept.float64) for rows in (queries, keys, keys)]
+        return lambda: [attend(*leaves)], leaves
+
+    with emulation.emulated_gpus():
+        for mine, expected in zip(everything(case("cuda")), everything(case("cpu")), strict=True):
+            np.testing.assert_allclose(mine, expected, 1e-9, 1e-12)
+    assert not any("attention" in name for name in emulation.launched)
+
+
 def test_a_mask_of_the_least_float_is_no_mask_of_minus_infinity(kernel_gpu, monkeypatch):
     rng = np.random.default_rng(0)
     leaves = [leaf(rng, (2, 3, 4), kernel_gpu) for _ in range(3)]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from adept.backend.gpu.base import GpuBackend
 
 _MOST_PIECES = 4  # of a row; a thread has too few registers for more
+_FEW_BLOCKS, _LONG_SWEEP = 16, 4096  # so few, each going through more rows, leave a GPU idle
 
 _GIVEN = """Strided<const T, 4> query, Strided<const T, 4> key, Strided<const T, 4> value,
     Strided<const T, 4> added, Strided<const bool, 4> visible, Strided<const bool, 4> kept,
@@ -123,7 +124,10 @@ class _Heads:
         self.shape: Shape = (*query.shape[:-1], key.shape[-2])  # of the weights
         self.tile = 32 if query.itemsize == 8 else 64
         self.pieces = -(-max(query.shape[-1], value.shape[-1]) // self.tile)
-        self.fit = self.pieces <= _MOST_PIECES and query.ndim <= 4
+        shorter, longer = sorted(self.shape[-2:])
+        blocks = math.prod(self.shape[:-2]) * -(-shorter // self.tile)
+        is_narrow = blocks < _FEW_BLOCKS and longer > _LONG_SWEEP
+        self.fit = self.pieces <= _MOST_PIECES and query.ndim <= 4 and not is_narrow
         mask = None if mask is None else gpu.xp.broadcast_to(mask, self.shape)
         masks = (None, mask) if mask is not None and mask.dtype == bool else (mask, None)
         self.arrays = query, key, value, *masks, kept
