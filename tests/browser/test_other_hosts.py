@@ -101,6 +101,7 @@ def test_marimo(browser, tmp_path):
         check_both_widgets(page)
         assert is_dark(page)
         expect(page.locator("img.adept-figure")).to_be_visible()
+        expect(page.get_by_text("Open iteration 4 in another cell")).to_be_visible()
 
 
 def test_firefox(server, tmp_path):

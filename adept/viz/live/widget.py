@@ -13,6 +13,7 @@ from IPython.display import display
 
 from adept.viz import assets
 from adept.viz.export import outputs
+from adept.viz.formatting.markup import tag
 from adept.viz.live.board import Board
 from adept.viz.notebook.clearing import after_clearing
 from adept.viz.notebook.reruns import on_rerun
@@ -45,7 +46,7 @@ class ChartsWidget(WidgetWithStill):
 
 
 class MarimoView:
-    """Only the charts: marimo has no box that a click could put the stepper in."""
+    """Only the charts: marimo lets a running cell make a widget, but not a click."""
 
     def __init__(self, board: Board) -> None:
         self._panel = ChartsWidget(heading=str(board.heading()))
@@ -57,6 +58,9 @@ class MarimoView:
 
     def finish(self, board: Board, action: str) -> None:
         self.show(board)
+        if action:
+            hint = tag("p", f"{action} in another cell, with the watch's ", tag("code", "open()"), ".")
+            self._panel.body += tag("div", hint, class_="adept-footer")
 
     def close(self) -> None:
         self._panel.close()
