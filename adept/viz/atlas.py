@@ -125,7 +125,9 @@ class Atlas:
         while True:
             scene = Scene(self.model, self.outline, self.opened, group)
             try:
-                return Placement(scene, self.direction, Detail.ELEMENTS, _PAGE_HEIGHT)
+                placement = Placement(scene, self.direction, Detail.ELEMENTS, _PAGE_HEIGHT)
+                placement.size(WHOLE_WIDTH)  # so that Graphviz runs now
+                return placement
             except LayoutTimeout as error:
                 fewer = folding.halved(body, self.opened)
                 if fewer == self.opened:

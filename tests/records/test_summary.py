@@ -80,3 +80,16 @@ def check(summary, array):
     for (row, column), cell in list(np.ndenumerate(summary.grid))[::7]:
         block = matrix[row * tall : (row + 1) * tall, column * wide : (column + 1) * wide]
         assert math.isnan(cell) if np.isnan(block).any() else cell in block
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_few_elements_have_the_same_figures_by_the_short_way(dtype):
+    random = np.random.default_rng(0)
+    for _ in range(100):
+        flat = random.normal(size=random.integers(2, 40)) * 10.0 ** random.integers(-30, 30)
+        flat[: random.integers(3)] = random.choice([0, 0, math.inf, math.nan])
+        with np.errstate(all="ignore"):
+            short, long = (
+                f(np, flat.astype(dtype)) for f in (figures.figures_of, figures.figures_by_row)
+            )
+        np.testing.assert_array_equal(short, long)

@@ -166,7 +166,8 @@ class EngineEvaluator:
 
     def _live(self, value: Value) -> LiveValue:
         """The engine's description of a tensor of this kind."""
-        like = np.broadcast_to(np.zeros((), value.dtype), value.shape)
+        like = np.zeros((), value.dtype)
+        like = np.broadcast_to(like, value.shape) if value.shape else like
         return LiveValue(like, self._devices[value.device], value.requires_grad, None)
 
 

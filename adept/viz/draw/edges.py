@@ -25,8 +25,9 @@ _LIFT = PILL_HEIGHT / 2 + 4  # a label just above the line leaves the arrow in s
 _FURTHER_AWAY = [side * far for far in range(20, 130, 3) for side in (-1, 1)]
 _BEZIER_WEIGHTS = [
     ((1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3)
-    for t in (n / 6 for n in range(7))
+    for t in (n / 6 for n in range(1, 6))
 ]
+_MOST_TRIES = 60  # points along an edge
 _BLANK = "\N{NO-BREAK SPACE}" * 6
 
 
@@ -173,7 +174,7 @@ def _free_spot(
     points = _label_points(layout.paths[edge])
     lifts = (0, -_LIFT, _LIFT) if on_the_line else (-_LIFT, _LIFT, 0)
     tries = itertools.chain(
-        itertools.product(lifts, points[:60]), itertools.product(_FURTHER_AWAY, points[:1])
+        itertools.product(lifts, points), itertools.product(_FURTHER_AWAY, points[:1])
     )
     last_left, last_top = layout.width - width - 1, layout.height - PILL_HEIGHT
     obstacles = taken[::-1]
@@ -194,13 +195,15 @@ def _free_spot(
 
 def _label_points(path: Sequence[Point]) -> list[Point]:
     """Best first: the middle, or on a long edge a point near the card that sends the gradient."""
-    curves = zip(path[::3], path[1::3], path[2::3], path[3::3])
-    samples = [
-        (a * x0 + b * x1 + c * x2 + d * x3, a * y0 + b * y1 + c * y2 + d * y3)
-        for (x0, y0), (x1, y1), (x2, y2), (x3, y3) in curves
-        for a, b, c, d in _BEZIER_WEIGHTS
-    ][::-1]
+    samples = []
+    for start, (x1, y1), (x2, y2), end in zip(path[::3], path[1::3], path[2::3], path[3::3]):
+        (x0, y0), (x3, y3) = start, end
+        samples.append(start)
+        for a, b, c, d in _BEZIER_WEIGHTS:
+            samples.append((a * x0 + b * x1 + c * x2 + d * x3, a * y0 + b * y1 + c * y2 + d * y3))
+        samples.append(end)
+    samples.reverse()
     lengths = [0.0, *itertools.accumulate(map(math.dist, samples, samples[1:]))]
     wanted = min(lengths[-1] / 2, _LABEL_REACH)
     misses = [abs(length - wanted) for length in lengths]
-    return [samples[at] for at in sorted(range(len(samples)), key=misses.__getitem__)]
+    return [samples[at] for at in sorted(range(len(samples)), key=misses.__getitem__)[:_MOST_TRIES]]

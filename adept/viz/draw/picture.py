@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import operator
 import re
 from collections.abc import Callable, Container, Iterable, Sequence
@@ -130,6 +131,7 @@ class Picture:
         }
 
 
+@functools.lru_cache(maxsize=1024)
 def _slot(number: int, layer: str | None) -> Markup:
     in_layer = f' data-layer="{layer}"' if layer else ""
     return Markup(f'<g data-slot="{number}"{in_layer}></g>')

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from adept.viz.draw import labels
 from adept.viz.draw.shapes import ROW, CardShape, Detail
 from adept.viz.draw.text import PILL_HEIGHT, SMALL, fitted, pill_width, width_of
-from adept.viz.layout.columns import Block, Columns
+from adept.viz.layout.columns import SPACING, Block, Columns
 from adept.viz.layout.ranks import Link, Order
 from adept.viz.layout.sheet import Box, Point, Sheet, turned
 from adept.viz.scene.groups import Group
@@ -80,14 +81,20 @@ class Placement:
             is_main = isinstance(source, Card) and bool(source.calls)
             self._links_of[edge] = range(len(links), len(links) + len(stops) - 1)
             links += [Link(number[a], number[b], is_main) for a, b in itertools.pairwise(stops)]
-        blocks = [turned(block, direction) for block in self._blocks()]
-        self._is_upright = direction in ("TB", "BT")
-        tallest = _LONGEST_COLUMN if self._is_upright else height - 40
-        self._columns = Columns(blocks, links, tallest, self._is_upright, self._order())
+        self._links, self._is_upright = links, direction in ("TB", "BT")
+        self._turned = [turned(block, direction) for block in self._blocks()]
         self._sheets: dict[float, Sheet] = {}
         self._layouts: dict[float, Layout] = {}
 
+    @functools.cached_property
+    def _columns(self) -> Columns:
+        tallest = _LONGEST_COLUMN if self._is_upright else self._height - 40
+        return Columns(self._turned, self._links, tallest, self._is_upright, self._order())
+
     def fits(self, room: Room) -> bool:
+        area = sum((x.width + _NARROWEST_GAP) * (x.height + SPACING) for x in self._turned)
+        if area > room.width * room.height:  # however they stand, so Graphviz is spared
+            return False
         width, height = self.size(room.width)
         return width <= room.width and height <= room.height
 

@@ -59,7 +59,9 @@ class MarimoView:
     def finish(self, board: Board, action: str) -> None:
         self.show(board)
         if action:
-            hint = tag("p", f"{action} in another cell, with the watch's ", tag("code", "open()"), ".")
+            hint = tag(
+                "p", f"{action} in another cell, with the watch's ", tag("code", "open()"), "."
+            )
             self._panel.body += tag("div", hint, class_="adept-footer")
 
     def close(self) -> None:

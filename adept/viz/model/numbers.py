@@ -10,10 +10,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from adept.backend.base import Array, HostArray
+from adept.backend.devices import CPU
 from adept.records.data import Data
 from adept.records.measure import Placed
 from adept.records.passes import Pass
-from adept.records.summary import Batch, Summary
+from adept.records.summary import Batch, Summary, read
 from adept.records.tables import Call, Value
 from adept.records.tangents import Tangents
 
@@ -98,10 +99,13 @@ class Numbers:
                 placed = None if known else self.array(ref)
                 if placed is None:
                     self._summaries[ref] = known
+                elif placed[1] is CPU and not (array := placed[0]).ndim:  # no batch is quicker
+                    self._summaries[ref] = read((), array.dtype, np.array([float(array)]))
                 else:
                     batch.add(*placed)
                     waiting.append(ref)
-        self._summaries.update(zip(waiting, batch.summaries()))
+        if waiting:
+            self._summaries.update(zip(waiting, batch.summaries()))
 
     def summary(self, ref: Ref | None) -> Summary | None:
         """None if nothing of the array was kept."""

@@ -12,7 +12,7 @@ from adept.records.loops import Turn
 from adept.records.passes import Pass
 from adept.records.sources import Site, Statement
 from adept.records.tables import Call
-from adept.viz.model.lines.line_op import real_calls
+from adept.viz.model.lines.line_op import LineOp, real_calls
 
 
 @dataclass(eq=False)
@@ -51,7 +51,10 @@ class Visits:
         self._listings: dict[tuple[str, str, int], Listing] = {}
         self._guesses: dict[Listing, tuple[Call, int, Call]] = {}
         self._turns: dict[Hashable, Visit] = {}
-        sites = dict.fromkeys([each.site for call in record.calls for each in real_calls(call)])
+        calls = record.calls
+        if LineOp in map(type, {call.op for call in calls}):
+            calls = [each for call in calls for each in real_calls(call)]
+        sites = dict.fromkeys([call.site for call in calls])
         self._spots: dict[Site | None, _Spot] = {
             site: self._spot(site) for site in sites if site and site.source.text
         }

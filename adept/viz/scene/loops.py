@@ -22,6 +22,7 @@ class Loops:
         """An op that is a whole turn gets no group, but an entry in `names`."""
         self._names = names
         self._nestings = _nestings(calls)
+        self._deepest = max(map(len, self._nestings.values()))
         self._done: set[Loop] = set()  # folded already, or cut across by another group
 
     def fold(self, items: list[Item]) -> list[Item]:
@@ -37,7 +38,7 @@ class Loops:
         return first[:depth]
 
     def _fold(self, items: list[Item], around: dict[Item, _Nesting], depth: int) -> list[Item]:
-        turns = [around[item][depth] if depth < len(around[item]) else None for item in items]
+        turns = [x[depth] if depth < len(x) else None for x in map(around.__getitem__, items)]
         stops = {turn[0]: stop for stop, turn in enumerate(turns, 1) if turn}
         found: list[Item] = []
         start = 0
@@ -61,16 +62,14 @@ class Loops:
     ) -> Group:
         self._done.add(loop)
         name, children = "loop", []
-        ops = {
-            n: part[0] for n, part in parts.items() if isinstance(part[0], Call) and not part[1:]
-        }
-        if len(ops) == len(parts):
+        if all(len(part) == 1 and isinstance(part[0], Call) for part in parts.values()):
+            ops = {number: first_call(part[0]) for number, part in parts.items()}
             self._names.update({call: f"iteration {number}" for number, call in ops.items()})
             kinds = {call.op.name for call in ops.values()}
             name, children = kinds.pop() if len(kinds) == 1 else name, list[Item](ops.values())
         else:
             nestings = map(around.__getitem__, itertools.chain(*parts.values()))
-            is_nested = max(map(len, nestings)) > depth + 1
+            is_nested = self._deepest > depth + 1 and max(map(len, nestings)) > depth + 1
             for number, part in parts.items():
                 inner = self._fold(part, around, depth + 1) if is_nested else part
                 title = f"iteration ~{number}" if loop.is_guess else ""
@@ -114,14 +113,14 @@ def _name_themselves(parts: list[list[Item]]) -> bool:
 def _nestings(calls: Sequence[Call]) -> dict[Turn | None, _Nesting]:
     """For each turn, itself and those around it. A loop with ops in just one turn is left out."""
     turns: dict[Turn, None] = {}  # outer before inner
-    for turn in dict.fromkeys(call.turn for call in calls):
+    for turn, _ in itertools.groupby([call.turn for call in calls]):
         unseen = []
         while turn is not None and turn not in turns:
             unseen.append(turn)
             turn = turn[0].within
-        for each in reversed(unseen):
-            turns[each] = None
-    counts = Counter(loop for loop, _ in turns)
+        while unseen:
+            turns[unseen.pop()] = None
+    counts = Counter([turn[0] for turn in turns])
     nestings: dict[Turn | None, _Nesting] = {None: ()}
     for turn in turns:
         outer = nestings[turn[0].within]
