@@ -57,9 +57,10 @@ def steps_on_arrays(backward: BackwardPass, nodes: Iterator[Node]) -> Node | Non
             array: Any = rule.method(*arguments)
             if type(array) is not ndarray:
                 array = asarray(array)
-            value, shape, receiver = inputs[position], array.shape, node.receivers[position]
-            if shape != value.shape or array.dtype is not value.array_dtype:
-                array = _fit_array(table, array, value, node.parent(position))
+            value, receiver = inputs[position], node.receivers[position]
+            shape = value.shape  # a tuple that a recording can share
+            if array.shape != shape or array.dtype is not value.array_dtype:
+                shape, array = array.shape, _fit_array(table, array, value, node.parent(position))
             table.add_array(receiver if type(receiver) is Identity else value, array)
             if listeners:
                 sent.append((position, array, shape))
