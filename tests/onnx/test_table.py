@@ -149,7 +149,10 @@ def test_the_ops_without_a_form_are_those_that_the_docs_list(runtime):
     for kind in kinds:
         kinds += kind.__subclasses__()
     own = [k for k in kinds if hasattr(k, "forward") and k.__module__.startswith("adept.ops")]
-    own += Draw.__subclasses__()
+    own += [kind for kind in kinds if issubclass(kind, Draw) and not kind.__subclasses__()]
+    # A trace has the parts of these ops instead, and the derivatives of those.
+    whole = tuple(kind.name for kind in own if kind.has_parts)
+    own = [kind for kind in own if kind.name.removesuffix("_backward") not in whole]
     assert {kind.name for kind in own if form.dispatch(kind) is form.dispatch(Op)} == NO_FORM
     page = (Path(__file__).parents[2] / "docs" / "traces.md").read_text()
     assert all(f"`{name}`" in page for name in NO_FORM)

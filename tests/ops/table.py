@@ -12,6 +12,7 @@ from adept.backend.dtypes import is_floating
 from adept.graph.op import Op
 from adept.graph.recorder import PassListener, Recorder
 from adept.graph.state import changed_state, local
+from adept.ops.layers.normalization import Normalization
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def built_in_ops():
         queue += kind.__subclasses__()
         if hasattr(kind, "forward") and kind.__module__.startswith("adept.ops"):
             defined.add(kind)
-    return defined
+    return defined - {Normalization}  # only a base for the norms
 
 
 def to_numpy(tensor):
