@@ -89,6 +89,8 @@ def _function(frames: list[FrameType], site: Site) -> tuple[str, dict[str, Any]]
     module = frames[calls[-1]]
     for frame in frames[calls[-1] :]:
         name = frame.f_code.co_name
+        if name.startswith("_") and "count" in frame.f_locals:  # see `by_dimensions`
+            name = f"{name[1:]}{frame.f_locals['count']}d"
         is_layer = getattr(functional, name, None) is frame.f_globals.get(name, frame)
         if is_layer and (operands := _tensors(frame)):
             return name, operands
