@@ -135,8 +135,8 @@ def test_row_and_its_two_derivatives_agree_with_onnx_runtime(row, runtime):
     check_row(row, np.float32, runtime)
 
 
-@pytest.mark.parametrize("row", ROWS[::7], ids=lambda row: row.name)
-def test_some_rows_in_float64(row, runtime):
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
+def test_row_in_float64(row, runtime):
     check_row(row, np.float64, runtime)
 
 

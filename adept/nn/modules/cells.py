@@ -110,6 +110,8 @@ class LSTMRecurrence(Recurrence):
 
 def _fit_one_op(operands: Sequence[Any]) -> bool:
     """Otherwise the parts cast or broadcast them, or say what is wrong with them."""
+    if not all(x is None or isinstance(x, Tensor) for x in operands):
+        return False  # the ops say what is wrong with it
     cell, from_input, _, weight, bias = operands
     gates = (4 * cell._array.shape[-1],)
     if from_input._array.shape[-1:] != gates or weight._array.shape[:-1] != gates:

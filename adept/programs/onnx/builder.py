@@ -24,7 +24,19 @@ _ANY_DTYPE = {
 }  # fmt: skip
 _NARROW = {np.dtype(name) for name in ("bool", "int8", "uint8", "int16")}
 # ONNX Runtime has these for float32 alone.
-_SINGLE_ONLY = {"Acos", "Asin", "Atan", "Conv", "ConvTranspose", "Cosh", "Det", "Erf", "Sinh"}
+_SINGLE_ONLY = {
+    "Acos",
+    "Acosh",
+    "Asin",
+    "Asinh",
+    "Atan",
+    "Conv",
+    "ConvTranspose",
+    "Cosh",
+    "Det",
+    "Erf",
+    "Sinh",
+}
 _MOST_INSPECTED = 64  # elements of a constant that shape inference may need to read
 
 
