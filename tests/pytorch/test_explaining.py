@@ -77,6 +77,7 @@ def test_a_cut_that_makes_no_call_keeps_its_cause(cause, text, cut):
         loss = head(cut(body(torch.randn(8, 3)))).square().mean()
     finding = adept.why_no_grad(body.weight, loss)
     assert finding.cause == cause and text in finding.source.text
+    assert ("without Variable()" in finding.message) == text.startswith("Variable")
 
 
 def test_an_update_by_assigning_data_is_no_cut():
