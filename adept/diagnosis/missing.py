@@ -18,6 +18,7 @@ from adept.records.tables import Key, Value
 _FROZEN, _UNUSED = Cut("frozen", "", "", None), Cut("unused", "", "", None)
 _REMEDIES = {  # by op, or else by cause
     "rewrapped": "Keep the numbers in tensors; stack() joins several.",
+    "Variable": "Use the tensor as it is, without Variable().",
     "not_differentiable": "Use a smooth stand-in, such as softmax or sigmoid.",
     "normal": "Draw it as mean + std * randn_like(std).",
     "sample": "Use .rsample(), or for a discrete draw put its log_prob in the loss.",
