@@ -49,6 +49,7 @@ class Attention(Composite):
         if self.is_causal:
             with unobserved():
                 later = scores.new_ones(scores.shape[-2:], dtype=bool_).triu(1)
+            later.name = "future"  # for its card and the formula
             scores = scores.masked_fill(later, -math.inf)
         if mask is None:
             weights = scores.softmax(-1)
