@@ -96,8 +96,12 @@ def strict_server(browser, tmp_path_factory):
 def test_the_end_of_a_run_arrives_although_the_server_dropped_it(browser, strict_server):
     notebook = jupyter.Notebook(browser, strict_server)
     notebook.run(PRELUDE)
-    bar = "bar = ipywidgets.IntText()"
-    cell = notebook.run(loop("for _ in range(100): bar.value += 1", before=bar))
+    wait = 'while not pathlib.Path("flood").exists(): time.sleep(0.01)'
+    flood = f"{wait}\n        for _ in range(100): bar.value += 1"
+    cell = notebook.start(loop(flood, before="bar = ipywidgets.IntText()"))
+    # At the server's notice JupyterLab discards all that it has yet to handle, even a new widget.
+    cell.locator(".adept-watch-heading").wait_for()
+    (strict_server.folder / "flood").touch()
     expect(cell.get_by_text("IOPub message rate exceeded").first).to_be_visible()
     expect(cell.locator(".adept-watch-heading")).to_contain_text("finished · 5 iterations")
     assert "finished · 5 iterations" in str(saved_outputs(notebook))
