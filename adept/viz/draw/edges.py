@@ -171,7 +171,9 @@ def _free_spot(
 
     It is on the edge if it can be. Between cards that stand close, it goes above or below them.
     """
-    points = _label_points(layout.paths[edge])
+    x0, y0 = (path := layout.paths[edge])[0]
+    bends = tuple([(x - x0, y - y0) for x, y in path])  # many edges have the same
+    points = [(x + x0, y + y0) for x, y in _label_points(bends)]
     lifts = (0, -_LIFT, _LIFT) if on_the_line else (-_LIFT, _LIFT, 0)
     tries = itertools.chain(
         itertools.product(lifts, points), itertools.product(_FURTHER_AWAY, points[:1])
@@ -179,7 +181,9 @@ def _free_spot(
     last_left, last_top = layout.width - width - 1, layout.height - PILL_HEIGHT
     obstacles = taken[::-1]
     for lift, point in tries:
-        left, top = min(max(point[0] - width / 2, 1), last_left), point[1] + lift - PILL_HEIGHT / 2
+        left, top = point[0] - width / 2, point[1] + lift - PILL_HEIGHT / 2
+        if not 1 < left < last_left:
+            left = min(max(left, 1), last_left)
         if not 0 < top < last_top:
             continue
         right, bottom = left + width, top + PILL_HEIGHT
@@ -193,6 +197,7 @@ def _free_spot(
     return None
 
 
+@functools.lru_cache(maxsize=256)
 def _label_points(path: Sequence[Point]) -> list[Point]:
     """Best first: the middle, or on a long edge a point near the card that sends the gradient."""
     samples = []
@@ -206,4 +211,5 @@ def _label_points(path: Sequence[Point]) -> list[Point]:
     lengths = [0.0, *itertools.accumulate(map(math.dist, samples, samples[1:]))]
     wanted = min(lengths[-1] / 2, _LABEL_REACH)
     misses = [abs(length - wanted) for length in lengths]
-    return [samples[at] for at in sorted(range(len(samples)), key=misses.__getitem__)[:_MOST_TRIES]]
+    best = sorted(range(len(samples)), key=misses.__getitem__)[:_MOST_TRIES]
+    return list(dict.fromkeys(map(samples.__getitem__, best)))

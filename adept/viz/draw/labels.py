@@ -12,7 +12,6 @@ from adept.records.ops import Role
 from adept.records.tables import Call, Value
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
-from adept.viz.model.expressions import as_text, expression
 from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
 from adept.viz.model.symbols import is_unnamed
@@ -56,7 +55,7 @@ def expression_text(scene: Scene, card: Card) -> str:
     model = scene.model
     if not model.is_lesson and is_unnamed(model.record, card.value):
         return ""  # it goes by its source, or by its op
-    written = as_text(expression(model.name, card.call, card.value, model.digits))
+    written = model.expression(card.call, card.value)
     is_repeat = written.replace(" ", "") == model.name(card.value).replace(" ", "")
     return "" if is_repeat else f"= {written}"
 

@@ -102,22 +102,18 @@ class Columns:
         best: list[tuple[float, int]] = [(0, 0), *[(math.inf, 0)] * count]
         for start in range(count):
             cut = (GUTTER + 2 * TRACK * len(self._crossing[start])) * bool(start)
-            width, height, depth = self.frame_end * len(self.columns[start].frames), 0.0, 0
+            width, height, depth = self.frame_end * len(self.columns[start].frames), 0.0, -1
             for at in range(start, count):
                 column = self.columns[at]
                 width += column.width + (gap + self.paddings[at]) * (at > start)
                 slack = room - width - self.frame_end * len(column.frames)
                 if slack < 0 and at > start:
                     break
-                height, depth = max(height, self._heights[at]), max(depth, len(column.frames))
-                cost = (
-                    best[start][0]
-                    + cut
-                    + height
-                    + self.frame_height * depth
-                    + 20 * (slack / room) ** 2
-                )
-                best[at + 1] = min(best[at + 1], (cost, start))
+                if self._heights[at] > height or len(column.frames) > depth:
+                    height, depth = max(height, self._heights[at]), max(depth, len(column.frames))
+                    least = best[start][0] + cut + height + self.frame_height * depth
+                if (cost := least + 20 * (slack / room) ** 2) < best[at + 1][0]:
+                    best[at + 1] = cost, start
         stops = [count]
         while stops[-1]:
             stops.append(best[stops[-1]][1])

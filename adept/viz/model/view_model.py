@@ -14,6 +14,7 @@ from adept.records.phrases import shorten
 from adept.records.tables import Call, Value
 from adept.records.tangents import Tangents
 from adept.viz.model.differences import Differences
+from adept.viz.model.expressions import as_text, expression
 from adept.viz.model.lines.merging import Lines
 from adept.viz.model.memory import Memory
 from adept.viz.model.numbers import Numbers
@@ -54,6 +55,7 @@ class ViewModel:
         self.failure = failure and failure._replace(message=without_folders(failure.message))
         self.value_ids = dict(zip(record.values, itertools.count()))
         self._names: dict[Value, str] = {}
+        self._expressions: dict[Value, str] = {}
 
     @functools.cached_property
     def call_numbers(self) -> dict[Call, int]:
@@ -120,6 +122,12 @@ class ViewModel:
             name = self._short_names.get(value) or subscripted(self.record.title(value))
             self._names[value] = name
         return name if width is None else shorten(name, width)
+
+    def expression(self, call: Call, value: Value) -> str:
+        """How `call` made `value`, such as "x₁ × x₂"."""
+        if value not in self._expressions:
+            self._expressions[value] = as_text(expression(self.name, call, value, self.digits))
+        return self._expressions[value]
 
     @functools.cached_property
     def _short_names(self) -> dict[Value, str]:
