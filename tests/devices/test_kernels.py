@@ -106,7 +106,7 @@ def test_random_windows(make, kernel_gpu, torch):
 
 @pytest.mark.parametrize("name", ["conv2d", "conv_transpose2d"])
 @pytest.mark.parametrize("infinite", range(3))
-def test_a_convolution_makes_no_nan_that_the_cpu_does_not(name, infinite, kernel_gpu):
+def test_a_convolution_makes_nan_of_inf_where_the_cpu_does(name, infinite, kernel_gpu):
     rng = np.random.default_rng(0)
     arrays = [rng.uniform(1, 2, shape) for shape in [(2, 4, 9, 9), (4, 4, 3, 3), (2, 4, 9, 9)]]
     arrays[infinite][0, 0, 0, 1] = INF
@@ -117,7 +117,7 @@ def test_a_convolution_makes_no_nan_that_the_cpu_does_not(name, infinite, kernel
         return map(to_numpy, [out, *adept.autograd.grad(out, [x, weight], grad)])
 
     for mine, wanted in zip(outcome(kernel_gpu), outcome("cpu"), strict=True):
-        np.testing.assert_allclose(mine[~np.isnan(wanted)], wanted[~np.isnan(wanted)])
+        np.testing.assert_allclose(mine, wanted)
 
 
 def test_windows_keep_each_image_in_one_piece_as_cupys_own_results_do(kernel_gpu):

@@ -23,7 +23,7 @@ from adept.ops.layers.max_pooling import MaxPool2d, MaxPoolBackward, MaxPoolWith
 
 _PREAMBLE = r"""
 struct Window {
-  int64 image[3], places[3], kernel[3], stride[3], padding[3], dilation[3], batch;
+  int64 image[3], places[3], kernel[3], stride[3], padding[3], dilation[3], batch, spare;
 
   // Where in the image an element of the window lies, or -1 in the padding.
   __device__ int64 reads(int dim, int64 place, int64 tap) const {
@@ -59,11 +59,13 @@ UNFOLD = CudaKernel(
     "unfold",
     "Window w, int64 count, Strided<const T, 5> x, S* columns",
     """
-    const int64 width = w.places[0] * w.places[1] * w.places[2] * w.batch;
+    const int64 used = w.places[0] * w.places[1] * w.places[2] * w.batch, width = used + w.spare;
     const int64 taps = w.kernel[0] * w.kernel[1] * w.kernel[2];
+    FOR_EACH(i, count / used * taps * w.spare)
+      columns[i / w.spare * width + used + i % w.spare] = 0;
     FOR_EACH(i, count) {
       const Element e(i, w.places, w.batch);
-      int64 to = i + e.channel * (taps - 1) * width;
+      int64 to = i + e.channel * (taps * width - used);
       TAPS(0, a, depth, reads, true)
       TAPS(1, b, row, reads, true)
       TAPS(2, c, column, reads, true) {
@@ -79,16 +81,17 @@ FOLD = CudaKernel(
     "fold",
     "Window w, int64 count, const S* columns, const T* bias, T* out",
     """
-    const int64 width = w.places[0] * w.places[1] * w.places[2] * w.batch;
+    const int64 width = w.places[0] * w.places[1] * w.places[2] * w.batch + w.spare;
     FOR_EACH(i, count) {
       const Element e(i, w.image, w.batch);
       S total = 0;
-      TAPS(0, a, depth, feeds, depth >= 0)
-      TAPS(1, b, row, feeds, row >= 0)
-      TAPS(2, c, column, feeds, column >= 0) {
+      TAPS(0, a, depth, feeds, depth >= 0 || w.spare)
+      TAPS(1, b, row, feeds, row >= 0 || w.spare)
+      TAPS(2, c, column, feeds, column >= 0 || w.spare) {
         const int64 tap = ((e.channel * w.kernel[0] + a) * w.kernel[1] + b) * w.kernel[2] + c;
         const int64 line = (e.sample * w.places[0] + depth) * w.places[1] + row;
-        total += columns[tap * width + line * w.places[2] + column];
+        const bool is_inside = depth >= 0 && row >= 0 && column >= 0;
+        total += columns[tap * width + (is_inside ? line * w.places[2] + column : width - 1)];
       }
       out[i] = bias ? total + S(bias[e.channel]) : total;
     }""",
@@ -122,19 +125,20 @@ class Window(NamedTuple):
     stride: Shape
     padding: Shape
     dilation: Shape
+    spare: int = 0  # columns of zeros after the windows, whose products stand for the padding's
 
     def packed(self, batch: int) -> Array:
         """As the C++ `Window`."""
         added, fillers = 3 - len(self.kernel), (1, 1, 1, 1, 0, 1)
-        numbers = [n for sizes, filler in zip(self, fillers) for n in (*[filler] * added, *sizes)]
-        return np.array([*numbers, batch], np.int64)
+        numbers = [n for sizes, fill in zip(self[:6], fillers) for n in (*[fill] * added, *sizes)]
+        return np.array([*numbers, batch, self.spare], np.int64)
 
     def unfold(self, gpu: GpuBackend, x: Array, groups: int) -> Array:
         """Per group, a matrix with a column for each place in each sample."""
         x = _as_volumes(x, len(self.kernel))
         batch, channels = x.shape[:2]
         height, width = channels // groups * math.prod(self.kernel), math.prod(self.places) * batch
-        columns = gpu.xp.empty((groups, height, width), dtype=wide_dtype(x))
+        columns = gpu.xp.empty((groups, height, width + self.spare), dtype=wide_dtype(x))
         count = channels * width
         UNFOLD.launch(gpu, *one_thread_each(count), self.packed(batch), count, x, columns)
         return columns
@@ -142,7 +146,7 @@ class Window(NamedTuple):
     def fold(self, gpu: GpuBackend, columns: Array, bias: Array, like: Array) -> Array:
         """The transpose of `unfold`, plus the bias."""
         channels = math.prod(columns.shape[:2]) // math.prod(self.kernel)
-        batch = columns.shape[2] // math.prod(self.places)
+        batch = (columns.shape[2] - self.spare) // math.prod(self.places)
         out = gpu.xp.empty((channels, batch, *self.image), dtype=like.dtype)
         window = self.packed(batch)
         FOLD.launch(gpu, *one_thread_each(out.size), window, out.size, columns, bias, out)
@@ -166,7 +170,7 @@ def _in_two(whole: Window, x: Shape, weight: Shape) -> tuple[Window, Window] | N
     makes only 3, and 3 of the result. None if that would save nothing. It is not for gradients:
     they would unfold the second window, whose padding would turn an inf that it met into NaN.
     """
-    image, places, kernel, stride, padding, dilation = whole
+    image, places, kernel, stride, padding, dilation, _ = whole
     lines, ones = (image[0], *places[1:]), (1,) * (len(kernel) - 1)
     batch = math.prod(x[: 1 - len(weight)])
     per_line, across = batch * math.prod(places[1:]), x[1 - len(weight)] * math.prod(kernel[1:])
@@ -176,7 +180,9 @@ def _in_two(whole: Window, x: Shape, weight: Shape) -> tuple[Window, Window] | N
     first = whole._replace(places=lines, kernel=(1, *kernel[1:]), padding=(0, *padding[1:]))
     # A fold goes against the window's direction, so this one is mirrored.
     mirrored = (-padding[0], *[0] * len(ones)), (-dilation[0], *ones)
-    return first, Window(places, lines, (kernel[0], *ones), (1, *ones), *mirrored)
+    # An infinite weight times the padding is NaN, as on the CPU. Four keep the rows aligned.
+    second = Window(places, lines, (kernel[0], *ones), (1, *ones), *mirrored, spare=4)
+    return first._replace(spare=second.spare), second
 
 
 def _by_channel(op: Sliding, x: Array) -> Array:
