@@ -34,10 +34,12 @@ class RemovableHandle:
 class GradientHooks:
     """The hooks on one tensor, and whether it asked to retain its gradient."""
 
-    __slots__ = ("functions", "retainer")
+    __slots__ = ("after_op", "functions", "retainer")
 
     def __init__(self) -> None:
         self.functions: dict[object, Hook] = {}
+        # Each gets the gradient, and a list of what the tensor's op sends on, which it may edit.
+        self.after_op: list[Callable[[Tensor, list[Tensor | None]], None]] = []
         self.retainer: weakref.ref[Tensor] | None = None
 
 

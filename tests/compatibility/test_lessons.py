@@ -37,14 +37,6 @@ def test_gradcheck_checks_forward_mode(slope):
             gradcheck(Double.apply, x, **options)
 
 
-def test_the_older_backward_hook_warns_and_runs():
-    layer, seen = nn.ReLU(inplace=True), []
-    with pytest.warns(FutureWarning, match="register_full_backward_hook"):
-        layer.register_backward_hook(lambda _, into, out: seen.extend([*into[0], *out[0]]))
-    layer(adept.tensor([-1.0, 1], requires_grad=True) * 1).sum().backward()
-    assert seen == [0, 1, 1, 1]
-
-
 def test_the_profiler_counts_only_its_block():
     x = adept.ones(2, requires_grad=True)
     with adept.autograd.profiler.profile() as profile:

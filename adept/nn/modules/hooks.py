@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.nn.modules.backward_hooks import BackwardWatch
+from adept.nn.modules.last_op_hooks import hook_last_op
 
 if TYPE_CHECKING:
     from adept.nn.modules.module import Module
 
 
 class ModuleHook(NamedTuple):
-    when: str  # "before" or "after" forward; "before_backward" or "after_backward"
+    when: str  # "before" or "after" forward; "before_backward", "after_backward", "after_last_op"
     function: Callable[..., Any]
     with_kwargs: bool = False
     always_call: bool = False
@@ -52,4 +53,8 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
                 with contextlib.suppress(Exception):  # the first error is the one to report
                     call_after(hook)
         raise
-    return output if watch is None else watch.mark_outputs(output)
+    output = output if watch is None else watch.mark_outputs(output)
+    for hook in hooks:
+        if hook.when == "after_last_op":
+            hook_last_op(module, hook.function, output)
+    return output

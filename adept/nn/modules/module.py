@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
@@ -113,14 +112,11 @@ class Module(ModuleTree):
         compile(self, *args, **kwargs)
 
     def register_backward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """The older name of `register_full_backward_hook`. It warns."""
-        warnings.warn(
-            "Use register_full_backward_hook, as this does: grad_input is for the module's "
-            "inputs, where PyTorch's older hook gives those of its last op.",
-            FutureWarning,
-            stacklevel=2,
-        )
-        return self.register_full_backward_hook(hook)
+        """Like `register_full_backward_hook`, but for the last op that the module runs.
+
+        Reading a gradient raises unless PyTorch is known to end on the same op.
+        """
+        return self._add_hook(ModuleHook("after_last_op", hook), prepend=False)
 
     @property
     def _forward_pre_hooks(self) -> Mapping[object, Callable[..., Any]]:
