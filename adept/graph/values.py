@@ -6,6 +6,7 @@ import functools
 import itertools
 import weakref
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -42,7 +43,7 @@ class Identity:
     )
 
     def __init__(self, tensor: Tensor, site: Site | None = None) -> None:
-        self.tensor = weakref.ref(tensor)
+        self.tensor: Callable[[], Tensor | None] = weakref.ref(tensor)
         self.site = site  # where it was made, unless an op made it
         self.born = next(births)  # with a site, this tells when it was made
         self.is_parameter = tensor._is_parameter

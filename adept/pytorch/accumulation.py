@@ -7,10 +7,11 @@ from typing import Any
 
 from adept.graph.sites import Site
 from adept.pytorch.memory import version_of, writes
-from adept.pytorch.twins import Reference, Twin
+from adept.pytorch.twins import Reference, Twin, gone
 from adept.tensors.staleness import Accumulation
 
 _accumulation = functools.partial(tuple.__new__, Accumulation)  # with no Python call
+_UNKNOWN = gone, (0, 0)
 
 
 def _stamp(tensor: Any) -> Any:
@@ -40,6 +41,13 @@ def note_added(leaf: Any, grad: Any, twin: Twin, stale: int, site: Site | None, 
     passes = 1 if twin.accumulation is None else twin.accumulation.passes + 1
     twin.accumulation = _accumulation((_stamp(leaf), _stamp(grad), passes, stale, site, order))
     twin.grad_was_read = False
+
+
+def forget_tensors(twin: Twin) -> None:
+    """Once nothing records, nothing can tell whether they are unchanged."""
+    last: Any = twin.accumulation
+    if last is not None and last.grad is not _UNKNOWN:
+        twin.accumulation = last._replace(values=_UNKNOWN, grad=_UNKNOWN)
 
 
 def note_used(grad: Any, twin: Twin) -> None:

@@ -19,7 +19,7 @@ from adept.graph.op import Op
 from adept.graph.sites import Site, pass_over
 from adept.graph.state import unobserved
 from adept.graph.values import NOT_KEPT, Held, Identity, Value
-from adept.pytorch import accumulation, looking, patches, private
+from adept.pytorch import accumulation, looking, patches, private, swapping
 from adept.pytorch.arrays import has_memory, host_view, readable
 from adept.pytorch.backlog import backlog
 from adept.pytorch.devices import note_tf32, tf32_seen
@@ -50,8 +50,12 @@ class PyTorch(Framework):
     @contextlib.contextmanager
     def unobserved(self) -> Iterator[None]:
         backlog.catch_up()
-        with unobserved(), outside_any_session():
-            yield
+        swapping.begin()  # since looking makes references too
+        try:
+            with unobserved(), outside_any_session():
+                yield
+        finally:
+            swapping.end()
 
     def value_of(self, tensor: Any) -> Value:
         if not torch.is_tensor(tensor):

@@ -42,7 +42,7 @@ from adept.pytorch.nodes import (
     unshaped,
 )
 from adept.pytorch.ops import TorchOp
-from adept.pytorch.twins import find_twin
+from adept.pytorch.twins import twin_of
 from adept.records.folders import code_without_folders
 from adept.records.tables import describe_error
 
@@ -317,7 +317,7 @@ class Listener:
                 self._send_parts(turn)
                 self._log_step(turn)
         for tensor, gradient in results:
-            if gradient is not None and (known := self.leaves.get(find_twin(id(tensor)))):
+            if gradient is not None and (known := self.leaves.get(twin_of(tensor))):
                 self._totals[known[1]] = [gradient.detach()]
         sums = self._leaf_totals() if error is None else {}
         priors = self._after_adding() if error is None else {}

@@ -25,7 +25,7 @@ from adept.pytorch.backlog import backlog
 from adept.pytorch.devices import device_of
 from adept.pytorch.memory import Alias, hold, is_exposed, version_of, writes
 from adept.pytorch.ops import TorchOp
-from adept.pytorch.twins import Twin, find_twin, new_value
+from adept.pytorch.twins import Twin, find_twin, new_value, twin_of
 from adept.records.scopes import ROOT_SCOPE
 
 _KEY = "adept"
@@ -108,7 +108,7 @@ def is_leaf(tensor: Any) -> bool:
 
 def observe(tensor: Any, in_graph: bool = True, affordable: float = math.inf) -> tuple[Value, Held]:
     """Its present version and its numbers. `in_graph` says that PyTorch asks for its node too."""
-    twin = find_twin(id(tensor)) or Twin(tensor)
+    twin = find_twin(id(tensor)) or twin_of(tensor)
     value, stamp = twin.value, stamp_of(tensor)
     is_same = value is not None and twin.stamp == stamp
     before = twin.held() if is_same and twin.held is not None else None
@@ -148,7 +148,7 @@ def _has_changed(tensor: Any, twin: Twin, before: Held, held: Held) -> bool:
 
 def leaf_value(tensor: Any) -> Value:
     """The version that was seen last. A node that adds to `.grad` serves them all."""
-    value = (find_twin(id(tensor)) or Twin(tensor)).value
+    value = (find_twin(id(tensor)) or twin_of(tensor)).value
     return value if value is not None and value.requires_grad else observe(tensor, True, 0)[0]
 
 

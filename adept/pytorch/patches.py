@@ -11,7 +11,6 @@ import os
 import sys
 import threading
 import traceback
-import types
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -27,8 +26,7 @@ from torch.optim.optimizer import (
 from adept.graph.node import Call
 from adept.graph.sites import capture_site, is_ours
 from adept.graph.state import changed_state, local
-from adept.pytorch import accumulation, private
-from adept.pytorch.backlog import backlog
+from adept.pytorch import accumulation, private, swapping
 from adept.pytorch.calls import Pending, note_made
 from adept.pytorch.frames import hide_our_frames
 from adept.pytorch.memory import writes
@@ -43,7 +41,7 @@ from adept.pytorch.session import (
 )
 from adept.pytorch.signatures import tensors_in
 from adept.pytorch.table import entry_for
-from adept.pytorch.twins import Reference, find_twin, known_place, name_members, name_scale
+from adept.pytorch.twins import find_twin, known_place, name_members, name_scale
 from adept.records.scopes import CUT_OFF_CHECKPOINT, Scope
 from adept.records.tables import describe_error
 
@@ -80,7 +78,8 @@ def install() -> None:
             _patch(torch.nn.Parameter, "__init__", _note_parameter)
             _patch(torch.amp.GradScaler, "scale", _naming(torch.amp.GradScaler.scale))
             _patch(type(torch.autograd.Variable), "__call__", _note_variable)
-            _patch(torch.utils, "weakref", types.SimpleNamespace(getweakrefs=_others_references))
+            swapping.begin()
+            _undo.append(swapping.end)
             _undo.append(register_optimizer_step_pre_hook(_before_update).remove)
             _undo.append(register_optimizer_step_post_hook(_after_update).remove)
 
@@ -173,12 +172,6 @@ def _note_variable(kind: type, *args: Any, **kwargs: Any) -> Any:
     if args and not is_dynamo_compiling() and (session := active_session()) is not None:
         session.note_cut(made, args[0], "Variable")
     return made
-
-
-def _others_references(tensor: Any) -> list[Any]:
-    """`swap_tensors` refuses a tensor with weak references. To ours it is just a new version."""
-    backlog.catch_up()  # whose nodes may hold it
-    return [each for each in weakref.getweakrefs(tensor) if type(each) is not Reference]
 
 
 def _naming(scale: Callable[..., Any]) -> Callable[..., Any]:

@@ -155,7 +155,7 @@ def _join_pass(session: Session, thread: int, came: Any, is_recording: bool) -> 
 
 
 def _end_late(session: Session, error: Exception | None) -> None:
-    patches.uninstall()
     session.end_backward(error)
+    patches.uninstall()
     session.guard(settle_all, session.room)
     writes.forget()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -33,9 +34,7 @@ class Twin(Identity):
     __slots__ = ("checksum", "held", "is_exposed", "logs", "stamp", "value", "writes")
 
     def __init__(self, tensor: Any, site: Site | None = None) -> None:
-        reference = self.tensor = Reference(tensor, _bury)
-        reference.key = id(tensor)
-        _twins[reference.key] = self
+        self.refer_to(tensor)
         self.site, self.born = site, next(births)
         self.is_parameter = type(tensor) is not torch.Tensor and isinstance(
             tensor, torch.nn.Parameter
@@ -49,9 +48,15 @@ class Twin(Identity):
         self.checksum: int | None = None  # of a large weight that NumPy may write to
         self.logs: tuple[Any, ...] = ()  # that have the call which made it
 
+    def refer_to(self, tensor: Any) -> None:
+        reference = self.tensor = Reference(tensor, _bury)
+        reference.key = id(tensor)
+        _twins[reference.key] = self
+
 
 _twins: dict[int, Twin] = {}
-find_twin = _twins.get  # takes the tensor's id
+find_twin = _twins.get  # takes the tensor's id; while recording, none is parked
+_parked: dict[int, Twin] = {}  # whose tensors may have died, and left their ids to others
 fills = weakref.WeakKeyDictionary[Any, Site | None]()  # by storage, where it was set to one number
 
 
@@ -62,7 +67,45 @@ def _bury(reference: Any, twins: dict[int, Twin] = _twins) -> None:
 
 
 def twin_of(tensor: Any) -> Twin:
-    return _twins.get(id(tensor)) or Twin(tensor)
+    if (twin := _twins.get(id(tensor))) is not None:
+        return twin
+    twin = _parked.get(id(tensor))
+    return twin if twin is not None and twin.tensor() is tensor else Twin(tensor)
+
+
+def park_members(module: Any) -> None:
+    """Drop the weak references to its tensors and their gradients."""
+    for table in ("_parameters", "_buffers"):
+        members = vars(module).get(table)  # a scripted module's is no dict
+        for name, tensor in list(members.items()) if isinstance(members, dict) else ():
+            if (twin := _twins.pop(id(tensor), None)) is not None:
+                twin.tensor = partial(_member, weakref.ref(module), table, name, id(tensor))
+                twin.logs, _parked[id(tensor)] = (), twin
+            grad = tensor.grad if isinstance(tensor, torch.nn.Parameter) else None
+            if (twin := _twins.pop(id(grad), None)) is not None:
+                twin.tensor, twin.value, twin.logs = gone, None, ()
+
+
+def _member(module: weakref.ref[Any], table: str, name: str, key: int) -> Any:
+    tensor = getattr(module(), table, {}).get(name)
+    return tensor if id(tensor) == key else None
+
+
+def gone() -> None:
+    """In place of a reference."""
+
+
+def unpark_all() -> None:
+    while _parked:
+        twin = _parked.popitem()[1]
+        if (tensor := twin.tensor()) is None:
+            twin.tensor, twin.value = gone, None
+        else:
+            twin.refer_to(tensor)
+
+
+def all_twins() -> list[Twin]:
+    return [*_twins.values(), *_parked.values()]
 
 
 def name_scale(scaler: Any) -> None:
@@ -88,6 +131,11 @@ _places: dict[int, ModulePlace] = {}  # by id, since a module may define equalit
 
 def known_place(module: Any) -> ModulePlace | None:
     return _places.get(id(module))
+
+
+def known_modules() -> list[Any]:
+    modules = (place.module() for place in list(_places.values()))
+    return [module for module in modules if module is not None]
 
 
 def place_of(module: Any) -> ModulePlace:

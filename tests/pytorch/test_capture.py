@@ -1,6 +1,7 @@
 """Recording changes no bit of a PyTorch program, and its pass has PyTorch's own numbers."""
 
 import ast
+import contextlib
 import inspect
 import io
 import os
@@ -403,6 +404,40 @@ def test_recorded_tensors_can_be_swapped():
         with pytest.raises(RuntimeError, match="weakref"):
             torch.utils.swap_tensors(model.weight, own())
     assert adept.capture(loss).value("weight").tolist() == [[2, 2, 2]]
+
+
+@pytest.fixture
+def swap_on_conversion():
+    yield lambda: torch.__future__.set_swap_module_params_on_conversion(True)
+    torch.__future__.set_swap_module_params_on_conversion(False)
+
+
+@pytest.mark.parametrize("block", ["record", "late", "watch", "none"])
+def test_a_model_can_be_swapped_after_its_block_and_after_a_look(block, swap_on_conversion):
+    model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4))
+    blocks = {"watch": adept.viz.watch, "none": contextlib.nullcontext}
+    with blocks.get(block, adept.pytorch.record)():
+        for _ in range(30 if block == "watch" else 1):
+            model.zero_grad()
+            model(torch.randn(5, 3)).exp().sum().backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1)
+        torch.utils.swap_tensors(model[0].bias, nn.Parameter(torch.zeros(4)))
+        loss = model(torch.randn(5, 3)).exp().sum()
+    if block == "late":
+        loss.backward()
+    assert adept.capture(loss, model).grad("0.weight").shape == (4, 3)
+    del loss
+    swap_on_conversion()
+    model.double().load_state_dict(model.state_dict())
+    kept = recorded(lambda: model(torch.randn(5, 3).double()).exp().sum())
+    np.testing.assert_array_equal(kept.value("0.weight"), numbers(model[0].weight))
+
+
+def test_a_model_that_was_never_called_can_be_swapped(swap_on_conversion):
+    swap_on_conversion()
+    with adept.pytorch.record():
+        teacher = nn.BatchNorm1d(3)
+    assert teacher.double().weight.dtype == torch.float64
 
 
 def test_tensors_of_other_kinds_pass():

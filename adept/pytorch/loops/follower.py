@@ -40,7 +40,7 @@ from adept.pytorch.loops.observer import Observer
 from adept.pytorch.patches import WITH_FAST_PATHS
 from adept.pytorch.session import active_session
 from adept.pytorch.signatures import tensors_in
-from adept.pytorch.twins import find_twin, name_members, name_scale
+from adept.pytorch.twins import find_twin, name_members, name_scale, twin_of
 from adept.records.iterations import Iteration, Vitals
 from adept.records.tables import describe_error
 
@@ -118,7 +118,7 @@ class TorchFollower(Follower):
         return self.leaves.get(find_twin(id(tensor)))
 
     def leaf_of(self, tensor: Any) -> Leaf:
-        leaf = self.leaves.get(find_twin(id(tensor)))
+        leaf = self.leaves.get(twin_of(tensor))
         if leaf is None:
             with private.without_modes():
                 leaf = TorchLeaf(tensor)

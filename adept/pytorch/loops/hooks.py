@@ -18,6 +18,7 @@ from torch.optim.optimizer import (
 )
 
 from adept.graph.sites import capture_site
+from adept.pytorch import swapping
 from adept.pytorch.frames import hide_our_frames
 from adept.pytorch.twins import twin_of
 
@@ -68,6 +69,8 @@ def _install() -> None:
     for method, own in places.items():
         for owner, name in own:
             _replace(owner, name, _through(method, getattr(owner, name)))
+    swapping.begin()
+    _undo.callback(swapping.end)
     _replace(nn.Parameter, "__new__", staticmethod(_with_site(nn.Parameter.__new__)))
     _undo.callback(register_optimizer_step_pre_hook(_before_step).remove)
     _undo.callback(register_optimizer_step_post_hook(_after_step).remove)
