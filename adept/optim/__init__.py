@@ -5,6 +5,7 @@ from adept.optim import lr_scheduler, swa_utils
 from adept.optim.lbfgs import LBFGS
 from adept.optim.optimizer import Optimizer
 from adept.optim.optimizers import (
+    ASGD,
     SGD,
     Adadelta,
     Adagrad,
@@ -17,8 +18,8 @@ from adept.optim.optimizers import (
 )
 
 __all__ = [
-    "LBFGS", "SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "Optimizer", "RAdam",
-    "RMSprop", "lr_scheduler", "swa_utils",
+    "ASGD", "LBFGS", "SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "Optimizer",
+    "RAdam", "RMSprop", "lr_scheduler", "swa_utils",
 ]  # fmt: skip
 
 _explain_missing_names(__name__)

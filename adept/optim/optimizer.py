@@ -9,7 +9,7 @@ import warnings
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 from adept.backend.foreign import type_name
 from adept.graph.state import local, unobserved
@@ -18,8 +18,6 @@ from adept.tensors.placement import from_pytorch
 from adept.tensors.tensor import Tensor
 
 Parameters: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
-
-ON_HOST = ("step", "mu_product")  # single numbers in a state, which are read on every step
 
 _living: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
 
@@ -34,6 +32,9 @@ class Optimizer:
     `params` holds tensors, (name, tensor) pairs, or groups: dictionaries with "params" and any
     settings that differ for them.
     """
+
+    # Single numbers in a state, which are read on every step.
+    _on_host: ClassVar[tuple[str, ...]] = ("step", "mu_product")
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         optimizer = super().__new__(cls)  # here, since a copy is made without `__init__`
@@ -147,7 +148,7 @@ class Optimizer:
             for name, value in saved.items():
                 if not isinstance(value, Tensor):
                     state[name] = copy.deepcopy(value)
-                elif name in ON_HOST:
+                elif name in self._on_host:
                     state[name] = value.to("cpu", copy=True)
                 else:
                     dtype = parameter.dtype if value.dtype.is_floating_point else None

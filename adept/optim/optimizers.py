@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from adept.graph.state import unobserved
 from adept.optim import rules
 from adept.optim.optimizer import Parameters
 from adept.optim.stepping import RuleOptimizer
@@ -233,3 +234,36 @@ class NAdam(RuleOptimizer):
         kept = self.state.get(parameter, {}).get("mu_product", 1)
         product = np.float32(kept._live_array() if isinstance(kept, Tensor) else kept)
         return {"mu_product": float(product * rules.nadam_momentum(settings, step))}
+
+
+class ASGD(RuleOptimizer):
+    """Gradient descent at a falling rate. The state `ax` is the weights' mean since step `t0`."""
+
+    _rule = rules.asgd
+    _state_names = ("step", "ax")
+    _on_host = ("step", "eta", "mu")
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-2,
+        lambd: float = 1e-4,
+        alpha: float = 0.75,
+        t0: float = 1e6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        super().__init__(params, _settings(locals()))
+
+    def _own_settings(
+        self, parameter: Tensor, step: int, settings: SimpleNamespace
+    ) -> dict[str, float]:
+        """Each step leaves `eta` and `mu` as the next one's `rate` and `share`."""
+        kept, s = self.state.get(parameter, {}), settings
+        with unobserved():
+            rate, share = float(np.float32(float(kept.get("eta", s.lr)))), float(kept.get("mu", 1))
+        eta = s.lr / (1 + s.lambd * s.lr * step) ** s.alpha
+        return {"rate": rate, "share": share, "eta": eta, "mu": 1 / max(1, step - s.t0)}

@@ -181,3 +181,16 @@ def radam(
         return _plus_scaled(weight, -rate, mean)
     trust = (count - 4) * (count - 2) * most / ((most - 4) * (most - 2) * count)
     return _descend(xp, weight, rate * math.sqrt(trust * bias), mean, xp.sqrt(square) + s.eps)
+
+
+def asgd(
+    xp: ArrayModule, weight: Array, grad: Array, state: State, step: int, s: Settings
+) -> Array:
+    """weight ← (1 − lambd · rate) · weight − rate · grad;  ax ← ax + share · (weight − ax)."""
+    grad = _effective(weight, grad, s.maximize, s.weight_decay)
+    weight = _plus_scaled(weight * (1 - s.lambd * s.rate), -s.rate, grad)
+    if s.share == 1:
+        state["ax"] = weight.copy()
+    else:
+        _running_mean(state, "ax", weight, 1 - s.share)
+    return weight

@@ -12,14 +12,14 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from adept.backend.base import Array
-from adept.backend.devices import CPU, run_each, transfer
+from adept.backend.devices import CPU, Device, run_each, transfer
 from adept.backend.dtypes import bfloat16
 from adept.graph.grad_mode import enable_grad
 from adept.graph.state import local
 from adept.nn.parameter import is_lazy
 from adept.ops.half import narrow, wide
 from adept.ops.structure.regions import WHOLE, follow
-from adept.optim.optimizer import ON_HOST, Optimizer
+from adept.optim.optimizer import Optimizer
 from adept.optim.rules import Rule, State
 from adept.tensors.memory.journal import remember_entries
 from adept.tensors.memory.storage import WRITING, Storage
@@ -95,7 +95,8 @@ class RuleOptimizer(Optimizer):
             if values is not None:
                 store(parameter, values)
             for name, array in state.items():
-                _keep(self.state[parameter], name, array, parameter)
+                device = CPU if name in self._on_host else parameter._device
+                _keep(self.state[parameter], name, array, device)
 
     def _update(
         self, parameter: Tensor, weight: Array, settings: SimpleNamespace
@@ -132,7 +133,7 @@ class RuleOptimizer(Optimizer):
     def _own_settings(
         self, parameter: Tensor, step: int, settings: SimpleNamespace
     ) -> dict[str, float]:
-        """Further settings for the rule, which each parameter keeps in its state."""
+        """Further settings for the rule. Each parameter keeps those `_on_host` in its state."""
         return {}
 
     def _counted(self, state: State, step: int, own: dict[str, float]) -> State:
@@ -140,7 +141,8 @@ class RuleOptimizer(Optimizer):
         if "step" in self._state_names:
             state["step"] = np.array(step, dtype=np.float32)
         for name in own:
-            state[name] = np.array(own[name], dtype=np.float32)
+            if name in self._on_host:
+                state[name] = np.array(own[name], dtype=np.float32)
         return state
 
     def _read(self, parameter: Tensor, weight: Array) -> tuple[Array, State, int]:
@@ -182,7 +184,8 @@ class RuleOptimizer(Optimizer):
                 "state. Load it into the kind of optimizer that saved it."
             )
         for name, value in () if is_lazy(parameter) else saved.items():
-            if name not in ON_HOST and isinstance(value, Tensor) and value.shape != parameter.shape:
+            is_array = name not in self._on_host and isinstance(value, Tensor)
+            if is_array and value.shape != parameter.shape:
                 raise ValueError(
                     f"The state dict has {name} of shape {tuple(value.shape)} for a parameter of "
                     f"shape {tuple(parameter.shape)}. Give the parameters in the same order."
@@ -205,8 +208,8 @@ def _beside(parameter: Tensor, kept: Tensor) -> Array:
     return parameter._device._backend.cast(array, parameter._array.dtype)
 
 
-def _keep(state: dict[str, Any], name: str, array: Array, parameter: Tensor) -> None:
-    kept, device = state.get(name), CPU if name in ON_HOST else parameter._device
+def _keep(state: dict[str, Any], name: str, array: Array, device: Device) -> None:
+    kept = state.get(name)
     if isinstance(kept, Tensor) and kept._device is device and kept._array.dtype == array.dtype:
         store(kept, array)
     else:

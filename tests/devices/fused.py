@@ -8,6 +8,7 @@ OPTIMIZERS = {
     "rmsprop": lambda optim, p: optim.RMSprop(p, centered=True, momentum=0.5),
     "adagrad": lambda optim, p: optim.Adagrad(p, lr_decay=0.1),
     "adadelta": lambda optim, p: optim.Adadelta(p),
+    "asgd": lambda optim, p: optim.ASGD(p, t0=0),
     "adamax": lambda optim, p: optim.Adamax(p, weight_decay=0.1),
     "nadam": lambda optim, p: optim.NAdam(p, lr=0.1),
     "radam": lambda optim, p: optim.RAdam(p, lr=0.1, betas=(0.9, 0.9)),

@@ -16,7 +16,6 @@ from adept.backend.gpu import fusion
 from adept.backend.gpu.kernels import C_TYPES, COMPARISONS, STEPS, Instruction, Kernel
 from adept.backend.gpu.simulated import SimulatedBackend
 from adept.ops.layers.activations import Activation
-from adept.optim.optimizer import ON_HOST
 from adept.tensors.dispatch import apply
 from tests.devices.fused import LAYERS, OPTIMIZERS
 from tests.support import emulation
@@ -41,8 +40,8 @@ def through_optimizer(name, dtype, device, shape=(2, 3)):
     for _ in range(3):
         w.grad = adept.tensor(rng.standard_normal(shape), dtype, device)
         optimizer.step()
-    state = optimizer.state[w]
-    return [w.tolist(), *(state[key].tolist() for key in sorted(state) if key not in ON_HOST)]
+    state, skipped = optimizer.state[w], optimizer._on_host
+    return [w.tolist(), *(state[key].tolist() for key in sorted(state) if key not in skipped)]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

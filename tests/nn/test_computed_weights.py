@@ -3,6 +3,7 @@
 import copy
 import importlib
 
+import numpy as np
 import pytest
 
 import adept
@@ -132,3 +133,22 @@ def test_averaged_weights_match_pytorch(kind, torch, device):
         return [{k: to_numpy(v) for k, v in s.items() if "batches" not in k} for s in states]
 
     adept.testing.assert_close(run(adept, device), run(torch, "cpu"))
+
+
+@pytest.mark.parametrize("kind", [None, "matrix_exp", "cayley", "householder"])
+@pytest.mark.parametrize("shape", [(3, 3), (4, 2), (2, 2, 4)])
+def test_an_orthogonal_weight_trains_as_pytorchs(kind, shape, torch, device):
+    def trained(T, device):
+        rng, layer = np.random.default_rng(0), T.nn.Module()
+        layer.weight = T.nn.Parameter(T.tensor(rng.normal(size=shape), device=device))
+        T.nn.utils.parametrizations.orthogonal(layer, orthogonal_map=kind)
+        seen, optimizer = [layer.weight], T.optim.SGD(layer.parameters(), 0.3)
+        base = layer.parametrizations.weight[0].base  # its further columns are random
+        base.data = T.tensor(np.linalg.qr(rng.normal(size=base.shape))[0], device=device)
+        for _ in range(2):
+            (layer.weight * T.tensor(rng.normal(size=shape), device=device)).sum().backward()
+            optimizer.step()
+        return [*seen, layer.weight, *layer.state_dict().values()]
+
+    for ours, theirs in zip(trained(adept, device), trained(torch, "cpu"), strict=True):
+        np.testing.assert_allclose(to_numpy(ours), to_numpy(theirs), atol=1e-9, strict=True)

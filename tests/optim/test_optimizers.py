@@ -15,6 +15,7 @@ OPTIMIZERS = [
     "SGD(p, 0.1)",
     "SGD(p, np.float64(0.1), momentum=0.9, dampening=0.2, weight_decay=0.1)",
     "SGD(p, 0.1, momentum=0.9, nesterov=True, maximize=True)",
+    "ASGD(p, 0.1, lambd=0.5, t0=2, weight_decay=0.1, maximize=True)",
     "Adam(p)",
     "Adam(p, 0.1, (0.5, 0.6), 1e-2, 0.1, amsgrad=True, maximize=True)",
     "AdamW(p, 0.1)",
@@ -76,7 +77,8 @@ def test_matches_pytorch(construct, dtype, tolerance, torch, device):
 
 
 @pytest.mark.parametrize(
-    "name", ["SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam"]
+    "name",
+    ["SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam", "ASGD"],
 )
 def test_takes_pytorchs_arguments(name, torch):
     ours, theirs = (inspect.signature(getattr(T.optim, name)).parameters for T in (adept, torch))

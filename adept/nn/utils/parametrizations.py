@@ -1,15 +1,19 @@
-"""Weight normalization and spectral normalization, as parametrizations."""
+"""Weight normalization, spectral normalization and orthogonality, as parametrizations."""
 
 from __future__ import annotations
 
-from adept.graph.state import local, unobserved
+from adept import linalg
+from adept.backend.base import Shape
+from adept.graph.state import local, uncast, unobserved
 from adept.nn.functional.similarity import normalize
 from adept.nn.modules.module import Module
 from adept.nn.utils.parametrize import M, register_parametrization
 from adept.tensors.arguments import dimension
+from adept.tensors.creation.ranges import eye
+from adept.tensors.structure.joining import cat
 from adept.tensors.tensor import Tensor
 
-__all__ = ["spectral_norm", "weight_norm"]
+__all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 
 
 class _WeightNorm(Module):
@@ -102,3 +106,64 @@ def spectral_norm(
         raise ValueError(f"{type(module).__name__} has no parameter or buffer {name!r}.")
     iteration = PowerIteration(module, n_power_iterations, eps, dim)
     return register_parametrization(module, name, _SpectralNorm(weight, iteration))
+
+
+class _Orthogonal(Module):
+    """A fixed orthogonal `base`, turned by a rotation that is made from the parameter."""
+
+    def __init__(self, kind: str, shape: Shape) -> None:
+        super().__init__()
+        self._kind, self.shape = kind, shape
+        self.register_buffer("base", None)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[-2] < x.shape[-1]:
+            return self.forward(x.mT).mT
+        with uncast():
+            turn = self._turn(x, eye(x.shape[-2], dtype=x.dtype, device=x.device))
+        result: Tensor = self.base @ turn[..., : x.shape[-1]]
+        return result
+
+    def _turn(self, x: Tensor, identity: Tensor) -> Tensor:
+        first = identity[:, : x.shape[-1]]
+        if self._kind == "householder":  # all the reflections at once
+            normals = x.tril(-1) + first
+            products = normals.mT @ normals
+            steps = linalg.solve((products.triu() + products.triu(1)) / 2, normals.mT @ first)
+            return (first - normals @ steps) * x.diagonal(0, -2, -1).int().unsqueeze(-2)
+        lower = x.tril() @ first.T
+        skew = lower - lower.mT
+        if self._kind == "cayley":
+            return linalg.solve(identity - skew / 2, identity + skew / 2)
+        return linalg.matrix_exp(skew)
+
+    def right_inverse(self, value: Tensor) -> Tensor:
+        if value.shape != self.shape:
+            raise ValueError(f"The weight has shape {tuple(self.shape)}, not {tuple(value.shape)}.")
+        tall = value.mT if value.shape[-2] < value.shape[-1] else value
+        rest = tall.new_empty(*tall.shape[:-1], tall.shape[-2] - tall.shape[-1]).normal_()
+        q, r = linalg.qr(cat([tall.detach(), rest], -1))
+        self.base = q * r.diagonal(0, -2, -1).sign().unsqueeze(-2)
+        identity: Tensor = eye(*value.shape[-2:], dtype=value.dtype, device=value.device)
+        return value.new_zeros(value.shape) - identity
+
+
+def orthogonal(
+    module: M,
+    name: str = "weight",
+    orthogonal_map: str | None = None,
+    *,
+    use_trivialization: bool = True,
+) -> M:
+    """Keep the weight's rows or its columns orthonormal, whichever are fewer."""
+    weight = getattr(module, name, None)
+    if not isinstance(weight, Tensor) or weight.ndim < 2:
+        raise ValueError(f"{type(module).__name__} has no matrix or batch of matrices {name!r}.")
+    kind = orthogonal_map or ("matrix_exp" if len({*weight.shape[-2:]}) == 1 else "householder")
+    if kind not in ("matrix_exp", "cayley", "householder"):
+        raise ValueError(
+            f"orthogonal_map is 'matrix_exp', 'cayley' or 'householder', not {kind!r}."
+        )
+    if not use_trivialization:
+        raise NotImplementedError("adept's orthogonal needs use_trivialization=True.")
+    return register_parametrization(module, name, _Orthogonal(kind, weight.shape), unsafe=True)
