@@ -226,6 +226,42 @@ def test_matches_pytorch(line, torch, device):
         )
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("padding", [[[0, 0, 1], [0, 1, 1]], [[0, 0, 1], [1, 0, 0]]])
+@pytest.mark.parametrize("options", [{}, {"norm_first": True}, {"nhead": 1}, {"bias": False}])
+def test_inference_leaves_in_padded_positions_what_pytorchs_does(padding, options, torch):
+    def outputs(T):
+        rng = np.random.default_rng(0)
+        sizes = {"d_model": 4, "nhead": 2, "dim_feedforward": 3, "batch_first": True} | options
+        layer = T.nn.TransformerEncoderLayer(**sizes)
+        encoder = T.nn.TransformerEncoder(layer, 1, T.nn.LayerNorm(4)).double().eval()
+        for parameter in encoder.parameters():
+            parameter.data = T.tensor(rng.normal(size=parameter.shape))
+        given = T.tensor(rng.normal(size=(2, 3, 4))), None, T.tensor(padding).bool()
+        return [to_numpy(call(*given)) for call in (encoder, T.no_grad()(encoder.forward))]
+
+    np.testing.assert_allclose(outputs(adept), outputs(torch), atol=1e-9)
+
+
+def test_the_attention_weights_that_are_returned_get_no_gradient_from_the_result():
+    x = adept.randn(3, 1, 4)
+    out, weights = nn.MultiheadAttention(4, 2)(x, x, x, average_attn_weights=False)
+    (grad,) = adept.autograd.grad(out.sum() + weights.sum(), weights)
+    assert (grad == 1).all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_cpu_autocast_keeps_the_cell_of_a_packed_or_projected_lstm_wide(is_packed, torch):
+    def dtypes(T):
+        lstm, x = T.nn.LSTM(2, 3, proj_size=0 if is_packed else 2), T.ones(2, 2, 2)
+        with T.autocast("cpu"):
+            out, state = lstm(T.nn.utils.rnn.pack_padded_sequence(x, [2, 1]) if is_packed else x)
+        return [str(each.dtype).split(".")[-1] for each in (out.data, *state)]
+
+    assert dtypes(adept) == dtypes(torch)
+
+
 PUBLIC = [name for name, value in vars(nn).items() if isinstance(value, type)]
 TENSORS = {"Parameter", "Buffer", "UninitializedParameter", "UninitializedBuffer"}
 

@@ -108,7 +108,8 @@ class MultiheadAttention(Module):
             scores = (q / math.sqrt(self.head_dim)) @ k.transpose(-2, -1)
             weights = F.dropout(F.softmax(scores if mask is None else scores + mask, -1), dropout)
             heads = weights @ v
-            weights = weights.mean(1) if average_attn_weights else weights
+            # Always a new tensor, as in PyTorch: its gradient has no share from the result.
+            weights = weights.mean(1) if average_attn_weights else weights.view(weights.shape)
             weights = weights if batched else weights[0]
         else:
             heads = F.scaled_dot_product_attention(q, k, v, mask, dropout)

@@ -30,7 +30,6 @@ class Recurrence(Module):
     """What cells and whole recurrent layers share."""
 
     _gates: ClassVar[int]
-    _autocast_as = "rnn"
     _repr_format = "{input_size}, {hidden_size}"
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
@@ -65,7 +64,7 @@ class Recurrence(Module):
         if input.shape[-1] != self.input_size:
             raise ShapeError(f"{type(self).__name__} takes {self.input_size} features last, {got}")
 
-    def _first_state(self, hx: Any, like: Tensor, leading: Shape) -> State:
+    def _first_state(self, hx: Any, like: Tensor, leading: Shape, cast_as: str = "rnn") -> State:
         """`hx` as a checked tuple; zeros if it is None."""
         shapes = [(*leading, width) for width in self._state_widths()]
         refuse_pytorch(type(self).__name__, hx)
@@ -78,7 +77,7 @@ class Recurrence(Module):
                 f"For this input, {type(self).__name__}'s state must have shape "
                 f"{' and '.join(map(str, shapes))}, not {' and '.join(map(str, given))}."
             )
-        return tuple(cast_operands(self._autocast_as, state))
+        return tuple(cast_operands(cast_as, state))
 
 
 class PlainRecurrence(Recurrence):

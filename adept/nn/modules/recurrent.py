@@ -82,7 +82,10 @@ class _Layers(Recurrence):
             if input.shape[time] == 0:
                 raise ShapeError(f"{type(self).__name__} needs a sequence of one step or more.")
             batch = (input.shape[1 - time],) if input.ndim == 3 else ()
-            output, state = self._run(input, self._first_state(hx, input, (runs, *batch)), time)
+            # On the CPU, PyTorch's autocast lowers the state of only this case.
+            cast_as = "lstm" if isinstance(self, LSTM) and not self.proj_size else "rnn"
+            state = self._first_state(hx, input, (runs, *batch), cast_as)
+            output, state = self._run(input, state, time)
         return output, state if len(state) > 1 else state[0]
 
     def _run(
@@ -178,8 +181,6 @@ class RNN(PlainRecurrence, _Layers):
 
 class LSTM(LSTMRecurrence, _Layers):
     """A recurrent layer whose gates guard a memory cell: `output, (h, c) = lstm(sequence)`."""
-
-    _autocast_as = "lstm"
 
     def _state_widths(self) -> Sequence[int]:
         return [self.proj_size or self.hidden_size, self.hidden_size]

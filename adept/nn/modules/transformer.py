@@ -10,7 +10,9 @@ from typing import Any, ClassVar, TypeAlias
 
 from adept.backend.devices import DeviceLike
 from adept.backend.dtypes import DType
+from adept.graph.state import local
 from adept.nn import functional as F, init
+from adept.nn.modules.activations import GELU, ReLU
 from adept.nn.modules.attention import MultiheadAttention
 from adept.nn.modules.containers import ModuleList
 from adept.nn.modules.dropout import Dropout
@@ -157,16 +159,20 @@ class _Stack(Module):
         self.layers = ModuleList(copy.deepcopy(layer) for _ in range(num_layers))
         self.num_layers, self.norm = num_layers, norm
 
-    def _through(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def _through(
+        self, x: Tensor, *args: Any, zeroed: Tensor | None = None, **kwargs: Any
+    ) -> Tensor:
         for layer in self.layers:
             x = layer(x, *args, **kwargs)
+        x = x if zeroed is None else x.masked_fill(zeroed, 0)
         return x if self.norm is None else self.norm(x)
 
 
 class TransformerEncoder(_Stack):
     """Copies of `encoder_layer`, one after another, then `norm`.
 
-    `enable_nested_tensor` and `mask_check` permit a shortcut of PyTorch's that adept never takes.
+    With `enable_nested_tensor`, PyTorch's inference skips the padding at the ends of sequences, and
+    leaves zeros there. So does the result here. `mask_check` changes nothing.
     """
 
     def __init__(
@@ -178,6 +184,8 @@ class TransformerEncoder(_Stack):
         mask_check: bool = True,
     ) -> None:
         super().__init__(encoder_layer, num_layers, norm)
+        self.enable_nested_tensor = enable_nested_tensor
+        self.use_nested_tensor = enable_nested_tensor and _can_skip_padding(encoder_layer)
 
     def forward(
         self,
@@ -186,9 +194,35 @@ class TransformerEncoder(_Stack):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool | None = None,
     ) -> Tensor:
-        return self._through(
-            src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
-        )
+        masks = {"src_mask": mask, "src_key_padding_mask": src_key_padding_mask}
+        zeroed = self._skipped(src, src_key_padding_mask) if mask is None else None
+        return self._through(src, **masks, is_causal=bool(is_causal), zeroed=zeroed)
+
+    def _skipped(self, src: Tensor, padding: Tensor | None) -> Tensor | None:
+        """The positions that PyTorch's inference leaves out, if it takes that path."""
+        if not self.use_nested_tensor or padding is None or self.layers[0].training:
+            return None
+        if src.ndim != 3 or padding.ndim != 2 or "cuda" in local.state.autocast.enabled:
+            return None
+        tensors = src, *self.layers[0].parameters()
+        if local.state.grad_enabled and any(each._wants_gradient() for each in tensors):
+            return None
+        padded = padding.bool()
+        has_gaps = ((padded.cumsum(1) > 0) & ~padded).any()
+        return (padded & ~has_gaps).unsqueeze(-1)
+
+
+def _can_skip_padding(layer: Module) -> bool:
+    if not isinstance(layer, TransformerEncoderLayer) or layer.norm_first:
+        return False
+    heads, activation = layer.self_attn, layer.activation
+    return (
+        isinstance(heads, MultiheadAttention)
+        and heads.batch_first
+        and heads.in_proj_bias is not None
+        and heads.num_heads % 2 == 0
+        and (activation in (F.relu, F.gelu) or isinstance(activation, ReLU | GELU))
+    )
 
 
 class TransformerDecoder(_Stack):
