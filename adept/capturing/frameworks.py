@@ -115,7 +115,7 @@ class Framework:
     def describe(self, tensor: Any, identity: Identity, info: tables.TensorInfo) -> None:
         """Fill in the state of a live tensor. `info.accumulation` has what its identity knows."""
         grad, last = tensor._grad, identity.accumulation
-        info.has_grad = grad is not None
+        info.has_grad, info.is_result = grad is not None, tensor._node is not None
         info.retains_grad = tensor._node is not None and tensor.retains_grad
         if last is not None and info.accumulation is not None:
             info.was_updated = was_updated(tensor)

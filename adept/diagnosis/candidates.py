@@ -30,7 +30,7 @@ def candidates(case: Case, reach: Reach) -> Iterator[Named]:
     is_state = functools.cache(lambda cut: is_fed_back(case, cut))
     for value in oldest_first(v for key, (v, _) in cut_off.items() if key is v.tensor):
         maker, tensor = case.maker(value), value.tensor
-        if tensor is None or tensor in seen or not tensor.is_alive:
+        if tensor is None or tensor in seen or not tensor.is_alive or tensor.is_result:
             continue
         if maker is not None and not maker.op.is_a(Role.NEW_LEAF):
             continue

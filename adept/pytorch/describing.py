@@ -106,6 +106,8 @@ def _unmatched(
         function.forward if is_custom else function, signature
     )
     name, roles = entry.word, table.ROLES.get(entry.word, frozenset())
+    if name in ("as_tensor", "asarray") and "x0" in names:  # in a list, and so no argument itself
+        roles = table.ROLES["tensor"]
     if any(marker is Part for marker, _ in signature[0]):
         name = entry.name.removeprefix("__").replace("__", "_")
     elif entry.word == "getitem":  # by a mask, or by several tensors

@@ -111,7 +111,7 @@ class PyTorch(Framework):
 
     def describe(self, tensor: Any, identity: Identity, info: TensorInfo) -> None:
         assert isinstance(identity, Twin)
-        info.retains_grad = tensor.retains_grad
+        info.retains_grad, info.is_result = tensor.retains_grad, not is_leaf(tensor)
         holder = getattr(identity.place and identity.place.parent, "module", None)
         if holder is not None and holder() is None:  # a graph holds its leaves, unlike adept's
             info.is_alive = False

@@ -45,6 +45,7 @@ class TensorInfo:
     is_parameter: bool = False
     was_updated: bool = False  # since the last backward
     retains_grad: bool = False
+    is_result: bool = False  # it has a node, even if no call that made it is known
     accumulation: Accumulation | None = None
     filled_at: Site | None = None  # where it was last set to one number
 

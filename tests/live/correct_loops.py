@@ -591,3 +591,10 @@ def a_second_task(torch, nn, F):
         optimizer.zero_grad()
         F.mse_loss(model(x), y if step < 40 else 5 * y + 5).backward()
         optimizer.step()
+
+
+@loop
+def gradients_of_features(torch, nn, F):
+    (x, _), model = regression(torch), mlp(nn, 4, 3).eval()
+    for rows in x.chunk(4):
+        model(rows).detach().requires_grad_().square().sum().backward()

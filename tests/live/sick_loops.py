@@ -624,3 +624,23 @@ def loop_that_breaks_at_a_nan(torch, nn, F, sick):
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+
+
+def _with_a_new_leaf(torch, nn, F, wrap):
+    (x, y), model = regression(torch), mlp(nn)
+    fit(sgd(torch, model), lambda _: wrap(F.mse_loss(model(x), y)))
+
+
+@case("no_grad", "rewrapped")
+def losses_gathered_in_a_new_tensor(torch, nn, F, sick):
+    def wrap(loss):
+        if sick:
+            return torch.tensor([loss, loss], requires_grad=True).mean()  # culprit
+        return torch.stack([loss, loss]).mean()
+
+    _with_a_new_leaf(torch, nn, F, wrap)
+
+
+@case("no_grad", "detach")
+def a_detached_loss_made_to_require_grad(torch, nn, F, sick):
+    _with_a_new_leaf(torch, nn, F, lambda x: x.detach().requires_grad_() if sick else x)  # culprit

@@ -46,3 +46,13 @@ def test_a_slip_in_the_loop_is_named_whatever_its_spelling(framework, name):
 @pytest.mark.parametrize("name", LOOPS)
 def test_a_loop_that_only_looks_wrong_is_silent(framework, name):
     assert findings_of(LOOPS[name], framework) == []
+
+
+def test_a_new_leaf_is_found_with_an_optimizer_from_before_the_watch(framework):
+    model = framework.nn.Linear(3, 1)
+    optimizer = framework.optim.SGD(model.parameters(), 0.1)
+    with watch() as w:
+        for _ in range(4):
+            model(framework.ones(3)).sum().detach().requires_grad_().backward()
+            optimizer.step()
+    assert [finding.cause for finding in w.findings] == ["detach"]

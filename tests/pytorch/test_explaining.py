@@ -67,6 +67,7 @@ def assigned(h, target):
         ("rewrapped", "nn.Parameter(h)", lambda h: nn.Parameter(h)),
         ("rewrapped", "Variable(h)", lambda h: Variable(h)),
         ("rewrapped", "Variable(h, ", lambda h: Variable(h, requires_grad=True)),
+        ("rewrapped", "as_tensor([", lambda h: torch.as_tensor([*h[0]])),
         ("data", "target.data = h", lambda h: assigned(h, torch.zeros(8, 4))),
         ("data", "target.data = h", lambda h: assigned(h, nn.Parameter(torch.zeros(8, 4)))),
     ],
@@ -78,6 +79,13 @@ def test_a_cut_that_makes_no_call_keeps_its_cause(cause, text, cut):
     finding = adept.why_no_grad(body.weight, loss)
     assert finding.cause == cause and text in finding.source.text
     assert ("without Variable()" in finding.message) == text.startswith("Variable")
+
+
+def test_a_result_from_before_the_recording_is_taken_for_no_parameter():
+    log_p, log_alpha = leaf(8, 3).log_softmax(1), leaf(1)
+    with adept.pytorch.record():
+        loss = (log_alpha * (log_p - 1).detach()).mean()
+    assert adept.diagnose(loss) == []
 
 
 def test_an_update_by_assigning_data_is_no_cut():

@@ -68,13 +68,15 @@ def _predictions(case: Case) -> list[Value]:
     found, queue = [], list(case.record.roots[:1])
     for value in queue:
         call = case.record.makers.get(value)
-        is_loss = call is not None and (call.op.name == "nll_loss" or call.op.is_a(Role.LOSS))
-        is_loss = is_loss or (call is not None and call.op.is_a(Role.TAKES_LOGITS))
-        if size(value) > 1 and not is_loss:
+        if size(value) > 1 and not (call and _is_loss(call)):
             found.append(value)
         elif call is not None and len(queue) < _NEAR:
             queue += [each for each in call.tensors() if each.requires_grad and each not in queue]
     return found
+
+
+def _is_loss(call: Call) -> bool:
+    return call.op.name == "nll_loss" or call.op.is_a(Role.LOSS, Role.TAKES_LOGITS)
 
 
 def _softmaxes(case: Case, count: int) -> list[Suspect]:
@@ -173,6 +175,13 @@ class _Probes:
         spans = [x for axis, x in enumerate(self._spans(value)) if axis != but_for]
         return bool(spans) and all(set(first) & set(last) for first, last in spans)
 
+    def _is_handed_on(self, value: Value) -> bool:
+        """From the row before the last. What a recurrence hands on fades long before the first."""
+        return bool(spans := self._spans(value)) and all(
+            set(first) & set(last) or (n == self._count and {n - 2, n - 1} <= set(last))
+            for n, (first, last) in zip(value.shape, spans)
+        )
+
     def reshape(self, suspect: Suspect) -> Report | None:
         case, call, made = self._case, suspect.call, suspect.made
         before = shape_before(case, call)
@@ -232,18 +241,29 @@ class _Probes:
 
     def sequence(self, suspect: Suspect) -> Report | None:
         case, (call, given, made) = self._case, suspect
-        if self._sample_axis(made) is None or not self._is_shared(given):
+        if self._sample_axis(made) is None or not self._is_handed_on(given):
             return None
         other = made.shape[0] if len(made.shape) == 4 else math.prod(made.shape[:2]) // self._count
         leading = self._spans(made)[: 1 if len(made.shape) == 4 else 2]
         if self._prediction.shape[1:] == (other,) and all(len(first) == 1 for first, _ in leading):
             return None  # it may have one prediction for each step of each sequence
+        if _has_targets_by_step(case, call, self._count, other):
+            return None  # the rows are the steps' losses, which are about to be weighted
         detail = (
             f"{doer(call)}{{at}} runs along the {self._count} samples as if they were one "
             "sequence, so one's prediction depends on the others' inputs. Check batch_first, or "
             "transpose its input."
         )
         return case.blame("mixed_samples", call, _TITLE, detail)
+
+
+def _has_targets_by_step(case: Case, layer: Call, steps: int, sequences: int) -> bool:
+    later = (step.call for step in case.steps if step.call.order > layer.order)
+    comparisons = (c for c in later if _is_loss(c) or c.op.name in ("sub", "gather"))
+    shapes = (x.shape for c in comparisons for x in c.tensors() if not x.requires_grad)
+    return any(
+        x[:1] == (steps * sequences,) or sorted(x[:2]) == sorted((steps, sequences)) for x in shapes
+    )
 
 
 def _is_one_sample(span: Span, shape: tuple[int, ...], count: int) -> bool:

@@ -46,6 +46,9 @@ class Lead:
         """By what other iterations did."""
         kind, parameters = self.report.finding.kind, self.leaves
         if kind == "no_grad" and self.report.finding.op != "grad":
+            # The cut's result is marked too, and may be a leaf: `loss.detach().requires_grad_()`.
+            if any(x.optimizer for x in parameters):
+                parameters = [x for x in parameters if x.optimizer or x.is_parameter]
             is_flat = self.report.finding.cause == "not_differentiable"  # it gets zeros
             reached = (x.has_had_gradient if is_flat else x.passes for x in parameters)
             return any(reached) or any(x.has_moved and not x.optimizer for x in parameters)
@@ -85,14 +88,16 @@ class Examinations:
             if key in seen or (is_suspicion and key in self._missed):
                 continue
             lead, updates = self.leads.get(key), self._run.updates
+            marked = (x.tensor.born for x in found.evidence.values if x.tensor)
+            own = [leaves[born] for born in marked if born in leaves]
             if lead is None:
-                marked = (x.tensor.born for x in found.evidence.values if x.tensor)
-                own = [leaves[born] for born in marked if born in leaves]
                 needs = 3 if is_suspicion else 1 if found.finding.kind == "uninitialised" else 2
                 found = at_iteration(found, iteration.number)
                 lead = Lead(found, record, own, needs, is_suspicion, updates)
             elif not lead.is_suspicion or updates > lead.updates:
                 lead.sightings, lead.updates = lead.sightings + 1, updates
+            # An optimizer from before the watch, and what it holds, may be seen only at its step.
+            lead.leaves = list(dict.fromkeys([*lead.leaves, *(x for x in own if x.optimizer)]))
             seen[key] = lead
         for key, lead in self.leads.items():
             if key not in seen and lead.is_suspicion:

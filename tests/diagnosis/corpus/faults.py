@@ -427,6 +427,14 @@ def an_lstm_along_the_batch(torch, sick):
 
 
 @fault("mixed_samples")
+def a_recurrence_that_fades_along_a_large_batch(torch, sick):
+    nn, F = begin(torch)
+    rnn, head = nn.RNN(2, 4, batch_first=not sick), nn.Linear(4, 3)
+    x, y = noise(torch, 32, 2, 2), labels(torch, 3, 32)
+    return train(torch, [rnn, head], lambda: F.cross_entropy(head(rnn(x)[0][:, -1]), y))  # culprit
+
+
+@fault("mixed_samples")
 def attention_along_the_batch(torch, sick):
     nn, _ = begin(torch)
     attend, head = nn.MultiheadAttention(6, 2, batch_first=not sick), nn.Linear(6, 1)

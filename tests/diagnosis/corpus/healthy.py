@@ -947,3 +947,16 @@ def a_softmax_and_a_solver_by_hand(torch):
     yield from _custom(
         torch, lambda x: (x * 127 / x.abs().max()).round() * x.abs().max() / 127, lambda g, x: g
     )
+
+
+@healthy
+def time_first_with_a_weight_for_each_step(torch):
+    nn, F = begin(torch)
+    rnn, head, x, y = nn.RNN(2, 4), nn.Linear(4, 2), noise(torch, 6, 3, 2), labels(torch, 2, 5, 3)
+
+    def loss():
+        out, weights = head(rnn(x[:-1])[0]), 0.9 ** torch.arange(5.0)
+        errors = F.cross_entropy(out.flatten(0, 1), y.flatten(), reduction="none").view(5, 3)
+        return (errors.mean(1) * weights).sum() + ((out - x[1:]).square().mean((1, 2)) @ weights)
+
+    return train(torch, [rnn, head], loss)
