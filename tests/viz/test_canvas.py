@@ -61,7 +61,8 @@ def test_no_label_covers_a_card_or_another_label(model):
             for rect in group.iter(f"{SVG}rect")
         ]
         labelled += bool(labels)
-        assert not any(label.overlaps(box) for label in labels for box in layout.boxes)
+        outlined = [x._replace(y=x.y - 1, height=x.height + 2) for x in layout.boxes]
+        assert not any(label.overlaps(box) for label in labels for box in outlined)
         assert not any(a.overlaps(b) for a, b in itertools.combinations(labels, 2))
     assert labelled > shown.timeline.count / 2
 

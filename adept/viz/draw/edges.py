@@ -22,6 +22,7 @@ from adept.viz.scene.timeline import EdgePhase, Timeline, cut_by
 _LINES = {"idle": ("edge", 1.2), "done": ("accent-soft", 1.5), "active": ("accent", 2.3)}
 _LABEL_REACH = 130.0  # on a long edge, how far from its card a label sits
 _LIFT = PILL_HEIGHT / 2 + 4  # a label just above the line leaves the arrow in sight
+_CLEARANCE = 2.0  # an active card's outline is thicker than its box
 _FURTHER_AWAY = [side * far for far in range(20, 130, 3) for side in (-1, 1)]
 _BEZIER_WEIGHTS = [
     ((1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3)
@@ -186,9 +187,9 @@ def _free_spot(
             left = min(max(left, 1), last_left)
         if not 0 < top < last_top:
             continue
-        right, bottom = left + width, top + PILL_HEIGHT
+        right, above, below = left + width, top - _CLEARANCE, top + PILL_HEIGHT + _CLEARANCE
         for at, (x, y, across, down) in enumerate(obstacles):
-            if x < right and left < x + across and y < bottom and top < y + down:
+            if x < right and left < x + across and y < below and above < y + down:
                 if at:  # what is in the way of one place mostly is of the next
                     obstacles.insert(0, obstacles.pop(at))
                 break
