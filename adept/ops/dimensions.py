@@ -56,4 +56,4 @@ def total_of_products(
     if _has_short_rows(a, dims):
         sums = xp.einsum("...i,...i->...", a, b)
         return sums[..., None] if keepdim else sums
-    return (a * b).sum(axis=dims, keepdims=keepdim)
+    return total(xp, a * b, dims, keepdim)

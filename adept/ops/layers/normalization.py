@@ -179,7 +179,7 @@ class NormalizationBackward(Op):
         sums = [xp.empty((0,), dtype=out.dtype)] * 2
         if self.with_sums:
             products = total_of_products(xp, out, centered.reshape(x.shape), others, keepdim=False)
-            sums = [products, g.sum(axis=others)]
+            sums = [products, total(xp, g, others, keepdim=False)]
         if weight is not None:
             out *= norm.aligned(weight, x.ndim)
         out, count = norm.grouped(out), _count(values.shape, dims)
