@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
-from adept.backend.devices import Device
+from adept.backend.devices import CPU, Device
 from adept.backend.dtypes import is_floating
 
 Placed: TypeAlias = tuple[Array, Device]
 
 _BATCH_ELEMENTS = 1 << 15  # stacking copies, and a watch shares its device with training
+_FEW = 32  # arrays on the host, for which sorting them by kind would cost more than it saves
 _LEAST_PLAIN_NORM = 1e-12  # below this, float32 squares may have underflowed
 
 
@@ -42,11 +43,21 @@ def norms(arrays: Sequence[Placed], minus: Mapping[int, Array] | None = None) ->
     device, and a second if some norms are extreme.
     """
     minus = minus or {}
-    found = _by_rows(_plain_norms, arrays, minus, range(len(arrays)))
+    if len(arrays) <= _FEW and all(
+        type(x) is np.ndarray and x.dtype.char in "fd" for x, _ in arrays
+    ):
+        found = CPU._backend.run(_one_by_one, arrays, minus)
+    else:
+        found = _by_rows(_plain_norms, arrays, minus, range(len(arrays)))
     doubtful = np.flatnonzero((found < _LEAST_PLAIN_NORM) | np.isinf(found)).tolist()
     if doubtful:
         found[doubtful] = _by_rows(_scaled_norms, arrays, minus, doubtful)[doubtful]
     return found
+
+
+def _one_by_one(xp: ArrayModule, arrays: Sequence[Placed], minus: Mapping[int, Array]) -> Array:
+    flat = ((x - minus[at] if at in minus else x).ravel("K") for at, (x, _) in enumerate(arrays))
+    return np.sqrt([each.dot(each) for each in flat], dtype=np.float64)
 
 
 def _by_rows(
