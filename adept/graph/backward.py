@@ -130,10 +130,11 @@ class BackwardPass:
 
     def announce(self, recorders: Sequence[Recorder]) -> None:
         """Offer this pass to recorders."""
-        if any(each.follows_parts for each in recorders):
+        if self._composites and any(each.follows_parts for each in recorders):
             self.open()
-        offered = [recorder.on_backward(self) for recorder in dict.fromkeys(recorders)]
-        self.listeners += [listener for listener in offered if listener is not None]
+        for recorder in dict.fromkeys(recorders):
+            if (listener := recorder.on_backward(self)) is not None:
+                self.listeners.append(listener)
 
     def users_code(self) -> list[object]:
         """The hooks, custom functions and the like that the pass may call."""
