@@ -46,7 +46,7 @@ def norms(arrays: Sequence[Placed], minus: Mapping[int, Array] | None = None) ->
     if len(arrays) <= _FEW and all(
         type(x) is np.ndarray and x.dtype.char in "fd" for x, _ in arrays
     ):
-        found = CPU._backend.run(_one_by_one, arrays, minus)
+        found: HostArray = CPU._backend.run(_one_by_one, arrays, minus)
     else:
         found = _by_rows(_plain_norms, arrays, minus, range(len(arrays)))
     doubtful = np.flatnonzero((found < _LEAST_PLAIN_NORM) | np.isinf(found)).tolist()
