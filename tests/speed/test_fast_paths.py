@@ -145,3 +145,19 @@ def test_sums_over_rows_are_numpys(shape):
         for x in (array, array.T):
             found = adept.tensor(x).sum(dims, keepdim).numpy()
             np.testing.assert_allclose(found, x.sum(dims, keepdims=keepdim), 1e-9, strict=True)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_few_rows_of_a_large_table_get_the_gradient_of_a_whole_one(seed):
+    rng = np.random.default_rng(seed)
+    table = adept.tensor(rng.standard_normal((400, 3)), requires_grad=True)
+    shapes, is_tied, padding = [(), (0,), (5,), (2, 3)], seed % 2, [None, 1, 2][seed % 3]
+    lookups = [adept.tensor(rng.integers(0, 4, shapes[at])) for at in rng.integers(0, 4, 5)]
+    with adept.record():
+        rows = [adept.nn.functional.embedding(ids, table, padding) for ids in lookups]
+        loss = sum((each @ table.T if is_tied else each).sin().sum() for each in rows)
+        (whole,) = adept.autograd.grad(loss, table, create_graph=True)
+        loss.backward()
+    np.testing.assert_allclose(table.grad.numpy(), whole.detach().numpy(), 1e-12, 1e-12)
+    steps = [x for x in adept.capture(loss).steps if x.call.op.name == "embedding"]
+    assert [step.sent[0].gradient.array for step in steps] == [None] * 5  # no table for each lookup

@@ -6,12 +6,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from adept.backend.base import Array, ArrayModule, Shape
+from adept.backend.devices import CPU
 from adept.graph.op import Op, Promotion, derivative
 from adept.ops.half import narrow, wide
-from adept.ops.structure.regions import check_indices
+from adept.ops.structure.indexing import RegionPatch
+from adept.ops.structure.regions import along, check_indices, values_suffice
 
 if TYPE_CHECKING:
+    from adept.graph.gradients import Gradient
     from adept.tensors.tensor import Tensor
+
+# Where so few rows are looked up, adding them to the sum costs less than a table of zeros.
+_LEAST_ROWS_PER_ID = 64
 
 
 class Embedding(Op):
@@ -24,10 +30,14 @@ class Embedding(Op):
         check_indices(xp, ids, weight.shape[0], wrap=False)
         return xp.take(weight, ids, axis=0)
 
-    def grad_weight(self, grad: Tensor, ids: Tensor, weight_shape: Shape) -> Tensor:
-        add_up = EmbeddingBackward(weight_shape[0])
+    def grad_weight(self, grad: Tensor, ids: Tensor, weight_shape: Shape) -> Gradient:
         if self.padding_idx is not None:
             grad = grad.masked_fill((ids == self.padding_idx).unsqueeze(-1), 0)
+        is_sparse = _LEAST_ROWS_PER_ID * ids.numel() <= weight_shape[0]
+        is_plain = grad.device is CPU and grad.element_size() > 2 and not self.scale_grad_by_freq
+        if is_sparse and is_plain and values_suffice():
+            return RegionPatch(weight_shape, along(0), grad, [ids])
+        add_up = EmbeddingBackward(weight_shape[0])
         total = add_up.apply(grad, ids)
         if not self.scale_grad_by_freq:
             return total
