@@ -13,7 +13,8 @@ from adept.graph.gradients import Gradient, GradientTable, Patch, fit
 from adept.graph.hooks import GradientHooks, check_replacement, hook_name
 from adept.graph.node import Call, Node, reachable
 from adept.graph.recorder import PassListener, Recorder, Share
-from adept.graph.state import NO_AUTOCAST, ThreadState, changed_state, local, unobserved
+from adept.graph.share_hooks import Edits, edit_shares, tell_of_edits
+from adept.graph.state import NO_AUTOCAST, ThreadState, changed_state, local
 from adept.graph.values import Deferred, GradientKey, Identity, Value
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class BackwardPass:
             self.open()
         self.current: Node | None = None  # the one whose step is under way
         self.table = GradientTable()
-        self._edits: dict[GradientKey, list[tuple[str, Tensor]]] = {}  # see `_edited`
+        self._edits: Edits = {}
         for node in self.plan:
             if node.saved is None:
                 raise FreedGraphError(
@@ -222,7 +223,7 @@ class BackwardPass:
         if type(node.context) is Whole and arrived is not None:
             gradients = node.context.settle(self, node, arrived, gradients)
 
-        edited = self._edited(node, upstream, gradients, needs) if node.hooks else None
+        edited = node.hooks and edit_shares(self, node, upstream, gradients, self._edits)
         sent: list[Share] = []
         for position, gradient in enumerate(gradients):
             if gradient is None or not needs[position]:
@@ -238,43 +239,6 @@ class BackwardPass:
             sent.append((position, gradient, shape))
         for listener in self.listeners:
             listener.on_step(node, upstream, sent)
-
-    def _edited(
-        self, node: Node, upstream: Sequence[Any], gradients: Sequence[Any], needs: Sequence[bool]
-    ) -> dict[int, Tensor]:
-        """By position, the shares that hooks have replaced.
-
-        Listeners get the op's own shares, and hear of the change once the sum is complete.
-        """
-        hooks = node.hooks or {}
-        edited: dict[int, Tensor] = {}
-        for value, arrived in zip(node.call.outputs, upstream):
-            for hook in hooks[value].after_op if value in hooks and arrived is not None else ():
-                before = {
-                    at: edited[at] if at in edited else fit(share, x, node.parent(at))
-                    for at, (share, x) in enumerate(zip(gradients, node.call.inputs))
-                    if share is not None and needs[at] and not isinstance(share, Patch)
-                }
-                shares: list[Any] = [None] * len(needs)
-                for at, share in before.items():
-                    shares[at] = share._frozen_copy()
-                hook(arrived._frozen_copy(), shares)
-                for at, share in before.items():
-                    edited[at] = after = shares[at]._frozen_copy()
-                    if self.listeners and not after.equal(share):
-                        with unobserved():
-                            edit = hook_name(hook), after - share
-                        self._edits.setdefault(node.target(at), []).append(edit)
-                        if parent := node.parent(at):  # so that it takes the general step
-                            parent.hooks = parent.hooks or {node.call.inputs[at]: GradientHooks()}
-        return edited
-
-    def _tell_of_edits(self, key: GradientKey, total: Tensor) -> None:
-        if edits := self._edits.pop(key, None):
-            with unobserved():
-                before = total - sum(change for _, change in edits)
-            for listener in self.listeners:
-                listener.on_change(key, edits[0][0], before, total)
 
     def _run(self, nodes: Iterator[Node], state: ThreadState) -> None:
         """Run each node's `_step`, or the fast path that equals it, and free what it saved."""
@@ -299,7 +263,7 @@ class BackwardPass:
     def _complete(self, value: Value, node: Node, gradient: Tensor) -> Tensor:
         """The gradient of a node's output, now that everything that adds to it has run."""
         if self._edits:
-            self._tell_of_edits(value, gradient)
+            tell_of_edits(self, value, gradient, self._edits)
         if node.hooks is not None and value in node.hooks:
             gradient = self._call_hooks(node.hooks[value], value, gradient)
         if self.wanted is not None and value in self.wanted:
@@ -318,7 +282,7 @@ class BackwardPass:
             gradient = self.table.take(key)
             assert gradient is not None
             if self._edits:
-                self._tell_of_edits(key, gradient)
+                tell_of_edits(self, key, gradient, self._edits)
             hooks = _hooks_on(key) if isinstance(key, Identity) else hooked.get(key)
             self.results[key] = self._call_hooks(hooks, key, gradient) if hooks else gradient
 
