@@ -7,18 +7,20 @@ module instead. Any other tensor has no such way back to it, and keeps its refer
 
 from __future__ import annotations
 
-import gc
 import threading
 import types
 import weakref
 from typing import Any
 
 import torch
+from torch.compiler import is_dynamo_compiling
+from torch.nn.modules import module as registration
 
 from adept.pytorch import accumulation, private, twins
 from adept.pytorch.backlog import backlog
 
-_lock, _users = threading.RLock(), 0
+_lock, _users, _hooks = threading.RLock(), 0, list[Any]()
+_built = weakref.WeakValueDictionary[int, Any]()  # by id, since a module may define equality
 
 
 def begin() -> None:
@@ -27,6 +29,8 @@ def begin() -> None:
         _users += 1
         if _users == 1:
             vars(torch.utils)["weakref"] = types.SimpleNamespace(getweakrefs=_others_references)
+            _hooks.append(registration.register_module_parameter_registration_hook(_note_owner))
+            _hooks.append(registration.register_module_buffer_registration_hook(_note_owner))
             twins.unpark_all()
 
 
@@ -36,8 +40,10 @@ def end() -> None:
         _users -= 1
         if not _users:
             vars(torch.utils)["weakref"] = weakref
+            while _hooks:
+                _hooks.pop().remove()
             with private.without_modes():
-                for module in _modules():
+                for module in (*twins.known_modules(), *_built.values()):
                     twins.park_members(module)
             for twin in twins.all_twins():
                 accumulation.forget_tensors(twin)
@@ -49,8 +55,7 @@ def _others_references(tensor: Any) -> list[Any]:
     return [each for each in weakref.getweakrefs(tensor) if type(each) is not twins.Reference]
 
 
-def _modules() -> list[Any]:
-    """To find those that were never called takes a search, which few programs have a use for."""
-    if torch.__future__.get_swap_module_params_on_conversion():
-        return [each for each in gc.get_objects() if issubclass(type(each), torch.nn.Module)]
-    return twins.known_modules()
+def _note_owner(module: Any, name: str, tensor: Any) -> None:
+    """So that a module which is never called is known too."""
+    if not is_dynamo_compiling():
+        _built[id(module)] = module

@@ -434,9 +434,9 @@ def test_a_model_can_be_swapped_after_its_block_and_after_a_look(block, swap_on_
 
 
 def test_a_model_that_was_never_called_can_be_swapped(swap_on_conversion):
-    swap_on_conversion()
     with adept.pytorch.record():
         teacher = nn.BatchNorm1d(3)
+    swap_on_conversion()
     assert teacher.double().weight.dtype == torch.float64
 
 
