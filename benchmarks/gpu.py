@@ -63,7 +63,7 @@ def opening(size):
         model.zero_grad()
         with adept.record():
             loss = loss_of_a_batch()
-        return seconds(adept, "cuda", lambda: adept.viz.backward(loss))
+        return seconds(adept, "cuda", lambda: adept.viz.backward(loss).close())
 
     return once(), once()
 
