@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping
 
 from adept.records.tables import Value
-from adept.viz.canvas import ROOM, WHOLE_WIDTH, Canvas
+from adept.viz.canvas import ROOM, WHOLE_WIDTH, Canvas, laptop_width
 from adept.viz.draw.placement import Placement, Room
 from adept.viz.draw.shapes import Detail, is_small
 from adept.viz.layout.ranks import LayoutTimeout
@@ -98,8 +98,7 @@ class Atlas:
 
     def _fit(self, group: Group, may_be_compact: bool) -> bool:
         """Place a group if there is room for it. A picture that runs downward has no limit."""
-        is_outlined = any(isinstance(child, Group) for child in self.outline.root.children)
-        room = Room(ROOM.width if is_outlined else WHOLE_WIDTH, self._height)
+        room = Room(laptop_width(self.outline), self._height)
         body = folding.shown_body(group)
         if folding.count_cards(body, self.opened) > 2 * _MOST_THAT_FIT:
             return False

@@ -17,6 +17,7 @@ from adept.viz.formatting.markup import Markup, join, tag
 from adept.viz.model.numbers import Numbers
 from adept.viz.scene import folding
 from adept.viz.scene.groups import Group
+from adept.viz.scene.outline import Outline
 from adept.viz.scene.quiz import QuizTimeline
 from adept.viz.scene.scene import Card
 from adept.viz.scene.timeline import timeline_for
@@ -25,6 +26,11 @@ from adept.viz.scene.timeline import timeline_for
 ROOM, WHOLE_WIDTH = Room(772, 372), 986
 _WIDTHS = (420, 600, ROOM.width, WHOLE_WIDTH)  # the page picks one, so it needs no kernel to wrap
 _MOST_CARDS_TO_REWRAP = 80
+
+
+def laptop_width(outline: Outline) -> float:
+    is_outlined = any(isinstance(child, Group) for child in outline.root.children)
+    return ROOM.width if is_outlined else WHOLE_WIDTH
 
 
 class Canvas:
@@ -79,9 +85,13 @@ class Canvas:
         return self._drawing.patches(numbers, self._layouts()[layout], step, colour)
 
     def _layouts(self) -> list[Arrangement]:
-        is_large = len(self.placement.shapes) > _MOST_CARDS_TO_REWRAP
-        layouts = map(self._drawing.arranged, [self.natural_width] if is_large else _WIDTHS)
-        return list({id(each): each for each in layouts}.values())
+        """Narrowest first. One that only spreads the same rows out is left out, but a laptop's."""
+        if len(self.placement.shapes) > _MOST_CARDS_TO_REWRAP:
+            return [self.layout()]
+        heights = [0, *(self.placement.size(width).height for width in _WIDTHS)]
+        usual = laptop_width(self.scene.outline)
+        widths = [x for x, a, b in zip(_WIDTHS, heights, heights[1:]) if a != b or x == usual]
+        return list({id(each): each for each in map(self._drawing.arranged, widths)}.values())
 
     def for_browser(self) -> dict[str, Any]:
         scene, timeline, picture = self.scene, self.timeline, self.picture
