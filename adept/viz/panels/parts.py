@@ -89,7 +89,7 @@ def _figure(tile: Tile, digits: int) -> Markup:
         shown = _matrix(tile, summary, digits)
     else:
         shown = _heat_map(summary, tile.transposed, tile.peak or summary.peak)
-    return tag("figure", tag("figcaption", tile.caption), shown)  # a low panel cuts off the last
+    return tag("figure", shown, tag("figcaption", tile.caption))
 
 
 def _matrix(tile: Tile, summary: Summary, digits: int) -> Markup:
