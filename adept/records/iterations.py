@@ -46,6 +46,7 @@ class Iteration:
     on_host: bool = True  # whether its losses and gradients all are
     vitals: Vitals | None = None
     is_partial: bool = False  # whether its forward pass began before the recording did
+    has_next: bool = False  # whether it was held back with later ones, which come at once
     recover: Callable[[], Recording | None] | None = None  # may make a recording, until it is over
     number: int = 0
     objective: Objective | None = None

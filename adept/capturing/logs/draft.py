@@ -42,6 +42,10 @@ class Draft:
     def nbytes(self) -> int:
         return self._rough_bytes if self._log is None else self._log.nbytes
 
+    def is_within(self, nbytes: int) -> bool:
+        """Whether it is plain lists that hold no more than this."""
+        return self._log is None and self._rough_bytes <= nbytes
+
     def add_op(self, call: Call, held: Sequence[Held]) -> None:
         if self._log is not None:
             self._log.add_op(LoggedOp(call, [*held]))

@@ -126,17 +126,7 @@ class PassWriter(PassListener):
     def on_step(
         self, node: Node, upstream: Sequence[Tensor | HostArray | None], sent: Sequence[Share]
     ) -> None:
-        arrived: Sequence[Held | None]
-        if type(upstream[0]) is ndarray:  # then they all are, and can be held as they come
-            arrived, shares = upstream, [*map(_as_sent, sent)]
-        else:
-            arrived = [None if total is None else _for_trace(total, node) for total in upstream]
-            shares = [
-                LoggedShare(position, _for_trace(gradient, node.parent(position)), shape)
-                for position, gradient, shape in sent
-            ]
-        step = as_step((node.call, arrived, shares, node.saved or {}, True))
-        self.log.add_step(self.record, step)
+        self.log.add_step(self.record, logged_step(node, upstream, sent))
 
     def on_change(self, key: GradientKey, by: str, before: Tensor, after: Tensor) -> None:
         done = len(self.record.steps)
@@ -160,6 +150,18 @@ class PassWriter(PassListener):
             )
             record.unreached = [node.call for node in self._plan[len(record.steps) :]]
         self._plan, self._results = [], {}
+
+
+def logged_step(node: Node, upstream: Sequence[Any], sent: Sequence[Share]) -> LoggedStep:
+    if type(upstream[0]) is ndarray:  # then they all are, and can be held as they come
+        arrived, shares = upstream, [*map(_as_sent, sent)]
+    else:
+        arrived = [None if total is None else _for_trace(total, node) for total in upstream]
+        shares = [
+            LoggedShare(position, _for_trace(gradient, node.parent(position)), shape)
+            for position, gradient, shape in sent
+        ]
+    return as_step((node.call, arrived, shares, node.saved or {}, True))
 
 
 def _note_priors(log: Log, record: LoggedPass, totals: Sequence[tuple[Tensor, Tensor]]) -> None:

@@ -14,8 +14,9 @@ from adept.capturing.logs.draft import Draft
 from adept.capturing.logs.entries import LoggedEscape, LoggedPass
 from adept.capturing.logs.recorder import PassWriter, as_step, start_recording, stop_recording
 from adept.capturing.logs.summarising import summarise_packed
-from adept.capturing.runs.follower import Audience, Follower
+from adept.capturing.runs.follower import Audience, Follower, Route
 from adept.capturing.runs.leaves import GradState, Leaf
+from adept.capturing.runs.lulls import Lull
 from adept.capturing.runs.unfinished import array_of
 from adept.graph.backward import BackwardPass
 from adept.graph.node import Call, Node, clock
@@ -30,6 +31,8 @@ from adept.records.runs import LeafInfo
 from adept.tensors.memory.release import is_released
 from adept.tensors.staleness import is_zeroed
 from adept.tensors.tensor import Tensor
+
+_AFTER_A_FAILED_LULL = 32  # passes before another is tried
 
 
 class EngineLeaf(Leaf):
@@ -95,6 +98,8 @@ class EngineFollower(Follower, Recorder):
     def __init__(self, audience: Audience, max_bytes: int) -> None:
         super().__init__(audience, max_bytes)
         self._is_open = False
+        self._lull: Lull | None = None
+        self._lulls_from = 0  # this pass
 
     def start(self) -> None:
         self._is_open = True
@@ -136,11 +141,35 @@ class EngineFollower(Follower, Recorder):
     def on_backward(self, backward: BackwardPass) -> PassListener | None:
         if not self._is_open or backward.is_dry_run or local.state.running is not None:
             return None
+        if self._lull is not None and (listener := self._lull.listen(backward)) is not None:
+            return listener
+        self.catch_up()
         self.before_backward()
+        return self._writer(backward)
+
+    def _writer(self, backward: BackwardPass) -> PassWriter:
+        self.catch_up()
         writer = _Writer(self, backward)
         if backward.create_graph or backward.recorders:
             writer.derivative_recorders = (self,)
         return writer
+
+    def catch_up(self) -> None:
+        if (lull := self._lull) is None:
+            return
+        route, waiting = lull.route, lull.end(self._update)
+        if len(lull.vitals) < 2:
+            self._lulls_from = self.run.passes + _AFTER_A_FAILED_LULL
+        self._weighed = () if waiting else self._weighed
+        while waiting:
+            self.end_backward(route.leaves, route.site, waiting.popleft)
+        route.objective.order, route.objective.updates = lull.ended, lull.updates
+        self._lull = None  # only now, so that Ctrl-C loses none
+
+    def _begin_lull(self, route: Route) -> None:
+        count, ceiling = self.audience.lull(route.objective.info)
+        if count > 1 and route.counts and not self.modes.is_resting:
+            self._lull = Lull(route, count, ceiling, self.run, self.recordings, self._writer)
 
     def end_pass(self, backward: BackwardPass, record: LoggedPass, draft: Draft) -> None:
         """For one that did not fail."""
@@ -153,7 +182,8 @@ class EngineFollower(Follower, Recorder):
                 gradients[leaf.info] = array, gradient._device
                 on_host = on_host and gradient._device is CPU
         draft.add_pass(record, results)
-        latest = self.recordings.draft
+        self.catch_up()
+        latest, steady = self.recordings.draft, self.steady
         if backward.create_graph and not backward.to_all_leaves:  # a derivative
             for leaf in leaves:
                 leaf.info.is_differentiated = True
@@ -167,6 +197,8 @@ class EngineFollower(Follower, Recorder):
                 backward.after_commit.append(
                     functools.partial(self.after_commit, leaves, objective)
                 )
+            elif steady and steady is self.steady and self.run.passes >= self._lulls_from:
+                self._begin_lull(steady)
         if self.recordings.draft is latest:
             latest.log()  # its rough count has room for the gradients of one pass only
 

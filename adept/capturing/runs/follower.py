@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -47,6 +47,9 @@ class Audience(Protocol):
 
     def calm_below(self, objective: Objective) -> float:
         """Up to this, its next loss would be no news."""
+
+    def lull(self, objective: Objective) -> tuple[int, float]:
+        """So many of its next iterations need only their vitals, if their loss is under this."""
 
     def wants_weights(self) -> bool:
         """Whether the next iteration's layers may be measured."""
@@ -184,6 +187,7 @@ class Follower:
 
     def end_unfinished(self, loss: Value | None = None) -> None:
         """Backward from `loss` raises on a freed graph; or with None, the loop is over."""
+        self.catch_up()
         iteration = None if self._has_raised else self.recordings.unfinished(loss, capture_site())
         if iteration is None:
             return
@@ -241,6 +245,7 @@ class Follower:
         gradients, is_known = self.gradients, self._stepped() is optimizer
         if len(self._steps) > 1 or (is_known and self.run.passes and not gradients.is_following):
             return
+        self.catch_up()
         own = self._optimizer(optimizer)
         self.audience.allow(own.info.steps)
         if not own.info.steps:
@@ -256,6 +261,7 @@ class Follower:
             return
         if self.count_usual_step(optimizer):
             return
+        self.catch_up()
         own, source = self._optimizer(optimizer), self.here()
         self._note_step(optimizer, own.info, source)
         if self._steps:
@@ -314,6 +320,7 @@ class Follower:
             self.gradients.add("schedule", self.here(), (), optimizer)
 
     def on_scale(self, loss: Any) -> None:
+        self.catch_up()
         self.unscaled_loss = loss
 
     def on_unscale(self, optimizer: Any) -> None:
@@ -321,12 +328,14 @@ class Follower:
             self.gradients.add("unscale", self.here(), self._optimizer(optimizer).leaves)
 
     def on_mode(self, module: Any, is_training: bool) -> None:
+        self.catch_up()
         if self.gradients.is_following and not any(each.steps for each in self.run.optimizers):
             self.gradients.look()  # for an update by hand, which belongs to the mode before
         self.modes.switched(module, is_training, self.here())
 
     def on_forward(self, module: Any, grad_enabled: bool) -> None:
         if not (grad_enabled and module.training):
+            self.catch_up()
             self.modes.called(module, grad_enabled, self.here())
 
     def _note_step(self, optimizer: Any, info: OptimizerInfo, source: Source | None) -> None:
@@ -389,11 +398,11 @@ class Follower:
         return filter(None, (self.find_leaf(each) for _, each in module.named_parameters()))
 
     def _weigh(self, iteration: Iteration, leaves: Sequence[Leaf]) -> None:
-        weights = {leaf.info: placed for leaf in leaves if (placed := leaf.weights())}
+        weights = iteration.weights or {x.info: placed for x in leaves if (placed := x.weights())}
         self._weigh_again(weights)
         iteration.weights, self._latest, self._weighed = weights, iteration, leaves
 
-    def _weigh_again(self, known: dict[LeafInfo, Placed]) -> None:
+    def _weigh_again(self, known: Mapping[LeafInfo, Placed]) -> None:
         """Give the latest iteration its weights as they are now."""
         if self._latest is None or not self._weighed:
             return

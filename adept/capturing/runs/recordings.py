@@ -72,6 +72,11 @@ class Recordings:
         self._previous, self.draft = self.draft, Draft(self.draft.max_bytes)
         return DraftRecording(backward, drafts, self._names)
 
+    def cut_late(self, backward: LoggedPass, draft: Draft, ended: int) -> DraftRecording:
+        """For a pass within `draft`, after which there was only a `restart`."""
+        self._last, self._started, self._previous = backward, ended, draft
+        return DraftRecording(backward, [draft], self._names)
+
     def unfinished(self, loss: Value | None = None, site: Site | None = None) -> Iteration | None:
         """From `loss`, or from the latest one since the last backward pass."""
         drafts = [self.draft, self._previous][: 1 + (self._last is not None)]

@@ -126,6 +126,15 @@ class Examiner:
         followed = self._follow(objective)
         return followed.course.ceiling if followed.is_calm else -math.inf
 
+    def lull(self, objective: Objective) -> tuple[int, float]:
+        """For so many of its passes, a loss under this is sure to be no news."""
+        followed = self._follow(objective)
+        examinations, (count, ceiling) = followed.examinations, followed.course.lull
+        is_open = not all(lead.is_settled for lead in examinations.leads.values())
+        if is_open or not followed.is_calm or any(x.lacks_a_pass for x in self._lasting.values()):
+            return 0, 0
+        return min(count, examinations.due - followed.passes), ceiling
+
     def sightings(self) -> list[Sighting]:
         """Each cause once, most serious first."""
         found = {**self._lasting}

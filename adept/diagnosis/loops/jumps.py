@@ -6,6 +6,7 @@ import itertools
 from collections import deque
 
 _RISE = 10  # times the recent losses: from there on it is followed
+_RECENT = 32  # losses
 _SETTLED = 8  # losses, before a single one can count as a jump
 _STUCK, _GIVE_UP = 16, 64  # iterations
 
@@ -17,7 +18,7 @@ class Course:
         self.rise: list[float] = []  # the losses since they left their `level`
         self.level = 0.0  # the largest of the calm ones just before
         self.count = 0  # of the calm ones
-        self._recent: deque[float] = deque(maxlen=32)
+        self._recent: deque[float] = deque(maxlen=_RECENT)
         self.start = self._highest = 0.0  # the largest of the first few, and of all
 
     def add(self, loss: float) -> None:
@@ -38,6 +39,13 @@ class Course:
     def ceiling(self) -> float:
         """No rise begins under it, for now."""
         return max(1, _RISE * min(self.start, max(self._recent, default=0)))
+
+    @property
+    def lull(self) -> tuple[int, float]:
+        """For so many losses no rise begins under this, as the latest will still be recent."""
+        if self.rise or self.count < _SETTLED:
+            return 0, 0
+        return _RECENT, max(1, _RISE * min(self.start, self._recent[-1]))
 
     def settle(self) -> None:
         """Take the rise for the new normal."""

@@ -104,8 +104,9 @@ class TorchFollower(Follower):
         if coast is None:
             return
         losses, coast.losses, coast.room = coast.losses, [], coast.room - len(coast.losses)
-        for loss in losses:
-            bare = functools.partial(Iteration, None, vitals=Vitals(loss, 0))
+        for count, loss in enumerate(losses, 1):
+            has_next = count < len(losses)
+            bare = functools.partial(Iteration, None, vitals=Vitals(loss, 0), has_next=has_next)
             self.end_backward(coast.route.leaves, coast.route.site, bare)
             if self._latest is not None:
                 self._latest.update = self._update

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from adept.backend.base import Array
 from adept.diagnosis.loops.examiner import Examiner
+from adept.records import vitals
 from adept.records.iterations import Iteration
 from adept.records.measure import Placed, norms
 from adept.records.runs import LeafInfo
-from adept.viz.live import vitals
 from adept.viz.live.layers import Layer, Layers
 from adept.viz.live.series import MOST_POINTS, Series
 
@@ -58,6 +58,12 @@ class History:
         # Whether the one before is a sample is settled only when this one has come.
         is_next = number == self._next_sample or number > self._next_sample + 1
         return is_next or is_owed or number <= _DENSE
+
+    def unmeasured(self) -> int:
+        """For how many of the next iterations a loss will do, if all is well with them."""
+        is_kept = self._kept_from is None or (self.kept and self.kept.number >= self._kept_from)
+        is_busy = self._owed or self._waiting or self.fault or not is_kept
+        return 0 if is_busy else self._next_sample - self.count
 
     def add(self, iteration: Iteration) -> None:
         waiting = self._waiting

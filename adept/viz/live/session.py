@@ -117,7 +117,7 @@ class Session:
     def take(self, iteration: Iteration) -> None:
         self.history.add(iteration)
         self._examiner.take(iteration)
-        if self._after_iteration is not None:
+        if self._after_iteration is not None and not iteration.has_next:
             self._after_iteration()
 
     def take_unfinished(self, iteration: Iteration, has_raised: bool) -> None:
@@ -125,6 +125,13 @@ class Session:
 
     def calm_below(self, objective: Objective) -> float:
         return self._examiner.calm_below(objective)
+
+    def lull(self, objective: Objective) -> tuple[int, float]:
+        if (unmeasured := self.history.unmeasured()) <= 0:
+            return 0, 0
+        unexamined, ceiling = self._examiner.lull(objective)
+        allowed = (self.most_iterations or sys.maxsize) - self.run.iterations
+        return min(unmeasured, unexamined, allowed), ceiling
 
     def wants_weights(self) -> bool:
         return self.history.wants_weights(self.run.iterations)

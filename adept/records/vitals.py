@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adept.backend.base import Array, ArrayModule
+from adept.backend.base import Array, ArrayModule, HostArray
 from adept.backend.cpu import QUIET
 from adept.backend.devices import Device
 from adept.records.iterations import Iteration, Vitals
@@ -19,13 +19,18 @@ def on_host(iteration: Iteration) -> tuple[float | None, float]:
 
 
 def _on_host(iteration: Iteration) -> tuple[float | None, float]:
-    loss = squares = 0.0
-    for array, _ in iteration.losses:
-        loss += float(_total(array) if array.ndim else array)
-    for array, _ in iteration.gradients.values():
+    loss = sum([float(_total(array)) for array, _ in iteration.losses])
+    squares = squares_on_host([array for array, _ in iteration.gradients.values()])
+    return loss if iteration.losses else None, squares
+
+
+def squares_on_host(arrays: Sequence[HostArray]) -> float:
+    """Call it with NumPy's warnings off."""
+    squares = 0.0
+    for array in arrays:
         flat = array.ravel("K") if array.itemsize > 2 else array.astype(np.float32).ravel("K")
         squares += float(flat.dot(flat))
-    return loss if iteration.losses else None, squares
+    return squares
 
 
 def together(iterations: Sequence[Iteration]) -> list[Vitals]:
