@@ -49,7 +49,7 @@ class Audience(Protocol):
         """Up to this, its next loss would be no news."""
 
     def lull(self, objective: Objective) -> tuple[int, float]:
-        """So many of its next iterations need only their vitals, if their loss is under this."""
+        """Of so many more of its iterations, with losses under this, only the last is looked at."""
 
     def wants_weights(self) -> bool:
         """Whether the next iteration's layers may be measured."""

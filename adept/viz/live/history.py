@@ -59,11 +59,11 @@ class History:
         is_next = number == self._next_sample or number > self._next_sample + 1
         return is_next or is_owed or number <= _DENSE
 
-    def unmeasured(self) -> int:
-        """For how many of the next iterations a loss will do, if all is well with them."""
+    def until_sample(self) -> int:
+        """Of so many more iterations only the last is measured, if all is well with them."""
         is_kept = self._kept_from is None or (self.kept and self.kept.number >= self._kept_from)
         is_busy = self._owed or self._waiting or self.fault or not is_kept
-        return 0 if is_busy else self._next_sample - self.count
+        return 0 if is_busy else self._next_sample + 1 - self.count
 
     def add(self, iteration: Iteration) -> None:
         waiting = self._waiting

@@ -127,11 +127,11 @@ class Session:
         return self._examiner.calm_below(objective)
 
     def lull(self, objective: Objective) -> tuple[int, float]:
-        if (unmeasured := self.history.unmeasured()) <= 0:
+        if (until_sample := self.history.until_sample()) <= 1:
             return 0, 0
         unexamined, ceiling = self._examiner.lull(objective)
         allowed = (self.most_iterations or sys.maxsize) - self.run.iterations
-        return min(unmeasured, unexamined, allowed), ceiling
+        return min(until_sample, unexamined, allowed), ceiling
 
     def wants_weights(self) -> bool:
         return self.history.wants_weights(self.run.iterations)
