@@ -11,17 +11,17 @@ from adept.pytorch.twins import Reference, Twin, gone
 from adept.tensors.staleness import Accumulation
 
 _accumulation = functools.partial(tuple.__new__, Accumulation)  # with no Python call
-_UNKNOWN = gone, (0, 0)
+_UNKNOWN = gone, 0, 0
 
 
 def _stamp(tensor: Any) -> Any:
-    return Reference(tensor), (version_of(tensor), writes.count)
+    return Reference(tensor), version_of(tensor), writes.count
 
 
 def is_unchanged(tensor: Any, stamp: Any) -> bool:
-    reference, (version, count) = stamp
+    reference, version, count = stamp
     is_same = tensor is not None and reference() is tensor and version_of(tensor) == version
-    return is_same and not writes.since(tensor, count)
+    return is_same and (count == writes.count or not writes.since(tensor, count))
 
 
 def was_updated(leaf: Any, twin: Twin) -> bool:

@@ -11,11 +11,14 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.graph.values import Value
 
-_PATIENCE = 16  # passes that are logged at once, at the start and after each catching up
+if TYPE_CHECKING:
+    from adept.pytorch.sketches import Sketch
+
+_PATIENCE = 4  # passes that are logged at once; after each catching up, four times as many
 _MOST_PASSES = 8  # then all but the last few are let go of
 _PASSES_KEPT = 2
 _MOST_JOBS = 4096
@@ -38,36 +41,50 @@ class Backlog:
         self.clear()
 
     def clear(self) -> None:
-        self._jobs: deque[Job] = deque()
+        self._jobs: deque[Job | Sketch] = deque()
         self._lock, self._is_busy = threading.RLock(), False
         self._nbytes = self._passes = 0
         self.patience = _PATIENCE
+        self.sketches: dict[int, Sketch] = {}  # by the id of the result, which may have died
 
-    def offer(self, job: Job, room: int) -> None:
+    def offer_call(self, job: Job | Sketch, room: int) -> None:
         """Of the `room` bytes that the log has, a small part may be waiting here."""
         with self._lock:
             self._jobs.append(job)
             self._nbytes += job.nbytes
-            if job.outputs:
-                is_too_much = job.nbytes > _LARGEST_CALL or len(self._jobs) > _MOST_JOBS
-                if is_too_much or 8 * self._nbytes > room:
-                    self.catch_up()
-            else:
-                self._passes += 1
-                if self._passes >= _MOST_PASSES or 32 * self._nbytes > room:
-                    self._let_go()
+            if not isinstance(job, Job):
+                self.sketches[id(job.tensor())] = job
+            is_too_much = job.nbytes > _LARGEST_CALL or len(self._jobs) > _MOST_JOBS
+            if is_too_much or 8 * self._nbytes > room:
+                self.catch_up()
+
+    def offer_pass(self, job: Job, room: int) -> None:
+        with self._lock:
+            self._jobs.append(job)
+            self._nbytes += job.nbytes
+            self._passes += 1
+            if self._passes >= _MOST_PASSES or 32 * self._nbytes > room:
+                self._let_go()
 
     def catch_up(self) -> None:
         with self._lock:
             if self._jobs and not self._is_busy:
-                self.patience, self._nbytes, self._passes = _PATIENCE, 0, 0
+                self.patience, self._nbytes, self._passes = 4 * _PATIENCE, 0, 0
                 self._work_through(self._jobs)
+                self.sketches.clear()
+
+    def give_twin(self, tensor: Any) -> None:
+        """If it is a sketch's result."""
+        sketch = self.sketches.get(id(tensor))
+        if sketch is not None and sketch.tensor() is tensor:
+            with self._lock:
+                sketch.observe()
 
     def start_over(self) -> None:
         self.catch_up()
         self.patience = _PATIENCE
 
-    def _work_through(self, jobs: deque[Job]) -> None:
+    def _work_through(self, jobs: deque[Job | Sketch]) -> None:
         try:
             self._is_busy = True
             while jobs:
@@ -77,23 +94,34 @@ class Backlog:
 
     def _let_go(self) -> None:
         """Drop the earlier turns, but for the calls behind a tensor that is alive or was used."""
-        needed: set[Any] = set()
-        recent, kept, passes = deque[Job](), deque[Job](), 0
-        for job in reversed(self._jobs):
-            passes += not job.outputs
-            if passes <= _PASSES_KEPT:
-                recent.appendleft(job)
-            elif not any(value in needed or _is_alive(value) for value in job.outputs):
-                continue
-            elif any(value.requires_grad for value in job.outputs):
-                self.catch_up()  # its pass may be asked about too
-                return
-            else:
+        jobs = list(self._jobs)
+        ends = [at for at, job in enumerate(jobs) if type(job) is Job and not job.outputs]
+        start = ends[-_PASSES_KEPT - 1] + 1 if len(ends) > _PASSES_KEPT else 0
+        while _is_outside_graph(jobs[start]):  # as a metric is, which belongs to the turn before
+            start += 1
+        recent, kept = deque(jobs[start:]), deque["Job | Sketch"]()
+        needed = {each for job in recent for each in job.inputs}
+        for job in reversed(jobs[:start]):
+            if _is_needed(job, needed):
+                if not _is_outside_graph(job):
+                    return self.catch_up()  # its pass may be asked about too
                 kept.appendleft(job)
-            needed.update(job.inputs)
-        self._jobs, self._passes = recent, min(passes, _PASSES_KEPT)
+                needed.update(job.inputs)
+        self._jobs, self._passes = recent, min(len(ends), _PASSES_KEPT)
         self._nbytes = sum([job.nbytes for job in recent])
+        self.sketches = {key: x for key, x in self.sketches.items() if x.tensor() is not None}
         self._work_through(kept)
+
+
+def _is_outside_graph(job: Job | Sketch) -> bool:
+    outputs = job.outputs if isinstance(job, Job) else ()
+    return bool(outputs) and not any(value.requires_grad for value in outputs)
+
+
+def _is_needed(job: Job | Sketch, needed: set[Any]) -> bool:
+    if isinstance(job, Job):
+        return any(value in needed or _is_alive(value) for value in job.outputs)
+    return job in needed or job.tensor() is not None or bool(job.seen and job.seen[0] in needed)
 
 
 def _is_alive(value: Value) -> bool:

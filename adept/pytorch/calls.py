@@ -79,10 +79,7 @@ _finished = functools.partial(tuple.__new__, Finished)  # with no Python call
 class Pending:
     """A call that is about to run. Most of the work waits until it has."""
 
-    __slots__ = (
-        "args", "entry", "first_node", "function", "kwargs", "random_state", "seen", "target",
-        "where",
-    )  # fmt: skip
+    __slots__ = ("args", "entry", "function", "kwargs", "random_state", "seen", "target", "where")
 
     def __init__(self, function: Any, entry: Entry, args: Any, kwargs: Any, where: Where) -> None:
         self.function, self.entry, self.where = function, entry, where
@@ -92,7 +89,6 @@ class Pending:
         self.random_state: tuple[Any, Any] | None = None
         if entry.may_draw and torch.is_grad_enabled() and (given := tensors_in(args)):
             self.random_state = given[0].device, _random_state(given[0].device)
-        self.first_node = private.next_node_number()
 
     def before_write(self, targets: Sequence[Any], others: Sequence[Any], room: int) -> bool:
         """Hold what is about to be overwritten. It says whether the call is worth a record."""
@@ -112,7 +108,6 @@ class Pending:
         if is_recorded:
             self.observe_now(0 if is_partial else math.inf)
         writes.announce([*targets, *others], room, is_partial=is_partial, site=self.where[0])
-        self.first_node = private.next_node_number()
         return is_recorded
 
     def observe_now(self, affordable: float = math.inf) -> None:
@@ -130,8 +125,8 @@ class Pending:
         reshapes = ("squeeze", "unsqueeze", "transpose", "t", "resize", "as_strided", "set")
         return bool(self.args) and self.args[0] is self.target and self.entry.word not in reshapes
 
-    def finish(self, result: Any, logs: tuple[Log, ...]) -> Finished | None:
-        """None if it gave no new tensor."""
+    def finish(self, result: Any, nodes: range, logs: tuple[Log, ...]) -> Finished | None:
+        """`nodes` are the numbers of those that it made. None if it gave no new tensor."""
         if self.target is not None:
             results = [self.target]
         elif not (results := [result] if type(result) is _Tensor else tensors_in(result)):
@@ -142,7 +137,7 @@ class Pending:
         if not tensors or self.entry.use is _FACTORY:
             note_made(results, site)
             return None
-        made_nodes = bool(nodes := range(self.first_node, private.next_node_number()))
+        made_nodes = bool(nodes)
         if not made_nodes and self.target is None and _hands_back(tensors, results):
             return None
 
@@ -182,7 +177,9 @@ class Pending:
             for log in logs:
                 log.failure = LoggedFailure(call, describe_error(error), held, False, framework)
 
-    def replay(self, result: Any, calls: deque[Call], logs: tuple[Log, ...]) -> Call | None:
+    def replay(
+        self, result: Any, nodes: range, calls: deque[Call], logs: tuple[Log, ...]
+    ) -> Call | None:
         """If it repeats the first of `calls`, which ran with no gradient, give that its nodes."""
         tensors: list[Any] = []
         results = tensors_in(result) if self.target is None else [self.target]
@@ -200,7 +197,7 @@ class Pending:
         for tensor, value in zip(results, call.outputs):
             value.requires_grad = tensor.grad_fn is not None
             twin_of(tensor).value = value
-        claim(call, ends_of(results), range(self.first_node, private.next_node_number()), logs)
+        claim(call, ends_of(results), nodes, logs)
         return call
 
     def _op(self, signature: Any, tensors: Sequence[Any], results: Sequence[Any]) -> TorchOp:
@@ -293,6 +290,7 @@ def note_gradients(gradients: Sequence[Any], with_graph: bool, site: Site | None
 
 def note_new_leaf(tensor: Any, source: Any, by: str, where: Where, logs: Sequence[Log]) -> None:
     """A tensor with no history has been made of `source`, or has lost its own, or has begun one."""
+    backlog.give_twin(source)
     twin = find_twin(id(source))
     value = None if twin is None else twin.value
     if value is not None:

@@ -300,6 +300,11 @@ class Listener:
         for log, record in self.records.items():
             log.add_step(record, step)
 
+    def note_missing_part(self) -> None:
+        """Some gradients will reach their leaves by a way that it does not see."""
+        for record in self.records.values():
+            record.to_all_leaves = False
+
     def unhook(self) -> None:
         for handle in self._handles:
             handle.remove()

@@ -6,9 +6,10 @@ or a summary just before a write.
 
 from __future__ import annotations
 
+import ctypes
+import sys
 import weakref
 from collections.abc import Iterable, Sequence
-from ctypes import string_at
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ _MOST_COPIED_AT_ONCE = 1 << 16  # bytes; that takes as long as making an Alias
 _MOST_COPIED_FOR_A_PASS = 2 << 30
 _MOST_WRITES = 4096  # that are remembered one by one
 _NEVER = 0, -1, None
+# A slice of it is a copy, which takes a third as long as `ctypes.string_at`.
+_MEMORY: Any = (ctypes.c_char * sys.maxsize).from_address(0)
 
 
 class Alias(Deferred):
@@ -172,16 +175,23 @@ def allocation_of(tensor: Any) -> tuple[int, int] | None:
     return None if block is None else block.allocation
 
 
-def hold(tensor: Any, affordable: float = float("inf")) -> Held:
-    """Its numbers, for good. No more than `affordable` bytes are copied now."""
+def bytes_of(tensor: Any) -> bytes:
+    """A copy of a small, ordinary tensor on the CPU, row by row. Any other gives none."""
     try:
         size = tensor.nbytes
         if size <= _MOST_COPIED_AT_ONCE and tensor.is_cpu and not tensor.is_neg():
             own = tensor if tensor.is_contiguous() else tensor.detach().contiguous()
-            if address := own.data_ptr():
-                return ndarray(own.shape, NUMPY_DTYPES[own.dtype], string_at(address, size))
-    except (RuntimeError, KeyError):  # it is sparse, nested or of a rare dtype
+            if (address := own.data_ptr()) and own.dtype in NUMPY_DTYPES:
+                return _MEMORY[address : address + size]  # type: ignore[no-any-return]
+    except RuntimeError:  # it is sparse or nested
         pass
+    return b""
+
+
+def hold(tensor: Any, affordable: float = float("inf")) -> Held:
+    """Its numbers, for good. No more than `affordable` bytes are copied now."""
+    if (raw := bytes_of(tensor)) and not tensor.is_nested:
+        return ndarray(tensor.shape, NUMPY_DTYPES[tensor.dtype], raw)
     own = readable(tensor)
     if own is None:
         return NOT_KEPT

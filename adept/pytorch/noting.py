@@ -7,28 +7,34 @@ from functools import partial
 from typing import Any
 
 from adept.capturing.logs.entries import LoggedPass
-from adept.capturing.logs.log import Log
+from adept.graph.node import clock
+from adept.graph.sites import Site
 from adept.graph.values import Held, Value
 from adept.pytorch import accumulation, private
 from adept.pytorch.backlog import Job, backlog
 from adept.pytorch.listening import Listener
-from adept.pytorch.nodes import nodes_behind
+from adept.pytorch.sketches import Sketch
 from adept.pytorch.twins import find_twin
 
 
 def plain_graph(root: Any) -> tuple[list[Any], list[Any]] | None:
     """Its nodes and leaves, if no node is tagged yet and no leaf has a hook or a `.grad`."""
-    nodes, leaves = [], []
-    for node in nodes_behind([root.grad_fn]):
+    nodes, leaves, found = [], [], [root.grad_fn]
+    seen = {None, *found}
+    for node in found:
         if type(node) is private.AccumulateGrad:
             leaves.append(leaf := node.variable)
             if leaf.grad is not None or private.hooks_of(leaf):
                 return None
-        elif node.metadata:
+        elif node is None or node.metadata:
             return None
         else:
             nodes.append(node)
-    return (nodes, leaves) if nodes else None
+            for child, _ in node.next_functions:
+                if child not in seen:
+                    seen.add(child)
+                    found.append(child)
+    return nodes, leaves
 
 
 class Notes:
@@ -36,13 +42,16 @@ class Notes:
 
     def __init__(
         self,
-        records: dict[Log, LoggedPass],
+        session: Any,
+        root: Sketch | Value,
         graph: tuple[list[Any], list[Any]],
         seed: Any,
-        guard: Callable[..., None],
-        room: int,
+        site: Site | None,
     ) -> None:
-        self.records, self._guard, self._room = records, guard, room
+        self._logs, self._framework = session.logs, session.framework
+        self._guard, self._room = session.guard, session.room
+        self._source, self._site, self._order = root, site, next(clock)
+        self._to_all_leaves = True
         (nodes, self._leaves), self._seed = graph, seed
         self._root, self._copied = nodes[0], 0
         self._events: list[tuple[Any, Any, Any]] = []  # a node, what it sent and what came to it
@@ -58,25 +67,30 @@ class Notes:
         ]
         self._copied = len(self._events)
 
+    def note_missing_part(self) -> None:
+        self._to_all_leaves = False
+
     def unhook(self) -> None:
         while self._handles:
             self._handles.pop().remove()
 
     def finish(self, error: BaseException | None, results: object = ()) -> None:
-        record = next(iter(self.records.values()))
         for leaf in self._leaves if error is None else ():
             if (twin := find_twin(id(leaf))) and (grad := leaf.grad) is not None:
-                accumulation.note_added(leaf, grad, twin, 0, record.site, record.order)
-        came = [x for _, _, gradients in self._events for x in gradients if x is not None]
-        size = sum([x.numel() * x.element_size() for x in came])
-        backlog.offer(
-            Job(partial(self._guard, self._log, error), record.roots, (), size), self._room
+                accumulation.note_added(leaf, grad, twin, 0, self._site, self._order)
+        size = 8 * sum([x.numel() for _, _, came in self._events for x in came if x is not None])
+        backlog.offer_pass(
+            Job(partial(self._guard, self._log, error), [self._source], (), size), self._room
         )
         if error is not None:
             backlog.catch_up()
 
     def _log(self, error: BaseException | None) -> None:
-        listener = _Afterwards(self.records, [self._root], [self._seed], self._guard)
+        source = self._source
+        roots: Any = [source.observe()[0] if isinstance(source, Sketch) else source]
+        fields = roots, (), self._order, self._site, self._to_all_leaves
+        records = {log: LoggedPass(*fields, framework=self._framework) for log in self._logs}
+        listener = _Afterwards(records, [self._root], [self._seed], self._guard)
         for node, sent, came in self._events:
             if node in listener.hooks:
                 listener.hooks[node](sent, came)

@@ -19,6 +19,7 @@ import torch
 import torch.utils.checkpoint
 from torch.compiler import is_dynamo_compiling
 from torch.optim.optimizer import (
+    Optimizer,
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
@@ -41,7 +42,7 @@ from adept.pytorch.session import (
 )
 from adept.pytorch.signatures import tensors_in
 from adept.pytorch.table import entry_for
-from adept.pytorch.twins import find_twin, known_place, name_members, name_scale
+from adept.pytorch.twins import find_place, find_twin, name_members, name_scale
 from adept.records.scopes import CUT_OFF_CHECKPOINT, Scope
 from adept.records.tables import describe_error
 
@@ -77,6 +78,7 @@ def install() -> None:
             _patch(*private.FUNCTION_APPLY, classmethod(_apply))
             _patch(torch.nn.Parameter, "__init__", _note_parameter)
             _patch(torch.amp.GradScaler, "scale", _naming(torch.amp.GradScaler.scale))
+            _patch(Optimizer, "zero_grad", _unseen(Optimizer.zero_grad))
             _patch(type(torch.autograd.Variable), "__call__", _note_variable)
             swapping.begin()
             _undo.append(swapping.end)
@@ -119,9 +121,9 @@ def _call_module(module: Any, *args: Any, **kwargs: Any) -> Any:
         if session is None:
             return _module_call(module, *args, **kwargs)
         if not session.in_backward:
-            if (place := known_place(module)) is None:
+            if (place := find_place(id(module))) is None:
                 session.guard(name_members, module)
-            state.scope = Scope(outer, place or known_place(module) or type(module).__name__)
+            state.scope = Scope(outer, place or find_place(id(module)) or type(module).__name__)
         if isinstance(module, WITH_FAST_PATHS) and not module.training:
             with outside_any_session():
                 given = tensors_in([*args, *kwargs.values(), *module.parameters()])
@@ -183,6 +185,22 @@ def _naming(scale: Callable[..., Any]) -> Callable[..., Any]:
         return scaled
 
     return named
+
+
+def _unseen(zero_grad: Callable[..., Any]) -> Callable[..., Any]:
+    """To drop the gradients writes to nothing, and takes three times as long through a mode."""
+
+    @functools.wraps(zero_grad)
+    def unseen(optimizer: Any, set_to_none: bool = True) -> Any:
+        session = active_session() if set_to_none and not is_dynamo_compiling() else None
+        place = None if session is None or session.journal is not None else take_off(session)
+        try:
+            return zero_grad(optimizer, set_to_none)
+        finally:
+            if place is not None:
+                put_back(session, place)
+
+    return unseen
 
 
 def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -263,6 +281,8 @@ def _before_update(optimizer: Any, args: Any, kwargs: Any) -> Any:
         return None  # an optimizer inside another
     step = sys._getframe(1)
     _update.left = session, place, (id(step), step.f_code)
+    if len(args) == 1 and not kwargs:
+        return None
 
     def recorded(closure: Any) -> Any:
         return _in_session(session, optimizer)(closure) if callable(closure) else closure
@@ -286,11 +306,13 @@ def _in_session(session: Session, optimizer: Any) -> Iterator[None]:
 
 def _announce(session: Session, optimizer: Any) -> None:
     optimizers.add(optimizer)
-    parameters = [p for group in optimizer.param_groups for p in group["params"]]
-    parameters = [p for p in parameters if p.is_leaf and p.grad is not None]
-    for parameter in parameters:
-        if twin := find_twin(id(parameter)):
-            accumulation.note_used(parameter.grad, twin)
+    parameters = []
+    for group in optimizer.param_groups:
+        for parameter in group["params"]:
+            if parameter.is_leaf and (grad := parameter.grad) is not None:
+                parameters.append(parameter)
+                if twin := find_twin(id(parameter)):
+                    accumulation.note_used(grad, twin)
     writes.announce(parameters, session.room, site=capture_site())
 
 

@@ -15,7 +15,7 @@ from torch.compiler import is_dynamo_compiling
 from adept.capturing.frameworks import Framework
 from adept.capturing.logs.log import Log
 from adept.graph.activations import capture_visit
-from adept.graph.node import Call
+from adept.graph.node import Call, clock
 from adept.graph.sites import capture_site
 from adept.pytorch import private
 from adept.pytorch.arrays import has_memory
@@ -23,6 +23,7 @@ from adept.pytorch.backlog import Job, backlog
 from adept.pytorch.calls import (
     Finished,
     Pending,
+    Where,
     note_escape,
     note_gradients,
     note_new_leaf,
@@ -34,7 +35,8 @@ from adept.pytorch.memory import writes
 from adept.pytorch.nodes import Tag, nodes_behind, observe, result_of, tag_of
 from adept.pytorch.noting import Notes, plain_graph
 from adept.pytorch.signatures import tensors_in
-from adept.pytorch.table import ESCAPES, Entry, Use, entry_for, with_dropped
+from adept.pytorch.sketches import sketch, sketch_of
+from adept.pytorch.table import ESCAPES, Entry, Use, entry_for, with_dropped, written_by
 from adept.pytorch.twins import fills, find_twin
 
 _LOOK, _ASSIGN, _CALL, _GRAD = Use.LOOK, Use.ASSIGN, Use.CALL, Use.GRAD
@@ -128,36 +130,52 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if not self.can_see:
             return compute(*args, **kwargs)
         pending: Pending | None = None
-        where = capture_visit(2)
+        where = capture_visit(3)
+        is_plain = (
+            entry.use is _CALL
+            and compute is function
+            and not (
+                entry.may_draw
+                or self.in_backward
+                or (kwargs and written_by(entry, args, kwargs) is not None)
+            )
+        )
         try:
-            if not self.in_backward or self.replays:
-                pending = Pending(function, entry, args, kwargs, where)
-            if entry.use is not _CALL or kwargs or compute is not function:
+            if not is_plain:
                 with private.without_modes():
-                    pending = self._before(pending, entry, args, kwargs, compute is not function)
-            caller = as_if_at(where[0])
+                    pending = self._before(function, entry, compute, args, kwargs, where)
+            caller, first_node = as_if_at(where[0]), private.next_node_number()
         except Exception as error:
             self.give_up(error)
             return compute(*args, **kwargs)
         try:
             result = caller(compute, args, kwargs)
         except Exception as error:
+            pending = Pending(function, entry, args, kwargs, where) if is_plain else pending
             if pending is not None and not self.in_backward:
                 self.guard(pending.fail, error, self.logs, self.framework)
             raise
-        if pending is not None:
-            try:
+        try:
+            if is_plain:
+                may_sketch = backlog.patience <= 0 and not self.regions
+                if may_sketch and sketch(self, function, args, kwargs, where, first_node, result):
+                    return result
+                pending = Pending(function, entry, args, kwargs, where)
+            if pending is not None:
                 with private.without_modes():
-                    call = None
-                    if self.in_backward:
-                        call = pending.replay(result, self.replays[-1], self.logs)
-                    elif finished := pending.finish(result, self.logs):
-                        call = self._log(finished)
-                if call is not None and self.regions:
-                    self.regions[-1].append(call)
-            except Exception as error:
-                self.give_up(error)
+                    self._after(pending, result, range(first_node, private.next_node_number()))
+        except Exception as error:
+            self.give_up(error)
         return result
+
+    def _after(self, pending: Pending, result: Any, nodes: range) -> None:
+        call = None
+        if self.in_backward:
+            call = pending.replay(result, nodes, self.replays[-1], self.logs)
+        elif finished := pending.finish(result, nodes, self.logs):
+            call = self._log(finished)
+        if call is not None and self.regions:
+            self.regions[-1].append(call)
 
     def _log(self, finished: Finished) -> Call:
         call = finished.call
@@ -169,14 +187,18 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         else:
             work = functools.partial(self.guard, finished.log, self.logs)
             size = sum([getattr(each, "nbytes", 0) for each in finished.held])
-            backlog.offer(Job(work, call.inputs, call.outputs, size), self.room)
+            backlog.offer_call(Job(work, call.inputs, call.outputs, size), self.room)
         return call
 
     def _before(
-        self, pending: Pending | None, entry: Entry, args: Any, kwargs: Any, is_opaque: bool
+        self, function: Any, entry: Entry, compute: Any, args: Any, kwargs: Any, where: Where
     ) -> Pending | None:
+        """Of a call that may write, or draw random numbers. None if it needs no record."""
+        pending = None
+        if not self.in_backward or self.replays:
+            pending = Pending(function, entry, args, kwargs, where)
         targets, others = targets_of(entry, args, kwargs)
-        if is_opaque and pending is not None and not self.in_backward:
+        if compute is not function and pending is not None and not self.in_backward:
             pending.observe_now()  # it may write to its inputs
         if not (targets or others):
             return pending
@@ -199,8 +221,8 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def _before_inner_pass(self, roots: Sequence[Any]) -> None:
         """A custom function or a hook is about to add to `.grad` by a pass of its own."""
-        for record in self.listener.records.values() if self.listener else ():
-            record.to_all_leaves = False
+        if self.listener is not None:
+            self.listener.note_missing_part()
         for node in nodes_behind([root.grad_fn for root in roots]):
             if type(node) is private.AccumulateGrad and (leaf := node.variable) is not None:
                 if self.journal is not None:
@@ -212,6 +234,7 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def _assign(self, function: Any, name: str, tensor: Any, new: Any) -> None:
         if self.journal is not None:
             self.journal.callback(setattr, tensor, name, getattr(tensor, name))
+        backlog.give_twin(tensor)
         function(tensor, new)
         if name == "data" and new.requires_grad:
             self.note_cut(tensor, new, name)
@@ -231,7 +254,7 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 return function(*args, **kwargs)
             finally:
                 this_thread.waiting = before
-        where = capture_visit(2)
+        where = capture_visit(3)
         if use is Use.HOOK:
             backlog.catch_up()
         if use is Use.DETACH and self.can_see and not self.in_backward:
@@ -244,7 +267,10 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def _note(self, entry: Entry, where: Any, tensor: Any, *rest: Any) -> None:
         how = ESCAPES.get(entry.name)
         if how is not None and not self.in_backward:
-            note_escape(tensor, how, where[0], self.logs)
+            if own := sketch_of(tensor):
+                own.escapes += ((how, where[0], next(clock)),)
+            else:
+                note_escape(tensor, how, where[0], self.logs)
         if how in ("numpy", "dlpack"):
             writes.announce([tensor], self.room)
         elif entry.use is Use.HOOK and not (tensor.is_leaf or self.in_backward):
@@ -278,16 +304,19 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             args = (tuple(own), *args[1:]) if own else args
         if self.listener is None:
             self.guard(self.listen, roots, seeds, not inputs, retains_graph, adds)
-        results, failure = None, None
+        results, failure, is_off = None, None, active_session() is not self
         try:
-            with self.entered():
-                self.in_backward = True
-                results = engine(roots, *args, **kwargs)
+            if is_off:
+                private.push_mode(self)
+            self.in_backward = True
+            results = engine(roots, *args, **kwargs)
         except BaseException as error:
             failure = error
             raise
         finally:
-            self.end_backward(failure, list(zip(inputs, results or ())))
+            if is_off:
+                take_off(self)
+            self.end_backward(failure, list(zip(inputs, results)) if results else ())
             del failure
         if not adds:
             self.guard(note_gradients, tensors_in(results), with_graph, capture_site())
@@ -295,14 +324,11 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def _take_notes(self, roots: Sequence[Any], seeds: Sequence[Any], own: list[Any]) -> None:
         """If the pass is plain, `own` gets a seed for it that the program cannot write to."""
-        if len(roots) == 1 and type(seeds[0]) is torch.Tensor and not private.is_batched(seeds[0]):
-            records = begin_pass(
-                self.logs, self.framework, roots, capture_site(),
-                to_all_leaves=True, retains_graph=False,
-            )  # fmt: skip
-            if records and (graph := plain_graph(roots[0])):
-                own.append(seeds[0].clone())
-                self.listener = Notes(records, graph, own[0], self.guard, self.room)
+        is_plain = len(roots) == 1 and type(seed := seeds[0]) is torch.Tensor and self.logs
+        if is_plain and not private.is_batched(seed) and (graph := plain_graph(roots[0])):
+            own.append(seed.clone())
+            root = sketch_of(roots[0]) or observe(roots[0])[0]
+            self.listener = Notes(self, root, graph, own[0], capture_site())
 
     def listen(
         self, roots: Sequence[Any], seeds: Sequence[Any], to_all: bool, retains: bool, adds: bool
@@ -339,8 +365,7 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             self.listener.follow(nodes)
             self._prepare(self.listener, True)
         else:  # it did not do the same again, so its part of the pass is missing
-            for record in self.listener.records.values():
-                record.to_all_leaves = False
+            self.listener.note_missing_part()
 
     def end_backward(self, error: BaseException | None, results: Any = ()) -> None:
         listener, self.listener = self.listener, None
@@ -362,16 +387,20 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 
 def active_session() -> Session | None:
-    for at in range(private.count_modes()):
-        mode = private.mode_at(at)
-        if type(mode) is Session:
+    at, count = 0, private.count_modes()
+    while at < count:
+        if type(mode := private.mode_at(at)) is Session:
             return mode
+        at += 1
     return None
 
 
 def take_off(session: Any) -> int | None:
     """Remove it from this thread's modes, whatever others are above it. It gives its place."""
-    modes = [private.pop_mode() for _ in range(private.count_modes())][::-1]
+    if (count := private.count_modes()) == 1 and private.mode_at(0) is session:
+        private.pop_mode()
+        return 0
+    modes = [private.pop_mode() for _ in range(count)][::-1]
     for mode in modes:
         if mode is not session:
             private.push_mode(mode)
@@ -379,9 +408,12 @@ def take_off(session: Any) -> int | None:
 
 
 def put_back(session: Any, place: int) -> None:
-    above = [private.pop_mode() for _ in range(private.count_modes() - place)]
-    for mode in (session, *reversed(above)):
-        private.push_mode(mode)
+    if private.count_modes() <= place:
+        private.push_mode(session)
+    else:
+        above = private.pop_mode()
+        put_back(session, place)
+        private.push_mode(above)
 
 
 @contextlib.contextmanager

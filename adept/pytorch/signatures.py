@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 _Tensor, _STRIDED = torch.Tensor, torch.strided
-_PLAIN = frozenset((
+PLAIN = frozenset((
     bool, int, float, complex, str, type(None), type(...), torch.dtype, torch.device,
     torch.memory_format, torch.layout,
 ))  # fmt: skip
@@ -48,7 +48,7 @@ def _encode(items: Iterable[Any], tensors: list[Any], seen: dict[int, Any]) -> t
     encoded = []
     for item in items:
         kind = type(item)
-        if kind in _PLAIN:
+        if kind in PLAIN:
             encoded.append((kind, item))
         elif not isinstance(item, _Tensor):
             encoded.append(_encode_other(item, tensors, seen))

@@ -16,6 +16,7 @@ from adept.graph.values import Held, Identity, Value, births
 from adept.nn.modules.tree import ModulePlace, is_held_at, move_into
 from adept.pytorch import private
 from adept.pytorch.arrays import kind_of
+from adept.pytorch.backlog import backlog
 from adept.pytorch.devices import device_of
 from adept.records.ops import LOSS_SCALE
 from adept.records.scopes import Place
@@ -69,7 +70,8 @@ def _bury(reference: Any, twins: dict[int, Twin] = _twins) -> None:
 def twin_of(tensor: Any) -> Twin:
     if (twin := _twins.get(id(tensor))) is not None:
         return twin
-    twin = _parked.get(id(tensor))
+    backlog.give_twin(tensor)
+    twin = _twins.get(id(tensor)) or _parked.get(id(tensor))
     return twin if twin is not None and twin.tensor() is tensor else Twin(tensor)
 
 
@@ -127,10 +129,7 @@ def new_value(like: Any, requires_grad: bool, twin: Twin | None, held: Held = No
 
 
 _places: dict[int, ModulePlace] = {}  # by id, since a module may define equality
-
-
-def known_place(module: Any) -> ModulePlace | None:
-    return _places.get(id(module))
+find_place = _places.get
 
 
 def known_modules() -> list[Any]:

@@ -11,7 +11,7 @@ from torch import nn
 
 import adept
 from adept import viz
-from adept.pytorch import backlog, noting, twins
+from adept.pytorch import backlog, noting, sketches, twins
 from tests.pytorch.helpers import leaf, numbers
 from tests.pytorch.programs import PROGRAMS
 from tests.pytorch.test_capture import random_program
@@ -59,11 +59,11 @@ def test_a_pass_that_is_logged_late_is_the_same(name):
     assert late == at_once
 
 
-def train(after_turn=lambda **_: None, turns=TURNS):
+def train(after_turn=lambda **_: None, turns=TURNS, is_plain=False):
+    """In a plain loop every call is sketched. The other has writes and random numbers too."""
     torch.manual_seed(0)
-    model = nn.Sequential(
-        nn.Linear(3, 20), nn.BatchNorm1d(20), nn.ReLU(True), nn.Dropout(), nn.Linear(20, 20)
-    )
+    middle = [nn.Tanh()] * 3 if is_plain else [nn.BatchNorm1d(20), nn.ReLU(True), nn.Dropout()]
+    model = nn.Sequential(nn.Linear(3, 20), *middle, nn.Linear(20, 20))
     optimizer, data = torch.optim.Adam(model.parameters(), 0.01), torch.randn(64, 3)
     for turn in range(turns):
         optimizer.zero_grad()
@@ -76,27 +76,96 @@ def train(after_turn=lambda **_: None, turns=TURNS):
     return loss
 
 
-def test_the_turns_that_nothing_leads_to_are_never_logged():
-    at_once, late = both_ways(train, 3)
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_the_turns_that_nothing_leads_to_are_never_logged(is_plain):
+    def program():
+        return train(lambda loss, h, **_: (loss.item(), h.argmax(1)), is_plain=is_plain)
+
+    at_once, late = both_ways(program, 3)
     assert late == at_once
     with patience(3), adept.pytorch.record():
-        loss = train()
+        loss = program()
     (log,) = twins.twin_of(loss).logs
     assert 3 + backlog._PASSES_KEPT <= len(log.passes) <= 3 + backlog._MOST_PASSES
 
 
+def test_the_results_of_a_plain_loop_get_no_twins_until_someone_looks():
+    found = []
+    with patience(3), adept.pytorch.record():
+        train(lambda h, **_: found.append(twins.find_twin(id(h)) is not None), is_plain=True)
+    assert found == [True] * 3 + [False] * (TURNS - 3)
+
+
+@pytest.mark.parametrize("is_plain", [False, True])
 @pytest.mark.parametrize("turn", [4, 11])
 @pytest.mark.parametrize("kept", ["loss", "h", "h.detach()", "loss.item()"])
-def test_what_the_program_keeps_of_an_earlier_turn_still_opens(turn, kept):
+def test_what_the_program_keeps_of_an_earlier_turn_still_opens(turn, kept, is_plain):
     def program():
         own = []
-        train(lambda **names: names["turn"] == turn and own.append(eval(kept, names)))
+        keep = lambda **names: names["turn"] == turn and own.append(eval(kept, names))  # noqa: E731
+        train(keep, is_plain=is_plain)
         if kept == "loss":
             return own[0]
         return ((own[0].detach() if kept == "h" else own[0]) * leaf(1)).sum()
 
     at_once, late = both_ways(program, 3)
     assert late == at_once
+
+
+def look_in_inference_mode():
+    with torch.inference_mode():
+        backlog.backlog.catch_up()
+
+
+@pytest.mark.parametrize("target", ["h", "view", "turned"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "x.data = x.data * 3",
+        "x.data.mul_(3)",
+        "x.detach().numpy()[...] = 3",
+        "with torch.no_grad(): x.mul_(3)",
+        "with torch.no_grad(): w.mul_(3)",
+        "w.data.mul_(3)",
+        "x is turned or x.mul_(3)",
+        "x is h and x.detach_()",
+        "x is h and nn.Parameter(x)",
+        "x.register_hook(lambda gradient: gradient * 3)",
+        "x.retain_grad()",
+        "h = torch.tensor(x.tolist()).sum() + w",
+        "look_in_inference_mode()",
+    ],
+)
+def test_a_sketched_result_may_be_changed_before_its_next_use(target, change):
+    def program():
+        torch.manual_seed(0)
+        w = torch.randn(3, 4, requires_grad=True)
+        h = (w + 1) + 2
+        names = {"w": w, "h": h, "view": h.view(4, 3), "turned": w.t()}
+        names["x"] = names[target]
+        exec(change, globals(), names)
+        loss = names["h"].sin().sum() + names["view"].cos().sum() + names["turned"].exp().sum()
+        loss.backward()
+        return loss
+
+    at_once, late = both_ways(program, 0)
+    assert late == at_once
+
+
+def test_an_interrupt_while_an_earlier_turn_is_logged_spares_the_latest(monkeypatch):
+    def interrupt(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    def program():
+        loss = train(is_plain=True)
+        monkeypatch.setattr(sketches, "op_for", interrupt)
+        with contextlib.suppress(KeyboardInterrupt):
+            backlog.backlog.catch_up()
+        return loss
+
+    at_once, late = both_ways(program, 3)
+    assert late == at_once and sketches.op_for is not interrupt
 
 
 def test_another_thread_can_look_while_the_loop_waits():

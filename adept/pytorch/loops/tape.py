@@ -141,8 +141,10 @@ class _Replay:
         kwargs = {name: copies.get(id(x), x) for name, x in kwargs.items()}
         pending = Pending(function, entry, args, kwargs, (site, None, 0))
         is_logged = not targets or pending.before_write(targets, (), 0)
+        first_node = private.next_node_number()
         result = function(*args, **kwargs)
-        if is_logged and (finished := pending.finish(result, (self._log,))):
+        nodes = range(first_node, private.next_node_number())
+        if is_logged and (finished := pending.finish(result, nodes, (self._log,))):
             finished.log((self._log,))
         return result
 
