@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
@@ -92,21 +93,21 @@ class Framework:
         host: HostArray = tensor.device._backend.download(tensor._frozen_array())
         return host
 
-    def allocations(self, tensor: Any) -> list[tuple[int, int]]:
-        """The memory that it and its `.grad` keep alive."""
-        both = (each for each in (tensor, tensor._grad) if each is not None)
-        return [each._device._backend.allocation(each._array) for each in both]
+    def allocations(self, tensors: Sequence[Any]) -> set[tuple[int, int]]:
+        """The memory that they and their `.grad` keep alive."""
+        both = [*tensors, *[each._grad for each in tensors if each._grad is not None]]
+        return {each._device._backend.allocation(each._array) for each in both}
 
-    def base_of(self, tensor: Any) -> Identity | None:
-        """Of a view. It does not catch up with writes, which would take their lock."""
-        base = None if tensor._alias is None else tensor._alias.base
-        if base is None:
-            return None
-        if base._value is None:
-            base._value = Value(base._array, base._device, base._requires_grad, None)
-        value: Value = base._value
-        value.identity = value.identity or Identity(base)
-        return value.identity
+    def bases(self, tensors: Sequence[Any]) -> dict[Identity, Any]:
+        """Of those that are views. It does not catch up with writes, which takes their lock."""
+        found = {}
+        for tensor in tensors:
+            if tensor._alias is not None and (base := tensor._alias.base) is not None:
+                if base._value is None:
+                    base._value = Value(base._array, base._device, base._requires_grad, None)
+                base._value.identity = base._value.identity or Identity(base)
+                found[base._value.identity] = base
+        return found
 
     def calls_behind(self, tensors: Sequence[Any]) -> list[tuple[Call, object]]:
         """The calls in their graphs, latest first, each with what lives as long as it is in one."""
@@ -177,6 +178,13 @@ _BY_TYPE = _ByType()
 def framework_of(thing: object) -> Framework:
     """That of a tensor or a module. For anything else it is adept's, which says what is wrong."""
     return _BY_TYPE[type(thing)] or ADEPT
+
+
+def by_framework(tensors: Iterable[Any]) -> dict[Framework, list[Any]]:
+    groups = defaultdict[Framework, list[Any]](list)
+    for tensor in tensors:
+        groups[_BY_TYPE[type(tensor)] or ADEPT].append(tensor)
+    return groups
 
 
 def is_tensor(thing: object) -> bool:

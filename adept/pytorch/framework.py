@@ -24,7 +24,7 @@ from adept.pytorch.arrays import has_memory, host_view, readable
 from adept.pytorch.backlog import backlog
 from adept.pytorch.devices import note_tf32, tf32_seen
 from adept.pytorch.evaluator import TorchEvaluator
-from adept.pytorch.memory import Keeper, allocation_of, hold, writes
+from adept.pytorch.memory import Keeper, allocations_of, hold, writes
 from adept.pytorch.nodes import is_leaf, may_be_stale, nodes_behind, observe, stamp_of, tag_of
 from adept.pytorch.session import outside_any_session
 from adept.pytorch.twins import Twin, fills, name_members, place_of, twin_of
@@ -96,13 +96,13 @@ class PyTorch(Framework):
                 raise TypeError("adept cannot read the numbers of this kind of tensor.")
             return host_view(own.cpu())
 
-    def allocations(self, tensor: Any) -> list[tuple[int, int]]:
+    def allocations(self, tensors: Sequence[Any]) -> set[tuple[int, int]]:
         with private.without_modes():
-            both = (tensor, tensor.grad if is_leaf(tensor) else None)
-            return [found for x in both if x is not None and (found := allocation_of(x))]
+            grads = [x.grad for x in tensors if is_leaf(x)]
+            return allocations_of([*tensors, *[grad for grad in grads if grad is not None]])
 
-    def base_of(self, tensor: Any) -> Identity | None:
-        return None  # a view's allocation is already that of its base
+    def bases(self, tensors: Sequence[Any]) -> dict[Identity, Any]:
+        return {}  # a view's allocation is already that of its base
 
     def calls_behind(self, tensors: Sequence[Any]) -> list[tuple[Call, object]]:
         with private.without_modes():

@@ -27,10 +27,12 @@ from adept.capturing.naming.source import SourceReader
 from adept.graph.node import Call, clock
 from adept.graph.sites import Site
 from adept.graph.values import Held, Value
+from adept.ops.layers.embedding import Embedding
 from adept.pytorch import accumulation, private
 from adept.pytorch.backlog import backlog
 from adept.pytorch.calls import position_in
-from adept.pytorch.memory import Alias, hold, writes
+from adept.pytorch.gradients import held_by_rows, held_gradient
+from adept.pytorch.memory import writes
 from adept.pytorch.nodes import (
     Tag,
     is_leaf,
@@ -50,23 +52,17 @@ from adept.records.tables import describe_error
 class _Turn:
     """What has come for one call so far."""
 
-    __slots__ = ("call", "edges", "parts", "saved", "sent", "upstream", "waiting")
+    __slots__ = ("call", "edges", "is_lookup", "parts", "saved", "sent", "upstream", "waiting")
 
     def __init__(self, call: Call) -> None:
         self.call = call
         self.waiting = 0  # of its nodes
+        self.is_lookup = False  # whether it is an embedding, whose share no hook may change
         self.edges: list[int] = []  # for each edge that leaves them, the position of its input
         self.upstream: list[Held | None] = [None] * len(call.outputs)
         self.sent: dict[int, Held] = {}
         self.parts: dict[int, list[Any]] = {}  # of the shares that come by several edges
         self.saved: dict[int, Held] = {}
-
-
-def held_gradient(gradient: Any) -> Held:
-    held = hold(gradient)
-    if type(held) is Alias:
-        held.is_wanted = True
-    return held
 
 
 def begin_pass(
@@ -110,6 +106,7 @@ class Listener:
         # Own sums, where autograd's is not the sum of the shares, or may be changed by a hook.
         self._sums: dict[Any, Any] = {}
         self._hooks: dict[Any, str] = {}
+        self._tied: set[Any] = set()  # large leaves with several shares, of which none is `.grad`
         self._totals: dict[Value, list[Any]] = {}  # what reached some of the leaves
         self._before: dict[Any, tuple[Held | None, int]] = {}  # a leaf's `.grad`, and its updates
         used = self.follow(nodes)
@@ -142,7 +139,9 @@ class Listener:
                 self.leaves[twin] = leaf, value
                 if is_hooked := private.hooks_of(leaf):
                     self._watch([twin], list(map(name_of_hook, is_hooked.values())))
-                if is_hooked or (uses.get(twin, 0) > 1 and _is_large(leaf)):
+                if uses.get(twin, 0) > 1 and _is_large(leaf):
+                    self._tied.add(twin)
+                if is_hooked or twin in self._tied:
                     self.on_entry(node, partial(self._reach_leaf, value))
         return used
 
@@ -190,6 +189,8 @@ class Listener:
             self._watch(tag.outputs.values(), tag.hooks)
         self._has_unshaped |= tag.is_open
         self.on_exit(node, partial(self._after_node, turn, tag, routes))
+        if isinstance(getattr(call.op, "like", None), Embedding) and self._handles:
+            turn.is_lookup = len(self._handles[-1].hooks_dict_ref()) == 1
 
     def before_adding(self, room: int) -> None:
         """The pass is about to add to the `.grad` of the leaves that are known so far."""
@@ -242,10 +243,12 @@ class Listener:
         value = turn.call.inputs[position]
         if self._sums and (value in self._sums or value.identity in self._sums):
             share = share.detach().clone()  # a hook may write to it
-        turn.sent[position] = self._arrive(value, share)
+        is_tied = turn.is_lookup and value.identity in self._tied
+        rows = held_by_rows(share, turn.call, self.records) if is_tied else None
+        turn.sent[position] = self._arrive(value, share, rows)
 
-    def _arrive(self, value: Value, share: Any) -> Held:
-        held = held_gradient(share)
+    def _arrive(self, value: Value, share: Any, held: Held = None) -> Held:
+        held = held_gradient(share) if held is None else held
         self._arrivals.setdefault(value, []).append(held)
         if self._has_unshaped and value in unshaped:
             learn_kind(value, share)

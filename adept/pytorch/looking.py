@@ -23,7 +23,8 @@ from adept.pytorch import private
 from adept.pytorch.backlog import backlog
 from adept.pytorch.calls import position_in
 from adept.pytorch.dry_runs import leaving_no_mark
-from adept.pytorch.listening import Listener, begin_pass, held_gradient
+from adept.pytorch.gradients import held_gradient
+from adept.pytorch.listening import Listener, begin_pass
 from adept.pytorch.memory import hold
 from adept.pytorch.nodes import nodes_behind, observe, result_of, tag_of
 from adept.pytorch.session import active_session, outside_any_session

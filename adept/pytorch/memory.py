@@ -132,7 +132,7 @@ class _Block:
     __slots__ = ("__weakref__", "aliases", "allocation")
 
     def __init__(self, size: int) -> None:
-        self.aliases = weakref.WeakSet[Alias]()
+        self.aliases: weakref.WeakSet[Alias] = weakref.WeakSet()
         self.allocation = id(self), size
 
 
@@ -169,10 +169,10 @@ def is_exposed(tensor: Any) -> bool:
         return False
 
 
-def allocation_of(tensor: Any) -> tuple[int, int] | None:
-    """As a log counts the aliases of its memory, if there are any."""
-    block = _blocks.get(private.storage_key(tensor)) if _blocks else None
-    return None if block is None else block.allocation
+def allocations_of(tensors: Iterable[Any]) -> set[tuple[int, int]]:
+    """As a log counts the aliases of their memory, where there are any."""
+    blocks = map(_blocks.get, map(private.storage_key, tensors)) if _blocks else ()
+    return {block.allocation for block in blocks if block is not None}
 
 
 def bytes_of(tensor: Any) -> bytes:

@@ -59,7 +59,7 @@ class Tag:
         self.is_fed_inside = False  # whether its call made one result from another
         # Whether other calls lead into it too, as to the cast of a weight under autocast.
         self.is_shared = False
-        self.hooks: list[str] = []  # the names of those that may change a gradient on its way in
+        self.hooks: tuple[str, ...] = ()  # the names of those that may change its gradient
         self.is_open = False  # whether it may have more results than are known
         self.region: Sequence[Call] | None = None  # those that a reentrant checkpoint runs again
 

@@ -115,7 +115,7 @@ class _Afterwards(Listener):
     def on_entry(self, node: Any, hook: Callable[..., None]) -> None:
         """That would be for a leaf's total, which `_arrive` adds up instead."""
 
-    def _arrive(self, value: Value, share: Any) -> Held:
+    def _arrive(self, value: Value, share: Any, held: Held = None) -> Held:
         if value.identity in self.leaves:
             self._totals.setdefault(value, []).append(share)
-        return super()._arrive(value, share)
+        return super()._arrive(value, share, held)

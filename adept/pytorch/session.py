@@ -277,7 +277,7 @@ class Session(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             result_of(tensor.grad_fn, tensor.output_nr)  # which tags its node
             tag = tag_of(tensor.grad_fn)
             assert tag is not None
-            tag.hooks.append(name_of_hook(rest[0]))
+            tag.hooks += (name_of_hook(rest[0]),)
         elif entry.use in (Use.NEW_LEAF, Use.DETACH) and not self.in_backward:
             note_new_leaf(tensor, tensor, entry.name, where, self.logs)
 

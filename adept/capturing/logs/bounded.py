@@ -95,7 +95,7 @@ class BoundedLog(Log):
     def add_op(self, record: LoggedOp) -> None:
         with self._lock:
             try:
-                batch = self._admit(rough_size(record.held))
+                batch = self._admit(rough_size(record.held), True)
                 batch.ops.append(record)
                 super().add_op(record)
                 if batch.room < 0 or batch.places <= 0:
@@ -215,10 +215,12 @@ class BoundedLog(Log):
         self._open_batch()
         self._is_torn = False
 
-    def _admit(self, size: int) -> Batch:
-        """The batch for the next record. One that is too large for any has a batch to itself."""
+    def _admit(self, size: int, is_op: bool = False) -> Batch:
+        """The batch for the next record. One that is too large ends a batch of its own kind."""
         if size > self._batch.room:
-            self._close_batch()
+            has_backward = bool(self._batch.steps or self._batch.passes)
+            if self._is_torn or (has_backward if is_op else self._batch.ops):
+                self._close_batch()
         batch = self._batch
         batch.room -= size
         batch.places -= 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence, Set
 from typing import Any, NamedTuple, TypeAlias
 
-from adept.capturing.frameworks import framework_of
+from adept.capturing.frameworks import by_framework
 from adept.graph.values import Deferred, Held, Identity, Value
 from adept.records.measure import Placed
 
@@ -145,13 +145,13 @@ class Ledger:
 
     def review(self) -> None:
         """Stop counting what the user's tensors hold, and start on what they have dropped."""
-        alive = [(who, tensor) for who in self._tensors if (tensor := who.tensor()) is not None]
-        # No op need have seen a view's base, as when a loader hands out slices of a dataset.
-        bases = [framework_of(tensor).base_of(tensor) for _, tensor in alive]
-        alive += [(who, tensor) for who in bases if who and (tensor := who.tensor()) is not None]
-        self._tensors = {who for who, _ in alive}
-        self._survivors = len(self._tensors)
-        held = {each for _, tensor in alive for each in framework_of(tensor).allocations(tensor)}
+        alive = {who: tensor for who in self._tensors if (tensor := who.tensor()) is not None}
+        held: set[Allocation] = set()
+        for framework, tensors in by_framework(alive.values()).items():
+            # No op need have seen a view's base, as when a loader hands out slices of a dataset.
+            alive |= (bases := framework.bases(tensors))
+            held |= framework.allocations([*tensors, *bases.values()])
+        self._tensors, self._survivors = set(alive), len(alive)
         self.charged += sum(size for _, size in self._exempt)
         self._exempt = {key for key in (*held, *self.promised.values()) if key in self._uses}
         self.charged -= sum(size for _, size in self._exempt)
