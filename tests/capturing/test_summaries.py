@@ -266,6 +266,32 @@ def test_a_file_keeps_whole_each_sum_that_the_pass_has_whole():
     assert "Raise the limit" not in reloaded(kept).advice
 
 
+@pytest.mark.parametrize("then", ["", "w.grad.mul_(2)", "w.grad = None", "w.grad[7] = 1"])
+@pytest.mark.parametrize("is_slice", [False, True])
+def test_a_tied_weight_s_dense_share_is_had_from_its_total(summarised, is_slice, then):
+    w, ids = adept.randn(1024, 96, requires_grad=True), adept.tensor([7, 1023, 7])
+
+    def shares(max_bytes):
+        w.grad = None
+        with recording(max_bytes) as log:
+            loss = F.linear(w[5:9] if is_slice else F.embedding(ids, w), w).square().mean()
+            loss.backward()
+            log.trim()
+            count = summarised.count(w.shape)
+            exec(then, {"w": w})
+            log.trim()
+        kept = adept.capture(loss)
+        return count, kept.flow.parts(next(v for v in kept.values if v.shape == w.shape), 2)
+
+    (_, expected), (count, found) = shares(AMPLE), shares(w.nbytes * 3 // 4)
+    assert count == 0
+    for part, whole in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(summary_of(part).grid, summary_of(whole).grid)
+        assert summary_of(part).norm == pytest.approx(summary_of(whole).norm)
+        if not then:
+            np.testing.assert_array_equal(part.placed()[0], whole.placed()[0])
+
+
 def test_the_elements_of_a_summary_are_refused():
     record = captured(PROGRAMS["tied"][0], TINY)
     for ask_for in (record.value, record.grad):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from adept.backend.base import Array, HostArray, Shape
 from adept.backend.devices import CPU, Device
+from adept.capturing.logs.entries import LoggedPass
+from adept.capturing.logs.ledger import Allocation, Ledger
 from adept.graph.op import View
 from adept.graph.values import Held
 from adept.ops.structure.indexing import FrozenPatch
@@ -41,6 +43,38 @@ def as_edit(held: Held, known: dict[Any, Any]) -> Edited | None:
     else:
         return None
     return edited if _LEAST_RATIO * edited.edit.count <= edited.edit.size else None
+
+
+def shares_as_edits(
+    backward: LoggedPass, unwanted: Set[Allocation], ledger: Ledger
+) -> Iterator[tuple[HostArray, Past]]:
+    """Those `unwanted` that can be had from a `.grad`, which costs the log nothing to hold."""
+    sizes, allocation = {size for _, size in unwanted}, CPU._backend.allocation
+    for value, total in backward.sums.items():
+        is_likely = value.device is CPU and type(total) is np.ndarray and total.nbytes in sizes
+        if is_likely and value not in backward.roots and not ledger.charge_for({allocation(total)}):
+            sent = ((step.call.inputs[x.position], x) for step in backward.steps for x in step.sent)
+            parts = [share.gradient for to, share in sent if to is value]
+            found = _undone(total, *parts) if len(parts) == 2 else None
+            if found is not None and allocation(found[0]) in unwanted:
+                yield found
+
+
+def _undone(total: HostArray, first: Held, second: Held) -> tuple[HostArray, Past] | None:
+    """Of a gradient's two parts, if one is a thin slice: the other, and the same as an edit.
+
+    So it is for a tied embedding. Outside the slice, that part is equal to the total.
+    """
+    own, patch = (first, second) if type(second) is FrozenPatch else (second, first)
+    if type(own) is not np.ndarray or type(patch) is not FrozenPatch:
+        return None
+    (region,), (part, *indices) = patch.op.regions, patch.arrays
+    if (own.shape, own.dtype) != (total.shape, total.dtype) or _LEAST_RATIO * part.size > own.size:
+        return None
+    view, selection = region.locate(np, own, indices, check=False)
+    past = Past(total, CPU)
+    past.undo, past.later = ((), region, indices, view[selection].copy()), Past(total, CPU)
+    return own, past
 
 
 def _version(past: Past, known: dict[Any, Any]) -> Edit:

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from adept.capturing.frameworks import framework_of
-from adept.capturing.logs.as_edits import EDITED
+from adept.capturing.logs.as_edits import EDITED, shares_as_edits
 from adept.capturing.logs.batches import Batch, Spared
 from adept.capturing.logs.entries import LoggedOp, LoggedPass, LoggedPrior, LoggedStep, Replace
 from adept.capturing.logs.latest import Latest, Orders
@@ -362,7 +362,8 @@ class BoundedLog(Log):
             return False
         ledger.review()
         unwanted = ledger.take_large(self._surplus(), self._summariser.knows, among)
-        self._replace(unwanted, self._summariser.replacer(unwanted, self.producers))
+        edits = shares_as_edits(self.passes[-1], unwanted, ledger) if self.passes else ()
+        self._replace(unwanted, self._summariser.replacer(unwanted, self.producers, edits))
         return True
 
     def _summarise_edited(self) -> bool:

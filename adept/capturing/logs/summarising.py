@@ -261,10 +261,13 @@ class Summariser:
         return known is not None and known.has_source
 
     def replacer(
-        self, unwanted: Collection[Allocation], producers: Mapping[Value, LoggedOp]
+        self,
+        unwanted: Collection[Allocation],
+        producers: Mapping[Value, LoggedOp],
+        edits: Iterable[tuple[Held, Held]],
     ) -> Replace:
-        """It gives something that does not keep `unwanted` alive, where it can."""
-        done: dict[int, tuple[Held, Held]] = {}  # what is held keeps its id taken
+        """It gives something that does not keep `unwanted` alive: one of `edits`, or a summary."""
+        done = {id(pair[0]): pair for pair in edits}  # what is held keeps its id taken
 
         def replace(held: Held, value: Any) -> Held:
             if held is None or type(value) is not Value or type(held) is Summarised:
