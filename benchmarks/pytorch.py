@@ -19,7 +19,7 @@ from benchmarks.timing import milliseconds, print_table, ratio
 from tests.support import workloads
 
 SENTENCE = "The quick brown fox jumps over the lazy dog, and then it runs away into the forest."
-ROUNDS = 7
+ROUNDS = 15
 
 
 def distilgpt2(T):

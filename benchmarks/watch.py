@@ -85,7 +85,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=["mlp"])
     parser.add_argument("--iterations", type=int, default=1000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--pytorch", action="store_true", help="watch PyTorch in place of adept")
     options = parser.parse_args()
     count, rounds = options.iterations, range(options.rounds)

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from adept.pytorch.sketches import Sketch
 
 _PATIENCE = 4  # passes that are logged at once; after each catching up, four times as many
-_MOST_PASSES = 8  # then all but the last few are let go of
-_PASSES_KEPT = 2
+_SPARE_PASSES = 2  # that are let go of together; with more, their memory would leave the cache
+_MOST_KEPT = 4  # passes, as in a loop that has so many losses
 _MOST_JOBS = 4096
 _LARGEST_CALL = 1 << 20  # bytes; beyond that, logging is a small part of its time
 
@@ -44,7 +44,7 @@ class Backlog:
         self._jobs: deque[Job | Sketch] = deque()
         self._lock, self._is_busy = threading.RLock(), False
         self._nbytes = self._passes = 0
-        self.patience = _PATIENCE
+        self.patience, self._kept = _PATIENCE, 1
         self.sketches: dict[int, Sketch] = {}  # by the id of the result, which may have died
 
     def offer_call(self, job: Job | Sketch, room: int) -> None:
@@ -63,7 +63,7 @@ class Backlog:
             self._jobs.append(job)
             self._nbytes += job.nbytes
             self._passes += 1
-            if self._passes >= _MOST_PASSES or 32 * self._nbytes > room:
+            if self._passes >= self._kept + _SPARE_PASSES or 32 * self._nbytes > room:
                 self._let_go()
 
     def catch_up(self) -> None:
@@ -82,7 +82,7 @@ class Backlog:
 
     def start_over(self) -> None:
         self.catch_up()
-        self.patience = _PATIENCE
+        self.patience, self._kept = _PATIENCE, 1
 
     def _work_through(self, jobs: deque[Job | Sketch]) -> None:
         try:
@@ -96,7 +96,7 @@ class Backlog:
         """Drop the earlier turns, but for the calls behind a tensor that is alive or was used."""
         jobs = list(self._jobs)
         ends = [at for at, job in enumerate(jobs) if type(job) is Job and not job.outputs]
-        start = ends[-_PASSES_KEPT - 1] + 1 if len(ends) > _PASSES_KEPT else 0
+        start = ends[-self._kept - 1] + 1 if len(ends) > self._kept else 0
         while _is_outside_graph(jobs[start]):  # as a metric is, which belongs to the turn before
             start += 1
         recent, kept = deque(jobs[start:]), deque["Job | Sketch"]()
@@ -104,13 +104,19 @@ class Backlog:
         for job in reversed(jobs[:start]):
             if _is_needed(job, needed):
                 if not _is_outside_graph(job):
-                    return self.catch_up()  # its pass may be asked about too
+                    return self._keep_more()  # its pass may be asked about too
                 kept.appendleft(job)
                 needed.update(job.inputs)
-        self._jobs, self._passes = recent, min(len(ends), _PASSES_KEPT)
+        self._jobs, self._passes = recent, min(len(ends), self._kept)
         self._nbytes = sum([job.nbytes for job in recent])
         self.sketches = {key: x for key, x in self.sketches.items() if x.tensor() is not None}
         self._work_through(kept)
+
+    def _keep_more(self) -> None:
+        if self._kept < _MOST_KEPT:
+            self._kept += 1
+        else:
+            self.catch_up()
 
 
 def _is_outside_graph(job: Job | Sketch) -> bool:

@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 import torch.utils.checkpoint
+from torch.autograd.profiler import record_function
 from torch.compiler import is_dynamo_compiling
 from torch.optim.optimizer import (
     Optimizer,
@@ -77,8 +78,10 @@ def install() -> None:
             _patch(*private.RUN_BACKWARD, _backward)
             _patch(*private.FUNCTION_APPLY, classmethod(_apply))
             _patch(torch.nn.Parameter, "__init__", _note_parameter)
-            _patch(torch.amp.GradScaler, "scale", _naming(torch.amp.GradScaler.scale))
-            _patch(Optimizer, "zero_grad", _unseen(Optimizer.zero_grad))
+            _wrap(torch.amp.GradScaler, "scale", _naming)
+            _wrap(Optimizer, "zero_grad", _dropping_unseen)
+            for name in ("__enter__", "__exit__"):  # every optimizer's step has one
+                _wrap(record_function, name, _unseen)
             _patch(type(torch.autograd.Variable), "__call__", _note_variable)
             swapping.begin()
             _undo.append(swapping.end)
@@ -98,6 +101,13 @@ def _patch(owner: Any, name: str, ours: Any) -> None:
     before = vars(owner).get(name)
     setattr(owner, name, ours)
     _undo.append(lambda: delattr(owner, name) if before is None else setattr(owner, name, before))
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
+    """If a watch has wrapped it since, ours stays in between, where it does nothing."""
+    before = vars(owner)[name]
+    setattr(owner, name, ours := wrapper(before))
+    _undo.append(lambda: setattr(owner, name, before) if vars(owner)[name] is ours else None)
 
 
 def _after_fork() -> None:
@@ -187,20 +197,32 @@ def _naming(scale: Callable[..., Any]) -> Callable[..., Any]:
     return named
 
 
-def _unseen(zero_grad: Callable[..., Any]) -> Callable[..., Any]:
-    """To drop the gradients writes to nothing, and takes three times as long through a mode."""
+def _unseen(method: Callable[..., Any]) -> Callable[..., Any]:
+    """For one that writes to no tensor, and takes several times as long through a mode."""
 
-    @functools.wraps(zero_grad)
-    def unseen(optimizer: Any, set_to_none: bool = True) -> Any:
-        session = active_session() if set_to_none and not is_dynamo_compiling() else None
-        place = None if session is None or session.journal is not None else take_off(session)
+    @functools.wraps(method)
+    def unseen(*args: Any) -> Any:
+        is_alone = not is_dynamo_compiling() and private.count_modes() == 1
+        if not (is_alone and type(session := private.mode_at(0)) is Session) or session.journal:
+            return method(*args)
         try:
-            return zero_grad(optimizer, set_to_none)
+            private.pop_mode()
+            return method(*args)
         finally:
-            if place is not None:
-                put_back(session, place)
+            if not private.count_modes():
+                private.push_mode(session)
 
     return unseen
+
+
+def _dropping_unseen(zero_grad: Callable[..., Any]) -> Callable[..., Any]:
+    drop = _unseen(zero_grad)
+
+    @functools.wraps(zero_grad)
+    def choose(optimizer: Any, set_to_none: bool = True) -> Any:
+        return (drop if set_to_none else zero_grad)(optimizer, set_to_none)
+
+    return choose
 
 
 def _apply(function: Any, *args: Any, **kwargs: Any) -> Any:

@@ -15,6 +15,8 @@ def patched():
     return (
         torch._C._len_torch_function_stack(),
         torch.nn.Module._call_impl,
+        torch.optim.Optimizer.zero_grad,
+        dict(vars(torch.autograd.profiler.record_function)),
         torch.autograd._engine_run_backward,
         "apply" in vars(torch.autograd.function._SingleLevelFunction),
         "__call__" in vars(type(torch.autograd.Variable)),

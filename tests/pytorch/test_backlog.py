@@ -1,6 +1,7 @@
 """A quick loop's turns are logged late or never, and nobody who looks can tell."""
 
 import contextlib
+import functools
 import threading
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import nn
 
 import adept
 from adept import viz
-from adept.pytorch import backlog, noting, sketches, twins
+from adept.pytorch import backlog, noting, private, sketches, twins
 from tests.pytorch.helpers import leaf, numbers
 from tests.pytorch.programs import PROGRAMS
 from tests.pytorch.test_capture import random_program
@@ -86,7 +87,25 @@ def test_the_turns_that_nothing_leads_to_are_never_logged(is_plain):
     with patience(3), adept.pytorch.record():
         loss = program()
     (log,) = twins.twin_of(loss).logs
-    assert 3 + backlog._PASSES_KEPT <= len(log.passes) <= 3 + backlog._MOST_PASSES
+    assert 3 < len(log.passes) <= 3 + backlog._SPARE_PASSES
+
+
+def test_a_loop_with_several_losses_keeps_the_latest_of_each():
+    def program(which):
+        torch.manual_seed(0)
+        weights, losses = [torch.randn(3, requires_grad=True) for _ in range(3)], [None] * 3
+        for turn in range(TURNS):
+            for at, w in enumerate(weights):
+                w.grad, losses[at] = None, (w * turn).sin().sum()
+                losses[at].backward()
+        return losses[which]
+
+    for which in range(3):
+        at_once, late = both_ways(functools.partial(program, which), 3)
+        assert late == at_once
+    with patience(3), adept.pytorch.record():
+        loss = program(0)
+    assert len(twins.twin_of(loss).logs[0].passes) <= 3 + 3 + backlog._SPARE_PASSES
 
 
 def test_the_results_of_a_plain_loop_get_no_twins_until_someone_looks():
@@ -158,7 +177,7 @@ def test_an_interrupt_while_an_earlier_turn_is_logged_spares_the_latest(monkeypa
         raise KeyboardInterrupt
 
     def program():
-        loss = train(is_plain=True)
+        loss = train(turns=5, is_plain=True)  # the last two wait
         monkeypatch.setattr(sketches, "op_for", interrupt)
         with contextlib.suppress(KeyboardInterrupt):
             backlog.backlog.catch_up()
@@ -209,6 +228,21 @@ def test_a_backward_that_fails_late_in_a_loop_opens_at_its_call():
             loss.backward()
     failure = adept.capture(loss).failure
     assert failure.call.op.name == "exp" and failure.message.endswith("h.add_(1)")
+
+
+@pytest.mark.parametrize("set_to_none", [False, True])
+def test_clearing_gradients_reaches_no_pass_and_leaves_the_modes_as_they_were(set_to_none):
+    w = nn.Parameter(torch.ones(40_000))
+    optimizer = torch.optim.SGD([w], 1)
+    with adept.pytorch.record():
+        loss = (w * w).sum()
+        loss.backward()
+        optimizer.zero_grad(set_to_none=set_to_none)
+        with torch.device("cpu"):
+            optimizer.zero_grad(set_to_none)
+            assert private.count_modes() == 2
+        assert private.count_modes() == 1
+    assert (adept.capture(loss).grad("w") == 2).all()
 
 
 def test_forward_passes_alone_do_not_pile_up():
