@@ -23,7 +23,7 @@ SLOW := browser data variables/test_shared_memory.py test_docs.py test_gpt2.py t
 	viz/test_canvas.py viz/test_places.py viz/test_lesson_slides.py viz/test_loops.py \
 	pytorch comparison/test_planted.py comparison/test_pytorch.py \
 	devices/test_draws.py devices/test_foreach.py \
-	autograd/test_forward_mode.py viz/test_table.py viz/test_touch.py
+	autograd/test_forward_mode.py viz/test_table.py viz/test_touch.py live/test_lulls.py
 
 quick: $(VENV)/.has-lint $(VENV)/.has-test  ## A few cases of each quick test
 	$(BIN)/ruff check .
