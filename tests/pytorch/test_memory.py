@@ -128,15 +128,17 @@ def test_the_two_shares_of_a_tied_weight_are_not_added_up_again(monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("way", ["plain", "padding_idx", "scale_grad_by_freq", "hook"])
+@pytest.mark.parametrize("way", ["plain", "padding_idx", "scale_grad_by_freq", "hook", "refilled"])
 def test_a_tied_embedding_s_share_is_held_whole_by_its_rows(way, dtype):
     w, ids = nn.Parameter(torch.randn(2048, 256, dtype=dtype)), torch.tensor([[5, 1], [5, 2047]])
     options, sent = {way: True} if way == "scale_grad_by_freq" else {}, []
-    with adept.pytorch.record(max_mib=64 if way == "hook" else 0.5):
+    with adept.pytorch.record(max_mib=64 if way in ("hook", "refilled") else 0.5):
         h = nn.functional.embedding(ids, w, 1 if way == "padding_idx" else None, **options)
         if way == "hook":
             h.grad_fn.register_hook(lambda shares, _: (shares[0] + 1,))
         loss = (h @ w.T).square().mean()
+        if way == "refilled":
+            ids.numpy()[0] = 9
         loss.backward(retain_graph=True)
     h.grad_fn.register_hook(lambda shares, _: sent.append(shares[0].float().numpy()))
     step = next(step for step in adept.capture(loss).steps if step.call.op.name == "embedding")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 # Where so few rows are looked up, adding them to the sum costs less than a table of zeros.
-_LEAST_ROWS_PER_ID = 64
+LEAST_ROWS_PER_ID = 64
 
 
 class Embedding(Op):
@@ -33,7 +33,7 @@ class Embedding(Op):
     def grad_weight(self, grad: Tensor, ids: Tensor, weight_shape: Shape) -> Gradient:
         if self.padding_idx is not None:
             grad = grad.masked_fill((ids == self.padding_idx).unsqueeze(-1), 0)
-        is_sparse = _LEAST_ROWS_PER_ID * ids.numel() <= weight_shape[0]
+        is_sparse = LEAST_ROWS_PER_ID * ids.numel() <= weight_shape[0]
         is_plain = grad.device is CPU and grad.element_size() > 2 and not self.scale_grad_by_freq
         if is_sparse and is_plain and values_suffice():
             return RegionPatch(weight_shape, along(0), grad, [ids])
