@@ -183,7 +183,7 @@ def framework_of(thing: object) -> Framework:
 def by_framework(tensors: Iterable[Any]) -> dict[Framework, list[Any]]:
     groups = defaultdict[Framework, list[Any]](list)
     for tensor in tensors:
-        groups[_BY_TYPE[type(tensor)] or ADEPT].append(tensor)
+        groups[framework_of(tensor)].append(tensor)
     return groups
 
 

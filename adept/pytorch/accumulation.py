@@ -21,7 +21,7 @@ def _stamp(tensor: Any) -> Any:
 def is_unchanged(tensor: Any, stamp: Any) -> bool:
     reference, version, count = stamp
     is_same = tensor is not None and reference() is tensor and version_of(tensor) == version
-    return is_same and (count == writes.count or not writes.since(tensor, count))
+    return is_same and not writes.since(tensor, count)
 
 
 def was_updated(leaf: Any, twin: Twin) -> bool:

@@ -13,28 +13,24 @@ from adept.graph.values import Held, Value
 from adept.pytorch import accumulation, private
 from adept.pytorch.backlog import Job, backlog
 from adept.pytorch.listening import Listener
+from adept.pytorch.nodes import nodes_behind
 from adept.pytorch.sketches import Sketch
 from adept.pytorch.twins import find_twin
 
 
 def plain_graph(root: Any) -> tuple[list[Any], list[Any]] | None:
     """Its nodes and leaves, if no node is tagged yet and no leaf has a hook or a `.grad`."""
-    nodes, leaves, found = [], [], [root.grad_fn]
-    seen = {None, *found}
-    for node in found:
+    nodes, leaves = [], []
+    for node in nodes_behind([root.grad_fn]):
         if type(node) is private.AccumulateGrad:
             leaves.append(leaf := node.variable)
             if leaf.grad is not None or private.hooks_of(leaf):
                 return None
-        elif node is None or node.metadata:
+        elif node.metadata:
             return None
         else:
             nodes.append(node)
-            for child, _ in node.next_functions:
-                if child not in seen:
-                    seen.add(child)
-                    found.append(child)
-    return nodes, leaves
+    return (nodes, leaves) if nodes else None
 
 
 class Notes:

@@ -335,9 +335,7 @@ def _announce(session: Session, optimizer: Any) -> None:
                 parameters.append(parameter)
                 if twin := find_twin(id(parameter)):
                     accumulation.note_used(grad, twin)
-    # On a CPU a summary takes three times as long as a copy, and the next turn will drop either.
-    room = session.room * (2 if parameters and parameters[0].is_cpu else 1)
-    writes.announce(parameters, room, site=capture_site())
+    writes.announce(parameters, session.room, site=capture_site())
 
 
 def _after_update(optimizer: Any, args: Any, kwargs: Any) -> None:

@@ -94,8 +94,7 @@ def sketch_of(tensor: Any) -> Sketch | None:
     if own is None or own.tensor() is not tensor or own.seen is not None:
         return None
     version, count = own.stamp
-    is_written = count != writes.count and writes.since(tensor, count)
-    return None if is_written or version != private.version_of(tensor) else own
+    return None if writes.since(tensor, count) or version != private.version_of(tensor) else own
 
 
 def sketch(
