@@ -122,9 +122,10 @@ def test_a_run_that_is_cut_off_leaves_its_charts_so_far(lab):
     cell = lab.start(loop("time.sleep(0.05)", turns=10**6))
     cell.get_by_role("img", name="Gradient norm by iteration").wait_for()
     assert "Gradient norm" in str(saved_outputs(lab))
-    lab.page.reload()
-    lab.page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.session")
+    # In this order: a restart would cancel what a new page asks of a busy kernel, as a page error.
     lab.restart()
+    lab.page.reload()
+    lab.wait_until("idle")
     charts = lab.page.get_by_alt_text("Sequential · training")
     expect(charts).to_be_visible()
     own_cell = lab.page.locator(".jp-Cell", has=charts)  # earlier tests left other widgets
