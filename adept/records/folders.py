@@ -27,4 +27,6 @@ def without_folders(text: str) -> str:
 
 def code_without_folders(code: str) -> str:
     """The same for the strings and comments in Python source. Elsewhere a slash divides."""
+    if "/" not in code and "\\" not in code:
+        return code
     return STRING_OR_COMMENT.sub(lambda found: without_folders(found[0]), code)

@@ -76,7 +76,7 @@ class Summary:
 
     @property
     def item(self) -> float:
-        return float(self.grid[0, 0])
+        return float(self.grid.item(0))
 
 
 def matrix_shape(shape: Shape) -> tuple[int, int]:

@@ -52,8 +52,10 @@ class Atlas:
         height = _PAGE_HEIGHT if model.options.is_figure and model.is_lesson else ROOM.height
         if depth is not None:
             return cls(model, outline, alerts, folding.to_depth(outline, depth), direction, height)
+        # A lesson tries all its cards, but only once: dividing it just adds frames around them.
+        everything = [frozenset(outline.root.walk())] * model.is_lesson
         while True:
-            views = folding.first_views(outline, model.is_lesson)
+            views, everything = [*dict.fromkeys(everything + folding.first_views(outline))], []
             for view, fewer in itertools.pairwise([*views, None]):
                 atlas = cls(model, outline, alerts, view or frozenset(), direction, height)
                 # Heat maps are worth more than open groups, unless too little would be left.
@@ -106,13 +108,17 @@ class Atlas:
         scene = Scene(*parts)
         if sum(card.host is None for card in scene.cards) > _MOST_THAT_FIT:
             return False
+        placement = None
         for detail, is_bare in _DENSITIES[: None if may_be_compact else 2]:
             if detail is Detail.ELEMENTS and not any(is_small(c.value) for c in scene.cards):
                 continue
             if is_bare and not any(card.group and card.docked for card in scene.cards):
                 break
-            scene = Scene(*parts, is_bare) if is_bare else scene
-            placement = Placement(scene, self.direction, detail, room.height)
+            if placement is None or is_bare:
+                scene = Scene(*parts, is_bare) if is_bare else scene
+                placement = Placement(scene, self.direction, detail, room.height)
+            else:
+                placement.show(detail)
             if self.direction in ("TB", "BT") or placement.fits(room):
                 self._placements[group] = placement
                 return True

@@ -11,6 +11,12 @@ interface Slot {
 
 const MOST_PULSES = 24;
 
+/** The layouts share an edge's content. Each has its own values for the attributes "$0", "$1"... */
+function placed(content: string, slot: SVGGElement): string {
+  const geometry = slot.dataset.with?.split(";");
+  return geometry ? content.replace(/"\$(\d)"/g, (_, at) => `"${geometry[Number(at)]!}"`) : content;
+}
+
 /** The graph. Python drew every state of it; this only swaps the parts that a step changes. */
 export class Graph {
   readonly root = element("div", { class: "adept-stage" });
@@ -146,7 +152,7 @@ export class Graph {
 
   private slotsIn(layer: SVGGElement): Slot[] {
     return [...layer.querySelectorAll<SVGGElement>("[data-slot]")].map((part) =>
-      this.slot(part.dataset.slot, (content) => (part.innerHTML = content)),
+      this.slot(part.dataset.slot, (content) => (part.innerHTML = placed(content, part))),
     );
   }
 

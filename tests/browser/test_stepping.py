@@ -46,6 +46,21 @@ def test_the_keys_step_through_the_neuron(view):
     expect(view.get_by_role("button", name="Play")).to_be_visible()
 
 
+def test_the_page_places_edges_and_their_labels_as_a_figure_does(lab):
+    view = lab.view("out, _ = scenarios.neuron(adept)\n%backward out")
+    press(view, "ArrowRight", "ArrowRight")
+    with adept.record():
+        out, _ = scenarios.neuron(adept)
+    canvas = adept.viz.backward(out)._shown.current
+    figures = [canvas.picture.at(layout, 2) for layout in canvas._layouts()]
+    placed = view.locator(".adept-edge :is(path, polygon), .adept-edge-label > g").evaluate_all(
+        """parts => parts.map(part => [...part.attributes].find(
+            each => ["d", "points", "transform"].includes(each.name)).value)"""
+    )
+    assert len(placed) > 2 * len(canvas.scene.edges)
+    assert any(all(f'="{each}"' in figure for each in placed) for figure in figures)
+
+
 def test_buttons_and_the_scrubber(view):
     for name, step in [("Step", 1), ("Last step", 4), ("Back", 3), ("First step", 0)]:
         view.get_by_role("button", name=name, exact=True).click()

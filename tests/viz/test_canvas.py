@@ -25,6 +25,12 @@ def ports(svg):
     return [each.find(f"{SVG}text").text for each in of_class(svg, "adept-port")]
 
 
+def box_of(pill):
+    dx, dy = map(float, pill.get("transform").removeprefix("translate(")[:-1].split())
+    x, y, *size = (float(pill[0].get(key)) for key in ("x", "y", "width", "height"))
+    return Box(x + dx, y + dy, *size)
+
+
 def every_canvas(shown):
     """Making a canvas may add groups."""
     seen, waiting = set(), [shown.outline.root]
@@ -54,11 +60,11 @@ def test_no_label_covers_a_card_or_another_label(model):
         canvas = shown.canvas(shown.home(call))
         layout = canvas.layout(ROOM.width)
         labels = [
-            Box(*(float(rect.get(key)) for key in ("x", "y", "width", "height")))
+            box_of(pill)
             for group in of_class(
                 f'<g xmlns="{SVG[1:-1]}">{canvas.picture.at(layout, step)}</g>', "adept-edge-label"
             )
-            for rect in group.iter(f"{SVG}rect")
+            for pill in group.findall(f"{SVG}g")
         ]
         labelled += bool(labels)
         outlined = [x._replace(y=x.y - 1, height=x.height + 2) for x in layout.boxes]

@@ -232,7 +232,7 @@ def test_an_installed_dot_stands_in_for_pygraphviz(monkeypatch, tmp_path):
     (tmp_path / "dot").chmod(0o755)
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert dot_runner.run_dot("digraph {}") == "called with -Tjson0\n"
+    assert dot_runner.run_dot("digraph {}") == "called with -Tplain\n"
 
 
 def test_numpy_integers_serve_as_step_and_depth(out, tmp_path):

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from adept.viz.layout.columns import Block, Columns
-from adept.viz.layout.ranks import Link
+from adept.viz.layout.ranks import Link, Order, rank
 from adept.viz.layout.sheet import DIRECTIONS, Box, Sheet, turned
 
 
@@ -50,22 +50,35 @@ def test_nothing_overlaps_and_lines_join_their_boxes_past_all_others(seed):
         [turned(block, direction) for block in blocks], links, 330, direction in ("TB", "BT")
     )
     sheet = Sheet(plan, width, 22, direction)
-    page, boxes = Box(0, 0, sheet.width, sheet.height), sheet.boxes
+    page, (boxes, frames, paths) = Box(0, 0, sheet.width, sheet.height), sheet.finish()
 
     assert (sheet.width if direction in ("LR", "RL") else sheet.height) <= width
     assert [box[2:] for box in boxes] == [pytest.approx(block[:2]) for block in blocks]
     assert all(holds(page, box) for box in boxes)
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     for block, box in zip(blocks, boxes):
-        around = [number for number, frame in sheet.frames if frame.overlaps(box)]
+        around = [number for number, frame in frames if frame.overlaps(box)]
         assert around == list(block.frames)
-    for (source, target, _), path in zip(links, sheet.paths):
+    for (source, target, _), path in zip(links, paths):
         for end, box in ((path[0], boxes[source]), (path[-1], boxes[target])):
             assert box.overlaps(Box(end[0] - 0.1, end[1] - 0.1, 0.2, 0.2))
         insides = [Box(x + 1, y + 1, across - 2, down - 2) for x, y, across, down in boxes]
         for x, y in points_on(path):
             assert holds(page, Box(x, y, 0, 0))
             assert not any(holds(box, Box(x, y, 0, 0)) for box in insides)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_in_a_forest_each_link_joins_neighbouring_ranks_whatever_the_order(seed):
+    rng = random.Random(seed)
+    count = rng.randint(2, 25)
+    sources = [at for at in range(count - 1) if rng.random() < 0.9]
+    links = tuple(Link(at, rng.randint(at + 1, count - 1), rng.random() < 0.5) for at in sources)
+    leaves = [at for at in range(count) if all(link.target != at for link in links)]
+    rng.shuffle(leaves)
+    ranking = rank((0,) * count, links, Order(tuple(leaves)))
+    assert all(ranking.ranks[link.target] == ranking.ranks[link.source] + 1 for link in links)
+    assert len(set(zip(ranking.ranks, ranking.levels))) == count
 
 
 def test_a_row_ends_where_fewest_lines_cross():

@@ -18,7 +18,7 @@ from adept.viz.draw.nodes import NodeDrawing, of_gradient, of_stage, of_value
 from adept.viz.draw.readings import value_reading
 from adept.viz.draw.shapes import CELL_HEIGHT, FOLD_ICON, GRID_TOP, MAP_HEIGHT, PAD, ROW
 from adept.viz.draw.text import SMALL, fitted, is_norm, label, pill, pill_width, width_of
-from adept.viz.formatting.markup import Content, Markup, join, tag
+from adept.viz.formatting.markup import Content, Markup, join, tag, translation
 from adept.viz.formatting.palette import paint
 from adept.viz.layout.sheet import Box
 from adept.viz.model.numbers import Ref
@@ -57,8 +57,8 @@ class CardDrawing(NodeDrawing):
         """On its top edge, so that the layout is that of any other view."""
         if not self.delta:
             return None
-        mark = pill(self.delta, self.width - pill_width(self.delta) / 2 - 4, -5.5, "warn")
-        return tag("g", mark, class_="adept-delta")
+        place = translation(self.width - pill_width(self.delta) / 2 - 4, -5.5)
+        return tag("g", pill(self.delta, place, "warn"), class_="adept-delta")
 
     def _heading(self) -> Markup:
         shape, group = self.shape, self.card.group

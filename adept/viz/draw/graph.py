@@ -69,6 +69,8 @@ class Drawing:
         description = f"{what} {names}{inside}: {wording.counted(timeline.count, 'step')}"
         self.picture = Picture(description, is_live=len(model.original.calls) <= MOST_CALLS)
         self.picture.cards = join(card.draw(self.picture, strength) for card in cards)
+        for edge in self._edges:
+            edge.draw(self.picture)
         if norms and not model.options.quiz:
             ends = (wording.number(end, 2) for end in (least, most))
             self.picture.legend = "Gradient norm, on a log scale: pale is {}, deep is {}".format(
@@ -82,7 +84,7 @@ class Drawing:
             layout = self._placement.layout(width)
             under = join(
                 (self._frame(*each, layout) for each in layout.frames),
-                (edge.draw_line(self.picture, layout) for edge in self._edges),
+                (edge.place_line(layout) for edge in self._edges),
                 (self._tag(part, layout.boxes[part]) for part in self._placement.tags),
             )
             exact = map(layout.boxes.__getitem__, self._scene.cards)
@@ -119,7 +121,7 @@ class Drawing:
             elif target not in taken:
                 band = int(layout.boxes[target].y // _BAND)
                 taken[target] = [box for at in range(band - 3, band + 3) for box in bands[at]]
-            drawn.append(each.draw_labels(self.picture, layout, taken[target]))
+            drawn.append(each.place_labels(self.picture, layout, taken[target]))
         return join(drawn)
 
     def _tag(self, part: Port | Stub, box: Box) -> Markup:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 import weakref
@@ -16,7 +17,7 @@ from adept.viz.draw.marks import NO_GRADIENT
 from adept.viz.draw.picture import Picture
 from adept.viz.draw.readings import gradient_colour, gradient_reading, value_reading
 from adept.viz.draw.shapes import ROW, CardShape
-from adept.viz.formatting.markup import Content, Markup, tag
+from adept.viz.formatting.markup import Content, Markup, coordinate, style, tag
 from adept.viz.formatting.palette import paint
 from adept.viz.model.differences import Differences, delta, strength as difference_strength
 from adept.viz.model.numbers import Ref
@@ -164,24 +165,11 @@ class NodeDrawing(ABC):
         )
 
     def _frame(self, phase: CardPhase) -> Markup:
-        fill, stroke, width = _FRAMES[phase.state]
-        if self._is_bad(phase):
-            fill, stroke = "bad-wash", "bad"
-        return tag(
-            "rect",
-            class_="adept-frame",
-            width=self.width,
-            height=self.height,
-            rx=self.radius,
-            fill=paint(fill),
-            stroke=paint(stroke),
-            stroke_width=width,
-            stroke_dasharray="5 3" if phase.state == "cut" else None,
-        )
+        return _frame(self.width, self.height, self.radius, phase.state, self._is_bad(phase))
 
     def _tint(self, colour: str, opacity: float) -> Markup:
-        inside = {"x": 1.3, "y": 1.3, "width": self.width - 2.6, "height": self.height - 2.6}
-        return tag("rect", **inside, rx=self.radius - 1.3, fill=paint(colour), fill_opacity=opacity)
+        start = _tint_start(self.width, self.height, self.radius, colour)
+        return Markup(f'{start} fill-opacity="{coordinate(opacity)}"></rect>')
 
     def _gradient_tint(self, phase: CardPhase, strength: Callable[[float], float]) -> Markup:
         gradient = self.gradient(phase)
@@ -207,6 +195,28 @@ class NodeDrawing(ABC):
         return gradient_reading(
             summary, self.model.digits
         ), "accent" if colour == "warn" and is_partial else colour
+
+
+@functools.lru_cache(maxsize=256)  # cards have few sizes
+def _frame(width: float, height: float, radius: float, state: str, is_bad: bool) -> Markup:
+    fill, stroke, stroke_width = _FRAMES[state]
+    return tag(
+        "rect",
+        class_="adept-frame",
+        width=width,
+        height=height,
+        rx=radius,
+        fill=paint("bad-wash" if is_bad else fill),
+        stroke=paint("bad" if is_bad else stroke),
+        stroke_width=stroke_width,
+        stroke_dasharray="5 3" if state == "cut" else None,
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _tint_start(width: float, height: float, radius: float, colour: str) -> str:
+    inside = {"x": 1.3, "y": 1.3, "width": width - 2.6, "height": height - 2.6}
+    return "<rect" + style(**inside, rx=radius - 1.3, fill=paint(colour))
 
 
 def of_value(phase: CardPhase) -> Hashable:

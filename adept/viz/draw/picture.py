@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from adept.viz.formatting.markup import Markup, coordinate, tag
+from adept.viz.formatting.markup import Markup, tag, translation
 from adept.viz.formatting.palette import SANS, paint
 from adept.viz.layout.sheet import Box
 
@@ -18,7 +18,11 @@ COLOUR_MODES = ("step", "gradient", "device")
 SlotContents = list[tuple[float, str]]  # (from this step on, content), starting at step 0
 
 # Users' text cannot pose as any of these, as its quotes and brackets are escaped.
-_SLOT = re.compile(r'<g data-slot="(\d+)"(?: data-layer="(\w+)")?></g>|data-state-slot="(\d+)"')
+_SLOT = re.compile(
+    r'<g data-slot="(\d+)"(?: data-layer="(\w+)")?(?: data-with="([^"]*)")?></g>'
+    r'|data-state-slot="(\d+)"'
+)
+_BLANK = re.compile(r'"\$(\d)"')
 _SLOT_NUMBER = re.compile(r'data-slot="(\d+)"')
 _PLACE = re.compile(r'data-place="(\d+)"')
 
@@ -72,12 +76,17 @@ class Picture:
         self, phases: Sequence[Phase], draw: Callable[[Phase], Markup], layer: str | None = None
     ) -> Markup:
         """A slot whose content depends on the numbers of the pass."""
-        changes = [(phase.step, draw(phase)) for phase in phases]
         if not self._is_live:
-            return self.slot(changes, layer)
-        number = self.timeline(changes)
-        self._live[number] = phases, draw, layer
-        return _slot(number, layer)
+            return self.slot([(phase.step, draw(phase)) for phase in phases], layer)
+        return _slot(self.numbers_timeline(phases, draw, layer), layer)
+
+    def numbers_timeline(
+        self, phases: Sequence[Phase], draw: Callable[[Phase], Markup], layer: str | None = None
+    ) -> int:
+        number = self.timeline([(phase.step, draw(phase)) for phase in phases])
+        if self._is_live:
+            self._live[number] = phases, draw, layer
+        return number
 
     def patches(self, layout: Arrangement, step: float, colour: str) -> dict[int, str]:
         """Draw again the numbers that are in sight. By slot, what comes out otherwise now."""
@@ -104,13 +113,15 @@ class Picture:
         def place(match: re.Match[str]) -> str:
             if int(match[1]) in without:
                 return 'display="none"'
-            x, y, _, _ = layout.boxes[int(match[1])]
-            return f'transform="translate({coordinate(x)} {coordinate(y)})"'
+            return f'transform="{translation(*layout.boxes[int(match[1])][:2])}"'
 
         def fill(match: re.Match[str]) -> str:
-            content = self._content(int(match[1] or match[3]), step)
-            if match[3]:
+            content = self._content(int(match[1] or match[4]), step)
+            if match[4]:
                 return f'data-state="{content}"'
+            if match[3]:
+                geometry = match[3].split(";")
+                return _BLANK.sub(lambda blank: f'"{geometry[int(blank[1])]}"', content)
             return content if match[2] in (None, colour) else ""
 
         return Markup(_SLOT.sub(fill, layout.under + _PLACE.sub(place, self.cards) + layout.over))
@@ -135,6 +146,11 @@ class Picture:
 def _slot(number: int, layer: str | None) -> Markup:
     in_layer = f' data-layer="{layer}"' if layer else ""
     return Markup(f'<g data-slot="{number}"{in_layer}></g>')
+
+
+def placed_slot(timeline: int, *geometry: str) -> str:
+    """A slot in one layout, for content that all share: its attributes "$0", "$1"... get these."""
+    return f'<g data-slot="{timeline}" data-with="{";".join(geometry)}"></g>'
 
 
 def document(

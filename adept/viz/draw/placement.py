@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from typing import NamedTuple
@@ -59,7 +58,7 @@ class Placement:
         shown = [card for card in scene.cards if card.host is None]
         self.devices = list(dict.fromkeys(d for c in shown for d in labels.devices(scene.model, c)))
         has_chips = scene.model.is_lesson or len(self.devices) > 1
-        self.shapes = {card: CardShape(scene, card, detail, has_chips) for card in shown}
+        self.shapes = {card: CardShape(scene, card, has_chips) for card in shown}
         self.notes = {
             edge: Note(edge, texts)
             for edge in scene.edges
@@ -82,21 +81,35 @@ class Placement:
             self._links_of[edge] = range(len(links), len(links) + len(stops) - 1)
             links += [Link(number[a], number[b], is_main) for a, b in itertools.pairwise(stops)]
         self._links, self._is_upright = links, direction in ("TB", "BT")
-        self._turned = [turned(block, direction) for block in self._blocks()]
+        self.show(detail)
+
+    def show(self, detail: Detail) -> None:
+        """Start again, with cards that show this much."""
+        for shape in self.shapes.values():
+            shape.show(detail)
+        self._turned = [turned(block, self.direction) for block in self._blocks()]
+        self._plan: Columns | None = None
         self._sheets: dict[float, Sheet] = {}
         self._layouts: dict[float, Layout] = {}
 
-    @functools.cached_property
+    @property
     def _columns(self) -> Columns:
-        tallest = _LONGEST_COLUMN if self._is_upright else self._height - 40
-        return Columns(self._turned, self._links, tallest, self._is_upright, self._order())
+        if self._plan is None:
+            tallest = _LONGEST_COLUMN if self._is_upright else self._height - 40
+            self._plan = Columns(
+                self._turned, self._links, tallest, self._is_upright, self._order()
+            )
+        return self._plan
 
     def fits(self, room: Room) -> bool:
-        area = sum((x.width + _NARROWEST_GAP) * (x.height + SPACING) for x in self._turned)
-        if area > room.width * room.height:  # however they stand, so Graphviz is spared
+        if self._area(_NARROWEST_GAP) > room.width * room.height:  # so Graphviz is spared
             return False
         width, height = self.size(room.width)
         return width <= room.width and height <= room.height
+
+    def _area(self, gap: float) -> float:
+        """What the boxes take with the room around them, however they stand."""
+        return sum([(x.width + gap) * (x.height + SPACING) for x in self._turned])
 
     def size(self, width: float) -> Room:
         placed = self._layouts.get(width) or self._sheet(width)
@@ -109,17 +122,18 @@ class Placement:
         return self._layouts[width]
 
     def _laid_out(self, sheet: Sheet) -> Layout:
-        boxes = dict(zip(self._parts, sheet.boxes))
+        placed = sheet.finish()
+        boxes = dict(zip(self._parts, placed.boxes))
         for card in self.shapes:
             x, y, across, down = boxes[card]
             for rows, dock in enumerate(reversed(card.docked), 1):
                 boxes[dock] = Box(x, y + down - ROW * rows, across, ROW)
         paths = {}
         for edge, links in self._links_of.items():
-            paths[edge] = path = list(sheet.paths[links[0]])
-            for beyond in (sheet.paths[at] for at in links[1:]):  # straight on under a note
+            paths[edge] = path = list(placed.paths[links[0]])
+            for beyond in (placed.paths[at] for at in links[1:]):  # straight on under a note
                 path += [path[-1], beyond[0], *beyond]
-        frames = [(self.scene.frames[at], box) for at, box in sheet.frames]
+        frames = [(self.scene.frames[at], box) for at, box in placed.frames]
         return Layout(sheet.width, sheet.height, boxes, frames, paths)
 
     def _sheet(self, width: float) -> Sheet:
@@ -131,14 +145,11 @@ class Placement:
         if self._is_upright:
             return Sheet(self._columns, _LONGEST_COLUMN, 2 * PILL_HEIGHT, self.direction)
         if self.scene.model.is_lesson:  # there, what an edge carries should sit on it
-            sheet = Sheet(
-                self._columns,
-                width,
-                pill_width("−0." + "0" * self.scene.model.digits) + 8,
-                self.direction,
-            )
-            if sheet.height <= self._height:
-                return sheet
+            gap = pill_width("−0." + "0" * self.scene.model.digits) + 8
+            if self._area(gap) <= (width + gap) * self._height:
+                sheet = Sheet(self._columns, width, gap, self.direction)
+                if sheet.height <= self._height:
+                    return sheet
         return Sheet(self._columns, width, _NARROWEST_GAP, self.direction)
 
     def _order(self) -> Order:

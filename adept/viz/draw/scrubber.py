@@ -40,18 +40,19 @@ def bars(timeline: Timeline) -> list[dict[str, Any]]:
     usable = np.log10(scaled[np.isfinite(scaled) & (scaled > 0)])
     high = usable.max(initial=-math.inf)
     decades = max(high - usable.min(initial=math.inf), _FEWEST_DECADES)
-    found = []
-    for start, stop, title in _spans(timeline):
-        size = float(norm[start:stop].max())
+    spans, found = list(_spans(timeline)), []
+    starts = np.array([start for start, _, _ in spans], dtype=int)
+    greatest = (np.maximum.reduceat(each, starts).tolist() for each in (norm, known, bad))
+    for (_, stop, title), size, is_known, is_bad in zip(spans, *greatest):
         if not math.isfinite(size):
             height = 1.0
         elif size > 0:
             height = min(max(1 - (1 - _LOWEST) * (high - math.log10(size)) / decades, _LOWEST), 1)
         else:
             height = _LOWEST / 3
-        if known[start:stop].any():
+        if is_known:
             title += f", gradient norm {wording.number(size, 3)}"
-        tone = "bad" if bad[start:stop].any() else "zero" if size == 0 else "plain"
+        tone = "bad" if is_bad else "zero" if size == 0 else "plain"
         found.append(
             {"last": stop, "height": round(float(height), 3), "tone": tone, "title": title}
         )

@@ -44,12 +44,10 @@ def grid_shape(value: Value) -> tuple[int, int]:
 
 
 class CardShape:
-    def __init__(self, scene: Scene, card: Card, detail: Detail, has_chip: bool) -> None:
-        model = scene.model
-        self.card, self.is_compact = card, detail is Detail.READINGS
-        self.grid = (
-            grid_shape(card.value) if detail is Detail.ELEMENTS and is_small(card.value) else None
-        )
+    """What a card says. Unless it is a pill or docked, `show` gives it a size."""
+
+    def __init__(self, scene: Scene, card: Card, has_chip: bool) -> None:
+        self.card, self._model = card, (model := scene.model)
         self.cell = _DIGIT * (model.digits + 4) + 8  # with a sign, a point and two leading zeros
         self.expression = labels.expression_text(scene, card)
         self.is_scalar = math.prod(card.value.shape) == 1
@@ -63,7 +61,7 @@ class CardShape:
             self.device_rows = [self.devices[at : at + 2] for at in range(0, len(self.devices), 2)]
         self.transfers = labels.transfers(model, card)
         self.badges = labels.badges(model, card)
-        self.docked = [CardShape(scene, each, detail, False) for each in card.docked]
+        self.docked = [CardShape(scene, each, False) for each in card.docked]
         self.title = labels.pill_text(scene, card) if card.is_pill else labels.title(scene, card)
         if card.is_pill:
             self.title = fitted(self.title, _WIDEST_NAME, SMALL)
@@ -76,10 +74,10 @@ class CardShape:
             texts = width_of(self.title, SMALL) + (width_of(count, SMALL) + 4 if count else 0)
             self.width, self.height = 2 * PAD + 14 + texts + _READING, ROW
         else:
-            self._measure(scene)
+            self._widest_line = self._measure_lines()
 
-    def _measure(self, scene: Scene) -> None:
-        model, card = scene.model, self.card
+    def _measure_lines(self) -> float:
+        model, card = self._model, self.card
         heading = min(width_of(self.title, 12.5, bold=True), _WIDEST_NAME) - 3
         if self.expression and model.is_lesson:
             heading += min(width_of(self.expression, 12.5), _WIDEST_EXPRESSION) + 3
@@ -89,21 +87,32 @@ class CardShape:
         stages = (0, expected - 1, expected) if expected > 1 else (0,)
         lines = [labels.subtitle(model, card, ops, CardPhase(0, "", stage)) for stage in stages]
         widest = _WIDEST_SUBTITLE + width_of(labels.precision(model, card), SMALL)
-        second = min(max(width_of(line, SMALL) for line in lines) - 3, widest)
-        notes = [self.transfers, *(text for _, text in self.badges)]
+        notes = [self.transfers, *[text for _, text in self.badges]]
+        return max(
+            heading,
+            min(max([width_of(line, SMALL) for line in lines]) - 3, widest),
+            *[width_of(text, SMALL) for text in notes],
+            *[sum(chip_width(device) + 3 for device in row) - 7 for row in self.device_rows],
+            *[dock.width - 2 * PAD for dock in self.docked],
+        )
+
+    def show(self, detail: Detail) -> None:
+        """Take the size that this much detail needs."""
+        model, card = self._model, self.card
+        if card.is_pill:
+            return
+        self.is_compact = detail is Detail.READINGS
+        has_grid = detail is Detail.ELEMENTS and is_small(card.value)
+        self.grid = grid_shape(card.value) if has_grid else None
         rows, columns = self.grid or (0, 0)
         # The gradient is under the value, rather than beside it. A constant has none to show.
         self.is_stacked = columns > 2 or (columns > 1 and not card.value.requires_grad)
         inner = max(
-            heading,
+            self._widest_line,
             self.cell * columns * (1 if self.is_stacked else 2) + 6 * (not self.is_stacked),
             self.is_scalar
             * ((50 if model.tangents else 34) + 7.6 * (model.digits + 5))
             * (2 if self.is_compact and model.digits > 4 else 1),
-            second,
-            *(width_of(text, SMALL) for text in notes),
-            *(sum(chip_width(device) + 3 for device in row) - 7 for row in self.device_rows),
-            *(dock.width - 2 * PAD for dock in self.docked),
         )
         least = _NARROWEST_SCALAR if self.is_scalar and self.is_compact else _NARROWEST
         self.width, self.body = max(least, math.ceil(inner) + 2 * PAD), _FULL

@@ -95,18 +95,13 @@ def pill_width(text: str) -> float:
     return width_of(text, SMALL, mono=is_norm(text), bold=True) + 10
 
 
-def pill(text: str, x: float, y: float, colour: str, *, is_quiet: bool = False) -> Markup:
-    """A small rounded label, centred on (x, y)."""
-    width, outline, words = _pill_parts(text, colour, is_quiet)
-    corner = f'x="{coordinate(x - width / 2)}" y="{coordinate(y - PILL_HEIGHT / 2)}"'
-    base = f'x="{coordinate(x)}" y="{coordinate(y + 3.9)}"'
-    return Markup(f"<g><rect {corner}{outline}></rect><text {base}{words}</text></g>")
-
-
 @functools.lru_cache(maxsize=256)
-def _pill_parts(text: str, colour: str, is_quiet: bool) -> tuple[float, str, str]:
-    """What is the same wherever it stands."""
+def pill(text: str, transform: str, colour: str, *, is_quiet: bool = False) -> Markup:
+    """A small rounded label. `transform` moves its centre from the origin."""
     width, stroke = pill_width(text), paint(f"{colour}-soft" if is_quiet else colour)
     size = {"width": width, "height": PILL_HEIGHT, "rx": PILL_HEIGHT / 2}
-    font = _font(SMALL, colour, "middle", is_norm(text), not is_quiet, False)
-    return width, style(**size, fill=paint("card"), stroke=stroke), f"{font}>{escape(text)}"
+    outline = style(x=-width / 2, y=-PILL_HEIGHT / 2, **size, fill=paint("card"), stroke=stroke)
+    words = label(
+        text, 0, 3.9, SMALL, colour, anchor="middle", mono=is_norm(text), bold=not is_quiet
+    )
+    return Markup(f'<g transform="{transform}"><rect{outline}></rect>{words}</g>')

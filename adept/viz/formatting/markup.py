@@ -77,6 +77,10 @@ class _Attributes(dict[tuple[str, str | float | None], str]):
 _ATTRIBUTES = _Attributes()
 
 
+def translation(x: float, y: float) -> str:
+    return f"translate({coordinate(x)} {coordinate(y)})"
+
+
 @functools.lru_cache(_MOST_REMEMBERED)
 def coordinate(number: float) -> str:
     return f"{number + 0.0:.2f}".rstrip("0").rstrip(".")

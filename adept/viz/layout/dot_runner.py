@@ -9,14 +9,14 @@ import sys
 
 
 def run_dot(source: str) -> str:
-    """The laid-out graph, as Graphviz's JSON."""
+    """The laid-out graph, in Graphviz's plain format."""
     try:
         import pygraphviz
     except (ImportError, OSError) as error:
         return _run_installed_dot(source, error)
     graph = pygraphviz.AGraph(string=source)
     try:
-        return bytes(graph.draw(format="json0", prog="dot")).decode()
+        return bytes(graph.draw(format="plain", prog="dot")).decode()
     finally:
         graph.close()
 
@@ -29,7 +29,7 @@ def _run_installed_dot(source: str, why: BaseException) -> str:
             "is no `dot` program. Run `pip install -U pygraphviz`; on a minimal Linux also install "
             "glib and X11 (libglib2.0-0, libx11-6, libxrender1, libxext6). Or install Graphviz."
         )
-    command = [dot, "-Tjson0"]
+    command = [dot, "-Tplain"]
     return subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
 
 

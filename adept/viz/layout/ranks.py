@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 import itertools
-import json
 import signal
 import subprocess
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -61,36 +60,33 @@ def rank(sections: tuple[int, ...], links: tuple[Link, ...], order: Order) -> Ra
 
 def _ranked(lines: list[str], count: int, links: tuple[Link, ...]) -> Ranking:
     placed = _run("\n".join(["digraph{", *lines, "}"]), count + len(links) > _SURELY_QUICK)
-    objects = {each["name"]: each for each in placed["objects"]}
-    centres = [_point(objects[f"n{at}"]["pos"]) for at in range(count)]
-    xs = sorted({round(x) for x, _ in centres})
+    # The lines are "node name x y ..." and "edge tail head count x y x y ... style colour".
+    rows = [line.split() for line in placed.splitlines()]
+    nodes = {row[1]: (float(row[2]), -float(row[3])) for row in rows if row[0] == "node"}
+    routes = {(row[1], row[2]): row[4:-2] for row in reversed(rows) if row[0] == "edge"}
+    centres = [nodes[f"n{at}"] for at in range(count)]
+    xs = sorted({x for x, _ in centres})
     rank_at = {x: at for at, x in enumerate(xs)}
-    ranks = [rank_at[round(x)] for x, _ in centres]
-    routes = {edge.get("id"): edge.get("pos") for edge in placed.get("edges", ())}
+    ranks = [rank_at[x] for x, _ in centres]
     passing = []
-    for at, (source, target, _) in enumerate(links):
+    for source, target, _ in links:
         levels = [centres[source][1], centres[target][1]]
         if between := xs[ranks[source] + 1 : ranks[target]]:
-            along, across = zip(*sorted(map(_point, routes[f"e{at}"].split())))
-            levels[1:1] = np.interp(between, along, across).tolist()
+            route = [*map(float, routes[f"n{source}", f"n{target}"])]
+            along, across = zip(*sorted(zip(route[::2], route[1::2])))
+            levels[1:1] = (-np.interp(between, along, across)).tolist()
         passing.append(levels)
     return Ranking(ranks, [y for _, y in centres], passing)
 
 
-def _point(text: str) -> tuple[float, float]:
-    x, y = text.split(",")
-    return float(x), -float(y)
-
-
 def _dot_lines(sections: tuple[int, ...], links: tuple[Link, ...]) -> list[str]:
+    # Where each box leads to just one other, no link passes a rank, so none needs a route.
+    is_tree = len({link.source for link in links}) == len(links) and len(set(sections)) == 1
     lines = [
-        "rankdir=LR;splines=polyline",
+        f"rankdir=LR;splines={'none' if is_tree else 'polyline'}",
         'node[shape=box fixedsize=true label=""];edge[dir=none]',
         *(f"n{at}" for at in range(len(sections))),
-        *(
-            f"n{source}->n{target}[id=e{at} weight={4 if is_main else 1}]"
-            for at, (source, target, is_main) in enumerate(links)
-        ),
+        *(f"n{source}->n{target}{'[weight=4]' * is_main}" for source, target, is_main in links),
     ]
     within = [link for link in links if sections[link.source] == sections[link.target]]
     sources, targets = {link.source for link in within}, {link.target for link in within}
@@ -103,9 +99,9 @@ def _dot_lines(sections: tuple[int, ...], links: tuple[Link, ...]) -> list[str]:
     return lines
 
 
-def _run(source: str, may_be_slow: bool) -> Any:
+def _run(source: str, may_be_slow: bool) -> str:
     if not may_be_slow:
-        return json.loads(dot_runner.run_dot(source))
+        return dot_runner.run_dot(source)
     # Graphviz holds the GIL and ignores interrupts, but a process can be killed.
     command = [sys.executable, "-P", dot_runner.__file__]
     try:
@@ -119,4 +115,4 @@ def _run(source: str, may_be_slow: bool) -> Any:
     if done.returncode:
         reason = done.stderr.strip().rpartition("\n")[2].removeprefix("RuntimeError: ")
         raise RuntimeError(f"The layout failed. {reason}")
-    return json.loads(done.stdout)
+    return done.stdout

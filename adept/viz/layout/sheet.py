@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -35,6 +34,12 @@ class Box(NamedTuple):
         )
 
 
+class Finished(NamedTuple):
+    boxes: list[Box]
+    frames: list[tuple[int, Box]]  # by number, outer ones first; one for each of a frame's rows
+    paths: list[list[Point]]  # for each link, Bézier control points from its source to its target
+
+
 def turned(block: Block, direction: str) -> Block:
     """Everything is laid out from left to right, and a `Sheet` turns it back."""
     if direction in ("LR", "RL"):
@@ -51,13 +56,13 @@ class Sheet:
         at = plan.column_of
         within: list[list[int]] = [[] for _ in spans]
         self._link_rows = [(row_of[at[source]], row_of[at[end]]) for source, end, _ in plan.links]
-        self._changing: list[int] = []  # the links that change rows
+        self._between: list[int] = []  # the links that change rows
         under: list[set[Bundle]] = [set() for _ in spans]  # the lines that run under each row
         for number, (first, last) in enumerate(self._link_rows):
             if first == last:
                 within[first].append(number)
             else:
-                self._changing.append(number)
+                self._between.append(number)
                 under[first].add(plan.bundles[number])
                 under[last - 1].add(plan.bundles[number])
         self._rows = [Row(plan, *each, width - 2 * SIDE, gap) for each in zip(spans, within)]
@@ -68,38 +73,22 @@ class Sheet:
         size = self._length, math.ceil(self._tops[-1] - GUTTER + TOP)
         self.width, self.height = size if direction in ("LR", "RL") else size[::-1]
 
-    @functools.cached_property
-    def boxes(self) -> list[Box]:
-        return list(map(self._turn_box, self._unturned))
-
-    @functools.cached_property
-    def frames(self) -> list[tuple[int, Box]]:
-        """Each frame's number and box, outer ones first. A frame has one in each of its rows."""
-        return [(number, self._turn_box(box)) for number, box in self._frames()]
-
-    @functools.cached_property
-    def paths(self) -> list[list[Point]]:
-        """For each link, Bézier control points from its source to its target."""
-        ends, tracks, paths = self._ends(), self._tracks(), []
+    def finish(self) -> Finished:
+        """Most sheets are only measured, so this waits until one is chosen."""
+        self._unturned = list(map(self._box, range(len(self._plan.blocks))))
+        # Of the links that change rows, one that starts higher up goes round the others.
+        self._between.sort(key=lambda at: self._level(self._plan.links[at].source))
+        ends, tracks, gutters, paths = self._ends(), self._tracks(), self._gutters(), []
         for number, (first, last) in enumerate(self._link_rows):
             start, end = ends[number, True], ends[number, False]
             if first == last:
                 points = self._along(number, start, end)
             else:
-                points = _rounded(self._across(number, start, end, tracks))
+                points = _rounded(self._across(number, start, end, tracks, gutters))
             paths.append(points if self._direction == "LR" else list(map(self._turn, points)))
-        return paths
+        frames = [(number, self._turn_box(box)) for number, box in self._frames()]
+        return Finished(list(map(self._turn_box, self._unturned)), frames, paths)
 
-    @functools.cached_property
-    def _unturned(self) -> list[Box]:
-        return list(map(self._box, range(len(self._plan.blocks))))
-
-    @functools.cached_property
-    def _between(self) -> list[int]:
-        """The links that change rows. One that starts higher up goes round the others."""
-        return sorted(self._changing, key=lambda at: self._level(self._plan.links[at].source))
-
-    @functools.cached_property
     def _gutters(self) -> list[dict[Bundle, int]]:
         """The lines that run under each row, with their tracks."""
         gutters: list[dict[Bundle, int]] = [{} for _ in self._rows]
@@ -200,7 +189,12 @@ class Sheet:
         return tracks
 
     def _across(
-        self, number: int, start: Point, end: Point, tracks: dict[tuple[int, bool], list[Bundle]]
+        self,
+        number: int,
+        start: Point,
+        end: Point,
+        tracks: dict[tuple[int, bool], list[Bundle]],
+        gutters: list[dict[Bundle, int]],
     ) -> list[Point]:
         """The corners of a line that goes down beside its source, and on between the rows."""
         bundle = self._plan.bundles[number]
@@ -208,7 +202,7 @@ class Sheet:
         first, last = self._row_of[source], self._row_of[target]
 
         def gutter(row: int) -> float:
-            place = self._gutters[row][bundle]
+            place = gutters[row][bundle]
             return self._tops[row + 1] - GUTTER / 2 - TRACK * (place + 0.5)
 
         down, arriving = tracks[source, True][::-1], tracks[target, False]

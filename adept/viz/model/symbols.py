@@ -44,7 +44,9 @@ def _is_computation(title: str) -> bool:
 def short_names(record: Pass, calls: Sequence[Call]) -> dict[Value, str]:
     """For each unnamed result its expression; or v₁, v₂ and so on, if that is too long."""
     values = {value for call in calls for value in (*call.tensors(), *call.results)}
-    taken = {subscripted(record.title(each)) for each in values if not is_unnamed(record, each)}
+    unnamed = {each for each in values if is_unnamed(record, each)}
+    written = {each: subscripted(record.title(each)) for each in values - unnamed}
+    taken = set(written.values())
     letter = next((each for each in "vut" if not any(n[:1] == each for n in taken)), "v")
     numbered = (subscripted(f"{letter}{number}") for number in itertools.count(1))
     free = (name for name in numbered if name not in taken)
@@ -52,10 +54,10 @@ def short_names(record: Pass, calls: Sequence[Call]) -> dict[Value, str]:
     names: dict[Value, str] = {}
 
     def name_of(value: Value) -> str:
-        return names.get(value) or subscripted(record.title(value))
+        return names.get(value) or written.get(value) or subscripted(record.title(value))
 
     for call in calls:
-        for value in (each for each in call.results if is_unnamed(record, each)):
+        for value in filter(unnamed.__contains__, call.results):
             text = as_text(expression(name_of, call, value))
             if len(text) > _LONGEST_UNNAMED or text in taken:
                 text = "out" if is_out and value in record.roots else next(free)

@@ -42,6 +42,8 @@ _READ_AHEAD = 16
 _HEAVY_PANEL = 3_000_000
 _MOST_ELEMENTS = 40_000_000
 
+_encoded = json.JSONEncoder(check_circular=False).encode
+
 
 def step_panel(model: ViewModel, backward: bool, step: int) -> Captioned:
     if not backward:
@@ -123,7 +125,7 @@ def prepare(
         model.numbers.prefetch(refs)
         for question, panel in panels.items():
             rendered = panel.render()
-            room -= len(json.dumps(rendered)) + len(question)
+            room -= len(_encoded(rendered)) + len(question)
             if room < 0:
                 return answers
             answers[question] = rendered

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from adept.records.data import summary_of
@@ -12,7 +11,7 @@ from adept.records.flow import Flow
 from adept.records.tables import Value
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.formatting import wording
-from adept.viz.formatting.markup import Markup, join, tag
+from adept.viz.formatting.markup import Content, Markup, join, tag
 from adept.viz.model.expressions import as_text
 from adept.viz.model.memory import nbytes
 from adept.viz.model.numbers import Ref
@@ -46,18 +45,18 @@ class InspectorPanel(Panel):
     def render(self) -> dict[str, Any]:
         value, flow = self.value, self.flow
         start = shown_from if self.model.options.quiz else Flow.step_of_stage
-        changes = {start(flow, value, stage): stage for stage in self.stages}
+        changes = {0: 0} | {start(flow, value, stage): stage for stage in self.stages}
         arrivals: list[float] = [arrival.step for arrival in self.arrivals]
         if value in flow.changes:
             arrivals.append(start(flow, value, flow.final_stage(value)))
-        compared = self.model.differences
+        compared, own = self.model.differences, self._own_value()
         return {
             "header": self._header(),
             "shape": value.shape,
             "scalar": math.prod(value.shape) == 1,
             "stageSteps": arrivals,  # stage n begins at the nth of these steps
-            "origin": [(step, self._origin(stage)) for step, stage in ({0: 0} | changes).items()],
-            "forward": {"origin": self._made_by(), "gradient": self._no_gradient_yet()},
+            "origin": [*zip(changes, (join(own, x) for x in self._origins(changes.values())))],
+            "forward": {"origin": self._made_by(own), "gradient": self._no_gradient_yet()},
             **(
                 {"difference": side_by_side(compared, value, self.model.digits)} if compared else {}
             ),
@@ -87,7 +86,6 @@ class InspectorPanel(Panel):
             run,
         )
 
-    @functools.cached_property
     def _own_value(self) -> Markup | None:
         numbers, ref = self.model.numbers, Ref("value", self.value)
         own = numbers.summary(ref)
@@ -113,9 +111,9 @@ class InspectorPanel(Panel):
             class_="adept-own",
         )
 
-    def _made_by(self) -> Markup:
+    def _made_by(self, own: Markup | None) -> Markup:
         """Where the value comes from, which is what matters while going forward."""
-        model, own = self.model, join(self._own_value, self._tangent())
+        model, own = self.model, join(own, self._tangent())
         maker = model.record.makers.get(self.value)
         if maker is None or maker not in model.record.positions:
             return join(own, note("It is given: no op of this pass makes it."))
@@ -139,46 +137,36 @@ class InspectorPanel(Panel):
             return note(self._why_none())
         return note("It has no gradient yet. Switch to the backward pass to see it arrive.")
 
-    def _origin(self, stage: int) -> Markup:
-        model, value, summary = self.model, self.value, self.model.numbers.summary
-        lines = self._own_value
-        if not self.arrivals:
-            return join(lines, note(self._why_none()))
-        rows = []
-        for before, at in zip([0, *self.listed], self.listed):
-            if at - before > 1:
-                rows.append(row(f"{at - before - 1:,} more", "", "", kind="future"))
-            rows.append(self._rows[at][at <= stage])
-        total = amount(summary(Ref("gradient", value, stage)), model.digits) if stage else "pending"
-        name = self._gradient_name
-        if stage < len(self.arrivals):
-            name += f" after {stage} of {len(self.arrivals)}" * bool(stage)
-        rows.append(
-            row(name + " after hooks" * (stage > len(self.arrivals)), "", total, kind="total")
-        )
-        rows += prior_rows(model, value, is_complete=stage == self.flow.final_stage(value))
-        table = parts.table(["gradient comes from", "step", "amount"], rows, "origin")
-        return join(lines, table, self._hooks() if stage > len(self.arrivals) else None)
+    def _origins(self, stages: Iterable[int]) -> Iterator[Content]:
+        """Where its gradient has come from, at each of these stages."""
+        model, value, count = self.model, self.value, len(self.arrivals)
+        if not count:
+            yield from (note(self._why_none()) for _ in stages)
+            return
+        name, both_ways = as_text(gradient_of(model, value)), list(map(self._rows, self.listed))
+        for stage in stages:
+            rows = []
+            for before, at, (pending, come) in zip([0, *self.listed], self.listed, both_ways):
+                if at - before > 1:
+                    rows.append(row(f"{at - before - 1:,} more", "", "", kind="future"))
+                rows.append(come if at <= stage else pending)
+            total, after = "pending", " after hooks" * (stage > count)
+            if stage:
+                total = amount(model.numbers.summary(Ref("gradient", value, stage)), model.digits)
+                after = f" after {stage} of {count}" if stage < count else after
+            rows.append(row(name + after, "", total, kind="total"))
+            rows += prior_rows(model, value, is_complete=stage == self.flow.final_stage(value))
+            table = parts.table(["gradient comes from", "step", "amount"], rows, "origin")
+            yield (table, self._hooks()) if stage > count else table
 
-    @functools.cached_property
-    def _gradient_name(self) -> str:
-        return as_text(gradient_of(self.model, self.value))
-
-    @functools.cached_property
-    def _rows(self) -> dict[int, tuple[Markup, Markup]]:
-        """By stage, the row of an arrival: before it has come, and afterwards."""
-        model, rows = self.model, {}
-        for at in self.listed:
-            arrival, sender = self.arrivals[at - 1], "the seed"
-            if arrival.call is not None:
-                sender = model.record.names.statement(self.flow.shown_output(arrival.call))
-            source = (
-                tag("span", sender, title=sender),
-                link(str(arrival.step), data_goto=arrival.step),
-            )
-            got = gradient_reading(model.numbers.summary(Ref("sent", self.value, at)), model.digits)
-            rows[at] = row(*source, "pending", kind="future"), row(*source, got)
-        return rows
+    def _rows(self, stage: int) -> tuple[Markup, Markup]:
+        """The row of an arrival: before it has come, and afterwards."""
+        model, arrival, sender = self.model, self.arrivals[stage - 1], "the seed"
+        if arrival.call is not None:
+            sender = model.record.names.statement(self.flow.shown_output(arrival.call))
+        source = tag("span", sender, title=sender), link(str(arrival.step), data_goto=arrival.step)
+        got = gradient_reading(model.numbers.summary(Ref("sent", self.value, stage)), model.digits)
+        return row(*source, "pending", kind="future"), row(*source, got)
 
     def _why_none(self) -> str:
         if not self.model.has_backward:

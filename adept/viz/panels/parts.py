@@ -13,7 +13,7 @@ from adept.records.tables import Value
 from adept.viz.draw.heatmap import LEGEND, image_url, levels
 from adept.viz.draw.readings import gradient_colour, gradient_reading
 from adept.viz.formatting import wording
-from adept.viz.formatting.markup import Content, Markup, join, tag
+from adept.viz.formatting.markup import Content, Markup, escape, join, style, tag
 from adept.viz.model.numbers import Ref
 from adept.viz.model.view_model import ViewModel
 from adept.viz.panels.working import Tile, Working
@@ -56,7 +56,9 @@ def amount(summary: Summary | None, digits: int) -> Markup:
 
 def link(text: str, **data: str | int) -> Markup:
     """A button that looks like text. The front end acts on its `data-` attribute."""
-    return tag("button", text, type="button", class_="adept-link", **data)
+    return Markup(
+        f'<button type="button" class="adept-link"{style(**data)}>{escape(text)}</button>'
+    )
 
 
 def name_link(model: ViewModel, value: Value, text: str | None = None) -> Markup:
@@ -64,16 +66,18 @@ def name_link(model: ViewModel, value: Value, text: str | None = None) -> Markup
 
 
 def table(headings: Iterable[str], rows: Iterable[Markup], kind: str) -> Markup:
-    return tag("table", _head(*headings), tag("tbody", *rows), class_=f"adept-table adept-{kind}")
+    return Markup(f"{_table_start(kind, *headings)}<tbody>{''.join(rows)}</tbody></table>")
 
 
 @functools.lru_cache(maxsize=16)
-def _head(*headings: str) -> Markup:
-    return tag("thead", tag("tr", (tag("th", heading, scope="col") for heading in headings)))
+def _table_start(kind: str, *headings: str) -> str:
+    head = tag("thead", tag("tr", (tag("th", heading, scope="col") for heading in headings)))
+    return f"<table{style(class_=f'adept-table adept-{kind}')}>{head}"
 
 
-def row(*cells: Content, kind: str | None = None) -> Markup:
-    return tag("tr", *[tag("td", cell) for cell in cells], class_=kind and f"adept-{kind}")
+def row(*cells: str, kind: str | None = None) -> Markup:
+    written = "</td><td>".join([x if type(x) is Markup else escape(x) for x in cells])
+    return Markup(f"<tr{style(class_=kind and f'adept-{kind}')}><td>{written}</td></tr>")
 
 
 def thumbnail(summary: Summary | None, caption: str, digits: int) -> Markup:

@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 
 from adept.records.formulas.shares import summed_axes
-from adept.records.formulas.tree import Apply, Gradient, Symbol, Tree, apply
+from adept.records.formulas.tree import Apply, Gradient, Number, Symbol, Tree, apply
 from adept.records.phrases import grouped
 from adept.records.summary import Summary, matrix_shape
 from adept.records.tables import Arrival, Value
@@ -40,6 +40,7 @@ class Share:
         self.summary, self.digits = model.numbers.summary, model.digits
         self.offers_slope = self.call.op.elementwise and model.can_run(self.call)
         self.summed_axes = summed_axes(sent)
+        self._is_scalar = math.prod(self.value.shape) == math.prod(self.output.shape) == 1
 
     @functools.cached_property
     def formulas(self) -> Formulas:
@@ -48,24 +49,30 @@ class Share:
     def ref(self, kind: Kind, back: int = 0) -> Ref | None:
         return Ref(kind, self.value, self.stage - back) if self.stage > back else None
 
+    def _slope(self) -> Ref | None:
+        """None if running the op again would tell no more than its formula does."""
+        rule = self.formulas.general
+        is_plain = isinstance(rule, Number) or (isinstance(rule, Symbol) and rule.value is not None)
+        return (
+            self.ref("local") if self.offers_slope and not (is_plain and self._is_scalar) else None
+        )
+
     def refs(self) -> Iterator[Ref | None]:
         yield from (self.ref("sent"), self.ref("gradient"), self.ref("gradient", back=1))
-        if self.offers_slope:
-            yield self.ref("local")
-            yield self.ref("product") if self.summed_axes else None
+        yield self._slope()
+        yield self.ref("product") if self.offers_slope and self.summed_axes else None
         yield from self.formulas.refs()
         if self.call.op.elementwise or _matrix_product(self.formulas.general):
             yield from (Ref("value", value) for value in tensors_in(self.formulas.general))
 
     @functools.cached_property
     def equation(self) -> Equation:
-        is_scalar = math.prod(self.value.shape) == math.prod(self.output.shape) == 1
-        return self._in_numbers() if is_scalar else self.formulas.equation()
+        return self._in_numbers() if self._is_scalar else self.formulas.equation()
 
     def _in_numbers(self) -> Equation:
         """The formula, then its numbers, then the result."""
         sides: list[Tree] = []
-        upstream, slope = self._item(self.upstream), self._item(self.ref("local"))
+        upstream, slope = self._item(self.upstream), self._item(self._slope())
         if upstream is not None and self.call.op.elementwise:
             items = {v: self._item(Ref("value", v)) for v in tensors_in(self.formulas.rule)}
             worked = self.formulas.slope_with({v: x for v, x in items.items() if x is not None})
@@ -75,8 +82,7 @@ class Share:
         return self.formulas.equation(*sides, *([] if sent is None else [self._reading(sent)]))
 
     def _item(self, ref: Ref | None) -> float | None:
-        is_offered = ref is not None and (ref.kind != "local" or self.offers_slope)
-        summary = self.summary(ref) if is_offered else None
+        summary = self.summary(ref)
         return summary.item if summary is not None and summary.size == 1 else None
 
     def _reading(self, number: float) -> Tree:

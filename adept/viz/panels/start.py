@@ -55,16 +55,17 @@ class StartPanel(Panel):
     def render(self) -> dict[str, Any]:
         model, root = self.model, self.roots[0]
         maker = model.record.makers.get(root)
-        seed = model.numbers.summary(Ref("gradient", root, 1))
+        seed, seeds = model.numbers.summary(Ref("gradient", root, 1)), list(self._seeds())
+        heading = self.heading
         html = join(
             tag(
                 "h4",
                 "Start at ",
-                tag("code", self.heading.removeprefix("Start at ")),
+                tag("code", heading.removeprefix("Start at ")),
                 source.where(maker) if maker else None,
             ),
             source.slot(model, maker) if maker else None,
-            tag("div", map(Equation.html, self._seeds()), class_="adept-formulas"),
+            tag("div", map(Equation.html, seeds), class_="adept-formulas"),
             tag("div", thumbnail(seed, "seed", model.digits), class_="adept-maps")
             if math.prod(root.shape) > 1
             else None,
@@ -76,4 +77,4 @@ class StartPanel(Panel):
                 else "No op gave this tensor a gradient, so there are none to go back through."
             ),
         )
-        return parts.step_answer(model, 0, html, root, self.heading, self.caption())
+        return parts.step_answer(model, 0, html, root, heading, [each.text for each in seeds])

@@ -72,7 +72,7 @@ def tells_nothing(outline: Outline, opened: Opened) -> bool:
     return len(items) < _TOO_FEW or any(each.ops > 0.9 * outline.root.ops for each in groups)
 
 
-def first_views(outline: Outline, is_lesson: bool) -> list[Opened]:
+def first_views(outline: Outline) -> list[Opened]:
     """Ways to open the whole graph, best first. Each opens the largest groups of the next."""
     model = whole_model(outline)
     views = [frozenset(filter(None, (outline.root, model)))]
@@ -89,8 +89,7 @@ def first_views(outline: Outline, is_lesson: bool) -> list[Opened]:
                 views.append(views[-1].union(groups))
                 break
         else:
-            everything = [frozenset(outline.root.walk())] if is_lesson else []
-            return list(dict.fromkeys([*everything, *reversed(views)]))
+            return views[::-1]
 
 
 def _is_recurrent_layer(group: Group) -> bool:

@@ -46,7 +46,7 @@ def folded_cards(record: Pass, depth: int) -> dict[Call, Block]:
 def folded_to_fit(record: Pass) -> dict[Call, Block]:
     """The modules, scopes and functions that a first view folds. Repeats stay to be entered."""
     outline = Outline(record)
-    first = folding.first_views(outline, is_lesson=False)[0]
+    first = folding.first_views(outline)[0]
     repeats = (each for each in outline.groups if each.kind not in ("module", "scope", "function"))
     return _cards(outline, first.union(repeats))
 
