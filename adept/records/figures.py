@@ -9,15 +9,17 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from adept.backend.base import Array, ArrayModule, HostArray, Shape
 from adept.backend.dtypes import is_floating
 
+Moments: TypeAlias = tuple[float, float] | None
+
 FIGURES = 8  # how many there are
-_HOST_PIECE = 1 << 19  # it stays in the cache from one pass to the next
+_HOST_PIECE = 1 << 20  # it stays in the cache from one pass to the next
 _DEVICE_PIECE = 1 << 22
 _LEAST_FOR_BLAS = 1 << 12
 _LEAST_FOR_SCAN = 1 << 16
@@ -38,7 +40,7 @@ def figures_of(xp: ArrayModule, array: Array, extremes: tuple[Array, Array] | No
     else:
         low, high = extremes or (array, array)
         flat, step = array.ravel(order="K"), _HOST_PIECE
-        measure = functools.partial(_quick_figures, float(low.min()), float(high.max()))
+        measure = functools.partial(_piece_figures, float(low.min()), float(high.max()))
     pieces = [measure(as_floats(flat[at : at + step])) for at in range(0, flat.size, step)]
     if len(pieces) == 1:
         return pieces[0]
@@ -55,7 +57,10 @@ def suits_scan(matrix: Array) -> bool:
 
 
 def scan(matrix: HostArray, block: Shape) -> tuple[HostArray, tuple[HostArray, HostArray]]:
-    """The figures, and each block's lowest and highest element. Memory is read only once."""
+    """The figures, and each block's lowest and highest element. Memory is read only once.
+
+    In a block whose elements have one sign, the one furthest from 0 may stand for both.
+    """
     if not matrix.flags.c_contiguous:
         figures, (low, high) = scan(matrix.T, block[::-1])
         return figures, (low.T, high.T)
@@ -69,24 +74,27 @@ def scan(matrix: HostArray, block: Shape) -> tuple[HostArray, tuple[HostArray, H
         np.maximum(highs[bands], high, out=highs[bands])
         table.append(figures)
         sizes.append(piece.size)
-    return combine(np, np.array(table, np.float64), np.array(sizes)), (lows, highs)
+    whole = table[0] if len(table) == 1 else combine(np, np.array(table), np.array(sizes))
+    return whole, (lows, highs)
 
 
-def scan_piece(bands: HostArray, lefts: HostArray) -> tuple[Any, HostArray, HostArray]:
-    """Of a stack of bands of rows: the figures but the norm, and the extremes of each block."""
-    bands = np.require(as_floats(bands), requirements="A")  # weights in a file may be unaligned
-    flat, width = bands.ravel(), bands.shape[2]
+def scan_piece(bands: HostArray, lefts: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+    """Of a stack of bands of rows: the figures, and the extremes of each block, as for `scan`."""
+    bands = as_floats(bands) if bands.flags.aligned else as_floats(bands.copy())  # as in a file
+    flat = bands.ravel()
     # Most of an embedding's gradient is 0, and that is quicker to see than to count.
     if flat[0] == flat[-1] == 0 and not flat.view(f"u{flat.itemsize}").max():
-        return (0, 0, 0, 0, 0, flat.size, 0, 0), np.zeros(1), np.zeros(1)
-    zeros = np.count_nonzero(flat == 0)
-    low, high = _by_block(np.minimum, bands, lefts), _by_block(np.maximum, bands, lefts)
-    span = float(low.min()), float(high.max())
-    total = np.dot(flat.reshape(-1, width), _ones(flat.dtype)[:width]).sum(dtype=np.float64)
-    mean, square = float(total) / flat.size, float(np.dot(flat, flat)) / flat.size
-    if _is_in_range(square, flat.dtype) and _is_centred(mean, square):
-        return (mean, math.sqrt(square - mean * mean), 0, *span, zeros, 0, 0), low, high
-    return _quick_figures(*span, flat), low, high
+        return np.array([0.0, 0, 0, 0, 0, flat.size, 0, 0]), np.zeros(1), np.zeros(1)
+    moments = _moments(flat)  # first, since BLAS fetches from memory the quickest
+    # NumPy compares integers faster. The greatest bits, read as signed, are the highest element,
+    # and as unsigned the lowest. Where all have one sign, both are the one furthest from 0.
+    ends = [
+        _by_block(bands.view(f"{kind}{flat.itemsize}"), lefts).view(flat.dtype) for kind in "iu"
+    ]
+    lows, highs = np.minimum(*ends), np.maximum(*ends)
+    low, high = float(lows.min()), float(highs.max())
+    span = float(flat.min()) if low >= 0 else low, float(flat.max()) if high <= 0 else high
+    return _quick_figures(*span, flat, moments), lows, highs
 
 
 def _cut(matrix: HostArray, height: int) -> Iterator[tuple[int, HostArray]]:
@@ -101,9 +109,9 @@ def _cut(matrix: HostArray, height: int) -> Iterator[tuple[int, HostArray]]:
         top += step
 
 
-def _by_block(how: np.ufunc, bands: HostArray, lefts: HostArray) -> HostArray:
-    """Reduce each block of some bands, in the order that gives NumPy the longest runs."""
-    count, height, width = bands.shape
+def _by_block(bands: HostArray, lefts: HostArray) -> HostArray:
+    """The greatest in each block of some bands, in the order that gives NumPy the longest runs."""
+    (count, height, width), how = bands.shape, np.maximum
     if width >= _LONG_RUN * len(lefts):
         return np.asarray(how.reduce(how.reduceat(bands, lefts, axis=2), axis=1))
     side_by_side = math.gcd(height, 1 << (4 * _LONG_RUN // width).bit_length())
@@ -166,45 +174,45 @@ def combine(xp: ArrayModule, pieces: Array, sizes: Array) -> Array:
     return xp.stack([*moments, zeros.sum(), infs.sum(), nans.sum()])
 
 
-def _quick_figures(low: float, high: float, piece: HostArray) -> HostArray:
+def _piece_figures(low: float, high: float, piece: HostArray) -> HostArray:
+    return _quick_figures(low, high, piece, _moments(piece))
+
+
+def _quick_figures(low: float, high: float, piece: HostArray, moments: Moments) -> HostArray:
     """Of a piece on the host, given its range or that of the whole array."""
-    zeros, infs, nans, finite = np.count_nonzero(piece == 0), 0, 0, piece
+    zeros = 0 if low > 0 or high < 0 else np.count_nonzero(piece == 0)
+    infs, nans, finite = 0, 0, piece
     if not (math.isfinite(low) and math.isfinite(high)):
         finite = piece[np.isfinite(piece)]
         nans = int(np.count_nonzero(np.isnan(piece))) if math.isnan(low) else 0
         infs = piece.size - finite.size - nans
         low, high = finite.min(initial=math.inf), finite.max(initial=-math.inf)
-    moments = (0.0, 0.0) if zeros == finite.size else _moments(finite)
+        moments = moments or (_moments(finite) if finite.size else None)
+    moments = (0.0, 0.0) if zeros == finite.size else moments
     if moments is None:
         return np.asarray(figures_by_row(np, piece))
     norm = math.hypot(*moments) * math.sqrt(finite.size)
-    return np.array([*moments, norm, low, high, zeros, infs, nans], dtype=np.float64)
+    return np.array([*moments, norm, low, high, zeros, infs, nans], np.float64)
 
 
-def _moments(piece: HostArray) -> tuple[float, float] | None:
+def _moments(piece: HostArray) -> Moments:
     """Mean and spread by BLAS, or None if squares overflow or vanish in the piece's own dtype."""
-    ones, origin = _ones(piece.dtype)[: piece.size], 0.0
+    (ones, least), origin = _constants(piece.dtype), 0.0
+    rest = piece.size % ones.size
     for _ in range(2):
         offsets = piece - origin if origin else piece
-        square = float(np.dot(offsets, offsets)) / piece.size
-        mean = float(np.dot(offsets, ones)) / piece.size
-        if not _is_in_range(square, piece.dtype):
+        total = sum(np.dot(offsets[rest:].reshape(-1, ones.size), ones).tolist())
+        total += float(np.dot(offsets[:rest], ones[:rest])) if rest else 0
+        mean, square = total / piece.size, float(np.dot(offsets, offsets)) / piece.size
+        if not least < square < math.inf:
             break
-        if _is_centred(mean, square):
+        if mean * mean < 0.75 * square:  # so enough digits are left of their difference
             return origin + mean, math.sqrt(square - mean * mean)
         origin = float(piece.dtype.type(mean))  # counting from there, the spread does not cancel
     return None
 
 
-def _is_in_range(mean_square: float, dtype: np.dtype[Any]) -> bool:
-    return math.sqrt(np.finfo(dtype).tiny) / 1e8 < mean_square < math.inf
-
-
-def _is_centred(mean: float, mean_square: float) -> bool:
-    """Whether enough digits are left when the one's square is taken from the other."""
-    return mean * mean < 0.75 * mean_square
-
-
 @functools.cache
-def _ones(dtype: np.dtype[Any]) -> HostArray:
-    return np.ones(_HOST_PIECE, dtype)
+def _constants(dtype: np.dtype[Any]) -> tuple[HostArray, float]:
+    """A row of ones to sum by, and the least mean square that can be trusted."""
+    return np.ones(_LEAST_FOR_BLAS, dtype), math.sqrt(np.finfo(dtype).tiny) / 1e8

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 from dataclasses import dataclass
@@ -122,7 +123,8 @@ def _choose(
 ) -> Array:
     low, high = extremes
     extreme = xp.where(high >= -low, high, low)
-    rows, columns = (_sample(xp, size, step) for size, step in zip(matrix.shape, block))
+    sample_of = _host_sample if isinstance(matrix, np.ndarray) else functools.partial(_sample, xp)
+    rows, columns = map(sample_of, matrix.shape, block)
     stands_out = xp.isfinite(extreme) & (xp.abs(extreme) > usual)
     sample = as_floats(matrix[rows.reshape((-1, 1)), columns])
     return xp.where(xp.isnan(extreme) | by_extreme | stands_out, extreme, sample)
@@ -132,6 +134,9 @@ def _sample(xp: ArrayModule, size: int, block: int) -> Array:
     """A position in each block, at uneven offsets, so that no regular pattern is in step."""
     number = xp.arange(-(-size // block))
     return xp.minimum(number * block + number * 618 % 1000 * block // 1000, size - 1)
+
+
+_host_sample = functools.lru_cache(maxsize=64)(functools.partial(_sample, np))
 
 
 def usual_size(mean: Any, std: Any) -> Any:

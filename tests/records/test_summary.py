@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import adept
+from adept.backend.devices import CPU
 from adept.records import figures
 from adept.records.summary import block_shape, matrix_shape, summarise
 
@@ -39,7 +40,7 @@ def draw(rng):
     array = np.array(
         (rng.standard_normal(shape) * rng.choice([1, 1, 1, 0]) + offset) * scale, dtype
     )
-    for special in (0, np.inf, -np.inf, np.nan):
+    for special in (0, -0.0, np.inf, -np.inf, np.nan, -np.nan):
         share = rng.choice([0, 0, 0, 0, 0.001, 0.3, 1], p=[0.2] * 4 + [0.1, 0.07, 0.03])
         array[rng.random(shape) < share] = special
     return array
@@ -51,7 +52,6 @@ def test_a_summary_equals_the_whole_array(seed, device, simulated_gpus, monkeypa
     monkeypatch.setattr(figures, "_DEVICE_PIECE", 4000)  # so that pieces have to be combined
     monkeypatch.setattr(figures, "_HOST_PIECE", 4000 if seed % 2 else figures._HOST_PIECE)
     monkeypatch.setattr(figures, "_LEAST_FOR_SCAN", 5000)
-    monkeypatch.setattr(figures, "_ones", figures._ones.__wrapped__)
     rng = np.random.default_rng(seed)
     for _ in range(60):
         array = draw(rng)
@@ -59,6 +59,24 @@ def test_a_summary_equals_the_whole_array(seed, device, simulated_gpus, monkeypa
         if array.ndim > 1 and rng.random() < 0.5:
             array, tensor = array.swapaxes(0, 1), tensor.transpose(0, 1)
         check(summarise(tensor._frozen_array(), tensor.device), array)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_scan_gives_the_thumbnail_that_plain_reductions_give(seed, monkeypatch):
+    monkeypatch.setattr(figures, "_HOST_PIECE", 4000 if seed % 2 else figures._HOST_PIECE)
+    rng = np.random.default_rng(seed)
+    for _ in range(60):
+        array = draw(rng)
+        if array.dtype.kind == "f" and array.ndim == 2:  # stripes of one sign, and some outliers
+            signs = np.where(np.arange(len(array)) // rng.integers(1, 40) % 2, -1, 1)[:, None]
+            outliers = 1 + 9 * (rng.random(array.shape) < 0.001)
+            array = (abs(array) * signs * outliers).astype(array.dtype)
+        grids = []
+        for least in (1, math.inf):
+            monkeypatch.setattr(figures, "_LEAST_FOR_SCAN", least)
+            check(summary := summarise(array, CPU), array)
+            grids.append(summary.grid)
+        np.testing.assert_array_equal(*grids)
 
 
 def check(summary, array):
