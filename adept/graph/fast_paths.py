@@ -31,6 +31,7 @@ def steps_on_arrays(backward: BackwardPass, nodes: Iterator[Node]) -> Node | Non
     That node is returned. This runs with NumPy's warnings off, so it calls none of the user's code.
     """
     table, listeners, wanted = backward.table, backward.listeners, backward.wanted
+    sums, patches = table.sums, table.patches
     for node in nodes:
         call, saved = node.call, node.saved
         op, inputs, output = call.op, call.inputs, call.outputs[0]
@@ -42,26 +43,38 @@ def steps_on_arrays(backward: BackwardPass, nodes: Iterator[Node]) -> Node | Non
             if type(saved[at]) is not ndarray and isinstance(saved[at], Deferred):
                 return node
         backward.current = node
-        upstream = table.take_array(output)
-        if upstream is None:
-            return node
+        upstream: Any = table.take(output) if patches else sums.pop(output, None)
+        if type(upstream) is not ndarray:
+            if upstream is None:
+                return node
+            upstream = upstream._frozen_array()
 
         needs = node.receivers if wanted is None else backward.needs_of(node)
         sent = []
         for rule in op._rules:
             if rule is None or not needs[position := rule.position]:
                 continue
-            arguments = [op, upstream]
-            for at, only_shape in rule.arguments:
-                arguments.append(inputs[at].shape if only_shape else saved[at])
-            array: Any = rule.method(*arguments)
+            method: Any = rule.method
+            if rule.only_array is not None:  # Python is quicker at a call that is spelt out
+                array = method(op, upstream, saved[rule.only_array])
+            elif not rule.arguments:
+                array = method(op, upstream)
+            else:
+                arguments = [op, upstream]
+                for at, only_shape in rule.arguments:
+                    arguments.append(inputs[at].shape if only_shape else saved[at])
+                array = method(*arguments)
             if type(array) is not ndarray:
                 array = asarray(array)
             value, receiver = inputs[position], node.receivers[position]
             shape = value.shape  # a tuple that a recording can share
             if array.shape != shape or array.dtype is not value.array_dtype:
                 shape, array = array.shape, _fit_array(table, array, value, node.parent(position))
-            table.add_array(receiver if type(receiver) is Identity else value, array)
+            key = receiver if type(receiver) is Identity else value
+            if key in sums:
+                table.add_array(key, array)
+            else:
+                sums[key] = array
             if listeners:
                 sent.append((position, array, shape))
         if listeners:

@@ -48,8 +48,8 @@ class GradientTable:
     wrap: Callable[[Array, Device], Tensor]  # from a seed: this layer cannot import the class
 
     def __init__(self) -> None:
-        self._sums: dict[GradientKey, Any] = {}
-        self._patches: dict[GradientKey, list[Patch]] = {}
+        self.sums: dict[GradientKey, Any] = {}
+        self.patches: dict[GradientKey, list[Patch]] = {}
         self._own: set[GradientKey] = set()  # sums that were made here, and nobody has seen yet
 
     def seed(self, key: GradientKey, gradient: Tensor) -> None:
@@ -57,54 +57,47 @@ class GradientTable:
         self.add(key, gradient)
 
     def add(self, key: GradientKey, gradient: Tensor) -> None:
-        if key not in self._sums:
-            self._sums[key] = gradient
+        if key not in self.sums:
+            self.sums[key] = gradient
             return
-        so_far = self._as_tensor(self._sums[key])
+        so_far = self._as_tensor(self.sums[key])
         if key in self._own and so_far._array.dtype is gradient._array.dtype:
             so_far._device._backend.run(_add_to, so_far._array, gradient._live_array())
         else:
-            self._sums[key] = so_far + gradient
+            self.sums[key] = so_far + gradient
             if not (local.state.grad_enabled or local.state.recorders):
                 self._own.add(key)
 
     def add_array(self, key: GradientKey, array: HostArray) -> None:
-        """`add`, for `steps_on_arrays`: the array will never change, and NumPy is quiet."""
-        so_far = self._sums.get(key)
-        if so_far is None:
-            self._sums[key] = array
-        elif type(so_far) is not ndarray or so_far.dtype is not array.dtype:
+        """`add` a further part, for `steps_on_arrays`: it will never change, and NumPy is quiet."""
+        so_far = self.sums[key]
+        if type(so_far) is not ndarray or so_far.dtype is not array.dtype:
             self.add(key, self.wrap(array, CPU))
         elif key in self._own:
             so_far += array
         else:
-            self._sums[key] = asarray(so_far + array)
+            self.sums[key] = asarray(so_far + array)
             self._own.add(key)
 
     def add_patch(self, key: GradientKey, patch: Patch) -> None:
-        self._patches.setdefault(key, []).append(patch)
+        self.patches.setdefault(key, []).append(patch)
 
     def take(self, key: GradientKey) -> Tensor | None:
-        total: Tensor | None = self._as_tensor(self._sums.pop(key, None))
-        if key in self._patches:
-            patches = self._patches.pop(key)
+        total: Tensor | None = self._as_tensor(self.sums.pop(key, None))
+        if key in self.patches:
+            patches = self.patches.pop(key)
             for patch in {type(each): each for each in patches}.values():
                 total = patch.assemble(patches, total)
         return total
 
-    def take_array(self, key: GradientKey) -> HostArray | None:
-        """`take`, for a gradient on the CPU."""
-        total: Any = self.take(key) if key in self._patches else self._sums.pop(key, None)
-        return total if total is None or type(total) is ndarray else total._frozen_array()
-
     def waiting(self) -> list[tuple[GradientKey, Gradient]]:
         """All that has arrived and has not been taken."""
-        self._sums = {key: self._as_tensor(total) for key, total in self._sums.items()}
-        patches = [(key, each) for key, several in self._patches.items() for each in several]
-        return [*self._sums.items(), *patches]
+        self.sums.update({key: self._as_tensor(total) for key, total in self.sums.items()})
+        patches = [(key, each) for key, several in self.patches.items() for each in several]
+        return [*self.sums.items(), *patches]
 
     def remaining(self) -> list[GradientKey]:
-        return list({**self._sums, **self._patches})
+        return list({**self.sums, **self.patches})
 
     def _as_tensor(self, total: Any) -> Any:
         return self.wrap(total, CPU) if type(total) is ndarray else total

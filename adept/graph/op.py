@@ -75,6 +75,7 @@ class Rule:
     position: int  # of the input that it gives the gradient of
     method: Callable[..., Gradient]
     arguments: tuple[tuple[int, bool], ...]  # (position, only its shape)
+    only_array: int | None  # that position, if one saved array is all that it takes
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
@@ -155,7 +156,8 @@ class Op:
             (names.index(name.removesuffix("_shape")), name.endswith("_shape"))
             for name in _parameters(method)
         )
-        return Rule(cls.inputs.index(input_name), method, arguments)
+        only_array = arguments[0][0] if len(arguments) == 1 and not arguments[0][1] else None
+        return Rule(cls.inputs.index(input_name), method, arguments, only_array)
 
     def takes_gradient(self, position: int) -> bool:
         """Whether there is a derivative with respect to this input."""

@@ -161,3 +161,29 @@ def test_a_few_rows_of_a_large_table_get_the_gradient_of_a_whole_one(seed):
     np.testing.assert_allclose(table.grad.numpy(), whole.detach().numpy(), 1e-12, 1e-12)
     steps = [x for x in adept.capture(loss).steps if x.call.op.name == "embedding"]
     assert [step.sent[0].gradient.array for step in steps] == [None] * 5  # no table for each lookup
+
+
+@pytest.mark.parametrize("fill", [0.0, -0.0, 3, True, -np.inf, np.nan, 1e-50, -2.5])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_filling_a_large_tensor_gives_numpys_bits(dtype, fill):
+    rng = np.random.default_rng(0)
+    array = rng.choice([np.inf, -np.inf, np.nan, -0.0, 1.5, -7], (3, 40, 30)).astype(dtype)
+    for shape in ((40, 30), (3, 1, 1), (), (2, 3, 40, 30)):
+        mask = np.asarray(rng.random(shape) < 0.5)
+        x, chosen = adept.tensor(array).transpose(1, 2).mT, adept.tensor(mask)
+        wanted = np.where(mask, dtype(fill), array).tobytes()
+        assert x.masked_fill(chosen, fill).numpy().tobytes() == wanted
+        assert adept.where(~chosen, x, fill).numpy().tobytes() == wanted
+
+
+@pytest.mark.parametrize("ignored", [-100, -1, 0, 2, 7])
+def test_a_label_is_ignored_wherever_it_lies_among_the_others(ignored):
+    scores = np.random.default_rng(0).standard_normal((6, 4))
+    logs = scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
+    for labels in ([1, 2, 3, 1, 3, 2], [1, 3, ignored, 1, ignored, 0]):
+        x = adept.tensor(scores, requires_grad=True)
+        loss = adept.nn.functional.cross_entropy(x, adept.tensor(labels), ignore_index=ignored)
+        loss.backward()
+        counted = [(at, label) for at, label in enumerate(labels) if label != ignored]
+        assert loss.item() == pytest.approx(-np.mean([logs[each] for each in counted]))
+        assert x.grad.numpy().any(axis=1).tolist() == [label != ignored for label in labels]

@@ -109,7 +109,7 @@ def cross_entropy_backward(
 ) -> Array:  # fmt: skip
     if not input.size:
         return None
-    pulls = op.transposed(input.shape).pulls(gpu.xp, upstream, target, weight)
+    pulls = op.pulls(gpu.xp, upstream, target, weight)
     rows, *given = _rows(gpu, input, weight)
     out, per_sample = rows.empty_like(input.dtype), _per_sample(rows, largest, total, *pulls)
     rows.launch(CROSS_ENTROPY_BACKWARD, *given, out, *per_sample, op.label_smoothing)

@@ -74,6 +74,9 @@ class LabelLoss(Op):
     def labels(self, target: Array) -> tuple[Array, Array]:
         """Flat, per sample: its class (0 if it is ignored), and whether it counts, or None."""
         labels = target.ravel().astype("int64", copy=False)
+        is_plain = type(labels) is np.ndarray and labels.size
+        if is_plain and labels.item(labels.argmin()) > self.ignore_index:  # quicker than `min`
+            return labels, None
         counted = labels != self.ignore_index
         if isinstance(counted, np.ndarray) and np.count_nonzero(counted) == counted.size:
             return labels, None
@@ -126,6 +129,15 @@ class LabelLoss(Op):
             return losses.reshape(shape)
         return self.averaged(losses.sum(), losses.size, shares)
 
+    def pulls(self, xp: ArrayModule, upstream: Array, target: Array, weight: Array) -> Any:
+        """Per sample: its class, the gradient of its gain, and that times its share."""
+        labels, counted = self.labels(target)
+        shares = self.shares(labels, counted, weight)
+        pull = self.averaged(-wide(upstream).ravel(), labels.size, shares)
+        if counted is not None:
+            pull = xp.where(counted, pull, 0.0)
+        return labels, pull, pull if weight is None else pull * shares
+
     def spread(self, grad: Tensor, target: Tensor, weight: Tensor, shape: Shape) -> Tensor:
         """The gradient of the log-probabilities."""
         return self.transposed(shape).apply(grad, target, weight)
@@ -167,15 +179,6 @@ class NllLossBackward(LabelLoss):
     """The transpose of `NllLoss`, which is linear in its input."""
 
     shape: Shape
-
-    def pulls(self, xp: ArrayModule, upstream: Array, target: Array, weight: Array) -> Any:
-        """Per sample: its class, the gradient of its gain, and that times its share."""
-        labels, counted = self.labels(target)
-        shares = self.shares(labels, counted, weight)
-        pull = self.averaged(-wide(upstream).ravel(), labels.size, shares)
-        if counted is not None:
-            pull = xp.where(counted, pull, 0.0)
-        return labels, pull, pull if weight is None else pull * shares
 
     def forward(self, xp: ArrayModule, upstream: Array, target: Array, weight: Array) -> Array:
         dim = class_dim(len(self.shape))
@@ -232,13 +235,12 @@ class CrossEntropyBackward(LabelLoss):
         self, xp: ArrayModule, upstream: Array, target: Array, weight: Array, input: Array,
         largest: Array, total: Array, terms: Array,
     ) -> Array:  # fmt: skip
-        nll = self.transposed(input.shape)
         if terms.shape != input.shape:
             terms = xp.exp(input - largest)
         if self.label_smoothing or input.ndim != 2:
-            d = nll.forward(xp, wide(upstream), target, weight)
+            d = self.transposed(input.shape).forward(xp, wide(upstream), target, weight)
             return narrow(d - terms * (d.sum(axis=class_dim(d.ndim), keepdims=True) / total), input)
-        labels, _, at_label = nll.pulls(xp, upstream, target, weight)  # all else in `d` is 0
+        labels, _, at_label = self.pulls(xp, upstream, target, weight)  # all else in `d` is 0
         rows = xp.ascontiguousarray(terms * (-at_label[:, None] / total))
         rows.reshape(-1)[_flat_positions(xp, labels, input.shape[1])] += at_label
         return narrow(rows, input)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,18 +14,22 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 
-def _clears(x: Array, fill: Array) -> bool:
-    """Whether the choice is between a large host array and 0, as in the derivative of relu."""
-    is_zero = isinstance(fill, int | float) and fill == 0 and math.copysign(1, fill) > 0
-    return is_zero and isinstance(x, np.ndarray) and x.size > 1000
+def _suits_bits(x: Array, fill: Array) -> bool:
+    """Whether the choice is between a number and a large array of floats on the host."""
+    is_large = isinstance(x, np.ndarray) and x.size > 1000
+    return is_large and x.dtype.kind == "f" and isinstance(fill, int | float)
 
 
-def _kept(x: Array, keep: Array) -> Array:
-    """`where(keep, x, 0)` without NumPy's slow branch on each element.
+def _kept(x: Array, keep: Array, fill: float) -> Array:
+    """`where(keep, x, fill)` without NumPy's slow branch on each element.
 
     It multiplies the bits as integers, since among floats inf * 0 would be NaN.
     """
-    return (x.view(f"u{x.itemsize}") * keep).view(x.dtype)
+    bits = f"u{x.itemsize}"
+    out = x.view(bits) * keep
+    if filling := np.array(fill, x.dtype).view(bits):
+        out |= ~keep * filling
+    return out.view(x.dtype)
 
 
 class MaskedFill(Elementwise):
@@ -34,7 +37,7 @@ class MaskedFill(Elementwise):
     on_arrays = True
 
     def forward(self, xp: ArrayModule, x: Array, mask: Array, fill: Array) -> Array:
-        return _kept(x, ~mask) if _clears(x, fill) else xp.where(mask, fill, x)
+        return _kept(x, ~mask, fill) if _suits_bits(x, fill) else xp.where(mask, fill, x)
 
     @derivative("0 if {mask} else 1")
     def grad_x(self, grad: Tensor, mask: Tensor) -> Tensor:
@@ -49,7 +52,7 @@ class Where(Elementwise):
     unpromoted = ("condition",)
 
     def forward(self, xp: ArrayModule, condition: Array, a: Array, b: Array) -> Array:
-        return _kept(a, condition) if _clears(a, b) else xp.where(condition, a, b)
+        return _kept(a, condition, b) if _suits_bits(a, b) else xp.where(condition, a, b)
 
     @derivative("1 if {condition} else 0")
     def grad_a(self, grad: Tensor, condition: Tensor) -> Tensor:
