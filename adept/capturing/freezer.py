@@ -18,7 +18,7 @@ from adept.capturing.logs.as_edits import as_edit
 from adept.capturing.logs.summarising import Summarised, fetch_summaries
 from adept.capturing.naming.namer import Namer
 from adept.capturing.naming.source import is_installed
-from adept.capturing.naming.statements import StatementReader
+from adept.capturing.naming.statements import read_statement
 from adept.graph import node, sites, values as live
 from adept.graph.op import Op
 from adept.records.data import NOT_KEPT, Allocation, Data, DeviceName
@@ -80,7 +80,6 @@ class Freezer:
         self._plain_ops: dict[type[Op], OpInfo] = {}  # alike in every step, as most are
         self._sites: dict[tuple[int, int], Site] = {}
         self._library_sites: dict[object, Site] = {}
-        self._statements = StatementReader(namer.sources)
         self._bodies: dict[int, int] = {}
         self._scopes: dict[Scope, Scope] = {}
         self._places: dict[Place, Place] = {}
@@ -246,7 +245,7 @@ class Freezer:
     def _new_site(self, site: sites.Site) -> Site:
         body = self._bodies.setdefault(id(site[0]), len(self._bodies))
         source = self.namer.sources.source(site)
-        return Site(source, site[0].co_qualname, body, *self._statements.read(site))
+        return Site(source, site[0].co_qualname, body, *read_statement(self.namer.sources, site))
 
     def scope(self, scope: Scope) -> Scope:
         for each in _unseen(scope, self._scopes):

@@ -17,43 +17,48 @@ _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _CLAUSE = re.compile(r"\s*(else|finally)\s*:")
 
 
-class StatementReader:
-    """Makes each statement once, however many sites it has."""
+def read_statement(sources: SourceReader, site: Site) -> tuple[Statement | None, Extent]:
+    first, last, start, stop = positions(site[0])[site[1] // 2]
+    if not sources.source(site).text or start is None:
+        return None, (0, 0, 0, 0)
+    return _statements_of(sources.syntax(site)).at(first, start, last, stop)
 
-    def __init__(self, sources: SourceReader) -> None:
-        self._sources = sources
+
+class _Statements:
+    """Makes each statement of a file once, however many sites and passes it has."""
+
+    def __init__(self, syntax: Syntax) -> None:
+        self._syntax = syntax
         self._statements: dict[ast.AST, Statement] = {}
         self._headers: dict[tuple[ast.AST, str], Statement] = {}
+        self._by_line: dict[int, list[ast.stmt]] = {}  # those with some of their own text on it
+        for node in syntax.parents:
+            if isinstance(node, ast.stmt):
+                for line in range(node.lineno, _end(node)[0] + 1):
+                    self._by_line.setdefault(line, []).append(node)
 
-    def read(self, site: Site) -> tuple[Statement | None, Extent]:
-        first, last, start, stop = positions(site[0])[site[1] // 2]
-        if not self._sources.source(site).text or start is None:
-            return None, (0, 0, 0, 0)
-        syntax = self._sources.syntax(site)
-        around = (
-            node
-            for node in _by_line(syntax).get(first, ())
-            if (node.lineno, node.col_offset) <= (first, start)
-        )
+    def at(self, first: int, start: int, last: int, stop: int) -> tuple[Statement | None, Extent]:
+        syntax, on_line = self._syntax, self._by_line.get(first, ())
+        around = (node for node in on_line if (node.lineno, node.col_offset) <= (first, start))
         node = max(around, key=lambda node: (node.lineno, node.col_offset), default=None)
         if node is None:
             return None, (0, 0, 0, 0)
         if node not in self._statements:
-            self._statements[node] = self._statement(syntax, node, _own_text(syntax, node))
+            self._statements[node] = self._statement(node, _own_text(syntax, node))
         left, right = (
             len(code_without_folders(_up_to(syntax, *at))) for at in ((first, start), (last, stop))
         )
         return self._statements[node], (first, left, last, right)
 
-    def _statement(self, syntax: Syntax, node: ast.AST, text: str) -> Statement:
+    def _statement(self, node: ast.AST, text: str) -> Statement:
         lines = enumerate(code_without_folders(text).split("\n"), _start(node)[0])
         kept = tuple((at, line.rstrip()) for at, line in lines if line.strip()[:1] not in ("", "#"))
-        around = None if isinstance(node, _FUNCTIONS) else self._around(syntax, node)
+        around = None if isinstance(node, _FUNCTIONS) else self._around(node)
         return Statement(kept, around, isinstance(node, _LOOPS))
 
-    def _around(self, syntax: Syntax, node: ast.AST) -> Statement | None:
+    def _around(self, node: ast.AST) -> Statement | None:
         """The header of the block that `node` is in. A chain of `elif` is too deep to recur on."""
-        blocks = []
+        syntax, blocks = self._syntax, []
         while not isinstance(parent := syntax.parents[node], ast.Module):
             blocks.append((parent, _block_of(parent, node)))
             if isinstance(parent, _FUNCTIONS) or (parent, "body") in self._headers:
@@ -63,32 +68,24 @@ class StatementReader:
         for parent, block in reversed(blocks):
             if (parent, "body") not in self._headers:
                 text = STRING_OR_COMMENT.sub(_blanked, _own_text(syntax, parent))
-                self._headers[parent, "body"] = self._statement(syntax, parent, text)
+                self._headers[parent, "body"] = self._statement(parent, text)
             if (parent, block) not in self._headers:
-                self._headers[parent, block] = self._clause(syntax, parent, block)
+                self._headers[parent, block] = self._clause(parent, block)
             header = self._headers[parent, block]
         return header
 
-    def _clause(self, syntax: Syntax, parent: ast.AST, block: str) -> Statement:
+    def _clause(self, parent: ast.AST, block: str) -> Statement:
         """An `else:` or `finally:`, which has no node. An `elif` is a header by itself."""
         header, first = self._headers[parent, "body"], getattr(parent, block)[0]
-        if syntax.lines[first.lineno - 1].lstrip().startswith("elif"):
+        if self._syntax.lines[first.lineno - 1].lstrip().startswith("elif"):
             return header
         for at in range(first.lineno, 0, -1):
-            if found := _CLAUSE.match(syntax.lines[at - 1]):
+            if found := _CLAUSE.match(self._syntax.lines[at - 1]):
                 return Statement(((at, found[0]),), header)
         return header
 
 
-@functools.lru_cache(maxsize=64)
-def _by_line(syntax: Syntax) -> dict[int, list[ast.stmt]]:
-    """The statements that have some of their own text on each line."""
-    found: dict[int, list[ast.stmt]] = {}
-    for node in syntax.parents:
-        if isinstance(node, ast.stmt):
-            for line in range(node.lineno, _end(node)[0] + 1):
-                found.setdefault(line, []).append(node)
-    return found
+_statements_of = functools.lru_cache(maxsize=64)(_Statements)
 
 
 def _block_of(parent: ast.AST, node: ast.AST) -> str:

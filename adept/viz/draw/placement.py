@@ -17,6 +17,7 @@ from adept.viz.scene.scene import Card, Edge, Port, Scene
 
 TAG_HEIGHT, TAG_TIP = 22.0, 9.0
 _NARROWEST_GAP = 22.0
+_DENSEST = 0.9  # margins and lines take the rest of a room, so Graphviz is spared any fuller one
 _DIRECTED = ("sub", "div", "pow")  # whose operands one could take for each other
 _WIDEST_TAG = 110.0
 _LONGEST_COLUMN = 6000.0  # when the picture runs downward
@@ -102,7 +103,7 @@ class Placement:
         return self._plan
 
     def fits(self, room: Room) -> bool:
-        if self._area(_NARROWEST_GAP) > room.width * room.height:  # so Graphviz is spared
+        if self._area(_NARROWEST_GAP) > _DENSEST * room.width * room.height:
             return False
         width, height = self.size(room.width)
         return width <= room.width and height <= room.height
