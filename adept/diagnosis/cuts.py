@@ -37,6 +37,8 @@ def cut_by(
         return Cut("not_differentiable", "bool", "a Python condition", site, is_escape=True)
     if op == WITHOUT_GRAPH:
         return Cut("no_grad", "grad", "a grad() without create_graph=True", site)
+    if op == "tensor":
+        return Cut("rewrapped", op, "copying into a new tensor", site, is_escape=True)
     if isinstance(op, str):
         return Cut("rewrapped", op, f"a trip through {_ESCAPES.get(op, op)}", site, is_escape=True)
     if op.is_a(Role.DETACH) and op.name == "data":

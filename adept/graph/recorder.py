@@ -96,7 +96,7 @@ class Recorder:
         """An op raised, so `call` has no outputs."""
 
     def on_escape(self, value: Value, how: str) -> None:
-        """A tensor's numbers left adept: `how` is "item", "bool", "numpy" or "tolist"."""
+        """A tensor's numbers left adept: `how` is a name such as "item", "bool" or "numpy"."""
 
     def on_renorm(self, value: Value) -> None:
         """An embedding's `max_norm` made this version of its table, by ops that no recorder saw."""

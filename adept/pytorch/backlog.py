@@ -8,9 +8,11 @@ done later, or never for a turn of the loop that nothing leads back to.
 from __future__ import annotations
 
 import os
+import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from adept.graph.values import Value
@@ -69,9 +71,10 @@ class Backlog:
     def catch_up(self) -> None:
         with self._lock:
             if self._jobs and not self._is_busy:
-                self.patience, self._nbytes, self._passes = 4 * _PATIENCE, 0, 0
-                self._work_through(self._jobs)
-                self.sketches.clear()
+                with _ctrl_c_put_off():
+                    self.patience, self._nbytes, self._passes = 4 * _PATIENCE, 0, 0
+                    self._work_through(self._jobs)
+                    self.sketches.clear()
 
     def give_twin(self, tensor: Any) -> None:
         """If it is a sketch's result."""
@@ -107,16 +110,33 @@ class Backlog:
                     return self._keep_more()  # its pass may be asked about too
                 kept.appendleft(job)
                 needed.update(job.inputs)
-        self._jobs, self._passes = recent, min(len(ends), self._kept)
-        self._nbytes = sum([job.nbytes for job in recent])
-        self.sketches = {key: x for key, x in self.sketches.items() if x.tensor() is not None}
-        self._work_through(kept)
+        with _ctrl_c_put_off() if kept else nullcontext():
+            self._jobs, self._passes = recent, min(len(ends), self._kept)
+            self._nbytes = sum([job.nbytes for job in recent])
+            self.sketches = {key: x for key, x in self.sketches.items() if x.tensor() is not None}
+            self._work_through(kept)
 
     def _keep_more(self) -> None:
         if self._kept < _MOST_KEPT:
             self._kept += 1
         else:
             self.catch_up()
+
+
+@contextmanager
+def _ctrl_c_put_off() -> Iterator[None]:
+    """These calls have run, so one that is left half logged would leave a hole in its pass."""
+    handler, caught = signal.getsignal(signal.SIGINT), []
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    try:
+        signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(*caught.pop())
 
 
 def _is_outside_graph(job: Job | Sketch) -> bool:

@@ -73,7 +73,7 @@ def _unwrap(data: Any, kinds: set[Any]) -> Any:
         ]
     if isinstance(data, TensorCore):
         tensor: Any = data
-        data = to_host(tensor, "numpy")
+        data = to_host(tensor, "tensor")
     elif not isinstance(data, np.generic) and isinstance(data, int | float | range):
         return data
     check_nothing_masked(data)

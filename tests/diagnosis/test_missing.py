@@ -75,6 +75,15 @@ def test_why_no_grad_before_and_after_backward(context, device):
 
 
 @recorded_or_not
+def test_a_list_of_tensors_that_is_copied_is_not_blamed_on_numpy(context):
+    first, second = nn.Linear(2, 2), nn.Linear(2, 1)
+    with context():
+        loss = second(adept.tensor([*first(adept.ones(2))])).sum()
+    (finding,) = adept.diagnose(loss, nn.ModuleList([first, second]))
+    assert "cut off by copying into a new tensor" in finding.message
+
+
+@recorded_or_not
 @pytest.mark.parametrize(("cut", "cause", "text"), CUTS, ids=[row[2] for row in CUTS])
 def test_a_cut_is_one_finding_with_its_line(cut, cause, text, context):
     model = Cutting(cut)

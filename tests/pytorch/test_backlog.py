@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import signal
 import threading
 
 import numpy as np
@@ -260,3 +262,23 @@ def test_an_error_in_catching_up_stops_the_recording_and_not_the_training(monkey
     with warns as seen, patience(3), adept.pytorch.record():
         loss = train()
     assert len(seen) == 1 and loss.item() == expected
+
+
+@pytest.mark.parametrize("nth", range(0, 14, 2))
+def test_ctrl_c_while_catching_up_loses_no_call(nth, monkeypatch):
+    with patience(10**9), adept.pytorch.record():
+        loss = train(is_plain=True)
+    wanted, handler, calls = contents(loss), signal.getsignal(signal.SIGINT), itertools.count()
+    observe = sketches.Sketch.observe
+
+    def interrupted(sketch):
+        if next(calls) == nth:
+            signal.raise_signal(signal.SIGINT)
+        return observe(sketch)
+
+    with patience(3), adept.pytorch.record():
+        loss = train(is_plain=True)
+        monkeypatch.setattr(sketches.Sketch, "observe", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            backlog.backlog.catch_up()
+    assert contents(loss) == wanted and signal.getsignal(signal.SIGINT) is handler
