@@ -21,6 +21,11 @@ def test_pickled_tensors_of_the_first_release_load():
     assert type(stored["plain"][0]) is adept.Size
 
 
+def test_a_pickled_bfloat16_tensor_loads():
+    tensor, dtype = pickle.loads(SAMPLE.with_name("bfloat16.pickle").read_bytes())
+    assert tensor.dtype is dtype is adept.bfloat16 and tensor.tolist() == [1.5, -(2.0**100)]
+
+
 def test_a_random_state_of_the_first_release_resumes_its_stream():
     stored = pickle.loads(SAMPLE.read_bytes())
     generator = adept.Generator().set_state(stored["random state"])

@@ -79,6 +79,21 @@ def everything(kept):
     return figure.svg(), dot, pictures, banners, findings, panels(kept)
 
 
+def looped():
+    """What `mixed` lacks: loops, and a gradient that `.grad` already held."""
+    with adept.record():
+        w = adept.tensor([0.5, -1.0], requires_grad=True)
+        w.sum().backward()
+        h = adept.ones(2)
+        for _ in range(3):
+            for _ in range(4):
+                h = h * w + 1
+            h = h / 2
+        loss = h.sum()
+        loss.backward()
+    return adept.capture(loss)
+
+
 def mixed(device="cpu"):
     """Some of everything that a file can hold."""
     adept.manual_seed(0)

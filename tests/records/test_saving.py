@@ -155,6 +155,17 @@ def test_the_sample_of_format_1_opens():
     everything(loaded)
 
 
+def test_the_sample_with_loops_and_an_earlier_gradient_opens():
+    """It is `files.looped()`."""
+    loaded = adept.load_pass(SAMPLE.with_name("format-1-loops.adept"))
+    np.testing.assert_array_equal(loaded.grad("w"), files.looped().grad("w"))
+    inner, turn = loaded.calls[-3].turn
+    outer, outer_turn = inner.within
+    assert (inner.header, turn, outer.turns, outer_turn) == ("for _ in range(4)", 4, 3, 3)
+    assert ".grad already had ‖1.4‖" in all_text(viz.graph(loaded).svg())
+    everything(loaded)
+
+
 def test_arrays_and_their_views_are_stored_once():
     with adept.record():
         w = adept.randn(200, 300, requires_grad=True)
