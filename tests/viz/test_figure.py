@@ -10,6 +10,10 @@ import pytest
 
 import adept
 from adept.viz import graph
+from adept.viz.draw.picture import document
+from adept.viz.draw.text import label
+from adept.viz.export import still
+from adept.viz.formatting.palette import resolve
 from adept.viz.layout import dot_runner, ranks
 from tests.support import scenarios
 from tests.support.needs import need_module
@@ -141,6 +145,17 @@ def test_saves_every_format(out, tmp_path):
         assert (tmp_path / f"graph.{ending}").read_bytes().startswith(start)
     assert len(list(tmp_path.iterdir())) == len(starts)
     assert "grad −0.4757" in graph(out).to_graphviz().source
+
+
+def test_a_sign_that_the_font_lacks_leaves_the_rest_of_a_png_line_alone():
+    need_module("vl_convert")
+
+    def drawn(text):
+        line = label(text, 0, 14, 12.5)
+        return still.png(resolve(document(line, 100, 20, ""), "light"))
+
+    start = "the signs at the end of this line lie outside"
+    assert drawn(f"{start} ⊙ x₁ ‖ ẋ x̂") == drawn(start) != drawn(start[1:])
 
 
 def test_png_without_its_extra_says_what_to_install(out, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """A figure of a small graph determines the function, and has every number of its backward pass."""
 
+import random
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -46,6 +47,24 @@ def top(svg, name):
 def edge_labels(svg):
     groups = (g for g in ET.fromstring(svg).iter(f"{SVG}g") if g.get("class") == "adept-edge-label")
     return [text.text for group in groups for text in group.iter(f"{SVG}text")]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_small_figure_has_a_label_for_every_edge(seed):
+    rng = random.Random(seed)
+    with adept.record():
+        made = [adept.tensor(rng.uniform(-9, 9), requires_grad=True) for _ in range(2)]
+        for _ in range(rng.randint(1, 9)):
+            made.append(rng.choice([adept.mul, adept.sub])(made[-1], rng.choice(made)))
+    for options in ({}, {"blank": True}, {"direction": "TB"}, {"wrt": made[1]}):
+        figure = viz.graph(made[-1], **options)
+        canvas = figure._shown.current
+        carrying = [
+            edge
+            for edge in canvas.scene.edges
+            if any(phase.carried for phase in canvas.timeline.edge_phases(edge))
+        ]
+        assert len(edge_labels(figure.svg())) == len(carrying) > 0
 
 
 def test_the_surveys_figure():

@@ -9,12 +9,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from adept.viz.draw.picture import Picture, placed_slot
-from adept.viz.draw.placement import Layout, Note
+from adept.viz.draw.placement import Layout, Placement
 from adept.viz.draw.readings import gradient_reading
 from adept.viz.draw.text import PILL_HEIGHT, pill, pill_width
 from adept.viz.formatting.markup import Markup, join, style, tag, translation
 from adept.viz.formatting.palette import paint
-from adept.viz.layout.sheet import Box, Point
+from adept.viz.layout.sheet import TOP, Box, Point
 from adept.viz.model.numbers import Ref
 from adept.viz.scene.scene import Card, Edge
 from adept.viz.scene.timeline import EdgePhase, Timeline, cut_by
@@ -30,7 +30,7 @@ _BEZIER_WEIGHTS = [
     ((1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3)
     for t in (n / 6 for n in range(1, 6))
 ]
-_MOST_TRIES = 60  # points along an edge
+_MOST_TRIES, _APART = 60, 4.0  # points along an edge
 _BLANK = "\N{NO-BREAK SPACE}" * 6
 
 
@@ -45,8 +45,9 @@ class _Spot(enum.IntEnum):
 class EdgeDrawing:
     """What changes with the step is drawn once, and each layout says where it goes."""
 
-    def __init__(self, timeline: Timeline, edge: Edge, note: Note | None) -> None:
-        self.model, self.timeline, self.edge, self.note = timeline.model, timeline, edge, note
+    def __init__(self, timeline: Timeline, edge: Edge, placement: Placement) -> None:
+        self.model, self.timeline, self.edge = timeline.model, timeline, edge
+        self.note, self._is_crowded = placement.notes.get(edge), placement.is_crowded
         self.phases = timeline.edge_phases(edge)
         self._is_cut = cut_by(self.model, edge) is not None
         self._flows = any(phase.state == "active" for phase in self.phases)
@@ -82,7 +83,7 @@ class EdgeDrawing:
         """What it carries goes where it covers nothing in `taken`, which then has it too."""
         is_lesson, width = self.model.is_lesson, self._label_width
         spot, place, leader = _Spot.NONE, "", ""
-        if width and (found := _free_spot(layout, self.edge, width, taken, on_the_line=is_lesson)):
+        if width and (found := _free_spot(layout, self.edge, width, taken, is_lesson)):
             box, point = found
             taken.append(box)
             spot, place = _Spot.NEAR, translation(*(centre := _middle(box)))
@@ -100,14 +101,15 @@ class EdgeDrawing:
         return _line(phase.state, self._reading(phase)[1], self._is_cut)
 
     def _labels(self, spot: _Spot, phase: EdgePhase) -> Markup:
-        """In a lesson one near its line stays, so that the finished figure shows every share."""
+        """In a lesson they stay, so that the finished figure shows every share."""
         is_kept, parts = phase.state != "active", ""
         text, colour = self._reading(phase)
         colour = "muted" if is_kept else colour
         if self.note:
             returning = self.timeline.is_backward and phase.state != "idle"
             parts += pill(self.note.texts[returning], "$2", colour)
-        if spot is _Spot.NEAR and self.model.is_lesson and not text:
+        is_in_the_way = spot is _Spot.FAR and self._is_crowded
+        if self.model.is_lesson and not (text or is_in_the_way):
             text = self._reading(self._latest[phase.step])[0]
         if text and spot is not _Spot.NONE:
             if spot is _Spot.FAR:
@@ -166,11 +168,12 @@ def _middle(box: Box) -> Point:
 
 
 def _free_spot(
-    layout: Layout, edge: Edge, width: float, taken: list[Box], on_the_line: bool
+    layout: Layout, edge: Edge, width: float, taken: list[Box], is_lesson: bool
 ) -> tuple[Box, Point] | None:
     """A place for a label, and the point of the edge that it belongs to.
 
     It is on the edge if it can be. Between cards that stand close, it goes above or below them.
+    A lesson has every label, if need be under the picture.
     """
     x0, y0 = (path := layout.paths[edge])[0]
     bends = tuple([(x - x0, y - y0) for x, y in path])  # many edges have the same
@@ -182,7 +185,7 @@ def _free_spot(
         for x, y, across, down in taken
         if x < stop and start < x + across
     ]
-    lifts = (0, -_LIFT, _LIFT) if on_the_line else (-_LIFT, _LIFT, 0)
+    lifts = (0, -_LIFT, _LIFT) if is_lesson else (-_LIFT, _LIFT, 0)
     tries = itertools.chain(
         itertools.product(lifts, points), itertools.product(_FURTHER_AWAY, points[:1])
     )
@@ -199,7 +202,12 @@ def _free_spot(
                 break
         else:
             return Box(left, top, width, PILL_HEIGHT), (x + x0, y + y0)
-    return None
+    if not is_lesson:
+        return None
+    x, y = points[0]
+    left = min(max(x + x0 - half, 1), last_left)
+    top = max([layout.height - TOP, *(y2 for x1, x2, _, y2 in obstacles if x1 < left < x2)])
+    return Box(left, top, width, PILL_HEIGHT), (x + x0, y + y0)
 
 
 @functools.lru_cache(maxsize=256)
@@ -217,6 +225,8 @@ def _label_points(path: Sequence[Point]) -> tuple[list[Point], float, float]:
     lengths = [0.0, *itertools.accumulate(map(math.dist, samples, samples[1:]))]
     wanted = min(lengths[-1] / 2, _LABEL_REACH)
     misses = [abs(length - wanted) for length in lengths]
-    best = sorted(range(len(samples)), key=misses.__getitem__)[:_MOST_TRIES]
-    points = list(dict.fromkeys(map(samples.__getitem__, best)))
+    apart: dict[float, Point] = {}  # or a corner's would use up the tries
+    for at in sorted(range(len(samples)), key=misses.__getitem__):
+        apart.setdefault(lengths[at] // _APART, samples[at])
+    points = list(apart.values())[:_MOST_TRIES]
     return points, min(points)[0], max(points)[0]

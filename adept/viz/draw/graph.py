@@ -49,7 +49,7 @@ class Drawing:
             for each in (shape, *shape.docked)
         ]
         self._deltas = {x.card: x.delta for x in cards if isinstance(x, CardDrawing) and x.delta}
-        self._edges = [EdgeDrawing(timeline, e, placement.notes.get(e)) for e in scene.edges]
+        self._edges = [EdgeDrawing(timeline, edge, placement) for edge in scene.edges]
         self._refs = [ref for card in cards for ref in card.refs()]
         self._refs += [ref for edge in self._edges for ref in edge.refs()]
         model.numbers.prefetch(self._refs)
@@ -91,7 +91,9 @@ class Drawing:
             boxes = [
                 Box(round(x, 1), round(y, 1), round(w, 1), round(h, 1)) for x, y, w, h in exact
             ]
-            self._arranged[size] = Arrangement(*size, under, self._edge_labels(layout), boxes)
+            over, bottom = self._edge_labels(layout)
+            height = max(size.height, math.ceil(bottom) + 2)
+            self._arranged[size] = Arrangement(size.width, height, under, over, boxes)
         return self._arranged[size]
 
     def patches(
@@ -106,7 +108,8 @@ class Drawing:
         finally:
             model.numbers = own
 
-    def _edge_labels(self, layout: Layout) -> Markup:
+    def _edge_labels(self, layout: Layout) -> tuple[Markup, float]:
+        """With how far down a lesson's reach."""
         bands: dict[int, list[Box]] = collections.defaultdict(list)
         headings = [box._replace(height=18, width=min(box.width, 150)) for _, box in layout.frames]
         everything = [*layout.boxes.values(), *headings]
@@ -122,7 +125,7 @@ class Drawing:
                 band = int(layout.boxes[target].y // _BAND)
                 taken[target] = [box for at in range(band - 3, band + 3) for box in bands[at]]
             drawn.append(each.place_labels(self.picture, layout, taken[target]))
-        return join(drawn)
+        return join(drawn), max([box.y + box.height for box in everything])
 
     def _tag(self, part: Port | Stub, box: Box) -> Markup:
         """A port; or what stands for the source of a long edge."""

@@ -86,6 +86,7 @@ class Placement:
 
     def show(self, detail: Detail) -> None:
         """Start again, with cards that show this much."""
+        self.is_crowded = detail is Detail.READINGS
         for shape in self.shapes.values():
             shape.show(detail)
         self._turned = [turned(block, self.direction) for block in self._blocks()]

@@ -18,7 +18,8 @@ from adept.viz.model.differences import Differences
 
 _MARGIN, _HEADING = 8, 24
 _SIZE = re.compile(r'width="(\d+)" height="(\d+)"')
-_TEXT, _SCRIPT = re.compile("[^<>]+</text>"), re.compile("[₀-₉]+|ᵀ")
+_TEXT = re.compile('(<text[^<>]*? y="([^"]*)"[^<>]*>)([^<>]+)')
+_SCRIPT, _RARE = re.compile("[₀-₉]+|ᵀ"), re.compile(r"([⊙⊗‖ȧȯ\u1e00-\u1eff]|\w[\u0302\u0307])")
 _LONGEST_PDF = 14_400  # units; Acrobat opens no larger page
 _LONGEST_PNG, _MOST_PIXELS = 16_000, 100_000_000  # image viewers refuse more
 
@@ -82,15 +83,22 @@ def _size(source: str) -> tuple[int, int]:
     return int(width), int(height)
 
 
-def _with_shifted_scripts(source: str) -> str:
-    """For one subscript that its font lacks, the converter would set a whole line in another."""
+def _for_converter(source: str) -> str:
+    """For one character that its font lacks, the converter would set a whole line in another."""
 
     def shifted(found: re.Match[str]) -> str:
         shift = "super" if found[0] == "ᵀ" else "sub"
         plain = unicodedata.normalize("NFKC", found[0])
         return tag("tspan", plain, baseline_shift=shift, font_size="72%")
 
-    return _TEXT.sub(lambda text: _SCRIPT.sub(shifted, text[0]), source)
+    def in_runs(found: re.Match[str]) -> str:
+        start, y, text = found.groups()
+        runs = [text] if "text-anchor" in start else _RARE.split(text)
+        first, *rest = (_SCRIPT.sub(shifted, run) for run in runs)
+        # A run that has a place of its own also gets a font of its own.
+        return "".join([start, first, *(f'<tspan y="{y}">{run}</tspan>' for run in rest if run)])
+
+    return _TEXT.sub(in_runs, source)
 
 
 def png(source: str) -> bytes:
@@ -102,7 +110,7 @@ def png(source: str) -> bytes:
             f"At {width:,} × {height:,} pixels this picture is too large for a PNG, and shrinking "
             "it would make its text unreadable. Save it as .svg or .pdf, or use a smaller depth."
         )
-    return bytes(_converter().svg_to_png(_with_shifted_scripts(source), scale=scale))
+    return bytes(_converter().svg_to_png(_for_converter(source), scale=scale))
 
 
 def pdf(source: str) -> bytes:
@@ -110,4 +118,4 @@ def pdf(source: str) -> bytes:
     width, height = _size(source)
     scale = min(_LONGEST_PDF / max(width, height), 1)
     size = f'width="{int(width * scale)}" height="{int(height * scale)}"'
-    return bytes(_converter().svg_to_pdf(_SIZE.sub(size, _with_shifted_scripts(source), count=1)))
+    return bytes(_converter().svg_to_pdf(_SIZE.sub(size, _for_converter(source), count=1)))
