@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 
 _PATH = re.compile(r"""
-    (?: (?<![\w.…/\\<>)\]}]) | (?<=file://) | (?<=\\[nt]) )
-    (?: ~?/ | [A-Za-z]:[/\\]+ | \\\\+(?=[\w.$-]+\\) )  # where an absolute path begins
-    (?: (?!\ ) (?: [^\s/\\'"] | (?<=\w)'(?=\w) | \ +(?=[^\s/\\~]) )+ [/\\]+ )+  # its folders
+    (?: (?<=://) /+  # where an absolute path begins: in an address, or
+      | (?: (?<![\w.…/\\<>)\]}]) | (?<=\\[nt]) | (?<=(?<![\w)\]])-[A-Za-z]) )  # also after a flag
+        (?: ~?/ | [A-Za-z]:[/\\]+ | \\\\+(?=[\w.$-]+\\) ) )
+    (?: (?: (?!\ ) (?: [^\s/\\'"] | (?<=\w)'(?=\w) | \ +(?=[^\s/\\~]) )+ [/\\]+ )+  # its folders
+      | (?=[^\W\d]\w\w) )  # or it is just one
     (?P<last> [^/\\'"\n]*(?=['"]) | [^\s/\\'"]* )
 """, re.VERBOSE)  # fmt: skip
 _FILE_NAME = re.compile(r"\S\.[A-Za-z]")

@@ -125,6 +125,10 @@ def test_files_of_one_name_are_told_apart(tmp_path):
         (r"C:\Users\ada\x.pt, \\server\share\y.pt", "…/x.pt, …/y.pt"),
         ("file:///home/ada/x.html", "file://…/x.html"),
         ("root=/srv/client/ failed", "root=… failed"),
+        ("sqlite:////home/ada/runs.db", "sqlite://…/runs.db"),
+        ("zip:///srv/a.zip", "zip://…/a.zip"),
+        ("'-I/home/ada/inc', '-L/srv/lib'", "'-I…', '-L…'"),
+        ("'cp -r /secret', '~/client', '/runs.db'", "'cp -r …', '…', '…/runs.db'"),
     ],
 )
 def test_paths_in_messages(text, shown):
@@ -140,6 +144,9 @@ def test_paths_in_messages(text, shown):
         "https://example.org/a/b.html",
         "</b></script>",
         "∂out/∂w",
+        "x-y/a/b",
+        "total /n, 1 /255",
+        "'/'.join(parts)",
     ],
 )
 def test_other_slashes_stay(text):
