@@ -86,7 +86,8 @@ def compare_with_rerun(record: Pass, dtype: np.dtype[Any]) -> Comparison:
     own = max((value.dtype for value in record.values), key=epsilon)
     if not epsilon(own):
         raise ValueError("This pass has no floating-point tensor, so it has no precision to lose.")
-    labels = dtype.name + " again" * (own == dtype), own.name
+    is_mixed = any(value.dtype != own and epsilon(value.dtype) for value in record.values)
+    labels = (dtype.name, "mixed precision") if is_mixed else _labels(dtype, own)
     again, rounding = _Rerun(side, dtype), max(epsilon(own), epsilon(dtype))
     values = _twins(side, again.values, False, rounding)
     if (coarser := with_tf32(rounding, filter(may_be_tf32, record.calls), values)) > rounding:
@@ -102,9 +103,8 @@ def compare_with_rerun(record: Pass, dtype: np.dtype[Any]) -> Comparison:
     if not values[root].gap.distance:
         detail = f"{name_of(record, root)} is exactly the same in {dtype.name}."
     if loss is not None and loss.is_serious:
-        origin = _report(
-            record, loss, (gradients if loss.backward else values)[loss.value], labels, values
-        )
+        twins = (gradients if loss.backward else values)[loss.value]
+        origin = _report(record, loss, twins, _labels(dtype, loss.value.dtype), values)
     elif loss is not None:
         detail += f" The most that an op loses: {loss.words}."
     fixed = listed(list(again.fixed))
@@ -118,6 +118,10 @@ def compare_with_rerun(record: Pass, dtype: np.dtype[Any]) -> Comparison:
         notes=[f"The recorded numbers stand in for {fixed}, which cannot be run again."]
         * bool(fixed),
     )
+
+
+def _labels(again: np.dtype[Any], own: np.dtype[Any]) -> tuple[str, str]:
+    return again.name + " again" * (own == again), own.name
 
 
 def _twins(

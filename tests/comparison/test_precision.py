@@ -30,6 +30,14 @@ def test_it_tells_what_half_precision_would_do():
     assert "inf in float16" in origin.message
 
 
+def test_in_a_pass_of_several_dtypes_a_number_goes_by_its_own():
+    w = adept.tensor([300.0], requires_grad=True)
+    loss = recorded(lambda: w.half().square().float().sum() + w.bfloat16().sum())
+    difference = adept.compare(loss, adept.float64)
+    assert "in float64 and inf in float16" in difference.origin.message
+    assert "between float64 and mixed precision" in adept.viz.graph(difference).svg()
+
+
 @pytest.mark.parametrize("model", [models.gpt, models.vgg, models.by_hand, models.vae])
 def test_a_healthy_model_has_no_origin(model):
     difference = adept.compare(recorded(model), adept.float64)
