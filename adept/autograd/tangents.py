@@ -34,6 +34,8 @@ class Level(Recorder):
     Levels nest. The arithmetic of an inner one is seen by those outside it, and by the graph.
     """
 
+    takes_promoted = True
+
     def __init__(self) -> None:
         self.tangents: weakref.WeakKeyDictionary[Value, Tensor] = weakref.WeakKeyDictionary()
         self._unpacked: Sequence[Held] | None = None

@@ -29,7 +29,7 @@ Attachments: TypeAlias = dict[Identity, Attachment]
 class Tape(Recorder):
     """Builds a node for each op that depends on an attached tensor."""
 
-    has_own_graph = True
+    has_own_graph = takes_promoted = True
 
     def __init__(self, attachments: Attachments, group: object) -> None:
         self.attachments = attachments

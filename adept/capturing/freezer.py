@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
-from numpy import ndarray
+from numpy import can_cast, ndarray
 
 from adept.autograd.function_op import FunctionOp
 from adept.backend.devices import Device
@@ -73,6 +73,7 @@ class Freezer:
         self.names = LazyNames(namer)
         self._originals = self.names.originals
         self._tensors: dict[live.Identity, TensorInfo] = {}
+        self._promoted: dict[Call, dict[int, Any]] = {}
         self._homes: dict[live.Identity, Device] = {}
         self._data: dict[int, Data] = {}  # by the id of what is held, less the `_ALIGNED` bits
         self._deferred: list[live.Held] = []  # which keeps their ids taken
@@ -127,10 +128,31 @@ class Freezer:
             call.grad_enabled,
             call.order,
         )
-        self.add_arrays(frozen, enumerate(held))
+        self._add_arrays(frozen, enumerate(held))
+        if call.promoted:
+            self._promoted[frozen] = call.promoted
         return frozen
 
-    def add_arrays(self, call: Call, held: Iterable[tuple[int, live.Held]]) -> None:
+    def add_saved(self, call: Call, saved: Mapping[int, live.Held]) -> None:
+        """A node saves an operand as its op saw it, and a conversion may have changed numbers."""
+        if promoted := self._promoted.get(call):
+            for at in promoted.keys() & saved.keys():
+                data = self.data(saved[at], self._originals[call.inputs[at].id].device)
+                call.seen = {**(call.seen or {}), at: data}
+            saved = {at: held for at, held in saved.items() if at not in promoted}
+        self._add_arrays(call, saved.items())
+
+    def fill_promoted(self) -> None:
+        """An operand's own numbers give those that its op saw, and vice versa if none were lost."""
+        for call, promoted in self._promoted.items():
+            for at, dtype in promoted.items():
+                value, seen = call.inputs[at], call.operand(at)
+                if value.data.is_whole and (seen is value.data or not seen.is_whole):
+                    call.seen = {**(call.seen or {}), at: _converted(value.data, dtype)}
+                elif seen.is_whole and not value.data.is_whole and can_cast(value.dtype, dtype):
+                    value.data = _converted(seen, value.dtype)
+
+    def _add_arrays(self, call: Call, held: Iterable[tuple[int, live.Held]]) -> None:
         operands = (*call.inputs, *call.outputs)
         for at, array in held:
             value = operands[at]
@@ -328,6 +350,14 @@ def _describe(op: Op, inputs: Sequence[Any] | None, tf32: Set[str]) -> OpInfo:
         op.backward_source(),
         dict(op.defaults),
     )
+
+
+def _converted(data: Data, dtype: Any) -> Data:
+    def rebuild() -> Any:
+        placed = data.placed()
+        return placed and placed[1]._backend.cast(placed[0], dtype)
+
+    return Data(None, data.device, rebuild)
 
 
 def _is_float(operand: Any) -> bool:

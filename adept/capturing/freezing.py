@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from adept.tensors.tensor import Tensor
 
 # Ops that no gradient passes through are context. A little is shown whole. Of more, only what
-# explains something is: a gradient that was cut off, a frozen layer, or a move between devices.
+# explains something is: a gradient that was cut off, a frozen layer, a move between devices,
+# or what a module made of its input's dtype.
 _SMALL_CONTEXT = 24
 _MOST_CONTEXT = 2000
 _ORDER = operator.attrgetter("order")
@@ -80,7 +81,7 @@ class Excerpt:
             frozen.append(each := freezer.call(call, entry.held if entry else (), held is not None))
             each.turn, each.invocation = turn, invocation
             if held:
-                freezer.add_arrays(each, held.items())
+                freezer.add_saved(each, held)
         roots = [freezer.value(root) for root in backward.roots]
         for value, call in origins.items():
             in_scope = call.scope.parent is not None
@@ -143,8 +144,11 @@ class Excerpt:
         telling: set[Call] = set()
         downstream: set[Value] = set()
         for call in sorted(context, key=lambda call: call.order):
-            if Role.TRANSFER in call.op.roles or any(
-                v.requires_grad or v.is_member or v in downstream for v in call.tensors()
+            is_cast_inside = Role.CAST in call.op.roles and _is_in_module(call)  # as by autocast
+            if (
+                Role.TRANSFER in call.op.roles
+                or is_cast_inside
+                or any(v.requires_grad or v.is_member or v in downstream for v in call.tensors())
             ):
                 telling.add(call)
                 downstream.update(call.outputs)
@@ -198,6 +202,7 @@ def add_present_values(freezer: Freezer) -> None:
         held = None if tensor is None else framework_of(tensor).present(tensor, value)
         if held is not None:
             frozen.data = freezer.data(held, value.device)
+    freezer.fill_promoted()
 
 
 def _add_priors(record: Pass, backward: LoggedPass, freezer: Freezer) -> list[tables.Value]:

@@ -28,7 +28,8 @@ class Call:
     """One use of an op: what went in, what came out and where. It holds no arrays."""
 
     __slots__ = (
-        "activation", "grad_enabled", "inputs", "op", "order", "outputs", "scope", "site", "visit",
+        "activation", "grad_enabled", "inputs", "op", "order", "outputs", "promoted", "scope",
+        "site", "visit",
     )  # fmt: skip
 
     def __init__(
@@ -51,6 +52,7 @@ class Call:
         self.scope = scope
         self.grad_enabled = grad_enabled
         self.order = next(clock)  # later than that of every call it depends on
+        self.promoted: dict[int, Any] | None = None  # the dtypes that it converted inputs to
 
     def tensors(self) -> list[Value]:
         """The inputs that are tensors."""

@@ -48,6 +48,7 @@ class Recorder:
     has_own_graph = False  # as a gradient manager has
     keeps_everything = False  # whether it needs all of a tensor that an op used a little of
     follows_parts = True  # whether a composite op runs as its parts, for it to see
+    takes_promoted = False  # whether it gets operands as their op saw them, as a derivative does
 
     def on_op(self, call: Call, held: Sequence[Held]) -> None:
         """An op ran. `held` has its inputs then its outputs."""

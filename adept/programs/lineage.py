@@ -65,7 +65,6 @@ def _version(tensor: Tensor | None) -> _Version | None:
 
 
 def _are_equal(a: Held, b: Held) -> bool:
-    """An op may have held either in a wider dtype."""
     if a is None or b is None or any(getattr(x, "how", "kept") != "kept" for x in (a, b)):
         return False
     a, b = fetch(a), fetch(b)

@@ -17,7 +17,6 @@ from adept.capturing.naming.source import SourceReader
 from adept.graph.node import Call, Node
 from adept.graph.sites import Site
 from adept.graph.values import (
-    Deferred,
     GradientKey,
     Held,
     Identity,
@@ -189,10 +188,6 @@ class Program:
         if origin is value and is_new:
             self.leaves[value] = Leaf(held, at)
             self.is_input.setdefault(value, False)
-        elif origin is value and value in self.leaves and is_exact(held[at], value):
-            leaf = self.leaves[value]
-            if not is_exact(leaf.held[leaf.position], value):
-                leaf.held, leaf.position = held, at
         return origin
 
     def _is_new_parameter(self, value: Value) -> bool:
@@ -270,7 +265,7 @@ class Program:
         array = fetch(leaf.held[leaf.position])
         if array is None:
             raise NotKeptError("The trace needs a tensor whose data has been released.")
-        return value.device._backend.cast(array, value.array_dtype)  # it may have been promoted
+        return array
 
     def numbers_read(self, guard: Guard) -> HostArray:
         value, array = guard.read.state.value, fetch(guard.read.held)
@@ -282,11 +277,6 @@ class Program:
         if array is None:
             raise NotKeptError(f"The trace needs what {guard} read, but that has been released.")
         return value.device._backend.download(array)
-
-
-def is_exact(held: Held, value: Value) -> bool:
-    """Whether it is held in its own dtype, and not as an op promoted it."""
-    return isinstance(held, Deferred) or bool(held.dtype == value.array_dtype)
 
 
 def place(site: Site | None) -> str:

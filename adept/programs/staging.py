@@ -31,7 +31,7 @@ from adept.ops.pointwise.arithmetic import Add
 from adept.ops.structure.indexing import Index, Unindex
 from adept.ops.structure.writing import Write
 from adept.programs.lineage import Lost, Origin, TensorState, holder, tensor_states
-from adept.programs.program import Instruction, Program, Read, Stage, is_exact
+from adept.programs.program import Instruction, Program, Read, Stage
 from adept.programs.randomness import StreamWatch
 from adept.tensors.creation.generator import Generator
 from adept.tensors.creation.noise import Draw, DrawListener, listening
@@ -147,7 +147,9 @@ class StageRecorder(LogRecorder, DrawListener):
         for at, value in values.items():
             is_leaf = at < len(call.inputs) and value not in self.log.producers
             is_mask = takes_masks and value.array_dtype.kind == "b"
-            if is_leaf and (is_parameter(tensors[at]) or not is_exact(held[at], value)):
+            if at in (call.promoted or ()):  # a leaf's own array is handed over, unpacked
+                continue
+            if is_leaf and is_parameter(tensors[at]):
                 kept[at] = held[at]
             elif has_empty or is_mask or (is_leaf and not self._is_from_outside(value.identity)):
                 kept[at] = self._offloader.pack(held[at], tensors[at])  # GPU memory is to be saved

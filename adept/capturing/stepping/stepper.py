@@ -52,7 +52,7 @@ class Stepper:
         for node in reversed(plan):
             entry = producer(logs, node.call.outputs[0])
             calls.append(freezer.call(node.call, entry.held if entry else (), stepped=True))
-            freezer.add_arrays(calls[-1], (node.saved or {}).items())
+            freezer.add_saved(calls[-1], node.saved or {})
         roots = [freezer.value(root.value)]
         add_present_values(freezer)
         self._calls = Pass(calls=calls, values=(), roots=roots, names=freezer.names)

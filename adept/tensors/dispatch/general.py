@@ -110,7 +110,8 @@ def _apply(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor
             arrays.append(operand)
 
     forward = op.forward
-    if first is None or not uniform or dtype.kind != "f":  # as it is not for bfloat16
+    is_as_given = first is not None and uniform and dtype.kind == "f"  # bfloat16's is not
+    if not is_as_given:
         operands = _all_plain(op, operands, first)
         if first is None:
             raise TypeError(f"{op.name} needs a tensor. Make one with adept.tensor(...).")
@@ -154,7 +155,8 @@ def _apply(op: Op, operands: Sequence[Any], with_caches: bool = False) -> Tensor
             held.append(freeze_around(output, output._array.size) if volatile else output._array)
         if not uniform:
             _hold_at_home(operands, held, ran_on)
-        connect(op, operands, outputs, held, needs_grad)
+        promoted = None if is_as_given else _promoted(operands, arrays)
+        connect(op, operands, outputs, held, needs_grad, promoted=promoted)
     if with_caches:
         return cast("Tensor", tuple(outputs))
     if len(op.outputs) == 1:
@@ -186,6 +188,11 @@ def _run_on_gpu(
 
 def _all_plain(op: Op, operands: Sequence[Any], like: TensorCore | None) -> tuple[Any, ...]:
     return tuple([plain(op, operand, like) for operand in operands])
+
+
+def _promoted(operands: Sequence[Any], arrays: Sequence[Any]) -> dict[int, Any]:
+    tensors = (at for at, operand in enumerate(operands) if isinstance(operand, TensorCore))
+    return {at: arrays[at].dtype for at in tensors if arrays[at].dtype != operands[at]._array.dtype}
 
 
 def _hold_at_home(operands: Sequence[Any], held: list[Held], ran_on: Device) -> None:

@@ -13,7 +13,7 @@ from adept.graph.recorder import Recorder
 from adept.graph.saving import Packer, make_room
 from adept.graph.sites import capture_site
 from adept.graph.state import local
-from adept.graph.values import Held, Identity, Value
+from adept.graph.values import NOT_KEPT, Held, Identity, Value
 from adept.tensors.core import TensorCore
 from adept.tensors.memory.storage import freeze_lazily
 
@@ -28,8 +28,12 @@ def connect(
     held: Sequence[Held],
     needs_grad: bool,
     context: Any = None,
+    promoted: dict[int, Any] | None = None,
 ) -> None:
-    """Give fresh `outputs` their history. `held` has the operands' arrays, then the outputs'."""
+    """Give fresh `outputs` their history. `held` has the operands' arrays, then the outputs'.
+
+    The operands are held as the op saw them, so in another dtype where they were `promoted`.
+    """
     state = local.state
     recorders = state.recorders
     inputs: list[Any] = []
@@ -50,6 +54,7 @@ def connect(
     values: list[Value] = []
     site, activation, visit = capture_visit(3)
     call = Call(op, inputs, values, site, state.scope, state.grad_enabled, activation, visit)
+    call.promoted = promoted
     node = Node(call, receivers, tuple(needs), held, recorders, context) if True in needs else None
     constants = op.constant_outputs
     if op.caches:
@@ -65,8 +70,14 @@ def connect(
 
     if state.pack is not None:
         held = _pack(state.pack, call, node, held, [*operands, *outputs], recorders)
+    own = held
+    if promoted:
+        own = list(held)
+        for at in promoted if recorders else ():
+            is_packed = state.pack is not None and operands[at]._node is not None
+            own[at] = NOT_KEPT if is_packed else operands[at]._frozen_array()
     for recorder in recorders:
-        recorder.on_node(call, held, context)
+        recorder.on_node(call, held if recorder.takes_promoted else own, context)
 
 
 def _pack(
