@@ -117,7 +117,7 @@ from adept.tensors.structure.shape import *
 from adept.tensors.structure.splitting import *
 from adept.tensors.tensor import Tensor as Tensor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 device = _devices.Device
 dtype = _dtypes.DType

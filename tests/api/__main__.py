@@ -20,6 +20,7 @@ def manual():
     """The code on each page and in each notebook."""
     pages = [page for page in (ROOT / "docs").glob("*.md") if page.name not in NOT_FOR_USERS]
     texts = [page.read_text(encoding="utf-8") for page in (ROOT / "README.md", *pages)]
+    texts = [text.partition("\n## The format\n")[0] for text in texts]  # its names are a file's
     for notebook in (ROOT / "notebooks").glob("*.ipynb"):
         cells = json.loads(notebook.read_bytes())["cells"]
         fences = ["```" * (cell["cell_type"] == "code") for cell in cells]

@@ -5,6 +5,7 @@ import inspect
 import re
 
 import adept
+from adept.comparison.difference import Difference
 from adept.tensors.absent import Absent
 from adept.utils.data.fetch import WorkerInfo
 from adept.viz.notebook import magics
@@ -43,7 +44,9 @@ def result_types(library, worker_info):
 
 
 def things():
-    return dict(public_things()) | result_types(adept, WorkerInfo)
+    return (
+        dict(public_things()) | result_types(adept, WorkerInfo) | {"result_of_compare": Difference}
+    )
 
 
 def interface():
