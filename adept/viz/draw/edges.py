@@ -145,7 +145,7 @@ def _line(state: str, colour: str, is_cut: bool) -> Markup:
 
 
 def _arrow(path: list[Point], pairs: list[str], length: float) -> tuple[str, ...]:
-    """The `d` of its line, which stops short so as not to blunt the head; and that's `points`."""
+    """The `d` of its line, which stops short so as not to blunt it, and its head's `points`."""
     x, y = tip = path[-1]
     for behind in reversed(path):
         if (distance := math.dist(behind, tip)) > 1:
