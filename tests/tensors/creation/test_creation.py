@@ -167,7 +167,7 @@ def test_recorders_hear_where_a_gradient_is_cut():
     x = adept.ones((), requires_grad=True)
     with changed_state(recorders=(Listener(),)):
         adept.tensor(x), x.new_tensor(x), adept.tensor([x, x]), adept.full((1,), x)
-    assert heard == ["tensor", "tensor", "numpy", "numpy", "item"]
+    assert heard == ["tensor"] * 4 + ["item"]
 
 
 def test_tensor_types_answer_isinstance():
