@@ -198,14 +198,16 @@ def test_memory_stops_growing(monkeypatch):
     model, sizes = nn.Linear(4, 1), []
     with watch(model) as w:
         tracemalloc.start()
-        for stretch in range(4):
+        for stretch in range(6):
             train(model, 400, spoil={300: infinite_loss} if stretch == 0 else None)
             gc.collect()
             sizes.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
     assert w.first_non_finite == 300
     # From the second on, two calls of `train` are remembered: the fault's and the latest.
-    assert sizes[-1] - sizes[1] < 800 * 16  # less than a number for each iteration
+    # A leak shows in both spans. Any table of the process that is resized shows in only one.
+    growth = min(sizes[3] - sizes[1], sizes[5] - sizes[3])
+    assert growth < 800 * 16  # less than a number for each iteration
 
 
 def test_ops_without_a_backward_do_not_pile_up(simulated_gpus):
