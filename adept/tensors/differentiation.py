@@ -7,8 +7,6 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
-
 from adept.backend.devices import CPU
 from adept.backend.foreign import refuse_pytorch, type_name
 from adept.graph.backward import BackwardPass, FreedGraphError, Root
@@ -55,8 +53,6 @@ def check_root(tensor: Any) -> Tensor:
 
 def ones_for(value: Value) -> Tensor:
     shape, dtype = value.shape, value.array_dtype
-    if value.device is CPU and not shape:  # as for every loss
-        return TensorCore._wrap(np.array(1, dtype), CPU)
     ones = with_room(value.device._backend.run, lambda xp: xp.ones(shape, dtype=dtype))
     return TensorCore._wrap(ones, value.device)
 
@@ -157,7 +153,7 @@ def add_to_grad(
 def _write_grads(
     totals: Sequence[tuple[Tensor, Tensor]], with_history: bool, running: BackwardPass | None
 ) -> None:
-    site, order = capture_site(4), next(clock)
+    site, order = capture_site(), next(clock)
     for tensor, total in totals:
         stale = 0 if tensor._grad is None else stale_updates(tensor)
         tensor._identity()

@@ -18,12 +18,8 @@ if TYPE_CHECKING:
 def check_indices(xp: ArrayModule, indices: Array, size: int, *, wrap: bool = True) -> None:
     """Raise if an index is out of range, which CuPy would silently wrap around."""
     # Read as unsigned, a negative index is a huge one, so one pass clears the usual case.
-    if type(indices) is np.ndarray and indices.dtype == np.int64 and indices.size:
-        unsigned = indices.view(np.uint64)
-        is_plain = unsigned.flags.c_contiguous  # then `argmax` is the quicker, and copies nothing
-        if (unsigned.item(unsigned.argmax()) if is_plain else unsigned.max()) < size:
-            return
-    if indices.size:
+    is_plain = type(indices) is np.ndarray and indices.dtype == np.int64
+    if indices.size and not (is_plain and indices.view(np.uint64).max() < size):
         low, high = indices.min(), indices.max()
         if not isinstance(indices, np.ndarray):
             low, high = xp.to_host(xp.stack([low, high]))  # one wait for the two
