@@ -73,8 +73,12 @@ def _history(row, intercept):
     def describe(x):
         return (x.shape, x.dtype, x.requires_grad, bool(x.identity)) if type(x) is Value else x
 
+    def place(call):  # an instruction's offset moves when Python specialises it
+        code, offset = call.site
+        return code, list(code.co_positions())[offset // 2]
+
     recorded = [
-        (type(call.op), call.site, [describe(x) for x in (*call.inputs, *call.outputs)], len(held))
+        (type(call.op), place(call), [*map(describe, (*call.inputs, *call.outputs))], len(held))
         for call, held in calls
     ]
     nodes = [
